@@ -1,0 +1,31 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: install demo test check lint requirements
+
+install: $(UV)
+	@$(UV) sync --locked --all-extras --compile-bytecode --quiet --python $(PYTHON)
+
+demo: install
+	@$(BIN)/seamline demo
+
+test: install
+	tests/install-servers
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+check: lint
+	$(BIN)/pytest --numprocesses 2 -m "not server"
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+requirements: $(UV)
+	$(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-annotate --no-header -o requirements.txt
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,1 @@
+"""Seamline's engine. It never imports Airflow."""

@@ -1,0 +1,104 @@
+"""The base model and the value types that the project file's sections share."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
+
+
+class Model(BaseModel):
+    """A section of the project file. An attribute's docstring becomes its description in the JSON Schema."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for a word that is not one of the choices."""
+    known = sorted(choices)
+    if close := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean `{close[0]}`?"
+    return f"Use one of: {', '.join(known)}." if known else "Declare it first."
+
+
+def declare(info: ValidationInfo, kind: str, section: Any) -> None:
+    """Note a raw section's names for `refers_to`, so that references are checked even if the section is faulty."""
+    if info.context is not None:
+        info.context[kind] = [str(name) for name in section] if isinstance(section, Mapping | list) else []
+
+
+def refers_to(kind: str) -> AfterValidator:
+    """Marks a name that must have been declared: a `courier`, `feed`, `column`, `destination` or `table`."""
+
+    def check(name: str, info: ValidationInfo) -> str:
+        known = (info.context or {}).get(kind)
+        if known is not None and name not in known:
+            raise ValueError(f"there is no {kind} named `{name}`. {suggest(name, known)}")
+        return name
+
+    return AfterValidator(check)
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text):
+        raise ValueError(
+            f"`{text}` is not a valid name. Start with a letter, then use letters, digits and underscores."
+        )
+    return text
+
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if not re.fullmatch(r"0|(\d+ ?[smhd] ?)+", str(value)):
+        raise ValueError(f"`{value}` is not a duration. Write it like 30s, 15m, 3h or 2d.")
+    return timedelta(seconds=sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"(\d+) ?([smhd])", str(value))))
+
+
+def _share(value: Any) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%|0", str(value))
+    if not match:
+        raise ValueError(f"`{value}` is not a percentage. Write it with its sign, like 1% or 0.5%.")
+    return float(match[1] or 0) / 100
+
+
+def _time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        close = difflib.get_close_matches(name, available_timezones(), n=1)
+        remedy = f"Did you mean `{close[0]}`?" if close else "Use an IANA name, like Europe/Paris."
+        raise ValueError(f"`{name}` is not a time zone. {remedy}") from None
+    return name
+
+
+def _in_project(path: Path, info: ValidationInfo) -> Path:
+    root: Path = (info.context or {}).get("root", Path.cwd())
+    return root / path.expanduser()
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def one_or_more(item: Any = str) -> BeforeValidator:
+    """Lets a list of one be written as its only item."""
+    return BeforeValidator(_as_list, json_schema_input_type=item | list[item])
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Duration = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": ["string", "integer"]})]
+Share = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["string", "integer"]})]
+"""Written as a percentage, held as a fraction."""
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
+ProjectPath = Annotated[Path, AfterValidator(_in_project)]
+"""Written relative to the project's folder, held absolute."""
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)

@@ -1,0 +1,106 @@
+"""Feeds: which files fill a table, and how."""
+
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, model_validator
+
+from seamline.config.base import WEEKDAYS, Model, Name, Share, TimeZone, Weekday, declare, one_or_more, refers_to
+from seamline.config.columns import ColumnOrType
+from seamline.config.patterns import Pattern
+from seamline.config.reading import Reading
+from seamline.config.tags import is_profile_tag
+
+CourierName = Annotated[str, refers_to("courier")]
+ColumnName = Annotated[str, refers_to("column")]
+ColumnNames = Annotated[tuple[ColumnName, ...], one_or_more()]
+MarkerValue = str | bool | int
+
+
+class _InputSettings(Model):
+    """What an input can set. A feed can set the same, for its only input or as the default of several."""
+
+    load: Literal["upsert", "truncate", "append"] = "upsert"
+    """upsert: rows replace those with the same key. truncate: a day's files are the whole table. append: add rows."""
+    required: bool = True
+    """Whether a missing file fails the run."""
+    days: Annotated[tuple[Weekday, ...], one_or_more(Weekday)] = WEEKDAYS
+    """The weekdays of the dates that files are expected for."""
+    start: date | None = None
+    """The first date that files are expected for; earlier ones are never loaded."""
+    day_offset: int = Field(default=0, ge=-366, le=366)
+    """Days from the run's day to the date in the path: -1 if tonight's file bears yesterday's date."""
+    look_back: int = Field(default=0, ge=0, le=366)
+    """Also take late or corrected files of this many earlier days."""
+    marker: Pattern | None = None
+    """A file that the sender writes last; nothing is taken until it is there."""
+    control: Pattern | None = None
+    """A marker that states the row count, which the files must match."""
+    delete: dict[ColumnName, Annotated[tuple[MarkerValue, ...], one_or_more(MarkerValue)]] = {}
+    """A row with these values removes its key from the table, like {op: D}."""
+    read: Reading = Field(default_factory=Reading)
+    """The file's format and dialect, where they cannot be told from the file."""
+
+
+class Input(_InputSettings):
+    courier: CourierName
+    """The courier that brings the files."""
+    files: Pattern
+    """The path under the courier's URL. `*` matches any text but `/`; {{day|format:'yyyy-MM-dd'}} is the date."""
+
+    def expects(self, day: date) -> bool:
+        return WEEKDAYS[day.weekday()] in self.days and day >= (self.start or day)
+
+
+class Feed(_InputSettings):
+    courier: CourierName | None = None
+    """The courier that brings the files."""
+    files: Pattern | None = None
+    """The path under the courier's URL. `*` matches any text but `/`; {{day|format:'yyyy-MM-dd'}} is the date."""
+    inputs: tuple[Input, ...] = ()
+    """Several sets of files that fill this one table, instead of `courier` and `files`."""
+    columns: dict[Name, ColumnOrType] = Field(min_length=1)
+    """The table's columns. Others in the file are reported and left out."""
+    key: ColumnNames = ()
+    """The columns that identify a row."""
+    updated: ColumnNames = ()
+    """Of rows with one key, the greatest value here wins. Ties go to the later day, path and row."""
+    max_bad_rows: Share = Field(default="1%", validate_default=True, le=1)  # type: ignore[assignment]
+    """More bad rows than this in any one file, and nothing loads."""
+    timezone: TimeZone | None = None
+    """The zone of datetimes that state none. By default, the project's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _declare_columns(cls, raw: Any, info: ValidationInfo) -> Any:
+        if isinstance(raw, dict):
+            declare(info, "column", raw.get("columns"))
+        return raw
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.inputs and (self.courier or self.files):
+            raise ValueError("this has both `inputs` and its own `courier` or `files`. Move those into `inputs`.")
+        if not self.inputs and not (self.courier and self.files):
+            raise ValueError("this needs `courier` and `files`, or `inputs`.")
+        if len({name.lower() for name in self.columns}) < len(self.columns):
+            raise ValueError("two columns differ only in case, which SQL cannot tell apart. Rename one.")
+        if not self.key and (reason := self._why_a_key_is_needed()):
+            raise ValueError(f"this needs a `key`, because {reason}. Name the columns that identify a row.")
+        return self
+
+    def _why_a_key_is_needed(self) -> str | None:
+        if any(is_profile_tag(tag) for column in self.columns.values() for tag in column.tag):
+            return "it has profile tags and is stitched"
+        if self.updated or any(source.delete for source in self.sources):
+            return "it has `updated` or `delete`"
+        if any(source.load == "upsert" for source in self.sources):
+            return "it upserts (`load: append` keeps every row and needs none)"
+        return None
+
+    @property
+    def sources(self) -> tuple[Input, ...]:
+        """The feed's inputs, whichever way they were written, with the feed's settings as their defaults."""
+        own = {name: getattr(self, name) for name in self.model_fields_set & Input.model_fields.keys()}
+        overrides = [{name: getattr(each, name) for name in each.model_fields_set} for each in self.inputs] or [{}]
+        return tuple(Input.model_construct(**(own | override)) for override in overrides)

@@ -1,0 +1,128 @@
+"""The whole project file, and the tables that a project has."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
+
+from seamline.config.base import Model, Name, TimeZone, declare, refers_to
+from seamline.config.couriers import Courier
+from seamline.config.exports import Destination, Export
+from seamline.config.feeds import Feed
+from seamline.config.locations import Location, Url
+from seamline.config.profiles import Profiles
+from seamline.config.stitch import Stitch
+from seamline.config.tables import SqlTable
+from seamline.config.tags import is_profile_tag
+
+SqlFolder = Literal["domain", "database", "segments"]
+SQL_FOLDERS: tuple[SqlFolder, ...] = get_args(SqlFolder)
+BUILT_IN_TABLES = ("identities", "identity_changes", "person_keys", "households", "customer_360")
+
+
+def sql_files(root: Path, folder: SqlFolder) -> list[Path]:
+    return sorted(path for path in (root / "sql" / folder).glob("*.sql") if not path.name.startswith("."))
+
+
+@dataclass(frozen=True)
+class TaggedTable:
+    """A feed's table or a domain SQL table, as Stitch and the customer 360 see it."""
+
+    name: str
+    key: tuple[str, ...]
+    tags: dict[str, tuple[str, ...]]
+    """By column."""
+    updated: tuple[str, ...] = ()
+
+    @property
+    def is_stitched(self) -> bool:
+        return any(is_profile_tag(tag) for tags in self.tags.values() for tag in tags)
+
+
+def _project_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
+        raise ValueError("this becomes part of a Dag id. Use letters, digits, dashes and underscores.")
+    return name
+
+
+def _cron(schedule: str) -> str:
+    from croniter import croniter
+
+    if not croniter.is_valid(schedule):
+        raise ValueError(f'`{schedule}` is not a cron expression. For 02:00 every day, write "0 2 * * *".')
+    return schedule
+
+
+def _country(code: str) -> str:
+    from phonenumbers import SUPPORTED_REGIONS
+
+    if code.upper() not in SUPPORTED_REGIONS:
+        raise ValueError(f"`{code}` is not a country. Use its two-letter ISO code, like US, GB or DE.")
+    return code.upper()
+
+
+def _lake(location: Location) -> Location:
+    if location.scheme == "sftp":
+        raise ValueError("SFTP cannot commit a table atomically. Put the lake in a folder or a bucket.")
+    return location
+
+
+class Project(Model):
+    name: Annotated[str, AfterValidator(_project_name)]
+    """Names the project's Dag, `seamline_NAME`."""
+    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    """When Airflow runs the day, as cron in `timezone`. Without it, runs are started by hand."""
+    timezone: TimeZone = "UTC"
+    """A run's day is its date in this zone."""
+    country: Annotated[str, AfterValidator(_country)] = "US"
+    """The country of phone numbers that state none."""
+    lake: Annotated[Url, AfterValidator(_lake)] = Field(default="lake", validate_default=True)  # type: ignore[assignment]
+    """Where tables and their history are kept: a folder or a bucket URL."""
+    engine: Literal["embedded"] = "embedded"
+    """What runs SQL."""
+    couriers: dict[Name, Courier] = {}
+    feeds: dict[Name, Feed] = {}
+    tables: dict[Annotated[str, refers_to("table")], SqlTable] = {}
+    stitch: Stitch = Field(default_factory=Stitch)
+    customer_360: Profiles = Field(default_factory=Profiles)
+    destinations: dict[Name, Destination] = {}
+    exports: dict[Name, Export] = {}
+
+    _root: Path = PrivateAttr(default_factory=Path.cwd)
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._root = (context or {}).get("root", self._root)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _declare_names(cls, raw: Any, info: ValidationInfo) -> Any:
+        if not isinstance(raw, dict) or info.context is None:
+            return raw
+        for kind in ("courier", "feed", "destination"):
+            declare(info, kind, raw.get(f"{kind}s"))
+        queries = [path.stem for folder in SQL_FOLDERS for path in sql_files(info.context["root"], folder)]
+        declare(info, "table", [*info.context["feed"], *queries, *BUILT_IN_TABLES])
+        # A section whose entries are all commented out is empty, not wrong.
+        return {key: value for key, value in raw.items() if value is not None or key not in cls.model_fields}
+
+    @property
+    def root(self) -> Path:
+        return self._root
+
+    def queries(self, folder: SqlFolder) -> dict[str, Path]:
+        """The SQL files of one folder, by the table that each makes."""
+        return {path.stem: path for path in sql_files(self.root, folder)}
+
+    @property
+    def tagged_tables(self) -> list[TaggedTable]:
+        feeds = [
+            TaggedTable(
+                name, feed.key, {c: column.tag for c, column in feed.columns.items() if column.tag}, feed.updated
+            )
+            for name, feed in self.feeds.items()
+        ]
+        domain = self.queries("domain")
+        queries = [TaggedTable(name, table.key, table.tags) for name, table in self.tables.items() if name in domain]
+        return sorted((table for table in feeds + queries if table.tags), key=lambda table: table.name)

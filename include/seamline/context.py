@@ -1,0 +1,42 @@
+"""What every step is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from seamline.config.project import Project
+from seamline.connections import Connections
+from seamline.lake import Lake
+
+
+@dataclass(frozen=True)
+class Context:
+    project: Project
+    connections: Connections
+    day: date
+    skip_missing: bool = False
+    """Go on without required files that have not arrived."""
+
+    @cached_property
+    def lake(self) -> Lake:
+        return Lake.open(self.project, self.connections)
+
+    @property
+    def now(self) -> datetime:
+        """The start of the run's day, so that a retry sees the same clock."""
+        return datetime.combine(self.day, time(), ZoneInfo(self.project.timezone))
+
+    def is_fresh(self, feed: str) -> bool:
+        """Whether the feed has loaded this day, with none of the day's files missing."""
+        record = self.lake.runs.read(self.day, f"load.{feed}")
+        return record is not None and record.succeeded and not record.counts.get("missing")
+
+
+@dataclass
+class Outcome:
+    """What a step did. It goes to logs and XComs, so it holds names and counts, never customer values."""
+
+    summary: str
+    counts: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,49 @@
+"""Changes that look like accidents wait here until someone accepts them."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+
+from seamline.errors import DataError
+from seamline.stores import Store
+
+
+class HeldError(DataError):
+    """A change is waiting for someone to accept it."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    table: str
+    change: str
+    """Identifies the change, so that accepting it accepts no other."""
+    reason: str
+    accepted: bool = False
+
+
+class Holds:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def require_acceptance(self, table: str, change: str, reason: str) -> None:
+        """Return if this very change was accepted; otherwise record the hold and raise."""
+        if any(hold.accepted and (hold.table, hold.change) == (table, change) for hold in self._all()):
+            return
+        self._save(Hold(table, change, reason))
+        raise HeldError(f"{reason}, so it is held", f"If that is right, run `seamline accept {table}` and run again.")
+
+    def waiting(self) -> list[Hold]:
+        return [hold for hold in self._all() if not hold.accepted]
+
+    def accept(self, hold: Hold) -> None:
+        self._save(replace(hold, accepted=True))
+
+    def clear(self, table: str) -> None:
+        """Forget a table's hold once the change, or one that replaces it, is published."""
+        self._store.delete([f"holds/{table}.json"])
+
+    def _all(self) -> list[Hold]:
+        paths = sorted(entry.path for entry in self._store.list("holds") if entry.path.endswith(".json"))
+        return [Hold(**json.loads(self._store.read_bytes(path))) for path in paths]
+
+    def _save(self, hold: Hold) -> None:
+        self._store.write_bytes(f"holds/{hold.table}.json", json.dumps(asdict(hold)).encode())

@@ -1,0 +1,61 @@
+"""Opens a lake, making it on first use."""
+
+import json
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from seamline.config.project import Project
+from seamline.connections import Connections
+from seamline.errors import ConfigError
+from seamline.lake.holds import Holds
+from seamline.lake.runs import Runs
+from seamline.lake.table import Table
+from seamline.stores import Store, open_store
+
+FORMAT_VERSION = 1
+_DESCRIPTOR = "lake.json"
+
+
+class Lake:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.holds = Holds(store)
+        self.runs = Runs(store)
+        descriptor = self._descriptor()
+        if descriptor["format"] > FORMAT_VERSION:
+            raise ConfigError(
+                f"the lake has format {descriptor['format']}, and this Seamline knows only {FORMAT_VERSION}",
+                "Upgrade Seamline.",
+                file=store.uri(),
+            )
+        self.secret = bytes.fromhex(descriptor["secret"])
+        """Keys the hashes that must reveal nothing, such as person ids."""
+
+    @classmethod
+    def open(cls, project: Project, connections: Connections) -> Self:
+        if project.lake.scheme == "file":
+            try:
+                Path(project.lake.path).mkdir(mode=0o700, parents=True, exist_ok=True)
+            except OSError as error:
+                remedy = "Set `lake` to a folder that this user can write to."
+                raise ConfigError(f"cannot make the lake: {error.strerror}", remedy, file=str(project.lake)) from error
+        return cls(open_store(project.lake, connections))
+
+    def table(self, name: str) -> Table:
+        """The table as it is now; it may not exist yet."""
+        return Table(self.store, name)
+
+    def table_names(self) -> list[str]:
+        folders = (entry.path for entry in self.store.list("tables") if entry.is_folder)
+        return sorted(
+            folder.removeprefix("tables/") for folder in folders if any(self.store.list(f"{folder}/_delta_log"))
+        )
+
+    def _descriptor(self) -> Any:
+        if not self.store.stat(_DESCRIPTOR):
+            fresh = {"format": FORMAT_VERSION, "secret": secrets.token_hex(32)}
+            with suppress(FileExistsError):  # A parallel step made it first.
+                self.store.write_bytes(_DESCRIPTOR, json.dumps(fresh).encode(), exclusive=True)
+        return json.loads(self.store.read_bytes(_DESCRIPTOR))

@@ -1,0 +1,95 @@
+"""The Parquet files that tables and history are made of."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from types import TracebackType
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seamline.stores import Store
+
+BATCH_ROWS = 65_536
+# An upsert rewrites each part that it touches, and a reader holds one row group.
+_PART_BYTES = 192 << 20
+_ROW_GROUP_BYTES = 16 << 20
+
+
+class Part(NamedTuple):
+    path: str
+    """Relative to the lake."""
+    rows: int
+
+
+def read_part(store: Store, part: Part, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """A part's rows in order, in bounded memory. Columns that it lacks are left out."""
+    with store.open(part.path) as file:
+        parquet = pq.ParquetFile(file, pre_buffer=False)
+        yield from parquet.iter_batches(BATCH_ROWS, columns=columns)
+
+
+class PartWriter:
+    """Writes batches to as many parts as they need. If the block raises, the unfinished part is dropped."""
+
+    def __init__(self, store: Store, folder: str, schema: pa.Schema) -> None:
+        self.parts: list[Part] = []
+        self._store = store
+        self._folder = folder
+        self._schema = schema
+        self._open = ExitStack()
+        self._writer: pq.ParquetWriter | None = None
+        self._pending: list[pa.Table] = []
+        self._part_bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if error:
+            self._open.__exit__(kind, error, trace)
+            return
+        with self._open:
+            self._flush()
+
+    def write(self, rows: pa.Table | pa.RecordBatch) -> None:
+        if rows.num_rows:
+            self._pending.append(pa.table(rows).select(self._schema.names).cast(self._schema))
+        if sum(table.nbytes for table in self._pending) >= _ROW_GROUP_BYTES or len(self._pending) > 256:
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._pending:
+            return
+        group, self._pending = pa.concat_tables(self._pending), []
+        self._writer = self._writer or self._start_part(group)
+        self._writer.write_table(group, row_group_size=4 * BATCH_ROWS)
+        self.parts[-1] = Part(self.parts[-1].path, self.parts[-1].rows + group.num_rows)
+        self._part_bytes += group.nbytes
+        if self._part_bytes >= _PART_BYTES:
+            self._open.close()
+            self._writer, self._part_bytes = None, 0
+
+    def _start_part(self, first: pa.Table) -> pq.ParquetWriter:
+        self.parts.append(Part(f"{self._folder}/{secrets.token_hex(12)}.parquet", 0))
+        writer = pq.ParquetWriter(
+            self._open.enter_context(self._store.create(self.parts[-1].path)),
+            self._schema,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=_repetitive_columns(first),
+            write_statistics=False,
+            store_decimal_as_integer=True,
+            store_schema=False,
+        )
+        return self._open.enter_context(writer)
+
+
+def _repetitive_columns(rows: pa.Table) -> list[str]:
+    """Dictionaries shrink columns with few values, and only slow down the others."""
+    sample = rows.slice(0, 2048)
+    text = (field.name for field in rows.schema if pa.types.is_string(field.type))
+    return [name for name in text if len(sample[name].unique()) * 8 < sample.num_rows]

@@ -1,0 +1,163 @@
+"""Delta tables, and the one commit that publishes a change together with the state that goes with it."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from deltalake import DeltaTable, Schema
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
+
+from seamline.errors import TransientError
+from seamline.lake.parts import Part, PartWriter, read_part
+from seamline.stores import Store
+
+_APP = "seamline"
+
+
+def fresh_id() -> int:
+    """Unique, in order of time, and small enough to be a Delta transaction version."""
+    return time.time_ns() // 1_000_000 << 20 | secrets.randbits(20)
+
+
+def stored_schema(schema: pa.Schema) -> pa.Schema:
+    """The schema as Delta stores it: no large, view or unsigned types, and timestamps in UTC microseconds."""
+    instant = pa.timestamp("us", "UTC")
+    fields = [field.with_type(instant) if pa.types.is_timestamp(field.type) else field for field in schema]
+    return pa.schema(Schema.from_arrow(pa.schema(fields)).to_arrow())
+
+
+class Table:
+    """One version of a table: what it holds never changes, whatever is committed later."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.name = name
+        self.folder = f"tables/{name}"
+        self.store = store
+        self._delta: DeltaTable | None = None
+        if any(store.list(f"{self.folder}/_delta_log")):
+            self._delta = self._load()
+
+    def _load(self) -> DeltaTable | None:
+        try:
+            return DeltaTable(self.store.uri(self.folder), storage_options=self.store.engine_options())
+        except TableNotFoundError:
+            return None
+        except OSError as error:
+            raise TransientError(f"cannot read the table `{self.name}`: {error}", "Run again.") from error
+
+    @property
+    def exists(self) -> bool:
+        return self._delta is not None
+
+    @cached_property
+    def stamp(self) -> str:
+        """Equal stamps mean equal contents: compaction changes the Delta version, but not this."""
+        return str(self._delta.transaction_version(_APP) or "") if self._delta else ""
+
+    @property
+    def version(self) -> int | None:
+        return self._delta.version() if self._delta else None
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema(self._delta.schema().to_arrow() if self._delta else [])
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        if not self._delta:
+            return []
+        added = pa.table(self._delta.get_add_actions()).select(["path", "num_records"]).to_pylist()
+        return sorted(Part(f"{self.folder}/{action['path']}", action["num_records"]) for action in added)
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        """What the change that made this version recorded."""
+        return json.loads(self.store.read_bytes(f"{self.state_folder}/state.json")) if self.stamp else {}
+
+    @property
+    def state_folder(self) -> str:
+        return f"state/{self.name}/{self.stamp}"
+
+    def scan(self) -> pl.LazyFrame:
+        if not self.parts:
+            return pl.DataFrame(self.schema.empty_table()).lazy()
+        uris = [self.store.uri(part.path) for part in self.parts]
+        options = self.store.engine_options() or None
+        return pl.scan_parquet(uris, glob=False, hive_partitioning=False, storage_options=options)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        for part in self.parts:
+            yield from read_part(self.store, part, columns)
+
+    def change(self, schema: pa.Schema) -> "Change":
+        return Change(self, schema)
+
+    def _publish(self, change: "Change", kept: set[Part]) -> None:
+        now = time.time_ns() // 1_000_000
+        added = [self._add_action(part, now) for part in change.added]
+        # With no retries, any commit since this version was read makes ours fail.
+        properties = CommitProperties(max_commit_retries=0, app_transactions=[Transaction(_APP, change.id)])
+        schema = Schema.from_arrow(change.schema)
+        if not self._delta:
+            uri, options = self.store.uri(self.folder), self.store.engine_options()
+            create_table_with_add_actions(uri, schema, added, storage_options=options, commit_properties=properties)
+        elif kept:
+            gone = [part.path.removeprefix(f"{self.folder}/") for part in self.parts if part not in kept]
+            removed = [RemoveAction(path=path, data_change=True, deletion_timestamp=now) for path in gone]
+            self._delta.create_write_transaction([*added, *removed], "append", schema, commit_properties=properties)
+        else:
+            self._delta.create_write_transaction([*added], "overwrite", schema, commit_properties=properties)
+
+    def _add_action(self, part: Part, now: int) -> AddAction:
+        entry = self.store.stat(part.path)
+        assert entry, f"{part.path} was not written"
+        statistics = json.dumps({"numRecords": part.rows})
+        return AddAction(part.path.removeprefix(f"{self.folder}/"), entry.size, {}, now, True, statistics)
+
+
+class Change:
+    """A table's next version. Nothing written through it counts until `commit`."""
+
+    def __init__(self, table: Table, schema: pa.Schema) -> None:
+        self.id = fresh_id()
+        self.schema = stored_schema(schema)
+        self.state_folder = f"state/{table.name}/{self.id}"
+        """For files that are published with this version, such as a ledger or a model."""
+        self.added: list[Part] = []
+        self._table = table
+
+    def write(self, batches: Iterable[pa.RecordBatch | pa.Table]) -> None:
+        with PartWriter(self._table.store, self._table.folder, self.schema) as writer:
+            for batch in batches:
+                writer.write(batch)
+        self.added += writer.parts
+
+    def link(self, part: Part) -> None:
+        """Add a part from elsewhere in the lake without encoding it again. It must have this schema."""
+        self.added.append(Part(f"{self._table.folder}/{secrets.token_hex(12)}.parquet", part.rows))
+        self._table.store.copy(part.path, self.added[-1].path)
+
+    def commit(self, state: Mapping[str, Any] | None = None, keep: Iterable[Part] = ()) -> Table:
+        """Publish what was added, plus the parts in `keep`, unless the table has changed since it was read.
+
+        The Table that this change was made from must not be used afterwards; use the one returned.
+        """
+        table = self._table
+        table.store.write_bytes(f"{self.state_folder}/state.json", json.dumps(state or {}).encode())
+        try:
+            table._publish(self, set(keep))
+        except (CommitFailedError, FileExistsError) as error:
+            raise TransientError(f"another run changed the table `{table.name}` first", "Run again.") from error
+        except (DeltaError, OSError) as error:
+            raise TransientError(f"cannot commit to the table `{table.name}`: {error}", "Run again.") from error
+        return Table(table.store, table.name)

@@ -1,0 +1,71 @@
+"""The interface of every store. Paths are relative to the store's root, use `/`, and are never patterns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import BinaryIO, NamedTuple
+
+
+class Entry(NamedTuple):
+    path: str
+    is_folder: bool
+    size: int = 0
+    modified: datetime | None = None
+    """In UTC."""
+    version: str = ""
+    """Changes whenever the file does, as far as the store can tell."""
+
+
+class Store(ABC):
+    """Failures are ConfigError or TransientError, except that reading a missing file is FileNotFoundError."""
+
+    @abstractmethod
+    def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
+        """The files and folders directly in `folder` whose names start with `prefix`; none if it does not exist."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None:
+        """The file as it is now, never from a cache."""
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """Open a file for reading; it can seek."""
+
+    @abstractmethod
+    def create(self, path: str, *, exclusive: bool = False) -> AbstractContextManager[BinaryIO]:
+        """Write a file that appears whole when the block ends, or not at all if it raises.
+
+        If `exclusive`, a file that is already there stays, and FileExistsError is raised.
+        """
+
+    @abstractmethod
+    def copy(self, source: str, target: str) -> None:
+        """Copy a file that will never be changed in place, as cheaply as the store can."""
+
+    @abstractmethod
+    def delete(self, paths: Iterable[str]) -> None:
+        """Delete files; those that do not exist are ignored."""
+
+    @abstractmethod
+    def uri(self, path: str = "") -> str:
+        """The address that delta-rs and polars take, together with `engine_options`."""
+
+    def engine_options(self) -> dict[str, str]:
+        return {}
+
+    def walk(self, folder: str = "") -> Iterator[Entry]:
+        """Every file under `folder`."""
+        for entry in self.list(folder):
+            if entry.is_folder:
+                yield from self.walk(entry.path)
+            else:
+                yield entry
+
+    def read_bytes(self, path: str) -> bytes:
+        with self.open(path) as file:
+            return file.read()
+
+    def write_bytes(self, path: str, content: bytes, *, exclusive: bool = False) -> None:
+        with self.create(path, exclusive=exclusive) as file:
+            file.write(content)

@@ -1,0 +1,1 @@
+"""Seamline in Airflow. Importing this package imports nothing: Airflow does so while it discovers providers."""

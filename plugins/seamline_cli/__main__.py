@@ -1,0 +1,3 @@
+from seamline_cli.main import main
+
+main()

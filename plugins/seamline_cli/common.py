@@ -1,0 +1,36 @@
+"""What the commands share."""
+
+from __future__ import annotations
+
+import sys
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+if TYPE_CHECKING:
+    from seamline.context import Context
+
+PROJECT_VARIABLE = "SEAMLINE_PROJECT"
+
+ProjectFolder = Annotated[
+    Path, typer.Option("--project", envvar=PROJECT_VARIABLE, metavar="DIR", help="The project's folder.")
+]
+"""Give it the default `Path()`."""
+
+
+def note(message: str) -> None:
+    """Progress, warnings and errors go to stderr; only results go to stdout."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def open_project(folder: Path, day: date | None = None) -> Context:
+    """The project in `folder`, for `day` or else for today."""
+    from seamline.config.loader import load_project
+    from seamline.context import Context
+    from seamline_airflow.connections import AirflowConnections
+
+    project = load_project(folder)
+    return Context(project, AirflowConnections(), day or datetime.now(ZoneInfo(project.timezone)).date())

@@ -1,0 +1,1 @@
+"""PGP keys, as fixtures."""

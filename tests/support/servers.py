@@ -1,0 +1,1 @@
+"""Local servers, as fixtures."""
