@@ -1,0 +1,1 @@
+"""The Airflow Dags of the project that SEAMLINE_PROJECT names."""
