@@ -1,0 +1,19 @@
+"""Streaming PGP through GnuPG, always in a private, temporary home."""
+
+from seamline.pgp.checks import problems
+from seamline.pgp.decrypt import Keyring, Plaintext, open_keyring
+from seamline.pgp.encrypt import Recipient, open_recipient
+from seamline.pgp.generate import KeyPair, generate_key
+from seamline.pgp.packets import looks_encrypted
+
+__all__ = [
+    "KeyPair",
+    "Keyring",
+    "Plaintext",
+    "Recipient",
+    "generate_key",
+    "looks_encrypted",
+    "open_keyring",
+    "open_recipient",
+    "problems",
+]

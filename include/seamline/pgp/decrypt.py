@@ -1,0 +1,138 @@
+"""Decrypts files as streams. Nothing read from one may be published until its block has ended cleanly."""
+
+from __future__ import annotations
+
+import io
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from threading import RLock
+from typing import Any, BinaryIO, cast
+
+import gnupg
+
+from seamline.config.pgp import Decryption
+from seamline.connections import Connections
+from seamline.pgp.home import open_home
+from seamline.pgp.keys import KeySource, expiry_warnings
+from seamline.pgp.process import CHUNK, Filter
+from seamline.pgp.verdict import Expectations, objection, passphrase_objection
+
+
+@contextmanager
+def open_keyring(settings: Decryption, connections: Connections) -> Iterator[Keyring]:
+    source = KeySource.from_settings(settings, connections)
+    with open_home() as gpg:
+        yield Keyring(gpg, source, settings)
+
+
+class Keyring:
+    """A courier's private keys. It decrypts any number of files, from any number of threads."""
+
+    def __init__(self, gpg: gnupg.GPG, source: KeySource, settings: Decryption) -> None:
+        self._gpg = gpg
+        self._source = source
+        self.keys = source.import_into(gpg, private=True)
+        signers = KeySource.from_file(settings.signer_file).import_into(gpg) if settings.signer_file else []
+        self._expected = Expectations(source.origin, self.keys, signers, settings.allow_no_mdc)
+        self._options = [] if signers else ["--skip-verify"]
+        self.warnings = [
+            *expiry_warnings(self.keys, source.origin, "Replace it: see `seamline keys status`."),
+            *expiry_warnings(signers, str(settings.signer_file), "Ask the sender for their current public key."),
+        ]
+        if settings.allow_no_mdc:
+            self._options.append("--ignore-mdc-error")
+            self.warnings.append("`allow_no_mdc` is set, so damage to a file without MDC can go unnoticed.")
+
+    @contextmanager
+    def decrypt(self, file: BinaryIO) -> Iterator[Plaintext]:
+        """Reading past the end, or leaving the block, raises unless gpg vouches for the whole file."""
+        with closing(Filter(self._gpg, [*self._options, "--decrypt"], self._source.passphrase)) as gpg:
+            gpg.pump(lambda: _feed(file, gpg))
+            stream = _Stream(gpg, self._expected)
+            try:
+                yield Plaintext(stream, CHUNK)
+            except Exception:
+                # Damaged ciphertext decrypts to garbage, and a parser's complaint about that would mislead.
+                stream.finish()
+                raise
+            stream.finish()
+
+    def check_passphrase(self) -> None:
+        for key in self.keys:
+            arguments = ["--dry-run", "--passwd", key.fingerprint]
+            with closing(Filter(self._gpg, arguments, self._source.passphrase)) as gpg:
+                gpg.wait()
+                if error := passphrase_objection(gpg.status(), self._source.origin):
+                    raise error
+
+
+def _feed(file: BinaryIO, gpg: Filter) -> None:
+    with suppress(BrokenPipeError):
+        gpg.input.write(file.read(CHUNK).removeprefix(BOM_UTF8))
+        while chunk := file.read(CHUNK):
+            gpg.input.write(chunk)
+    gpg.end_input()
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, gpg: Filter, expected: Expectations) -> None:
+        self._gpg = gpg
+        self._expected = expected
+        # A parser's read-ahead thread may still be reading when its caller leaves the block.
+        self._lock = RLock()
+        self._position = 0
+        self._has_ended = False
+        self._error: Exception | None = None
+        self._key = ""
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with self._lock:
+            count = 0 if self._has_ended else cast(io.BufferedReader, self._gpg.output).readinto(buffer)
+            self._position += count
+            if not count and len(buffer):
+                self.finish()
+            return count
+
+    def finish(self) -> None:
+        with self._lock:
+            if not self._has_ended:
+                while self._gpg.output.read(CHUNK):
+                    pass
+                self._error = self._verdict()
+                self._key = self.key()
+                self._has_ended = True
+        if self._error:
+            raise self._error from None
+
+    def key(self) -> str:
+        with self._lock:
+            if self._has_ended:
+                return self._key
+            cast(io.BufferedReader, self._gpg.output).peek(1)  # gpg names the key before it writes anything.
+            return self._gpg.status().get("DECRYPTION_KEY", [["", ""]])[0][1]
+
+    def _verdict(self) -> Exception | None:
+        try:
+            exit_code = self._gpg.wait()
+        except Exception as unreadable:
+            return unreadable
+        error = objection(self._gpg.status(), exit_code, self._expected)
+        if error:
+            error.locate(stage="decrypt")
+        return error
+
+
+class Plaintext(io.BufferedReader):
+    """A decrypted file. It cannot seek."""
+
+    @property
+    def key(self) -> str:
+        """The fingerprint of the primary key that decrypted it."""
+        return cast(_Stream, self.raw).key()

@@ -1,0 +1,108 @@
+"""Encrypts streams to one recipient, in the MDC format that every PGP library reads."""
+
+from __future__ import annotations
+
+import io
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, BinaryIO, NoReturn
+
+import gnupg
+
+from seamline.config.pgp import Encryption
+from seamline.connections import Connections
+from seamline.errors import ConfigError, TransientError
+from seamline.pgp.home import open_home
+from seamline.pgp.keys import Key, KeySource, expiry_warnings
+from seamline.pgp.process import CHUNK, Filter
+
+_ASK = "Ask the recipient for their current public key."
+
+
+@contextmanager
+def open_recipient(settings: Encryption, connections: Connections) -> Iterator[Recipient]:
+    source = KeySource.from_settings(settings, connections)
+    with open_home() as gpg:
+        yield Recipient(gpg, source, armor=settings.armor)
+
+
+class Recipient:
+    """A destination's public key. It encrypts any number of files, from any number of threads."""
+
+    def __init__(self, gpg: gnupg.GPG, source: KeySource, *, armor: bool) -> None:
+        self._gpg = gpg
+        keys = source.import_into(gpg)
+        subkey = _encryption_subkey(keys, source.origin)
+        self.fingerprint = keys[0].fingerprint
+        self.warnings = expiry_warnings(keys, source.origin, _ASK)
+        # An export's ending chooses its compression; gpg's own is several times slower.
+        self._arguments = ["--compress-algo", "none", "--recipient", f"{subkey.fingerprint}!", "--encrypt"]
+        if armor:
+            self._arguments.insert(0, "--armor")
+
+    @contextmanager
+    def encrypt(self, target: BinaryIO) -> Iterator[BinaryIO]:
+        """`target` is complete when the block ends, and stays open. If the block raises, it does not decrypt."""
+        with closing(Filter(self._gpg, self._arguments)) as gpg:
+            gpg.pump(lambda: shutil.copyfileobj(gpg.output, target, CHUNK))
+            sink = _Sink(gpg)
+            writer = io.BufferedWriter(sink, CHUNK)
+            try:
+                yield writer
+                writer.close()
+            finally:
+                sink.close()
+            gpg.end_input()
+            if gpg.wait() or "END_ENCRYPTION" not in gpg.status():
+                _fail(gpg)
+
+
+def _encryption_subkey(keys: list[Key], origin: str) -> Key:
+    if len(keys) > 1:
+        listed = ", ".join(key.fingerprint for key in keys)
+        raise ConfigError(f"{origin} holds {len(keys)} PGP keys ({listed})", "Keep only the recipient's.")
+    key = keys[0]
+    named = f"the PGP key {key.fingerprint} in {origin}"
+    subkeys = [subkey for subkey in key.subkeys if subkey.encrypts]
+    usable = [subkey for subkey in subkeys if not subkey.revoked and not subkey.has_expired]
+    if not subkeys:
+        raise ConfigError(f"{named} has no encryption subkey", "Ask the recipient for a key with exactly one.")
+    if key.revoked or all(subkey.revoked for subkey in subkeys):
+        raise ConfigError(f"{named} is revoked, or its encryption subkey is", _ASK)
+    if key.has_expired or not usable:
+        what = named if key.has_expired else f"the encryption subkey of {named}"
+        raise ConfigError(f"{what} expired on {key.usable_until or key.expires:%Y-%m-%d}", _ASK)
+    if len(usable) > 1:
+        raise ConfigError(
+            f"{named} has {len(usable)} encryption subkeys, and the recipient may be able to read only one",
+            "Ask them to export it with exactly one: `gpg --armor --export SUBKEY_ID!`.",
+        )
+    return usable[0]
+
+
+def _fail(gpg: Filter) -> NoReturn:
+    exit_code = gpg.wait()  # If the target could not be written, this raises why.
+    if "INV_RECP" in gpg.status():
+        raise ConfigError("gpg refuses the recipient's key", _ASK, stage="encrypt") from None
+    raise TransientError(f"gpg stopped with exit code {exit_code}", "Run again.", stage="encrypt") from None
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self, gpg: Filter) -> None:
+        self._gpg = gpg
+        self._position = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, data: Any) -> int:
+        try:
+            count = self._gpg.input.write(data)
+        except BrokenPipeError:
+            _fail(self._gpg)
+        self._position += count
+        return count
