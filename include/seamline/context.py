@@ -5,6 +5,7 @@ from datetime import date, datetime, time
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
+from seamline.config.plan import Step
 from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.lake import Lake
@@ -17,6 +18,8 @@ class Context:
     day: date
     skip_missing: bool = False
     """Go on without required files that have not arrived."""
+    waiting_since: float = 0
+    """When the couriers' `wait` began, as a Unix time. By default it is over, and a step looks once."""
 
     @cached_property
     def lake(self) -> Lake:
@@ -29,8 +32,9 @@ class Context:
 
     def is_fresh(self, feed: str) -> bool:
         """Whether the feed has loaded this day, with none of the day's files missing."""
-        record = self.lake.runs.read(self.day, f"load.{feed}")
-        return record is not None and record.succeeded and not record.counts.get("missing")
+        steps = [Step("load", feed), *(Step("fetch", feed, courier) for courier in self.project.feeds[feed].couriers)]
+        records = [self.lake.runs.read(self.day, step.id) for step in steps]
+        return all(record and record.succeeded and not record.counts.get("missing") for record in records)
 
 
 @dataclass
@@ -40,3 +44,8 @@ class Outcome:
     summary: str
     counts: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """`1 file`, `12,000 rows`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

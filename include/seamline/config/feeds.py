@@ -104,3 +104,7 @@ class Feed(_InputSettings):
         own = {name: getattr(self, name) for name in self.model_fields_set & Input.model_fields.keys()}
         overrides = [{name: getattr(each, name) for name in each.model_fields_set} for each in self.inputs] or [{}]
         return tuple(Input.model_construct(**(own | override)) for override in overrides)
+
+    @property
+    def couriers(self) -> list[str]:
+        return list(dict.fromkeys(source.courier for source in self.sources))

@@ -1,10 +1,15 @@
 """The records of a file's way into a table: fetched (Arrival), then parsed and loaded (Delivery)."""
 
+import gzip
 import json
 from dataclasses import dataclass, field
 from datetime import date
 
 import xxhash
+from pydantic import TypeAdapter
+
+from seamline.lake.parts import Part
+from seamline.lake.table import Change, Table
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,19 @@ class Arrival:
     size: int
     landed: str
     """Where the lake keeps those bytes."""
+    fetched: int = 0
+    """Rises with time: of two versions of a path, the one fetched later is the newer."""
+    snapshot: bool = False
+    """Whether it is part of its day's whole table, not a set of changes."""
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return self.courier, self.path
+
+    @property
+    def slot(self) -> tuple[date, str, str]:
+        """What a correction has in common with the version that it replaces. Later slots win ties between rows."""
+        return self.day, self.path, self.courier
 
     @property
     def id(self) -> int:
@@ -44,3 +62,74 @@ class Parsed:
     """The fingerprint of the key that decrypted it."""
     new_columns: list[str] = field(default_factory=list)
     """Columns in the file that the feed does not declare."""
+
+
+@dataclass
+class Delivery:
+    """A loaded arrival. When it was loaded, parsed.read = loaded + superseded + parsed.rejected."""
+
+    arrival: Arrival
+    parsed: Parsed
+    load: int
+    """The load whose history holds its rows."""
+    superseded: int = 0
+    """Rows that lost to another row with their key, or to a newer snapshot."""
+    replaced: bool = False
+    """Whether a correction has taken its place."""
+
+    @property
+    def loaded(self) -> int:
+        return self.parsed.read - self.parsed.rejected - self.superseded
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The parts of a feed's definition that decide what its table holds."""
+
+    columns: list[tuple[str, str]]
+    """Names and Arrow types."""
+    key: list[str]
+    updated: list[str]
+
+
+@dataclass
+class Load:
+    """The history that one load wrote."""
+
+    shape: Shape
+    rows: list[Part]
+    deletes: list[Part]
+    rejects: list[Part]
+    is_base: bool = False
+    """Whether it holds only the winners of the old loads that were folded into it."""
+
+
+@dataclass
+class Ledger:
+    """Every delivery of a feed. It is published by its table's commit, so the two always agree."""
+
+    shape: Shape | None = None
+    deliveries: list[Delivery] = field(default_factory=list)
+    loads: dict[int, Load] = field(default_factory=dict)
+    folded_before: date = date.min
+
+    @property
+    def live(self) -> list[Delivery]:
+        return [delivery for delivery in self.deliveries if not delivery.replaced]
+
+    @staticmethod
+    def of(table: Table) -> "Ledger":
+        if not table.stamp:
+            return Ledger()
+        return _JSON.validate_json(gzip.decompress(table.store.read_bytes(f"{table.state_folder}/{_FILE}")))
+
+    def save(self, table: Table, change: Change) -> None:
+        table.store.write_bytes(f"{change.state_folder}/{_FILE}", gzip.compress(_JSON.dump_json(self), 1))
+
+
+_FILE = "ledger.json.gz"
+_JSON = TypeAdapter(Ledger)
+
+
+def read_ledger(table: Table) -> list[Delivery]:
+    return Ledger.of(table).deliveries

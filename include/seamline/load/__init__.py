@@ -1,0 +1,1 @@
+"""Turns landed files into typed history, and history into tables."""

@@ -1,0 +1,1 @@
+"""Runs a step, or a whole plan."""

@@ -1,0 +1,1 @@
+"""Waits for what couriers bring, and lands it in the lake as it was received."""

@@ -1,3 +1,103 @@
+"""`seamline run`, and the commands that settle what a run could not."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
 
+from seamline.errors import ConfigError, SeamlineError
+from seamline_cli.common import ProjectFolder, note, open_project
+
+if TYPE_CHECKING:
+    from seamline.runner.walk import Finished
+
 app = typer.Typer()
+
+
+def _date_option(name: str, description: str) -> Any:
+    return typer.Option(name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=description)
+
+
+@app.command()
+def run(
+    day: Annotated[datetime | None, _date_option("--day", "The day to run; by default, today.")] = None,
+    first: Annotated[datetime | None, _date_option("--from", "The first day of a range to load.")] = None,
+    last: Annotated[datetime | None, _date_option("--to", "The last day of the range.")] = None,
+    through: Annotated[
+        Literal["load", "stitch", "refresh", "export"] | None,
+        typer.Option(help="How far to go; by default export for a day, and refresh for a range."),
+    ] = None,
+    skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Go on without missing files.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Run a day, or load a range of days, without a scheduler."""
+    days = _range(day, first, last)
+    context = open_project(folder, day.date() if day else None)
+    context = replace(context, skip_missing=skip_missing, waiting_since=0 if skip_missing else time.time())
+
+    from seamline.runner.walk import run_day, run_range
+
+    steps = run_range(context, days, through or "refresh") if days else run_day(context, through or "export")
+    raise typer.Exit(_show(steps, with_days=bool(days)))
+
+
+def _range(day: datetime | None, first: datetime | None, last: datetime | None) -> list[date]:
+    if not (first or last):
+        return []
+    if day or not (first and last):
+        raise ConfigError("give either --day, or both --from and --to")
+    if first > last:
+        raise ConfigError("--from is later than --to", "Swap them.")
+    return [first.date() + timedelta(days=number) for number in range((last - first).days + 1)]
+
+
+def _show(steps: Iterable[Finished], *, with_days: bool) -> int:
+    """Print each step as it finishes, and return the exit code."""
+    code = 0
+    for finished in steps:
+        prefix = f"{finished.day} " * with_days
+        result, step = finished.result, finished.step
+        if isinstance(result, SeamlineError):
+            note(f"error: {prefix}{result}")
+            code = max(code, result.exit_code)
+            continue
+        show = note if step.kind in ("wait", "fetch", "parse") else typer.echo
+        show(f"{prefix}{f'{step.kind} {step.name}'.strip()}: {result.summary}")
+        for warning in result.warnings:
+            note(f"warning: {prefix}{warning}")
+    return code
+
+
+@app.command()
+def accept(
+    table: Annotated[str | None, typer.Argument(help="The table whose change is held.")] = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Let the next run publish a held change. With no table, list what is held."""
+    holds = open_project(folder).lake.holds
+    waiting = {hold.table: hold for hold in holds.waiting()}
+    if table is None:
+        typer.echo("\n".join(f"{name}: {hold.reason}" for name, hold in waiting.items()) or "Nothing is held.")
+    elif table in waiting:
+        holds.accept(waiting[table])
+        typer.echo(f"Accepted: {waiting[table].reason}. Run the day again to publish it.")
+    else:
+        raise ConfigError(f"no change to `{table}` is held", "Run `seamline accept` to list what is.")
+
+
+@app.command()
+def reload(feed: str, folder: ProjectFolder = Path()) -> None:
+    """Read a feed's landed files again, after a change to its columns, key or settings."""
+    from seamline.config.base import suggest
+    from seamline.load.step import reload as reload_feed
+
+    context = open_project(folder)
+    if feed not in context.project.feeds:
+        raise ConfigError(f"there is no feed named `{feed}`", suggest(feed, context.project.feeds))
+    typer.echo(f"load {feed}: {reload_feed(context, feed).summary}")

@@ -1,0 +1,75 @@
+"""Times whole commands side by side: wall time, CPU time, and the peak memory of the process tree."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parent.parent
+SEAMLINE = [str(Path(sys.executable).with_name("seamline"))]
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:7.2f} s {self.cpu_seconds:7.2f} CPU-s {self.megabytes:6.0f} MB"
+
+
+def peer(script: str) -> list[str]:
+    """The command that runs a script of benchmarks/peers in its own environment, which is installed beforehand."""
+    uv, path = str(ROOT / ".tools/bin/uv"), str(ROOT / "benchmarks/peers" / script)
+    subprocess.run([uv, "sync", "--quiet", "--compile-bytecode", "--script", path], check=True)
+    python = subprocess.run([uv, "python", "find", "--script", path], check=True, capture_output=True, text=True)
+    return [python.stdout.strip(), path]
+
+
+def measure(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Timing:
+    with tempfile.TemporaryFile() as output:
+        cpu_before, started = _children_cpu(), time.perf_counter()
+        process = psutil.Popen(command, cwd=cwd, env={**os.environ, **(env or {})}, stdout=output, stderr=output)
+        peak, tree, samples = 0, [process], 0
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                # Finding children reads every process on the machine, so it is done less often.
+                tree = tree if samples % 10 else [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in tree))
+            samples += 1
+            time.sleep(0.02)
+        timing = Timing(time.perf_counter() - started, _children_cpu() - cpu_before, peak / 1e6)
+        if process.returncode:
+            output.seek(0)
+            raise RuntimeError(f"{command} exited with {process.returncode}:\n{output.read().decode()[-4000:]}")
+    return timing
+
+
+def compare(title: str, contenders: Mapping[str, Callable[[], Timing]], repeats: int = 3) -> dict[str, Timing]:
+    """Run the contenders in turn, and print each one's medians and its time as a multiple of the first's."""
+    rounds = [{name: contender() for name, contender in contenders.items()} for _ in range(repeats)]
+    medians = {name: _median([timings[name] for timings in rounds]) for name in contenders}
+    first = next(iter(medians.values()))
+    print(f"{title} (median of {repeats})")
+    for name, timing in medians.items():
+        print(f"  {name:<34}{timing} {timing.seconds / first.seconds:6.2f}x", flush=True)
+    return medians
+
+
+def _median(timings: Sequence[Timing]) -> Timing:
+    return Timing(*(statistics.median(column) for column in zip(*(vars(t).values() for t in timings), strict=True)))
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

@@ -1,0 +1,69 @@
+"""The graph of steps that a project's day consists of. Airflow and `seamline run` both follow it."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from seamline.config.project import Project
+
+Kind = Literal["wait", "fetch", "parse", "load", "domain", "stitch", "refresh", "checks", "export"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Stage = Literal["load", "stitch", "refresh", "export"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+_STAGE_OF: dict[Kind, Stage] = {
+    "domain": "stitch",
+    "stitch": "stitch",
+    "refresh": "refresh",
+    "checks": "refresh",
+    "export": "export",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: Kind
+    name: str = ""
+    """The feed or the export."""
+    courier: str = ""
+    """Of a wait or a fetch."""
+
+    @property
+    def id(self) -> str:
+        return ".".join(part for part in (self.kind, self.courier, self.name) if part)
+
+    @property
+    def stage(self) -> Stage:
+        return _STAGE_OF.get(self.kind, "load")
+
+    def is_within(self, through: Stage) -> bool:
+        return STAGES.index(self.stage) <= STAGES.index(through)
+
+
+Plan = dict[Step, list[Step]]
+"""Each step with the steps that it follows, in an order that can be run."""
+
+
+def make_plan(project: Project) -> Plan:
+    plan: Plan = {}
+    for name, feed in project.feeds.items():
+        for courier in feed.couriers:
+            plan[Step("wait", name, courier)] = []
+            plan[Step("fetch", name, courier)] = [Step("wait", name, courier)]
+        plan[Step("parse", name)] = [Step("fetch", name, courier) for courier in feed.couriers]
+        plan[Step("load", name)] = [Step("parse", name)]
+
+    has_people = any(table.is_stitched for table in project.tagged_tables)
+    has_later_sql = bool(project.queries("database") or project.queries("segments"))
+    previous = [Step("load", name) for name in project.feeds]
+    for step, needed in (
+        (Step("domain"), bool(project.queries("domain"))),
+        (Step("stitch"), has_people),
+        (Step("refresh"), has_people or has_later_sql),
+    ):
+        if needed:
+            plan[step], previous = previous, [step]
+
+    # A leaf, so that a failed check fails the run but stops only the exports that depend on its table.
+    if has_later_sql or project.queries("domain"):
+        plan[Step("checks")] = previous
+    plan.update({Step("export", name): previous for name in project.exports})
+    return dict(sorted(plan.items(), key=lambda item: KINDS.index(item[0].kind)))

@@ -1,0 +1,78 @@
+"""Finds, in bounded memory, the few keys that need a closer look."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+Hashes = npt.NDArray[np.uint64]
+Mask = npt.NDArray[np.bool_]
+
+_MOST_SLOTS = 1 << 26
+_HASHES_SORTED_AT_ONCE = 1 << 23
+_CHUNK_BYTES = 8 << 20
+
+
+def hash_keys(rows: pl.DataFrame, key: Sequence[str]) -> Hashes:
+    return rows.select(key).hash_rows().to_numpy()
+
+
+class KeyFilter:
+    """A set of keys that may claim to hold a few others too."""
+
+    def __init__(self, expected: int) -> None:
+        self._slots = np.zeros(min(1 << (64 * expected).bit_length(), _MOST_SLOTS), np.bool_)
+
+    def add(self, hashes: Hashes) -> None:
+        self._slots[self._slot(hashes)] = True
+
+    def may_hold(self, hashes: Hashes) -> Mask:
+        return self._slots[self._slot(hashes)]
+
+    def _slot(self, hashes: Hashes) -> npt.NDArray[np.int64]:
+        return hashes.view(np.int64) & (len(self._slots) - 1)
+
+
+class HashSpool:
+    """The key hashes of any number of rows, kept in a temporary file."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
+        self._count = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, hashes: Hashes) -> None:
+        self._file.write(np.ascontiguousarray(hashes).data)
+        self._count += len(hashes)
+
+    def repeated(self) -> tuple[KeyFilter, int]:
+        """The keys that occur more than once, and how many rows repeat an earlier one."""
+        passes = self._count // _HASHES_SORTED_AT_ONCE + 1
+        keys, repeats = KeyFilter(self._count), 0
+        for turn in range(passes):
+            share = [chunk if passes == 1 else chunk[spread(chunk, passes) == turn] for chunk in self._chunks()]
+            hashes = np.concatenate([np.empty(0, np.uint64), *share])
+            del share
+            hashes.sort()
+            again = hashes[1:][hashes[1:] == hashes[:-1]]
+            keys.add(again)
+            repeats += len(again)
+        return keys, repeats
+
+    def _chunks(self) -> Iterator[Hashes]:
+        self._file.seek(0)
+        while chunk := self._file.read(_CHUNK_BYTES):
+            yield np.frombuffer(chunk, np.uint64)
+
+
+def spread(hashes: Hashes, buckets: int) -> Hashes:
+    """A bucket for each hash, from the bits that KeyFilter does not use."""
+    return (hashes >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)

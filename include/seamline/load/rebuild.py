@@ -1,0 +1,115 @@
+"""Brings a table in line with its ledger, touching as little as it can."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+import polars as pl
+import pyarrow as pa
+
+from seamline.errors import ConfigError
+from seamline.lake import Table
+from seamline.lake.ledger import Delivery, Ledger, Shape
+from seamline.load.deliveries import in_effect
+from seamline.load.keys import KeyFilter, hash_keys
+from seamline.load.winners import Candidate, Contest
+
+_MOST_WRITERS = 4
+
+
+def contest_for(table: Table, schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -> Contest:
+    ordered = sorted((delivery.arrival for delivery in deliveries), key=lambda arrival: arrival.slot)
+    ranks = {arrival.id: rank for rank, arrival in enumerate(ordered)}
+    return Contest(table.store, schema, shape.key, shape.updated, ranks)
+
+
+def history_of(
+    ledger: Ledger, deliveries: Iterable[Delivery], kind: Literal["rows", "deletes"], keys: KeyFilter | None = None
+) -> list[Candidate]:
+    """The history parts that hold these deliveries, which may hold others too."""
+    wanted = defaultdict(set)
+    for delivery in deliveries:
+        wanted[delivery.load].add(delivery.arrival.id)
+    return [
+        Candidate(part, ids, keys) for load, ids in sorted(wanted.items()) for part in getattr(ledger.loads[load], kind)
+    ]
+
+
+def check_shapes(feed: str, ledger: Ledger, shape: Shape, deliveries: Iterable[Delivery]) -> None:
+    """History is typed and checked against its key, so it cannot serve a feed in which those have changed."""
+    for old in (ledger.loads[load].shape for load in {delivery.load for delivery in deliveries}):
+        types = dict(old.columns)
+        changed = [f"the type of `{name}`" for name, kind in shape.columns if types.get(name, kind) != kind]
+        changed += ["the key"] * (old.key != shape.key)
+        if changed:
+            raise ConfigError(
+                f"{' and '.join(changed)} changed since the feed `{feed}` loaded its files",
+                f"Run `seamline reload {feed}` to read them again, or undo the change.",
+            )
+
+
+class Rebuild:
+    """A table's next version. `before` is what was in effect in `table`; the ledger has since gained deliveries."""
+
+    def __init__(
+        self, table: Table, ledger: Ledger, before: Sequence[Delivery], schema: pa.Schema, shape: Shape
+    ) -> None:
+        self._table, self._ledger, self._shape = table, ledger, shape
+        self.after = in_effect(ledger.deliveries)
+        check_shapes(table.name, ledger, shape, self.after)
+        self._contest = contest_for(table, schema, shape, self.after)
+        was, now = {id(delivery) for delivery in before}, {id(delivery) for delivery in self.after}
+        self.gained = [delivery for delivery in self.after if id(delivery) not in was]
+        staying = [delivery for delivery in before if id(delivery) in now]
+        retired = [delivery for delivery in before if id(delivery) not in now]
+
+        self._current: list[Candidate] = []
+        if ledger.shape != shape or not staying or any(delivery.arrival.snapshot for delivery in self.gained):
+            self._history = history_of(ledger, self.after, "rows")
+        else:
+            ids = {delivery.arrival.id for delivery in staying} if retired else None
+            self._current = [Candidate(part, ids) for part in table.parts]
+            self._history = history_of(ledger, self.gained, "rows") + self._uncovered(retired, staying)
+        # Every delete marker competes every time, so that no backfill revives a row.
+        markers = history_of(ledger, self.after, "deletes")
+        self.losers: Counter[int] = self._contest.decide([*self._current, *self._history, *markers])
+
+    @property
+    def rows(self) -> int:
+        return sum(candidate.survivors for candidate in (*self._current, *self._history))
+
+    def publish(self) -> Table:
+        change = self._table.change(self._contest.schema)
+        same_shape = (load for load in self._ledger.loads.values() if load.shape.columns == self._shape.columns)
+        linkable = {part for load in same_shape for part in load.rows}
+        kept, thinned = [], []
+        for candidate in self._current:
+            if candidate.alive.all():
+                kept.append(candidate.part)
+            else:
+                thinned.append(candidate)
+        for candidate in self._history:
+            if candidate.alive.all() and candidate.part in linkable:
+                change.link(candidate.part)
+            else:
+                thinned.append(candidate)
+
+        writers = min(os.cpu_count() or 1, _MOST_WRITERS, sum(each.survivors for each in thinned) // 500_000 + 1)
+        shares = [self._contest.survivors(thinned[turn::writers]) for turn in range(writers)]
+        with ThreadPoolExecutor(writers) as pool:
+            list(pool.map(change.write, shares))
+        self._ledger.shape = self._shape
+        self._ledger.save(self._table, change)
+        return change.commit(keep=kept)
+
+    def _uncovered(self, retired: Sequence[Delivery], staying: Sequence[Delivery]) -> list[Candidate]:
+        """The older rows that retired deliveries may have beaten."""
+        if not retired or not self._shape.key:
+            return []
+        keys = KeyFilter(sum(delivery.parsed.read for delivery in retired))
+        for candidate in history_of(self._ledger, retired, "rows") + history_of(self._ledger, retired, "deletes"):
+            for _, batch in self._contest.read(candidate.part, self._shape.key):
+                keys.add(hash_keys(pl.DataFrame(batch), self._shape.key))
+        return history_of(self._ledger, staying, "rows", keys)

@@ -1,0 +1,84 @@
+"""The parse step: writes the history of a day's waiting files, and notes where it is for the load step."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import xxhash
+from pydantic import TypeAdapter
+
+from seamline.config.feeds import Feed
+from seamline.context import Context, Outcome, counted
+from seamline.lake.history import PROVENANCE, History
+from seamline.lake.inbox import Consignment, Inbox
+from seamline.lake.ledger import Arrival, Ledger, Shape
+from seamline.lake.table import fresh_id
+from seamline.load.parse import history_schema, parse_arrivals
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Parsed files that count for nothing until their table's commit."""
+
+    id: int
+    settings: str
+    """A hash of the settings that they were parsed with."""
+    arrivals: list[Arrival]
+    history: History
+
+
+_JSON = TypeAdapter(Staged)
+
+
+def parse(context: Context, feed: str) -> Outcome:
+    consignments = [each for each in Inbox(context.lake.store, feed).read() if each.run_day == context.day]
+    staged = stage(context, feed, unloaded(Ledger.of(context.lake.table(feed)), consignments))
+    if not staged:
+        return Outcome("nothing new", {"files": 0, "read": 0, "rejected": 0})
+    files = staged.history.files
+    read, rejected = sum(file.read for file in files), sum(file.rejected for file in files)
+    summary = f"{counted(len(files), 'file')}, {counted(read, 'row')}, {rejected:,} rejected"
+    return Outcome(summary, {"files": len(files), "read": read, "rejected": rejected}, _warnings(feed, staged))
+
+
+def _warnings(feed: str, staged: Staged) -> list[str]:
+    new = dict.fromkeys(name for file in staged.history.files for name in file.new_columns)
+    if not new:
+        return []
+    return [f"columns left out, because the feed `{feed}` does not declare them: {', '.join(new)}"]
+
+
+def unloaded(ledger: Ledger, consignments: list[Consignment]) -> list[Arrival]:
+    """The newest version of each waiting delivery, unless that or a newer one is loaded already."""
+    loaded = {delivery.arrival.slot: delivery.arrival.fetched for delivery in ledger.live}
+    waiting = sorted((arrival for each in consignments for arrival in each.arrivals), key=lambda each: each.fetched)
+    newest = {arrival.slot: arrival for arrival in waiting}
+    return [arrival for slot, arrival in sorted(newest.items()) if arrival.fetched > loaded.get(slot, -1)]
+
+
+def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None:
+    """Parse the arrivals, unless an earlier step or attempt has parsed these very ones."""
+    if not arrivals:
+        return None
+    store, path = context.lake.store, _note_path(context, feed)
+    settings = xxhash.xxh3_64_hexdigest(repr((context.project.feeds[feed], context.project.timezone)))
+    with suppress(FileNotFoundError):
+        staged = _JSON.validate_json(store.read_bytes(path))
+        if (staged.settings, staged.arrivals) == (settings, arrivals):
+            return staged
+    load_id = fresh_id()
+    staged = Staged(load_id, settings, arrivals, parse_arrivals(context, feed, arrivals, load_id))
+    store.write_bytes(path, _JSON.dump_json(staged))
+    return staged
+
+
+def unstage(context: Context, feed: str) -> None:
+    context.lake.store.delete([_note_path(context, feed)])
+
+
+def shape_of(feed: Feed) -> Shape:
+    columns = [(field.name, str(field.type)) for field in history_schema(feed) if field.name not in PROVENANCE.names]
+    return Shape(columns, list(feed.key), list(feed.updated))
+
+
+def _note_path(context: Context, feed: str) -> str:
+    return f"staged/{feed}/{context.day}.json"

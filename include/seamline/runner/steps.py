@@ -1,0 +1,43 @@
+"""Runs one step and records what it did. Each stage is imported only when it runs."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pkgutil import resolve_name
+
+from seamline.config.plan import Kind, Step
+from seamline.context import Context, Outcome
+from seamline.errors import SeamlineError
+from seamline.lake.runs import StepRecord
+
+_FUNCTIONS: dict[Kind, str] = {
+    "wait": "seamline.sources.wait:wait",
+    "fetch": "seamline.sources.fetch:fetch",
+    "parse": "seamline.load.staging:parse",
+    "load": "seamline.load.step:load",
+    "domain": "seamline.profiles.step:build_domain",
+    "stitch": "seamline.stitch.step:stitch",
+    "refresh": "seamline.profiles.step:refresh",
+    "checks": "seamline.runner.checks:report_failed_checks",
+    "export": "seamline.export.step:export",
+}
+
+
+def run_step(context: Context, step: Step) -> Outcome:
+    function: Callable[..., Outcome] = resolve_name(_FUNCTIONS[step.kind])
+    started = time.monotonic()
+
+    def record(outcome: Outcome, *, succeeded: bool) -> None:
+        finished, seconds = datetime.now(UTC).isoformat(), round(time.monotonic() - started, 3)
+        context.lake.runs.write(context.day, StepRecord(step.id, succeeded, finished, seconds, **vars(outcome)))
+
+    try:
+        outcome = function(context, *(name for name in (step.name, step.courier) if name))
+    except SeamlineError as error:
+        error.locate(stage=step.kind)
+        with suppress(SeamlineError):  # The lake itself may be what failed.
+            record(Outcome(str(error)), succeeded=False)
+        raise
+    record(outcome, succeeded=True)
+    return outcome

@@ -1,0 +1,161 @@
+"""The fetch step: decides which files are new deliveries, lands them, and leaves them in the feed's inbox."""
+
+import time
+from dataclasses import replace
+from datetime import date
+
+from seamline.config.plan import Step
+from seamline.context import Context, Outcome, counted
+from seamline.errors import TransientError
+from seamline.lake.inbox import Consignment, Control
+from seamline.lake.ledger import Arrival
+from seamline.lake.table import fresh_id
+from seamline.sources.control import stated_rows
+from seamline.sources.landing import Landed, land
+from seamline.sources.matching import Match
+from seamline.sources.survey import Drop, Survey
+
+
+def fetch(context: Context, feed: str, courier: str) -> Outcome:
+    survey = _settled_survey(context, feed, courier)
+    survey.require_files()
+    return _Fetch(survey).run()
+
+
+def _settled_survey(context: Context, feed: str, courier: str) -> Survey:
+    survey = Survey(context, feed, courier)
+    if not survey.unsettled_for:
+        return survey
+    time.sleep(survey.unsettled_for.total_seconds())
+    again = Survey(context, feed, courier)
+    if [drop.matches for drop in again.drops] != [drop.matches for drop in survey.drops]:
+        raise TransientError(f"files of the feed `{feed}` are still being written", "Run again, or raise `wait`.")
+    return again
+
+
+class _Fetch:
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.id = fresh_id()
+        self.earlier = [each for each in survey.waiting if each.run_day == survey.context.day]
+        self.warnings = [survey.describe_missing(drop) for drop in survey.missing]
+        self.warnings += [f"{drop.pattern} has not changed since an earlier day's run" for drop in survey.stale]
+
+    def run(self) -> Outcome:
+        survey = self.survey
+        wanted = [match.entry for drop in survey.drops for match in drop.matches if self._is_wanted(drop, match)]
+        landed = land(survey, wanted)
+        arrivals = {arrival.slot: arrival for arrival in self._carried_over()}
+        controls = {(control.path, control.day): control for each in self.earlier for control in each.controls}
+        withdrawn = {delivery for each in self.earlier for delivery in each.withdrawn}
+        for drop in survey.drops:
+            found = self._arrivals(drop, landed)
+            arrivals.update((arrival.slot, arrival) for arrival in found)
+            withdrawn.update(self._vanished_parts(drop, found))
+            if found and drop.control:
+                rows, paths = stated_rows(survey.store, drop.control), [match.entry.path for match in drop.matches]
+                controls[drop.control.path, drop.day] = Control(drop.control.path, rows, drop.day, paths)
+
+        pending = [arrival for arrival in arrivals.values() if survey.loaded.get(arrival.slot) != arrival]
+        if pending:
+            day = survey.context.day
+            survey.inbox.add(
+                Consignment(self.id, survey.courier_name, day, pending, [*controls.values()], [*withdrawn])
+            )
+        survey.inbox.remove(self.earlier)
+        self._drop_duplicates(landed, pending)
+        size = sum(entry.size for entry in wanted)
+        counts = {"files": len(pending), "bytes": size, "missing": len(survey.missing)}
+        summary = f"{counted(len(pending), 'new file')}, {size / 1e6:,.1f} MB" if pending else "nothing new"
+        return Outcome(summary, counts, self.warnings)
+
+    def _is_wanted(self, drop: Drop, match: Match) -> bool:
+        if not self.survey.is_new(match.entry):
+            return False
+        day, days = drop.day_of(match), [arrival.day for arrival in self.survey.known.get(match.entry.path, [])]
+        # Running an old day again must not swap that night's `delta.csv` for tonight's.
+        if day in days and day < max(days):
+            self.warnings.append(f"{match.entry.path} has been overwritten since {day}, and is left for a later day")
+            return False
+        return True
+
+    def _arrivals(self, drop: Drop, landed: dict[str, Landed]) -> list[Arrival]:
+        """The drop's files that this run has to load."""
+        new, unchanged = [], []
+        for match in drop.matches:
+            entry, latest = match.entry, self.survey.latest(match.entry.path)
+            file = landed.get(entry.path)
+            if file and not (latest and latest.digest == file.digest):
+                new.append((match, self._arrival(drop, match, file)))
+            elif latest and (file or not self.survey.is_new(entry)):
+                unchanged.append((match, latest))
+
+        # When some files of a snapshot are overwritten, those that stayed the same belong to the new one too.
+        renewed: set[tuple[date, date | str]] = set()
+        for match, arrival in new:
+            previous = self.survey.latest(arrival.path)
+            if arrival.snapshot and (match.folder or previous):
+                renewed.add((arrival.day, match.folder or (previous or arrival).day))
+        arrivals = [arrival for _, arrival in new]
+        for match, latest in unchanged:
+            day = drop.day_of(match)
+            if day != latest.day and (day, match.folder or latest.day) in renewed:
+                arrivals.append(replace(latest, day=day, fetched=self.id))
+            elif self.survey.loaded.get(latest.slot) != latest:
+                arrivals.append(latest)
+        return arrivals
+
+    def _arrival(self, drop: Drop, match: Match, file: Landed) -> Arrival:
+        return Arrival(
+            courier=self.survey.courier_name,
+            path=match.entry.path,
+            day=drop.day_of(match),
+            source=drop.index,
+            version=match.entry.version,
+            digest=file.digest,
+            size=match.entry.size,
+            landed=file.path,
+            fetched=self.id,
+            snapshot=drop.source.load == "truncate",
+        )
+
+    def _vanished_parts(self, drop: Drop, found: list[Arrival]) -> list[int]:
+        """Spark names a folder's parts afresh each time it writes it, so a correction has no path in common."""
+        folder_of = {match.entry.path: match.folder for match in drop.matches}
+        rewritten = {(arrival.day, f"{folder_of[arrival.path]}/") for arrival in found if folder_of[arrival.path]}
+        return [
+            arrival.id
+            for day, folder in rewritten
+            for arrival in self.survey.loaded.values()
+            if arrival.day == day and arrival.path.startswith(folder) and arrival.path not in folder_of
+        ]
+
+    def _carried_over(self) -> list[Arrival]:
+        """What an earlier attempt at this day fetched. A bad file is given up by removing it from the drop."""
+        survey, context = self.survey, self.survey.context
+        arrivals = [arrival for each in self.earlier for arrival in each.arrivals]
+        records = (
+            context.lake.runs.read(context.day, step.id)
+            for step in (Step("parse", survey.feed), Step("load", survey.feed))
+        )
+        if not arrivals or all(record is None or record.succeeded for record in records):
+            return arrivals
+        listed = {match.entry.path for drop in survey.drops for match in drop.matches}
+        # The only copy of a required file is kept: its fault may have been a key or a setting.
+        irreplaceable = {
+            drop.index for drop in survey.drops if drop.is_due and drop.source.required and not drop.matches
+        }
+        kept = []
+        for arrival in arrivals:
+            if arrival.path in listed or (arrival.source in irreplaceable and not context.skip_missing):
+                kept.append(arrival)
+            else:
+                self.warnings.append(
+                    f"{arrival.path} failed to load and has left the drop; its copy is {arrival.landed}"
+                )
+        return kept
+
+    def _drop_duplicates(self, landed: dict[str, Landed], pending: list[Arrival]) -> None:
+        needed = {arrival.landed for arrival in pending}
+        needed.update(arrival.landed for path in landed for arrival in self.survey.known.get(path, []))
+        self.survey.context.lake.store.delete([file.path for file in landed.values() if file.path not in needed])

@@ -1,0 +1,63 @@
+"""Copies dropped files into the lake, as received."""
+
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import BinaryIO, NamedTuple
+
+import xxhash
+
+from seamline.errors import SeamlineError, TransientError
+from seamline.sources.survey import Survey
+from seamline.stores import Entry
+
+_CHUNK = 1 << 20
+_PARALLEL_DOWNLOADS = 8
+
+
+class Landed(NamedTuple):
+    path: str
+    digest: str
+
+
+def land(survey: Survey, entries: Sequence[Entry]) -> dict[str, Landed]:
+    """By source path. Files that an earlier attempt finished are not downloaded again."""
+    # Between two folders, threads only fight over the interpreter.
+    is_local = survey.courier.url.scheme == survey.context.project.lake.scheme == "file"
+    with ThreadPoolExecutor(1 if is_local else _PARALLEL_DOWNLOADS) as pool:
+        landed = pool.map(lambda entry: _land_one(survey, entry), entries)
+        return {entry.path: each for entry, each in zip(entries, landed, strict=True)}
+
+
+def _land_one(survey: Survey, entry: Entry) -> Landed:
+    lake = survey.context.lake.store
+    name = xxhash.xxh3_128_hexdigest(json.dumps([survey.courier_name, entry.path, entry.version]))
+    target = f"landed/{survey.feed}/{name}"
+    changed = TransientError("the file changed while it was being fetched", "Run again once its upload has finished.")
+    try:
+        if entry.version and lake.stat(target):
+            with lake.open(target) as finished:
+                return Landed(target, _copy(finished, None)[0])
+        with survey.store.open(entry.path) as source, lake.create(target) as copy:
+            digest, size = _copy(source, copy)
+            # Some servers remove a file once it is read, so a whole file that is gone is fine.
+            now = survey.store.stat(entry.path)
+            if size != entry.size or (now and now.version != entry.version):
+                raise changed
+    except FileNotFoundError:
+        changed.locate(file=entry.path)
+        raise changed from None
+    except SeamlineError as error:
+        error.locate(file=entry.path)
+        raise
+    return Landed(target, digest)
+
+
+def _copy(source: BinaryIO, target: BinaryIO | None) -> tuple[str, int]:
+    digest, size = xxhash.xxh3_128(), 0
+    while chunk := source.read(_CHUNK):
+        digest.update(chunk)
+        size += len(chunk)
+        if target:
+            target.write(chunk)
+    return digest.hexdigest(), size

@@ -1,0 +1,83 @@
+"""Finds the files that a pattern names, and the near misses when there are none."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from datetime import date
+from itertools import islice
+from typing import NamedTuple
+
+from seamline.stores import Entry, Store
+
+_TEMPORARY = re.compile(r"^(\.|~\$)|(\.(filepart|part|partial|tmp|temp|crdownload|uploading|_copying_)|~)$", re.I)
+_DATE = re.compile(r"(?<![0-9])(20[0-9]{2})([-_./]?)([01][0-9])\2([0-3][0-9])(?:[0-9]{4}|[0-9]{6})?(?![0-9])")
+_NAMES_SEARCHED_FOR_MISSES = 2000
+
+
+class Match(NamedTuple):
+    entry: Entry
+    folder: str = ""
+    """The Parquet folder that it is a part of."""
+
+
+def find(store: Store, pattern: str) -> list[Match]:
+    """`*` matches any text but `/`, though never a hidden or half-uploaded file."""
+    *_, entries = _levels(store, pattern)
+    named_exactly = "*" not in pattern.rstrip("/").rpartition("/")[2]
+    matches = []
+    for entry in entries:
+        if not entry.is_folder:
+            matches.append(Match(entry))
+        elif named_exactly or pattern.endswith("/") or entry.path.endswith(".parquet"):
+            matches += [Match(part, entry.path) for part in store.walk(entry.path) if _is_parquet_part(part, entry)]
+    return sorted(matches, key=lambda match: match.entry.path)
+
+
+def near_misses(store: Store, pattern: str) -> list[str]:
+    """The names most like the pattern, in the deepest folder of it that exists."""
+    folders, depth = [""], 0
+    *levels, _ = _levels(store, pattern)
+    for entries in levels:
+        if not entries:
+            break
+        folders, depth = [entry.path for entry in entries], depth + 1
+    wanted = "/".join(pattern.split("/")[: depth + 1]).replace("*", "").lower()
+    listing = islice((entry for folder in folders for entry in store.list(folder)), _NAMES_SEARCHED_FOR_MISSES)
+    names = {entry.path.lower(): entry.path + "/" * entry.is_folder for entry in listing}
+    return [names[name] for name in difflib.get_close_matches(wanted, names, n=3, cutoff=0.5)]
+
+
+def date_in(path: str) -> date | None:
+    """The last year-first date in a path."""
+    for year, _, month, day in reversed(_DATE.findall(path)):
+        try:
+            return date(int(year), int(month), int(day))
+        except ValueError:
+            continue
+    return None
+
+
+def _levels(store: Store, pattern: str) -> Iterator[list[Entry]]:
+    """What matches the pattern's first segment, its first two, and so on."""
+    segments = [segment for segment in pattern.split("/") if segment not in ("", ".")]
+    folders = [""]
+    for depth, segment in enumerate(segments, 1):
+        entries = [entry for folder in folders for entry in _matching(store, folder, segment)]
+        entries = [entry for entry in entries if entry.is_folder or depth == len(segments)]
+        folders = [entry.path for entry in entries]
+        yield entries
+
+
+def _matching(store: Store, folder: str, segment: str) -> Iterator[Entry]:
+    whole_name = re.compile(".*".join(re.escape(text) for text in segment.split("*")), re.DOTALL)
+    wants_temporary = _TEMPORARY.search(segment)
+    for entry in store.list(folder, prefix=segment.partition("*")[0]):
+        name = entry.path.rpartition("/")[2]
+        if whole_name.fullmatch(name) and (wants_temporary or not _TEMPORARY.search(name)):
+            yield entry
+
+
+def _is_parquet_part(part: Entry, folder: Entry) -> bool:
+    names = part.path.removeprefix(f"{folder.path}/").split("/")
+    is_data = not any(name.startswith("_") or _TEMPORARY.search(name) for name in names)
+    return is_data and (folder.path.endswith(".parquet") or ".parquet" in names[-1])

@@ -1,0 +1,143 @@
+"""One look at a courier's drop for one feed: what is there, what is new, and what is still missing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+
+from seamline.config.feeds import Input
+from seamline.config.patterns import is_dated, pattern_for_day
+from seamline.context import Context
+from seamline.errors import DataError
+from seamline.lake.inbox import Inbox
+from seamline.lake.ledger import Arrival, Ledger
+from seamline.sources.matching import Match, date_in, find, near_misses
+from seamline.stores import Entry, open_store
+
+# A sender may close its marker a moment before its last file.
+_MARKER_SLACK = timedelta(seconds=5)
+
+
+@dataclass
+class Drop:
+    """The files of one input for one date."""
+
+    index: int
+    source: Input
+    day: date
+    is_due: bool
+    """False for a date that is only looked back on."""
+    matches: list[Match] = field(default_factory=list)
+    control: Entry | None = None
+    absent_marker: str = ""
+
+    @property
+    def pattern(self) -> str:
+        return pattern_for_day(self.source.files, self.day)
+
+    def day_of(self, match: Match) -> date:
+        return self.day if is_dated(self.source.files) else date_in(match.entry.path) or self.day
+
+
+class Survey:
+    def __init__(self, context: Context, feed: str, courier: str) -> None:
+        self.context = context
+        self.feed = feed
+        self.courier_name = courier
+        self.courier = context.project.couriers[courier]
+        self.store = open_store(self.courier.url, context.connections)
+        self.inbox = Inbox(context.lake.store, feed)
+        # The inbox first: a rival load moves files from it to the ledger, and none may slip between the two reads.
+        self.waiting = [consignment for consignment in self.inbox.read() if consignment.courier == courier]
+        loaded = [delivery.arrival for delivery in Ledger.of(context.lake.table(feed)).live]
+        self.loaded = {arrival.slot: arrival for arrival in loaded if arrival.courier == courier}
+        known = [*self.loaded.values(), *(arrival for each in self.waiting for arrival in each.arrivals)]
+        self.known: dict[str, list[Arrival]] = {}
+        """Each path's versions, oldest first."""
+        for arrival in sorted(known, key=lambda arrival: arrival.fetched):
+            self.known.setdefault(arrival.path, []).append(arrival)
+        self._delivered = {(arrival.source, arrival.day) for arrival in known}
+        self._taken: set[str] = set()
+        self.drops = [self._look(drop) for drop in self._drops()]
+
+    def latest(self, path: str) -> Arrival | None:
+        return self.known[path][-1] if path in self.known else None
+
+    def is_new(self, entry: Entry) -> bool:
+        latest = self.latest(entry.path)
+        return latest is None or not entry.version or latest.version != entry.version
+
+    @property
+    def missing(self) -> list[Drop]:
+        return [drop for drop in self._undelivered if not drop.matches]
+
+    @property
+    def stale(self) -> list[Drop]:
+        """Drops that hold only what an earlier day brought, such as a `delta.csv` not yet overwritten."""
+        found = (drop for drop in self._undelivered if drop.matches)
+        return [drop for drop in found if not any(self.is_new(match.entry) for match in drop.matches)]
+
+    @property
+    def unsettled_for(self) -> timedelta:
+        """How much longer the youngest new file has to stay as it is."""
+        new = (match.entry for drop in self.drops for match in drop.matches if self.is_new(match.entry))
+        now = datetime.now(UTC)
+        age = min((now - (entry.modified or now) for entry in new), default=self.courier.settle)
+        return max(self.courier.settle - max(age, timedelta()), timedelta())
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether there is nothing left to wait for."""
+        return not (self.missing or self.stale or self.unsettled_for)
+
+    def require_files(self) -> None:
+        required = [drop for drop in self.missing if drop.source.required]
+        if required and not self.context.skip_missing:
+            raise DataError(
+                "; ".join(self.describe_missing(drop) for drop in required),
+                "Ask the sender for it and run the day again, or go on without it with --skip-missing.",
+                stage="wait",
+            )
+
+    def describe_missing(self, drop: Drop) -> str:
+        place = f"in {self.courier.url} for the feed `{self.feed}`"
+        if drop.absent_marker:
+            return f"the marker {drop.absent_marker} for {drop.pattern} is missing or older than its files {place}"
+        misses = near_misses(self.store, drop.pattern)
+        return (
+            f"no file matches {drop.pattern} {place} ({'nearest: ' + ', '.join(misses) if misses else 'none is near'})"
+        )
+
+    @property
+    def _undelivered(self) -> list[Drop]:
+        return [drop for drop in self.drops if drop.is_due and (drop.index, drop.day) not in self._delivered]
+
+    def _drops(self) -> Iterator[Drop]:
+        for index, source in enumerate(self.context.project.feeds[self.feed].sources):
+            due = self.context.day + timedelta(days=source.day_offset)
+            dates = [due - timedelta(days=back) for back in range(source.look_back * is_dated(source.files) + 1)]
+            if source.courier == self.courier_name:
+                yield from (Drop(index, source, day, day == due) for day in dates if source.expects(day))
+
+    def _look(self, drop: Drop) -> Drop:
+        source = drop.source
+        signals = {pattern: self._signal(pattern, drop.day) for pattern in (source.marker, source.control) if pattern}
+        self._taken.update(entry.path for entry in signals.values() if entry)
+        matches = [match for match in find(self.store, drop.pattern) if match.entry.path not in self._taken]
+        matches = [match for match in matches if drop.day_of(match) >= (source.start or date.min)]
+        self._taken.update(match.entry.path for match in matches)
+        for pattern, signal in signals.items():
+            if matches and (signal is None or (not is_dated(pattern) and _predates(signal, matches))):
+                drop.absent_marker = pattern_for_day(pattern, drop.day)
+                return drop
+        drop.matches = matches
+        drop.control = signals[source.control] if source.control else None
+        return drop
+
+    def _signal(self, pattern: str, day: date) -> Entry | None:
+        matches = find(self.store, pattern_for_day(pattern, day))
+        return matches[-1].entry if matches else None
+
+
+def _predates(marker: Entry, matches: list[Match]) -> bool:
+    times = (match.entry.modified for match in matches if match.entry.modified)
+    return marker.modified is not None and any(marker.modified + _MARKER_SLACK < time for time in times)
