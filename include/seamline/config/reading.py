@@ -1,10 +1,77 @@
 """How a file's bytes become rows. Every setting is optional."""
 
-from seamline.config.base import Model
+import codecs
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from seamline.config.base import Model, one_or_more
+
+Format = Literal["delimited", "fixed-width", "json", "xml", "xlsx", "parquet", "avro", "cbor"]
+
+_DELIMITER_WORDS = {"tab": "\t", r"\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+def _delimiter(text: str) -> str:
+    if not text or "\n" in text or "\r" in text:
+        raise ValueError("a delimiter cannot be empty or hold a line end. Write it like `;` or `tab`.")
+    return _DELIMITER_WORDS.get(text.lower(), text)
+
+
+def _mark(text: str) -> str:
+    if text.lower() in ("", "none"):
+        return ""
+    if len(text) > 1 or not text.isascii() or text.isspace() or text.isalnum():
+        raise ValueError(f"`{text}` is not one ASCII punctuation mark. Write one, or `none`.")
+    return text
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"`{name}` is not a text encoding. Use a name like cp1252, latin-1 or shift_jis.") from None
+    return codecs.lookup(name).name
 
 
 class Reading(Model):
-    delimiter: str | None = None
-    """The character between fields."""
-    encoding: str | None = None
+    format: Format | None = None
+    """The format, when neither the file's name nor its first bytes tell."""
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """The text encoding, when it is not UTF-8, or UTF-16 with its mark."""
+    members: Annotated[tuple[str, ...], one_or_more()] = ()
+    """The files to read from a zip or tar archive, like `customers_*.csv`. By default, all of them."""
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
+    """The text between fields, or `tab`. By default it is told from the header."""
+    quote: Annotated[str, AfterValidator(_mark)] = '"'
+    """The mark around a field that holds delimiters or line ends, or `none`."""
+    escape: Annotated[str, AfterValidator(_mark)] = ""
+    """The mark, usually a backslash, before a quote or delimiter that is text. By default quotes are doubled."""
+    strict_quotes: bool | None = None
+    """Reject a row with a quote in the middle of an unquoted field. By default, only in comma-separated files."""
+    header: bool | None = None
+    """Whether a row names the columns. By default one does, except in fixed-width files."""
+    names: tuple[str, ...] = ()
+    """The columns of a file with `header: false`, in order. By default, the feed's."""
+    skip_rows: int | None = Field(default=None, ge=0)
+    """Lines above the header, or above the rows if there is none. By default a title is recognised."""
+    footer_rows: int = Field(default=0, ge=0, le=1000)
+    """Lines after the last row, such as a total or a trailer. Empty lines are not counted."""
+    widths: dict[str, PositiveInt] = {}
+    """For fixed-width files: each column and its width in characters, in order."""
+    row_path: str | None = None
+    """Where the rows are: keys joined by dots in JSON and CBOR (`data.customers`), the element's name in XML."""
+    sheet: str | None = None
+    """The worksheet to read. By default, the one that has the feed's columns."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.format and (self.format == "fixed-width") != bool(self.widths):
+            raise ValueError("`widths` and `format: fixed-width` go together. Give `widths` and leave `format` out.")
+        if self.names and self.header is not False:
+            raise ValueError(
+                "`names` is for files with no header. Add `header: false`, and `skip_rows: 1` to drop one."
+            )
+        if any(mark and mark in (self.delimiter or "") for mark in (self.quote, self.escape)):
+            raise ValueError("the delimiter holds the quote or the escape mark. Change one of them.")
+        return self

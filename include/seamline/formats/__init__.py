@@ -1,0 +1,7 @@
+"""Archives and file formats, read as Arrow batches."""
+
+from seamline.formats.headers import header_key
+from seamline.formats.rows import BadRow, Rows
+from seamline.formats.stream import RowStream, read_file, read_stream
+
+__all__ = ["BadRow", "RowStream", "Rows", "header_key", "read_file", "read_stream"]

@@ -1,0 +1,213 @@
+"""CSV and its kin. Each block of whole records is checked, then parsed by pyarrow on its own."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from seamline.errors import DataError
+from seamline.formats.dialect import Dialect, Layout, find_layout
+from seamline.formats.headers import header_key
+from seamline.formats.rows import BadRow, Member, Numbers, Rows
+from seamline.formats.splitting import Split, split_records
+from seamline.formats.text import decode, line_blocks
+
+_STAND_INS = [bytes([code]) for code in range(31, 0, -1) if code not in b"\t\r\n"]
+
+
+def read(member: Member) -> Iterator[Rows]:
+    with closing(line_blocks(member)) as blocks:
+        first = next(blocks, b"")
+        # A last line with no line end comes as a block of its own, and the header may be on it.
+        first += next(blocks, b"") if len(first) < 1 << 16 else b""
+        layout = find_layout(member, first)
+        line = 1 + (member.reading.skip_rows or 0) + len(first[: layout.start].splitlines())
+        parser = _Parser(member, layout, line)
+        yield from parser.feed(first[layout.start :])
+        for block in blocks:
+            yield from parser.feed(block)
+        yield from parser.feed(b"", last=True)
+        if parser.line == line:
+            yield member.no_rows([name for place, name in enumerate(layout.names) if place not in parser.nameless])
+
+
+class _Parser:
+    def __init__(self, member: Member, layout: Layout, line: int) -> None:
+        self._member = member
+        self._layout = layout
+        self._unfinished = b""
+        self.line = line
+        self.nameless = [place for place, cell in enumerate(layout.header) if not cell.strip()]
+
+    def feed(self, block: bytes, *, last: bool = False) -> Iterator[Rows]:
+        block = self._unfinished + block
+        if not block:
+            return
+        text, dialect = _with_one_byte_delimiter(block, self._layout.dialect)
+        split = split_records(text, dialect, self._layout.width, last=last)
+        lines = len(split.begins)
+        self._unfinished = block[split.bounds[lines] :] if text is block else _after_lines(block, lines)
+        if lines:
+            yield self._parse(text, dialect, split)
+            self.line += lines
+
+    def _parse(self, text: bytes, dialect: Dialect, split: Split) -> Rows:
+        firsts = np.flatnonzero(split.begins)
+        offsets = split.bounds[np.append(firsts, len(split.begins))]
+        batch, faults = self._split_fields(text, dialect, split, firsts, offsets)
+        if dialect is not self._layout.dialect:
+            stand_in, delimiter = dialect.delimiter, self._layout.dialect.delimiter
+            batch = _map_columns(batch, lambda column: pc.replace_substring(column, stand_in, delimiter))
+        bad = []
+        for record, reason in faults.items():
+            raw = text[offsets[record] : offsets[record + 1]].rstrip(b"\r\n")
+            if raw.strip(b" \t" + dialect.delimiter):
+                raw = raw.replace(dialect.delimiter, self._layout.dialect.delimiter)
+                number = self.line + int(firsts[record])
+                bad.append(BadRow(number, reason, decode(raw, number)))
+        numbers = (np.delete(firsts, list(faults)) if faults else firsts) + self.line
+        return self._tidy(batch, numbers, bad)
+
+    def _split_fields(
+        self, text: bytes, dialect: Dialect, split: Split, firsts: Numbers, offsets: Numbers
+    ) -> tuple[pa.RecordBatch, dict[int, str]]:
+        """The well-formed records, and why each other one is not, by its place among them all."""
+        width = self._layout.width
+        faults = {int(np.searchsorted(firsts, line)): reason for line, reason in split.faults.items()}
+        changes = {int(np.searchsorted(firsts, line)): record for line, record in split.tidied.items()}
+        checked = _with_changes(text, offsets, changes | dict.fromkeys(faults, b""))
+        try:
+            return _parse_fields(checked, dialect, width), faults
+        except pa.ArrowInvalid:
+            decode(text[: offsets[-1]], self.line)
+        given = np.delete(np.arange(len(firsts)), list(faults))
+
+        def note_ragged(row: csv.InvalidRow) -> str:
+            found = f"{row.actual_columns} field{'s' * (row.actual_columns != 1)}"
+            faults[int(given[row.number - 1])] = f"{found} where {width} are expected"
+            return "skip"
+
+        return _parse_fields(checked, dialect, width, note_ragged), faults
+
+    def _tidy(self, batch: pa.RecordBatch, numbers: Numbers, bad: list[BadRow]) -> Rows:
+        layout = self._layout
+        if len(numbers) != batch.num_rows:
+            raise DataError(
+                f"the rows after line {self.line} cannot be told apart", "Check the file's `read` settings."
+            )
+        if len(layout.header) > 1 and all(cell.startswith(" ") for cell in layout.header[1:]):
+            batch = _map_columns(batch, lambda column: _empty_as_null(pc.utf8_ltrim(column, " ")))
+        dropped = _empty_rows(batch) | _repeated_headers(batch, layout.header)
+        if layout.trailing_delimiter:
+            for row in np.flatnonzero(batch.columns[-1].is_valid()).tolist():
+                fields = (column[row].as_py() or "" for column in batch.columns)
+                reason = f"{layout.width} fields where {layout.width - 1} are expected"
+                bad.append(BadRow(int(numbers[row]), reason, layout.dialect.delimiter.decode().join(fields)))
+                dropped[row] = True
+        if dropped.any():
+            batch, numbers = batch.filter(pa.array(~dropped)), numbers[~dropped]
+        columns = dict(zip(layout.names, batch.columns, strict=False))
+        for place in self.nameless:
+            if batch.column(place).null_count == batch.num_rows:
+                del columns[layout.names[place]]
+        return self._member.rows(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)), numbers, bad)
+
+
+def _with_one_byte_delimiter(block: bytes, dialect: Dialect) -> tuple[bytes, Dialect]:
+    if len(dialect.delimiter) == 1:
+        return block, dialect
+    stand_in = next((mark for mark in _STAND_INS if mark not in block), None)
+    if not stand_in:
+        raise DataError("this is not text: it holds every control character", "Check `read.format`.")
+    plain = Dialect(stand_in.decode(), dialect.quote.decode(), dialect.escape.decode(), dialect.strict)
+    return block.replace(dialect.delimiter, stand_in), plain
+
+
+def _after_lines(block: bytes, lines: int) -> bytes:
+    return b"".join(block.splitlines(keepends=True)[lines:])
+
+
+def _with_changes(text: bytes, offsets: Numbers, changes: dict[int, bytes]) -> bytes | memoryview:
+    view, pieces, start = memoryview(text), [], 0
+    for record in sorted(changes):
+        kept = view[start : offsets[record]]
+        # A lone CR must not join the LF of an empty line that now follows it.
+        pieces += [kept, b"\n" * (kept[-1:] == b"\r"), changes[record]]
+        start = offsets[record + 1]
+    return b"".join([*pieces, view[start : offsets[-1]]]) if pieces else view[: offsets[-1]]
+
+
+@lru_cache
+def _all_text(width: int) -> tuple[list[str], csv.ConvertOptions]:
+    names = [str(place) for place in range(width)]
+    types = dict.fromkeys(names, pa.string())
+    return names, csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+
+
+def _parse_fields(
+    text: bytes | memoryview, dialect: Dialect, width: int, on_ragged: Callable[[csv.InvalidRow], str] | None = None
+) -> pa.RecordBatch:
+    names, conversion = _all_text(width)
+    if not text:
+        return pa.RecordBatch.from_arrays([pa.array([], pa.string())] * width, names)
+    if dialect.escape:
+        text = _keep_idle_escapes(text, dialect)
+    if text[:3] == b"\xef\xbb\xbf":
+        # pyarrow drops a byte-order mark wherever a block happens to start with one.
+        text = b"\xef\xbb\xbf" + text
+    reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
+    parsing = csv.ParseOptions(
+        delimiter=dialect.delimiter.decode(),
+        quote_char=dialect.quote.decode() or False,
+        escape_char=dialect.escape.decode() or False,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=on_ragged,
+    )
+    table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
+    batches = table.combine_chunks().to_batches()
+    return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
+
+
+def _keep_idle_escapes(text: bytes | memoryview, dialect: Dialect) -> bytes:
+    r"""An escape mark before an ordinary character, as in C:\temp, is text; pyarrow would drop it."""
+    escape, special = re.escape(dialect.escape), re.escape(dialect.escape + dialect.quote + dialect.delimiter)
+    return re.sub(rb"%b([%b\r\n])?" % (escape, special), lambda found: found[0] * (1 if found[1] else 2), text)
+
+
+def _map_columns(batch: pa.RecordBatch, change: Callable[[pa.Array], pa.Array]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([change(column) for column in batch.columns], schema=batch.schema)
+
+
+def _empty_as_null(column: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def _empty_rows(batch: pa.RecordBatch) -> np.ndarray:
+    empty = np.ones(batch.num_rows, np.bool_)
+    for place in range(batch.num_columns):
+        blank = pc.utf8_is_space(batch.column(place))
+        if not blank.null_count and not blank.true_count:
+            return np.zeros(batch.num_rows, np.bool_)
+        empty &= blank.fill_null(True).to_numpy(zero_copy_only=False)
+        if not empty.any():
+            break
+    return empty
+
+
+def _repeated_headers(batch: pa.RecordBatch, header: list[str]) -> np.ndarray:
+    """Files joined end to end bring their headers with them."""
+    repeated = np.zeros(batch.num_rows, np.bool_)
+    if len(header) < 2 or not header[1].strip():
+        return repeated
+    alike = pc.starts_with(batch.column(1), header[1].lstrip())
+    if alike.true_count:
+        for row in pc.indices_nonzero(alike).to_pylist():
+            cells = (column[row].as_py() or "" for column in batch.columns)
+            repeated[row] = all(header_key(a) == header_key(b) for a, b in zip(cells, header, strict=False))
+    return repeated

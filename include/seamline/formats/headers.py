@@ -1,0 +1,97 @@
+"""Finding a table's header, and matching its names to a feed's columns."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from seamline.errors import DataError
+from seamline.formats import limits
+from seamline.formats.rows import Member
+
+SAMPLE_ROWS = 40
+Cells = Sequence[str]
+
+_IGNORED = re.compile(r"[\s\ufeff\u200b_.\-\u2010-\u2015]+")
+_VALUE = re.compile(r"[-+$€£(]?\d[\d\s.,:/%()T-]*|.+@.+")
+
+
+@lru_cache(maxsize=4096)
+def header_key(name: str) -> str:
+    """What is left of a name without its case, spaces, byte-order mark, hyphens, underscores and dots."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def count_wanted(cells: Iterable[str], wanted: Sequence[str]) -> int:
+    return len(set(map(header_key, wanted)).intersection(map(header_key, cells))) if wanted else 0
+
+
+def find_header(rows: Sequence[Cells], wanted: Sequence[str]) -> int:
+    """The header's place among a table's first rows, of which at least one is not empty."""
+    matches = []
+    for index, cells in enumerate(rows if wanted else ()):
+        matches.append(count_wanted(cells, wanted))
+        if matches[-1] > max(1, len(wanted) // 2):
+            return index
+    if any(matches):
+        return matches.index(max(matches))
+    return _header_by_shape(rows)
+
+
+def _header_by_shape(rows: Sequence[Cells]) -> int:
+    """The first row, unless it and those after it are a title: narrow, above a row of names as wide as the table."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    first = next(index for index, count in enumerate(filled) if count)
+    widest = filled.index(max(filled))
+    title = max(filled[:widest], default=0)
+    if not title or any(_VALUE.fullmatch(cell.strip()) for cell in rows[widest]):
+        return first
+    # Under a real header, rows as narrow as it go on; under a title they stop.
+    below = [len(cells) for cells, count in zip(rows[widest:], filled[widest:], strict=True) if count]
+    if 2 * below.count(len(rows[widest])) <= len(below):
+        return first
+    set_apart = not filled[widest - 1]
+    is_phrase = title == 1 and " " in "".join(rows[first]).strip()
+    return widest if set_apart or is_phrase or 2 * title < filled[widest] else first
+
+
+def unnamed(place: int) -> str:
+    return f"column_{place + 1}"
+
+
+def column_names(header: Cells, wanted: Sequence[str]) -> list[str]:
+    """Distinct names for a header's cells. Two that could fill the same column are an error."""
+    check_width(len(header))
+    names = [cell.strip().strip("\ufeff") or unnamed(place) for place, cell in enumerate(header)]
+    keys = [header_key(name) for name in names] if wanted else names
+    if len(set(keys)) == len(keys):
+        return names
+    counts = Counter(keys)
+    for name in wanted or names:
+        key = header_key(name) if wanted else name
+        if counts[key] > 1:
+            # The first row of a file with no header is data, so only the feed's own names are safe to show.
+            places = " and ".join(str(place + 1) for place, each in enumerate(keys) if each == key)
+            raise DataError(
+                f"columns {places} have the same name" + (f", `{name}`" if wanted else ""),
+                "Ask the sender to rename one, or name them all with `read.names`, `header: false` and `skip_rows: 1`.",
+            )
+    return [f"{name} ({place + 1})" if counts[keys[place]] > 1 else name for place, name in enumerate(names)]
+
+
+def names_without_header(member: Member, width: int) -> list[str]:
+    check_width(width)
+    return list(member.reading.names or member.wanted) or [unnamed(place) for place in range(width)]
+
+
+def check_width(width: int) -> None:
+    if width > limits.COLUMNS:
+        raise DataError(f"there are over {limits.COLUMNS:,} columns", "Check `read.delimiter` or `read.row_path`.")
+
+
+def no_header() -> DataError:
+    return DataError(
+        "the file is empty, without even a header",
+        "Ask the sender whether the export failed. A file with no rows should still name its columns.",
+    )

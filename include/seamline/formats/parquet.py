@@ -1,0 +1,41 @@
+"""Parquet, a row group at a time."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from seamline.errors import DataError
+from seamline.formats.rows import Member, Rows
+from seamline.formats.source import damage_to
+from seamline.formats.typed import typed_rows
+
+_BATCH_ROWS = 65_536
+_YEARS_1_TO_9999 = range(-62_135_596_800, 253_402_300_800)
+"""In seconds since 1970."""
+
+
+def read(member: Member) -> Iterator[Rows]:
+    with member.source.as_file() as file, damage_to("Parquet"):
+        _check_int96(file)
+        # In the default nanoseconds, a year past 2262 wraps round to another.
+        parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=1 << 20)
+        batches = parquet.iter_batches(_BATCH_ROWS, use_threads=False)
+        yield from typed_rows(member, batches, parquet.schema_arrow)
+
+
+def _check_int96(file: IO[bytes]) -> None:
+    """Even microseconds can wrap round. Seconds cannot."""
+    parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="s", pre_buffer=False)
+    columns = map(parquet.schema.column, range(len(parquet.schema)))
+    names = [column.path for column in columns if column.physical_type == "INT96" and not column.max_repetition_level]
+    for batch in parquet.iter_batches(_BATCH_ROWS, columns=names, use_threads=False) if names else ():
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if pa.types.is_timestamp(column.type):
+                extremes = pc.min_max(column.cast(pa.int64())).as_py().values()
+                if any(seconds is not None and seconds not in _YEARS_1_TO_9999 for seconds in extremes):
+                    raise DataError(
+                        f"`{name}` has a timestamp outside the years 1 to 9999", "Ask the sender to fix it."
+                    )

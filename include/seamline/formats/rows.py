@@ -1,0 +1,53 @@
+"""What a format's reader is given, and what it yields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from seamline.config.reading import Reading
+from seamline.formats.source import Source
+
+Numbers = NDArray[np.int64]
+
+
+class BadRow(NamedTuple):
+    """A record that could not be split into fields."""
+
+    number: int
+    reason: str
+    """Free of customer values."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Rows:
+    member: str
+    """The file's path in its archive, or "" outside one."""
+    batch: pa.RecordBatch
+    """Named as in the file. Batches of one file can differ in columns, and in the types of CBOR's."""
+    numbers: Numbers
+    """The line that each row starts on, its row in a worksheet, or else its place among the records, from 1."""
+    bad: list[BadRow] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One unpacked file, and how to read it."""
+
+    path: str
+    """As `Rows.member`."""
+    suffix: str
+    """The ending that tells its format, in lower case, like ".csv"."""
+    source: Source
+    reading: Reading
+    wanted: Sequence[str]
+
+    def rows(self, batch: pa.RecordBatch, numbers: Sequence[int] | Numbers, bad: Sequence[BadRow] = ()) -> Rows:
+        return Rows(self.path, batch, np.asarray(numbers, np.int64), sorted(bad))
+
+    def no_rows(self, names: Sequence[str]) -> Rows:
+        return self.rows(pa.RecordBatch.from_pylist([], pa.schema([(name, pa.string()) for name in names])), [])

@@ -1,0 +1,137 @@
+"""Where a block's records begin and end.
+
+pyarrow splits fields fast, but it reads past an unclosed quote without a word and does not count lines. So it is
+only given records that have been checked here.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seamline.formats import limits
+from seamline.formats.dialect import Dialect
+from seamline.formats.rows import Numbers
+
+_LF, _CR = b"\n\r"
+_UNCLOSED = "a quote is not closed, or is not doubled inside its field (see `read.quote` and `read.escape`)"
+_STRAY = "a quote inside an unquoted field (`read.strict_quotes: false` keeps it as text)"
+_SWALLOWED = "whole rows lie between two quotes (`read.quote: none` reads quotes as text)"
+_EVIDENCE_OF_ROWS = 4
+"""How many delimiters, all in the places of whole rows, show that a quoted field is no field."""
+
+
+@dataclass
+class Split:
+    """Lines are counted from 0 within the block."""
+
+    bounds: Numbers
+    """Where each line begins, and where the last one ends."""
+    begins: NDArray[np.bool_]
+    """Whether each line begins a record. Shorter than the block if its last record goes on in the next."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """Why a record is malformed, by its first line."""
+    tidied: dict[int, bytes] = field(default_factory=dict)
+    """A record without the spaces around its quoted fields, by its first line."""
+
+
+def line_bounds(block: bytes) -> Numbers:
+    data = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(data == _LF)
+    if b"\r" in block:
+        returns = np.flatnonzero(data == _CR)
+        alone = returns[data.take(returns + 1, mode="clip") != _LF]
+        if len(alone):
+            ends = np.sort(np.concatenate((ends, alone)))
+    return np.concatenate(([0], ends + 1))
+
+
+def split_records(block: bytes, dialect: Dialect, width: int, *, last: bool) -> Split:
+    bounds = line_bounds(block)
+    split = Split(bounds, np.ones(len(bounds) - 1, np.bool_))
+    if not any(mark and mark in block for mark in (dialect.quote, dialect.escape)):
+        return split
+    if not _split_by_parity(split, block, dialect, last):
+        _split_by_grammar(split, block, dialect, last)
+    _refuse_swallowed_rows(split, block, dialect.delimiter, width)
+    return split
+
+
+def _split_by_parity(split: Split, block: bytes, dialect: Dialect, last: bool) -> bool:
+    """If every quote is where a well-formed file has it, a line begins a record after an even number of them."""
+    if dialect.escape and dialect.escape in block:
+        block = re.sub(rb"%b[^\r\n]" % re.escape(dialect.escape), b"__", block)
+        if dialect.escape in block or not dialect.quote:
+            return False
+    data = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(data == ord(dialect.quote))
+    may_touch = np.zeros(256, np.bool_)
+    may_touch[list(b"\r\n" + dialect.quote + dialect.delimiter)] = True
+    # Before the block's first byte comes, by wrapping round, its last: a line end.
+    if not (may_touch[data[quotes[::2] - 1]].all() and may_touch[data[quotes[1::2] + 1]].all()):
+        return False
+    begins = np.searchsorted(quotes, split.bounds) & 1 == 0
+    whole = len(begins) - 1 if begins[-1] else int(np.flatnonzero(begins)[-1])
+    if not begins[-1] and (last or len(block) - split.bounds[whole] > limits.ROW_BYTES):
+        return False
+    split.begins = begins[:whole]
+    return True
+
+
+def _split_by_grammar(split: Split, block: bytes, dialect: Dialect, last: bool) -> None:
+    """Match each record that has a quote. A line that begins none is malformed, and the next gets a fresh start."""
+    data = np.frombuffer(block, np.uint8)
+    marks = np.flatnonzero(np.isin(data, list(dialect.quote + dialect.escape)))
+    marked_lines = np.flatnonzero(np.diff(np.searchsorted(marks, split.bounds)))
+    bounds = split.bounds.tolist()
+    following = 0
+    for line in marked_lines.tolist():
+        if line < following:
+            continue
+        start = bounds[line]
+        if record := dialect.record.match(block, start):
+            following = line + 1
+            while bounds[following] < record.end():
+                split.begins[following] = False
+                following += 1
+            _check_fields(split, line, record[0], dialect)
+        elif not last and len(block) - start <= limits.ROW_BYTES and _may_go_on(block, start, dialect):
+            split.begins = split.begins[:line]
+            return
+        else:
+            split.faults[line] = _UNCLOSED
+
+
+def _may_go_on(block: bytes, start: int, dialect: Dialect) -> bool:
+    # With one more line end, a record that stops at an escaped one is whole.
+    return bool(
+        dialect.open_record.match(block, start) or (dialect.escape and dialect.record.match(block[start:] + b"\n"))
+    )
+
+
+def _check_fields(split: Split, line: int, record: bytes, dialect: Dialect) -> None:
+    quote = dialect.quote
+    if not quote:
+        return
+    fields = dialect.field.findall(record)
+    if dialect.strict and any(
+        quote in bare.replace(dialect.escape + quote, b"" if dialect.escape else quote) for _, bare in fields
+    ):
+        split.faults[line] = _STRAY
+    elif b" " + quote in record or quote + b" " in record:
+        split.tidied[line] = dialect.delimiter.join(quoted or bare for quoted, bare in fields) + b"\r\n"
+
+
+def _refuse_swallowed_rows(split: Split, block: bytes, delimiter: bytes, width: int) -> None:
+    """Two stray quotes, rows apart, make a well-formed field of everything between them."""
+    firsts = np.append(np.flatnonzero(split.begins), len(split.begins))
+    suspects = np.flatnonzero((np.diff(firsts) - 1) * (width - 1) >= _EVIDENCE_OF_ROWS)
+    for first, following in zip(firsts[suspects].tolist(), firsts[suspects + 1].tolist(), strict=True):
+        lines = block[split.bounds[first] : split.bounds[following]].splitlines()
+        # Prose has a space after its commas.
+        like_rows = sum(line.count(delimiter) == width - 1 and delimiter + b" " not in line for line in lines)
+        if like_rows > 0.9 * len(lines):
+            split.begins[first:following] = True
+            split.faults.update(dict.fromkeys(range(first, following), _SWALLOWED))
+            split.tidied.pop(first, None)

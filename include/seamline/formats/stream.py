@@ -1,0 +1,139 @@
+"""A file, through its archives and its format's reader, to rows."""
+
+import re
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from importlib import import_module
+from pathlib import Path
+from typing import BinaryIO
+
+import xxhash
+
+from seamline.config.reading import Format, Reading
+from seamline.errors import DataError, SeamlineError
+from seamline.formats.archives import is_clutter, unpack
+from seamline.formats.rows import Member, Rows
+from seamline.formats.source import Source
+from seamline.formats.text import opening_text
+
+_READERS: dict[Format, str] = {
+    "delimited": "delimited",
+    "fixed-width": "fixed_width",
+    "json": "json_rows",
+    "xml": "xml_rows",
+    "xlsx": "xlsx",
+    "parquet": "parquet",
+    "avro": "avro",
+    "cbor": "cbor",
+}
+_SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"Obj\x01": "avro", b"\xd9\xd9\xf7": "cbor"}
+_SUFFIXES: dict[str, Format] = {
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".psv": "delimited",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".xml": "xml",
+    ".xlsx": "xlsx",
+    ".parquet": "parquet",
+    ".avro": "avro",
+    ".cbor": "cbor",
+}
+
+
+class RowStream:
+    """Iterate once. Nothing that it yields is vouched for until the iteration has ended without an error."""
+
+    def __init__(self, produce: Callable[[xxhash.xxh3_128], Generator[Rows, None, None]]) -> None:
+        self.content = ""
+        """Once exhausted: a hash of the unpacked bytes, and of their paths in an archive."""
+        self._hash = xxhash.xxh3_128()
+        self._rows = produce(self._hash)
+
+    def __iter__(self) -> Iterator[Rows]:
+        return self
+
+    def __next__(self) -> Rows:
+        try:
+            return next(self._rows)
+        except StopIteration:
+            self.content = self._hash.hexdigest()
+            raise
+
+    def close(self) -> None:
+        """Stop early, and let go of the stream."""
+        self._rows.close()
+
+
+def read_stream(stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str] = ()) -> RowStream:
+    """Read a decrypted stream to its end. `wanted` is the headers that the feed expects."""
+    return RowStream(lambda content: _read(stream, name, reading, wanted, content))
+
+
+def read_file(path: Path, reading: Reading | None = None, wanted: Sequence[str] = ()) -> RowStream:
+    """Read an unencrypted file, or a folder of Parquet parts, whose paths become the members."""
+
+    def produce(content: xxhash.xxh3_128) -> Generator[Rows, None, None]:
+        for file, member in _parts(path) if path.is_dir() else [(path, "")]:
+            with file.open("rb") as stream:
+                yield from _read(stream, file.name, reading or Reading(), wanted, content, member)
+
+    return RowStream(produce)
+
+
+def _parts(folder: Path) -> list[tuple[Path, str]]:
+    files = [(file, file.relative_to(folder).as_posix()) for file in sorted(folder.rglob("*")) if file.is_file()]
+    if any(member.startswith("_delta_log/") for _, member in files):
+        raise DataError("this is a Delta table, whose files include replaced rows", "Query it with `seamline sql`.")
+    # Spark and Hive keep unfinished parts and their own notes under names that start with these.
+    parts = [(file, member) for file, member in files if not re.search(r"(^|/)[_.]", member) and not is_clutter(member)]
+    if not parts:
+        raise DataError("the folder holds no data files", "Name a file, or a folder of Parquet parts.")
+    return parts
+
+
+def _read(
+    stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str], content: xxhash.xxh3_128, path: str = ""
+) -> Generator[Rows, None, None]:
+    source = Source(stream.read, stream if stream.seekable() and stream.tell() == 0 else None)
+    try:
+        with closing(unpack(Member(path, "", source, reading, wanted), name)) as members:
+            for member in members:
+                yield from _read_member(member)
+                content.update(member.path.encode(errors="replace") + b"\0" + member.source.hash.digest())
+    except Exception as error:
+        # A stream that failed, or that fails its check at the end, explains whatever went wrong with its bytes.
+        if source.failure:
+            raise source.failure from source.failure.__cause__
+        if isinstance(error, SeamlineError):
+            source.drain()
+        raise
+    source.drain()
+
+
+def _read_member(member: Member) -> Iterator[Rows]:
+    try:
+        yield from import_module(f"seamline.formats.{_READERS[_format_of(member)]}").read(member)
+        member.source.drain()
+    except DataError as error:
+        if member.path and error is not member.source.failure:
+            error.cause = f"in `{member.path}`, {error.cause}"
+            if member.suffix not in _SUFFIXES:
+                error.remedy += " If that file is not data, list those that are in `read.members`."
+        raise
+
+
+def _format_of(member: Member) -> Format:
+    head = member.source.head
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError("this is an old .xls workbook, or one with a password", "Save it as .xlsx with no password.")
+    if member.reading.widths:
+        return "fixed-width"
+    signed = next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None)
+    if known := member.reading.format or signed or _SUFFIXES.get(member.suffix):
+        return known
+    opening = opening_text(member)
+    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', opening):
+        return "json"
+    return "xml" if re.match(r"\s*<[?!\w]", opening) and not member.reading.delimiter else "delimited"

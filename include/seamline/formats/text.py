@@ -1,0 +1,142 @@
+"""Text in any declared encoding as UTF-8, in chunks or in blocks of whole lines."""
+
+import codecs
+import re
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from seamline.errors import DataError
+from seamline.formats import limits
+from seamline.formats.rows import Member
+from seamline.formats.source import Source
+
+FIRST_BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20
+LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
+
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_DECLARE_ENCODING = "Set `read.encoding` to what the sender uses; Excel on Windows often saves cp1252."
+
+
+def _mark_and_encoding(member: Member) -> tuple[bytes, str]:
+    marked = (each for each in _MARKS if member.source.head.startswith(each[0]))
+    mark, encoding = next(marked, (b"", member.reading.encoding or "utf-8"))
+    return mark, encoding.removesuffix("-sig")
+
+
+def opening_text(member: Member) -> str:
+    mark, encoding = _mark_and_encoding(member)
+    return member.source.head[len(mark) :].decode(encoding, "replace")
+
+
+def not_text(error: UnicodeDecodeError, first_line: int, encoding: str = "UTF-8") -> DataError:
+    before = error.object[: error.start].decode(encoding, "replace")
+    lines = re.split(r"\r\n?|\n", before)
+    place = f"line {first_line + len(lines) - 1}, character {len(lines[-1]) + 1}"
+    return DataError(f"{place} is not {encoding} text", _DECLARE_ENCODING)
+
+
+def decode(block: bytes, first_line: int) -> str:
+    try:
+        return block.decode()
+    except UnicodeDecodeError as error:
+        raise not_text(error, first_line) from None
+
+
+def row_too_long(remedy: str) -> DataError:
+    return DataError(f"a row is longer than {limits.ROW_BYTES >> 20} MiB", remedy)
+
+
+def utf8_chunks(member: Member) -> Generator[bytes, None, None]:
+    """Text that claims to be UTF-8 already is passed on unchecked."""
+    mark, encoding = _mark_and_encoding(member)
+    if b"\0" in member.source.head[len(mark) :][:2] and not encoding.startswith(("utf-16", "utf-32")):
+        raise DataError("this is not text, or is UTF-16 with no mark", "For the latter set `read.encoding: utf-16-le`.")
+    member.source.read(len(mark))
+    with closing(_chunks(member.source)) as chunks:
+        yield from chunks if encoding == "utf-8" else _transcode(chunks, encoding)
+
+
+def _chunks(source: Source) -> Generator[bytes, None, None]:
+    first = source.read(FIRST_BLOCK_BYTES)
+    if len(first) < FIRST_BLOCK_BYTES:
+        yield first
+        return
+    # Decrypting and unpacking the next chunk overlaps with parsing this one.
+    with ThreadPoolExecutor(1, "read-ahead") as pool:
+        chunk = first
+        while chunk:
+            coming = pool.submit(source.read, BLOCK_BYTES)
+            yield chunk
+            chunk = coming.result()
+
+
+def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    # Without a mark, Python's incremental decoders refuse these two; Windows writes them little-endian.
+    encoding = {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(encoding, encoding)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
+    try:
+        for chunk in chunks:
+            text = decoder.decode(chunk)
+            line += text.count("\n") or text.count("\r")
+            yield text.encode()
+        yield decoder.decode(b"", final=True).encode()
+    except UnicodeDecodeError as error:
+        raise not_text(error, line, encoding) from None
+
+
+def line_blocks(member: Member) -> Generator[bytes, None, None]:
+    """The lines between `skip_rows` and `footer_rows`. Every block ends with a line end."""
+    with closing(utf8_chunks(member)) as chunks:
+        blocks = _whole_lines(chunks)
+        if member.reading.skip_rows:
+            blocks = _without_first(blocks, member.reading.skip_rows)
+        if member.reading.footer_rows:
+            blocks = _without_last(blocks, member.reading.footer_rows)
+        yield from blocks
+
+
+def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        # A CR in the last place may be half of a CRLF.
+        end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        if end:
+            yield b"".join((rest, memoryview(chunk)[:end])) if rest else chunk[:end]
+            rest = b""
+        rest += chunk[end:]
+        if len(rest) > limits.ROW_BYTES:
+            raise row_too_long("Check that the file is text with one row a line, or set `read.format`.")
+    # DOS programs end a file with Ctrl-Z.
+    if rest := rest.removesuffix(b"\x1a"):
+        yield rest + b"\n"
+
+
+def _without_first(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
+    for block in blocks:
+        start = 0
+        while count and (line := LINE.match(block, start)):
+            start, count = line.end(), count - 1
+        if start < len(block):
+            yield block[start:]
+
+
+def _without_last(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
+    held = b""
+    for block in blocks:
+        held += block
+        end = len(held)
+        for _ in range(count):
+            end = len(held[:end].rstrip())
+            end = max(held.rfind(b"\n", 0, end), held.rfind(b"\r", 0, end)) + 1
+        if end:
+            yield held[:end]
+            held = held[end:]
