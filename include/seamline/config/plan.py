@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from seamline.config.base import suggest
 from seamline.config.project import Project
+from seamline.errors import ConfigError
 
 Kind = Literal["wait", "fetch", "parse", "load", "domain", "stitch", "refresh", "checks", "export"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -67,3 +69,10 @@ def make_plan(project: Project) -> Plan:
         plan[Step("checks")] = previous
     plan.update({Step("export", name): previous for name in project.exports})
     return dict(sorted(plan.items(), key=lambda item: KINDS.index(item[0].kind)))
+
+
+def check_step(project: Project, step: Step) -> None:
+    """Refuse a step, such as one in a user's own Dag, that names something the project lacks."""
+    known = [other.id for other in make_plan(project) if other.kind == step.kind]
+    if step.name and step.id not in known:
+        raise ConfigError(f"the project has no step `{step.id}`", suggest(step.id, known))

@@ -1,0 +1,28 @@
+"""Turns the engine's failures into Airflow's: only transient ones are retried."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from airflow.sdk.exceptions import AirflowException, AirflowFailException
+
+from seamline.errors import SeamlineError, TransientError
+
+
+@contextmanager
+def as_task_failure() -> Iterator[None]:
+    """Airflow logs every exception in a chain, and a library's may quote customer data, so none is passed on."""
+    try:
+        yield
+    except AirflowException:
+        raise
+    except TransientError as error:
+        raise AirflowException(str(error)) from None
+    except SeamlineError as error:
+        raise AirflowFailException(str(error)) from None
+    except Exception as error:
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        raise AirflowFailException(
+            f"Seamline failed unexpectedly ({type(error).__name__}). "
+            f"For the message, run this day with `seamline run --debug`.\n{frames}"
+        ) from None
