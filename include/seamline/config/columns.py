@@ -1,22 +1,113 @@
 """A feed's columns."""
 
-from typing import Annotated, Any
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from seamline.config.base import Model, one_or_more
+from seamline.config.base import Model, one_or_more, suggest
+from seamline.config.joda import tokens
 from seamline.config.tags import Tag
+
+_PLAIN_TYPES = ("string", "integer", "float", "boolean", "date", "datetime")
+_OTHER_NAMES = {
+    "string": ("str", "text", "varchar", "nvarchar", "char", "json", "uuid"),
+    "integer": ("int", "int32", "int64", "long", "bigint", "smallint"),
+    "float": ("double", "real", "float64"),
+    "decimal(12,2)": ("decimal", "numeric", "number", "money"),
+    "boolean": ("bool", "bit"),
+    "datetime": ("timestamp", "timestamptz"),
+}
+_DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
+MAX_DIGITS = 38
+COUNTED_FORMATS = ("epoch_seconds", "epoch_millis", "epoch_micros", "excel")
+"""Formats that give a moment as one number."""
+
+
+def _type(written: str) -> str:
+    name = written.lower().replace(" ", "")
+    if match := _DECIMAL.fullmatch(name):
+        if not (1 <= int(match[1]) <= MAX_DIGITS and int(match[2]) <= int(match[1])):
+            raise ValueError(
+                f"`{written}` cannot be stored. Give 1 to {MAX_DIGITS} digits in all, "
+                "then how many of them follow the point, like decimal(12,2)."
+            )
+    elif re.fullmatch(r"decimal\(\d+", name):
+        raise ValueError('YAML cut this type at its comma. Inside braces, put it in quotes: "decimal(12,2)".')
+    elif name not in _PLAIN_TYPES:
+        meant = [ours for ours, others in _OTHER_NAMES.items() if name.partition("(")[0] in others]
+        remedy = f"Did you mean `{meant[0]}`?" if meant else suggest(name, (*_PLAIN_TYPES, "decimal(12,2)"))
+        raise ValueError(f"`{written}` is not a type. {remedy}")
+    return name
+
+
+def _format(pattern: str) -> str:
+    if pattern in COUNTED_FORMATS:
+        return pattern
+    if "%" in pattern or re.match("epoch|unix", pattern, re.IGNORECASE):
+        raise ValueError(
+            f"`{pattern}` is not a format. Write a Joda pattern, like dd/MM/yyyy, or {', '.join(COUNTED_FORMATS)}."
+        )
+    letters = [text[0].replace("Y", "y") for text, is_field in tokens(pattern) if is_field]
+    fields = set(letters)
+    if len(fields) < len(letters) or not (fields >= {"y", "M", "d"} or fields & {"y", "M", "d", "D"} == {"y", "D"}):
+        raise ValueError(
+            f"`{pattern}` must give the year, month and day once each. "
+            "Write yyyy for the year, MM for the month, dd for the day and mm for minutes."
+        )
+    if ("h" in fields) != ("a" in fields) or fields >= {"h", "H"}:
+        raise ValueError(f"`{pattern}` leaves the hour open. Write HH for 0-23, or hh for 1-12 with `a` for AM or PM.")
+    return pattern
 
 
 class Column(Model):
-    type: str = "string"
+    type: Annotated[str, AfterValidator(_type)] = "string"
     """string, integer, float, decimal(p,s), boolean, date or datetime."""
     tag: Annotated[tuple[Tag, ...], one_or_more()] = ()
     """What the column means: one tag or a list."""
-    format: str | None = None
-    """How a date or datetime is written, as a Joda pattern such as dd/MM/yyyy."""
+    header: Annotated[tuple[str, ...], one_or_more()] = ()
+    """What files call this column, if not by its name: one header or a list. Case and spacing are ignored."""
     required: bool = False
-    """Reject a row in which this column is empty."""
+    """Refuse a file that lacks this column, and reject a row in which it is empty."""
+    may_be_absent: bool = False
+    """Files may lack this column even when they have undeclared ones, which otherwise looks like a renamed header."""
+    nulls: Annotated[tuple[str, ...], one_or_more()] = ()
+    """Words that stand for no value, like [NA, "NULL"]. By default only an empty cell does."""
+    trim: bool = False
+    """Remove spaces round a string. Other types always ignore them."""
+    format: Annotated[str, AfterValidator(_format)] | None = None
+    """How dates are written: a Joda pattern such as dd/MM/yyyy, epoch_seconds, epoch_millis, epoch_micros or excel."""
+    decimal_mark: Literal[".", ","] | None = None
+    """The mark before a number's fraction; the other one groups thousands. By default, each file's values settle it."""
+    round: bool = False
+    """Round numbers, and cut dates and times, that are finer than the type, instead of rejecting their rows."""
+
+    @property
+    def kind(self) -> str:
+        """The type without its digits."""
+        return self.type.partition("(")[0]
+
+    @property
+    def digits(self) -> tuple[int, int]:
+        """A decimal's precision and scale."""
+        match = _DECIMAL.fullmatch(self.type)
+        assert match, f"{self.type} has no digits"
+        return int(match[1]), int(match[2])
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        suited = {
+            "format": ("date", "datetime"),
+            "decimal_mark": ("integer", "float", "decimal"),
+            "round": ("integer", "float", "decimal", "date", "datetime"),
+        }
+        for setting, kinds in suited.items():
+            if getattr(self, setting) and self.kind not in kinds:
+                raise ValueError(
+                    f"`{setting}` does nothing for the type {self.kind}. "
+                    f"Remove it, or set `type` to {' or '.join(kinds)}."
+                )
+        return self
 
 
 def _expand(value: Any) -> Any:

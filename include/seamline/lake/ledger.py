@@ -62,6 +62,9 @@ class Parsed:
     """The fingerprint of the key that decrypted it."""
     new_columns: list[str] = field(default_factory=list)
     """Columns in the file that the feed does not declare."""
+    absent_columns: list[str] = field(default_factory=list)
+    """Columns of the feed that the file lacks, and that are null in its rows."""
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The Parquet files that tables and history are made of."""
 
 import secrets
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from types import TracebackType
@@ -37,6 +38,7 @@ class PartWriter:
         self.parts: list[Part] = []
         self._store = store
         self._folder = folder
+        self._name = f"{time.time_ns():016x}{secrets.token_hex(4)}"
         self._schema = schema
         self._open = ExitStack()
         self._writer: pq.ParquetWriter | None = None
@@ -74,7 +76,8 @@ class PartWriter:
             self._writer, self._part_bytes = None, 0
 
     def _start_part(self, first: pa.Table) -> pq.ParquetWriter:
-        self.parts.append(Part(f"{self._folder}/{secrets.token_hex(12)}.parquet", 0))
+        # The names of a writer's parts sort in the order written, which keeps the order of their rows.
+        self.parts.append(Part(f"{self._folder}/{self._name}-{len(self.parts):05}.parquet", 0))
         writer = pq.ParquetWriter(
             self._open.enter_context(self._store.create(self.parts[-1].path)),
             self._schema,

@@ -1,0 +1,108 @@
+"""Parses a feed's arrivals as one load: all of them, or none."""
+
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+
+from seamline.context import Context
+from seamline.lake.history import History
+from seamline.lake.ledger import Arrival, Parsed
+from seamline.load.parse.binding import Binding
+from seamline.load.parse.chunks import Chunk, Origin
+from seamline.load.parse.files import LandedFiles, located
+from seamline.load.parse.schema import history_schema
+from seamline.load.parse.sorting import Sorter
+from seamline.load.parse.verdict import check_bad_rows, check_settled, remarks
+from seamline.load.parse.writing import HistoryWriter
+
+# JSON shows its columns only as they are used, but a file with no key in this many rows is not worth finishing.
+_ROWS_WITHOUT_KEY = 100_000
+
+
+def parse_arrivals(context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int) -> History:
+    """Write the arrivals' typed rows, delete markers and rejects. If any file fails, nothing is left behind."""
+    parse = _Parse(context, feed_name, arrivals, load_id)
+    try:
+        return parse.run()
+    except BaseException:
+        parse.writer.discard()
+        raise
+
+
+class _Parse:
+    def __init__(self, context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int) -> None:
+        self._context = context
+        self._feed = feed = context.project.feeds[feed_name]
+        self._zone = feed.timezone or context.project.timezone
+        self._sources = feed.sources
+        self._bindings = [Binding(feed, source) for source in self._sources]
+        self._arrivals = arrivals
+        self._files = [Parsed() for _ in arrivals]
+        self._origins: list[Origin] = []
+        self._sorter = Sorter(feed, self._zone, self._origins)
+        self.writer = HistoryWriter(context.lake.store, f"{feed_name}/{load_id}", history_schema(feed), self._sorter)
+
+    def run(self) -> History:
+        with closing(self._chunks()) as chunks:
+            self.writer.write(chunks)
+        by_origin: defaultdict[int, Counter[tuple[str | None, str]]] = defaultdict(Counter)
+        for (place, column, reason), count in self.writer.reasons.items():
+            by_origin[place][column, reason] = count
+        by_file: defaultdict[int, Counter[tuple[str | None, str]]] = defaultdict(Counter)
+        for place, origin in enumerate(self._origins):
+            with located("parse", origin.name):
+                self._close_origin(place, origin, by_origin[place].total())
+            by_file[origin.index] += by_origin[place]
+        for index, (arrival, parsed) in enumerate(zip(self._arrivals, self._files, strict=True)):
+            with located("parse", arrival.path):
+                check_bad_rows(by_file[index], parsed.read, self._feed.max_bad_rows)
+        return History(self._files, *self.writer.parts())
+
+    def _chunks(self) -> Generator[Chunk, None, None]:
+        with LandedFiles(self._context) as landed:
+            for index in range(len(self._arrivals)):
+                yield from self._read(landed, index)
+
+    def _read(self, landed: LandedFiles, index: int) -> Iterator[Chunk]:
+        arrival = self._arrivals[index]
+        binding, origin, last_row = self._bindings[arrival.source], None, 0
+        with landed.read(arrival, self._sources[arrival.source].read, binding.wanted, self._files[index]) as stream:
+            for rows in stream:
+                if (
+                    origin is None
+                    or rows.member != origin.member
+                    or (rows.numbers[:1] + origin.offset <= last_row).any()
+                ):
+                    origin = Origin(index, arrival, rows.member, last_row)
+                    self._origins.append(origin)
+                origin.headers |= dict.fromkeys(rows.batch.schema.names)
+                origin.read += rows.batch.num_rows + len(rows.bad)
+                if origin.read > _ROWS_WITHOUT_KEY:
+                    binding.check_key(origin.headers)
+                if len(rows.numbers):
+                    last_row = origin.offset + int(rows.numbers[-1])
+                place = len(self._origins) - 1
+                places = np.full(len(rows.numbers), place)
+                yield Chunk(
+                    arrival.source, binding.select(rows.batch), places, rows.numbers, [(place, bad) for bad in rows.bad]
+                )
+
+    def _close_origin(self, place: int, origin: Origin, rejected: int) -> None:
+        parsed, binding = self._files[origin.index], self._bindings[origin.arrival.source]
+        parsed.read += origin.read
+        parsed.rejected += rejected
+        # A file of records that has none, or only broken ones, shows no columns.
+        if origin.headers or origin.read > rejected:
+            deleted = self.writer.deleted[place]
+            can_delete = bool(self._sources[origin.arrival.source].delete)
+            only_deletes = can_delete and deleted + rejected == origin.read and (deleted > 0 or not rejected)
+            absent = binding.check(origin.headers, only_deletes=only_deletes)
+            parsed.absent_columns = list(dict.fromkeys((*parsed.absent_columns, *absent)))
+            parsed.new_columns = list(dict.fromkeys((*parsed.new_columns, *binding.undeclared(origin.headers))))
+        for name, column in self._feed.columns.items():
+            findings = self._sorter.findings[name]
+            if findings.rows:
+                check_settled(name, column, findings, place)
+                parsed.warnings += (f"{origin.name}: {each}" for each in remarks(name, findings, place, self._zone))

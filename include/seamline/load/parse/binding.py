@@ -1,0 +1,90 @@
+"""Matches a file's headers to a feed's columns, and decides what an absent column means."""
+
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+
+from seamline.config.feeds import Feed, Input
+from seamline.errors import DataError
+from seamline.formats import header_key
+
+_LISTED = 8
+
+
+class Binding:
+    def __init__(self, feed: Feed, source: Input) -> None:
+        self._feed = feed
+        headers = {name: column.header or (name,) for name, column in feed.columns.items()}
+        self._keys = {name: [header_key(header) for header in each] for name, each in headers.items()}
+        self._declared = {key for keys in self._keys.values() for key in keys}
+        # Without a header, these name the fields in order, so each column gets one.
+        limit = 1 if source.read.header is False else None
+        self.wanted = [header for each in headers.values() for header in each[:limit]]
+        markers_of_others = {name for other in feed.sources for name in other.delete} - set(source.delete)
+        self._expected = [
+            name for name, column in feed.columns.items() if not column.may_be_absent and name not in markers_of_others
+        ]
+
+    def select(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The feed's columns, in its order and by its names; null where the batch has none."""
+        by_key = dict(zip(map(header_key, batch.schema.names), batch.columns, strict=True))
+        found = [next((by_key[key] for key in keys if key in by_key), None) for keys in self._keys.values()]
+        columns = [
+            pa.nulls(batch.num_rows, pa.string()) if column is None or pa.types.is_null(column.type) else column
+            for column in found
+        ]
+        return pa.RecordBatch.from_arrays(columns, list(self._keys))
+
+    def undeclared(self, headers: Collection[str]) -> list[str]:
+        return [header for header in headers if header_key(header) not in self._declared]
+
+    def absent(self, headers: Collection[str]) -> list[str]:
+        present = set(map(header_key, headers))
+        return [name for name, keys in self._keys.items() if present.isdisjoint(keys)]
+
+    def check_key(self, headers: Collection[str]) -> None:
+        absent = self.absent(headers)
+        if len(absent) == len(self._keys):
+            # What was taken for a header may be a row of data, so none of it is shown.
+            raise DataError(
+                f"the file has none of the feed's columns ({_listed(absent)})",
+                "Check that `files` matches the right file. If it has no header, set `read: {header: false}`.",
+            )
+        if missing := [name for name in absent if name in self._feed.key]:
+            raise self._lacks("the key", missing, headers)
+
+    def check(self, headers: Collection[str], *, only_deletes: bool) -> list[str]:
+        """The absent columns that are worth a report. Raises if loading the file would blank columns by accident."""
+        self.check_key(headers)
+        absent = self.absent(headers)
+        unexpected = [name for name in absent if name in self._expected]
+        if missing := [name for name in unexpected if name in self._feed.updated]:
+            raise self._lacks("the `updated` column", missing, headers)
+        if only_deletes:
+            return []
+        if missing := [name for name in absent if self._feed.columns[name].required]:
+            raise self._lacks("the required column", missing, headers)
+        if not unexpected:
+            return []
+        if self.undeclared(headers):
+            raise self._lacks("the column", unexpected, headers)
+        matched = self._keys.keys() - set(absent)
+        if 3 * len(matched) < len(self._expected) or matched <= set(self._feed.key):
+            raise DataError(
+                f"the file has only {len(matched)} of the feed's {len(self._keys)} columns: it lacks {_listed(absent)}",
+                "Check that `files` matches the right file. If it does, set `may_be_absent: true` on those columns.",
+            )
+        return unexpected
+
+    def _lacks(self, what: str, missing: Sequence[str], headers: Collection[str]) -> DataError:
+        cause = f"the file lacks {what} {_listed(missing)}"
+        is_optional = not (missing[0] in self._feed.key or self._feed.columns[missing[0]].required)
+        remedy = "If a header was renamed, list both names under the column's `header`; otherwise "
+        remedy += "set its `may_be_absent: true`." if is_optional else "ask the sender for it."
+        undeclared = self.undeclared(headers)
+        return DataError(f"{cause}, and has the undeclared {_listed(undeclared)}" if undeclared else cause, remedy)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(f"`{name}`" for name in names[:_LISTED]) + more

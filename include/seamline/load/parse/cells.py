@@ -1,0 +1,110 @@
+"""What every cast takes and gives.
+
+Some spellings, such as 01/02/2024 and 1,234, mean nothing alone. A cast notes what the other values prove about
+their file, and answers UNSETTLED for these until it is known.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import NamedTuple, Self
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seamline.config.columns import Column
+
+UNSETTLED = "can be read in two ways"
+_GLANCE = 16
+
+
+@dataclass
+class Findings:
+    """What the values of one column have shown about each origin: a file, or a member of an archive."""
+
+    rows: defaultdict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
+    """By finding and origin, a row that shows it."""
+    complete: bool = False
+    """Whether every value has been seen."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some values of one column."""
+
+    values: pa.Array
+    places: pl.DataFrame
+    """The `origin`, `row` and delivery `day` of each."""
+    column: Column
+    zone: str
+    findings: Findings
+
+    @classmethod
+    def alone(cls, values: pa.Array, column: Column, zone: str, day: date) -> Self:
+        """Values that are a whole file by themselves."""
+        rows = pl.int_range(1, len(values) + 1, eager=True).to_frame("row")
+        return cls(values, rows.with_columns(origin=0, day=day), column, zone, Findings(complete=True))
+
+    @property
+    def text(self) -> pl.Series:
+        return pl.Series(self.values).str.strip_chars()
+
+    def only(self, mask: pa.Array) -> Self:
+        return replace(self, values=self.values.filter(mask), places=self.places.filter(pl.Series(mask)))
+
+    def note(self, finding: str, mask: pl.Series) -> None:
+        """Record the finding for the origins of the cells in `mask`."""
+        if mask.any():
+            known = self.findings.rows[finding]
+            for origin, row in self.places.filter(mask).group_by("origin").agg(pl.min("row")).iter_rows():
+                known[origin] = min(row, known.get(origin, row))
+
+    def found(self, finding: str) -> pl.Series:
+        """For each cell, whether the finding holds for its origin."""
+        origins, known = self.places["origin"], self.findings.rows[finding]
+        return origins.is_in([origin for origin in origins.unique() if origin in known])
+
+
+class Cast(NamedTuple):
+    values: pa.Array
+    """Null where there is a problem."""
+    problems: pa.Array | None = None
+    """Why each value could not be cast, in words that hold nothing of it."""
+
+
+def cast_of(frame: pl.DataFrame, value: pl.Expr, problem: pl.Expr, target: pa.DataType) -> Cast:
+    """The cast that two expressions describe."""
+    result = frame.with_columns(problem=problem).select(
+        "problem", value=pl.when(pl.col("problem").is_null()).then(value)
+    )
+    return Cast(result["value"].to_arrow().cast(target), result["problem"].to_arrow().cast(pa.string()))
+
+
+def starts_like(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(text.slice(0, _GLANCE), pattern), min_count=0).as_py())
+
+
+def cast_clean(text: pa.Array, pattern: str, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """The quick path: `convert` all values if it can, or else those that match `pattern`, leaving the others null."""
+    if starts_like(text, pattern):
+        with suppress(pa.ArrowInvalid):
+            return convert(text)
+    return convert(keep(text, pl.Series(text).str.contains(pattern).to_arrow()))
+
+
+def cast_rest(cells: Cells, clean: pa.Array, cast: Callable[[Cells], Cast]) -> Cast:
+    """Fill in what the quick path left."""
+    if clean.null_count == cells.values.null_count:
+        return Cast(clean)
+    left = pc.and_(clean.is_null(), cells.values.is_valid())
+    rest = cast(cells.only(left))
+    problems = pc.replace_with_mask(pa.nulls(len(clean), pa.string()), left, rest.problems)
+    return Cast(pc.replace_with_mask(clean, left, rest.values), problems)
+
+
+def keep(values: pa.Array, mask: pa.Array) -> pa.Array:
+    """The values where `mask` is true, and null elsewhere."""
+    return pc.if_else(mask, values, pa.nulls(len(values), values.type))

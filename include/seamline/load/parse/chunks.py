@@ -1,0 +1,77 @@
+"""Untyped rows on their way to be cast. Small files share a chunk, so that they cost no more than their rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from seamline.formats import BadRow
+from seamline.lake.ledger import Arrival
+
+_CHUNK_ROWS = 65_536
+_CHUNK_BYTES = 8 << 20
+
+
+@dataclass
+class Origin:
+    """A file, or a member of an archive: what has one header, and one way of writing dates."""
+
+    index: int
+    """Of its arrival."""
+    arrival: Arrival
+    member: str
+    offset: int
+    """Added to its row numbers, so that `_row` rises through an archive."""
+    headers: dict[str, None] = field(default_factory=dict)
+    read: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.arrival.path}/{self.member}" if self.member else self.arrival.path
+
+
+class Chunk(NamedTuple):
+    source: int
+    """Which of the feed's inputs the rows came by."""
+    batch: pa.RecordBatch
+    """The feed's columns, as the files have them."""
+    origins: NDArray[np.int64]
+    """For each row, its origin's place among all origins."""
+    numbers: NDArray[np.int64]
+    bad: list[tuple[int, BadRow]]
+    """Each with its origin."""
+
+    def only(self, mask: NDArray[np.bool_]) -> "Chunk":
+        return Chunk(self.source, self.batch.filter(mask), self.origins[mask], self.numbers[mask], [])
+
+
+def gathered(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """The same rows in the same order, in fewer chunks."""
+    for _, alike in groupby(chunks, lambda chunk: (chunk.source, chunk.batch.schema)):
+        pending: list[Chunk] = []
+        rows = size = 0
+        for chunk in alike:
+            pending.append(chunk)
+            rows += chunk.batch.num_rows + len(chunk.bad)
+            size += chunk.batch.get_total_buffer_size()
+            if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
+                yield _joined(pending)
+                pending, rows, size = [], 0, 0
+        if pending:
+            yield _joined(pending)
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    return Chunk(
+        chunks[0].source,
+        pa.concat_batches([chunk.batch for chunk in chunks]),
+        np.concatenate([chunk.origins for chunk in chunks]),
+        np.concatenate([chunk.numbers for chunk in chunks]),
+        [bad for chunk in chunks for bad in chunk.bad],
+    )

@@ -1,0 +1,178 @@
+"""Dates and datetimes: clean ISO 8601 by the quick path, and any other spelling through its parts."""
+
+from dataclasses import replace
+from datetime import date
+
+import polars as pl
+import pyarrow as pa
+
+from seamline.config.columns import COUNTED_FORMATS
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep, starts_like
+from seamline.load.parse.schema import INSTANT
+from seamline.load.parse.spellings import MONTH_NUMBERS, is_day_first, spellings, split
+from seamline.load.parse.zones import FIRST, LAST, to_utc
+
+DAY_FIRST = "day first"
+MONTH_FIRST = "month first"
+
+# Only dates that exist in every year, so that converting them cannot fail.
+_CLEAN_DATE = "^[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_CLEAN_TIME = r"[ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,6})?)?"
+_CLEAN_ZONE = "(Z|[-+](0[0-9]|1[0-4])(:?[0-5][0-9])?)$"
+_MICROSECONDS = {"epoch_seconds": 10**6, "epoch_millis": 10**3, "epoch_micros": 1, "excel": 86_400 * 10**6}
+_EXCEL_EPOCH = (date(1899, 12, 30) - date(1970, 1, 1)).days
+# A two-digit year is the latest one that is at most this many years after the delivery.
+_YEARS_AHEAD = 20
+
+
+def cast_moments(cells: Cells) -> Cast:
+    pattern = cells.column.format
+    is_iso = not pattern or not pattern.lower().startswith("yyyy-d")
+    clean = _cast_iso(cells if is_iso else replace(cells, values=pa.nulls(len(cells.values), pa.string())))
+    return cast_rest(cells, clean, _cast_spelled)
+
+
+def _cast_iso(cells: Cells) -> pa.Array:
+    text = cells.values
+    if cells.column.kind == "date":
+        return within_calendar(cast_clean(text, f"{_CLEAN_DATE}$", lambda text: text.cast(pa.date32())))
+    if starts_like(text.drop_null(), zoned := f"{_CLEAN_DATE}{_CLEAN_TIME}{_CLEAN_ZONE}"):
+        return within_calendar(cast_clean(text, zoned, lambda text: text.cast(INSTANT)))
+    local = cast_clean(text, f"{_CLEAN_DATE}({_CLEAN_TIME})?$", lambda text: text.cast(pa.timestamp("us")))
+    return to_utc(cells, pl.Series(within_calendar(local))).to_arrow()
+
+
+def within_calendar(values: pa.Array) -> pa.Array:
+    """Null outside the years 1 to 9999, which is all that tables hold."""
+    per_unit = _MICROSECONDS["excel"] if pa.types.is_date(values.type) else 1
+    counts = pl.Series(values).to_physical()
+    inside = counts.is_between(FIRST // per_unit, LAST // per_unit)
+    return values if inside.all() else keep(values, inside.to_arrow())
+
+
+def _cast_spelled(cells: Cells) -> Cast:
+    pattern, text = cells.column.format, cells.text
+    frame = _from_parts(cells, text, None if pattern in COUNTED_FORMATS else pattern)
+    if pattern in COUNTED_FORMATS:
+        counted = _from_count(text, pattern)
+        frame = frame.select(
+            pl.when(counted["is_count"]).then(counted[name]).otherwise(name).alias(name) for name in frame.columns
+        )
+    return _as_date(cells, frame) if cells.column.kind == "date" else _as_datetime(cells, frame)
+
+
+def _from_parts(cells: Cells, text: pl.Series, pattern: str | None) -> pl.DataFrame:
+    """The `clock` time as written, its `offset` in minutes, whether it was `finer` than that, and any `problem`."""
+    parts = split(text, spellings(pattern)).with_columns(delivered=cells.places["day"], text=text)
+    month = pl.col("month").str.head(3).str.to_lowercase().replace(MONTH_NUMBERS)
+    numbers = pl.col("year", "day", "first", "second", "ordinal", "hour", "minute", "seconds")
+    parts = parts.with_columns(numbers.cast(pl.Int64), month.cast(pl.Int64), short=pl.col("year").str.len_bytes() == 2)
+    parts = parts.with_columns(year=_full_year(is_past="birthdate" in cells.column.tag))
+    parts = _with_date(cells, parts, pattern).with_columns(time=_time_of_day(), offset=_offset())
+    return parts.select(
+        "offset",
+        clock=pl.col("date").cast(pl.Datetime("us")) + pl.duration(microseconds="time"),
+        finer=pl.col("fraction").str.contains("^[0-9]{6}0*[1-9]"),
+        problem=pl.when(pl.col("text") == "")
+        .then(None)
+        .when(pl.col("year").is_null())
+        .then(pl.lit(f"is not a {cells.column.kind} in a known spelling (set the column's `format`)"))
+        .when("unsettled")
+        .then(pl.lit(UNSETTLED))
+        .when(pl.col("date").is_null())
+        .then(pl.lit("is not a day of the calendar" + f" when read as {pattern}" * bool(pattern)))
+        .when(pl.col("time").is_null() | (pl.col("zone").is_not_null() & pl.col("offset").is_null()))
+        .then(pl.lit("is not a time of day")),
+    )
+
+
+def _full_year(*, is_past: bool) -> pl.Expr:
+    latest = pl.col("delivered").dt.year() + (0 if is_past else _YEARS_AHEAD)
+    return pl.when("short").then(latest - (latest - pl.col("year")) % 100).otherwise("year")
+
+
+def _date(month: str, day: str) -> pl.Expr:
+    """Null for a day that the month does not have."""
+    exists = pl.col(month).is_between(1, 12) & (pl.col("year") > 0)
+    start = pl.date("year", pl.when(exists).then(month), 1)
+    return pl.when(pl.col(day).is_between(1, start.dt.days_in_month())).then(start + pl.duration(days=pl.col(day) - 1))
+
+
+def _with_date(cells: Cells, parts: pl.DataFrame, pattern: str | None) -> pl.DataFrame:
+    nth_day = pl.date("year", 1, 1) + pl.duration(days=pl.col("ordinal") - 1)
+    parts = parts.with_columns(
+        date=pl.coalesce(_date("month", "day"), pl.when(nth_day.dt.year() == pl.col("year")).then(nth_day)),
+        day_first=_date("second", "first"),
+        month_first=_date("first", "second"),
+    )
+    day_first, month_first = parts["day_first"], parts["month_first"]
+    stated = is_day_first(pattern)
+    if stated is not None:
+        return parts.with_columns(date=pl.coalesce("date", day_first if stated else month_first), unsettled=False)
+    cells.note(DAY_FIRST, day_first.is_not_null() & month_first.is_null())
+    cells.note(MONTH_FIRST, month_first.is_not_null() & day_first.is_null())
+    return parts.with_columns(
+        date=pl.coalesce("date", pl.when(cells.found(DAY_FIRST)).then(day_first).otherwise(month_first)),
+        unsettled=(day_first != month_first) & ~cells.found(DAY_FIRST) & ~cells.found(MONTH_FIRST),
+    )
+
+
+def _time_of_day() -> pl.Expr:
+    """In microseconds; null if no clock shows it."""
+    hour, minute, seconds = (pl.col(name).fill_null(0) for name in ("hour", "minute", "seconds"))
+    half = pl.col("half").str.to_lowercase()
+    hours = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "p"))
+    micros = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+    total = ((hours * 60 + minute) * 60 + seconds) * 10**6 + micros
+    # ISO 8601 allows 24:00 for the end of a day.
+    return pl.when((minute < 60) & (seconds < 60) & (total <= _MICROSECONDS["excel"])).then(total)
+
+
+def _offset() -> pl.Expr:
+    """In minutes; null if none is stated, or none that exists."""
+    zone = pl.col("zone")
+    digits = zone.str.replace_all("[^0-9]", "")
+    number = digits.cast(pl.Int64, strict=False).fill_null(0) * pl.when(digits.str.len_bytes() <= 2).then(
+        100
+    ).otherwise(1)
+    sign = 1 - 2 * zone.str.contains("-", literal=True).cast(pl.Int64)
+    return pl.when((number <= 1800) & (number % 100 < 60)).then(sign * (number // 100 * 60 + number % 100))
+
+
+def _from_count(text: pl.Series, unit: str) -> pl.DataFrame:
+    count = pl.when(pl.col("text").str.contains(r"^-?[0-9]{1,18}(\.[0-9]+)?$")).then("text")
+    exact = count.cast(pl.Decimal(38, 9), strict=False) * _MICROSECONDS[unit]
+    micros = exact.floor().cast(pl.Int64, strict=False)
+    finer, offset = exact != exact.floor(), pl.lit(0, pl.Int64)
+    if unit == "excel":
+        # A spreadsheet's day count is a float that stands for whole milliseconds of local time.
+        millis = ((count.cast(pl.Float64) + _EXCEL_EPOCH) * 86_400_000).round()
+        micros, finer, offset = (millis * 1000).cast(pl.Int64, strict=False), pl.lit(False), pl.lit(None, pl.Int64)
+    inside = micros.is_between(FIRST, LAST).fill_null(False)
+    return text.to_frame("text").select(
+        is_count=count.is_not_null(),
+        offset=offset,
+        clock=pl.when(inside).then(micros).cast(pl.Datetime("us")),
+        finer=finer,
+        problem=pl.when(~inside).then(pl.lit(f"is outside the years 1 to 9999 when read as {unit}")),
+    )
+
+
+def _as_date(cells: Cells, frame: pl.DataFrame) -> Cast:
+    has_time = (pl.col("clock").dt.truncate("1d") != pl.col("clock")) | pl.col("finer")
+    reason = "has a time of day (declare a datetime; `round: true` drops it)"
+    problem = pl.when(has_time & (not cells.column.round)).then(pl.lit(reason))
+    return cast_of(frame, pl.col("clock").dt.date(), pl.coalesce("problem", problem), pa.date32())
+
+
+def _as_datetime(cells: Cells, frame: pl.DataFrame) -> Cast:
+    local = frame.select(pl.when(pl.col("offset").is_null() & pl.col("problem").is_null()).then("clock")).to_series()
+    stated = (pl.col("clock") - pl.duration(minutes="offset")).dt.replace_time_zone("UTC")
+    frame = frame.with_columns(instant=pl.coalesce(stated, to_utc(cells, local)))
+    problem = (
+        pl.when(pl.col("finer") & (not cells.column.round))
+        .then(pl.lit("is finer than a microsecond (`round: true` cuts it)"))
+        .when(~pl.col("instant").to_physical().is_between(FIRST, LAST))
+        .then(pl.lit("is outside the years 1 to 9999"))
+    )
+    return cast_of(frame, pl.col("instant"), pl.coalesce("problem", problem), INSTANT)

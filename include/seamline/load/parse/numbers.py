@@ -1,0 +1,181 @@
+"""Integers, floats and decimals, as people and spreadsheets write them. Nothing is rounded unless the column asks."""
+
+import re
+from decimal import Decimal
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seamline.config.columns import MAX_DIGITS, Column
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep
+from seamline.load.parse.schema import arrow_type
+
+_POINT = "a decimal point"
+_COMMA = "a decimal comma"
+_EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_EXPONENT = r"(?:[eE][-+]?[0-9]{1,3})?"
+_CURRENCY = r"(?:(?:US|AU|CA|NZ|[ACR])?\p{Sc})"
+_SIGNS = (
+    ("−", "-"),
+    (rf"^([-+(]?)\s*{_CURRENCY}\s*", "$1"),
+    (rf"\s*{_CURRENCY}([-)]?)$", "$1"),
+    (r"^\((.*)\)$|^(.*)-$", "-$1$2"),
+)
+# Spreadsheets show a number of 12 digits or more as 1.23457E+11, and save it that way.
+_SHORTENED = re.compile(r"[-+]?[1-9](\.[0-9]{1,5})?E\+(1[1-9]|[2-9][0-9])")
+_EXACT_FLOATS = 2**53
+
+
+def cast_numbers(cells: Cells) -> Cast:
+    column, target = cells.column, arrow_type(cells.column)
+    text = _with_points(cells.values) if column.decimal_mark == "," else cells.values
+    clean = cast_clean(text, _clean(column), lambda text: _convert(text, target))
+    if column.kind == "float" and _reaches(clean, _EXACT_FLOATS):
+        clean = keep(clean, pc.less(pc.abs(clean), float(_EXACT_FLOATS)))
+    if column.kind != "integer" and not column.decimal_mark and not cells.found(_POINT).all():
+        written = pl.Series(text)
+        either = written.str.contains(_EITHER)
+        cells.note(_POINT, pl.Series(clean.is_valid()) & written.str.contains(".", literal=True) & ~either)
+        clean = keep(clean, (cells.found(_POINT) | ~either).to_arrow())
+    return cast_rest(cells, clean, _cast_spelled)
+
+
+def _places(column: Column) -> int:
+    return column.digits[1] if column.kind == "decimal" else 0 if column.kind == "integer" else 18
+
+
+def _with_points(text: pa.Array) -> pa.Array:
+    return pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
+
+
+def _clean(column: Column) -> str:
+    places = _places(column)
+    whole = column.digits[0] - places if column.kind == "decimal" else 18
+    return (
+        "^-?"
+        + (f"[0-9]{{1,{min(whole, 18)}}}" if whole else "0")
+        + (rf"(\.[0-9]{{1,{min(places, 18)}}})?$" if places else "$")
+    )
+
+
+def _convert(text: pa.Array, target: pa.DataType) -> pa.Array:
+    """Arrow also takes 0x1F, nan and 1e9, and very long decimals overflow in it, so those are kept from it."""
+    characters = pa.concat_arrays([text]).buffers()[2]  # A slice's own buffer holds other values too.
+    highest = pc.max(pa.Array.from_buffers(pa.uint8(), len(characters), [None, characters])).as_py()
+    if highest and (highest > ord("9") or pc.max(pc.binary_length(text)).as_py() > MAX_DIGITS):
+        raise pa.ArrowInvalid("not plain digits")
+    return text.cast(target)
+
+
+def _reaches(values: pa.Array, size: int) -> bool:
+    return bool((pc.max(pc.abs(values)).as_py() or 0) >= size)
+
+
+def _written_with(mark: str, grouping: str) -> str:
+    groups = "|".join(
+        rf"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+|[1-9][0-9]?(?:{gap}[0-9]{{2}})+{gap}[0-9]{{3}}"
+        for gap in (re.escape(grouping), r"\s", "['’]")
+    )
+    return rf"^[-+]?(?:(?:[0-9]+|{groups})(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}$"
+
+
+def _cast_spelled(cells: Cells) -> Cast:
+    text = cells.text
+    if text.str.contains(r"[−(\p{Sc}]|-$").any():
+        for pattern, replacement in _SIGNS:
+            text = text.str.replace(pattern, replacement)
+    frame = pl.DataFrame(
+        {
+            "text": text,
+            "point": text.str.contains(_written_with(".", ",")),
+            "comma": text.str.contains(_written_with(",", ".")),
+        }
+    )
+    frame = frame.with_columns(by_comma=_settle(cells, frame))
+    written, point, comma, by_comma = pl.col("text"), pl.col("point"), pl.col("comma"), pl.col("by_comma")
+    plain = (
+        pl.when(by_comma)
+        .then(pl.when(comma).then(written.str.replace_all(r"[.\s'’]", "").str.replace(",", ".", literal=True)))
+        .when(~by_comma & point)
+        .then(written.str.replace_all(r"[,\s'’]", ""))
+    )
+    problem = (
+        pl.when(written == "")
+        .then(None)
+        .when(~point & ~comma)
+        .then(pl.lit("is not a number"))
+        .when(by_comma.is_null())
+        .then(pl.lit(UNSETTLED))
+        .when(pl.col("plain").is_null())
+        .then(pl.lit("does not follow the column's `decimal_mark`"))
+    )
+    frame = frame.with_columns(plain=plain).with_columns(problem=problem)
+    return _as_float(frame, cells.column) if cells.column.kind == "float" else _as_exact(frame, cells.column)
+
+
+def _settle(cells: Cells, frame: pl.DataFrame) -> pl.Expr:
+    """Whether each value's decimal mark is the comma; null while that is open.
+
+    One value with a decimal point settles its file. The comma needs a whole file with no such value, so that
+    a stray 1,5 is one rejected row, and not the meaning of every other.
+    """
+    if cells.column.decimal_mark:
+        return pl.lit(cells.column.decimal_mark == ",")
+    text, point, comma = frame["text"], frame["point"], frame["comma"]
+    cells.note(_POINT, point & ~comma)
+    cells.note(_COMMA, comma & ~point)
+    settled = pl.when(cells.found(_POINT) | ~text.str.contains("[.,]")).then(False)
+    if not cells.findings.complete:
+        return settled
+    # With no proof, 1.234 is what it is in a clean file, and so is 1,234 as an integer. 1.000 as an integer is open.
+    usual = ~text.str.ends_with(".000") if cells.column.kind == "integer" else text.str.contains(".", literal=True)
+    return settled.when(cells.found(_COMMA)).then(True).when(usual).then(False)
+
+
+def _as_float(frame: pl.DataFrame, column: Column) -> Cast:
+    frame = frame.with_columns(number=pl.col("plain").cast(pl.Float64, strict=False))
+    plain, number = pl.col("plain"), pl.col("number")
+    vanished = (number == 0) & plain.str.contains("^[^eE]*[1-9]")
+    inexact = plain.cast(pl.Int128, strict=False) != number.cast(pl.Int128, strict=False)
+    problem = (
+        pl.when(number.is_infinite() | vanished)
+        .then(pl.lit("is beyond the range of a float"))
+        .when(inexact & (not column.round))
+        .then(pl.lit("has more digits than a float keeps (declare an integer or a string)"))
+    )
+    return cast_of(frame, number, pl.coalesce("problem", problem), pa.float64())
+
+
+def _as_exact(frame: pl.DataFrame, column: Column) -> Cast:
+    places = _places(column)
+    powers = frame["plain"].filter(frame["plain"].str.contains("[eE]")).unique()
+    shortened = [text for text in powers if _SHORTENED.fullmatch(text) and not column.round]
+    written_out = (
+        pl.col("plain").replace({text: f"{Decimal(text):f}" for text in powers}) if len(powers) else pl.col("plain")
+    )
+    frame = frame.with_columns(digits=written_out)
+    finer = pl.col("digits").str.contains(rf"\.[0-9]{{{places}}}0*[1-9]")
+    number = (
+        pl.col("digits")
+        .str.replace(rf"(\.[0-9]{{{places}}})[0-9]+", "$1")
+        .cast(pl.Decimal(MAX_DIGITS, places), strict=False)
+    )
+    if column.round:
+        # Half away from zero, as in SQL, depends on the next digit alone.
+        next_digit = pl.col("digits").str.replace(rf"(\.[0-9]{{{places + 1}}})[0-9]+", "$1")
+        number = next_digit.str.replace(rf"(\.[0-9]{{{places}}})5$", "${1}6").cast(
+            pl.Decimal(MAX_DIGITS, places), strict=False
+        )
+    target = pl.Int64() if column.kind == "integer" else pl.Decimal(*column.digits)
+    frame = frame.with_columns(number=number.cast(target, strict=False))
+    too_fine = f"has more than {places} decimal places" if places else "is not a whole number"
+    problem = (
+        pl.when(pl.col("plain").is_in(shortened))
+        .then(pl.lit("was cut short by a spreadsheet, in the form 1.23E+11"))
+        .when(finer & (not column.round))
+        .then(pl.lit(f"{too_fine} (`round: true` rounds it)"))
+        .when(pl.col("number").is_null() & pl.col("plain").is_not_null())
+        .then(pl.lit(f"is too large for the type {column.type}"))
+    )
+    return cast_of(frame, pl.col("number"), pl.coalesce("problem", problem), arrow_type(column))

@@ -1,0 +1,26 @@
+"""The Arrow types of a feed's columns."""
+
+import pyarrow as pa
+
+from seamline.config.columns import Column
+from seamline.config.feeds import Feed
+from seamline.lake.history import PROVENANCE
+
+INSTANT = pa.timestamp("us", "UTC")
+_TYPES = {
+    "string": pa.string(),
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "datetime": INSTANT,
+}
+
+
+def arrow_type(column: Column) -> pa.DataType:
+    return pa.decimal128(*column.digits) if column.kind == "decimal" else _TYPES[column.kind]
+
+
+def history_schema(feed: Feed) -> pa.Schema:
+    """The feed's own columns, then where each row came from."""
+    return pa.schema([*((name, arrow_type(column)) for name, column in feed.columns.items()), *PROVENANCE])

@@ -1,0 +1,166 @@
+"""Casts a chunk, and sorts its rows into those that load, delete, are rejected, or must wait for their file's end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from seamline.config.feeds import Feed, MarkerValue
+from seamline.errors import ConfigError
+from seamline.lake.history import REJECTS
+from seamline.load.parse.casting import cast_cells, decode
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, keep
+from seamline.load.parse.chunks import Chunk, Origin
+from seamline.load.parse.schema import history_schema
+
+Mask = NDArray[np.bool_]
+UNDATED_DELETE = "is empty in delete markers, which therefore lose to any row that has a value"
+
+
+@dataclass
+class Sorted:
+    rows: pa.RecordBatch
+    deletes: pa.RecordBatch
+    rejects: pa.Table
+    """As REJECTS, with each row's `origin` too."""
+    delete_origins: NDArray[np.int64]
+    waiting: Chunk
+
+
+class Sorter:
+    """Safe to share between threads: all that it learns is findings, which only grow."""
+
+    def __init__(self, feed: Feed, zone: str, origins: Sequence[Origin]) -> None:
+        self.findings = {name: Findings() for name in feed.columns}
+        self._feed = feed
+        self._zone = zone
+        self._origins = origins
+        self._schema = history_schema(feed)
+        self._needed = {name for name, column in feed.columns.items() if column.required or name in feed.key}
+        self._markers = [source.delete for source in feed.sources]
+
+    def sort(self, chunk: Chunk) -> Sorted:
+        provenance = self._provenance(chunk)
+        places = pl.DataFrame({"origin": chunk.origins, "row": chunk.numbers, "day": provenance[1]})
+        cells = {
+            name: Cells(chunk.batch[name], places, column, self._zone, self.findings[name])
+            for name, column in self._feed.columns.items()
+        }
+        casts = {name: self._cast(name, each) for name, each in cells.items()}
+        is_delete = self._is_delete(chunk, casts)
+        problems = {name: cast.problems for name, cast in casts.items() if cast.problems is not None}
+        if is_delete.any():
+            vital = (*self._feed.key, *self._feed.updated)
+            problems = {
+                name: each if name in vital else keep(each, pa.array(~is_delete)) for name, each in problems.items()
+            }
+            for name in self._feed.updated:
+                cells[name].note(UNDATED_DELETE, pl.Series(is_delete & _mask(cells[name].values.is_null())))
+        is_rejected, is_waiting = _verdicts(problems, chunk.batch.num_rows)
+        # Whether a row is a delete marker can hang on a value that waits, so its other problems wait too.
+        if not all(findings.complete for findings in self.findings.values()):
+            is_rejected &= ~is_waiting
+        is_waiting &= ~is_rejected
+        is_good = ~is_rejected & ~is_waiting
+        typed = pa.RecordBatch.from_arrays(
+            [*(cast.values for cast in casts.values()), *provenance], schema=self._schema
+        )
+        is_row, is_delete = is_good & ~is_delete, is_good & is_delete
+        for name, each in problems.items():
+            cells[name].note(
+                UNSETTLED, pl.Series(is_waiting & _mask(pc.equal(each, UNSETTLED)) & self.findings[name].complete)
+            )
+        return Sorted(
+            typed if is_row.all() else typed.filter(is_row),
+            typed.filter(is_delete),
+            self._rejects(chunk, problems, is_rejected),
+            chunk.origins[is_delete],
+            chunk.only(is_waiting),
+        )
+
+    def _provenance(self, chunk: Chunk) -> list[pa.Array]:
+        first, last = (int(chunk.origins[0]), int(chunk.origins[-1])) if len(chunk.origins) else (0, 0)
+        origins, places = self._origins[first : last + 1], chunk.origins - first
+        return [
+            pa.array(np.array([origin.arrival.id for origin in origins], np.int64)[places]),
+            pa.array([origin.arrival.day for origin in origins], pa.date32()).take(places),
+            pa.array([origin.arrival.path for origin in origins], pa.string()).take(places),
+            pa.array(np.array([origin.offset for origin in origins], np.int64)[places] + chunk.numbers),
+        ]
+
+    def _cast(self, name: str, cells: Cells) -> Cast:
+        cast = cast_cells(cells)
+        if name not in self._needed:
+            return cast
+        is_text = pa.types.is_string(cast.values.type)
+        is_empty = pc.utf8_is_space(cast.values).fill_null(True) if is_text else cast.values.is_null()
+        if not is_empty.true_count:
+            return cast
+        empty = pc.if_else(is_empty, "is empty", None)
+        return Cast(cast.values, empty if cast.problems is None else pc.coalesce(cast.problems, empty))
+
+    def _is_delete(self, chunk: Chunk, casts: dict[str, Cast]) -> Mask:
+        matches = [
+            _mask(pc.is_in(_folded(casts[name].values), _folded(self._marker_values(name, values))))
+            for name, values in self._markers[chunk.source].items()
+        ]
+        return reduce(np.logical_and, matches) if matches else np.zeros(chunk.batch.num_rows, np.bool_)
+
+    def _marker_values(self, name: str, values: Sequence[MarkerValue]) -> pa.Array:
+        column, text = self._feed.columns[name], pa.array([str(value) for value in values], pa.string())
+        cast = cast_cells(Cells.alone(text, column, self._zone, self._origins[0].arrival.day))
+        if cast.values.null_count:
+            raise ConfigError(
+                f"`delete` gives `{name}` a value that is not a {column.kind}",
+                "Correct the value, or the column's type.",
+                stage="parse",
+            )
+        return cast.values
+
+    def _rejects(self, chunk: Chunk, problems: dict[str, pa.Array], is_rejected: Mask) -> pa.Table:
+        found = [(origin, bad.number, None, bad.reason, bad.text) for origin, bad in chunk.bad]
+        if is_rejected.any():
+            rejected = chunk.only(is_rejected)
+            reasons = pl.DataFrame({name: each.filter(is_rejected) for name, each in problems.items()})
+            real = {name: pl.when(pl.nth(place) != UNSETTLED) for place, name in enumerate(problems)}
+            blame = reasons.select(
+                column=pl.coalesce(when.then(pl.lit(name)) for name, when in real.items()),
+                reason=pl.coalesce(when.then(pl.col(name)) for name, when in real.items()),
+            )
+            raw = pl.DataFrame({name: decode(rejected.batch[name])[0] for name in self._feed.columns})
+            texts = raw.to_struct().struct.json_encode()
+            found += zip(rejected.origins.tolist(), rejected.numbers.tolist(), *blame, texts, strict=True)
+        found.sort(key=lambda reject: reject[:2])
+        origins = [self._origins[reject[0]] for reject in found]
+        ids = {origin.index: origin.arrival for origin in origins}
+        delivery = {index: arrival.id for index, arrival in ids.items()}
+        columns = [
+            [delivery[origin.index] for origin in origins],
+            [origin.arrival.day for origin in origins],
+            [origin.name for origin in origins],
+            *([reject[place] for reject in found] for place in (1, 2, 3, 4, 0)),
+        ]
+        return pa.table(columns, schema=REJECTS.append(pa.field("origin", pa.int64())))
+
+
+def _verdicts(problems: dict[str, pa.Array], rows: int) -> tuple[Mask, Mask]:
+    """Which rows have a real problem, and which have a value that is unsettled."""
+    is_rejected, is_waiting = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
+    for each in problems.values():
+        is_rejected |= _mask(pc.not_equal(each, UNSETTLED))
+        is_waiting |= _mask(pc.equal(each, UNSETTLED))
+    return is_rejected, is_waiting
+
+
+def _mask(flags: pa.Array) -> Mask:
+    mask: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def _folded(values: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.utf8_trim_whitespace(values)) if pa.types.is_string(values.type) else values
