@@ -103,11 +103,7 @@ class _Unpacker:
             with damage_to(kind):
                 piece = read(size)
             self._unpacked += len(piece)
-            if self._unpacked > limits.EXPANSION_ALLOWANCE + limits.EXPANSION_RATIO * self._file.source.size:
-                raise DataError(
-                    f"the file unpacks to over {limits.EXPANSION_RATIO} times its size",
-                    "If it really is data, ask for it uncompressed.",
-                )
+            limits.check_expansion(self._file.source.size, self._unpacked)
             return piece
 
         return Source(read_within_limit)

@@ -13,7 +13,7 @@ from pyarrow import csv
 from seamline.errors import DataError
 from seamline.formats.dialect import Dialect, Layout, find_layout
 from seamline.formats.headers import header_key
-from seamline.formats.rows import BadRow, Member, Numbers, Rows
+from seamline.formats.rows import BadRow, Member, Numbers, Rows, empty_as_null
 from seamline.formats.splitting import Split, split_records
 from seamline.formats.text import decode, line_blocks
 
@@ -101,7 +101,7 @@ class _Parser:
                 f"the rows after line {self.line} cannot be told apart", "Check the file's `read` settings."
             )
         if len(layout.header) > 1 and all(cell.startswith(" ") for cell in layout.header[1:]):
-            batch = _map_columns(batch, lambda column: _empty_as_null(pc.utf8_ltrim(column, " ")))
+            batch = _map_columns(batch, lambda column: empty_as_null(pc.utf8_ltrim(column, " ")))
         dropped = _empty_rows(batch) | _repeated_headers(batch, layout.header)
         if layout.trailing_delimiter:
             for row in np.flatnonzero(batch.columns[-1].is_valid()).tolist():
@@ -182,10 +182,6 @@ def _keep_idle_escapes(text: bytes | memoryview, dialect: Dialect) -> bytes:
 
 def _map_columns(batch: pa.RecordBatch, change: Callable[[pa.Array], pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([change(column) for column in batch.columns], schema=batch.schema)
-
-
-def _empty_as_null(column: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(column, ""), None, column)
 
 
 def _empty_rows(batch: pa.RecordBatch) -> np.ndarray:

@@ -43,13 +43,11 @@ def _header_by_shape(rows: Sequence[Cells]) -> int:
     """The first row, unless it and those after it are a title: narrow, above a row of names as wide as the table."""
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     first = next(index for index, count in enumerate(filled) if count)
-    widest = filled.index(max(filled))
+    widths = Counter(len(cells) for cells, count in zip(rows, filled, strict=True) if count)
+    usual = max(widths, key=lambda width: (widths[width], width))
+    widest = max((index for index, cells in enumerate(rows) if len(cells) == usual), key=filled.__getitem__)
     title = max(filled[:widest], default=0)
-    if not title or any(_VALUE.fullmatch(cell.strip()) for cell in rows[widest]):
-        return first
-    # Under a real header, rows as narrow as it go on; under a title they stop.
-    below = [len(cells) for cells, count in zip(rows[widest:], filled[widest:], strict=True) if count]
-    if 2 * below.count(len(rows[widest])) <= len(below):
+    if not 0 < title < filled[widest] or any(_VALUE.fullmatch(cell.strip()) for cell in rows[widest]):
         return first
     set_apart = not filled[widest - 1]
     is_phrase = title == 1 and " " in "".join(rows[first]).strip()

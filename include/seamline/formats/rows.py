@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from seamline.config.reading import Reading
@@ -51,3 +52,7 @@ class Member:
 
     def no_rows(self, names: Sequence[str]) -> Rows:
         return self.rows(pa.RecordBatch.from_pylist([], pa.schema([(name, pa.string()) for name in names])), [])
+
+
+def empty_as_null(column: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(column, ""), None, column)

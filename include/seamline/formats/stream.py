@@ -10,11 +10,12 @@ from typing import BinaryIO
 import xxhash
 
 from seamline.config.reading import Format, Reading
-from seamline.errors import DataError, SeamlineError
+from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats.archives import is_clutter, unpack
 from seamline.formats.rows import Member, Rows
 from seamline.formats.source import Source
 from seamline.formats.text import opening_text
+from seamline.pgp import looks_encrypted
 
 _READERS: dict[Format, str] = {
     "delimited": "delimited",
@@ -128,6 +129,10 @@ def _format_of(member: Member) -> Format:
     head = member.source.head
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError("this is an old .xls workbook, or one with a password", "Save it as .xlsx with no password.")
+    if looks_encrypted(head):
+        if member.path:
+            raise DataError("the file is encrypted", "Ask the sender to encrypt the archive, not the files in it.")
+        raise ConfigError("the file is encrypted, or encrypted twice", "Give its courier a key under `pgp`.")
     if member.reading.widths:
         return "fixed-width"
     signed = next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None)

@@ -31,6 +31,10 @@ def _mark_and_encoding(member: Member) -> tuple[bytes, str]:
     return mark, encoding.removesuffix("-sig")
 
 
+def is_encoding_known(member: Member) -> bool:
+    return bool(member.reading.encoding or _mark_and_encoding(member)[0])
+
+
 def opening_text(member: Member) -> str:
     mark, encoding = _mark_and_encoding(member)
     return member.source.head[len(mark) :].decode(encoding, "replace")

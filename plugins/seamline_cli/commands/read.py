@@ -1,3 +1,188 @@
+"""`seamline read`: a file's rows as a feed would see them, before typing."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
 import typer
 
+from seamline.errors import ConfigError, DataError, SeamlineError
+from seamline_cli.common import ProjectFolder, note, open_project
+
+if TYPE_CHECKING:
+    from seamline.config.base import Model
+    from seamline.config.feeds import Input
+    from seamline.config.pgp import Decryption
+    from seamline.config.project import Project
+    from seamline.config.reading import Reading
+    from seamline.formats import RowStream
+
 app = typer.Typer()
+Section = TypeVar("Section", bound="Model")
+
+_BAD_ROWS_SHOWN = 20
+
+
+@app.command()
+def read(
+    file: Annotated[Path, typer.Argument(exists=True, help="A file, or a folder of Parquet parts.")],
+    feed: Annotated[str | None, typer.Option(metavar="NAME", help="Use this feed's settings and key.")] = None,
+    place: Annotated[int | None, typer.Option("--input", min=1, help="Which of the feed's inputs, from 1.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop after this many rows.")] = None,
+    file_format: Annotated[str | None, typer.Option("--format", help="delimited, json, xml, cbor...")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as cp1252, if not UTF-8.")] = None,
+    members: Annotated[list[str] | None, typer.Option("--member", help="The files to read in an archive.")] = None,
+    delimiter: Annotated[str | None, typer.Option(help="The text between fields, or `tab`.")] = None,
+    quote: Annotated[str | None, typer.Option(help="The mark around fields, or `none`.")] = None,
+    escape: Annotated[str | None, typer.Option(help="The mark before a quote that is text.")] = None,
+    strict_quotes: Annotated[bool | None, typer.Option(help="Reject a quote inside an unquoted field.")] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether a row names the columns.")] = None,
+    names: Annotated[str | None, typer.Option(metavar="A,B", help="The columns, with --no-header.")] = None,
+    skip_rows: Annotated[int | None, typer.Option(help="Lines above the header.")] = None,
+    footer_rows: Annotated[int | None, typer.Option(help="Lines after the last row.")] = None,
+    widths: Annotated[str | None, typer.Option(metavar="A=6,B=20", help="Fixed-width columns.")] = None,
+    row_path: Annotated[str | None, typer.Option(help="Where the rows are in JSON, CBOR or XML.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The worksheet.")] = None,
+    key_file: Annotated[Path | None, typer.Option(help="The private PGP key, if not the project's.")] = None,
+    passphrase_env: Annotated[str | None, typer.Option(help="The variable that holds its passphrase.")] = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Print a file's rows as JSON lines, as a feed would see them before typing."""
+    from seamline.config.pgp import Decryption
+    from seamline.config.reading import Reading
+
+    options = {
+        "format": file_format,
+        "encoding": encoding,
+        "members": members or None,
+        "delimiter": delimiter,
+        "quote": quote,
+        "escape": escape,
+        "strict_quotes": strict_quotes,
+        "header": header,
+        "names": names.split(",") if names else None,
+        "skip_rows": skip_rows,
+        "footer_rows": footer_rows,
+        "widths": dict(each.rpartition("=")[::2] for each in widths.split(",")) if widths else None,
+        "row_path": row_path,
+        "sheet": sheet,
+    }
+    settings, wanted, key = _feed_settings(folder, feed, place) if feed else ({}, [], None)
+    reading = _validated(Reading, settings | {name: value for name, value in options.items() if value is not None})
+    if key_file:
+        key = _validated(Decryption, {"key_file": key_file, "passphrase_env": passphrase_env})
+    try:
+        with open_rows(file, reading, wanted, key, folder) as rows:
+            _print(rows, limit)
+    except SeamlineError as error:
+        error.locate(stage="parse", file=str(file))
+        raise
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again as it flushed on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def open_rows(
+    file: Path, reading: Reading, wanted: Sequence[str], key: Decryption | None, folder: Path
+) -> Iterator[RowStream]:
+    """A local file's rows. If it is encrypted, `key` opens it, or else a key of the project in `folder`."""
+    from seamline.formats import read_file, read_stream
+    from seamline.pgp import looks_encrypted, open_keyring
+    from seamline_airflow.connections import AirflowConnections
+
+    if file.is_dir():
+        with closing(read_file(file, reading, wanted)) as rows:
+            yield rows
+        return
+    with file.open("rb") as stream:
+        if not looks_encrypted(stream.peek()):
+            with closing(read_stream(stream, file.name, reading, wanted)) as rows:
+                yield rows
+            return
+        with (
+            open_keyring(key or _project_key(file, folder), AirflowConnections()) as keyring,
+            keyring.decrypt(stream) as plain,
+            closing(read_stream(plain, file.name, reading, wanted)) as rows,
+        ):
+            yield rows
+
+
+def _project_key(file: Path, folder: Path) -> Decryption:
+    """The first of the couriers' keys that opens the file."""
+    from seamline.config.loader import PROJECT_FILE
+    from seamline.pgp import open_keyring
+
+    remedy = "Give --key-file and --passphrase-env, or --feed in a project whose courier has the key."
+    if not (folder / PROJECT_FILE).exists():
+        raise ConfigError("the file is encrypted", remedy)
+    context = open_project(folder)
+    keys = list(dict.fromkeys(courier.pgp for courier in context.project.couriers.values() if courier.pgp))
+    if len(keys) == 1:
+        return keys[0]
+    for key in keys:
+        with suppress(SeamlineError), open_keyring(key, context.connections) as keyring, file.open("rb") as stream:
+            with keyring.decrypt(stream):
+                pass
+            return key
+    raise ConfigError("the file is encrypted, and no key of the project opens it", remedy)
+
+
+def _feed_settings(folder: Path, name: str, place: int | None) -> tuple[dict[str, Any], list[str], Decryption | None]:
+    from seamline.config.base import suggest
+    from seamline.load.parse.binding import Binding
+
+    project = open_project(folder).project
+    if name not in project.feeds:
+        raise ConfigError(f"there is no feed named `{name}`", suggest(name, project.feeds))
+    source = _input(project, name, place)
+    wanted = Binding(project.feeds[name], source).wanted
+    return source.read.model_dump(exclude_unset=True), wanted, project.couriers[source.courier].pgp
+
+
+def _input(project: Project, name: str, place: int | None) -> Input:
+    sources = project.feeds[name].sources
+    alike = all((each.courier, each.read) == (sources[0].courier, sources[0].read) for each in sources)
+    if (place or 0) > len(sources) or not (place or alike):
+        raise ConfigError(f"say which input of `{name}` this file is for", f"Give --input, from 1 to {len(sources)}.")
+    return sources[(place or 1) - 1]
+
+
+def _validated(model: type[Section], options: dict[str, Any]) -> Section:
+    from pydantic import ValidationError
+
+    try:
+        return model.model_validate(options)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        option = "".join(f"--{name}: ".replace("_", "-") for name in problem["loc"][:1])
+        raise ConfigError(option + problem["msg"].removeprefix("Value error, ")) from None
+
+
+def _print(stream: RowStream, limit: int | None) -> None:
+    from seamline.formats.spelling import json_lines
+
+    printed = malformed = 0
+    for rows in stream:
+        batch = rows.batch.slice(0, limit and limit - printed)
+        sys.stdout.buffer.write("".join(f"{line}\n" for line in json_lines(batch)).encode())
+        sys.stdout.buffer.flush()
+        printed += batch.num_rows
+        for bad in rows.bad:
+            if printed == limit and bad.number > rows.numbers[batch.num_rows - 1]:
+                break
+            malformed += 1
+            if malformed <= _BAD_ROWS_SHOWN:
+                note(f"{rows.member}{': ' * bool(rows.member)}row {bad.number}: {bad.reason}")
+        if printed == limit:
+            break
+    if malformed:
+        raise DataError(
+            f"{malformed:,} of {malformed + printed:,} rows could not be read",
+            "A feed would reject them. If the file is right, `seamline read --help` lists the settings.",
+        )

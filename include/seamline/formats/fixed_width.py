@@ -1,0 +1,65 @@
+"""Text whose columns are told apart by their places in the line."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seamline.formats.headers import count_wanted
+from seamline.formats.rows import BadRow, Member, Rows, empty_as_null
+from seamline.formats.splitting import line_bounds
+from seamline.formats.text import decode, line_blocks
+
+_PADDING = " \0\r\n"
+
+
+def read(member: Member) -> Iterator[Rows]:
+    first_line = 1 + (member.reading.skip_rows or 0)
+    may_be_header, is_empty = member.reading.header is not False, True
+    with closing(line_blocks(member)) as blocks:
+        for block in blocks:
+            decode(block, first_line)
+            bounds = line_bounds(block)
+            buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(block)]
+            lines = pc.utf8_rtrim(pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers), _PADDING)
+            lengths = pc.utf8_length(lines).to_numpy()
+            used = np.flatnonzero(lengths)
+            if may_be_header and len(used):
+                may_be_header = False
+                used = used[_is_header(member, lines.take(used[:1])) :]
+            yield _rows(member, lines.take(used), lengths[used], used + first_line)
+            first_line, is_empty = first_line + len(lines), False
+    if is_empty:
+        yield member.no_rows(list(member.reading.widths))
+
+
+def _is_header(member: Member, line: pa.Array) -> bool:
+    names = list(member.reading.widths)
+    cells = [column[0].as_py() or "" for column in _cut(member, line).columns]
+    return member.reading.header or 2 * count_wanted(cells, names) > len(names)
+
+
+def _rows(member: Member, lines: pa.Array, lengths: np.ndarray, numbers: np.ndarray) -> Rows:
+    """A short line is fine: editors and transfers drop trailing spaces."""
+    width = sum(member.reading.widths.values())
+    fits = lengths <= width
+    reason = f"longer than the {width} characters of `read.widths`"
+    bad = [BadRow(int(numbers[row]), reason, lines[row].as_py()) for row in np.flatnonzero(~fits)]
+    return member.rows(_cut(member, lines.filter(fits)), numbers[fits], bad)
+
+
+def _cut(member: Member, lines: pa.Array) -> pa.RecordBatch:
+    widths = member.reading.widths
+    # Bytes are cut several times as fast as characters.
+    is_ascii = pc.all(pc.string_is_ascii(lines)).as_py()
+    columns = {}
+    for (name, width), end in zip(widths.items(), accumulate(widths.values()), strict=True):
+        if is_ascii:
+            cells = pc.binary_slice(lines.view(pa.binary()), end - width, end).view(pa.string())
+        else:
+            cells = pc.utf8_slice_codeunits(lines, end - width, end)
+        columns[name] = empty_as_null(pc.ascii_trim(cells, _PADDING))
+    return pa.RecordBatch.from_pydict(columns)

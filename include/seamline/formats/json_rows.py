@@ -1,0 +1,191 @@
+"""JSON: an array of objects, objects one after another (NDJSON too), or either under a row path."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+from seamline.errors import DataError
+from seamline.formats import limits
+from seamline.formats.records import Numbered, no_rows_at, record_rows, row_keys, too_deep
+from seamline.formats.rows import BadRow, Member, Rows
+from seamline.formats.spelling import Numeral, as_json
+from seamline.formats.text import not_text, row_too_long, utf8_chunks
+
+_decode = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, parse_constant=str).raw_decode
+# 0x1E separates the records of a JSON text sequence.
+_TOKEN = re.compile(r"[^ \t\r\n\x1e\ufeff]")
+_NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])")
+_LINE_END = re.compile(r"[\r\n]")
+_NOT_AN_OBJECT = "not a JSON object"
+_STEP = 1 << 17
+"""Bytes decoded at a time. The parser's error for a bad line costs in proportion."""
+
+
+def read(member: Member) -> Iterator[Rows]:
+    with closing(utf8_chunks(member)) as chunks:
+        cursor = _Cursor(chunks)
+        if not cursor.peek() and member.suffix not in (".ndjson", ".jsonl"):
+            raise DataError("the file is empty", "Ask the sender whether the export failed; `[]` means no rows.")
+        keys = row_keys(member)
+        in_arrays = keys or cursor.peek() == "["
+        yield from record_rows(member, _in_documents(cursor, keys) if in_arrays else _one_after_another(cursor))
+
+
+class _MalformedError(DataError):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"line {line} is not valid JSON ({problem})", "Ask the sender for a corrected file.")
+        self.problem = problem
+
+
+class _Cursor:
+    """A place in the text, of which only the part around it is held."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._pieces = (chunk[at : at + _STEP] for chunk in chunks for at in range(0, len(chunk), _STEP))
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
+        self._text = ""
+        self._at = 0
+        self._counted = 0
+        self._line = 1
+        self._line_end = "\n"
+
+    @property
+    def line(self) -> int:
+        self._line += self._text.count(self._line_end, self._counted, self._at)
+        self._counted = self._at
+        return self._line
+
+    def _fill(self) -> bool:
+        """Hold about twice as much, so that a long value is parsed only a few times over."""
+        line, held = self.line, self._text[self._at :]
+        if len(held) > limits.ROW_BYTES:
+            raise row_too_long("If the rows lie within one object, set `read.row_path`.")
+        pieces = [piece for _ in range(1 + len(held) // _STEP) if (piece := next(self._pieces, b""))]
+        try:
+            self._text = held + self._decoder.decode(b"".join(pieces), final=not pieces)
+        except UnicodeDecodeError as error:
+            raise not_text(error, line + held.count(self._line_end)) from None
+        if line == 1:
+            self._line_end = "\r" if "\r" in self._text and "\n" not in self._text else "\n"
+        self._at = self._counted = 0
+        return bool(pieces)
+
+    def peek(self) -> str:
+        """The next character that is not a space, or "" at the end."""
+        while not (token := _TOKEN.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._fill():
+                return ""
+        self._at = token.start()
+        return token[0]
+
+    def take(self, choices: str) -> str:
+        found = self.peek()
+        if not found or found not in choices:
+            problem = f"expecting {' or '.join(map(repr, choices))}" if found else "it ends too soon"
+            raise _MalformedError(self.line, problem)
+        self._at += 1
+        return found
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                # More text cannot mend a fault that has a line end after it.
+                line = self.line + self._text.count(self._line_end, self._at, error.pos)
+                if _LINE_END.search(self._text, error.pos) or not self._fill():
+                    raise _MalformedError(line, re.sub("( starting)? at$", "", error.msg.lower())) from None
+            except RecursionError:
+                raise too_deep() from None
+            else:
+                # A number at the very end may go on.
+                if type(value) is not Numeral or end + 2 < len(self._text):
+                    self._at = end
+                    return value
+                length = end - self._at
+                if not self._fill():
+                    self._at += length
+                    return value
+
+    def skip_record(self) -> str:
+        """Pass the text up to the next line that could begin a record."""
+        while not (found := _NEXT_RECORD.search(self._text, self._at)) and self._fill():
+            pass
+        start, self._at = self._at, found.end() if found else len(self._text)
+        return self._text[start : self._at].rstrip()
+
+    def each(self, brackets: str) -> Iterator[None]:
+        """Stop before each item of an array or an object."""
+        opening, closing = brackets
+        self.take(opening)
+        if self.peek() == closing:
+            self.take(closing)
+            return
+        yield
+        while self.take("," + closing) == ",":
+            yield
+
+
+def _one_after_another(cursor: _Cursor) -> Iterator[Numbered | BadRow]:
+    number, found, first_fault = 0, False, None
+    while cursor.peek():
+        # Several records on one line still get a number each.
+        number = max(cursor.line, number + 1)
+        try:
+            value = cursor.value()
+        except _MalformedError as fault:
+            first_fault = first_fault or fault
+            yield BadRow(number, f"not valid JSON ({fault.problem})", cursor.skip_record())
+        else:
+            found = True
+            yield _numbered(number, value)
+    if first_fault and not found:
+        raise first_fault
+
+
+def _in_documents(cursor: _Cursor, keys: Sequence[str]) -> Iterator[Numbered | BadRow]:
+    number = 0
+    while cursor.peek():
+        for value in _values_at(cursor, keys):
+            number += 1
+            yield _numbered(number, value)
+
+
+def _values_at(cursor: _Cursor, keys: Sequence[str], depth: int = 0) -> Iterator[Any]:
+    if depth > limits.NESTING:
+        raise too_deep()
+    if cursor.peek() == "[":
+        for _ in cursor.each("[]"):
+            yield from _values_at(cursor, keys, depth + 1) if keys else [cursor.value()]
+    elif not keys:
+        if (value := cursor.value()) is not None:
+            yield value
+    else:
+        found = False
+        for _ in cursor.each("{}"):
+            key = cursor.value()
+            cursor.take(":")
+            if key == keys[0]:
+                found = True
+                yield from _values_at(cursor, keys[1:], depth + 1)
+            else:
+                _skip(cursor)
+        if not found:
+            raise no_rows_at(keys[0])
+
+
+def _skip(cursor: _Cursor) -> None:
+    """Another array beside the rows may be as long as they are."""
+    for _ in cursor.each("[]") if cursor.peek() == "[" else [None]:
+        cursor.value()
+
+
+def _numbered(number: int, value: Any) -> Numbered | BadRow:
+    if type(value) is dict:
+        return number, value
+    return BadRow(number, _NOT_AN_OBJECT, as_json(value).encode(errors="backslashreplace").decode())

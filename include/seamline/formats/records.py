@@ -1,0 +1,151 @@
+"""Batches from formats that come a record at a time, where records may nest and differ in their keys."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from seamline.errors import DataError
+from seamline.formats import limits
+from seamline.formats.headers import check_width, header_key
+from seamline.formats.rows import BadRow, Member, Rows, empty_as_null
+from seamline.formats.spelling import Numeral, as_json, as_text
+
+Record = Mapping[Any, Any]
+Numbered = tuple[int, Record]
+ToArray = Callable[[list[Any]], pa.Array]
+
+_BATCH_RECORDS = 8192
+_BATCH_BYTES = 16 << 20
+
+
+def too_deep() -> DataError:
+    return DataError(f"values are nested over {limits.NESTING} deep", "Ask the sender for flatter records.")
+
+
+def row_keys(member: Member) -> list[str]:
+    """The steps of `row_path`, which may also be written as JSONPath or XPath: `$.data[*]`, `/export/row`."""
+    path = (member.reading.row_path or "").removeprefix("$").replace("[*]", "")
+    return [key for key in path.split("/" if "/" in path else ".") if key]
+
+
+def no_rows_at(key: str) -> DataError:
+    return DataError(f"the document has no `{key}` where `read.row_path` looks", "Check the path against the file.")
+
+
+def text_array(values: list[Any]) -> pa.Array:
+    if not set(map(type, values)) <= {str, Numeral, type(None)}:
+        values = [None if value is None else as_text(value) for value in values]
+    return empty_as_null(pa.array(values, pa.string()))
+
+
+def typed_array(values: list[Any]) -> pa.Array:
+    """The values in their own type if they share one that Arrow holds exactly, and otherwise as text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1:
+        with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+            array = pa.array(values)
+            if not kinds & {dict, list, tuple, set, datetime} or array.to_pylist() == values:
+                return array
+    return text_array(values)
+
+
+def record_rows(
+    member: Member, items: Iterable[Numbered | BadRow], to_array: ToArray = text_array, names: Sequence[str] = ()
+) -> Iterator[Rows]:
+    """`names` are the columns, if the format declares them."""
+    keys = set(map(header_key, member.wanted))
+    rows, matched = None, False
+    for records, bad in _gather(member, items):
+        try:
+            arrays = _arrays([record for _, record in records], keys, to_array)
+        except UnicodeEncodeError:
+            records = list(_without_broken_text(records, bad))
+            arrays = _arrays([record for _, record in records], keys, to_array)
+        matched = matched or not keys.isdisjoint(map(header_key, arrays))
+        batch = pa.RecordBatch.from_pydict(arrays) if arrays else _no_columns(len(records))
+        if keys and records and not matched and not names:
+            raise DataError(
+                "the records have none of the feed's columns",
+                "If the rows lie deeper in the document, set `read.row_path`. `seamline read` shows what is found.",
+            )
+        yield (rows := member.rows(batch, [number for number, _ in records], bad))
+    if rows is None:
+        yield member.no_rows(names)
+
+
+def _gather(member: Member, items: Iterable[Numbered | BadRow]) -> Iterator[tuple[list[Numbered], list[BadRow]]]:
+    records: list[Numbered] = []
+    bad: list[BadRow] = []
+    full_at = _BATCH_BYTES
+    for item in items:
+        if isinstance(item, BadRow):
+            bad.append(item)
+        else:
+            records.append(item)
+        if len(records) + len(bad) >= _BATCH_RECORDS or member.source.size > full_at:
+            yield records, bad
+            records, bad, full_at = [], [], member.source.size + _BATCH_BYTES
+    if records or bad:
+        yield records, bad
+
+
+def _no_columns(rows: int) -> pa.RecordBatch:
+    return pa.RecordBatch.from_struct_array(pa.array([{}] * rows, pa.struct([])))
+
+
+def _without_broken_text(records: list[Numbered], bad: list[BadRow]) -> Iterator[Numbered]:
+    for number, record in records:
+        text = as_json(record)
+        printable = text.encode(errors="backslashreplace").decode()
+        if printable == text:
+            yield number, record
+        else:
+            bad.append(BadRow(number, "a text has half of a surrogate pair, which is no character", printable))
+
+
+def _arrays(records: list[Record], wanted: set[str], to_array: ToArray) -> dict[str, pa.Array]:
+    columns: dict[str, tuple[str, list[Any]]] = {}
+    try:
+        for name, values in _columns(records, wanted, flatten=to_array is text_array):
+            key = header_key(name) if header_key(name) in wanted else name
+            columns[key] = (
+                (columns[key][0], _merge(columns[key][1], values, name)) if key in columns else (name, values)
+            )
+            check_width(len(columns))
+        return {name.encode().decode(): to_array(values) for name, values in columns.values()}
+    except RecursionError:
+        raise too_deep() from None
+
+
+def _columns(
+    records: list[Record], wanted: set[str], *, flatten: bool, path: tuple[str, ...] = ()
+) -> Iterator[tuple[str, list[Any]]]:
+    """An object's fields become columns like `address.city`: those that the feed asks for, or else all if `flatten`."""
+    if len(path) > limits.NESTING:
+        raise too_deep()
+    fields = dict.fromkeys(chain.from_iterable(records))
+    check_width(len(fields))
+    for field in fields:
+        here = (*path, as_text(field))
+        name, values = ".".join(here), [record.get(field) for record in records]
+        key = header_key(name)
+        opens = any(each != key and each.startswith(key) for each in wanted) if wanted else flatten
+        if opens and dict in set(map(type, values)):
+            objects = [value if type(value) is dict else {} for value in values]
+            yield from _columns(objects, wanted, flatten=flatten, path=here)
+            if key not in wanted:
+                values = [None if type(value) is dict else value for value in values]
+                if values.count(None) == len(values):
+                    continue
+        yield name, values
+
+
+def _merge(first: list[Any], second: list[Any], name: str) -> list[Any]:
+    """Records may spell one key in several ways."""
+    if any(a is not None and b is not None and a != b for a, b in zip(first, second, strict=True)):
+        raise DataError(f"a record has two different values for `{name}`", "Ask the sender to rename one of its keys.")
+    return [b if a is None else a for a, b in zip(first, second, strict=True)]

@@ -1,0 +1,57 @@
+"""Values as text and as JSON."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from seamline.errors import DataError
+
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Numeral(str):
+    """A JSON number as it was written, since a float would round it."""
+
+    __slots__ = ()
+
+
+def as_json(value: Any) -> str:
+    if isinstance(value, Numeral):
+        return value
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+        return _encode(value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_encode(as_text(key))}: {as_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple | set | frozenset):
+        return "[" + ", ".join(map(as_json, value)) + "]"
+    if isinstance(value, bytes):
+        return as_json({"hex": value.hex()})
+    return _encode(as_text(value))
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | float | None):
+        return _encode(value)
+    if isinstance(value, Mapping | list | tuple | set | frozenset | bytes):
+        return as_json(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return format(value, "f") if isinstance(value, Decimal) and abs(value.adjusted()) < 100 else str(value)
+
+
+def json_lines(batch: pa.RecordBatch) -> Iterator[str]:
+    try:
+        rows = batch.to_pylist(maps_as_pydicts="strict")
+    except (OverflowError, KeyError, ValueError):
+        raise DataError(
+            "a value has no JSON form: a year past 9999, a map with a repeated key, or text that is not UTF-8",
+            "Ask the sender to fix it.",
+        ) from None
+    return map(_encode if all(map(pa.types.is_string, batch.schema.types)) else as_json, rows)

@@ -1,0 +1,157 @@
+"""One worksheet of an Excel workbook, as text: a column of a sheet can hold any mixture of types."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from itertools import chain, islice
+from typing import IO, Any
+from zipfile import ZipFile
+
+import openpyxl
+import pyarrow as pa
+
+from seamline.config.base import suggest
+from seamline.errors import DataError
+from seamline.formats import limits
+from seamline.formats.headers import (
+    SAMPLE_ROWS,
+    column_names,
+    count_wanted,
+    find_header,
+    names_without_header,
+    no_header,
+)
+from seamline.formats.rows import BadRow, Member, Rows
+from seamline.formats.source import damage_to
+from seamline.formats.spelling import as_text
+
+Line = tuple[int, list[str]]
+"""A row's number, and its cells up to the last that is filled."""
+
+_BATCH_ROWS = 8192
+_ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+
+# These are about styles and extensions, which are not read, and one quotes a cell's value.
+warnings.filterwarnings("ignore", module=r"openpyxl\.")
+
+
+def read(member: Member) -> Iterator[Rows]:
+    with member.source.as_file() as file, damage_to("xlsx"):
+        _check_expansion(file)
+        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as workbook:
+            table = _choose_table(member, workbook)
+            lines = _without_footer(table.lines, member.reading.footer_rows)
+            yield _rows(member, table, list(islice(lines, _BATCH_ROWS)))
+            while some := list(islice(lines, _BATCH_ROWS)):
+                yield _rows(member, table, some)
+
+
+def _check_expansion(file: IO[bytes]) -> None:
+    entries = ZipFile(file).infolist()
+    limits.check_expansion(sum(each.compress_size for each in entries), sum(each.file_size for each in entries))
+
+
+@dataclass(frozen=True)
+class _Table:
+    sheet: str
+    header: list[str]
+    width: int
+    has_rows: bool
+    lines: Iterator[Line]
+
+
+def _choose_table(member: Member, workbook: Any) -> _Table:
+    sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+    if name := member.reading.sheet:
+        sheets = [sheet for sheet in workbook.worksheets if sheet.title.strip().lower() == name.strip().lower()]
+        if not sheets:
+            raise DataError(f"the workbook has no sheet `{name}`", suggest(name, workbook.sheetnames))
+    tables = [table for sheet in sheets if (table := _find_table(member, sheet))]
+    if not tables:
+        raise no_header()
+
+    def merit(table: _Table) -> tuple[int, bool]:
+        return count_wanted(table.header, member.wanted), table.width > 1 and table.has_rows
+
+    best = max(map(merit, tables))
+    chosen = [table for table in tables if merit(table) == best]
+    if len(chosen) > 1:
+        names = "` or `".join(table.sheet for table in chosen)
+        raise DataError(
+            f"the rows could be on sheet `{names}`", "Set `read.sheet`; give each sheet an input of its own."
+        )
+    return chosen[0]
+
+
+def _find_table(member: Member, sheet: Any) -> _Table | None:
+    # Some writers state a size that is too small, and openpyxl would stop there.
+    sheet.reset_dimensions()
+    skipped = member.reading.skip_rows or 0
+    every = enumerate(map(_cells, sheet.iter_rows(min_row=skipped + 1)), skipped + 1)
+    first = next((line for line in every if line[1]), None)
+    if not first:
+        return None
+    sample = [first, *islice(every, SAMPLE_ROWS)]
+    width = max(len(cells) for _, cells in sample)
+    header: list[str] = []
+    if member.reading.header is not False:
+        padded = [cells + [""] * (width - len(cells)) for _, cells in sample]
+        at = find_header(padded, member.wanted) if member.reading.skip_rows is None else 0
+        header, sample = sample[at][1], sample[at + 1 :]
+    lines = (line for line in chain(sample, every) if line[1] and line[1] != header)
+    return _Table(sheet.title, header, len(header) or width, any(cells for _, cells in sample), lines)
+
+
+def _without_footer(lines: Iterator[Line], count: int) -> Iterator[Line]:
+    held = list(islice(lines, count))
+    for line in lines:
+        held.append(line)
+        yield held.pop(0)
+
+
+def _rows(member: Member, table: _Table, lines: list[Line]) -> Rows:
+    bad = []
+    if table.header:
+        width = max([table.width, *(len(cells) for _, cells in lines)])
+        header = table.header + [""] * (width - table.width)
+        names = column_names(header, member.wanted)
+    else:
+        header = names = names_without_header(member, table.width)
+        reason = f"more than the {len(names)} cells expected"
+        bad = [BadRow(number, reason, "\t".join(cells)) for number, cells in lines if len(cells) > len(names)]
+        lines = [line for line in lines if len(line[1]) <= len(names)]
+    columns = {}
+    for place, name in enumerate(names):
+        values = [cells[place] or None if place < len(cells) else None for _, cells in lines]
+        if header[place].strip() or any(values):
+            columns[name] = pa.array(values, pa.string())
+    return member.rows(pa.RecordBatch.from_pydict(columns), [number for number, _ in lines], bad)
+
+
+def _cells(row: tuple[Any, ...]) -> list[str]:
+    cells = [_text(cell) for cell in row]
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if "_x" in value else value
+    if isinstance(value, float):
+        # Excel keeps 15 digits; the rest is noise from binary arithmetic.
+        value = Decimal(f"{value:.15g}")
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    text = as_text(value)
+    # A postal code is often a number that only its format pads with zeros.
+    if text.isdigit() and re.fullmatch("00+", cell.number_format):
+        return text.zfill(len(cell.number_format))
+    return text

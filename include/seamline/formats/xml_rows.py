@@ -1,0 +1,184 @@
+"""XML in which one kind of element is the row, and its attributes and children are the columns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+from typing import Any
+from xml.parsers import expat
+
+from seamline.errors import DataError
+from seamline.formats import limits
+from seamline.formats.headers import count_wanted
+from seamline.formats.records import Numbered, no_rows_at, record_rows, too_deep
+from seamline.formats.rows import Member, Rows
+from seamline.formats.text import is_encoding_known, row_too_long, utf8_chunks
+
+Path = tuple[str, ...]
+_STEP = 1 << 18
+
+
+def read(member: Member) -> Iterator[Rows]:
+    with closing(utf8_chunks(member)) as chunks:
+        first = next(chunks, b"").lstrip()
+        # Text that has been transcoded no longer has the encoding that its first line declares.
+        encoding = "utf-8" if is_encoding_known(member) else None
+        declared = tuple(step for step in (member.reading.row_path or "").split("/") if step)
+        path = tuple(map(_local, declared)) or _Survey(encoding).row_path(first, member)
+        yield from record_rows(member, _Collector(encoding, path).records(chain([first], chunks), bool(declared)))
+
+
+def _local(name: str) -> str:
+    return name.rpartition(":")[2]
+
+
+def _fields(attributes: dict[str, str]) -> dict[str, Any]:
+    return {_local(name): text for name, text in attributes.items() if not name.startswith(("xmlns", "xsi:"))}
+
+
+def _refuse_entities(*_: object) -> None:
+    raise DataError("the XML uses entities of its own, which are never expanded", "Ask for it without a DOCTYPE.")
+
+
+class _Walker:
+    def __init__(self, encoding: str | None) -> None:
+        self.parser = expat.ParserCreate(encoding)
+        self.parser.buffer_text = True
+        self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = _refuse_entities
+        self.path: list[str] = []
+
+    def enter(self, tag: str) -> None:
+        self.path.append(_local(tag))
+        if len(self.path) > limits.NESTING:
+            raise too_deep()
+
+    def feed(self, text: bytes, *, last: bool = False) -> None:
+        try:
+            self.parser.Parse(text, last)
+        except expat.ExpatError as error:
+            place = f"line {error.lineno}, character {error.offset + 1}"
+            raise DataError(
+                f"{place} is not valid XML ({expat.ErrorString(error.code)})",
+                "Ask the sender for a corrected file, or set `read.encoding` if it is not in the one it declares.",
+            ) from None
+        except (LookupError, ValueError):
+            raise DataError("the XML declares an encoding that must be set", "Name it in `read.encoding`.") from None
+
+
+class _Survey(_Walker):
+    """Counts the elements at the start of a document, to tell which is the row."""
+
+    def __init__(self, encoding: str | None) -> None:
+        super().__init__(encoding)
+        self._counts: Counter[Path] = Counter()
+        self._fields: defaultdict[Path, set[str]] = defaultdict(set)
+        self.parser.StartElementHandler = self._start
+        self.parser.EndElementHandler = lambda _: self.path.pop()
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._fields[tuple(self.path)].add(_local(tag))
+        self.enter(tag)
+        self._counts[tuple(self.path)] += 1
+        self._fields[tuple(self.path)].update(_fields(attributes))
+
+    def row_path(self, text: bytes, member: Member) -> Path:
+        self.feed(text[:_STEP])
+        paths = [path for path in self._counts if self._fields[path] and len(path) > 1]
+        if not paths:
+            # One flat record, or a root with nothing in it.
+            return next((path[:1] for path in self._counts if len(path) > 1), ("row",))
+
+        def merit(path: Path) -> tuple[int, bool, bool, int]:
+            return (
+                count_wanted(self._fields[path], member.wanted),
+                path[-1] == "row",
+                self._counts[path] > 1,
+                -len(path),
+            )
+
+        best = max(map(merit, paths))
+        chosen = [path for path in paths if merit(path) == best]
+        if len(tags := sorted({path[-1] for path in chosen})) > 1:
+            raise DataError(f"the rows could be the elements `{'` or `'.join(tags[:5])}`", "Set `read.row_path`.")
+        path = chosen[0]
+        if not any(best[:3]):
+            # With nothing repeated, a lone row may lie within wrappers.
+            while len(inner := [each for each in paths if each[:-1] == path]) == 1 == len(self._fields[path]):
+                path = inner[0]
+        return path[-1:]
+
+
+class _Collector(_Walker):
+    def __init__(self, encoding: str | None, row_path: Path) -> None:
+        super().__init__(encoding)
+        self._row_path = list(row_path)
+        self._open: list[tuple[dict[str, Any], list[str]]] = []
+        """The fields and text so far of the row, and of each element that is open within it."""
+        self._done: list[Numbered] = []
+        self._number = 0
+        self._has_other_data = False
+        self.parser.StartElementHandler = self._start
+        self.parser.EndElementHandler = self._end
+        self.parser.CharacterDataHandler = self._text
+
+    def records(self, chunks: Iterator[bytes], is_declared: bool) -> Iterator[Numbered]:
+        since_row = 0
+        for piece in (chunk[at : at + _STEP] for chunk in chunks for at in range(0, len(chunk), _STEP)):
+            self.feed(piece)
+            since_row = 0 if self._done or not self._open else since_row + len(piece)
+            if since_row > limits.ROW_BYTES:
+                raise row_too_long("Name the element that is one row in `read.row_path`.")
+            yield from self._done
+            self._done = []
+        self.feed(b"", last=True)
+        yield from self._done
+        if not self._number and self._has_other_data:
+            raise (
+                no_rows_at(self._row_path[-1])
+                if is_declared
+                else DataError("no rows were found", "Set `read.row_path`.")
+            )
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.enter(tag)
+        if not self._open:
+            if self.path[-len(self._row_path) :] != self._row_path:
+                self._has_other_data |= bool(attributes) and len(self.path) > 1
+                return
+            self._number = max(self.parser.CurrentLineNumber, self._number + 1)
+        self._open.append((_fields(attributes) if attributes else {}, []))
+
+    def _text(self, text: str) -> None:
+        if self._open:
+            self._open[-1][1].append(text)
+        elif not text.isspace():
+            self._has_other_data = True
+
+    def _end(self, _: str) -> None:
+        name = self.path.pop()
+        if not self._open:
+            return
+        fields, pieces = self._open.pop()
+        text = "".join(pieces)
+        has_text = not fields or text.strip()
+        if not self._open:
+            if has_text:
+                _add(fields, name, text)
+            self._done.append((self._number, fields))
+        elif has_text:
+            # <phone kind="home">555</phone> gives `phone` and `phone.kind`.
+            _add(self._open[-1][0], name, text)
+            for field, value in fields.items():
+                _add(self._open[-1][0], f"{name}.{field}", value)
+        else:
+            _add(self._open[-1][0], name, fields)
+
+
+def _add(fields: dict[str, Any], name: str, value: Any) -> None:
+    """A repeated element becomes a list."""
+    if name not in fields:
+        fields[name] = value
+    elif isinstance(fields[name], list):
+        fields[name].append(value)
+    else:
+        fields[name] = [fields[name], value]
