@@ -32,8 +32,6 @@ def _type(written: str) -> str:
                 f"`{written}` cannot be stored. Give 1 to {MAX_DIGITS} digits in all, "
                 "then how many of them follow the point, like decimal(12,2)."
             )
-    elif re.fullmatch(r"decimal\(\d+", name):
-        raise ValueError('YAML cut this type at its comma. Inside braces, put it in quotes: "decimal(12,2)".')
     elif name not in _PLAIN_TYPES:
         meant = [ours for ours, others in _OTHER_NAMES.items() if name.partition("(")[0] in others]
         remedy = f"Did you mean `{meant[0]}`?" if meant else suggest(name, (*_PLAIN_TYPES, "decimal(12,2)"))
@@ -55,6 +53,8 @@ def _format(pattern: str) -> str:
             f"`{pattern}` must give the year, month and day once each. "
             "Write yyyy for the year, MM for the month, dd for the day and mm for minutes."
         )
+    if ("ZZZ", True) in tokens(pattern):
+        raise ValueError(f"`{pattern}` asks for a zone's name. Write Z for an offset, or set the feed's `timezone`.")
     if ("h" in fields) != ("a" in fields) or fields >= {"h", "H"}:
         raise ValueError(f"`{pattern}` leaves the hour open. Write HH for 0-23, or hh for 1-12 with `a` for AM or PM.")
     return pattern
@@ -96,6 +96,8 @@ class Column(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.required and self.may_be_absent:
+            raise ValueError("this is both `required` and `may_be_absent`. Remove one of them.")
         suited = {
             "format": ("date", "datetime"),
             "decimal_mark": ("integer", "float", "decimal"),
@@ -111,7 +113,15 @@ class Column(Model):
 
 
 def _expand(value: Any) -> Any:
-    return {"type": value} if isinstance(value, str) else value
+    if isinstance(value, str):
+        return {"type": value}
+    if not isinstance(value, dict):
+        return value
+    # Inside braces, YAML cuts decimal(12,2) at its comma and takes `2)` for a key.
+    scale = next((key for key in value if re.fullmatch(r"\d+ ?\)", str(key))), None)
+    if scale and "type" in value:
+        return {key: item for key, item in value.items() if key != scale} | {"type": f"{value['type']},{scale}"}
+    return value
 
 
 ColumnOrType = Annotated[Column, BeforeValidator(_expand, json_schema_input_type=Column | str)]

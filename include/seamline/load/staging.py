@@ -12,7 +12,7 @@ from seamline.lake.history import PROVENANCE, History
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Ledger, Shape
 from seamline.lake.table import fresh_id
-from seamline.load.parse import history_schema, parse_arrivals
+from seamline.load.parse import history_schema, parse_arrivals, warnings_of
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,7 @@ def parse(context: Context, feed: str) -> Outcome:
     files = staged.history.files
     read, rejected = sum(file.read for file in files), sum(file.rejected for file in files)
     summary = f"{counted(len(files), 'file')}, {counted(read, 'row')}, {rejected:,} rejected"
-    return Outcome(summary, {"files": len(files), "read": read, "rejected": rejected}, _warnings(feed, staged))
-
-
-def _warnings(feed: str, staged: Staged) -> list[str]:
-    new = dict.fromkeys(name for file in staged.history.files for name in file.new_columns)
-    if not new:
-        return []
-    return [f"columns left out, because the feed `{feed}` does not declare them: {', '.join(new)}"]
+    return Outcome(summary, {"files": len(files), "read": read, "rejected": rejected}, warnings_of(feed, files))
 
 
 def unloaded(ledger: Ledger, consignments: list[Consignment]) -> list[Arrival]:
@@ -60,7 +53,7 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
     if not arrivals:
         return None
     store, path = context.lake.store, _note_path(context, feed)
-    settings = xxhash.xxh3_64_hexdigest(repr((context.project.feeds[feed], context.project.timezone)))
+    settings = xxhash.xxh3_64_hexdigest(repr((context.project.feeds[feed], context.project.timezone)).encode())
     with suppress(FileNotFoundError):
         staged = _JSON.validate_json(store.read_bytes(path))
         if (staged.settings, staged.arrivals) == (settings, arrivals):

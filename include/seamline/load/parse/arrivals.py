@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from functools import cache
 
 import numpy as np
 
 from seamline.context import Context
+from seamline.formats import header_key
 from seamline.lake.history import History
-from seamline.lake.ledger import Arrival, Parsed
+from seamline.lake.ledger import Arrival, Parsed, read_ledger
 from seamline.load.parse.binding import Binding
 from seamline.load.parse.chunks import Chunk, Origin
 from seamline.load.parse.files import LandedFiles, located
@@ -31,13 +33,19 @@ def parse_arrivals(context: Context, feed_name: str, arrivals: Sequence[Arrival]
         raise
 
 
+def _left_out_before(context: Context, feed_name: str) -> set[str]:
+    deliveries = read_ledger(context.lake.table(feed_name))
+    return {header_key(name) for delivery in deliveries for name in delivery.parsed.new_columns}
+
+
 class _Parse:
     def __init__(self, context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int) -> None:
         self._context = context
         self._feed = feed = context.project.feeds[feed_name]
         self._zone = feed.timezone or context.project.timezone
         self._sources = feed.sources
-        self._bindings = [Binding(feed, source) for source in self._sources]
+        left_out = cache(lambda: _left_out_before(context, feed_name))
+        self._bindings = [Binding(feed, source, left_out) for source in self._sources]
         self._arrivals = arrivals
         self._files = [Parsed() for _ in arrivals]
         self._origins: list[Origin] = []

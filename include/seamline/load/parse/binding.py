@@ -1,6 +1,6 @@
 """Matches a file's headers to a feed's columns, and decides what an absent column means."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pyarrow as pa
 
@@ -12,8 +12,9 @@ _LISTED = 8
 
 
 class Binding:
-    def __init__(self, feed: Feed, source: Input) -> None:
+    def __init__(self, feed: Feed, source: Input, left_out_before: Callable[[], set[str]]) -> None:
         self._feed = feed
+        self._left_out_before = left_out_before
         headers = {name: column.header or (name,) for name, column in feed.columns.items()}
         self._keys = {name: [header_key(header) for header in each] for name, each in headers.items()}
         self._declared = {key for keys in self._keys.values() for key in keys}
@@ -66,7 +67,8 @@ class Binding:
             raise self._lacks("the required column", missing, headers)
         if not unexpected:
             return []
-        if self.undeclared(headers):
+        # A header that files have had all along is not a new name for anything.
+        if set(map(header_key, self.undeclared(headers))) - self._left_out_before():
             raise self._lacks("the column", unexpected, headers)
         matched = self._keys.keys() - set(absent)
         if 3 * len(matched) < len(self._expected) or matched <= set(self._feed.key):
@@ -81,7 +83,10 @@ class Binding:
         is_optional = not (missing[0] in self._feed.key or self._feed.columns[missing[0]].required)
         remedy = "If a header was renamed, list both names under the column's `header`; otherwise "
         remedy += "set its `may_be_absent: true`." if is_optional else "ask the sender for it."
-        undeclared = self.undeclared(headers)
+        absent = self.absent(headers)
+        # One cell of a row of data can equal a column's name, and then the other cells are customer values.
+        is_header = len(self._keys) - len(absent) > 1 or set(absent).isdisjoint(self._feed.key)
+        undeclared = self.undeclared(headers) if is_header else []
         return DataError(f"{cause}, and has the undeclared {_listed(undeclared)}" if undeclared else cause, remedy)
 
 

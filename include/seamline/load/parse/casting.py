@@ -1,18 +1,17 @@
 """Casts one column to its declared type, from text or from the types that a format keeps."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
-from decimal import Decimal
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.load.parse.cells import Cast, Cells, cast_clean, cast_of, cast_rest, keep
-from seamline.load.parse.moments import cast_moments, within_calendar
+from seamline.load.parse.moments import cast_moments, cast_timestamps, within_calendar
 from seamline.load.parse.numbers import cast_numbers
 from seamline.load.parse.schema import arrow_type
+from seamline.load.parse.text import as_text
 
 # The last of each are what spreadsheets in other languages write.
 _TRUE = ("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
@@ -20,14 +19,15 @@ _FALSE = ("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux", "falso",
 
 
 def cast_cells(cells: Cells) -> Cast:
-    column, values = cells.column, cells.values
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionarydecode()
-    if not column.nulls and _is_stored_as_is(values, arrow_type(column)):
-        return Cast(values)
-    if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
-        column = column.model_copy(update={"decimal_mark": "."})
-    text, unreadable = decode(values)
+    column, source = cells.column, cells.values.type
+    if not column.nulls and (kept := _without_text(cells)) is not None:
+        return Cast(kept)
+    if pa.types.is_floating(source) or pa.types.is_decimal(source):
+        # A float that becomes a float again has no digits to lose.
+        rounds = column.round or (column.kind == "float" and pa.types.is_floating(source))
+        column = column.model_copy(update={"decimal_mark": ".", "round": rounds})
+    is_zoned = column.kind == "date" and pa.types.is_timestamp(source) and source.tz
+    text, unreadable = as_text(pc.local_timestamp(cells.values) if is_zoned else cells.values)
     if column.trim:
         text = pc.utf8_trim_whitespace(text)
     if column.nulls:
@@ -38,47 +38,18 @@ def cast_cells(cells: Cells) -> Cast:
     return Cast(cast.values, unreadable if cast.problems is None else pc.coalesce(unreadable, cast.problems))
 
 
-def _is_stored_as_is(values: pa.Array, target: pa.DataType) -> bool:
-    if values.type != target or pa.types.is_string(target):
-        return False
-    if pa.types.is_floating(target):
-        return bool(pl.Series(values).is_finite().all())
-    return not pa.types.is_temporal(target) or within_calendar(values).null_count == values.null_count
-
-
-def decode(values: pa.Array) -> tuple[pa.Array, pa.Array | None]:
-    """The values as text, and the problem of any that are bytes and not text."""
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    try:
-        return _as_text(values), None
-    except pa.ArrowInvalid:
-        raw = values.to_pylist()
-        is_text = pa.array([cell is None or cell.decode(errors="ignore").encode() == cell for cell in raw])
-        return _as_text(keep(values, is_text)), pc.if_else(is_text, None, "is not UTF-8 text")
-
-
-def _as_text(values: pa.Array) -> pa.Array:
-    """Typed values in a spelling that loses nothing, so that one set of rules casts every format."""
-    kind = values.type
-    if pa.types.is_string(kind):
-        return values
-    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind):
-        return _each(values, str)
-    if pa.types.is_nested(kind):
-        return _each(values, lambda value: json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str))
-    if pa.types.is_floating(kind):
-        values = keep(values, pc.invert(pc.is_nan(values)))  # Dataframes write NaN for a missing number.
-    text = values.cast(pa.string())
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        powers = pc.match_substring(text, "e", ignore_case=True).fill_null(False)
-        return pc.replace_with_mask(text, powers, _each(text.filter(powers), lambda power: f"{Decimal(power):f}"))
-    return text
-
-
-def _each(values: pa.Array, spell: Callable[[str], str]) -> pa.Array:
-    cells = values.to_pylist(maps_as_pydicts="lossy")
-    return pa.array([None if cell is None else spell(cell) for cell in cells], pa.string())
+def _without_text(cells: Cells) -> pa.Array | None:
+    """Typed values that are valid as they are. All others go through text, so that one set of rules casts them."""
+    values, kind = cells.values, cells.column.kind
+    if kind == "datetime" and pa.types.is_timestamp(values.type):
+        return cast_timestamps(cells)
+    if kind == "integer" and pa.types.is_signed_integer(values.type):
+        return values.cast(pa.int64())
+    if kind == "string" or values.type != arrow_type(cells.column):
+        return None
+    if kind == "float" and not pl.Series(values).is_finite().all():
+        return None
+    return None if kind == "date" and within_calendar(values).null_count > values.null_count else values
 
 
 def _empty_as_null(text: pa.Array) -> pa.Array:

@@ -42,6 +42,18 @@ def _cast_iso(cells: Cells) -> pa.Array:
     return to_utc(cells, pl.Series(within_calendar(local))).to_arrow()
 
 
+def cast_timestamps(cells: Cells) -> pa.Array | None:
+    """Typed timestamps as datetimes, unless any of them needs a closer look."""
+    zone = cells.values.type.tz
+    try:
+        micros = cells.values.cast(pa.timestamp("us", zone and "UTC"))
+    except pa.ArrowInvalid:
+        return None
+    if within_calendar(micros).null_count > micros.null_count:
+        return None
+    return micros if zone else to_utc(cells, pl.Series(micros)).to_arrow()
+
+
 def within_calendar(values: pa.Array) -> pa.Array:
     """Null outside the years 1 to 9999, which is all that tables hold."""
     per_unit = _MICROSECONDS["excel"] if pa.types.is_date(values.type) else 1
@@ -87,7 +99,10 @@ def _from_parts(cells: Cells, text: pl.Series, pattern: str | None) -> pl.DataFr
 
 
 def _full_year(*, is_past: bool) -> pl.Expr:
-    latest = pl.col("delivered").dt.year() + (0 if is_past else _YEARS_AHEAD)
+    delivered = pl.col("delivered").dt
+    # Where the order of day and month is not yet known, the smaller number stands for the month.
+    month = pl.coalesce("month", pl.min_horizontal("first", "second"), 1)
+    latest = delivered.year() + (-(month > delivered.month()).cast(pl.Int64) if is_past else _YEARS_AHEAD)
     return pl.when("short").then(latest - (latest - pl.col("year")) % 100).otherwise("year")
 
 

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from seamline.config.feeds import Feed, MarkerValue
 from seamline.errors import ConfigError
 from seamline.lake.history import REJECTS
-from seamline.load.parse.casting import cast_cells, decode
+from seamline.load.parse.casting import cast_cells
 from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, keep
 from seamline.load.parse.chunks import Chunk, Origin
 from seamline.load.parse.schema import history_schema
+from seamline.load.parse.text import as_text
 
 Mask = NDArray[np.bool_]
 UNDATED_DELETE = "is empty in delete markers, which therefore lose to any row that has a value"
@@ -132,7 +133,7 @@ class Sorter:
                 column=pl.coalesce(when.then(pl.lit(name)) for name, when in real.items()),
                 reason=pl.coalesce(when.then(pl.col(name)) for name, when in real.items()),
             )
-            raw = pl.DataFrame({name: decode(rejected.batch[name])[0] for name in self._feed.columns})
+            raw = pl.DataFrame({name: as_text(rejected.batch[name])[0] for name in self._feed.columns})
             texts = raw.to_struct().struct.json_encode()
             found += zip(rejected.origins.tolist(), rejected.numbers.tolist(), *blame, texts, strict=True)
         found.sort(key=lambda reject: reject[:2])

@@ -1,11 +1,13 @@
 """What can be judged only once a file has ended."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from seamline.config.columns import Column
+from seamline.context import counted
 from seamline.errors import DataError
+from seamline.lake.ledger import Parsed
 from seamline.load.parse.cells import UNSETTLED, Findings
 from seamline.load.parse.moments import DAY_FIRST, MONTH_FIRST
 from seamline.load.parse.sorting import UNDATED_DELETE
@@ -13,6 +15,7 @@ from seamline.load.parse.zones import REMARKS
 
 _SET_ORDER = "Set the column's `format` to dd/MM/yyyy or MM/dd/yyyy."
 _REASONS_SHOWN = 6
+_REMARKS_SHOWN = 10
 
 
 def check_settled(name: str, column: Column, findings: Findings, origin: int) -> None:
@@ -55,3 +58,16 @@ def check_bad_rows(reasons: Mapping[tuple[str | None, str], int], read: int, lim
         + "; ".join(counts),
         "Correct the file or the feed's columns, or raise `max_bad_rows`.",
     )
+
+
+def warnings_of(feed: str, files: Sequence[Parsed]) -> list[str]:
+    warnings = []
+    if new := dict.fromkeys(name for file in files for name in file.new_columns):
+        warnings.append(f"columns left out, because the feed `{feed}` does not declare them: {', '.join(new)}")
+    if absent := Counter(name for file in files for name in file.absent_columns):
+        listed = ", ".join(f"{name} ({counted(count, 'file')})" for name, count in absent.items())
+        warnings.append(f"columns of the feed `{feed}` left null, because files lack them: {listed}")
+    others = [warning for file in files for warning in file.warnings]
+    if len(others) > _REMARKS_SHOWN:
+        others[_REMARKS_SHOWN:] = [f"and {counted(len(others) - _REMARKS_SHOWN, 'more warning')}"]
+    return warnings + others
