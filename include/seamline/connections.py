@@ -2,20 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
+    from seamline.databases import Database
+
+
+@dataclass(frozen=True)
+class Remote:
+    """An open connection to a bucket service or an SFTP server."""
+
+    filesystem: AbstractFileSystem
+    engine_options: Callable[[], dict[str, str]]
+    """The same credentials as delta-rs and polars take them. Temporary ones are renewed, so ask each time."""
+    timeout: float
+    """The seconds that one request may take."""
+    prefetch: bool
+    """Whether to ask for the next blocks of a file before they are needed."""
+
 
 class Connections(Protocol):
     """Every method raises ConfigError for a connection that is missing or unusable."""
 
-    def filesystem(self, scheme: str, connection: str) -> AbstractFileSystem:
-        """The file system that the connection opens, for `s3`, `abfs`, `gs` or `sftp`."""
-
-    def engine_options(self, scheme: str, connection: str) -> dict[str, str]:
-        """The same credentials as delta-rs and polars take them, for a lake in a bucket."""
+    def remote(self, scheme: str, connection: str) -> Remote:
+        """Connect to `s3`, `abfs`, `gs` or `sftp`."""
 
     def pgp_key(self, connection: str) -> tuple[str, str | None]:
         """An armoured key and its passphrase."""
+
+    def database(self, connection: str) -> Database:
+        """A database that exports are written to."""

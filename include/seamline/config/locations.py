@@ -1,9 +1,9 @@
 """Where files live: a folder, or a URL whose user name is an Airflow connection."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import PlainValidator, ValidationInfo
 
@@ -27,12 +27,18 @@ class Location:
 def parse_location(text: str, root: Path) -> Location:
     if "://" not in text:
         return Location("file", str(root / Path(text).expanduser()))
-    url = urlsplit(text)
-    if url.scheme not in SCHEMES:
-        raise ValueError(f"`{url.scheme}://` is not a kind of store. {suggest(url.scheme, SCHEMES)}")
-    if not url.username or url.password:
-        raise ValueError(f"the URL must name an Airflow connection and no password: {url.scheme}://CONNECTION@...")
-    return Location(url.scheme, text.partition("@")[2].rstrip("/"), url.username)
+    scheme, _, rest = text.partition("://")
+    if scheme not in SCHEMES:
+        raise ValueError(f"`{scheme}://` is not a kind of store. {suggest(scheme, SCHEMES)}")
+    # The URL is never quoted: it may hold a password. Its path is literal, so it is not unescaped either.
+    connection, at, path = rest.partition("@")
+    form = "sftp://CONNECTION@/path" if scheme == "sftp" else f"{scheme}://CONNECTION@bucket/path"
+    if not at or not re.fullmatch(r"[\w.-]+", connection):
+        raise ValueError(f"the URL must name an Airflow connection and no password. Write it like {form}.")
+    host, *folders = path.split("/")
+    if bool(host) == (scheme == "sftp") or host.endswith(".core.windows.net"):
+        raise ValueError(f"write it like {form}. The host or account belongs in the connection.")
+    return Location(scheme, "/".join([host, *filter(None, folders)]) or "/", connection)
 
 
 def _validate(value: Any, info: ValidationInfo) -> Location:

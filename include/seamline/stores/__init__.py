@@ -10,7 +10,14 @@ from seamline.stores.folder import FolderStore
 __all__ = ["Entry", "Store", "open_store"]
 
 
-def open_store(location: Location, connections: Connections) -> Store:
+def open_store(location: Location, connections: Connections, *, rename: bool = True) -> Store:
+    """Without `rename`, an SFTP upload goes straight to its final name, for servers that move or forbid others."""
     if location.scheme == "file":
         return FolderStore(Path(location.path))
-    raise NotImplementedError
+    if location.scheme == "sftp":
+        from seamline.stores.sftp import SftpStore
+
+        return SftpStore(location, connections, rename=rename)
+    from seamline.stores.buckets import BUCKET_STORES
+
+    return BUCKET_STORES[location.scheme](location, connections)

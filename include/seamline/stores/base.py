@@ -1,10 +1,29 @@
 """The interface of every store. Paths are relative to the store's root, use `/`, and are never patterns."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import BinaryIO, NamedTuple
+
+from seamline.errors import ConfigError
+
+
+def inside(path: str) -> str:
+    """The path, unless it would leave the store's root."""
+    if path.startswith("/") or (".." in path and ".." in path.split("/")) or "\0" in path:
+        raise ConfigError(f"the path {path!r} leads outside its folder", "Write it with no leading `/` and no `..`.")
+    return path
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def partial_name(path: str) -> str:
+    """A hidden name beside `path`, to write under until the file is whole."""
+    return join(path.rpartition("/")[0], f".{secrets.token_hex(8)}.partial")
 
 
 class Entry(NamedTuple):
@@ -18,7 +37,10 @@ class Entry(NamedTuple):
 
 
 class Store(ABC):
-    """Failures are ConfigError or TransientError, except that reading a missing file is FileNotFoundError."""
+    """Failures are ConfigError or TransientError, except that reading a missing file is FileNotFoundError.
+
+    A store may be used from several threads.
+    """
 
     @abstractmethod
     def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
@@ -53,6 +75,15 @@ class Store(ABC):
 
     def engine_options(self) -> dict[str, str]:
         return {}
+
+    def sync(self) -> None:  # noqa: B027 - a server has stored whatever it has acknowledged
+        """Make what was written through this store survive a power cut. Call it before a commit that relies on it."""
+
+    def require_root(self) -> None:
+        """Raise ConfigError if the root is known not to exist. In a bucket, an empty folder is no folder."""
+        if not self.stat(""):
+            remedy = "Create it, mount it, or correct the `url`."
+            raise ConfigError("this folder does not exist", remedy, file=self.uri())
 
     def walk(self, folder: str = "") -> Iterator[Entry]:
         """Every file under `folder`."""

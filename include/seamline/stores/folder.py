@@ -1,71 +1,164 @@
 """A folder on this machine, or mounted on it."""
 
+import errno
 import os
-import secrets
 import shutil
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from stat import S_ISDIR
+from stat import S_ISDIR, S_ISREG
+from threading import Lock
 from typing import BinaryIO
 
-from seamline.stores.base import Entry, Store
+from seamline.errors import ConfigError, SeamlineError, TransientError
+from seamline.stores.base import Entry, Store, inside, join, partial_name
+
+_ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}
+_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_FORBIDDEN = {errno.EACCES, errno.EPERM, errno.EROFS}
+_BAD_PATH = {*_ABSENT, errno.EEXIST, errno.EISDIR, errno.ENAMETOOLONG, errno.EINVAL}
+# A journal commits the flushes that wait together in one go.
+_SYNC_THREADS = 16
 
 
 class FolderStore(Store):
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._unsynced: deque[str] = deque()
+        self._syncing = Lock()
 
     def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
         try:
-            names = os.listdir(self.root / folder)  # noqa: PTH208 - a Path for each name is slow in a big folder
-        except (FileNotFoundError, NotADirectoryError):
-            return
+            names = os.listdir(self.uri(folder))  # noqa: PTH208 - a Path for each name is slow in a big folder
+        except OSError as error:
+            if error.errno in _ABSENT:
+                return
+            raise self._failure(error, "list", folder) from None
         for name in names:
-            if name.startswith(prefix) and (entry := self.stat(f"{folder}/{name}" if folder else name)):
+            if name.startswith(prefix) and (entry := self._entry(join(folder, name))):
                 yield entry
 
     def stat(self, path: str) -> Entry | None:
+        return self._entry(inside(path))
+
+    def _entry(self, path: str) -> Entry | None:
         try:
             status = os.stat(f"{self.root}/{path}")  # noqa: PTH116
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if error.errno in _ABSENT:
+                return None
+            raise self._failure(error, "read", path) from None
+        if not S_ISREG(status.st_mode):
+            return Entry(path, is_folder=True) if S_ISDIR(status.st_mode) else None
         # The change time catches a sender that preserves modification times.
         version = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
-        return Entry(
-            path, S_ISDIR(status.st_mode), status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), version
-        )
+        return Entry(path, False, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), version)
 
     def open(self, path: str) -> BinaryIO:
-        return (self.root / path).open("rb")
+        try:
+            return self._path(path).open("rb")
+        except OSError as error:
+            if error.errno in _ABSENT or error.errno == errno.EISDIR:
+                raise FileNotFoundError(self.uri(path)) from None
+            raise self._failure(error, "read", path) from None
 
     @contextmanager
     def create(self, path: str, *, exclusive: bool = False) -> Iterator[BinaryIO]:
-        target = self.root / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+        target, partial = self._path(path), self._path(partial_name(path))
+        with self._explained("write", path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file = partial.open("wb")
         try:
-            with partial.open("wb") as file:
+            try:
                 yield file
-            if exclusive:
-                target.hardlink_to(partial)
-            else:
-                partial.replace(target)
+            except OSError as error:
+                # Any other kind may come from something else that the block does.
+                if error.errno in _FULL:
+                    raise self._failure(error, "write", path) from None
+                raise
+            with self._explained("write", path):
+                file.close()
+                is_placed = _place(partial, target, exclusive=exclusive)
+            if not is_placed:
+                raise FileExistsError(self.uri(path))
+            self._unsynced.append(path)
         finally:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                file.close()
+            with suppress(OSError):
+                partial.unlink()
 
     def copy(self, source: str, target: str) -> None:
-        (self.root / target).parent.mkdir(parents=True, exist_ok=True)
         try:
-            (self.root / target).hardlink_to(self.root / source)
+            self._path(target).parent.mkdir(parents=True, exist_ok=True)
+            self._path(target).hardlink_to(self._path(source))
+            self._unsynced.append(target)
         except OSError:  # Some mounts have no hard links.
             with self.open(source) as original, self.create(target) as duplicate:
                 shutil.copyfileobj(original, duplicate)
 
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:
-            (self.root / path).unlink(missing_ok=True)
+            with self._explained("delete", path), suppress(FileNotFoundError, NotADirectoryError):
+                self._path(path).unlink()
+
+    def sync(self) -> None:
+        with self._syncing, self._explained("write", ""):
+            files = {self._unsynced.popleft() for _ in range(len(self._unsynced))}
+            folders = {
+                parent for folder in {Path(file).parent for file in files} for parent in (folder, *folder.parents)
+            }
+            with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+                deque(pool.map(_flush, [self.root / path for path in (*files, *folders)]), maxlen=0)
 
     def uri(self, path: str = "") -> str:
-        return str(self.root / path)
+        return str(self._path(path))
+
+    def _path(self, path: str) -> Path:
+        return self.root / inside(path)
+
+    @contextmanager
+    def _explained(self, verb: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self._failure(error, verb, path) from None
+
+    def _failure(self, error: OSError, verb: str, path: str) -> SeamlineError:
+        cause, file = f"cannot {verb} this: {error.strerror}", self.uri(path)
+        if error.errno in _FORBIDDEN:
+            return ConfigError(cause, "Give the user that runs Seamline access to it.", file=file)
+        if error.errno in _BAD_PATH:
+            return ConfigError(cause, "Correct the path, or move what is in its way.", file=file)
+        return TransientError(
+            cause, "Free some space and run again." if error.errno in _FULL else "Run again.", file=file
+        )
+
+
+def _place(partial: Path, target: Path, *, exclusive: bool) -> bool:
+    if not exclusive:
+        partial.replace(target)
+        return True
+    _flush(partial)  # A file that is written only once could never be repaired.
+    try:
+        target.hardlink_to(partial)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _flush(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some mounts cannot flush a folder.
+            raise
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,63 @@
+"""Turns a client library's exception into ours. Its message is never quoted: it can hold a signed URL or a key."""
+
+import re
+from collections.abc import Iterator
+from ssl import SSLCertVerificationError
+
+from seamline.errors import ConfigError, SeamlineError, TransientError
+
+# By name, because each library is an optional extra.
+_BAD_CREDENTIALS = {
+    "AzureSigningError",
+    "ClientAuthenticationError",
+    "DefaultCredentialsError",
+    "NoCredentialsError",
+    "PartialCredentialsError",
+    "PermissionError",
+    "ProfileNotFound",
+    "RefreshError",
+}
+_BAD_REQUEST = {"ParamValidationError", "SFTPOpUnsupported", "IsADirectoryError", "KeyExchangeFailed"}
+_WORTH_RETRYING = {408, 409, 416, 429}
+
+
+def explain(error: BaseException, doing: str, connection: str) -> SeamlineError:
+    """`doing` is what failed, such as `read this`."""
+    chain = list(_causes(error))
+    kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
+    status, code = next(filter(None, map(_http_answer, chain)), (0, ""))
+    detail = f"HTTP {status} {code}".strip() if status else type(chain[-1]).__name__
+    if status in (401, 403) or kinds & _BAD_CREDENTIALS:
+        return ConfigError(
+            f"cannot {doing}: access was refused ({detail})",
+            f"Check the credentials in the connection `{connection}`, and what they are allowed to do.",
+        )
+    if SSLCertVerificationError.__name__ in kinds:
+        return ConfigError(f"cannot {doing}: the server's certificate is not trusted", "Check the host and its CA.")
+    if kinds & _BAD_REQUEST or (300 <= status < 500 and status not in _WORTH_RETRYING and code != "RequestTimeout"):
+        remedy = f"Check the `url` and the connection `{connection}`."
+        return ConfigError(f"cannot {doing}: the request was rejected ({detail})", remedy)
+    if isinstance(error, TimeoutError):
+        remedy = f"Run again. On a slow link, raise `request_timeout` in the extras of the connection `{connection}`."
+        return TransientError(f"cannot {doing}: the server stopped answering", remedy)
+    remedy = f"Run again. If it goes on, check the server and the connection `{connection}`."
+    return TransientError(f"cannot {doing}: the server failed or could not be reached ({detail})", remedy)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _http_answer(error: BaseException) -> tuple[int, str] | None:
+    if isinstance(response := getattr(error, "response", None), dict):  # botocore
+        status, code = response["ResponseMetadata"].get("HTTPStatusCode"), response.get("Error", {}).get("Code")
+    elif hasattr(error, "status_code"):  # Azure
+        status, code = error.status_code, getattr(error, "error_code", "")
+    elif type(error).__name__ == "HttpError":  # gcsfs, which has plain exceptions for 400 and 403
+        status, code = getattr(error, "code", 0), ""
+    else:
+        status, code = {"Bad Request": 400, "Forbidden": 403}.get(str(error).partition(":")[0]), ""
+    code = getattr(code, "value", code) or ""
+    return (status, code if re.fullmatch(r"[A-Za-z.]+", code) else "") if isinstance(status, int) else None

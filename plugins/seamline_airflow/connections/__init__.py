@@ -1,0 +1,49 @@
+"""Credentials from Airflow connections. Airflow is imported only once a connection is asked for.
+
+The providers' own `get_fs` is not used: it checks no SFTP host key, and falls back on the machine's credentials.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from seamline.connections import Remote
+from seamline.errors import ConfigError, SeamlineError
+from seamline.stores.failures import explain
+from seamline_airflow.connections.lookup import Settings, find_connection
+
+if TYPE_CHECKING:
+    from seamline.databases import Database
+
+# Each is both a module of this package and an extra of the wheel.
+_EXTRAS = {"s3": "s3", "abfs": "azure", "gs": "gcs", "sftp": "sftp"}
+
+
+class AirflowConnections:
+    """Works in a task, in a trigger (from a thread, not from its event loop) and outside Airflow."""
+
+    def remote(self, scheme: str, connection: str) -> Remote:
+        settings = Settings(find_connection(connection))
+        try:
+            filesystem, engine_options = import_module(f"{__name__}.{_EXTRAS[scheme]}").connect(settings)
+        except ImportError:
+            remedy = f"Install them: pip install 'seamline[{_EXTRAS[scheme]}]'"
+            raise ConfigError(f"the packages for {scheme}:// are not installed", remedy) from None
+        except SeamlineError:
+            raise
+        except Exception as error:
+            raise explain(error, "connect", connection) from None
+        return Remote(filesystem, engine_options, settings.timeout, settings.flag("prefetch", default=True))
+
+    def pgp_key(self, connection: str) -> tuple[str, str | None]:
+        settings = Settings(find_connection(connection))
+        if not (key := settings.get("key")):
+            raise settings.error("holds no PGP key", 'Put the armoured key in its extras, as {"key": "-----BEGIN..."}.')
+        return str(key), settings.connection.password
+
+    def database(self, connection: str) -> Database:
+        found = find_connection(connection)
+        from seamline_airflow.databases import HookDatabase
+
+        return HookDatabase(found)

@@ -1,0 +1,98 @@
+"""Finds a connection wherever Airflow would, and reads its fields."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+from seamline.errors import ConfigError
+
+if TYPE_CHECKING:
+    from airflow.sdk import Connection
+
+_DEFAULT_TIMEOUT = 120
+_AMBIENT = "ambient_credentials"
+_importing = Lock()
+
+
+def find_connection(name: str) -> Connection:
+    _import_airflow()
+    from airflow.sdk import Connection
+    from airflow.sdk.exceptions import AirflowNotFoundException
+
+    with suppress(AirflowNotFoundException):
+        return Connection.get(name)
+    if not hasattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS"):
+        # Outside a task the SDK does not look in Airflow's database.
+        from airflow.models.connection import Connection as StoredConnection
+
+        with suppress(AirflowNotFoundException):
+            stored = StoredConnection.get_connection_from_secrets(name)
+            fields = ("conn_type", "host", "schema", "login", "password", "port", "extra")
+            return Connection(conn_id=name, **{field: getattr(stored, field) for field in fields})
+    raise ConfigError(
+        f"there is no Airflow connection named `{name}`, or it cannot be read",
+        f"Add it in Airflow or its secrets backend, or set AIRFLOW_CONN_{name.upper()} to valid JSON.",
+    )
+
+
+def _import_airflow() -> None:
+    """Importing Airflow sends every library's log to stdout, which the command keeps for results."""
+    with _importing:
+        if "airflow" in sys.modules:
+            return
+        with redirect_stdout(sys.stderr):
+            import airflow  # noqa: F401
+        import structlog
+
+        # Whatever goes wrong is raised, and the libraries' own accounts of it come with tracebacks.
+        logging.getLogger().setLevel(logging.CRITICAL)
+        logging.getLogger("airflow").setLevel(logging.CRITICAL)
+        structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
+
+
+class Settings:
+    """A connection's fields. Errors name them, and never quote them."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        with self.parsing("its extras, which must be a JSON object"):
+            self.extra: dict[str, Any] = {**json.loads(connection.extra or "{}")}
+
+    def get(self, name: str) -> Any:
+        """An extra, also under the long name that Airflow's forms once gave it."""
+        return self.extra.get(name, self.extra.get(f"extra__{self.connection.conn_type}__{name}"))
+
+    def flag(self, name: str, *, default: bool = False) -> bool:
+        value = self.get(name)
+        return default if value in (None, "") else str(value).lower() in ("true", "yes", "1")
+
+    @property
+    def timeout(self) -> float:
+        with self.parsing("`request_timeout`, which must be a number of seconds"):
+            seconds = float(self.get("request_timeout") or _DEFAULT_TIMEOUT)
+            if not 0 < seconds < math.inf:
+                raise ValueError
+        return seconds
+
+    def require_ambient(self, credentials: str) -> None:
+        """For a connection that holds no credentials: the machine's are used only if it says so."""
+        if not self.flag(_AMBIENT):
+            remedy = f'Give it {credentials}, or, to use this machine\'s own identity, the extra "{_AMBIENT}": true.'
+            raise self.error("holds no credentials", remedy)
+
+    def error(self, cause: str, remedy: str) -> ConfigError:
+        return ConfigError(f"the connection `{self.connection.conn_id}` {cause}", remedy)
+
+    @contextmanager
+    def parsing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, KeyError, OSError):
+            raise self.error(f"is unusable: cannot read {what}", "Correct it.") from None

@@ -1,0 +1,62 @@
+"""Amazon S3 and servers like it, from an `aws` connection."""
+
+import copy
+import json
+from collections.abc import Callable
+
+from airflow.providers.amazon.aws.hooks.base_aws import SessionFactory
+from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper
+from fsspec.asyn import sync
+from s3fs import S3FileSystem
+
+from seamline_airflow.connections.lookup import Settings
+
+_DEFAULT_REGION = "us-east-1"
+
+
+def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, str]]]:
+    aws = _read(settings)
+    session = SessionFactory(conn=aws, region_name=aws.region_name, config=aws.botocore_config).create_session(
+        deferrable=True
+    )
+    endpoint = aws.get_service_endpoint_url("s3")
+    filesystem = S3FileSystem(
+        session=session,
+        endpoint_url=endpoint,
+        client_kwargs={"verify": aws.verify},
+        config_kwargs={"read_timeout": settings.timeout, **(settings.get("config_kwargs") or {})},
+        use_listings_cache=False,
+        skip_instance_cache=True,
+    )
+
+    async def engine_options() -> dict[str, str]:
+        credentials = await (await session.get_credentials()).get_frozen_credentials()
+        options = {
+            "aws_access_key_id": credentials.access_key,
+            "aws_secret_access_key": credentials.secret_key,
+            "aws_session_token": credentials.token,
+            "aws_region": session.get_config_variable("region") or _DEFAULT_REGION,
+            "aws_endpoint_url": endpoint,
+            "aws_allow_http": str(endpoint).startswith("http://") and "true",
+            # A commit is a PUT with If-None-Match, so that of two rival writers only one succeeds.
+            "aws_conditional_put": "etag",
+        }
+        return {name: value for name, value in options.items() if value}
+
+    return filesystem, lambda: sync(filesystem.loop, engine_options)
+
+
+def _read(settings: Settings) -> AwsConnectionWrapper:
+    connection = copy.copy(settings.connection)
+    if external_id := settings.get("external_id"):  # The provider would silently ignore it.
+        arguments = {"ExternalId": external_id, **(settings.get("assume_role_kwargs") or {})}
+        connection.extra = json.dumps({**settings.extra, "assume_role_kwargs": arguments})
+    with settings.parsing("its extras"):
+        aws = AwsConnectionWrapper(conn=connection)
+    if bool(aws.aws_access_key_id) != bool(aws.aws_secret_access_key) or bool(connection.login) != bool(
+        connection.password
+    ):
+        raise settings.error("holds half of an access key", "Put the key's id in login and its secret in password.")
+    if not (aws.aws_access_key_id or aws.role_arn or aws.profile_name):
+        settings.require_ambient("an access key, a `role_arn` or a `profile_name`")
+    return aws
