@@ -1,5 +1,0 @@
-"""Credentials from Airflow connections. Airflow is imported only once a connection is asked for."""
-
-
-class AirflowConnections:
-    pass
