@@ -1,0 +1,1 @@
+"""The tables that are derived from others: those of SQL files, and the customer 360."""

@@ -1,3 +1,45 @@
+"""`seamline sql`: Spark SQL over the lake."""
+
+import re
+import sys
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from seamline_cli.common import ProjectFolder, open_project
+
 app = typer.Typer()
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(help="A SELECT, SHOW TABLES or DESCRIBE NAME; - reads it from stdin.")],
+    form: Annotated[Literal["table", "csv", "jsonl"], typer.Option("--format", help="How to print rows.")] = "table",
+    day: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="What current_date() gives. By default, today.")
+    ] = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Run a Spark SQL query over the lake, and print its rows."""
+    from seamline.sql.catalog import describe, show_tables
+    from seamline.sql.lineage import Lineage
+    from seamline.sql.query import Query
+    from seamline.sql.session import Session
+    from seamline.sql.snapshot import Snapshot
+    from seamline_cli.printing import PRINTERS
+
+    context = open_project(folder, day.date() if day else None)
+    text = (sys.stdin.read() if query == "-" else query).removeprefix("\ufeff")
+    snapshot = Snapshot(context.lake, Lineage(context.project))
+    with closing(Session(snapshot, context.now)) as session:
+        if re.fullmatch(r"\s*show\s+tables[\s;]*", text, re.IGNORECASE):
+            result = show_tables(snapshot)
+        elif asked := re.fullmatch(r"\s*desc(?:ribe)?(?:\s+table)?\s+(`?\w+`?)[\s;]*", text, re.IGNORECASE):
+            result = describe(session, asked[1])
+        else:
+            result = session.run(Query(text))
+        for piece in PRINTERS[form](result):
+            sys.stdout.write(piece)

@@ -1,0 +1,138 @@
+"""Chooses, for each person and each group of fields, the one record that the group comes from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import polars as pl
+import pyarrow as pa
+
+from seamline.config.profiles import Profiles
+from seamline.config.tags import split_tag
+from seamline.profiles.records import INSTANT, KEY, Source
+from seamline.sql.layout import Group
+
+NUMBER = "_number"
+"""A person's position among those being built."""
+_RANK = "_rank"
+_ROW_BITS = 32
+# The other fields of these groups, such as `address2`, are rightly empty for most people. If they counted, an old
+# flat would for ever beat a new house.
+_ESSENTIAL = {"address": ("address", "city", "state", "postal")}
+
+
+@dataclass(frozen=True)
+class _Offer:
+    """One set of a source's columns that could fill a group."""
+
+    source: Source
+    label: str
+    columns: dict[str, str]
+    """By tag."""
+
+
+class Records:
+    """The stitched records of some people."""
+
+    def __init__(self, sources: list[Source], members: pl.DataFrame, settings: Profiles) -> None:
+        self._sources = sources
+        self._settings = settings
+        frames = [_read(source, members) for source in sources]
+        # Ranking by recency once lets each group choose with one integer maximum, not a sort.
+        order = pl.concat(
+            frame.select(KEY, "_when", "_arrived", _source=pl.lit(number, pl.UInt32))
+            for number, frame in enumerate(frames)
+        )
+        oldest_first = order.select(pl.arg_sort_by("_when", "_arrived", "_source", KEY)).to_series()
+        ranks = pl.zeros(len(order), pl.UInt32, eager=True).scatter(oldest_first, pl.arange(len(order), eager=True))
+        self._frames = {}
+        for source, frame in zip(sources, frames, strict=True):
+            self._frames[source.name] = frame.with_columns(ranks.head(len(frame)).alias(_RANK))
+            ranks = ranks.slice(len(frame))
+
+    def best(self, group: Group, people: int) -> pl.DataFrame:
+        """The group's columns, with a row for each person in order."""
+        offers = [offer for source in self._sources for offer in _offers(source, group)]
+        kinds = {tag: _common_type(offers, tag) for tag in group.tags}
+        candidates = pl.concat(self._candidates(offer, group, kinds, len(offers) - n) for n, offer in enumerate(offers))
+        scored = candidates.lazy().select(NUMBER, "_score", _row=pl.int_range(pl.len(), dtype=pl.UInt32))
+        winners = scored.drop_nulls("_score").group_by(NUMBER).agg(pl.col("_row").max_by("_score")).collect()
+        rows = pl.repeat(None, people, dtype=pl.UInt32, eager=True).scatter(winners[NUMBER], winners["_row"])
+        return candidates.drop(NUMBER, "_score").select(pl.all().gather(rows))
+
+    def _candidates(self, offer: _Offer, group: Group, kinds: dict[str, pl.DataType], place: int) -> pl.DataFrame:
+        source = offer.source
+        values = {tag: _value(source, offer.columns.get(tag), kind) for tag, kind in kinds.items()}
+        filled = self._frames[source.name].lazy().select(NUMBER, KEY, _RANK, **values)
+        completeness = _completeness(group)
+        score = completeness.cast(pl.Int64) * 2 + (offer.label == group.label)
+        score = ((score * 1024 + self._trust(source, group)) * (1 << _ROW_BITS) + pl.col(_RANK)) * 1024 + place
+        table, key = group.source_columns
+        return filled.select(
+            NUMBER,
+            pl.when(completeness > 0).then(score).alias("_score"),
+            *(pl.col(tag).alias(group.column(tag)) for tag in group.tags),
+            pl.lit(source.name).alias(table),
+            pl.col(KEY).alias(key),
+        ).collect()
+
+    def _trust(self, source: Source, group: Group) -> int:
+        own = {str(kind): tables for kind, tables in self._settings.priority_for.items()}.get(group.kind, ())
+        order = [*own, *self._settings.priority]
+        return len(order) - order.index(source.name) if source.name in order else 0
+
+
+def _read(source: Source, members: pl.DataFrame) -> pl.DataFrame:
+    own = members.lazy().filter(pl.col("source_table") == source.name).select(pl.col("record_key").alias(KEY), NUMBER)
+    is_feed = "_day" in source.table.schema.names and "_row" in source.table.schema.names
+    stated = [*source.columns("update-dt"), *source.tagged.updated, *source.columns("create-dt")]
+    instants = (source.instant(column) for column in (*stated, *["_day"] * is_feed))
+    arrived = pl.col("_day").cast(pl.Int64) * (1 << 40) + pl.col("_row") if is_feed else pl.lit(0, pl.Int64)
+    return (
+        source.without_junk(source.table.scan())
+        .select(
+            KEY,
+            *source.tagged.tags,
+            _when=pl.coalesce(*(each for each in instants if each is not None), pl.lit(None, INSTANT)),
+            _arrived=arrived,
+        )
+        .join(own, on=KEY, build_side="force_right")
+        .collect()
+    )
+
+
+def _offers(source: Source, group: Group) -> Iterator[_Offer]:
+    labels = {split_tag(tag).label for tags in source.tagged.tags.values() for tag in tags}
+    for label in [group.label] if group.label else sorted(labels):
+        for columns in zip_longest(*(source.columns(tag, label) for tag in group.tags)):
+            yield _Offer(source, label, {tag: name for tag, name in zip(group.tags, columns, strict=True) if name})
+
+
+def _common_type(offers: list[_Offer], tag: str) -> pl.DataType:
+    kinds = {offer.source.type_of(offer.columns[tag]) for offer in offers if tag in offer.columns}
+    return pl.Series(pa.array([], kinds.pop())).dtype if len(kinds) == 1 else pl.String()
+
+
+def _value(source: Source, column: str | None, kind: pl.DataType) -> pl.Expr:
+    if column is None:
+        return pl.lit(None, kind)
+    if kind != pl.String:
+        return pl.col(column)
+    return pl.when(source.text(column).str.strip_chars() != "").then(source.text(column))
+
+
+def _completeness(group: Group) -> pl.Expr:
+    """Zero only if every field is empty."""
+    anything = pl.any_horizontal(pl.col(tag).is_not_null() for tag in group.tags).cast(pl.UInt32)
+    if group.kind != "name":
+        essential = (tag for tag in _ESSENTIAL.get(group.kind, ()) if tag in group.tags)
+        return pl.sum_horizontal(anything, *(pl.col(tag).is_not_null() for tag in essential))
+    # An initial is half a name. A full name is nearly as good as its parts, but leaves their columns empty.
+    parts = [_name_points(tag, r"\w\w|[^\p{Latin}\W]", 4, 2) for tag in ("given-name", "surname") if tag in group.tags]
+    whole = [_name_points("full-name", r"\w\w.*[\s,].*\w\w", 7, 3)] if "full-name" in group.tags else []
+    return anything + pl.max_horizontal(pl.sum_horizontal(pl.lit(0), *parts), *whole)
+
+
+def _name_points(tag: str, pattern: str, if_matched: int, otherwise: int) -> pl.Expr:
+    matches = pl.col(tag).cast(pl.String).str.contains(pattern)
+    return (matches.cast(pl.UInt32) * (if_matched - otherwise) + otherwise).fill_null(0)

@@ -1,0 +1,117 @@
+"""Rebuilds a derived table when what it is made from has changed, and keeps its last good version if that fails."""
+
+import json
+from contextlib import suppress
+from importlib.metadata import version
+
+import xxhash
+
+from seamline.config.tables import SqlTable
+from seamline.context import Context
+from seamline.errors import ConfigError, DataError
+from seamline.lake import Change
+from seamline.lake.holds import HeldError
+from seamline.lake.table import fresh_id
+from seamline.profiles.checks import failed_checks, require_key, storable
+from seamline.profiles.customer_360 import customer_360
+from seamline.sql.failures import OutOfMemoryError
+from seamline.sql.lineage import Lineage
+from seamline.sql.query import Query
+from seamline.sql.session import Session
+from seamline.sql.snapshot import Snapshot
+
+
+class Builder:
+    def __init__(self, context: Context, lineage: Lineage) -> None:
+        self.built: dict[str, int] = {}
+        self.unchanged: list[str] = []
+        self.held: list[str] = []
+        self.warnings: list[str] = []
+        self._context = context
+        self._lineage = lineage
+        self._snapshot = Snapshot(context.lake, lineage)
+        self._session = Session(self._snapshot, context.now)
+        self._version = version("seamline")
+
+    def close(self) -> None:
+        self._session.close()
+
+    def bring_up_to_date(self, name: str) -> None:
+        fingerprint = self._fingerprint(name)
+        try:
+            if self._snapshot[name].state.get("fingerprint") == fingerprint:
+                self.unchanged.append(name)
+            else:
+                self._build(name, fingerprint)
+        except HeldError as error:
+            if name in self._lineage.tagged and not self._snapshot[name].exists:
+                raise DataError(f"{error.cause}, and Stitch has no earlier version to use", error.remedy) from None
+            self._note_hold(name, str(error))
+        except (ConfigError, DataError) as error:
+            self._isolate(name, error)
+        else:
+            self._context.lake.holds.clear(name)
+
+    def _isolate(self, name: str, error: ConfigError | DataError) -> None:
+        """A table that cannot be made stops only the exports that depend on it, unless people are made from it."""
+        file = self._lineage.files.get(name)
+        error.locate(file=str(file.path.relative_to(self._context.project.root)) if file else name)
+        if not file or name in self._lineage.tagged:
+            raise error
+        reason = f"`{name}` could not be built: {error}"
+        # There is nothing to accept, so each attempt is a change that nobody has accepted.
+        with suppress(HeldError):
+            self._context.lake.holds.require_acceptance(name, str(fresh_id()), reason.rstrip("."))
+        self._note_hold(name, reason)
+
+    def _note_hold(self, name: str, reason: str) -> None:
+        self.held.append(name)
+        self.warnings.append(reason)
+
+    def _fingerprint(self, name: str) -> str:
+        """Equal fingerprints mean that building again would give the same table."""
+        project, query = self._context.project, self._query(name)
+        inputs = sorted(self._lineage.inputs(name))
+        recipe = [
+            [(table, self._snapshot[table].stamp, self._lineage.tagged.get(table)) for table in inputs],
+            query.text if query else (project.customer_360.model_dump(), project.country),
+            self._context.day if query and query.uses_day else None,
+            self._settings(name).model_dump(),
+            project.timezone,
+            self._version,
+        ]
+        return xxhash.xxh3_128_hexdigest(json.dumps(recipe, default=repr).encode())
+
+    def _build(self, name: str, fingerprint: str) -> None:
+        try:
+            change = self._write(name)
+        except OutOfMemoryError:
+            self._session.join_by_sorting()
+            change = self._write(name)
+        table, settings = self._snapshot[name], self._settings(name)
+        try:
+            require_key(table, change, settings)
+            if failures := failed_checks(table, change, settings.checks):
+                reason = f"`{name}` failed its checks ({'; '.join(failures)})"
+                self._context.lake.holds.require_acceptance(name, fingerprint, reason)
+        except (ConfigError, DataError):
+            table.store.delete(part.path for part in change.added)
+            raise
+        self._snapshot.advance(change.commit({"fingerprint": fingerprint}))
+        self.built[name] = self._snapshot[name].rows
+
+    def _write(self, name: str) -> Change:
+        if query := self._query(name):
+            schema, rows = self._session.run(query, after_stitch=self._lineage.runs_after_stitch(name))
+        else:
+            schema, rows = customer_360(self._snapshot, self.warnings.append)
+        change = self._snapshot[name].change(storable(schema, self._settings(name)))
+        change.write(rows)
+        return change
+
+    def _query(self, name: str) -> Query | None:
+        query = self._lineage.files[name].query if name in self._lineage.files else None
+        return query if isinstance(query, Query) else None
+
+    def _settings(self, name: str) -> SqlTable:
+        return self._context.project.tables.get(name) or SqlTable()

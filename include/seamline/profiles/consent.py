@@ -1,0 +1,82 @@
+"""Who must not be contacted on a channel. In any doubt, a person is opted out."""
+
+import polars as pl
+import pyarrow as pa
+from phonenumbers import country_code_for_region
+
+from seamline.profiles.records import NO, PERSON, YES, Source, Sources
+from seamline.sql.layout import CHANNELS, consent_tags, tables_with
+from seamline.sql.people import foreign_keys
+
+_HANDLE = "_handle"
+
+
+def opted_out(sources: Sources, channel: str) -> pl.Series:
+    """The ids of those who opted out, and of everyone who shares an address with one of them."""
+    stated = sources.of(tables_with(sources.project, *consent_tags(channel)))
+    known = {source.name: source for source in (*sources.stitched, *stated)}.values()
+    country = sources.project.country
+    refusals = [source.rows().filter(_refuses(source, channel)).collect().lazy() for source in stated]
+    named = pl.concat(
+        _handles(rows, _addresses(source, channel, country) + _keys(source))
+        for source, rows in zip(stated, refusals, strict=True)
+    )
+    owned = pl.concat(_handles(source.rows(), _addresses(source, channel, country)) for source in known)
+    owned = owned.drop_nulls(PERSON).collect().lazy()
+    # A key that several people share is in nobody's `person_keys`, but it may be any of them who opted out.
+    unplaced = named.filter(pl.col(PERSON).is_null())
+    holders = [
+        _handles(source.rows(), _keys(source)).join(unplaced, on=_HANDLE, how="semi") for source in sources.stitched
+    ]
+    people = pl.concat(rows.select(PERSON) for rows in (*refusals, *holders)).drop_nulls().collect().lazy()
+    closed = pl.concat([named, owned.join(people, on=PERSON, how="semi")])
+    sharing = owned.join(closed, on=_HANDLE, how="semi").select(PERSON)
+    return pl.concat([people, sharing]).drop_nulls().unique().collect().to_series()
+
+
+def _refuses(source: Source, channel: str) -> pl.Expr:
+    """An empty cell says nothing. A word that is not plainly a yes to contact is a no."""
+    opted_in, opted_out = consent_tags(channel)
+    flags = (column for column in source.columns(opted_in) if not pa.types.is_temporal(source.type_of(column)))
+    return pl.any_horizontal(
+        pl.lit(False),
+        *(~source.word(column).is_in(YES) for column in flags),
+        *(~source.word(column).is_in(NO) for column in source.columns(opted_out)),
+    )
+
+
+def _addresses(source: Source, channel: str, country: str) -> list[pl.Expr]:
+    # In a bare list, the column that says who opted out holds the addresses themselves.
+    listed = [column for column in source.columns(consent_tags(channel)[1]) if _could_be_address(source, column)]
+    columns = dict.fromkeys(source.columns(CHANNELS[channel]) + listed)
+    return [_mailbox(source.word(c)) if channel == "email" else _number(source.word(c), country) for c in columns]
+
+
+def _could_be_address(source: Source, column: str) -> bool:
+    return bool(pa.types.is_string(source.type_of(column)) or pa.types.is_integer(source.type_of(column)))
+
+
+def _mailbox(email: pl.Expr) -> pl.Expr:
+    """Spellings that reach one inbox: with a name round it, with a +suffix or, at Gmail, with dots."""
+    bare = email.str.extract(r"[^\s<>:,;\"]+@[^\s<>,;\"]+", 0).str.replace(r"\+[^@]*@", "@")
+    gmail = bare.str.replace("@googlemail.com", "@gmail.com", literal=True)
+    return pl.when(gmail.str.ends_with("@gmail.com")).then(gmail.str.replace_all(".", "", literal=True)).otherwise(bare)
+
+
+def _number(phone: pl.Expr, country: str) -> pl.Expr:
+    """A number's last ten digits, without its extension, its trunk prefix or the project's country code."""
+    code = country_code_for_region(country)
+    digits = phone.str.replace(r"(\d)[\s,]*(x|ext|#).*|\(0\)", "$1").str.replace_all(r"[^0-9+]", "")
+    national = digits.str.replace(rf"^(?:\+|00){code}|^{code}(\d{{9,}})$", "$1").str.strip_chars_start("+0")
+    return pl.when(national.str.len_bytes() >= 6).then(national.str.tail(10))
+
+
+def _keys(source: Source) -> list[pl.Expr]:
+    keys = foreign_keys(source.tagged, source.table.schema)
+    return [pl.when(value != "").then(pl.lit(f"{namespace} ") + value) for namespace, value in keys]
+
+
+def _handles(rows: pl.LazyFrame, handles: list[pl.Expr]) -> pl.LazyFrame:
+    """A row for each thing that a row's person is known by."""
+    each = (rows.select(PERSON, handle.alias(_HANDLE)) for handle in handles or [pl.lit(None, pl.String)])
+    return pl.concat(each).drop_nulls(_HANDLE)

@@ -1,0 +1,129 @@
+"""Which tables a project has, their columns, and what each is made from. Read from the project alone."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder
+from seamline.config.tags import split_tag
+from seamline.sql import layout
+from seamline.sql.dialect import QueryError
+from seamline.sql.query import PERSON_ID, Query
+from seamline.sql.scopes import Columns, Scopes, lowered
+
+_PROVENANCE = ["_delivery", "_day", "_file", "_row"]
+_STITCH_COLUMNS = {
+    "identities": ["source_table", "record_key", PERSON_ID],
+    "person_keys": ["namespace", "value", PERSON_ID],
+}
+
+
+@dataclass(frozen=True)
+class SqlFile:
+    folder: SqlFolder
+    path: Path
+    query: Query | QueryError
+
+
+class Lineage:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.files = {
+            name: SqlFile(folder, path, _read(path))
+            for folder in SQL_FOLDERS
+            for name, path in project.queries(folder).items()
+        }
+        self.tagged = {table.name: table for table in project.tagged_tables}
+        self.stitched = {name for name, table in self.tagged.items() if table.is_stitched}
+        names = [*project.feeds, *self.files, *(BUILT_IN_TABLES if self.stitched else ())]
+        self.names = {name.lower(): name for name in names}
+        """SQL ignores case, and the lake does not."""
+        self._columns: dict[str, Columns] = {}
+
+    def runs_after_stitch(self, table: str) -> bool:
+        return table in BUILT_IN_TABLES or (table in self.files and self.files[table].folder != "domain")
+
+    def reads(self, query: Query) -> set[str]:
+        return {self.names[name] for name in query.tables if name in self.names}
+
+    def person_source(self, table: str) -> str | None:
+        """The table of Stitch's that gives this one's rows their `person_id`."""
+        if table in self.stitched:
+            return "identities"
+        tags = self.tagged[table].tags.values() if table in self.tagged and self.stitched else ()
+        return "person_keys" if any(split_tag(tag).base == "fk" for each in tags for tag in each) else None
+
+    def inputs(self, table: str) -> set[str]:
+        """The tables that this one is made from directly."""
+        if table == "customer_360":
+            return {*layout.sources(self.project), "identities", "person_keys"}
+        if table in BUILT_IN_TABLES:
+            return self.stitched
+        query = self.files[table].query if table in self.files else None
+        if not isinstance(query, Query):
+            return set()
+        read = self.reads(query)
+        people = (self.person_source(name) for name in read if query.wants_person_id(name))
+        return read | {source for source in people if source and self.runs_after_stitch(table)}
+
+    def upstream(self, table: str) -> set[str]:
+        found: set[str] = set()
+        pending = [table]
+        while pending:
+            fresh = self.inputs(pending.pop()) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def in_order(self, tables: Iterable[str]) -> list[str]:
+        """Each table after those of `tables` that it reads. A cycle raises graphlib's CycleError."""
+        chosen = set(tables)
+        graph = {name: sorted(self.inputs(name) & chosen) for name in sorted(chosen)}
+        return list(TopologicalSorter(graph).static_order())
+
+    def columns(self, table: str) -> Columns:
+        """The table's stored columns, internal ones included."""
+        if table not in self._columns:
+            self._columns[table] = None  # Ends a cycle.
+            self._columns[table] = self._find_columns(table)
+        return self._columns[table]
+
+    def scopes(self, query: Query, *, after_stitch: bool) -> Scopes:
+        def visible(lower_name: str) -> Columns:
+            table = self.names.get(lower_name, "")
+            columns = self.columns(table)
+            if columns is None or PERSON_ID in lowered(columns):
+                return columns
+            is_added = after_stitch and self.person_source(table) and query.wants_person_id(table)
+            return [*columns, PERSON_ID] if is_added else columns
+
+        return Scopes(visible)
+
+    def _find_columns(self, table: str) -> Columns:
+        if table in self.project.feeds:
+            return [*self.project.feeds[table].columns, *_PROVENANCE]
+        if table == "customer_360":
+            return layout.columns(self.project)
+        query = self.files[table].query if table in self.files else None
+        if isinstance(query, Query):
+            return self.scopes(query, after_stitch=self.runs_after_stitch(table)).outputs(query.tree)
+        return _STITCH_COLUMNS.get(table)
+
+
+def upstream(project: Project, table: str) -> set[str]:
+    """Every table that `table` depends on, through SQL, Stitch and the customer 360."""
+    return Lineage(project).upstream(table)
+
+
+def columns(project: Project, table: str) -> list[str] | None:
+    """The table's public columns, or None if only running its query can tell."""
+    stored = Lineage(project).columns(table)
+    return None if stored is None else [name for name in stored if not name.startswith("_")]
+
+
+def _read(path: Path) -> Query | QueryError:
+    try:
+        return Query.read(path)
+    except QueryError as error:
+        return error

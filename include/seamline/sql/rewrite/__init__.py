@@ -1,0 +1,65 @@
+"""Rewrites a query so that the embedded engine gives Apache Spark's answer, and refuses what it cannot."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from sqlglot import exp
+
+from seamline.sql.dialect import QueryError, template
+from seamline.sql.query import clock_type
+from seamline.sql.rewrite import clauses, coercions, functions, patterns
+from seamline.sql.rewrite.probe import Analyse, Probe
+from seamline.sql.scopes import Scopes
+
+_SOURCES = ("with_", "from_", "joins", "laterals")
+
+
+def rewrite(original: exp.Expr, scopes: Scopes, analyse: Analyse, now: datetime) -> exp.Expr:
+    root = exp.Paren(this=original.copy())  # So that the query itself can be replaced.
+    probe = Probe(analyse)
+    clauses.name_columns(root.this)
+    _apply(root, lambda node: _stop_clock(node, now))
+    _apply(root, lambda node: clauses.spell_out(node, scopes))
+    _apply(root, patterns.translate_call)
+    _apply(root, lambda node: functions.correct(node) or coercions.correct(node, probe))
+    rewritten: exp.Expr = root.this.pop()
+    return rewritten
+
+
+def refusals(tree: exp.Expr) -> Iterator[QueryError]:
+    """The constructs that `rewrite` would refuse, found without an engine."""
+    for node in _inside_out(tree.copy()):
+        try:
+            clauses.refuse_unsupported(node)
+            patterns.translate_call(node)
+        except QueryError as error:
+            yield error
+
+
+def _apply(root: exp.Expr, rule: Callable[[exp.Expr], exp.Expr | None]) -> None:
+    for node in _inside_out(root):
+        if better := rule(node):
+            node.replace(better)
+
+
+def _inside_out(root: exp.Expr) -> list[exp.Expr]:
+    """Each node after its children, and a SELECT's sources before the expressions that read them."""
+    order, pending = [], [root]
+    while pending:
+        order.append(pending.pop())
+        children = order[-1].iter_expressions()
+        pending += sorted(children, key=lambda child: _SOURCES.index(child.arg_key) if child.arg_key in _SOURCES else 9)
+    return order[::-1]
+
+
+def _stop_clock(node: exp.Expr, now: datetime) -> exp.Expr | None:
+    match clock_type(node):
+        case "date":
+            return template(f"CAST('{now.date()}' AS DATE)")
+        case "timestamp":
+            return template(f"CAST('{now.isoformat()}' AS TIMESTAMP)")
+        case "timestamp_ntz":
+            return template(f"CAST('{now.replace(tzinfo=None)}' AS TIMESTAMP_NTZ)")
+        case "bigint":
+            return template(f"CAST({now.timestamp():.0f} AS BIGINT)")
+    return None

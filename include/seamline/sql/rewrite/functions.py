@@ -1,0 +1,74 @@
+"""Functions that the embedded engine lacks or answers differently, written with ones that it gets right."""
+
+from sqlglot import exp
+
+from seamline.sql.dialect import function_name, template
+
+_REPLACEMENTS = {
+    ("initcap", 1): "array_join(transform(split(lower(:a), ' '), _w -> upper(left(_w, 1)) || substr(_w, 2)), ' ')",
+    ("nvl2", 3): "CASE WHEN :a IS NOT NULL THEN :b ELSE :c END",
+    ("array_contains", 2): (
+        "CASE WHEN array_contains(:a, :b) OR size(array_compact(:a)) = size(:a) THEN array_contains(:a, :b) END"
+    ),
+    ("weekday", 1): "((dayofweek(:a) + 5) % 7)",
+    ("try_to_date", 1): "TRY_CAST(try_to_timestamp(:a) AS DATE)",
+    ("try_to_date", 2): "TRY_CAST(try_to_timestamp(:a, :b) AS DATE)",
+}
+_MICROSECONDS = {
+    "MICROSECOND": 1,
+    "MILLISECOND": 10**3,
+    "SECOND": 10**6,
+    "MINUTE": 60 * 10**6,
+    "HOUR": 3600 * 10**6,
+    "DAY": 86400 * 10**6,
+    "WEEK": 7 * 86400 * 10**6,
+}
+# Spark counts whole units on the local clock, so a day is a day even when the clocks change.
+_CLOCK = "unix_micros(CAST(date_format(CAST(:{} AS TIMESTAMP), 'yyyy-MM-dd HH:mm:ss.SSSSSS') || 'Z' AS TIMESTAMP))"
+
+
+def correct(node: exp.Expr) -> exp.Expr | None:
+    if isinstance(node, exp.Substring):
+        return _substring(node)
+    name, arguments = function_name(node), node.expressions
+    if not name:
+        return None
+    parts = dict(zip("abc", arguments, strict=False))
+    if replacement := _REPLACEMENTS.get((name, len(arguments))):
+        return template(replacement, **parts)
+    if name in ("timestampdiff", "datediff", "date_diff", "timediff") and len(arguments) == 3:
+        unit = _MICROSECONDS.get(arguments[0].name)
+        return template(f"(({_CLOCK.format('c')} - {_CLOCK.format('b')}) DIV {unit})", **parts) if unit else None
+    if name in ("timestampadd", "dateadd", "date_add") and len(arguments) == 3:
+        return days_later(arguments[2], arguments[1], arguments[0].name)
+    if name in ("left", "right") and len(arguments) == 2 and not isinstance(arguments[1], exp.Literal):
+        return template(f"{name}(:a, CASE WHEN :b < 0 THEN 0 ELSE :b END)", **parts)
+    if name == "split" and len(arguments) == 2 and arguments[1].is_string and not arguments[1].name:
+        return template("regexp_extract_all(:a, '(?s).|^$', 0)", **parts)
+    return _decode(arguments) if name == "decode" and len(arguments) > 2 else None
+
+
+def days_later(moment: exp.Expr, count: exp.Expr, unit: str) -> exp.Expr | None:
+    """A day later is the same time on the local clock, which is not always 24 hours on."""
+    if unit not in ("DAY", "WEEK"):
+        return None
+    local = f"timestampadd({unit}, :b, from_utc_timestamp(CAST(:a AS TIMESTAMP), current_timezone()))"
+    return template(f"to_utc_timestamp({local}, current_timezone())", a=moment, b=count)
+
+
+def _substring(call: exp.Substring) -> exp.Expr | None:
+    """A start before the text's beginning uses up some of the length."""
+    start, length = call.args.get("start"), call.args.get("length")
+    if not start or not length or isinstance(start, exp.Literal):
+        return None
+    kept = "CASE WHEN :b < -length(:a) THEN greatest(:c + :b + length(:a), 0) ELSE :c END"
+    return template(f"substr(:a, :b, {kept})", a=call.this, b=start, c=length)
+
+
+def _decode(arguments: list[exp.Expr]) -> exp.Expr:
+    subject, *rest = arguments
+    branches = (
+        exp.If(this=template(":a <=> :b", a=subject, b=match), true=result)
+        for match, result in zip(rest[::2], rest[1::2], strict=False)
+    )
+    return exp.Case(ifs=list(branches), default=rest[-1] if len(rest) % 2 else None)

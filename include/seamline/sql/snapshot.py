@@ -1,0 +1,46 @@
+"""One version of each table, so that all the queries of a step see the same lake."""
+
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from seamline.lake import Lake, Table
+from seamline.sql.lineage import Lineage
+from seamline.sql.people import with_person
+
+
+class Snapshot:
+    def __init__(self, lake: Lake, lineage: Lineage) -> None:
+        self.lineage = lineage
+        self._lake = lake
+        self._tables: dict[str, Table] = {}
+
+    def __getitem__(self, name: str) -> Table:
+        if name not in self._tables:
+            self._tables[name] = self._lake.table(name)
+        return self._tables[name]
+
+    def advance(self, table: Table) -> None:
+        """Move on to a version that this step has published."""
+        self._tables[table.name] = table
+
+    def stage(self, name: str, folder: Path, *, add_person_id: bool) -> None:
+        """Put the table's files in a new folder: the engine then needs no credentials and sees no odd paths."""
+        table = self[name]
+        folder.mkdir()
+        if not table.parts and not add_person_id:
+            pq.write_table(table.schema.empty_table(), folder / "empty.parquet")
+        elif add_person_id:
+            rows = with_person(table, self.lineage.tagged[name], self[self.lineage.person_source(name) or ""])
+            rows.sink_parquet(folder / "people.parquet", compression="lz4", statistics=False)
+        else:
+            for number, part in enumerate(table.parts):
+                self._fetch(part.path, folder / f"{number:06}.parquet")
+
+    def _fetch(self, path: str, target: Path) -> None:
+        if self.lineage.project.lake.scheme == "file":
+            target.symlink_to(Path(self.lineage.project.lake.path, path))
+            return
+        with self._lake.store.open(path) as source, target.open("wb") as copy:
+            shutil.copyfileobj(source, copy, 8 << 20)

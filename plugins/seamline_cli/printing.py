@@ -1,0 +1,77 @@
+"""Prints a query's rows as they arrive."""
+
+import json
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+import polars as pl
+import pyarrow as pa
+from rich.cells import cell_len
+
+from seamline.context import counted
+from seamline.export.cells import as_text, flatten, guard_formulas, without_binary
+from seamline.sql.session import Result
+from seamline_cli.common import note
+
+_ROWS_MEASURED = 1000
+# Control characters can drive a terminal, and direction marks can reorder the line that they are on.
+_UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+
+
+def _table(result: Result) -> Iterator[str]:
+    rows = (row for frame in _frames(result) for row in _as_text(frame).fill_null("NULL").iter_rows())
+    cells = ([cell.translate(_ESCAPES) for cell in row] for row in chain([result.schema.names], rows))
+    header, *measured = (row for _, row in zip(range(_ROWS_MEASURED), cells, strict=False))
+    widths = [max(map(cell_len, column)) for column in zip(header, *measured, strict=True)]
+    numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in result.schema.types]
+    for row in chain([header, ["-" * width for width in widths]], measured, cells):
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True))
+        yield "  ".join(padded).rstrip() + "\n"
+
+
+def _csv(result: Result) -> Iterator[str]:
+    guarded = 0
+    for number, frame in enumerate(_frames(result)):
+        safe, count = guard_formulas(frame)
+        guarded += count
+        yield _as_text(safe).write_csv(include_header=number == 0)
+    if guarded:
+        note(f"Put ' before {counted(guarded, 'cell')} that a spreadsheet would run. --format jsonl changes nothing.")
+
+
+def _jsonl(result: Result) -> Iterator[str]:
+    for frame in _frames(result):
+        members = (
+            pl.lit(f"{json.dumps(column.name, ensure_ascii=False)}:") + pl.lit(_json(column)) for column in frame
+        )
+        yield pl.select(("{" + pl.concat_str(members, separator=",") + "}\n").str.join()).item()
+
+
+def _frames(result: Result) -> Iterator[pl.DataFrame]:
+    """At least one frame, with names that differ even where the query's do not."""
+    names: list[str] = []
+    for name in result.schema.names:
+        numbered = (f"{name}_{number}" for number in range(2, len(result.schema) + 2))
+        names.append(next(choice for choice in chain([name], numbered) if choice not in names))
+    for rows in chain(result.rows, [result.schema.empty_table()]):
+        yield without_binary(pl.DataFrame(rows.rename_columns(names)))
+
+
+def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([_text(column) for column in flatten(frame)])
+
+
+def _text(column: pl.Series) -> pl.Series:
+    return column.dt.to_string("iso") if isinstance(column.dtype, pl.Duration) else as_text(column)
+
+
+def _json(column: pl.Series) -> pl.Series:
+    if column.dtype.is_decimal():
+        return _text(column).fill_null("null")
+    member = (_text(column) if column.dtype.is_temporal() else column).to_frame("v").to_struct().struct.json_encode()
+    return member.str.strip_prefix('{"v":').str.strip_suffix("}")
+
+
+PRINTERS: dict[str, Callable[[Result], Iterator[str]]] = {"table": _table, "csv": _csv, "jsonl": _jsonl}
