@@ -1,6 +1,7 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+REQUIREMENTS := requirements.txt
 
 .PHONY: install demo test check lint requirements
 
@@ -24,7 +25,7 @@ lint: install
 	$(BIN)/lint-imports
 
 requirements: $(UV)
-	$(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-annotate --no-header -o requirements.txt
+	$(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-annotate --no-header -o $(REQUIREMENTS)
 
 $(UV):
 	$(PYTHON) -m venv .tools

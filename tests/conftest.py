@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.support.feeds import FeedProject
 from tests.support.workspace import Workspace
 
 pytest_plugins = ["tests.support.servers", "tests.support.keys"]
@@ -30,3 +31,8 @@ def workspace(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(root)
     monkeypatch.setenv("SEAMLINE_PROJECT", str(root))
     return Workspace(root, capfd)
+
+
+@pytest.fixture
+def feed(workspace):
+    return FeedProject(workspace)

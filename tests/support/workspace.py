@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import date
 from textwrap import dedent
 
-import pyarrow as pa
 from deltalake import DeltaTable
 
 from seamline_cli.common import open_project
@@ -55,7 +54,7 @@ class Workspace:
 
     def rows(self, name, *columns):
         """A table as another engine reads it: sorted tuples of `columns`, or else dicts of its public columns."""
-        table = pa.table(self.delta(name).to_pyarrow_table())
+        table = self.delta(name).to_pyarrow_table(engine="datafusion")
         names = columns or [column for column in table.column_names if not column.startswith("_")]
         rows = sorted(table.select(names).to_pylist(), key=lambda row: [(v is None, v) for v in row.values()])
         return [tuple(row.values()) for row in rows] if columns else rows

@@ -64,8 +64,8 @@ def _duration(value: Any) -> timedelta:
 
 def _share(value: Any) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%|0", str(value))
-    if not match:
-        raise ValueError(f"`{value}` is not a percentage. Write it with its sign, like 1% or 0.5%.")
+    if not match or float(match[1] or 0) > 100:
+        raise ValueError(f"`{value}` is not a percentage up to 100%. Write it with its sign, like 1% or 0.5%.")
     return float(match[1] or 0) / 100
 
 

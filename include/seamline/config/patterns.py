@@ -16,7 +16,10 @@ _SAMPLE_DAYS = (date(2001, 2, 3), date(2002, 3, 5))
 
 def pattern_for_day(pattern: str, day: date) -> str:
     """The pattern with its date filled in and its wildcards left."""
-    moment = datetime.combine(day, time(), UTC)
+    return _fill(pattern, datetime.combine(day, time(), UTC))
+
+
+def _fill(pattern: str, moment: datetime) -> str:
     if has_placeholders(pattern):
         return render(pattern, {"day": moment})
     if "'" in pattern and _JODA_FORM.fullmatch(pattern + "'"):
@@ -31,8 +34,10 @@ def is_dated(pattern: str) -> bool:
 
 def _valid(pattern: str) -> str:
     path = pattern_for_day(pattern, _SAMPLE_DAYS[0])
-    if not path or path.startswith("/") or ".." in path.split("/"):
+    if not path.strip("./") or path.startswith("/") or ".." in path.split("/"):
         raise ValueError("a pattern is a path under the courier's `url`. Remove the leading `/` or the `..`.")
+    if path != _fill(pattern, datetime.combine(_SAMPLE_DAYS[0], time(13, 14, 15), UTC)):
+        raise ValueError("a day has no time. The month is `MM`, since `mm` is the minute; write `*` for a time.")
     return pattern
 
 

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
-from seamline.config.base import Model, Name, TimeZone, declare, refers_to
+from seamline.config.base import Duration, Model, Name, TimeZone, declare, refers_to
 from seamline.config.couriers import Courier
 from seamline.config.exports import Destination, Export
 from seamline.config.feeds import Feed
@@ -80,6 +81,8 @@ class Project(Model):
     """The country of phone numbers that state none."""
     lake: Annotated[Url, AfterValidator(_lake)] = Field(default="lake", validate_default=True)  # type: ignore[assignment]
     """Where tables and their history are kept: a folder or a bucket URL."""
+    retention: Duration = timedelta(days=90)
+    """`seamline maintain` folds older history: its winning rows stay, but its days can no longer be corrected."""
     engine: Literal["embedded"] = "embedded"
     """What runs SQL."""
     couriers: dict[Name, Courier] = {}

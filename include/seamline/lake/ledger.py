@@ -47,7 +47,7 @@ class Arrival:
     @property
     def id(self) -> int:
         """The `_delivery` of its rows."""
-        return xxhash.xxh3_64_intdigest(json.dumps([self.courier, self.path, str(self.day), self.digest])) >> 1
+        return xxhash.xxh3_64_intdigest(json.dumps([self.courier, self.path, str(self.day), self.digest]).encode()) >> 1
 
 
 @dataclass

@@ -100,7 +100,7 @@ def _guard_snapshot(context: Context, table: Table, rebuild: Rebuild) -> None:
         reason = f"{snapshot} would shrink `{table.name}` from {table.rows:,} rows to {rebuild.rows:,}"
     else:
         return
-    change = xxhash.xxh3_64_hexdigest(repr([(each.arrival.slot, each.parsed.content) for each in files]))
+    change = xxhash.xxh3_64_hexdigest(repr([(each.arrival.slot, each.parsed.content) for each in files]).encode())
     context.lake.holds.require_acceptance(table.name, change, reason)
 
 

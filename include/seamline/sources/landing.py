@@ -31,7 +31,7 @@ def land(survey: Survey, entries: Sequence[Entry]) -> dict[str, Landed]:
 
 def _land_one(survey: Survey, entry: Entry) -> Landed:
     lake = survey.context.lake.store
-    name = xxhash.xxh3_128_hexdigest(json.dumps([survey.courier_name, entry.path, entry.version]))
+    name = xxhash.xxh3_128_hexdigest(json.dumps([survey.courier_name, entry.path, entry.version]).encode())
     target = f"landed/{survey.feed}/{name}"
     changed = TransientError("the file changed while it was being fetched", "Run again once its upload has finished.")
     try:

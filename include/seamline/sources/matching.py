@@ -41,9 +41,9 @@ def near_misses(store: Store, pattern: str) -> list[str]:
         if not entries:
             break
         folders, depth = [entry.path for entry in entries], depth + 1
-    wanted = "/".join(pattern.split("/")[: depth + 1]).replace("*", "").lower()
+    wanted = _segments(pattern)[depth].replace("*", "").lower()
     listing = islice((entry for folder in folders for entry in store.list(folder)), _NAMES_SEARCHED_FOR_MISSES)
-    names = {entry.path.lower(): entry.path + "/" * entry.is_folder for entry in listing}
+    names = {_name(entry).lower(): entry.path + "/" * entry.is_folder for entry in listing}
     return [names[name] for name in difflib.get_close_matches(wanted, names, n=3, cutoff=0.5)]
 
 
@@ -57,10 +57,17 @@ def date_in(path: str) -> date | None:
     return None
 
 
+def _name(entry: Entry) -> str:
+    return entry.path.rpartition("/")[2]
+
+
+def _segments(pattern: str) -> list[str]:
+    return [segment for segment in pattern.split("/") if segment not in ("", ".")]
+
+
 def _levels(store: Store, pattern: str) -> Iterator[list[Entry]]:
     """What matches the pattern's first segment, its first two, and so on."""
-    segments = [segment for segment in pattern.split("/") if segment not in ("", ".")]
-    folders = [""]
+    segments, folders = _segments(pattern), [""]
     for depth, segment in enumerate(segments, 1):
         entries = [entry for folder in folders for entry in _matching(store, folder, segment)]
         entries = [entry for entry in entries if entry.is_folder or depth == len(segments)]
@@ -72,7 +79,7 @@ def _matching(store: Store, folder: str, segment: str) -> Iterator[Entry]:
     whole_name = re.compile(".*".join(re.escape(text) for text in segment.split("*")), re.DOTALL)
     wants_temporary = _TEMPORARY.search(segment)
     for entry in store.list(folder, prefix=segment.partition("*")[0]):
-        name = entry.path.rpartition("/")[2]
+        name = _name(entry)
         if whole_name.fullmatch(name) and (wants_temporary or not _TEMPORARY.search(name)):
             yield entry
 

@@ -1,3 +1,55 @@
+"""Commands that start and validate a project."""
+
+import re
+from pathlib import Path
+from string import Template
+from typing import Annotated
+
 import typer
 
+from seamline.errors import ConfigError
+from seamline_cli.common import ProjectFolder, note
+
 app = typer.Typer()
+_STARTER = Path(__file__).parent.parent / "starter"
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Start a project, with one small feed to replace with your own."""
+    from seamline.config.loader import PROJECT_FILE
+    from seamline_cli.scaffold import write_project
+
+    if (folder / PROJECT_FILE).exists():
+        raise ConfigError(f"{folder} already holds a project", "Name another folder.")
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", folder.resolve().name)) or "customers"
+    files = {path: (_STARTER / path).read_text(encoding="utf-8") for path in (PROJECT_FILE, "drops/customers.csv")}
+    files[PROJECT_FILE] = Template(files[PROJECT_FILE]).safe_substitute(name=f'"{name}"')
+    write_project(folder, files)
+    typer.echo(f"Started {folder / PROJECT_FILE}. In that folder, try `seamline check`, then `seamline run`.")
+
+
+@app.command()
+def check(folder: ProjectFolder = Path()) -> None:
+    """Validate the project file, its SQL and its keys."""
+    from seamline.config.loader import load_project, report
+    from seamline.config.plan import make_plan
+    from seamline.runner.validation import deeper_problems
+    from seamline_airflow.connections import AirflowConnections
+
+    project = load_project(folder)
+    problems, warnings = deeper_problems(project, AirflowConnections())
+    for warning in warnings:
+        note(f"warning: {warning}")
+    if problems:
+        raise report(project.root, problems)
+    sizes = f"feeds: {len(project.feeds)}, exports: {len(project.exports)}, steps: {len(make_plan(project))}"
+    typer.echo(f"The project `{project.name}` is valid ({sizes}).")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of seamline.yaml, for editors."""
+    from seamline_cli.scaffold import json_schema
+
+    typer.echo(json_schema(), nl=False)

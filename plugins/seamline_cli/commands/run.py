@@ -34,12 +34,23 @@ def run(
         typer.Option(help="How far to go; by default export for a day, and refresh for a range."),
     ] = None,
     skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Go on without missing files.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change; publish nothing.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
     """Run a day, or load a range of days, without a scheduler."""
     days = _range(day, first, last)
     context = open_project(folder, day.date() if day else None)
     context = replace(context, skip_missing=skip_missing, waiting_since=0 if skip_missing else time.time())
+
+    if dry_run:
+        if days:
+            raise ConfigError("--dry-run takes one day", "Use --day instead of --from and --to.")
+        from seamline.runner.rehearsal import rehearse
+
+        for line in rehearse(context, through or "export"):
+            typer.echo(line)
+        note("This was a dry run: nothing was published or sent.")
+        return
 
     from seamline.runner.walk import run_day, run_range
 
@@ -101,3 +112,13 @@ def reload(feed: str, folder: ProjectFolder = Path()) -> None:
     if feed not in context.project.feeds:
         raise ConfigError(f"there is no feed named `{feed}`", suggest(feed, context.project.feeds))
     typer.echo(f"load {feed}: {reload_feed(context, feed).summary}")
+
+
+@app.command()
+def maintain(folder: ProjectFolder = Path()) -> None:
+    """Fold each feed's history that is older than the project's `retention`."""
+    from seamline.load.retention import fold_history
+
+    context = open_project(folder)
+    for feed in context.project.feeds:
+        typer.echo(f"{feed}: {fold_history(context, feed).summary}")

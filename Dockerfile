@@ -1,0 +1,23 @@
+FROM python:3.11-slim-bookworm
+
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gnupg tini \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY requirements.txt /src/
+RUN pip install --no-cache-dir --no-deps --requirement /src/requirements.txt
+
+COPY pyproject.toml README.md LICENSE /src/
+COPY include /src/include
+COPY plugins /src/plugins
+RUN pip install --no-cache-dir --no-deps /src
+
+# A new named volume takes the owner of the folder that it is mounted on.
+RUN useradd --uid 50000 --create-home airflow \
+    && install --directory --owner airflow /opt/airflow /opt/airflow/logs /project /secrets
+COPY dags /opt/airflow/dags
+
+USER airflow
+ENV AIRFLOW_HOME=/opt/airflow SEAMLINE_PROJECT=/project
+WORKDIR /project
+ENTRYPOINT ["tini", "--"]

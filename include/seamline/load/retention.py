@@ -1,0 +1,59 @@
+"""Folds history that is older than the retention period into a base of its winning rows."""
+
+from dataclasses import replace
+from datetime import date
+
+from seamline.context import Context, Outcome, counted
+from seamline.lake import Part, PartWriter, Table
+from seamline.lake.ledger import Delivery, Ledger, Load
+from seamline.load.deliveries import in_effect
+from seamline.load.parse import history_schema
+from seamline.load.rebuild import check_shapes, contest_for, history_of
+from seamline.load.staging import shape_of
+from seamline.load.winners import Candidate, Contest
+
+
+def fold_history(context: Context, feed: str) -> Outcome:
+    """The table's rows stay as they are. The folded days can no longer be corrected or read again."""
+    table, horizon = context.lake.table(feed), context.day - context.project.retention
+    ledger = Ledger.of(table)
+    recent = {delivery.load for delivery in ledger.deliveries if delivery.arrival.day >= horizon}
+    old = {number: load for number, load in ledger.loads.items() if number not in recent}
+    if all(load.is_base for load in old.values()):
+        return Outcome(f"nothing to fold before {horizon}")
+
+    folded = [delivery for delivery in ledger.deliveries if delivery.load in old]
+    landed = {delivery.arrival.landed for delivery in folded}
+    landed -= {delivery.arrival.landed for delivery in ledger.deliveries if delivery.load not in old}
+    _publish_base(context, table, ledger, folded, horizon)
+    parts = [part.path for load in old.values() for part in (*load.rows, *load.deletes, *load.rejects)]
+    context.lake.store.delete([*parts, *landed])
+    return Outcome(f"folded {counted(len(folded), 'file')} from before {horizon}", {"files": len(folded)})
+
+
+def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[Delivery], horizon: date) -> None:
+    feed, old = context.project.feeds[table.name], {delivery.load for delivery in folded}
+    shape = shape_of(feed)
+    # A snapshot after the horizon can still be corrected away, so it decides nothing here.
+    settled = in_effect(delivery for delivery in ledger.deliveries if delivery.arrival.day < horizon)
+    settled = [delivery for delivery in settled if delivery.load in old]
+    check_shapes(table.name, ledger, shape, settled)
+    contest = contest_for(table, history_schema(feed), shape, settled)
+    rows, deletes = history_of(ledger, settled, "rows"), history_of(ledger, settled, "deletes")
+    contest.decide([*rows, *deletes])
+
+    change = table.change(table.schema)
+    folder = f"history/{table.name}/{change.id}"
+    base = Load(shape, _write(contest, folder, rows), _write(contest, folder, deletes), [], is_base=True)
+    loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
+    for delivery in folded:
+        delivery.load = change.id
+    replace(ledger, loads=loads, folded_before=max(horizon, ledger.folded_before)).save(table, change)
+    change.commit(keep=table.parts)
+
+
+def _write(contest: Contest, folder: str, candidates: list[Candidate]) -> list[Part]:
+    with PartWriter(contest.store, folder, contest.schema) as writer:
+        for batch in contest.survivors(candidates):
+            writer.write(batch)
+    return writer.parts

@@ -1,0 +1,1 @@
+"""Invents the retailer's customers, and the files in which three systems describe them."""

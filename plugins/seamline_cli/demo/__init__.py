@@ -1,0 +1,1 @@
+"""The demo: the example project, two nights of drops, and a private Airflow to run them."""

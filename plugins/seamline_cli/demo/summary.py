@@ -1,0 +1,54 @@
+"""What the demo did, read back from its lake."""
+
+import os
+import shlex
+import shutil
+import sys
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from seamline.context import Context
+from seamline.lake.ledger import read_ledger
+from seamline.stitch.accuracy import pairwise_accuracy
+from seamline_cli.demo.example import TRUTH_FILE
+
+
+def summary(context: Context, days: list[date], folder: Path, seconds: float) -> str:
+    lake, root = context.lake, context.project.root
+    deliveries = [delivery for feed in context.project.feeds for delivery in read_ledger(lake.table(feed))]
+    encrypted = sum(bool(delivery.parsed.pgp_key) for delivery in deliveries)
+    read, rejected = (sum(getattr(each.parsed, count) for each in deliveries) for count in ("read", "rejected"))
+    people = lake.table("identities").scan().collect()
+    labelled = people.join(pl.read_parquet(root / TRUTH_FILE, glob=False), on=["source_table", "record_key"])
+    accuracy = pairwise_accuracy(labelled["person_id"], labelled["true_id"])
+    exports = [path for path in sorted((root / "out" / str(days[-1])).glob("*")) if not path.name.startswith("_")]
+    facts = {
+        "Files": f"{len(deliveries)}, of which {encrypted} were encrypted",
+        "Rows": f"{read:,} read, {rejected:,} rejected",
+        "People": f"{people.height:,} records → {people['person_id'].n_unique():,} people",
+        "Accuracy": f"F1 {accuracy.f1:.3f} (precision {accuracy.precision:.3f}, recall {accuracy.recall:.3f}), "
+        "pairwise against the generator's truth",
+        "Exports": f"\n{'':12}".join(str(folder / path.relative_to(root)) for path in exports),
+    }
+    return "\n".join(
+        [
+            f"Two days ran through Airflow in {seconds:.0f} s.",
+            *(f"  {name:<10}{fact}" for name, fact in facts.items()),
+            "",
+            "Try next:",
+            *(f"  {command}" for command in _suggestions(folder, days[-1])),
+        ]
+    )
+
+
+def _suggestions(folder: Path, day: date) -> list[str]:
+    activate = os.path.relpath(Path(sys.executable).with_name("activate"))
+    return [
+        *([] if shutil.which("seamline") else [f". {shlex.quote(activate)}"]),
+        f"cd {shlex.quote(str(folder))}",
+        'seamline sql "SELECT given_name, surname, email, lifetime_value FROM customer_360 LIMIT 5"',
+        f"seamline run --day {day} --dry-run   # after editing sql/segments/win_back.sql",
+        "seamline init ../my-project",
+    ]

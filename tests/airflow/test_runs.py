@@ -1,0 +1,133 @@
+from datetime import UTC, date, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from seamline_airflow.days import day_of_run
+from tests.support.feeds import DATED
+
+DAG = """
+    from seamline_airflow.factory import make_dag  # An Airflow Dag
+    dag = make_dag("{root}", default_args={{"retry_delay": 0, "retries": 1}})
+"""
+
+
+@pytest.fixture
+def dag_file(workspace):
+    return workspace.write("dags/project.py", DAG.format(root=workspace.root))
+
+
+@pytest.mark.parametrize(
+    ("conf", "logical_date", "expected"),
+    [
+        ({}, datetime(2025, 1, 2, 3, tzinfo=UTC), date(2025, 1, 1)),
+        (None, None, date(2025, 6, 30)),
+        ({"day": "2024-02-29"}, datetime(2025, 1, 2, tzinfo=UTC), date(2024, 2, 29)),
+    ],
+)
+def test_a_runs_day_is_its_date_in_the_projects_zone(conf, logical_date, expected):
+    run = SimpleNamespace(conf=conf, logical_date=logical_date, run_after=datetime(2025, 7, 1, 1, tzinfo=UTC))
+    assert day_of_run(run, "America/New_York") == expected
+
+
+@pytest.mark.server
+def test_the_sensor_defers_until_a_late_file_comes(feed, dag_file, in_airflow):
+    feed.configure(f"courier: office, files: {DATED}", courier="wait: 5m, poll: 1s")
+    states, log = in_airflow(f"""
+        import logging, pathlib, threading
+        class DeliverOnceDeferred(logging.Handler):
+            def emit(self, record):
+                if "running trigger in line" in record.getMessage():
+                    late = pathlib.Path("drops/2025-01-01.csv")
+                    threading.Timer(2, late.write_text, ["id,value\\n1,late\\n"]).start()
+        import airflow.sdk
+        logging.getLogger("airflow.sdk.definitions.dag").addHandler(DeliverOnceDeferred())
+        answer(run("{dag_file}", "2025-01-01T02:00Z"))
+    """)
+    assert "running trigger in line" in log
+    assert set(states.values()) == {"success 1"}
+    assert feed.rows == ["1,late"]
+
+
+@pytest.mark.server
+def test_a_missing_or_bad_file_fails_at_once_and_logs_no_customer_value(feed, dag_file, in_airflow):
+    feed.configure(f"courier: office, files: {DATED}", columns="at: date", courier="wait: 8s, poll: 1s")
+    feed.drop("2025-01-02.csv", "1,Zebedee,Zebedee", header="id,value,at")
+    (missing, bad, skipped), log = in_airflow(f"""
+        answer([
+            run("{dag_file}", "2025-01-01T02:00Z"),
+            run("{dag_file}", "2025-01-02T02:00Z"),
+            run("{dag_file}", None, day="2025-01-01", skip_missing=True),
+        ])
+    """)
+    assert (missing["office.wait_items"], missing["office.load_items"]) == ("failed 1", "upstream_failed 0")
+    assert "no file matches 2025-01-01.csv" in log
+    assert (bad["office.fetch_items"], bad["office.parse_items"]) == ("success 1", "failed 1")
+    assert "Zebedee" not in log
+    assert set(skipped.values()) == {"success 1"}
+
+
+@pytest.mark.server
+def test_a_transient_failure_is_retried(feed, dag_file, in_airflow):
+    feed.configure("courier: office, files: a.csv", courier="settle: 2s")
+    feed.drop("a.csv", "1,a")
+    states, log = in_airflow(f"""
+        import pathlib, threading, time
+        def upload_until_a_fetch_has_failed():
+            record = pathlib.Path("lake/runs/2025-01-01/fetch.office.items.json")
+            while not record.exists():
+                pathlib.Path("drops/a.csv").touch()
+                time.sleep(0.05)
+        threading.Thread(target=upload_until_a_fetch_has_failed, daemon=True).start()
+        answer(run("{dag_file}", "2025-01-01T02:00Z"))
+    """)
+    assert states["office.fetch_items"].startswith("success")
+    assert "still being written" in log
+    assert feed.rows == ["1,a"]
+
+
+@pytest.mark.server
+def test_a_run_stops_where_it_is_asked_to(workspace, dag_file, in_airflow):
+    workspace.seamline("init", ".")
+    (workspace.root / "dags/seamline_dag.py").unlink()
+    states, _ = in_airflow(f'answer(run("{dag_file}", "2025-01-01T02:00Z", through="load"))')
+    assert {task for task, state in states.items() if state.startswith("skipped")} == {
+        "stitch",
+        "refresh",
+        "export_everyone",
+    }
+    assert workspace.versions() == {"customers": 0}
+
+
+@pytest.mark.server
+def test_the_sensor_and_operators_work_in_a_users_own_dag(feed, in_airflow):
+    feed.configure(f"courier: office, files: {DATED}")
+    feed.drop("2024-12-31.csv", "1,a", "2,b")
+    own = feed.workspace.write(
+        "dags/own.py",
+        f"""
+        from pathlib import Path
+        from airflow.sdk import DAG, task
+        from seamline_airflow.operators import FetchOperator, LoadOperator
+        from seamline_airflow.sensors import FileDropSensor
+
+        shared = dict(project="{feed.workspace.root}", feed="items", day="{{{{ macros.ds_add(ds, -1) }}}}")
+        with DAG("own") as dag:
+            load = LoadOperator(task_id="load", **shared)
+            FileDropSensor(task_id="wait", courier="office", **shared) >> FetchOperator(
+                task_id="fetch", courier="office", **shared
+            ) >> load
+            LoadOperator(task_id="misspelt", **shared | dict(feed="itmes"))
+
+            @task
+            def report(counts):
+                Path("loaded").write_text(str(counts["loaded"]))
+
+            report(load.output)
+        """,
+    )
+    states, log = in_airflow(f'answer(run("{own}", "2025-01-01T02:00Z"))')
+    assert states.pop("misspelt") == "failed 1"
+    assert "Did you mean `load.items`?" in log
+    assert set(states.values()) == {"success 1"}
+    assert (feed.workspace.root / "loaded").read_text() == "2"

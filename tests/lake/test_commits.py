@@ -1,0 +1,53 @@
+import json
+import stat
+
+import pyarrow as pa
+import pytest
+
+from seamline.errors import TransientError
+from tests.support.feeds import DATED
+
+ROWS = pa.table({"id": ["1"]})
+
+
+def change(lake):
+    pending = lake.table("things").change(ROWS.schema)
+    pending.write([ROWS])
+    return pending
+
+
+@pytest.fixture
+def lake(workspace):
+    workspace.configure("name: test")
+    return workspace.context().lake
+
+
+def test_of_two_rival_changes_the_second_fails_and_its_state_does_not_count(lake):
+    for version in range(2):
+        first, second = change(lake), change(lake)
+        first.commit({"winner": version})
+        with pytest.raises(TransientError):
+            second.commit({"winner": "nobody"})
+        assert (lake.table("things").state, lake.table("things").rows) == ({"winner": version}, 1)
+
+
+def test_a_table_compacted_by_another_tool_keeps_its_ledger_and_loads_on(feed):
+    feed.configure(f"courier: office, files: {DATED}")
+    for number in (1, 2):
+        feed.drop(f"2025-01-0{number}.csv", f"{number},a")
+        feed.run(number)
+    feed.workspace.delta("items").optimize.compact()
+    feed.workspace.delta("items").create_checkpoint()
+    feed.drop("2025-01-01.csv", "3,b")
+    feed.run(1)
+    assert feed.rows == ["2,a", "3,b"]
+
+
+def test_a_lake_is_private_to_its_owner(workspace, lake):
+    assert stat.S_IMODE((workspace.root / "lake").stat().st_mode) == 0o700
+
+
+def test_a_lake_from_a_newer_release_is_refused(workspace, lake):
+    descriptor = workspace.root / "lake/lake.json"
+    descriptor.write_text(json.dumps(json.loads(descriptor.read_text()) | {"format": 99}))
+    assert "Upgrade Seamline" in workspace.seamline("accept", code=2).err
