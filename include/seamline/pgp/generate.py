@@ -12,7 +12,6 @@ from seamline.pgp.keys import Key, KeySource
 _PREFERENCES = "AES256 AES192 AES SHA512 SHA384 SHA256 ZLIB ZIP Uncompressed"
 # 256 times gpg's least. Opening a keyring pays for it once.
 _STRETCHING = 1 << 24
-LIFETIME_DAYS = 730
 
 
 class KeyPair(NamedTuple):
@@ -24,7 +23,7 @@ class KeyPair(NamedTuple):
         return f"KeyPair({self.fingerprint})"
 
 
-def generate_key(name: str, passphrase: str | None, *, days: int = LIFETIME_DAYS, bits: int = 4096) -> KeyPair:
+def generate_key(name: str, passphrase: str | None, *, days: int = 0, bits: int = 4096) -> KeyPair:
     """An RSA key with one encryption subkey, armoured. It expires after `days`, or never if that is 0."""
     # gpg reads each from a line of its own, and trims it.
     if not all(text and text.isprintable() and text == text.strip() for text in (name, passphrase) if text is not None):

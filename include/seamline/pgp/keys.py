@@ -52,6 +52,10 @@ class Key:
         last = None if None in ends else max(filter(None, ends), default=None)
         return min(filter(None, (self.expires, last)), default=None)
 
+    @property
+    def needs_replacing(self) -> bool:
+        return self.usable_until is not None and self.usable_until - datetime.now(UTC) <= EXPIRY_NOTICE
+
 
 @dataclass(frozen=True)
 class KeySource:
@@ -104,5 +108,5 @@ def expiry_warnings(keys: Iterable[Key], origin: str, remedy: str) -> list[str]:
     return [
         f"the PGP key {key.fingerprint} in {origin} {'expires' if end > now else 'expired'} on {end:%Y-%m-%d}. {remedy}"
         for key in keys
-        if (end := key.usable_until) and end - now <= EXPIRY_NOTICE
+        if key.needs_replacing and (end := key.usable_until)
     ]

@@ -1,3 +1,222 @@
+"""`seamline keys`: makes, hands out and rotates the PGP keys that couriers decrypt with."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from seamline.errors import ConfigError, DataError
+from seamline_cli.common import ProjectFolder, note, open_project
+
+if TYPE_CHECKING:
+    from seamline.config.pgp import Decryption
+    from seamline.context import Context
+    from seamline.pgp.keys import Key, KeySource
+
 app = typer.Typer()
+keys = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(keys, name="keys", help="Make, export and rotate the PGP keys of couriers.")
+
+CourierName = Annotated[
+    str | None, typer.Argument(metavar="[COURIER]", help="Not needed if the project has only one key.")
+]
+Days = Annotated[int, typer.Option(min=0, max=20_000, help="How long the key lasts; 0 is for ever.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="For a key held in a connection: write its new text here.")
+]
+
+
+@keys.command()
+def generate(courier: CourierName = None, days: Days = 730, project: ProjectFolder = Path()) -> None:
+    """Make a courier's key, in its `key_file`, and print the public key for its sender."""
+    from seamline.pgp import generate_key
+    from seamline.pgp.keys import read_passphrase
+
+    context = open_project(project)
+    names, settings = _one_key(context, courier)
+    if not settings.key_file or not settings.passphrase_env:
+        raise ConfigError(f"a new key for `{names[0]}` needs a file and a passphrase", _how_to_configure(names[0]))
+    if settings.key_file.exists():
+        raise ConfigError(f"{settings.key_file} exists already", "To replace its key, use `seamline keys rotate`.")
+    pair = generate_key(_key_name(context, names), read_passphrase(settings.passphrase_env), days=days)
+    _save(settings.key_file, pair.private)
+    note(f"Made the key {pair.fingerprint} in {settings.key_file}. Back it up, and give the sender this public key.")
+    print(pair.public, end="")
+
+
+@keys.command()
+def export(courier: CourierName = None, project: ProjectFolder = Path()) -> None:
+    """Print the public key that the sender should encrypt to: during a rotation, the new one."""
+    context = open_project(project)
+    _, settings = _one_key(context, courier)
+    *_, newest = _public_keys(context, settings).values()
+    print(newest, end="")
+
+
+@keys.command()
+def rotate(courier: CourierName = None, days: Days = 730, out: Out = None, project: ProjectFolder = Path()) -> None:
+    """Add a new key beside the old one, so that both decrypt, and print the new public key."""
+    from seamline.pgp import generate_key
+    from seamline.pgp.generate import split_keys
+
+    context = open_project(project)
+    names, settings = _one_key(context, courier)
+    target, source = _target(settings, out), _source(context, settings)
+    current, *others = split_keys(source)
+    if others:
+        raise ConfigError(f"a rotation is under way in {source.origin}", "Finish it with `seamline keys retire`.")
+    pair = generate_key(_key_name(context, names), source.passphrase or None, days=days)
+    _save(target, current.private + pair.private)
+    note(f"{target} now holds the old key and {pair.fingerprint}. Once your workers have it, give the sender this key.")
+    print(pair.public, end="")
+
+
+@keys.command()
+def status(courier: CourierName = None, project: ProjectFolder = Path()) -> None:
+    """Show each key, when it expires, and which key each feed's latest files were encrypted to."""
+    context = open_project(project)
+    for names, settings in _keys_in_use(context, courier):
+        held = list(_public_keys(context, settings))
+        print(f"{', '.join(names)}: {settings.key_file or f'the connection `{settings.connection}`'}")
+        for key in held:
+            print(f"  {'current' if key == held[-1] else 'old    '}  {key.fingerprint}  {_lifetime(key)}")
+        latest = list(_latest_use(context, names))
+        for feed, day, used in latest:
+            print(f"  {feed}: the files of {day} used {', '.join(sorted(used))}")
+        if len(held) > 1:
+            print(f"  {_why_keep_old_keys(latest, held[-1].fingerprint) or _SWITCHED}")
+
+
+@keys.command()
+def retire(
+    courier: CourierName = None,
+    force: Annotated[bool, typer.Option("--force", help="Even if the sender has not switched.")] = False,
+    out: Out = None,
+    project: ProjectFolder = Path(),
+) -> None:
+    """Finish a rotation: move the old key to a file of its own, once the sender uses the new one."""
+    from seamline.pgp.generate import split_keys
+
+    context = open_project(project)
+    names, settings = _one_key(context, courier)
+    target, source = _target(settings, out), _source(context, settings)
+    *old, current = split_keys(source)
+    if not old:
+        raise ConfigError(f"{source.origin} holds only one key", "Start a rotation with `seamline keys rotate`.")
+    if not force and (reason := _why_keep_old_keys(list(_latest_use(context, names)), current.fingerprint)):
+        raise DataError(reason, "Wait for them, or add --force.")
+    for pair in old:
+        archive = target.with_name(f"{target.stem}.retired-{pair.fingerprint[-16:]}.asc")
+        _save(archive, pair.private)
+        note(f"Retired {pair.fingerprint} to {archive}. Only loading old files afresh needs it.")
+    _save(target, current.private)
+    note(f"{target} now holds only {current.fingerprint}.")
+
+
+def _keys_in_use(context: Context, courier: str | None) -> list[tuple[list[str], Decryption]]:
+    """Each key, or only the courier's, with all the couriers that share it."""
+    from seamline.config.base import suggest
+
+    couriers = context.project.couriers
+    if courier and courier not in couriers:
+        raise ConfigError(f"there is no courier named `{courier}`", suggest(courier, couriers))
+    sharing: dict[Path | str | None, tuple[list[str], Decryption]] = {}
+    for name in sorted(couriers, key=lambda name: name != courier):
+        if pgp := couriers[name].pgp:
+            sharing.setdefault(pgp.key_file.resolve() if pgp.key_file else pgp.connection, ([], pgp))[0].append(name)
+    if found := [(names, pgp) for names, pgp in sharing.values() if not courier or courier in names]:
+        return found
+    cause = f"the courier `{courier}` has no `pgp`" if courier else "no courier has `pgp`"
+    raise ConfigError(cause, _how_to_configure(courier or context.project.name))
+
+
+def _one_key(context: Context, courier: str | None) -> tuple[list[str], Decryption]:
+    found = _keys_in_use(context, courier)
+    if len(found) > 1:
+        raise ConfigError("this project has several keys", f"Name a courier: {', '.join(n[0] for n, _ in found)}.")
+    return found[0]
+
+
+def _how_to_configure(name: str) -> str:
+    variable = f"{name.upper().replace('-', '_').replace('.', '_')}_PASSPHRASE"
+    return f"Give the courier `pgp: {{key_file: keys/{name}.asc, passphrase_env: {variable}}}`."
+
+
+def _key_name(context: Context, couriers: list[str]) -> str:
+    return context.project.name if len(couriers) > 1 else f"{context.project.name} {couriers[0]}"
+
+
+def _source(context: Context, settings: Decryption) -> KeySource:
+    from seamline.pgp.keys import KeySource
+
+    return KeySource.from_settings(settings, context.connections)
+
+
+def _public_keys(context: Context, settings: Decryption) -> dict[Key, str]:
+    from seamline.pgp.generate import public_keys
+
+    return public_keys(_source(context, settings.model_copy(update={"passphrase_env": None})))
+
+
+def _lifetime(key: Key) -> str:
+    end = key.usable_until
+    if end is None:
+        return f"made {key.created:%Y-%m-%d}, never expires"
+    return f"made {key.created:%Y-%m-%d}, lasts until {end:%Y-%m-%d}{'  (rotate it now)' * key.needs_replacing}"
+
+
+Use = tuple[str, str, set[str]]
+"""A feed, its latest day, and the keys that decrypted that day's files."""
+_SWITCHED = "The sender has switched. Finish with `seamline keys retire`."
+
+
+def _latest_use(context: Context, couriers: list[str]) -> Iterator[Use]:
+    from seamline.lake.ledger import Ledger
+
+    for feed in context.project.feeds:
+        deliveries = Ledger.of(context.lake.table(feed)).live
+        for courier in couriers:
+            if theirs := [d for d in deliveries if d.arrival.courier == courier and d.parsed.pgp_key]:
+                day = max(delivery.arrival.day for delivery in theirs)
+                label = f"{feed} from {courier}" if len(couriers) > 1 else feed
+                yield label, str(day), {d.parsed.pgp_key for d in theirs if d.arrival.day == day}
+
+
+def _why_keep_old_keys(latest: list[Use], current: str) -> str:
+    if not latest:
+        return "No file has been loaded yet, so nothing shows that the sender has switched."
+    behind = [feed for feed, _, used in latest if used != {current}]
+    return f"The sender has not switched to the new key for: {', '.join(behind)}." if behind else ""
+
+
+def _target(settings: Decryption, out: Path | None) -> Path:
+    if out and out.exists():
+        raise ConfigError(f"{out} exists already", "Name a new file.")
+    if target := out or settings.key_file:
+        return target
+    raise ConfigError(
+        f"Seamline cannot change the connection `{settings.connection}`",
+        "Add --out FILE, then put that file's text in the connection's `key`.",
+    )
+
+
+def _save(path: Path, text: str) -> None:
+    """Readable only by its owner, and never half written: it may be the only copy of a key."""
+    path = path.resolve()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+            draft = Path(folder, path.name)
+            draft.touch(path.stat().st_mode & 0o660 if path.exists() else 0o600)
+            with draft.open("w") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}", "Run this where the key can be changed.") from None
