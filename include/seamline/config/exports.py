@@ -1,18 +1,190 @@
 """Destinations and the exports sent to them."""
 
-from typing import Annotated
+from datetime import date
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
-from seamline.config.base import Model, refers_to
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from seamline.config.base import WEEKDAYS, Model, Weekday, one_or_more, refers_to, suggest
+from seamline.config.export_paths import Format, Layout, Period, lay_out
 from seamline.config.locations import Url
 from seamline.config.pgp import Encryption
+from seamline.config.templates import variables
+
+Channel = Literal["email", "sms"]
+Normaliser = Literal["email", "google_email", "phone", "phone_digits", "text", "compact", "exact"]
+Quoting = Literal["minimal", "all", "non_null", "non_numeric", "none"]
+Columns = Annotated[tuple[str, ...], one_or_more()]
+
+PEOPLE = "customer_360"
+DELIMITERS = {"csv": ",", "tsv": "\t", "psv": "|"}
+_TEXT_KEYS = ("delimiter", "header", "quoting", "line_end")
+FILE_KEYS = ("path", "directory", "period", "format", "split", "success_file", *_TEXT_KEYS)
 
 
 class Destination(Model):
-    url: Url
+    url: Url | None = None
+    """A folder, or a URL as a courier's."""
+    database: str | None = None
+    """An Airflow connection to a database, instead of `url`."""
+    database_schema: str | None = Field(default=None, alias="schema")
+    """The database schema that holds the tables. By default, the connection's own."""
     pgp: Encryption | None = None
+    """The public key that every file is encrypted to."""
+    exact: bool = False
+    """Write text exactly as it is, even cells that a spreadsheet would run as formulas."""
+    rename: bool = True
+    """Upload under a temporary name, then rename. Turn it off for an SFTP server that takes files as they close."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.url is None) == (self.database is None):
+            raise ValueError("a destination has either a `url` or a `database`. Give exactly one.")
+        if self.database and self.pgp:
+            raise ValueError("rows sent to a database cannot be encrypted with PGP. Remove `pgp`, or use a `url`.")
+        if self.url and self.database_schema:
+            raise ValueError("`schema` belongs to a `database` destination. Remove it.")
+        return self
+
+    @property
+    def address(self) -> str:
+        return str(self.url or ".".join(filter(None, (f"database {self.database}", self.database_schema))))
+
+
+class Split(Model):
+    rows: int | None = Field(default=None, ge=1)
+    """The most rows in a part, not counting its header."""
+    megabytes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The greatest size of a part as delivered, in units of 1,000,000 bytes."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.rows and not self.megabytes:
+            raise ValueError("this needs a limit. Add `rows` or `megabytes`.")
+        return self
+
+    @property
+    def size(self) -> int | None:
+        return int(round(self.megabytes * 1_000_000, 3)) if self.megabytes else None
 
 
 class Export(Model):
-    table: Annotated[str, refers_to("table")]
+    tables: Annotated[tuple[Annotated[str, refers_to("table")], ...], one_or_more()] = Field(alias="table")
+    """The table to send, or a list of them."""
     destination: Annotated[str, refers_to("destination")]
-    path: str
+    """Where it goes."""
+    target: dict[str, str] | str = {}
+    """The table's name at the destination: a database table, or `{{target}}` in a path. For several, a mapping."""
+    directory: str = ""
+    """A template for the folder above `path`. One that ends in .tgz, .tar or .zip is an archive of the parts."""
+    period: Period | None = None
+    """Put the files in folders by date, down to the day, hour or minute."""
+    format: Format | None = None
+    """The format, where the path's ending does not say."""
+    path: str | None = None
+    """A template for the files' path under the destination. Its ending picks the format and compression."""
+    split: Split | None = None
+    """Limits on each part."""
+    delimiter: str | None = None
+    """What separates cells. By default, the format's own."""
+    header: bool = True
+    """Start each part with the columns' names."""
+    quoting: Quoting = "minimal"
+    """Which cells are put in quotes."""
+    line_end: Literal["lf", "crlf"] = "lf"
+    """What ends each row."""
+    success_file: str | None = None
+    """The name of an empty file written after the manifest, such as _SUCCESS or everyone.DONE."""
+    columns: Columns = ()
+    """The columns to send, in order. By default, all that do not start with `_`."""
+    hash: dict[str, Normaliser] = {}
+    """Columns to send as SHA-256 hashes, each with the way to normalise it first."""
+    send: Literal["full", "changes"] = "full"
+    """Every row, or only those added, changed or removed since the last delivery."""
+    key: Columns = ()
+    """The columns that identify a row when sending changes. By default the table's key, or else the whole row."""
+    channel: Channel | None = None
+    """Leave out the people who have opted out of this channel."""
+    days: Annotated[tuple[Weekday, ...], one_or_more(Weekday)] = WEEKDAYS
+    """The weekdays to send on."""
+    fresh: Annotated[tuple[Annotated[str, refers_to("feed")], ...], one_or_more()] | None = None
+    """Feeds that must have loaded the run's day. By default, those that carry the channel's opt-outs."""
+
+    @field_validator("path")
+    @classmethod
+    def _check_path(cls, path: str | None, info: ValidationInfo) -> str | None:
+        others = [info.data[key] for key in ("directory", "period", "format") if key in info.data]
+        if path is not None and len(others) == 3:
+            lay_out(path, *others)
+        return path
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _check_target(cls, target: Any, info: ValidationInfo) -> Any:
+        tables = info.data.get("tables")
+        names = list(target.values()) if isinstance(target, dict) else [target]
+        if not all(isinstance(name, str) and name.strip(".") and not {*name} & {*"/\\\0"} for name in names):
+            raise ValueError("a target is a name with no slash in it. Write it as text.")
+        if tables and isinstance(target, str) and len(tables) > 1:
+            raise ValueError("several tables need a name each. Write it like {orders: sales}.")
+        for table in target if tables and isinstance(target, dict) else ():
+            if table not in (tables or ()):
+                raise ValueError(f"this export does not send `{table}`. {suggest(table, tables or ())}")
+        return target
+
+    @field_validator("delimiter")
+    @classmethod
+    def _check_delimiter(cls, delimiter: str | None) -> str | None:
+        if delimiter is not None and (not delimiter or {*delimiter} & {*'"\r\n'}):
+            raise ValueError("a delimiter cannot be empty, or hold a quote or a line end. Choose another.")
+        return "\t" if delimiter == r"\t" else delimiter
+
+    @field_validator("success_file")
+    @classmethod
+    def _check_success_file(cls, name: str | None) -> str | None:
+        if name is not None and (not name.strip(".") or {*name} & {*"/\\{}"} or name.endswith(".manifest.json")):
+            raise ValueError("this is a plain file name, written beside the manifest. Use one like _SUCCESS.")
+        return name
+
+    @field_validator("tables", "columns", "key")
+    @classmethod
+    def _check_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not names or len(set(names)) < len(names):
+            raise ValueError("this is empty or repeats a name. Give each name once.")
+        if internal := [name for name in names if name.startswith("_")]:
+            raise ValueError(f"`{internal[0]}` is internal and is never exported. Give it another name in a query.")
+        return names
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.key and self.send != "changes":
+            raise ValueError("`key` is used only with `send: changes`. Add that, or remove `key`.")
+        if len({self.target_of(table) for table in self.tables}) < len(self.tables):
+            raise ValueError("two tables have the same target. Give each its own.")
+        if self.path is None:
+            return self
+        used = variables(self.layout.template)
+        if self.split and "file_number" not in used:
+            raise ValueError("the parts of a split export need different names. Put {{file_number}} in `path`.")
+        if len(self.tables) > 1 and not {"table", "target", "group_name"} & {*used}:
+            raise ValueError("several tables need different paths. Put {{table}} in `path`.")
+        if self.layout.format not in DELIMITERS and (stray := [k for k in _TEXT_KEYS if k in self.model_fields_set]):
+            raise ValueError(f"`{stray[0]}` is for delimited text, and this export is {self.layout.format}. Remove it.")
+        return self
+
+    @cached_property
+    def layout(self) -> Layout:
+        assert self.path is not None, "only exports to files have a layout"
+        return lay_out(self.path, self.directory, self.period, self.format)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The tables that must be ready before this export runs."""
+        return tuple(dict.fromkeys((*self.tables, PEOPLE))) if self.channel else self.tables
+
+    def target_of(self, table: str) -> str:
+        return self.target if isinstance(self.target, str) else self.target.get(table, table)
+
+    def is_due(self, day: date) -> bool:
+        return WEEKDAYS[day.weekday()] in self.days

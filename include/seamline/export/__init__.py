@@ -1,0 +1,1 @@
+"""Sends tables to folders, buckets, SFTP servers and databases."""

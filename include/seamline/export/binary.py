@@ -1,0 +1,79 @@
+"""Parquet and Avro: formats that keep the columns' types."""
+
+import re
+from collections.abc import Iterable
+from itertools import count
+from typing import Any, BinaryIO
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seamline.errors import ConfigError
+
+# Avro's marker is random by default, which would make a retry's bytes differ.
+_SYNC_MARKER = bytes.fromhex("9f3c1be07a5d48c6b2e4d1087f6a35c9")
+_AVRO_TYPES: list[tuple[Any, Any]] = [
+    (pa.types.is_boolean, "boolean"),
+    (pa.types.is_integer, "long"),
+    (pa.types.is_floating, "double"),
+    (pa.types.is_large_string, "string"),
+    (pa.types.is_large_binary, "bytes"),
+    (pa.types.is_date, {"type": "int", "logicalType": "date"}),
+    (pa.types.is_timestamp, {"type": "long", "logicalType": "timestamp-micros"}),
+]
+
+
+class Parquet:
+    def __init__(self, schema: pa.Schema) -> None:
+        self._schema = schema
+
+    def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
+        with pq.ParquetWriter(sink, self._schema, compression="snappy", store_schema=False) as writer:
+            for frame in frames:
+                writer.write_table(frame.to_arrow())
+        return 0
+
+
+class Avro:
+    def __init__(self, schema: pa.Schema) -> None:
+        self._numbers = count()
+        self._schema = self._record(schema)
+
+    def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
+        import fastavro
+
+        rows = (row for frame in frames for row in frame.iter_rows(named=True))
+        fastavro.writer(sink, self._schema, rows, codec="deflate", sync_marker=_SYNC_MARKER)
+        return 0
+
+    def _record(self, fields: Iterable[pa.Field]) -> dict[str, Any]:
+        name = f"Row{next(self._numbers) or ''}"
+        described = [{"name": _avro_name(f.name), "type": self._nullable(f.type), "default": None} for f in fields]
+        return {"type": "record", "name": name, "fields": described}
+
+    def _nullable(self, kind: pa.DataType) -> list[Any]:
+        return ["null", self._type(kind)]
+
+    def _type(self, kind: pa.DataType) -> Any:
+        if pa.types.is_decimal(kind):
+            return {"type": "bytes", "logicalType": "decimal", "precision": kind.precision, "scale": kind.scale}
+        if pa.types.is_struct(kind):
+            return self._record(kind)
+        if pa.types.is_map(kind) and pa.types.is_large_string(kind.key_type):
+            return {"type": "map", "values": self._nullable(kind.item_type)}
+        if pa.types.is_large_list(kind):
+            return {"type": "array", "items": self._nullable(kind.value_type)}
+        for matches, avro_type in _AVRO_TYPES:
+            if matches(kind):
+                return avro_type
+        raise ConfigError(f"Avro has no type for {kind}", "Cast that column in a query, or export Parquet.")
+
+
+def _avro_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ConfigError(
+            f"Avro does not allow a field named `{name}`",
+            "Rename it in a query, using letters, digits and underscores.",
+        )
+    return name

@@ -1,0 +1,74 @@
+"""Sorts rows into the paths that their values name."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, date, datetime, time
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from seamline.config.export_paths import COLUMN, Layout
+from seamline.config.templates import NULL, Value, render
+from seamline.errors import ConfigError, DataError
+from seamline.export.records import fingerprint
+from seamline.export.spill import Spill
+
+_MOST_PARTITIONS = 10_000
+_LONGEST_VALUE = 120
+
+
+def partitions(
+    frames: Iterable[pl.DataFrame], layout: Layout, values: Mapping[str, Value]
+) -> Iterator[tuple[dict[str, Value], Iterable[pl.DataFrame]]]:
+    """Each partition's rows, with the variables that give its path."""
+    columns = layout.partition_columns
+    if not columns:
+        yield dict(values), frames
+        return
+    named: dict[str, dict[str, Value]] = {}
+    with closing(Spill[str]()) as spill:
+        for frame in frames:
+            distinct = frame.select(columns).unique(maintain_order=True)
+            paths = [_place(row, columns, layout, values, named) for row in distinct.iter_rows()]
+            placed = distinct.with_columns(_path=pl.Series(paths, dtype=pl.String))
+            path = frame.select(columns).join(placed, on=columns, nulls_equal=True, maintain_order="left")["_path"]
+            spill.sort_into([frame], pl.lit(path))
+        for group in sorted(named):
+            yield named[group], spill.frames(group)
+
+
+def _place(
+    row: Sequence[Any], columns: list[str], layout: Layout, values: Mapping[str, Value], named: dict[str, Any]
+) -> str:
+    """Rows are grouped by path, not by value, so that values which give one path share its files."""
+    variables = {**values, **{COLUMN + column: _variable(value) for column, value in zip(columns, row, strict=True)}}
+    try:
+        path = render(layout.template, {**variables, "file_number": "*"})
+    except ValueError as error:
+        raise ConfigError(f"the path cannot be filled in: {error}") from None
+    named.setdefault(path, variables)
+    if len(named) > _MOST_PARTITIONS:
+        raise DataError(
+            f"the values of {', '.join(columns)} would make more than {_MOST_PARTITIONS:,} files",
+            "Partition by a column with fewer values.",
+        )
+    return path
+
+
+def _variable(value: Any) -> Value:
+    if value is None:
+        return NULL
+    if isinstance(value, date):
+        return value if isinstance(value, datetime) else datetime.combine(value, time(), UTC)
+    return _escape(str(value).lower() if isinstance(value, bool) else str(value))
+
+
+def _escape(text: str) -> str:
+    """Percent-encoded, so that no value can add a folder, climb out of one, hide, or pose as a manifest."""
+    escaped = quote(text, safe="") or "__empty__"
+    if text.startswith((".", "_")):
+        escaped = f"%{ord(text[0]):X}{escaped[1:]}"
+    if len(escaped) > _LONGEST_VALUE:
+        return f"{escaped[: _LONGEST_VALUE - 33]}~{fingerprint(text)}"
+    return escaped

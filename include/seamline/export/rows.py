@@ -1,0 +1,78 @@
+"""The rows that an export takes from one table."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from seamline.config.exports import PEOPLE, Export
+from seamline.errors import DataError
+from seamline.export.check import PERSON_ID
+from seamline.export.gates import public_columns
+from seamline.export.hashing import hash_columns
+from seamline.lake import Table
+
+
+@dataclass
+class Outgoing:
+    """What is sent of one table. Its counts are final once its frames have been read."""
+
+    table: str
+    target: str
+    empty: pl.DataFrame
+    """Has the frames' columns, and no rows."""
+    frames: Iterable[pl.DataFrame]
+    counts: Counter[str] = field(default_factory=Counter)
+    key: tuple[str, ...] = ()
+    """Of the rows that changed, unless the whole row is the key."""
+    is_whole: bool = True
+    """Whether the frames hold every row that the destination should have."""
+
+
+class Selection:
+    """A table's exported columns in their stored order, without the people who have opted out."""
+
+    def __init__(self, export: Export, table: Table, people: Table | None, country: str) -> None:
+        self.table = table
+        self.columns = list(export.columns or public_columns(table))
+        self.empty = pl.DataFrame(table.schema.empty_table().select(self.columns))
+        self.counts = Counter[str]()
+        self._export = export
+        self._country = country
+        self._checksum = 0
+        self._keep = self._consenting(people) if people else None
+
+    @property
+    def content(self) -> str:
+        """Once the frames have been read: equal for equal rows, whatever their order."""
+        return f"{self.empty.schema} {self._checksum % 2**64}"
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        position = 0
+        for batch in self.table.batches(self.columns):
+            frame = pl.DataFrame(batch.select(self.columns))
+            if self._keep is not None:
+                frame = frame.filter(self._keep[position : position + batch.num_rows])
+            position += batch.num_rows
+            self._checksum += int(frame.hash_rows().sum())
+            yield frame
+
+    def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return hash_columns(frame, self._export.hash, self._country)
+
+    def in_full(self) -> Outgoing:
+        target = self._export.target_of(self.table.name)
+        return Outgoing(self.table.name, target, self.hashed(self.empty), map(self.hashed, self.frames()), self.counts)
+
+    def _consenting(self, people: Table) -> pl.Series:
+        """For each row, whether its person is known not to have opted out."""
+        flag = f"{self._export.channel}_opted_out"
+        if flag not in people.schema.names:
+            raise DataError(f"{PEOPLE} does not say who has opted out of {self._export.channel}", "Refresh it first.")
+        consent = people.scan().select(PERSON_ID, flag)
+        rows = self.table.scan().select(pl.col(PERSON_ID).cast(people.scan().collect_schema()[PERSON_ID], strict=False))
+        opted_out = rows.join(consent, on=PERSON_ID, how="left", maintain_order="left").select(flag).collect()[flag]
+        assert len(opted_out) == self.table.rows, f"{PEOPLE} has one row for each person"
+        self.counts.update(opted_out=int(opted_out.sum()), unknown_person=opted_out.null_count())
+        return ~opted_out.fill_null(True)

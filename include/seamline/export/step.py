@@ -1,0 +1,140 @@
+"""Runs one export for one day."""
+
+from collections import Counter
+from contextlib import ExitStack
+from typing import Protocol
+
+from seamline.config.exports import PEOPLE
+from seamline.context import Context, Outcome, counted
+from seamline.errors import SeamlineError
+from seamline.export.changes import Baselines
+from seamline.export.check import change_key
+from seamline.export.database import DatabaseSender
+from seamline.export.gates import require_ready
+from seamline.export.records import Delivery, Records, fingerprint
+from seamline.export.rows import Outgoing, Selection
+from seamline.export.upload import FileSender
+from seamline.lake import Table
+from seamline.pgp.keys import KeySource
+
+
+class Sender(Protocol):
+    place: str
+    warnings: list[str]
+
+    def prepare(self, tables: list[Outgoing]) -> None:
+        """Read every row, and do all that can be done without touching the destination."""
+
+    def send(self) -> dict[str, int]:
+        """Deliver what was prepared, and count it."""
+
+
+def export(context: Context, name: str) -> Outcome:
+    settings = context.project.exports[name]
+    if not settings.is_due(context.day):
+        return _nothing_sent(f"not due on a {context.day:%A}")
+    try:
+        tables = {table: context.lake.table(table) for table in settings.reads}
+        require_ready(context, name, tables)
+        with ExitStack() as stack:
+            return _Run(context, name, tables, stack).run()
+    except SeamlineError as error:
+        error.locate(stage="export")
+        raise
+
+
+def _nothing_sent(summary: str) -> Outcome:
+    return Outcome(summary, {"rows": 0, "files": 0})
+
+
+class _Run:
+    def __init__(self, context: Context, name: str, tables: dict[str, Table], stack: ExitStack) -> None:
+        self._context = context
+        self._name = name
+        self._tables = tables
+        self._stack = stack
+        self._export = context.project.exports[name]
+        self._destination = context.project.destinations[self._export.destination]
+        self._records = Records(context, name)
+        self._earlier = self._records.delivery(context.day)
+        self._baselines = Baselines(self._records, context.day) if self._export.send == "changes" else None
+
+    def run(self) -> Outcome:
+        earlier, baselines, day = self._earlier, self._baselines, self._context.day
+        if baselines and baselines.last_day > day:
+            return _nothing_sent(f"sent nothing: changes were sent for {baselines.last_day}; new ones go with the next")
+        settings = self._settings()
+        inputs = fingerprint(settings, [(table.stamp or table.version) for table in self._tables.values()])
+        if earlier and earlier.complete and earlier.inputs == inputs:
+            return _unchanged(earlier)
+        number = self._number(inputs)
+        sender = self._sender(number)
+        if baselines:
+            self._stack.callback(baselines.tidy)
+        people = self._tables[PEOPLE] if self._export.channel else None
+        country = self._context.project.country
+        selections = [Selection(self._export, self._tables[table], people, country) for table in self._export.tables]
+        sender.prepare([self._outgoing(selection) for selection in selections])
+        content = fingerprint(settings, [selection.content for selection in selections])
+        if earlier and earlier.complete and earlier.content == content:
+            earlier.inputs = inputs
+            self._records.save(day, earlier)
+            return _unchanged(earlier)
+        sent = self._deliver(sender, Delivery(number, inputs, content, sender.place))
+        return self._outcome(sender, number, sent, selections)
+
+    def _settings(self) -> str:
+        """Those that shape the bytes delivered."""
+        pgp = self._destination.pgp
+        key = pgp and KeySource.from_settings(pgp, self._context.connections)
+        export = self._export.model_dump(exclude={"destination", "days", "fresh"}, exclude_defaults=True)
+        return fingerprint(export, self._destination.exact, key and key.content, pgp and pgp.armor)
+
+    def _number(self, inputs: str) -> int:
+        earlier = self._earlier
+        if earlier is None:
+            return 1
+        is_seen = earlier.complete or (earlier.inputs != inputs and self._records.paths("receipts"))
+        return earlier.number + bool(is_seen)
+
+    def _sender(self, number: int) -> Sender:
+        if self._destination.database:
+            return DatabaseSender(self._context, self._name, self._stack)
+        return FileSender(self._context, self._name, number, self._records, self._stack)
+
+    def _outgoing(self, selection: Selection) -> Outgoing:
+        if not self._baselines:
+            return selection.in_full()
+        key = change_key(self._context.project, self._export, selection.table.name, selection.columns)
+        return self._baselines.changes(self._export, selection, key)
+
+    def _deliver(self, sender: Sender, delivery: Delivery) -> dict[str, int]:
+        earlier, records = self._earlier, self._records
+        if not earlier or earlier.complete or earlier.content != delivery.content:
+            records.forget_receipts()
+        records.save(self._context.day, delivery)
+        if self._baselines:
+            self._baselines.begin()
+        counts = sender.send()
+        if self._baselines:
+            self._baselines.settle()
+        delivery.complete = True
+        records.save(self._context.day, delivery)
+        records.forget_receipts()
+        return counts
+
+    def _outcome(self, sender: Sender, number: int, sent: dict[str, int], selections: list[Selection]) -> Outcome:
+        found = sum((selection.counts for selection in selections), Counter[str]())
+        summary = f"sent {counted(sent['rows'], 'row')}"
+        summary += f" in {counted(sent['files'], 'file')}" if self._destination.url else ""
+        summary += f" to {sender.place}"
+        summary += f", as delivery {number} of the day" if number > 1 else ""
+        summary += f"; left out {found['opted_out']:,} opted out" if found["opted_out"] else ""
+        warnings = list(sender.warnings)
+        if unknown := found["unknown_person"]:
+            warnings.append(f"left out {counted(unknown, 'row')} with no person in {PEOPLE}, whose consent is unknown")
+        return Outcome(summary, {**sent, **found, "delivery": number}, warnings)
+
+
+def _unchanged(earlier: Delivery) -> Outcome:
+    return _nothing_sent(f"unchanged since it was sent to {earlier.place}")

@@ -1,0 +1,138 @@
+"""Delivers files to a store: parts first and the manifest last, with a receipt for each so that none goes twice."""
+
+import hashlib
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, nullcontext
+from posixpath import join
+from typing import Any, BinaryIO, cast
+
+from seamline.context import Context
+from seamline.errors import SeamlineError
+from seamline.export.files import File, FileMaker
+from seamline.export.manifest import describe, manifest
+from seamline.export.records import Records, fingerprint
+from seamline.export.rows import Outgoing
+from seamline.export.staging import Meter, Staging
+from seamline.pgp import open_recipient
+from seamline.stores import open_store
+
+_CHUNK = 1 << 20
+
+
+class FileSender:
+    def __init__(self, context: Context, name: str, number: int, records: Records, stack: ExitStack) -> None:
+        self._name = name
+        self._day = str(context.day)
+        self._records = records
+        self._export = context.project.exports[name]
+        destination = context.project.destinations[self._export.destination]
+        assert destination.url
+        self._store = open_store(destination.url, context.connections, rename=destination.rename)
+        self._recipient = destination.pgp and stack.enter_context(open_recipient(destination.pgp, context.connections))
+        self._staging = stack.enter_context(closing(Staging()))
+        self._maker = FileMaker(context, name, number, self._staging)
+        self._heading = {"export": name, "day": self._day, "delivery": number, "send": self._export.send}
+        self._tables: list[Outgoing] = []
+        self._files: list[File] = []
+        self._folders = {table: self._maker.folder(table) for table in self._export.tables}
+        self.warnings = list(self._recipient.warnings) if self._recipient else []
+        folders = set(self._folders.values())
+        self.place = join(destination.address, folders.pop() if len(folders) == 1 else "").rstrip("/")
+
+    def prepare(self, tables: list[Outgoing]) -> None:
+        self._tables = tables
+        self._files = self._maker.make(tables)
+
+    def send(self) -> dict[str, int]:
+        slots = self._slots()
+        earlier = self._claim(slots)
+        self._withdraw_markers(replacing=bool(earlier))
+        entries = [self._upload(file) for file in self._files]
+        self._delete(earlier - {file.path for file in self._files})
+        for slot, paths in slots.items():
+            self._records.write(slot, paths)
+        folders = sorted(set(self._folders.values()))
+        for folder in folders:
+            tables = [table for table in self._tables if self._folders[table.table] == folder]
+            parts = [(file, entry) for file, entry in zip(self._files, entries, strict=True) if file.folder == folder]
+            self._mark(folder, f"_{self._name}.manifest.json", manifest(self._heading, folder, tables, parts))
+        if self._export.success_file:
+            for folder in folders:
+                self._mark(folder, self._export.success_file, b"")
+        return {
+            "rows": sum(file.staged.rows for file in self._files),
+            "files": len(self._files),
+            "bytes": sum(entry["bytes"] for entry in entries),
+            "formulas_escaped": sum(file.staged.guarded for file in self._files),
+        }
+
+    def _slots(self) -> dict[str, list[str]]:
+        """This delivery replaces one whose paths had the same outline, or one of the same day in the same folder."""
+        slots = {}
+        for table, folder in self._folders.items():
+            paths = [file.path for file in self._files if file.folder == folder]
+            slots[f"written/{fingerprint(self._maker.outline(table))}"] = paths
+            slots[f"written/{fingerprint(self._day, folder)}"] = paths
+        return slots
+
+    def _claim(self, slots: dict[str, list[str]]) -> set[str]:
+        """The paths written there before. Ours are noted first, so that even a crash leaves none unaccounted for."""
+        earlier: set[str] = set()
+        for slot, paths in slots.items():
+            before = self._records.read(slot) or []
+            earlier.update(before)
+            self._records.write(slot, sorted({*before, *paths}))
+        return earlier
+
+    def _withdraw_markers(self, *, replacing: bool) -> None:
+        """An earlier manifest or success file must not vouch for parts that are being written."""
+        if not replacing and not self._export.success_file:
+            return
+        for folder in sorted(set(self._folders.values())):
+            markers = self._records.read(f"markers/{fingerprint(folder)}") or []
+            self._delete(path for path in reversed(markers) if not self._receipt(path))
+
+    def _mark(self, folder: str, name: str, content: bytes) -> None:
+        path, digest = join(folder, name), fingerprint(content.decode())
+        if self._receipt(path).get("digest") == digest:
+            return
+        slot = f"markers/{fingerprint(folder)}"
+        self._records.write(slot, list(dict.fromkeys([*(self._records.read(slot) or []), path])))
+        self._store.write_bytes(path, content)
+        self._records.write(f"receipts/{fingerprint(path)}", {"day": self._day, "digest": digest})
+
+    def _receipt(self, path: str) -> dict[str, Any]:
+        receipt = self._records.read(f"receipts/{fingerprint(path)}")
+        return receipt if receipt and receipt["day"] == self._day else {}
+
+    def _upload(self, file: File) -> dict[str, Any]:
+        receipt = self._receipt(file.path)
+        if receipt.get("digest") != file.staged.digest:
+            try:
+                receipt = self._write(file)
+            except SeamlineError as error:
+                raise self._discreet(error) from None
+            self._records.write(f"receipts/{fingerprint(file.path)}", receipt)
+        return describe(file, receipt["bytes"], receipt["sha256"], self._staging)
+
+    def _write(self, file: File) -> dict[str, Any]:
+        sha256 = hashlib.sha256()
+        with self._store.create(file.path) as target:
+            meter = cast(BinaryIO, Meter(target, sha256))
+            with self._recipient.encrypt(meter) if self._recipient else nullcontext(meter) as writer:
+                shutil.copyfileobj(self._staging.open(file.staged), writer, _CHUNK)
+        return {"day": self._day, "digest": file.staged.digest, "bytes": meter.tell(), "sha256": sha256.hexdigest()}
+
+    def _delete(self, paths: Iterable[str]) -> None:
+        try:
+            if listed := list(paths):
+                self._store.delete(listed)
+        except SeamlineError as error:
+            raise self._discreet(error) from None
+
+    def _discreet(self, error: SeamlineError) -> SeamlineError:
+        """A partitioned path holds customers' values, so an error names only the folder above them."""
+        if self._export.layout.partition_columns:
+            error.file = self.place
+        return error
