@@ -1,0 +1,149 @@
+"""Chooses the pairs worth comparing: those that share a key. Caps on the size of a block take the place of tuning."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from seamline.stitch.compiled import Array, kernel
+from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
+from seamline.stitch.layout import Layout, Slot
+from seamline.stitch.pairs import run_bounds
+from seamline.stitch.records import Cells, Records, text_of
+
+_SMALLEST_CAP = 25
+_LARGEST_CAP = 200
+_CHAIN = 2
+"""In a block over the cap of a strong rule, each record still meets this many of the next."""
+_PAIRS_PER_RECORD = 0.3
+_SMALLEST_BUDGET = 30_000
+
+
+class Part(NamedTuple):
+    slot: Slot
+    length: int = 0
+    """Take this many characters from the start, or from the end if negative, instead of all."""
+
+    def __str__(self) -> str:
+        return f"{self.slot}({self.length})" if self.length else str(self.slot)
+
+
+@dataclass(frozen=True)
+class Rule:
+    parts: tuple[Part, ...]
+    strong: bool = True
+    """Whether a large block is likely to be one busy customer, rather than a common value."""
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.parts))
+
+    def entries(self, records: Records) -> Array:
+        """Each record's keys, packed with its row."""
+        groups = records.layout.groups()
+        choices = list(product(*(groups[part.slot] for part in self.parts)))
+        lengths = np.array([part.length for part in self.parts])
+        entries, count = np.empty(len(records) * len(choices), np.int64), 0
+        for slots in choices:
+            count += _entries(records.cells, np.array(slots), lengths, entries[count:])
+        return entries[:count]
+
+
+class Blocks:
+    """The records that share each key of one rule."""
+
+    def __init__(self, rule: Rule, entries: Array) -> None:
+        self.rule = rule
+        entries.sort()
+        self._entries = entries[run_bounds(entries)[:-1]]
+        self._bounds = run_bounds(self._entries >> 32)
+        self._sizes = np.diff(self._bounds)
+
+    def affordable_cap(self, records: int) -> int:
+        """The largest size of block up to which all pairs fit the rule's budget."""
+        size = np.arange(_LARGEST_CAP + 1)
+        blocks = np.bincount(self._sizes[self._sizes <= _LARGEST_CAP], minlength=len(size))
+        budget = max(records * _PAIRS_PER_RECORD, _SMALLEST_BUDGET)
+        cap = int(np.searchsorted(np.cumsum(blocks * size * (size - 1) // 2), budget, "right")) - 1
+        return max(cap, _SMALLEST_CAP) if self.rule.strong else cap
+
+    def over(self, cap: int) -> int:
+        return int(np.count_nonzero(self._sizes > max(cap, 1)))
+
+    def pairs(self, cap: int) -> Array:
+        return pairs_within(self._entries.astype(np.int32), self._bounds, cap, _CHAIN * self.rule.strong)
+
+
+def pairs_within(rows: Array, bounds: Array, cap: int, chain: int = 0) -> Array:
+    """Every pair of rows inside each run of at most `cap`, and a chain through each longer run."""
+    pairs = np.empty(0, np.int64)
+    pairs = np.empty(_pair_up(rows, bounds, cap, chain, pairs), np.int64)
+    _pair_up(rows, bounds, cap, chain, pairs)
+    return pairs
+
+
+def candidates(pairs_by_rule: Iterable[Array]) -> tuple[Array, Array]:
+    """The distinct pairs in order, and how many blocks proposed each."""
+    pairs = np.concatenate([np.empty(0, np.int64), *pairs_by_rule])
+    pairs.sort()
+    bounds = run_bounds(pairs)
+    return pairs[bounds[:-1]], np.diff(bounds).astype(np.int16)
+
+
+def rules_for(layout: Layout) -> Iterator[Rule]:
+    present = layout.groups()
+    return (rule for rule in _rules(layout) if all(part.slot in present for part in rule.parts))
+
+
+def _rules(layout: Layout) -> Iterator[Rule]:
+    given, surname, birthdate, postal, city = (
+        Part(Slot(kind)) for kind in ("given-name", "surname", "birthdate", "postal", "city")
+    )
+    attributes = [Part(slot) for slot in layout.groups("attribute")]
+    # A number's last digits are the same however it is dialled.
+    for part in (Part(Slot("email")), Part(Slot("phone"), -8), Part(Slot("home")), *map(Part, layout.groups("bk"))):
+        yield Rule((part,))
+    for part in (given, surname, birthdate, postal, city, Part(Slot("address")), *attributes):
+        yield Rule((part,), strong=False)
+    for parts in combinations((given, surname, birthdate, postal), 2):
+        yield Rule(parts)
+    for part in (given, surname, birthdate):
+        yield Rule((part, city), strong=part == birthdate)
+    for part in attributes:
+        yield Rule((part, surname))
+    yield Rule((Part(given.slot, 2), Part(surname.slot, 2), Part(birthdate.slot, 4)), strong=False)
+
+
+@kernel
+def _entries(cells: Cells, slots: Array, lengths: Array, entries: Array) -> int:
+    count = 0
+    for row in range(len(cells.values)):
+        key = NO_VALUE
+        for part in range(len(slots)):
+            value, length = cells.values[row, slots[part]], lengths[part]
+            if not value:
+                break
+            if length:
+                text = text_of(cells, row, slots[part])
+                value = hash_bytes(text[:length] if length > 0 else text[length:])
+            key = combine(key, value)
+        else:
+            entries[count] = np.int64(key) << 32 | row
+            count += 1
+    return count
+
+
+@kernel
+def _pair_up(rows: Array, bounds: Array, cap: int, chain: int, pairs: Array) -> int:
+    """Count the pairs, and write them if there is room."""
+    count = 0
+    for run in range(len(bounds) - 1):
+        start, end = bounds[run], bounds[run + 1]
+        reach = cap if end - start <= cap else chain
+        for first in range(start, end - 1):
+            for second in range(first + 1, min(first + 1 + reach, end)):
+                if len(pairs):
+                    pairs[count] = np.int64(rows[first]) << 32 | rows[second]
+                count += 1
+    return count

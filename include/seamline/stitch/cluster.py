@@ -1,0 +1,106 @@
+"""Turns likely pairs into people.
+
+Links only say where to look. Linked records form groups, every pair in a group is compared, and `agglomerate`
+decides. A group is capped, so a huge customer or a chain of weak links takes several rounds, in each of which a
+cluster is represented by a few of its records.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seamline.stitch.agglomerate import FORBIDDEN, FREE, JOINED, agglomerate
+from seamline.stitch.block import pairs_within
+from seamline.stitch.compare import Comparer
+from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.constraints import Constraints
+from seamline.stitch.graph import capped_components
+from seamline.stitch.pairs import is_among, pack, run_bounds, unpack
+from seamline.stitch.score import Weights
+
+_LARGEST_GROUP = 96
+_REPRESENTATIVES = 16
+_BATCH_PAIRS = 200_000
+
+
+def cluster(links: Array, compare: Comparer, weights: Weights, constraints: Constraints, threshold: float) -> Array:
+    """Label each row with the first row of its person. `links` are pairs of rows, strongest first."""
+    labels, separators = constraints.settle()
+    while len(links := links[np.not_equal(*_ends(links, labels))]):
+        sizes = np.bincount(labels, minlength=len(labels)).clip(max=_REPRESENTATIVES)
+        groups = capped_components(sizes, pack(*_ends(links, labels)), _LARGEST_GROUP)[labels]
+        is_inside = np.equal(*_ends(links, groups))
+        rows = _representatives(labels, links[is_inside])
+        _, rows = unpack(np.sort(pack(groups[rows], rows)))
+
+        one, other = _ends(constraints.overrides.apart, labels)
+        apart = np.sort(np.concatenate([pack(one, other), pack(other, one)]))
+        judge = _Round(compare, weights, threshold, labels, separators, apart)
+        labels = _merge(labels, separators, rows, judge.firsts(rows, run_bounds(groups[rows])))
+        links = links[~is_inside]
+    return labels
+
+
+def _ends(pairs: Array, labels: Array) -> tuple[Array, Array]:
+    left, right = unpack(pairs)
+    return labels[left], labels[right]
+
+
+def _representatives(labels: Array, links: Array) -> Array:
+    """A few rows of each linked cluster, preferring those that the links touch."""
+    is_touched = np.zeros(len(labels), np.bool_)
+    for side in unpack(links):
+        is_touched[side] = True
+    is_linked = np.zeros(len(labels), np.bool_)
+    is_linked[labels[is_touched]] = True
+    rows = np.flatnonzero(is_linked[labels])
+    rows = rows[np.argsort(2 * labels[rows].astype(np.int64) + ~is_touched[rows], kind="stable")]
+    bounds = run_bounds(labels[rows])
+    return rows[np.arange(len(rows)) - np.repeat(bounds[:-1], np.diff(bounds)) < _REPRESENTATIVES]
+
+
+def _merge(labels: Array, separators: Array, rows: Array, firsts: Array) -> Array:
+    """The labels once each of `rows` has joined the row at its position in `firsts`. Separators follow."""
+    old = labels[rows]
+    lowest = old.copy()
+    np.minimum.at(lowest, firsts, old)
+    new = lowest[firsts]
+    for column in separators.T:
+        np.maximum.at(column, new, column[old])
+    renamed = np.arange(len(labels), dtype=np.int32)
+    renamed[old] = new
+    return np.asarray(renamed[labels])
+
+
+@dataclass(frozen=True)
+class _Round:
+    compare: Comparer
+    weights: Weights
+    threshold: float
+    labels: Array
+    separators: Array
+    apart: Array
+    """Pairs of labels, both ways round, in order."""
+
+    def firsts(self, rows: Array, bounds: Array) -> Array:
+        """For each of the rows, which `bounds` divide into groups, the position of the first in its new cluster."""
+        sizes = np.diff(bounds)
+        batches = run_bounds(np.cumsum(sizes * (sizes - 1) // 2) // _BATCH_PAIRS)
+
+        def run(batch: int) -> Array:
+            own = bounds[batches[batch] : batches[batch + 1] + 1]
+            return np.asarray(own[0] + self._agglomerate(rows[own[0] : own[-1]], own - own[0]))
+
+        return np.concatenate(in_parallel(run, range(len(batches) - 1)))
+
+    def _agglomerate(self, rows: Array, bounds: Array) -> Array:
+        left, right = unpack(pairs_within(rows, bounds, _LARGEST_GROUP))
+        bonds = self._bonds(self.labels[left], self.labels[right])
+        return agglomerate(bounds, self.compare(left, right), bonds, self.weights.scales, self.threshold)
+
+    def _bonds(self, left: Array, right: Array) -> Array:
+        is_forbidden = is_among(pack(left, right), self.apart)
+        for column in self.separators.T:
+            one, other = column[left], column[right]
+            is_forbidden |= (one != other) & (np.minimum(one, other) > 0)
+        return np.select([left == right, is_forbidden], [JOINED, FORBIDDEN], FREE).astype(np.uint8)

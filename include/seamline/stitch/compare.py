@@ -1,0 +1,280 @@
+"""Compares pairs of records field by field. It says how well values agree, not what that is worth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seamline.stitch.compiled import Array, helper, kernel
+from seamline.stitch.hashing import probe
+from seamline.stitch.layout import (
+    ADDRESS_SLOTS,
+    BIRTHDATE,
+    CITY,
+    GENDER,
+    GIVEN,
+    HOME,
+    MIDDLE,
+    POSTAL,
+    STATE,
+    STREET,
+    SUFFIX,
+    SURNAME,
+    UNIT,
+    Sections,
+)
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.records import Cells, Records, text_of
+from seamline.stitch.spelling import (
+    contains,
+    edits,
+    leading_digits,
+    overlap,
+    position_of,
+    shared_end,
+    shared_start,
+    sound,
+)
+
+_AT = ord("@")
+_THREE_SOUNDS = 0x100
+_SHORTEST_LOCAL_PHONE = 7
+_TYPO_RATIO = 4 * STEPS_PER_BIT
+"""A misspelling is at least this much rarer than the name itself."""
+
+
+@dataclass(frozen=True)
+class Comparer:
+    records: Records
+    nicknames: Array
+    established: int
+    """A name with at most this rarity is too common to be only a misspelling."""
+
+    def __call__(self, left: Array, right: Array) -> Array:
+        """Each pair's evidence, by field."""
+        sections = self.records.layout.sections
+        evidence = np.zeros((len(left), Field.ATTRIBUTE + sections.keys - sections.attributes), np.uint16)
+        rows = (np.ascontiguousarray(side, np.int32) for side in (left, right))
+        _compare(self.records.cells, sections, self.nicknames, self.established, *rows, evidence)
+        return evidence
+
+
+@kernel
+def _compare(
+    cells: Cells, sections: Sections, nicknames: Array, established: int, left: Array, right: Array, evidence: Array
+) -> None:
+    for pair in range(len(left)):
+        a, b, found = left[pair], right[pair], evidence[pair]
+        _compare_names(cells, a, b, nicknames, established, found)
+        for slot in range(SUFFIX, GENDER + 1):
+            found[slot] = _evidence(cells, a, slot, b, slot, _equality(cells.values[a, slot], cells.values[b, slot]))
+        _compare_birthdates(cells, a, b, found)
+        _compare_contacts(cells, a, b, sections, found)
+        for here in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
+            for there in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
+                _compare_addresses(cells, a, here, b, there, found)
+        for slot in range(sections.attributes, sections.keys):
+            level = _spelling(cells, a, slot, b, slot)
+            found[Field.ATTRIBUTE + slot - sections.attributes] = _evidence(cells, a, slot, b, slot, level)
+
+
+@helper
+def _evidence(cells: Cells, a: int, here: int, b: int, there: int, level: Level) -> int:
+    rarity = min(cells.rarity[a, here], cells.rarity[b, there]) if level > Level.DIFFERENT else 0
+    return int(level.value * RARITIES + rarity)
+
+
+@helper
+def _equality(first: np.uint64, second: np.uint64) -> Level:
+    if not (first and second):
+        return Level.MISSING
+    return Level.EXACT if first == second else Level.DIFFERENT
+
+
+@helper
+def _spelling(cells: Cells, a: int, here: int, b: int, there: int) -> Level:
+    """Equality, allowing for slips of the finger in values that are long enough to tell."""
+    level = _equality(cells.values[a, here], cells.values[b, there])
+    if level == Level.DIFFERENT:
+        x, y = text_of(cells, a, here), text_of(cells, b, there)
+        distance = edits(x, y)
+        if distance <= 2 and max(len(x), len(y)) > 3 * distance:
+            return Level.ONE_EDIT if distance == 1 else Level.TWO_EDITS
+    return level
+
+
+@helper
+def _compare_names(cells: Cells, a: int, b: int, nicknames: Array, established: int, found: Array) -> None:
+    x, y = cells.values[a], cells.values[b]
+    agree_crosswise = (x[GIVEN] and x[GIVEN] == y[SURNAME]) or (x[SURNAME] and x[SURNAME] == y[GIVEN])
+    crossed = agree_crosswise and x[GIVEN] != y[GIVEN] and x[SURNAME] != y[SURNAME]
+    for here in range(GIVEN, SURNAME + 1):
+        there = SURNAME - here if crossed else here
+        level = _equality(x[here], y[there])
+        if level != Level.MISSING:
+            level = _name_level(cells, a, here, b, there, nicknames, established)
+        found[here] = _evidence(cells, a, here, b, there, level)
+    goes_by_middle_name = x[GIVEN] == y[MIDDLE] or x[MIDDLE] == y[GIVEN]
+    if goes_by_middle_name and found[Field.GIVEN_NAME] // RARITIES == Level.DIFFERENT:
+        found[Field.GIVEN_NAME] = Level.SWAPPED * RARITIES
+        found[Field.MIDDLE_NAME] = Level.MISSING
+
+
+@helper
+def _name_level(cells: Cells, a: int, here: int, b: int, there: int, nicknames: Array, established: int) -> Level:
+    x, y = text_of(cells, a, here), text_of(cells, b, there)
+    first, second = cells.values[a, here], cells.values[b, there]
+    if min(len(x), len(y)) == 1:
+        return Level.INITIAL if x[0] == y[0] else Level.DIFFERENT
+    if first == second:
+        return Level.EXACT
+    is_given = here != SURNAME and there != SURNAME
+    if is_given and nicknames[probe(nicknames, first ^ second)]:
+        return Level.NICKNAME
+    level = _name_spelling(x, y)
+    if level == Level.ONE_EDIT or level == Level.SOUNDS_ALIKE or level == Level.TWO_EDITS:
+        rarity_x, rarity_y = np.int64(cells.rarity[a, here]), np.int64(cells.rarity[b, there])
+        both_common = max(rarity_x, rarity_y) <= established and abs(rarity_x - rarity_y) < _TYPO_RATIO
+        both_listed = is_given and nicknames[probe(nicknames, first)] and nicknames[probe(nicknames, second)]
+        if both_common or both_listed:
+            return Level.ANOTHER_NAME if level != Level.TWO_EDITS else Level.SIMILAR
+    return level
+
+
+@helper
+def _name_spelling(x: Array, y: Array) -> Level:
+    shorter, longer = min(len(x), len(y)), max(len(x), len(y))
+    distance, start = edits(x, y), shared_start(x, y)
+    if distance == 1 and longer > 2:
+        return Level.ONE_EDIT
+    if shorter >= 3 and (start == shorter or shared_end(x, y) == shorter):
+        return Level.PART
+    sounds = sound(x)
+    if sounds >= _THREE_SOUNDS and sounds == sound(y):
+        return Level.SOUNDS_ALIKE
+    if distance == 2 and longer > 4:
+        return Level.TWO_EDITS
+    return Level.SIMILAR if start >= 3 else Level.DIFFERENT
+
+
+@helper
+def _compare_birthdates(cells: Cells, a: int, b: int, found: Array) -> None:
+    level = _equality(cells.values[a, BIRTHDATE], cells.values[b, BIRTHDATE])
+    if level == Level.DIFFERENT:
+        level = _date_level(text_of(cells, a, BIRTHDATE), text_of(cells, b, BIRTHDATE))
+    found[Field.BIRTHDATE] = _evidence(cells, a, BIRTHDATE, b, BIRTHDATE, level)
+
+
+@helper
+def _date_level(x: Array, y: Array) -> Level:
+    same_year = shared_start(x, y) >= 4
+    if len(x) != 8 or len(y) != 8:
+        return Level.PART if same_year else Level.DIFFERENT
+    if same_year and x[4] == y[6] and x[5] == y[7] and x[6] == y[4] and x[7] == y[5]:
+        return Level.SWAPPED
+    wrong_digits = 0
+    for position in range(8):
+        wrong_digits += x[position] != y[position]
+    if wrong_digits <= 2:
+        return Level.ONE_EDIT if wrong_digits == 1 else Level.TWO_EDITS
+    return Level.SAME_YEAR if same_year else Level.DIFFERENT
+
+
+@helper
+def _compare_contacts(cells: Cells, a: int, b: int, sections: Sections, found: Array) -> None:
+    for here in range(sections.emails, sections.addresses):
+        is_email = here < sections.phones
+        field = Field.EMAIL.value if is_email else Field.PHONE.value
+        first, end = (sections.emails, sections.phones) if is_email else (sections.phones, sections.addresses)
+        for there in range(first, end):
+            level = _spelling(cells, a, here, b, there)
+            if Level.MISSING < level < Level.EXACT:
+                x, y = text_of(cells, a, here), text_of(cells, b, there)
+                if is_email:
+                    level = _email_level(x, y, level, text_of(cells, a, GIVEN), text_of(cells, a, SURNAME))
+                elif shared_end(x, y) == min(len(x), len(y)) >= _SHORTEST_LOCAL_PHONE:
+                    level = Level.PART
+            found[field] = max(np.int64(found[field]), _evidence(cells, a, here, b, there, level))
+
+
+@helper
+def _email_level(x: Array, y: Array, spelling: Level, given: Array, surname: Array) -> Level:
+    box_x, box_y = x[: position_of(x, _AT)], y[: position_of(y, _AT)]
+    start, end = shared_start(box_x, box_y), shared_end(box_x, box_y)
+    if start == len(box_x) == len(box_y):
+        if spelling != Level.DIFFERENT:
+            return spelling
+        return Level.BUILT_FROM_THE_NAME if _is_only_a_name(box_x, given, surname) else Level.SAME_MAILBOX
+    if spelling == Level.DIFFERENT:
+        alike = max(start, end) >= 2 and overlap(box_x, box_y) >= 0.5 and overlap(x, y) >= 0.6
+        spelling = Level.SIMILAR if alike else Level.DIFFERENT
+    if Level.DIFFERENT < spelling < Level.ONE_EDIT and _is_only_a_name(box_x[:start], given, surname):
+        return Level.BUILT_FROM_THE_NAME
+    return spelling
+
+
+@helper
+def _is_only_a_name(mailbox: Array, given: Array, surname: Array) -> bool:
+    """Whether the mailbox is the person's name and at most two further characters."""
+    of_given = len(given) * contains(mailbox, given)
+    of_surname = len(surname) * contains(mailbox, surname)
+    return of_given + of_surname > 0 and len(mailbox) - of_given - of_surname <= 2
+
+
+@helper
+def _compare_addresses(cells: Cells, a: int, here: int, b: int, there: int, found: Array) -> None:
+    """Keep this pair of addresses' evidence if it is the best so far."""
+    area = _area_evidence(cells, a, here, b, there)
+    area_level = area // RARITIES
+    level = _spelling(cells, a, here + STREET, b, there + STREET)
+    if Level.MISSING < level < Level.EXACT:
+        level = _street_level(text_of(cells, a, here + STREET), text_of(cells, b, there + STREET), level)
+    if level <= Level.SAME_NUMBER and Level.MISSING < area_level <= Level.SAME_STATE:
+        level = Level.MISSING  # A move counts once.
+    street = _evidence(cells, a, here + STREET, b, there + STREET, level)
+    if level > Level.SAME_NUMBER and area_level > Level.SAME_STATE:
+        # The area has been counted, so the street adds only what sets it apart within the area.
+        within_area = _evidence(cells, a, here + HOME, b, there + HOME, level) - area % RARITIES
+        street = max(within_area, level * RARITIES + 4 * STEPS_PER_BIT)
+    unit = _spelling(cells, a, here + UNIT, b, there + UNIT) if level > Level.SAME_NUMBER else Level.MISSING
+    if street + area > found[Field.STREET] + found[Field.AREA]:
+        found[Field.AREA], found[Field.STREET] = area, street
+        found[Field.UNIT] = _evidence(cells, a, here + UNIT, b, there + UNIT, unit)
+
+
+@helper
+def _street_level(x: Array, y: Array, spelling: Level) -> Level:
+    digits, start = leading_digits(x), shared_start(x, y)
+    same_number = 0 < digits == leading_digits(y) and start >= digits
+    if spelling != Level.DIFFERENT:
+        # Two edits to a house number make a neighbour.
+        return spelling if same_number or spelling == Level.ONE_EDIT else Level.SIMILAR
+    if same_number and start == min(len(x), len(y)) >= digits + 4:
+        return Level.PART
+    if (same_number or max(start, shared_end(x, y)) >= 6) and overlap(x, y) >= 0.55:
+        return Level.SIMILAR
+    return Level.SAME_NUMBER if same_number else Level.DIFFERENT
+
+
+@helper
+def _area_evidence(cells: Cells, a: int, here: int, b: int, there: int) -> int:
+    postal = _equality(cells.values[a, here + POSTAL], cells.values[b, there + POSTAL])
+    if postal == Level.EXACT:
+        return _evidence(cells, a, here + POSTAL, b, there + POSTAL, postal)
+    city = _spelling(cells, a, here + CITY, b, there + CITY)
+    if postal == Level.DIFFERENT:
+        x, y = text_of(cells, a, here + POSTAL), text_of(cells, b, there + POSTAL)
+        if city != Level.DIFFERENT and len(x) > 3 and edits(x, y) == 1:
+            postal = Level.ONE_EDIT
+        elif shared_start(x, y) >= max(3, len(x) - 3):
+            postal = Level.SAME_DISTRICT
+    if postal == Level.ONE_EDIT or (postal == Level.SAME_DISTRICT and city <= Level.DIFFERENT):
+        return _evidence(cells, a, here + POSTAL, b, there + POSTAL, postal)
+    if city > Level.DIFFERENT:
+        same_city = Level.SAME_CITY if postal == Level.MISSING else Level.SAME_CITY_OTHER_POSTCODE
+        return _evidence(
+            cells, a, here + CITY, b, there + CITY, same_city if city == Level.EXACT else Level.CITY_MISSPELT
+        )
+    state = _equality(cells.values[a, here + STATE], cells.values[b, there + STATE])
+    if postal == city == Level.MISSING and state == Level.EXACT:
+        return _evidence(cells, a, here + STATE, b, there + STATE, Level.SAME_STATE)
+    return RARITIES * Level.DIFFERENT if postal != Level.MISSING or city != Level.MISSING else 0

@@ -1,0 +1,64 @@
+"""Compiles kernels once per installation, and runs them on every core."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import polars as pl
+
+Array = np.ndarray[Any, Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+# Numba notices a change only in a kernel's own file. Kernels also take code and constants from these.
+_SHARED_FILES = ("compiled.py", "hashing.py", "layout.py", "levels.py", "spelling.py")
+_VERSION = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_FILES)).hexdigest()
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It cannot allocate: its caller passes the arrays that it fills."""
+    function.__qualname__ += f"_{_VERSION[:8]}"
+    compiled = _compile(function)
+    # The cache is beside the source, or else in the user's cache folder. With neither, each process compiles.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(_Function, compiled)
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that only kernels call."""
+    return cast(_Function, _compile(function, no_cpython_wrapper=True))
+
+
+def inlined(function: _Function) -> _Function:
+    """As `helper`, for a function that returns a slice of an array, which a helper cannot."""
+    return cast(_Function, _compile(function, inline="always"))
+
+
+def _compile(function: Callable[..., Any], **options: bool | str) -> Any:
+    # Without its runtime, numba counts no references to arrays, which would cost more than the comparisons do.
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)(function)
+
+
+def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    """The function's results, in the items' order. POLARS_MAX_THREADS limits the threads."""
+    threads = pl.thread_pool_size()
+    futures: list[Future[_Result]] = []
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            futures.append(pool.submit(function, item))
+            # Items may be batches that are read as they are asked for, so only a few are taken ahead.
+            while len(busy := [future for future in futures if not future.done()]) > threads:
+                wait(busy, return_when=FIRST_COMPLETED)
+        return [future.result() for future in futures]
+
+
+def slices(length: int, size: int) -> list[slice]:
+    """Consecutive slices that cover `length` items; one even if there are none."""
+    return [slice(start, min(start + size, length)) for start in range(0, max(length, 1), size)]

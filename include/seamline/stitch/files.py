@@ -1,0 +1,102 @@
+"""Stitches one file with no project, and reads the ids of another system from one."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from seamline.config.base import suggest
+from seamline.config.project import TaggedTable
+from seamline.config.stitch import Stitch
+from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
+from seamline.errors import ConfigError, DataError
+from seamline.formats import read_file
+from seamline.lake.record_key import as_text
+from seamline.stitch.ids import assign_ids
+from seamline.stitch.roster import Source
+from seamline.stitch.run import Run, run_stitch
+
+_NO_SECRET = b""
+
+
+def stitch_file(
+    path: Path, key: str, tags: Sequence[tuple[str, str]], truth: str | None, settings: Stitch, country: str
+) -> tuple[pl.DataFrame, Run]:
+    """The file's `key`, its `truth` as `_truth`, and a `person_id`, in the file's order."""
+    own = {key: key} | ({"_truth": truth} if truth else {})
+    batches = _batches(path, [*own.values(), *(column for column, _ in tags)])
+    first = next(batches)
+    table = TaggedTable("file", (key,), _tags([name for name in first.schema.names if name not in own.values()], tags))
+    if not table.is_stitched:
+        raise ConfigError("no column describes a person", "Say which do, like --tag first_name=given-name.")
+    columns: list[pl.DataFrame] = []
+
+    def keeping() -> Iterator[pa.RecordBatch]:
+        for batch in chain([first], batches):
+            columns.append(pl.DataFrame({new: batch[old] for new, old in own.items() if old in batch.schema.names}))
+            yield batch
+
+    run = run_stitch([Source(table, keeping())], settings, country)
+    rows = np.empty_like(run.roster.positions)
+    rows[run.roster.positions] = np.arange(len(rows))
+    person_ids = assign_ids(run.roster, run.labels, _NO_SECRET).person_ids[rows]
+    return pl.concat(columns, how="diagonal_relaxed").with_columns(person_ids), run
+
+
+def read_seed(path: Path, table: str, key: str, person: str, *, table_is_column: bool) -> pl.DataFrame:
+    """Another system's export, shaped like `identities`. Rows with no id are left out."""
+
+    def convert(batch: pa.RecordBatch) -> pl.DataFrame:
+        return pl.DataFrame(batch).select(
+            source_table=as_text(table, batch.schema) if table_is_column else pl.lit(table),
+            record_key=as_text(key, batch.schema),
+            person_id=as_text(person, batch.schema).str.strip_chars().replace("", None),
+        )
+
+    seed = pl.concat(map(convert, _batches(path, [key, person, *[table] * table_is_column]))).drop_nulls().unique()
+    if conflicts := len(seed) - seed.n_unique(["source_table", "record_key"]):
+        raise DataError(f"{conflicts:,} rows give a record a second id", "Keep one row for each record.")
+    return seed
+
+
+def _batches(path: Path, required: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """At least one batch, and none that has lost a row."""
+    is_first = True
+    for rows in read_file(path):
+        if rows.bad:
+            cause = f"row {rows.bad[0].number} cannot be read: {rows.bad[0].reason}"
+            raise DataError(cause, "Correct the file; `seamline read` lists every such row.")
+        names = rows.batch.schema.names
+        if is_first and (missing := [name for name in required if name not in names]):
+            raise ConfigError(f"there is no column named `{missing[0]}`", suggest(missing[0], names))
+        is_first = False
+        yield rows.batch
+    if is_first:
+        raise DataError("the file is empty", "Check that it was written in full.")
+
+
+def _tags(columns: Sequence[str], given: Sequence[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+    tags: dict[str, tuple[str, ...]] = {}
+    for column, tag in given:
+        try:
+            split_tag(tag)
+        except ValueError as error:
+            raise ConfigError(f"--tag {column}: {error}") from None
+        tags[column] = tuple(dict.fromkeys((*tags.get(column, ()), tag)))
+    named = {column: tag for column in columns if column not in tags and (tag := _tag_named(column))}
+    return tags | {column: (tag,) for column, tag in named.items()}
+
+
+def _tag_named(column: str) -> str | None:
+    """`Given Name` is given-name. A label needs --tag, since `email_opt_in` and `phone_type` only look like tags."""
+    tag = "-".join(column.lower().replace("_", " ").split())
+    try:
+        parts = split_tag(tag)
+    except ValueError:
+        return None
+    return (
+        tag if parts.base in KEY_TAGS or (is_profile_tag(tag) and (not parts.label or parts.label.isdigit())) else None
+    )

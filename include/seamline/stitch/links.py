@@ -1,0 +1,43 @@
+"""The candidate pairs that are likely enough to be looked at again when clustering."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from seamline.stitch.compare import Comparer
+from seamline.stitch.compiled import Array, in_parallel, slices
+from seamline.stitch.levels import STEPS_PER_BIT
+from seamline.stitch.pairs import unpack
+from seamline.stitch.score import Weights
+
+_WEAKEST_LINK = -4
+"""In bits. Below even odds, since other records can add to a pair's evidence."""
+_BATCH_PAIRS = 50_000
+
+
+class Links(NamedTuple):
+    pairs: Array
+    """In order."""
+    strength: Array
+    """The odds that the pair is one person, in quarters of a bit."""
+    support: Array
+    """How many blocks proposed the pair."""
+
+    @classmethod
+    def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Self:
+        def score(batch: slice) -> Self:
+            odds = weights.odds(compare(*unpack(pairs[batch])))
+            kept = np.flatnonzero(odds > _WEAKEST_LINK)
+            return cls(pairs[batch][kept], (odds[kept] * STEPS_PER_BIT).astype(np.int16), support[batch][kept])
+
+        return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, chosen: Array) -> Self:
+        return type(self)(*(column[chosen] for column in self))
+
+    def strongest_first(self) -> Array:
+        return np.asarray(self.pairs[np.argsort(-self.strength, kind="stable")])

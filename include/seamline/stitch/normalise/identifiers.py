@@ -1,0 +1,25 @@
+"""Attributes, whose punctuation does not matter, and keys, whose every character does."""
+
+import polars as pl
+
+from seamline.stitch.normalise.text import (
+    LETTERS_AND_DIGITS,
+    NON_VALUES,
+    PLACEHOLDER,
+    SEPARATOR,
+    mark_placeholders,
+    simplify,
+)
+
+_NON_KEYS = (*NON_VALUES, "n/a", "nan", "anonymous", "guest", "(null)", "[object object]", "\\n", "-", "-1", "?")
+_ONLY_ZEROS = r"^0[0-]*$"
+
+
+def clean_attribute(values: pl.Series) -> pl.Series:
+    text = simplify(values, LETTERS_AND_DIGITS)
+    return mark_placeholders(text, text.is_in(NON_VALUES) | text.str.contains(r"^(?:0{4,}|9{6,})$"))
+
+
+def clean_key(values: pl.Series) -> pl.Series:
+    key = values.str.strip_chars().str.to_lowercase().str.replace_many([SEPARATOR, PLACEHOLDER], ["\\x1f", "\\x1e"])
+    return mark_placeholders(key, key.is_in(_NON_KEYS) | key.str.contains(_ONLY_ZEROS))

@@ -1,0 +1,111 @@
+"""What the cleaners share. A missing value is the empty text, never null."""
+
+import string
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+from anyascii import anyascii
+
+from seamline.stitch.compiled import Array, kernel
+from seamline.stitch.texts import Texts
+
+SEPARATOR = "\x1f"
+"""Between the values of a packed record."""
+PLACEHOLDER = "\x1e"
+"""Starts a value that only stands in for a real one. It is kept so that it can be reported."""
+NON_VALUES = ("unknown", "none", "null", "nil", "undefined", "na", "notavailable", "notprovided", "declined", "refused")
+
+_LONGEST_VALUE = 200
+_SPACE = ord(" ")
+_Cleaned = TypeVar("_Cleaned", pl.Series, pl.DataFrame)
+
+
+def alphabet(kept: str, spaces: str = "") -> Array:
+    """A table for `translate`: letters among `kept` are lower-cased, `spaces` part words, and the rest is dropped."""
+    table = np.zeros(256, np.uint8)
+    for char in kept:
+        table[[ord(char), ord(char.upper())]] = ord(char)
+    table[[ord(char) for char in spaces]] = _SPACE
+    return table
+
+
+LETTERS = alphabet(string.ascii_lowercase)
+DIGITS = alphabet(string.digits)
+LETTERS_AND_DIGITS = alphabet(string.ascii_lowercase + string.digits)
+
+
+def blanks(length: int) -> pl.Series:
+    return pl.repeat("", length, eager=True)
+
+
+def per_distinct(values: pl.Series, clean: Callable[[pl.Series], _Cleaned]) -> _Cleaned:
+    """Clean each distinct value once."""
+    encoded = values.to_arrow().dictionary_encode()
+    return clean(pl.Series(encoded.dictionary))[pl.Series(encoded.indices)]
+
+
+def where(values: pl.Series, chosen: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Change only the chosen values: polars would evaluate a costly expression on all of them."""
+    rows = chosen.arg_true()
+    return values.clone().scatter(rows, change(values[rows])) if len(rows) else values
+
+
+def romanise(values: pl.Series) -> pl.Series:
+    """Spell every script in ASCII, so that a name matches its transliteration and its unaccented form."""
+    return where(values, values.str.len_bytes() != values.str.len_chars(), lambda rest: per_distinct(rest, _in_ascii))
+
+
+def _in_ascii(values: pl.Series) -> pl.Series:
+    return pl.Series([anyascii(value) for value in values.str.normalize("NFKC")], dtype=pl.String)
+
+
+def simplify(values: pl.Series, table: Array) -> pl.Series:
+    return translate(romanise(values), table)
+
+
+def translate(values: pl.Series, table: Array) -> pl.Series:
+    """Map ASCII text through an `alphabet`, leaving single spaces between words and none around them."""
+    texts = Texts.of(values)
+    translated = Texts(np.zeros_like(texts.offsets), np.empty_like(texts.data))
+    _translate(*texts, table, *translated)
+    return translated.to_series()
+
+
+@kernel
+def _translate(offsets: Array, data: Array, table: Array, new_offsets: Array, new_data: Array) -> None:
+    end = 0
+    for row in range(len(offsets) - 1):
+        start = end
+        for position in range(offsets[row], offsets[row + 1]):
+            char = table[data[position]]
+            spare_space = char == _SPACE and (end == start or new_data[end - 1] == _SPACE)
+            if char and not spare_space and end - start < _LONGEST_VALUE:
+                new_data[end] = char
+                end += 1
+        if end > start and new_data[end - 1] == _SPACE:
+            end -= 1
+        new_offsets[row + 1] = end
+
+
+def mark_placeholders(values: pl.Series, is_placeholder: pl.Series) -> pl.Series:
+    return where(values, is_placeholder & (values != ""), lambda marked: PLACEHOLDER + marked)
+
+
+def or_else(values: pl.Series, fallback: pl.Series) -> pl.Series:
+    return values.zip_with(values != "", fallback)
+
+
+def extract(values: pl.Series, pattern: str) -> pl.Series:
+    """The pattern's first group, or the empty text."""
+    return values.str.extract(pattern).fill_null("")
+
+
+def extract_where(values: pl.Series, chosen: pl.Series, pattern: str) -> pl.Series:
+    """As `extract`, but trying only the chosen values."""
+    return where(blank_where(values, ~chosen), chosen, lambda some: extract(some, pattern))
+
+
+def blank_where(values: pl.Series, chosen: pl.Series) -> pl.Series:
+    return values.zip_with(~chosen, blanks(1))

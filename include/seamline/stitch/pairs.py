@@ -1,0 +1,26 @@
+"""Two 32-bit numbers as one 64-bit number, so that sorting and set operations on pairs are numpy's fastest."""
+
+import numpy as np
+
+from seamline.stitch.compiled import Array
+
+
+def pack(high: Array, low: Array) -> Array:
+    return np.asarray(high.astype(np.int64) << 32 | low)
+
+
+def unpack(packed: Array) -> tuple[Array, Array]:
+    return (packed >> 32).astype(np.int32), packed.astype(np.int32)
+
+
+def run_bounds(ordered: Array) -> Array:
+    """Where each run of equal values starts, and lastly where the final one ends."""
+    is_bound = np.ones(len(ordered) + 1, np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_bound[1:-1])
+    return np.flatnonzero(is_bound)
+
+
+def is_among(values: Array, ordered: Array) -> Array:
+    if not len(ordered):
+        return np.zeros(len(values), np.bool_)
+    return np.asarray(ordered[np.searchsorted(ordered, values).clip(max=len(ordered) - 1)] == values)

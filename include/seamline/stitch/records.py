@@ -1,0 +1,122 @@
+"""Packed records, indexed so that a kernel reaches any value, or its hash, in one step."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from seamline.errors import DataError
+from seamline.stitch.compiled import Array, in_parallel, inlined, kernel, slices
+from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
+from seamline.stitch.layout import CITY, HOME, POSTAL, STREET, Layout
+from seamline.stitch.normalise.text import PLACEHOLDER, SEPARATOR
+from seamline.stitch.texts import Texts
+
+_SEPARATOR = ord(SEPARATOR)
+_PLACEHOLDER = ord(PLACEHOLDER)
+_LONGEST_RECORD = np.iinfo(np.uint16).max
+_BATCH_ROWS = 100_000
+
+
+class Cells(NamedTuple):
+    """The arrays that kernels read, by row and slot."""
+
+    values: Array
+    """A value's hash; NO_VALUE if it is missing or junk."""
+    rarity: Array
+    """How surprising it is that another record has the value, in quarters of a bit."""
+    spans: Array
+    """Where a value starts and ends within its record's text."""
+    offsets: Array
+    data: Array
+
+
+@inlined
+def text_of(cells: Cells, row: int, slot: int) -> Array:
+    start = cells.offsets[row]
+    return cells.data[start + cells.spans[row, slot, 0] : start + cells.spans[row, slot, 1]]
+
+
+@dataclass(frozen=True)
+class Records:
+    """Wherever stages break a tie, the earlier row wins, so rows must come in an order that depends on keys alone."""
+
+    layout: Layout
+    cells: Cells
+    placeholders: Array
+    """Marks each cell that only stands in for a value."""
+
+    @classmethod
+    def index(cls, packed: Texts, layout: Layout) -> Self:
+        if np.diff(packed.offsets).max(initial=0) > _LONGEST_RECORD:
+            raise DataError("a record's tagged values are over 65,535 bytes long", "Check the columns tagged as keys.")
+        shape = len(packed.offsets) - 1, len(layout.slots)
+        cells = Cells(np.empty(shape, np.uint64), np.zeros(shape, np.uint8), np.empty((*shape, 2), np.uint16), *packed)
+        placeholders = np.zeros(shape, np.bool_)
+        addresses = np.array(layout.of_kind("address"), np.int64)
+        in_parallel(
+            lambda rows: _index(cells, addresses, rows.start, rows.stop, placeholders), slices(shape[0], _BATCH_ROWS)
+        )
+        return cls(layout, cells, placeholders)
+
+    def __len__(self) -> int:
+        return len(self.cells.values)
+
+    def take(self, rows: Array) -> Self:
+        """Some of the rows. They share this one's text."""
+        values, rarity, spans, offsets, data = self.cells
+        offsets = offsets[rows]
+        offsets.flags.writeable = False
+        return type(self)(
+            self.layout, Cells(values[rows], rarity[rows], spans[rows], offsets, data), self.placeholders[rows]
+        )
+
+    def values(self, slots: list[int]) -> Array:
+        """The hashes in these slots, one slot after the other."""
+        return np.ascontiguousarray(self.cells.values[:, slots].T).ravel()
+
+    def texts(self, rows: Array, slot: int) -> pl.Series:
+        """The cleaned text of one slot, junk or not."""
+        spans = self.cells.spans[rows, slot]
+        offsets = np.concatenate([[0], np.cumsum(spans[:, 1] - spans[:, 0], dtype=np.int64)])
+        texts = Texts(offsets, np.empty(offsets[-1], np.uint8))
+        _gather(self.cells.data, self.cells.offsets[rows] + spans[:, 0], *texts)
+        return texts.to_series()
+
+    def blank(self, rows: Array, slot: int) -> None:
+        self.cells.values[rows, slot] = NO_VALUE
+        if self.layout.slots[slot].kind == "address":
+            self.cells.values[rows, slot + HOME] = NO_VALUE
+
+    def swap(self, rows: Array, first: int, second: int) -> None:
+        for array in (self.cells.values, self.cells.spans):
+            array[rows, first], array[rows, second] = array[rows, second], array[rows, first]
+
+
+@kernel
+def _index(cells: Cells, addresses: Array, first_row: int, end_row: int, placeholders: Array) -> None:
+    for row in range(first_row, end_row):
+        text, values = cells.data[cells.offsets[row] : cells.offsets[row + 1]], cells.values[row]
+        start = 0
+        for slot in range(len(values)):
+            if start < len(text) and text[start] == _PLACEHOLDER:
+                placeholders[row, slot] = True
+                start += 1
+            end = start
+            while end < len(text) and text[end] != _SEPARATOR:
+                end += 1
+            cells.spans[row, slot, 0], cells.spans[row, slot, 1] = start, end
+            values[slot] = hash_bytes(text[start:end])
+            start = end + 1
+        for address in addresses:
+            area = values[address + POSTAL] or values[address + CITY]
+            if values[address + STREET]:
+                values[address + HOME] = combine(values[address + STREET], area)
+
+
+@kernel
+def _gather(data: Array, starts: Array, offsets: Array, gathered: Array) -> None:
+    for row in range(len(starts)):
+        for position in range(offsets[row + 1] - offsets[row]):
+            gathered[offsets[row] + position] = data[starts[row] + position]

@@ -1,0 +1,63 @@
+"""The stages from junk-free records to people, all at once."""
+
+from dataclasses import dataclass
+
+from seamline.config.stitch import Stitch
+from seamline.stitch.block import Blocks, Rule, candidates, rules_for
+from seamline.stitch.cluster import cluster
+from seamline.stitch.compare import Comparer
+from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.constraints import Constraints, Overrides
+from seamline.stitch.frequencies import Frequencies
+from seamline.stitch.graph import components
+from seamline.stitch.links import Links
+from seamline.stitch.model import Model
+from seamline.stitch.nicknames import nickname_table
+from seamline.stitch.records import Records
+from seamline.stitch.score import to_bits
+from seamline.stitch.train import train
+
+
+@dataclass(frozen=True)
+class Resolution:
+    model: Model
+    components: Array
+    """Labels for the sets of rows that are joined by links or keys. Each set is clustered on its own."""
+    links: Links
+    labels: Array
+    """For each row, the first row of its person."""
+    oversize_blocks: dict[str, int]
+    """By rule, how many blocks were over its cap, and so were chained or skipped."""
+
+
+def resolve(records: Records, settings: Stitch, overrides: Overrides, model: Model | None = None) -> Resolution:
+    """Cluster every record, under the given model or else one that is fitted to them."""
+    frequencies = model.frequencies if model else Frequencies.count(records)
+    compare = prepare(records, frequencies, settings)
+    caps, oversize = dict(model.caps if model else {}), {}
+
+    def block(rule: Rule) -> Array:
+        blocks = Blocks(rule, rule.entries(records))
+        cap = caps.setdefault(str(rule), blocks.affordable_cap(len(records)))
+        oversize[str(rule)] = blocks.over(cap)
+        return blocks.pairs(cap)
+
+    pairs, support = candidates(in_parallel(block, rules_for(records.layout)))
+    model = model or Model(frequencies, dict(sorted(caps.items())), train(compare, pairs))
+    links = Links.among(pairs, support, compare, model.weights)
+    del pairs, support
+    constraints = Constraints(records, overrides, settings.strongest_key == "separation")
+    labels = cluster(links.strongest_first(), compare, model.weights, constraints, to_bits(settings.threshold))
+    return Resolution(
+        model,
+        components(len(records), constraints.with_forced(links.pairs)),
+        links,
+        labels,
+        dict(sorted(oversize.items())),
+    )
+
+
+def prepare(records: Records, frequencies: Frequencies, settings: Stitch) -> Comparer:
+    """Ready the records for comparing. This changes them, so it is done once."""
+    frequencies.apply(records)
+    return Comparer(records, nickname_table(settings.nicknames, settings.not_nicknames), frequencies.established)

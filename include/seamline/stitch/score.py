@@ -1,0 +1,107 @@
+"""Weighs evidence: the odds, in bits, that two records are one person rather than relatives, namesakes or strangers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from seamline.stitch.compiled import Array, helper, kernel
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.priors import LIKE_A_HOUSEHOLD, LIKE_ONE_PERSON, Relation
+
+_RELATIONS = len(Relation)
+_NAME_ALONE = -2.0
+"""The best odds of a pair that has nothing in common but a name, however rare."""
+
+
+class Scales(NamedTuple):
+    """Weights as kernels read them."""
+
+    start: Array
+    """By relation: its odds against strangers before any evidence."""
+    bits: Array
+    """By field, evidence and relation: what the evidence adds to those odds."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """All but `shares` are by field and level."""
+
+    shares: Array
+    """By relation: its share of all pairs of records."""
+    person: Array
+    """How often one person's records reach the level."""
+    household: Array
+    chance: Array
+    """How often strangers do; where `by_rarity`, as a multiple of the value's frequency."""
+    by_rarity: Array
+
+    @cached_property
+    def scales(self) -> Scales:
+        rarity = np.arange(RARITIES, dtype=np.float32) / STEPS_PER_BIT * self.by_rarity[..., None]
+        surprise = np.maximum(rarity - np.log2(self.chance, dtype=np.float32)[..., None], 0)
+        bits = np.zeros((*surprise.shape, _RELATIONS), np.float32)
+        kinds = np.minimum(np.arange(len(bits)), Field.ATTRIBUTE)
+        for rates, fields_by_relation in ((self.person, LIKE_ONE_PERSON), (self.household, LIKE_A_HOUSEHOLD)):
+            weight = np.log2(rates, dtype=np.float32)[..., None] + surprise
+            for relation, fields in fields_by_relation.items():
+                chosen = np.isin(kinds, fields)
+                bits[chosen, ..., relation] = weight[chosen]
+        bits[:, Level.MISSING] = 0
+        return Scales(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
+
+    def odds(self, evidence: Array) -> Array:
+        odds = np.empty(len(evidence), np.float32)
+        _odds_of_each(self.scales, evidence, odds)
+        return odds
+
+    def relation_odds(self, evidence: Array) -> Array:
+        """By relation and pair: the odds against strangers."""
+        odds = np.empty((_RELATIONS, len(evidence)), np.float32)
+        _relation_odds_of_each(self.scales, evidence, odds)
+        return odds
+
+
+def to_bits(probability: float) -> float:
+    return float(np.log2(probability / (1 - probability)))
+
+
+def to_probability(bits: float) -> float:
+    return float(1 / (1 + np.exp2(-np.clip(bits, -60, 60))))
+
+
+@helper
+def _against_strangers(scales: Scales, evidence: Array, relation: int) -> float:
+    total = scales.start[relation]
+    for field in range(len(evidence)):
+        total += scales.bits[field, evidence[field], relation]
+    return float(total)
+
+
+@helper
+def odds_of(scales: Scales, evidence: Array) -> float:
+    person = _against_strangers(scales, evidence, 0)
+    if person < -16:  # Nearly every candidate, and too low for the alternatives to matter.
+        return person
+    alternatives = 1.0
+    for relation in range(1, _RELATIONS):
+        alternatives += np.exp2(_against_strangers(scales, evidence, relation))
+    odds = person - float(np.log2(alternatives))
+    for field in range(Field.BIRTHDATE.value, len(evidence)):
+        if evidence[field] // RARITIES > Level.SAME_NUMBER:
+            return odds
+    return min(odds, _NAME_ALONE)
+
+
+@kernel
+def _odds_of_each(scales: Scales, evidence: Array, odds: Array) -> None:
+    for pair in range(len(evidence)):
+        odds[pair] = odds_of(scales, evidence[pair])
+
+
+@kernel
+def _relation_odds_of_each(scales: Scales, evidence: Array, odds: Array) -> None:
+    for pair in range(len(evidence)):
+        for relation in range(_RELATIONS):
+            odds[relation, pair] = _against_strangers(scales, evidence[pair], relation)

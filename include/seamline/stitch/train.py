@@ -1,0 +1,114 @@
+"""Learns the weights without labels: chance from random pairs, and the rest by expectation-maximisation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from seamline.stitch.compare import Comparer
+from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.pairs import unpack
+from seamline.stitch.priors import LEAST_EXACT, MOST_DIFFERENT, PRIORS, SHARED_AT_HOME, Relation
+from seamline.stitch.score import Weights
+
+_RANDOM_PAIRS = 200_000
+_SAMPLED_CANDIDATES = 100_000
+_ROUNDS = 15
+_NEVER = 1e-6
+_PLAIN_STRANGERS = -16
+
+# What the priors count for, as numbers of pairs.
+_PRIOR_PAIRS = 30
+_PRIOR_RANDOM_PAIRS = 2000
+_PRIOR_RELATIONS = np.array([4, 4, 0.4, 0.4, 4])
+_RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
+
+
+def train(compare: Comparer, candidates: Array) -> Weights:
+    records = len(compare.records)
+    sample = candidates[:: len(candidates) // _SAMPLED_CANDIDATES + 1]
+    strangers, evidence = in_parallel(lambda pairs: compare(*pairs), (_random_pairs(records), unpack(sample)))
+    priors = _prior_weights(evidence.shape[1], records)
+    weights = replace(priors, chance=_chance(strangers, evidence, priors))
+
+    evidence = evidence[weights.relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
+    levels = np.ascontiguousarray(evidence.T // RARITIES, np.intp)
+    scale, all_pairs = len(candidates) / max(len(sample), 1), max(records * (records - 1) / 2, 1)
+    for _ in range(_ROUNDS):
+        odds = np.exp2(weights.relation_odds(evidence), dtype=np.float64)
+        beliefs = odds / (1 + odds.sum(axis=0))
+        weights = replace(
+            weights,
+            shares=_relation_counts(beliefs.sum(axis=1) * scale) / all_pairs,
+            person=_bounded(_rates(levels, beliefs[Relation.SAME_PERSON], priors.person)),
+            household=_household_rates(levels, beliefs[Relation.HOUSEMATES], priors.household),
+        )
+    return weights
+
+
+def _random_pairs(records: int) -> tuple[Array, Array]:
+    """Rows are in the order of their keys' hashes, so neighbours are a random sample."""
+    reach = min(_RANDOM_PAIRS // max(records, 1) + 1, records)
+    left = np.repeat(np.arange(min(records, _RANDOM_PAIRS)), reach)
+    right = left + np.arange(len(left)) % max(reach, 1) + 1
+    return left[right < records], right[right < records]
+
+
+def _prior_weights(fields: int, records: int) -> Weights:
+    person, household, chance = (np.full((fields, len(Level)), start) for start in (_NEVER, _NEVER, 1.0))
+    by_rarity = np.ones(person.shape, np.bool_)
+    for field in range(fields):
+        for level, prior in PRIORS[Field(min(field, Field.ATTRIBUTE))].items():
+            person[field, level], household[field, level] = prior.person, prior.household or _NEVER
+            chance[field, level], by_rarity[field, level] = prior.chance or 1, prior.chance is None
+    shares = _PRIOR_RELATIONS / _PRIOR_RELATIONS[0] / max(records, 1)
+    return Weights(shares, person, household, chance, by_rarity)
+
+
+def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
+    chance = priors.chance.copy()
+    for field, by_rarity in enumerate(priors.by_rarity):
+        # These are compared only when something else agrees, or are fixed by the priors.
+        if field in (Field.GENERATION, Field.GENDER, Field.UNIT):
+            continue
+        level, rarity = np.divmod(strangers[:, field], RARITIES)
+        frequency = np.exp2(rarity * by_rarity[level] / -STEPS_PER_BIT)
+        seen = np.bincount(level, 1 / frequency, len(Level))
+        # One sighting of a level stands for as many pairs as the value is rare.
+        agreeing = candidates[candidates[:, field] // RARITIES > Level.DIFFERENT, field] % RARITIES
+        typical = np.exp2(np.median(agreeing) / STEPS_PER_BIT) if len(agreeing) else _PRIOR_RANDOM_PAIRS
+        prior_pairs = np.where(by_rarity, typical, _PRIOR_RANDOM_PAIRS)
+        chance[field] = (seen + prior_pairs * chance[field]) / (np.count_nonzero(level) + prior_pairs)
+        chance[field, Level.EXACT] = 1
+    chance[Field.STREET, Level.DIFFERENT] = max(chance[Field.STREET, Level.DIFFERENT], 0.5)
+    # Emails that are alike because the names are say nothing of how often that is so among namesakes.
+    chance[Field.EMAIL, Level.BUILT_FROM_THE_NAME] = priors.chance[Field.EMAIL, Level.BUILT_FROM_THE_NAME]
+    return chance
+
+
+def _relation_counts(counts: Array) -> Array:
+    counts = counts + _PRIOR_RELATIONS
+    relatives = [Relation.TWINS, Relation.PARENT_AND_JUNIOR]
+    counts[relatives] = counts[relatives].clip(*np.multiply(_RELATIVES_PER_HOUSEMATE, counts[Relation.HOUSEMATES]))
+    return counts
+
+
+def _rates(levels: Array, belief: Array, prior: Array) -> Array:
+    counts = np.stack([np.bincount(field, belief, len(Level)) for field in levels]) + _PRIOR_PAIRS * prior
+    counts[:, Level.MISSING] = _NEVER
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
+
+def _household_rates(levels: Array, belief: Array, prior: Array) -> Array:
+    is_shared = np.isin(np.minimum(np.arange(len(prior)), Field.ATTRIBUTE), SHARED_AT_HOME)
+    return np.where(is_shared[:, None], _rates(levels, belief, prior), prior)
+
+
+def _bounded(person: Array) -> Array:
+    for field, least in LEAST_EXACT.items():
+        if person[field, Level.EXACT] < least:
+            person[field] *= (1 - least) / (1 - person[field, Level.EXACT])
+            person[field, Level.EXACT] = least
+    for field, most in MOST_DIFFERENT.items():
+        person[field, Level.DIFFERENT] = min(person[field, Level.DIFFERENT], most)
+    return person
