@@ -10,7 +10,7 @@ class OutOfMemoryError(DataError):
 
 
 _WHILE_READING = {
-    r"divi\w+ by zero": ("a division by zero", "Use try_divide(a, b), or a / nullif(b, 0)."),
+    r"by zero": ("a division by zero", "Use try_divide(a, b), or a / nullif(b, 0)."),
     r"overflow|too large to store": ("a number too large for its type", "Cast it to a wider type, such as bigint."),
     r"INVALID_ARRAY_INDEX|out of bounds": (
         "an index past the end of an array",

@@ -47,7 +47,7 @@ def _sources_before(node: exp.Expr, clause: exp.Expr | list[exp.Expr] | None) ->
     if not isinstance(clause, list):
         return clause.copy() if clause else None
     own = node.find_ancestor(exp.Join, exp.Lateral, exp.Select)
-    copies = []
+    copies: list[exp.Expr] = []
     for item in clause:
         if item is own:
             return [*copies, exp.Join(this=item.this.copy(), kind="CROSS")] if isinstance(item, exp.Join) else copies

@@ -1,0 +1,58 @@
+import pytest
+
+OUT = "email-opt/is-email-opted-out"
+
+
+def refusing(found, channel="email"):
+    assert all(isinstance(row[f"{channel}_opted_out"], bool) for row in found.values())
+    return "".join(person for person, row in sorted(found.items()) if row[f"{channel}_opted_out"])
+
+
+def test_an_opt_out_in_one_source_outweighs_an_opt_in_in_another(people):
+    people.feed("web", f"mail:email no:{OUT}:boolean", "a1,a@x.com,true", "b1,b@x.com,false", "c1,c@x.com,")
+    people.feed("shop", "mail:email ok:email-opt/is-email-opted-in", "a2,a2@x.com,Y", "d1,d@x.com,N", "e1,e@x.com,yes")
+    found = people.build()
+    assert refusing(found) == "ad"
+    assert "sms_opted_out" not in found["a"]
+
+
+def test_a_word_that_is_not_understood_or_a_date_is_an_opt_out(people):
+    people.feed("web", f"mail:email no:{OUT} left:{OUT}:date", "a1,a@x.com,stop,", "b1,b@x.com,,2024-01-01", "c1,,No,")
+    assert refusing(people.build()) == "ab"
+
+
+def test_it_covers_those_who_share_an_address_but_goes_no_further(people):
+    people.feed(
+        "web",
+        f"mail:email no:{OUT}:boolean",
+        *("a1,,true", "a2,home@x.com,", "b1,HOME@x.com ,false", "b2,b@x.com,", "c1,b@x.com,", "d1,,"),
+    )
+    assert refusing(people.build()) == "ab"
+
+
+def test_an_unstitched_table_opts_out_by_foreign_key_even_if_the_key_is_shared(people):
+    people.feed("shop", "mail:email no:fk-till", "a1,a@x.com,C1", "b1,b@x.com,C2", "c1,c@x.com,C2", "d1,d@x.com,C3")
+    people.feed("stops", f"who:fk-till no:{OUT}:boolean", "1, c1,true", "2,C2,true", "3,C3,false", "4,C9,true")
+    assert refusing(people.build(keys=[("till", "c1", "a"), ("till", "c3", "d")])) == "abc"
+
+
+@pytest.mark.parametrize("tags", [OUT, f"email,{OUT}"])
+def test_a_bare_list_of_emails(people, tags):
+    people.feed("shop", "mail:email", "a1,ann.lee+shop@gmail.com", "b1,bob@x.com", "c1,b.ob@x.com")
+    people.feed("stops", f"mail:{tags}", "y,AnnLee@googlemail.com", "z,Bob <bob@x.com>")
+    assert refusing(people.build()).rstrip("yz") == "ab"
+
+
+@pytest.mark.parametrize(
+    ("country", "known", "listed", "other"),
+    [
+        ("US", "(206) 555-0101 x12", "+1 206.555.0101", "306-555-0101"),
+        ("US", "12065550101", "2065550101", "5550101"),
+        ("FR", "06 12 34 56 78", "+33 6 12 34 56 78", "07 12 34 56 78"),
+        ("GB", "+44 (0)7911 123456", "00447911123456", "07911 123457"),
+    ],
+)
+def test_a_bare_list_of_phones(people, country, known, listed, other):
+    people.feed("shop", "tel:phone", f"a1,{known}", f"b1,{other}")
+    people.feed("stops", "tel:sms-opt/is-sms-opted-out", f"1,{listed}")
+    assert refusing(people.build(f"country: {country}"), "sms") == "a"
