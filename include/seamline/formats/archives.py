@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from importlib import import_module
-from posixpath import basename, normpath, splitext
+from posixpath import normpath, splitext
 from typing import Self
 
 from seamline.errors import DataError
@@ -22,7 +22,7 @@ _COMPRESSIONS = (
     (re.compile(rb"\x28\xb5\x2f\xfd"), "Zstandard", "backports.zstd"),
 )
 _WRAPPING_SUFFIXES = re.compile(r"(\.(pgp|gpg|asc|gz|gzip|bz2|xz|zst|zip|tar|tgz))+$")
-_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz")
+_THROUGH_ARCHIVE = re.compile(r".*?\.(zip|tar|tgz|gz)(?=/)")
 _CLUTTER = re.compile(
     r"(^|/)(__MACOSX/.*|\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini|\.[^/]*\.crc"
     r"|_SUCCESS|_(common_)?metadata|_(started|committed)_\d+|_[^/]*\.manifest\.json)$"
@@ -85,14 +85,18 @@ class _Unpacker:
                 raise DataError(f"the archive holds over {limits.ARCHIVE_MEMBERS:,} files", "Ask for it in parts.")
             name = normpath(name.replace("\\", "/")).encode(errors="replace").decode()
             path = f"{parent}/{name}" if parent else name
-            if not is_clutter(name) and (self._is_chosen(path) or name.lower().endswith(_ARCHIVE_SUFFIXES)):
+            if not is_clutter(name) and self._is_chosen(path.lower()):
                 yield from self.unwrap(self._layer(read, kind), name, path, depth + 1)
 
     def _is_chosen(self, path: str) -> bool:
-        patterns = [pattern.lower().replace("[", "[[]") for pattern in self._file.reading.members] or ["*"]
-        return any(
-            fnmatchcase(each, pattern) for pattern in patterns for each in (path.lower(), basename(path).lower())
-        )
+        """An inner archive is opened if a pattern names it, or names a path through it."""
+        if not self._file.reading.members:
+            return True
+        patterns = [pattern.lower().replace("[", "[[]") for pattern in self._file.reading.members]
+        patterns += [f"{pattern}/*" for pattern in patterns]
+        if _WRAPPING_SUFFIXES.search(path):
+            patterns += [found[0] for pattern in patterns if (found := _THROUGH_ARCHIVE.match(pattern))]
+        return any(fnmatchcase(path, each) or fnmatchcase(path, f"*/{each}") for each in patterns)
 
     def _data(self, source: Source, suffix: str, path: str) -> Iterator[Member]:
         self.found = True

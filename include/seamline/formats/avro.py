@@ -16,7 +16,7 @@ from seamline.formats.source import damage_to
 
 def read(member: Member) -> Iterator[Rows]:
     with damage_to("Avro"):
-        records: Any = fastavro.reader(io.BufferedReader(member.source, 1 << 16))  # type: ignore[type-var]
+        records: Any = fastavro.reader(io.BufferedReader(member.source, 1 << 16))
         schema = records.writer_schema
         if not isinstance(schema, dict) or "fields" not in schema:
             raise DataError("the Avro file holds single values, not records", "Ask the sender for a record schema.")

@@ -38,7 +38,7 @@ class _Items:
     def __init__(self, member: Member) -> None:
         self._keys = row_keys(member)
         self._source = member.source
-        self._stream = io.BufferedReader(member.source, 1 << 16)  # type: ignore[type-var]
+        self._stream = io.BufferedReader(member.source, 1 << 16)
         self._decode = cbor2.CBORDecoder(self._stream, read_size=1, max_depth=limits.NESTING).decode
 
     def __iter__(self) -> Iterator[Any]:

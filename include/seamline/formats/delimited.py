@@ -1,7 +1,7 @@
 """CSV and its kin. Each block of whole records is checked, then parsed by pyarrow on its own."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import lru_cache
 
@@ -16,11 +16,20 @@ from seamline.formats.headers import header_key
 from seamline.formats.rows import BadRow, Member, Numbers, Rows, empty_as_null
 from seamline.formats.splitting import Split, split_records
 from seamline.formats.text import decode, line_blocks
+from seamline.formats.totals import refuse_totals
 
 _STAND_INS = [bytes([code]) for code in range(31, 0, -1) if code not in b"\t\r\n"]
 
+# To catch Ctrl-C, pyarrow starts a thread for each call, which costs more than parsing a small file. Blocks are brief.
+pa.enable_signal_handlers(False)
+
 
 def read(member: Member) -> Iterator[Rows]:
+    with closing(_read(member)) as batches:
+        yield from refuse_totals(batches)
+
+
+def _read(member: Member) -> Generator[Rows, None, None]:
     with closing(line_blocks(member)) as blocks:
         first = next(blocks, b"")
         # A last line with no line end comes as a block of its own, and the header may be on it.
@@ -137,7 +146,7 @@ def _with_changes(text: bytes, offsets: Numbers, changes: dict[int, bytes]) -> b
     for record in sorted(changes):
         kept = view[start : offsets[record]]
         # A lone CR must not join the LF of an empty line that now follows it.
-        pieces += [kept, b"\n" * (kept[-1:] == b"\r"), changes[record]]
+        pieces += [kept, b"\n" * (bytes(kept[-1:]) == b"\r"), changes[record]]
         start = offsets[record + 1]
     return b"".join([*pieces, view[start : offsets[-1]]]) if pieces else view[: offsets[-1]]
 

@@ -13,6 +13,7 @@ from seamline.formats.headers import (
     column_names,
     count_wanted,
     find_header,
+    is_header,
     names_without_header,
     no_header,
 )
@@ -103,13 +104,16 @@ def find_layout(member: Member, block: bytes) -> Layout:
     if hint := _SEP_LINE.match(block):
         start, delimiter = hint.end(), delimiter or hint[1].decode("latin-1")
     trial = _try(member, block, start, delimiter) if delimiter else _best_trial(member, block)
+    header = trial.header
+    if header[-1:] == [""] and {len(cells) for cells in trial.below} == {len(header) - 1}:
+        header = header[:-1]
     if member.reading.header is False:
         names = names_without_header(member, trial.width)
     else:
         decode(block[: trial.start], 1 + (member.reading.skip_rows or 0))
-        names = column_names(trial.header, member.wanted)
+        names = column_names(header, member.wanted)
     trailing = len(trial.below) > 1 and all(len(cells) == len(names) + 1 and not cells[-1] for cells in trial.below)
-    return Layout(trial.dialect, trial.header, names, trial.start, trailing)
+    return Layout(trial.dialect, header, names, trial.start, trailing)
 
 
 def _best_trial(member: Member, block: bytes) -> _Trial:
@@ -120,7 +124,7 @@ def _best_trial(member: Member, block: bytes) -> _Trial:
         if delimiter != expected and (delimiter.encode() not in sample or delimiter == member.reading.quote):
             continue
         trial = _try(member, block, 0, delimiter)
-        if trial.matches > max(1, len(member.wanted) // 2) and all(trial.header[:-1]):
+        if is_header(trial.header, member.wanted) and all(trial.header[:-1]):
             return trial
         if delimiter in _USUAL_DELIMITERS or trial.matches > 1:
             trials.append(trial)
@@ -140,7 +144,11 @@ def _best_trial(member: Member, block: bytes) -> _Trial:
 def _try(member: Member, block: bytes, start: int, delimiter: str) -> _Trial:
     reading = member.reading
     dialect = _dialect(delimiter, reading.quote, reading.escape, reading.strict_quotes)
-    records = list(islice(dialect.records(block, start), SAMPLE_ROWS))
+    split = dialect.records(block, start)
+    records = list(islice(split, 2))
+    # Nearly every file starts with the feed's header and a row that fits it, and then there is no more to learn.
+    if len({len(cells) for cells, _ in records}) != 1 or not is_header(records[0][0], member.wanted):
+        records += islice(split, SAMPLE_ROWS)
     rows = [cells for cells, _ in records]
     used = [index for index, cells in enumerate(rows) if any(map(str.strip, cells))]
     if reading.header is False:

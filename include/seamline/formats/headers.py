@@ -27,16 +27,33 @@ def count_wanted(cells: Iterable[str], wanted: Sequence[str]) -> int:
     return len(set(map(header_key, wanted)).intersection(map(header_key, cells))) if wanted else 0
 
 
+def is_header(cells: Cells, wanted: Sequence[str]) -> bool:
+    """Whether a row has too many of the wanted names to be anything else."""
+    return count_wanted(cells, wanted) > max(1, len(wanted) // 2)
+
+
 def find_header(rows: Sequence[Cells], wanted: Sequence[str]) -> int:
     """The header's place among a table's first rows, of which at least one is not empty."""
-    matches = []
-    for index, cells in enumerate(rows if wanted else ()):
-        matches.append(count_wanted(cells, wanted))
-        if matches[-1] > max(1, len(wanted) // 2):
+    for index, cells in enumerate(rows):
+        if is_header(cells, wanted):
+            if index and len(rows[index - 1]) == len(cells) and _looks_like_data(rows[index - 1]):
+                raise DataError(
+                    "what look like rows of data lie above the header",
+                    "Ask the sender to put the header first, or set `read.skip_rows` if they are a title.",
+                )
             return index
+    matches = [count_wanted(cells, wanted) for cells in rows]
     if any(matches):
         return matches.index(max(matches))
     return _header_by_shape(rows)
+
+
+def _has_values(cells: Cells) -> bool:
+    return any(_VALUE.fullmatch(cell.strip()) for cell in cells)
+
+
+def _looks_like_data(cells: Cells) -> bool:
+    return 2 * sum(map(bool, cells)) > len(cells) and _has_values(cells) and not cells[0].strip().endswith(":")
 
 
 def _header_by_shape(rows: Sequence[Cells]) -> int:
@@ -47,11 +64,13 @@ def _header_by_shape(rows: Sequence[Cells]) -> int:
     usual = max(widths, key=lambda width: (widths[width], width))
     widest = max((index for index, cells in enumerate(rows) if len(cells) == usual), key=filled.__getitem__)
     title = max(filled[:widest], default=0)
-    if not 0 < title < filled[widest] or any(_VALUE.fullmatch(cell.strip()) for cell in rows[widest]):
+    if not 0 < title < filled[widest] or _has_values(rows[widest]):
         return first
     set_apart = not filled[widest - 1]
     is_phrase = title == 1 and " " in "".join(rows[first]).strip()
-    return widest if set_apart or is_phrase or 2 * title < filled[widest] else first
+    # Names of groups of columns leave gaps between them.
+    has_gaps = not all(rows[first][1:-1]) and any(map(_has_values, rows[widest + 1 : widest + 2]))
+    return widest if set_apart or is_phrase or has_gaps or 2 * title < filled[widest] else first
 
 
 def unnamed(place: int) -> str:

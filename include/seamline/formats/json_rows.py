@@ -17,8 +17,8 @@ from seamline.formats.text import not_text, row_too_long, utf8_chunks
 _decode = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, parse_constant=str).raw_decode
 # 0x1E separates the records of a JSON text sequence.
 _TOKEN = re.compile(r"[^ \t\r\n\x1e\ufeff]")
-_NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])")
-_LINE_END = re.compile(r"[\r\n]")
+_NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])|\}[ \t]*(?=\{)")
+_LONGEST_TOKEN = len(r"\ud83d\ude0e")
 _NOT_AN_OBJECT = "not a JSON object"
 _STEP = 1 << 17
 """Bytes decoded at a time. The parser's error for a bad line costs in proportion."""
@@ -96,9 +96,9 @@ class _Cursor:
             try:
                 value, end = _decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                # More text cannot mend a fault that has a line end after it.
                 line = self.line + self._text.count(self._line_end, self._at, error.pos)
-                if _LINE_END.search(self._text, error.pos) or not self._fill():
+                may_be_cut = error.msg.startswith("Unterminated") or error.pos + _LONGEST_TOKEN > len(self._text)
+                if not (may_be_cut and self._fill()):
                     raise _MalformedError(line, re.sub("( starting)? at$", "", error.msg.lower())) from None
             except RecursionError:
                 raise too_deep() from None
@@ -113,15 +113,14 @@ class _Cursor:
                     return value
 
     def skip_record(self) -> str:
-        """Pass the text up to the next line that could begin a record."""
+        """Pass the text up to where the next record could begin."""
         while not (found := _NEXT_RECORD.search(self._text, self._at)) and self._fill():
             pass
         start, self._at = self._at, found.end() if found else len(self._text)
-        return self._text[start : self._at].rstrip()
+        return self._text[start : self._at].rstrip("\r\n")
 
-    def each(self, brackets: str) -> Iterator[None]:
+    def each(self, opening: str, closing: str) -> Iterator[None]:
         """Stop before each item of an array or an object."""
-        opening, closing = brackets
         self.take(opening)
         if self.peek() == closing:
             self.take(closing)
@@ -160,14 +159,14 @@ def _values_at(cursor: _Cursor, keys: Sequence[str], depth: int = 0) -> Iterator
     if depth > limits.NESTING:
         raise too_deep()
     if cursor.peek() == "[":
-        for _ in cursor.each("[]"):
+        for _ in cursor.each("[", "]"):
             yield from _values_at(cursor, keys, depth + 1) if keys else [cursor.value()]
     elif not keys:
         if (value := cursor.value()) is not None:
             yield value
     else:
         found = False
-        for _ in cursor.each("{}"):
+        for _ in cursor.each("{", "}"):
             key = cursor.value()
             cursor.take(":")
             if key == keys[0]:
@@ -181,7 +180,7 @@ def _values_at(cursor: _Cursor, keys: Sequence[str], depth: int = 0) -> Iterator
 
 def _skip(cursor: _Cursor) -> None:
     """Another array beside the rows may be as long as they are."""
-    for _ in cursor.each("[]") if cursor.peek() == "[" else [None]:
+    for _ in cursor.each("[", "]") if cursor.peek() == "[" else [None]:
         cursor.value()
 
 

@@ -122,7 +122,7 @@ def _arrays(records: list[Record], wanted: set[str], to_array: ToArray) -> dict[
 
 
 def _columns(
-    records: list[Record], wanted: set[str], *, flatten: bool, path: tuple[str, ...] = ()
+    records: Sequence[Record], wanted: set[str], *, flatten: bool, path: tuple[str, ...] = ()
 ) -> Iterator[tuple[str, list[Any]]]:
     """An object's fields become columns like `address.city`: those that the feed asks for, or else all if `flatten`."""
     if len(path) > limits.NESTING:

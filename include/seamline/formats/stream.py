@@ -118,7 +118,11 @@ def _read_member(member: Member) -> Iterator[Rows]:
         yield from import_module(f"seamline.formats.{_READERS[_format_of(member)]}").read(member)
         member.source.drain()
     except DataError as error:
-        if member.path and error is not member.source.failure:
+        if error is member.source.failure:
+            raise
+        # Damaged compression can unpack to garbage before its checksum gives it away.
+        member.source.drain()
+        if member.path:
             error.cause = f"in `{member.path}`, {error.cause}"
             if member.suffix not in _SUFFIXES:
                 error.remedy += " If that file is not data, list those that are in `read.members`."

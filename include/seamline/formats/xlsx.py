@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -13,6 +14,7 @@ from zipfile import ZipFile
 
 import openpyxl
 import pyarrow as pa
+from openpyxl.utils import column_index_from_string
 
 from seamline.config.base import suggest
 from seamline.errors import DataError
@@ -28,26 +30,35 @@ from seamline.formats.headers import (
 from seamline.formats.rows import BadRow, Member, Rows
 from seamline.formats.source import damage_to
 from seamline.formats.spelling import as_text
+from seamline.formats.totals import refuse_totals
 
 Line = tuple[int, list[str]]
 """A row's number, and its cells up to the last that is filled."""
 
 _BATCH_ROWS = 8192
 _ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+_NO_RESULT = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_UNCALCULATED = "a formula has no saved result (opening and saving the workbook gives it one)"
 
 # These are about styles and extensions, which are not read, and one quotes a cell's value.
 warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
 
 def read(member: Member) -> Iterator[Rows]:
+    with closing(_read(member)) as batches:
+        yield from refuse_totals(batches)
+
+
+def _read(member: Member) -> Generator[Rows, None, None]:
     with member.source.as_file() as file, damage_to("xlsx"):
         _check_expansion(file)
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as workbook:
             table = _choose_table(member, workbook)
+            uncalculated = _uncalculated(workbook[table.sheet])
             lines = _without_footer(table.lines, member.reading.footer_rows)
-            yield _rows(member, table, list(islice(lines, _BATCH_ROWS)))
+            yield _rows(member, table, list(islice(lines, _BATCH_ROWS)), uncalculated)
             while some := list(islice(lines, _BATCH_ROWS)):
-                yield _rows(member, table, some)
+                yield _rows(member, table, some, uncalculated)
 
 
 def _check_expansion(file: IO[bytes]) -> None:
@@ -113,17 +124,30 @@ def _without_footer(lines: Iterator[Line], count: int) -> Iterator[Line]:
         yield held.pop(0)
 
 
-def _rows(member: Member, table: _Table, lines: list[Line]) -> Rows:
-    bad = []
+def _uncalculated(sheet: Any) -> dict[int, list[int]]:
+    """The places, by row, of formulas that a program wrote and nothing ever worked out. They read as empty."""
+    places = defaultdict(list)
+    with sheet._get_source() as xml:
+        text = b""
+        while chunk := xml.read(1 << 20):
+            text = text.rpartition(b"</c>")[2][-limits.ROW_BYTES :] + chunk
+            for column, row in _NO_RESULT.findall(text) if b"<f" in text else ():
+                places[int(row)].append(column_index_from_string(column.decode()) - 1)
+    return places
+
+
+def _rows(member: Member, table: _Table, lines: list[Line], uncalculated: dict[int, list[int]]) -> Rows:
     if table.header:
         width = max([table.width, *(len(cells) for _, cells in lines)])
         header = table.header + [""] * (width - table.width)
         names = column_names(header, member.wanted)
     else:
         header = names = names_without_header(member, table.width)
-        reason = f"more than the {len(names)} cells expected"
-        bad = [BadRow(number, reason, "\t".join(cells)) for number, cells in lines if len(cells) > len(names)]
-        lines = [line for line in lines if len(line[1]) <= len(names)]
+    needed = {place for place, name in enumerate(names) if not member.wanted or count_wanted([name], member.wanted)}
+    faults = {number: _UNCALCULATED for number, _ in lines if not needed.isdisjoint(uncalculated.get(number, ()))}
+    faults |= {number: f"more than the {len(names)} cells expected" for number, cells in lines if cells[len(names) :]}
+    bad = [BadRow(number, faults[number], "\t".join(cells)) for number, cells in lines if number in faults]
+    lines = [line for line in lines if line[0] not in faults]
     columns = {}
     for place, name in enumerate(names):
         values = [cells[place] or None if place < len(cells) else None for _, cells in lines]

@@ -1,7 +1,7 @@
 """XML in which one kind of element is the row, and its attributes and children are the columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from typing import Any
@@ -24,7 +24,7 @@ def read(member: Member) -> Iterator[Rows]:
         # Text that has been transcoded no longer has the encoding that its first line declares.
         encoding = "utf-8" if is_encoding_known(member) else None
         declared = tuple(step for step in (member.reading.row_path or "").split("/") if step)
-        path = tuple(map(_local, declared)) or _Survey(encoding).row_path(first, member)
+        path = tuple(map(_local, declared)) or (_Survey(encoding).row_tag(first, member.wanted),)
         yield from record_rows(member, _Collector(encoding, path).records(chain([first], chunks), bool(declared)))
 
 
@@ -81,31 +81,34 @@ class _Survey(_Walker):
         self._counts[tuple(self.path)] += 1
         self._fields[tuple(self.path)].update(_fields(attributes))
 
-    def row_path(self, text: bytes, member: Member) -> Path:
+    def row_tag(self, text: bytes, wanted: Sequence[str]) -> str:
+        """The element with the most wanted columns, or else `row`, or else the outermost that looks like a record."""
         self.feed(text[:_STEP])
-        paths = [path for path in self._counts if self._fields[path] and len(path) > 1]
-        if not paths:
-            # One flat record, or a root with nothing in it.
-            return next((path[:1] for path in self._counts if len(path) > 1), ("row",))
-
-        def merit(path: Path) -> tuple[int, bool, bool, int]:
-            return (
-                count_wanted(self._fields[path], member.wanted),
-                path[-1] == "row",
-                self._counts[path] > 1,
-                -len(path),
-            )
-
-        best = max(map(merit, paths))
-        chosen = [path for path in paths if merit(path) == best]
-        if len(tags := sorted({path[-1] for path in chosen})) > 1:
+        merits = {
+            path: (count_wanted(self._fields[path] or path[-1:], wanted), path[-1] == "row", -len(path))
+            for path in self._counts
+            if path[-1] == "row"
+            or self._is_record(path)
+            or (len(path) > 1 and count_wanted(self._fields[path], wanted))
+        }
+        # A lone element beside the rows, or a root that has notes of its own, is about the file.
+        repeated = [path for path in merits if self._counts[path] > 1 and self._fields[path]]
+        for path in list(merits):
+            is_note = len(path) == 1 or not any(each[: len(path)] == path for each in repeated)
+            if repeated and is_note and merits[path][0] <= max(merits[each][0] for each in repeated):
+                del merits[path]
+        best = max(merits.values(), default=None)
+        tags = sorted({path[-1] for path in merits if merits[path] == best}) or ["row"]
+        if len(tags) > 1:
             raise DataError(f"the rows could be the elements `{'` or `'.join(tags[:5])}`", "Set `read.row_path`.")
-        path = chosen[0]
-        if not any(best[:3]):
-            # With nothing repeated, a lone row may lie within wrappers.
-            while len(inner := [each for each in paths if each[:-1] == path]) == 1 == len(self._fields[path]):
-                path = inner[0]
-        return path[-1:]
+        return tags[0]
+
+    def _is_record(self, path: Path) -> bool:
+        """Whether it repeats or holds values, and so does not merely wrap other elements."""
+        children = [(*path, name) for name in self._fields[path] if (*path, name) in self._counts]
+        if not children:
+            return len(path) > 1 and (bool(self._fields[path]) or self._counts[path] > 1)
+        return self._counts[path] > 1 or any(self._counts[each] == 1 and not self._fields[each] for each in children)
 
 
 class _Collector(_Walker):

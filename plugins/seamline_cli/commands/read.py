@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from seamline.config.project import Project
     from seamline.config.reading import Reading
     from seamline.formats import RowStream
+    from seamline.load.parse.binding import Binding
 
 app = typer.Typer()
 Section = TypeVar("Section", bound="Model")
@@ -72,13 +73,15 @@ def read(
         "row_path": row_path,
         "sheet": sheet,
     }
-    settings, wanted, key = _feed_settings(folder, feed, place) if feed else ({}, [], None)
+    settings, binding, key = _feed_settings(folder, feed, place) if feed else ({}, None, None)
     reading = _validated(Reading, settings | {name: value for name, value in options.items() if value is not None})
     if key_file:
         key = _validated(Decryption, {"key_file": key_file, "passphrase_env": passphrase_env})
     try:
-        with open_rows(file, reading, wanted, key, folder) as rows:
-            _print(rows, limit)
+        with open_rows(file, reading, binding.wanted if binding else (), key, folder) as rows:
+            headers = _print(rows, limit)
+        if binding and headers:
+            binding.check_key(headers)
     except SeamlineError as error:
         error.locate(stage="parse", file=str(file))
         raise
@@ -133,7 +136,7 @@ def _project_key(file: Path, folder: Path) -> Decryption:
     raise ConfigError("the file is encrypted, and no key of the project opens it", remedy)
 
 
-def _feed_settings(folder: Path, name: str, place: int | None) -> tuple[dict[str, Any], list[str], Decryption | None]:
+def _feed_settings(folder: Path, name: str, place: int | None) -> tuple[dict[str, Any], Binding, Decryption | None]:
     from seamline.config.base import suggest
     from seamline.load.parse.binding import Binding
 
@@ -141,8 +144,8 @@ def _feed_settings(folder: Path, name: str, place: int | None) -> tuple[dict[str
     if name not in project.feeds:
         raise ConfigError(f"there is no feed named `{name}`", suggest(name, project.feeds))
     source = _input(project, name, place)
-    wanted = Binding(project.feeds[name], source).wanted
-    return source.read.model_dump(exclude_unset=True), wanted, project.couriers[source.courier].pgp
+    binding = Binding(project.feeds[name], source)
+    return source.read.model_dump(exclude_unset=True), binding, project.couriers[source.courier].pgp
 
 
 def _input(project: Project, name: str, place: int | None) -> Input:
@@ -164,11 +167,14 @@ def _validated(model: type[Section], options: dict[str, Any]) -> Section:
         raise ConfigError(option + problem["msg"].removeprefix("Value error, ")) from None
 
 
-def _print(stream: RowStream, limit: int | None) -> None:
+def _print(stream: RowStream, limit: int | None) -> set[str]:
+    """Gives the columns that the rows had."""
     from seamline.formats.spelling import json_lines
 
     printed = malformed = 0
+    headers: set[str] = set()
     for rows in stream:
+        headers.update(rows.batch.schema.names)
         batch = rows.batch.slice(0, limit and limit - printed)
         sys.stdout.buffer.write("".join(f"{line}\n" for line in json_lines(batch)).encode())
         sys.stdout.buffer.flush()
@@ -186,3 +192,4 @@ def _print(stream: RowStream, limit: int | None) -> None:
             f"{malformed:,} of {malformed + printed:,} rows could not be read",
             "A feed would reject them. If the file is right, `seamline read --help` lists the settings.",
         )
+    return headers
