@@ -1,9 +1,9 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
-REQUIREMENTS := requirements.txt
+INTO := .
 
-.PHONY: install demo test check lint requirements
+.PHONY: install demo test check lint generated
 
 install: $(UV)
 	@$(UV) sync --locked --all-extras --compile-bytecode --quiet --python $(PYTHON)
@@ -24,8 +24,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-requirements: $(UV)
-	$(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-annotate --no-header -o $(REQUIREMENTS)
+generated:
+	$(BIN)/python docs/generate.py $(INTO)/docs
+	$(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-annotate --no-header -o $(INTO)/requirements.txt
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -53,8 +53,3 @@ def test_the_demo_runs_from_an_installed_copy(tmp_path, source):
     exports = re.findall(r"my demo/out/\S+", done.stdout)
     assert [Path(path).name for path in exports] == ["everyone.parquet", "win_back_0000001.csv"]
     assert all((tmp_path / path).stat().st_size > 1000 for path in exports)
-
-
-def test_requirements_txt_matches_the_lock(tmp_path):
-    call("make", "--silent", "requirements", f"REQUIREMENTS={tmp_path / 'requirements.txt'}", cwd=REPOSITORY)
-    assert (tmp_path / "requirements.txt").read_text() == (REPOSITORY / "requirements.txt").read_text()

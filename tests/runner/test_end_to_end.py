@@ -94,6 +94,7 @@ def test_outside_data_goes_from_an_encrypted_csv_to_an_accurate_export(workspace
             key: [record_id]
             columns:
               record_id: string
+              full_name: {{tag: full-name}}
               given_name: {{tag: given-name}}
               surname: {{tag: surname}}
               birthdate: {{tag: birthdate}}

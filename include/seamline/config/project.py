@@ -86,12 +86,19 @@ class Project(Model):
     engine: Literal["embedded"] = "embedded"
     """What runs SQL."""
     couriers: dict[Name, Courier] = {}
+    """The places that files are dropped."""
     feeds: dict[Name, Feed] = {}
+    """The tables that files fill."""
     tables: dict[Annotated[str, refers_to("table")], SqlTable] = {}
+    """Settings of tables that SQL files make."""
     stitch: Stitch = Field(default_factory=Stitch)
+    """How records become people."""
     customer_360: Profiles = Field(default_factory=Profiles)
+    """How a person's records become one row."""
     destinations: dict[Name, Destination] = {}
+    """The places that exports are sent."""
     exports: dict[Name, Export] = {}
+    """What is sent where."""
 
     _root: Path = PrivateAttr(default_factory=Path.cwd)
 

@@ -154,6 +154,7 @@ class Change:
         """
         table = self._table
         table.store.write_bytes(f"{self.state_folder}/state.json", json.dumps(state or {}).encode())
+        table.store.sync()
         try:
             table._publish(self, set(keep))
         except (CommitFailedError, FileExistsError) as error:

@@ -66,7 +66,7 @@ class _Fetch:
         self._drop_duplicates(landed, pending)
         size = sum(entry.size for entry in wanted)
         counts = {"files": len(pending), "bytes": size, "missing": len(survey.missing)}
-        summary = f"{counted(len(pending), 'new file')}, {size / 1e6:,.1f} MB" if pending else "nothing new"
+        summary = f"{counted(len(pending), 'new file')}, {size / 1e6:,.2f} MB" if pending else "nothing new"
         return Outcome(summary, counts, self.warnings)
 
     def _is_wanted(self, drop: Drop, match: Match) -> bool:

@@ -102,10 +102,10 @@ class Survey:
         place = f"in {self.courier.url} for the feed `{self.feed}`"
         if drop.absent_marker:
             return f"the marker {drop.absent_marker} for {drop.pattern} is missing or older than its files {place}"
-        misses = near_misses(self.store, drop.pattern)
-        return (
-            f"no file matches {drop.pattern} {place} ({'nearest: ' + ', '.join(misses) if misses else 'none is near'})"
-        )
+        if misses := near_misses(self.store, drop.pattern):
+            return f"no file matches {drop.pattern} {place} (nearest: {', '.join(misses)})"
+        is_empty = not any(self.store.list())
+        return f"no file matches {drop.pattern} {place}" + " (that folder is empty or does not exist)" * is_empty
 
     @property
     def _undelivered(self) -> list[Drop]:

@@ -1,6 +1,5 @@
 """What the demo did, read back from its lake."""
 
-import os
 import shlex
 import shutil
 import sys
@@ -44,7 +43,7 @@ def summary(context: Context, days: list[date], folder: Path, seconds: float) ->
 
 
 def _suggestions(folder: Path, day: date) -> list[str]:
-    activate = os.path.relpath(Path(sys.executable).with_name("activate"))
+    activate = str(Path(sys.executable).with_name("activate"))
     return [
         *([] if shutil.which("seamline") else [f". {shlex.quote(activate)}"]),
         f"cd {shlex.quote(str(folder))}",
