@@ -16,6 +16,7 @@ BATCH_ROWS = 65_536
 # An upsert rewrites each part that it touches, and a reader holds one row group.
 _PART_BYTES = 192 << 20
 _ROW_GROUP_BYTES = 16 << 20
+_SAMPLE_ROWS = 16_384
 
 
 class Part(NamedTuple):
@@ -78,12 +79,15 @@ class PartWriter:
     def _start_part(self, first: pa.Table) -> pq.ParquetWriter:
         # The names of a writer's parts sort in the order written, which keeps the order of their rows.
         self.parts.append(Part(f"{self._folder}/{self._name}-{len(self.parts):05}.parquet", 0))
+        repetitive = _repetitive_columns(first)
+        counted = (field.name for field in self._schema if _is_count(field.type) and field.name not in repetitive)
         writer = pq.ParquetWriter(
             self._open.enter_context(self._store.create(self.parts[-1].path)),
             self._schema,
             compression="zstd",
             compression_level=1,
-            use_dictionary=_repetitive_columns(first),
+            use_dictionary=repetitive,
+            column_encoding=dict.fromkeys(counted, "DELTA_BINARY_PACKED"),
             write_statistics=False,
             store_decimal_as_integer=True,
             store_schema=False,
@@ -91,8 +95,12 @@ class PartWriter:
         return self._open.enter_context(writer)
 
 
+def _is_count(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_date32(kind) or pa.types.is_timestamp(kind))
+
+
 def _repetitive_columns(rows: pa.Table) -> list[str]:
     """Dictionaries shrink columns with few values, and only slow down the others."""
-    sample = rows.slice(0, 2048)
+    sample = rows.slice(0, _SAMPLE_ROWS)
     text = (field.name for field in rows.schema if pa.types.is_string(field.type))
-    return [name for name in text if len(sample[name].unique()) * 8 < sample.num_rows]
+    return [name for name in text if len(sample[name].unique()) * 4 < sample.num_rows]

@@ -76,5 +76,5 @@ def test_nested_values_become_json(loader):
 
     text, nothing = loader.cast("string", pa.array([value, None], pa.struct(fields)))
 
-    assert json.loads(text) == {"tags": ["é", None], "on": "2024-03-05", "score": None, "m": {"a": 1}}
+    assert json.loads(text) == {"tags": ["é", None], "on": "2024-03-05", "score": "NaN", "m": {"a": 1}}
     assert nothing is None

@@ -44,8 +44,8 @@ class _Parse:
         self._feed = feed = context.project.feeds[feed_name]
         self._zone = feed.timezone or context.project.timezone
         self._sources = feed.sources
-        left_out = cache(lambda: _left_out_before(context, feed_name))
-        self._bindings = [Binding(feed, source, left_out) for source in self._sources]
+        self._left_out_before = cache(lambda: _left_out_before(context, feed_name))
+        self._bindings = [Binding(feed, source) for source in self._sources]
         self._arrivals = arrivals
         self._files = [Parsed() for _ in arrivals]
         self._origins: list[Origin] = []
@@ -106,7 +106,7 @@ class _Parse:
             deleted = self.writer.deleted[place]
             can_delete = bool(self._sources[origin.arrival.source].delete)
             only_deletes = can_delete and deleted + rejected == origin.read and (deleted > 0 or not rejected)
-            absent = binding.check(origin.headers, only_deletes=only_deletes)
+            absent = binding.check(origin.headers, self._left_out_before, only_deletes=only_deletes)
             parsed.absent_columns = list(dict.fromkeys((*parsed.absent_columns, *absent)))
             parsed.new_columns = list(dict.fromkeys((*parsed.new_columns, *binding.undeclared(origin.headers))))
         for name, column in self._feed.columns.items():

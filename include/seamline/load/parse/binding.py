@@ -12,9 +12,8 @@ _LISTED = 8
 
 
 class Binding:
-    def __init__(self, feed: Feed, source: Input, left_out_before: Callable[[], set[str]]) -> None:
+    def __init__(self, feed: Feed, source: Input) -> None:
         self._feed = feed
-        self._left_out_before = left_out_before
         headers = {name: column.header or (name,) for name, column in feed.columns.items()}
         self._keys = {name: [header_key(header) for header in each] for name, each in headers.items()}
         self._declared = {key for keys in self._keys.values() for key in keys}
@@ -54,7 +53,9 @@ class Binding:
         if missing := [name for name in absent if name in self._feed.key]:
             raise self._lacks("the key", missing, headers)
 
-    def check(self, headers: Collection[str], *, only_deletes: bool) -> list[str]:
+    def check(
+        self, headers: Collection[str], left_out_before: Callable[[], set[str]], *, only_deletes: bool
+    ) -> list[str]:
         """The absent columns that are worth a report. Raises if loading the file would blank columns by accident."""
         self.check_key(headers)
         absent = self.absent(headers)
@@ -68,7 +69,7 @@ class Binding:
         if not unexpected:
             return []
         # A header that files have had all along is not a new name for anything.
-        if set(map(header_key, self.undeclared(headers))) - self._left_out_before():
+        if set(map(header_key, self.undeclared(headers))) - left_out_before():
             raise self._lacks("the column", unexpected, headers)
         matched = self._keys.keys() - set(absent)
         if 3 * len(matched) < len(self._expected) or matched <= set(self._feed.key):

@@ -37,7 +37,7 @@ class Cells:
 
     values: pa.Array
     places: pl.DataFrame
-    """The `origin`, `row` and delivery `day` of each."""
+    """The `origin`, `row` and delivery `day` of each, in the order of origins."""
     column: Column
     zone: str
     findings: Findings
@@ -64,8 +64,16 @@ class Cells:
 
     def found(self, finding: str) -> pl.Series:
         """For each cell, whether the finding holds for its origin."""
-        origins, known = self.places["origin"], self.findings.rows[finding]
-        return origins.is_in([origin for origin in origins.unique() if origin in known])
+        known = self.findings.rows[finding]
+        return self.places["origin"].is_in([origin for origin in self._origins if origin in known])
+
+    def all_found(self, finding: str) -> bool:
+        return all(origin in self.findings.rows[finding] for origin in self._origins)
+
+    @property
+    def _origins(self) -> range:
+        origins = self.places["origin"]
+        return range(origins[0], origins[-1] + 1) if len(origins) else range(0)
 
 
 class Cast(NamedTuple):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from seamline.formats import BadRow
 from seamline.lake.ledger import Arrival
 
-_CHUNK_ROWS = 65_536
-_CHUNK_BYTES = 8 << 20
+_CHUNK_ROWS = 32_768
+_CHUNK_BYTES = 3 << 20
 
 
 @dataclass

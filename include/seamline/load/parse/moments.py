@@ -5,6 +5,7 @@ from datetime import date
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seamline.config.columns import COUNTED_FORMATS
 from seamline.load.parse.cells import UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep, starts_like
@@ -19,7 +20,8 @@ MONTH_FIRST = "month first"
 _CLEAN_DATE = "^[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _CLEAN_TIME = r"[ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,6})?)?"
 _CLEAN_ZONE = "(Z|[-+](0[0-9]|1[0-4])(:?[0-5][0-9])?)$"
-_MICROSECONDS = {"epoch_seconds": 10**6, "epoch_millis": 10**3, "epoch_micros": 1, "excel": 86_400 * 10**6}
+_DAY = 86_400 * 10**6
+_MICROSECONDS = {"epoch_seconds": 10**6, "epoch_millis": 10**3, "epoch_micros": 1, "excel": _DAY}
 _EXCEL_EPOCH = (date(1899, 12, 30) - date(1970, 1, 1)).days
 # A two-digit year is the latest one that is at most this many years after the delivery.
 _YEARS_AHEAD = 20
@@ -39,7 +41,7 @@ def _cast_iso(cells: Cells) -> pa.Array:
     if starts_like(text.drop_null(), zoned := f"{_CLEAN_DATE}{_CLEAN_TIME}{_CLEAN_ZONE}"):
         return within_calendar(cast_clean(text, zoned, lambda text: text.cast(INSTANT)))
     local = cast_clean(text, f"{_CLEAN_DATE}({_CLEAN_TIME})?$", lambda text: text.cast(pa.timestamp("us")))
-    return to_utc(cells, pl.Series(within_calendar(local))).to_arrow()
+    return to_utc(cells, within_calendar(local))
 
 
 def cast_timestamps(cells: Cells) -> pa.Array | None:
@@ -51,15 +53,16 @@ def cast_timestamps(cells: Cells) -> pa.Array | None:
         return None
     if within_calendar(micros).null_count > micros.null_count:
         return None
-    return micros if zone else to_utc(cells, pl.Series(micros)).to_arrow()
+    return micros if zone else to_utc(cells, micros)
 
 
 def within_calendar(values: pa.Array) -> pa.Array:
     """Null outside the years 1 to 9999, which is all that tables hold."""
-    per_unit = _MICROSECONDS["excel"] if pa.types.is_date(values.type) else 1
-    counts = pl.Series(values).to_physical()
-    inside = counts.is_between(FIRST // per_unit, LAST // per_unit)
-    return values if inside.all() else keep(values, inside.to_arrow())
+    unit, storage = (_DAY, pa.int32()) if pa.types.is_date(values.type) else (1, pa.int64())
+    counts, first, last = values.view(storage), FIRST // unit, LAST // unit
+    if all(first <= (extreme or 0) <= last for extreme in pc.min_max(counts).as_py().values()):
+        return values
+    return keep(values, pl.Series(counts).is_between(first, last).to_arrow())
 
 
 def _cast_spelled(cells: Cells) -> Cast:
@@ -140,7 +143,7 @@ def _time_of_day() -> pl.Expr:
     micros = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
     total = ((hours * 60 + minute) * 60 + seconds) * 10**6 + micros
     # ISO 8601 allows 24:00 for the end of a day.
-    return pl.when((minute < 60) & (seconds < 60) & (total <= _MICROSECONDS["excel"])).then(total)
+    return pl.when((minute < 60) & (seconds < 60) & (total <= _DAY)).then(total)
 
 
 def _offset() -> pl.Expr:
@@ -183,7 +186,7 @@ def _as_date(cells: Cells, frame: pl.DataFrame) -> Cast:
 def _as_datetime(cells: Cells, frame: pl.DataFrame) -> Cast:
     local = frame.select(pl.when(pl.col("offset").is_null() & pl.col("problem").is_null()).then("clock")).to_series()
     stated = (pl.col("clock") - pl.duration(minutes="offset")).dt.replace_time_zone("UTC")
-    frame = frame.with_columns(instant=pl.coalesce(stated, to_utc(cells, local)))
+    frame = frame.with_columns(instant=pl.coalesce(stated, pl.Series(to_utc(cells, local.to_arrow()))))
     problem = (
         pl.when(pl.col("finer") & (not cells.column.round))
         .then(pl.lit("is finer than a microsecond (`round: true` cuts it)"))

@@ -11,8 +11,8 @@ from seamline.config.columns import MAX_DIGITS, Column
 from seamline.load.parse.cells import UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep
 from seamline.load.parse.schema import arrow_type
 
-_POINT = "a decimal point"
-_COMMA = "a decimal comma"
+POINT = "a decimal point"
+COMMA = "a decimal comma"
 _EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _EXPONENT = r"(?:[eE][-+]?[0-9]{1,3})?"
 _CURRENCY = r"(?:(?:US|AU|CA|NZ|[ACR])?\p{Sc})"
@@ -33,11 +33,11 @@ def cast_numbers(cells: Cells) -> Cast:
     clean = cast_clean(text, _clean(column), lambda text: _convert(text, target))
     if column.kind == "float" and _reaches(clean, _EXACT_FLOATS):
         clean = keep(clean, pc.less(pc.abs(clean), float(_EXACT_FLOATS)))
-    if column.kind != "integer" and not column.decimal_mark and not cells.found(_POINT).all():
+    if column.kind != "integer" and not column.decimal_mark and not cells.all_found(POINT):
         written = pl.Series(text)
         either = written.str.contains(_EITHER)
-        cells.note(_POINT, pl.Series(clean.is_valid()) & written.str.contains(".", literal=True) & ~either)
-        clean = keep(clean, (cells.found(_POINT) | ~either).to_arrow())
+        cells.note(POINT, pl.Series(clean.is_valid()) & written.str.contains(".", literal=True) & ~either)
+        clean = keep(clean, (cells.found(POINT) | ~either).to_arrow())
     return cast_rest(cells, clean, _cast_spelled)
 
 
@@ -125,14 +125,14 @@ def _settle(cells: Cells, frame: pl.DataFrame) -> pl.Expr:
     if cells.column.decimal_mark:
         return pl.lit(cells.column.decimal_mark == ",")
     text, point, comma = frame["text"], frame["point"], frame["comma"]
-    cells.note(_POINT, point & ~comma)
-    cells.note(_COMMA, comma & ~point)
-    settled = pl.when(cells.found(_POINT) | ~text.str.contains("[.,]")).then(False)
+    cells.note(POINT, point & ~comma)
+    cells.note(COMMA, comma & ~point)
+    settled = pl.when(cells.found(POINT) | ~text.str.contains("[.,]")).then(False)
     if not cells.findings.complete:
         return settled
     # With no proof, 1.234 is what it is in a clean file, and so is 1,234 as an integer. 1.000 as an integer is open.
     usual = ~text.str.ends_with(".000") if cells.column.kind == "integer" else text.str.contains(".", literal=True)
-    return settled.when(cells.found(_COMMA)).then(True).when(usual).then(False)
+    return settled.when(cells.found(COMMA)).then(True).when(usual).then(False)
 
 
 def _as_float(frame: pl.DataFrame, column: Column) -> Cast:

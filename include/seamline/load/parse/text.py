@@ -1,8 +1,5 @@
 """Typed values, from Parquet, Avro and CBOR, in a spelling that loses nothing."""
 
-import json
-import math
-from base64 import b64encode
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -10,6 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seamline.errors import DataError
+from seamline.formats import spelling
 from seamline.load.parse.cells import Cast, keep
 
 
@@ -29,10 +28,8 @@ def _spelled(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_string(kind):
         return values
-    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind):
-        return _each(values, str)
-    if pa.types.is_nested(kind):
-        return _each(values, lambda value: json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":")))
+    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind) or pa.types.is_nested(kind):
+        return _each(values, spelling.as_text)
     if pa.types.is_timestamp(kind) and kind.tz:
         return pc.binary_join_element_wise(values.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
     if pa.types.is_floating(kind):
@@ -45,19 +42,9 @@ def _spelled(values: pa.Array) -> pa.Array:
 
 
 def _each(values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
-    cells = values.to_pylist(maps_as_pydicts="lossy")
+    try:
+        cells = values.to_pylist(maps_as_pydicts="strict")
+    except (OverflowError, KeyError, ValueError):
+        cause = "a nested value has no JSON form: a year past 9999, or a map with a repeated key"
+        raise DataError(cause, "Ask the sender to fix it, or leave the column out.", stage="parse") from None
     return pa.array([None if cell is None else spell(cell) for cell in cells], pa.string())
-
-
-def _plain(value: Any) -> Any:
-    """The value in JSON's own types."""
-    match value:
-        case dict():
-            return {str(key): _plain(item) for key, item in value.items()}
-        case list():
-            return [_plain(item) for item in value]
-        case bytes():
-            return b64encode(value).decode()
-        case float():
-            return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)

@@ -4,8 +4,10 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
+import pyarrow as pa
 
 from seamline.load.parse.cells import Cells
+from seamline.load.parse.schema import INSTANT
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -20,25 +22,26 @@ REMARKS = (_REPEATED, _SKIPPED, _OUTSIDE)
 _RULES_END = (datetime(2100, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 
 
-def to_utc(cells: Cells, clock: pl.Series) -> pl.Series:
+def to_utc(cells: Cells, times: pa.Array) -> pa.Array:
     """The instants at which clocks in the cells' zone show these times."""
     if cells.zone == "UTC":
-        return clock.to_physical().cast(pl.Datetime("us", "UTC"))
+        return times.cast(INSTANT)
+    clock = pl.Series(times)
     micros = clock.dt.replace_time_zone(cells.zone, ambiguous="null", non_existent="null").to_physical()
     shown = clock.to_physical()
     special = (micros.is_null() & shown.is_not_null()) | (shown >= _RULES_END)
     if special.any():
         zone = ZoneInfo(cells.zone)
-        times = shown.filter(special).unique()
+        odd = shown.filter(special).unique()
         before, after = (
-            shown.replace_strict(times, [_instant(time, zone, fold) for time in times], default=None) for fold in (0, 1)
+            shown.replace_strict(odd, [_instant(time, zone, fold) for time in odd], default=None) for fold in (0, 1)
         )
         cells.note(_REPEATED, before < after)
         cells.note(_SKIPPED, before > after)
         micros = before.fill_null(micros)
     # 9999-12-31 23:59:59 stands for "never" in many systems, and must load west of Greenwich too.
     cells.note(_OUTSIDE, ~micros.is_between(FIRST, LAST))
-    return micros.clip(FIRST, LAST).cast(pl.Datetime("us", "UTC"))
+    return micros.clip(FIRST, LAST).to_arrow().cast(INSTANT)
 
 
 def _instant(shown: int, zone: ZoneInfo, fold: int) -> int:
