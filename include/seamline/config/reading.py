@@ -72,6 +72,8 @@ class Reading(Model):
             raise ValueError(
                 "`names` is for files with no header. Add `header: false`, and `skip_rows: 1` to drop one."
             )
+        if len(set(self.names)) < len(self.names) or "" in self.names:
+            raise ValueError("`names` has an empty or a repeated name. Give each column its own.")
         if any(mark and mark in (self.delimiter or "") for mark in (self.quote, self.escape)):
             raise ValueError("the delimiter holds the quote or the escape mark. Change one of them.")
         return self

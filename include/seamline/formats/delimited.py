@@ -50,6 +50,7 @@ class _Parser:
         self._member = member
         self._layout = layout
         self._unfinished = b""
+        self._names = (*layout.names, *[""] * layout.trailing_delimiter)
         self.line = line
         self.nameless = [place for place, cell in enumerate(layout.header) if not cell.strip()]
 
@@ -91,7 +92,7 @@ class _Parser:
         changes = {int(np.searchsorted(firsts, line)): record for line, record in split.tidied.items()}
         checked = _with_changes(text, offsets, changes | dict.fromkeys(faults, b""))
         try:
-            return _parse_fields(checked, dialect, width), faults
+            return _parse_fields(checked, dialect, self._names), faults
         except pa.ArrowInvalid:
             decode(text[: offsets[-1]], self.line)
         given = np.delete(np.arange(len(firsts)), list(faults))
@@ -101,7 +102,7 @@ class _Parser:
             faults[int(given[row.number - 1])] = f"{found} where {width} are expected"
             return "skip"
 
-        return _parse_fields(checked, dialect, width, note_ragged), faults
+        return _parse_fields(checked, dialect, self._names, note_ragged), faults
 
     def _tidy(self, batch: pa.RecordBatch, numbers: Numbers, bad: list[BadRow]) -> Rows:
         layout = self._layout
@@ -120,11 +121,10 @@ class _Parser:
                 dropped[row] = True
         if dropped.any():
             batch, numbers = batch.filter(pa.array(~dropped)), numbers[~dropped]
-        columns = dict(zip(layout.names, batch.columns, strict=False))
-        for place in self.nameless:
-            if batch.column(place).null_count == batch.num_rows:
-                del columns[layout.names[place]]
-        return self._member.rows(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)), numbers, bad)
+        unused = [place for place in self.nameless if batch.column(place).null_count == batch.num_rows]
+        if unused or layout.trailing_delimiter:
+            batch = batch.select([place for place in range(len(layout.names)) if place not in unused])
+        return self._member.rows(batch, numbers, bad)
 
 
 def _with_one_byte_delimiter(block: bytes, dialect: Dialect) -> tuple[bytes, Dialect]:
@@ -152,18 +152,19 @@ def _with_changes(text: bytes, offsets: Numbers, changes: dict[int, bytes]) -> b
 
 
 @lru_cache
-def _all_text(width: int) -> tuple[list[str], csv.ConvertOptions]:
-    names = [str(place) for place in range(width)]
+def _all_text(names: tuple[str, ...]) -> csv.ConvertOptions:
     types = dict.fromkeys(names, pa.string())
-    return names, csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+    return csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
 
 
 def _parse_fields(
-    text: bytes | memoryview, dialect: Dialect, width: int, on_ragged: Callable[[csv.InvalidRow], str] | None = None
+    text: bytes | memoryview,
+    dialect: Dialect,
+    names: tuple[str, ...],
+    on_ragged: Callable[[csv.InvalidRow], str] | None = None,
 ) -> pa.RecordBatch:
-    names, conversion = _all_text(width)
     if not text:
-        return pa.RecordBatch.from_arrays([pa.array([], pa.string())] * width, names)
+        return pa.RecordBatch.from_arrays([pa.array([], pa.string())] * len(names), names)
     if dialect.escape:
         text = _keep_idle_escapes(text, dialect)
     if text[:3] == b"\xef\xbb\xbf":
@@ -178,9 +179,11 @@ def _parse_fields(
         ignore_empty_lines=False,
         invalid_row_handler=on_ragged,
     )
-    table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
-    batches = table.combine_chunks().to_batches()
-    return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
+    table = csv.read_csv(pa.BufferReader(text), reading, parsing, _all_text(names))
+    batches = table.to_batches()
+    if len(batches) == 1:
+        return batches[0]
+    return pa.concat_batches([pa.RecordBatch.from_pylist([], table.schema), *batches])
 
 
 def _keep_idle_escapes(text: bytes | memoryview, dialect: Dialect) -> bytes:

@@ -37,6 +37,8 @@ def as_json(value: Any) -> str:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
     if isinstance(value, int | float | None):
         return _encode(value)
     if isinstance(value, Mapping | list | tuple | set | frozenset | bytes):

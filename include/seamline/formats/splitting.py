@@ -15,6 +15,7 @@ from seamline.formats.dialect import Dialect
 from seamline.formats.rows import Numbers
 
 _LF, _CR = b"\n\r"
+_STEP = 1 << 18
 _UNCLOSED = "a quote is not closed, or is not doubled inside its field (see `read.quote` and `read.escape`)"
 _STRAY = "a quote inside an unquoted field (`read.strict_quotes: false` keeps it as text)"
 _SWALLOWED = "whole rows lie between two quotes (`read.quote: none` reads quotes as text)"
@@ -36,11 +37,16 @@ class Split:
     """A record without the spaces around its quoted fields, by its first line."""
 
 
+def _places(data: NDArray[np.uint8], byte: int) -> Numbers:
+    # In steps that stay in the processor's cache.
+    return np.concatenate([(data[at : at + _STEP] == byte).nonzero()[0] + at for at in range(0, len(data), _STEP)])
+
+
 def line_bounds(block: bytes) -> Numbers:
     data = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(data == _LF)
+    ends = _places(data, _LF)
     if b"\r" in block:
-        returns = np.flatnonzero(data == _CR)
+        returns = _places(data, _CR)
         alone = returns[data.take(returns + 1, mode="clip") != _LF]
         if len(alone):
             ends = np.sort(np.concatenate((ends, alone)))
@@ -65,7 +71,7 @@ def _split_by_parity(split: Split, block: bytes, dialect: Dialect, last: bool) -
         if dialect.escape in block or not dialect.quote:
             return False
     data = np.frombuffer(block, np.uint8)
-    quotes = np.flatnonzero(data == ord(dialect.quote))
+    quotes = _places(data, ord(dialect.quote))
     may_touch = np.zeros(256, np.bool_)
     may_touch[list(b"\r\n" + dialect.quote + dialect.delimiter)] = True
     # Before the block's first byte comes, by wrapping round, its last: a line end.
@@ -82,7 +88,7 @@ def _split_by_parity(split: Split, block: bytes, dialect: Dialect, last: bool) -
 def _split_by_grammar(split: Split, block: bytes, dialect: Dialect, last: bool) -> None:
     """Match each record that has a quote. A line that begins none is malformed, and the next gets a fresh start."""
     data = np.frombuffer(block, np.uint8)
-    marks = np.flatnonzero(np.isin(data, list(dialect.quote + dialect.escape)))
+    marks = np.sort(np.concatenate([_places(data, mark) for mark in dialect.quote + dialect.escape]))
     marked_lines = np.flatnonzero(np.diff(np.searchsorted(marks, split.bounds)))
     bounds = split.bounds.tolist()
     following = 0
@@ -125,6 +131,8 @@ def _check_fields(split: Split, line: int, record: bytes, dialect: Dialect) -> N
 
 def _refuse_swallowed_rows(split: Split, block: bytes, delimiter: bytes, width: int) -> None:
     """Two stray quotes, rows apart, make a well-formed field of everything between them."""
+    if split.begins.all():
+        return
     firsts = np.append(np.flatnonzero(split.begins), len(split.begins))
     suspects = np.flatnonzero((np.diff(firsts) - 1) * (width - 1) >= _EVIDENCE_OF_ROWS)
     for first, following in zip(firsts[suspects].tolist(), firsts[suspects + 1].tolist(), strict=True):
