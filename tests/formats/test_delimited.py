@@ -210,6 +210,11 @@ def test_a_line_with_no_end_is_refused_at_the_limit(read):
         read(b"id\n" + b"x" * (20 << 20))
 
 
+def test_empty_lines_in_a_wide_file_take_no_memory(read):
+    row = ",".join(f"c{n}" for n in range(2000))
+    assert read(row + "\n" * 1_000_000 + row.replace("c", "")).numbers == [1_000_001]
+
+
 def test_too_many_columns_are_refused(read):
     with pytest.raises(DataError, match="over 10,000 columns"):
         read(",".join(f"c{n}" for n in range(10_001)))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 
 import numpy as np
@@ -15,9 +15,10 @@ from seamline.formats.dialect import Dialect, Layout, find_layout
 from seamline.formats.headers import header_key
 from seamline.formats.rows import BadRow, Member, Numbers, Rows, empty_as_null
 from seamline.formats.splitting import Split, split_records
-from seamline.formats.text import decode, line_blocks
+from seamline.formats.text import check_utf8, line_blocks
 from seamline.formats.totals import refuse_totals
 
+_IS_LINE_END = np.isin(np.arange(256), list(b"\r\n"))
 _STAND_INS = [bytes([code]) for code in range(31, 0, -1) if code not in b"\t\r\n"]
 
 # To catch Ctrl-C, pyarrow starts a thread for each call, which costs more than parsing a small file. Blocks are brief.
@@ -68,7 +69,10 @@ class _Parser:
 
     def _parse(self, text: bytes, dialect: Dialect, split: Split) -> Rows:
         firsts = np.flatnonzero(split.begins)
+        # An empty line, which pyarrow passes over, goes with the record before it.
+        firsts = firsts[~_IS_LINE_END[np.frombuffer(text, np.uint8)[split.bounds[firsts]]]]
         offsets = split.bounds[np.append(firsts, len(split.begins))]
+        check_utf8(memoryview(text)[: offsets[-1]], self.line)
         batch, faults = self._split_fields(text, dialect, split, firsts, offsets)
         if dialect is not self._layout.dialect:
             stand_in, delimiter = dialect.delimiter, self._layout.dialect.delimiter
@@ -79,7 +83,7 @@ class _Parser:
             if raw.strip(b" \t" + dialect.delimiter):
                 raw = raw.replace(dialect.delimiter, self._layout.dialect.delimiter)
                 number = self.line + int(firsts[record])
-                bad.append(BadRow(number, reason, decode(raw, number)))
+                bad.append(BadRow(number, reason, raw.decode()))
         numbers = (np.delete(firsts, list(faults)) if faults else firsts) + self.line
         return self._tidy(batch, numbers, bad)
 
@@ -91,10 +95,9 @@ class _Parser:
         faults = {int(np.searchsorted(firsts, line)): reason for line, reason in split.faults.items()}
         changes = {int(np.searchsorted(firsts, line)): record for line, record in split.tidied.items()}
         checked = _with_changes(text, offsets, changes | dict.fromkeys(faults, b""))
-        try:
+        # Most blocks have no ragged rows.
+        with suppress(pa.ArrowInvalid):
             return _parse_fields(checked, dialect, self._names), faults
-        except pa.ArrowInvalid:
-            decode(text[: offsets[-1]], self.line)
         given = np.delete(np.arange(len(firsts)), list(faults))
 
         def note_ragged(row: csv.InvalidRow) -> str:
@@ -142,11 +145,10 @@ def _after_lines(block: bytes, lines: int) -> bytes:
 
 
 def _with_changes(text: bytes, offsets: Numbers, changes: dict[int, bytes]) -> bytes | memoryview:
-    view, pieces, start = memoryview(text), [], 0
+    view, start = memoryview(text), 0
+    pieces: list[bytes | memoryview] = []
     for record in sorted(changes):
-        kept = view[start : offsets[record]]
-        # A lone CR must not join the LF of an empty line that now follows it.
-        pieces += [kept, b"\n" * (bytes(kept[-1:]) == b"\r"), changes[record]]
+        pieces += [view[start : offsets[record]], changes[record]]
         start = offsets[record + 1]
     return b"".join([*pieces, view[start : offsets[-1]]]) if pieces else view[: offsets[-1]]
 
@@ -154,7 +156,7 @@ def _with_changes(text: bytes, offsets: Numbers, changes: dict[int, bytes]) -> b
 @lru_cache
 def _all_text(names: tuple[str, ...]) -> csv.ConvertOptions:
     types = dict.fromkeys(names, pa.string())
-    return csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+    return csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False)
 
 
 def _parse_fields(
@@ -176,7 +178,6 @@ def _parse_fields(
         quote_char=dialect.quote.decode() or False,
         escape_char=dialect.escape.decode() or False,
         newlines_in_values=True,
-        ignore_empty_lines=False,
         invalid_row_handler=on_ragged,
     )
     table = csv.read_csv(pa.BufferReader(text), reading, parsing, _all_text(names))

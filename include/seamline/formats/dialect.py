@@ -18,7 +18,7 @@ from seamline.formats.headers import (
     no_header,
 )
 from seamline.formats.rows import Member
-from seamline.formats.text import LINE, decode
+from seamline.formats.text import LINE, check_utf8
 
 _USUAL_DELIMITERS = (",", "\t", ";", "|", "\x01", "\x1f")
 _RARE_DELIMITERS = ("||", "~|~", "|~|", "^", "~", ":", "¦", " ")
@@ -110,7 +110,7 @@ def find_layout(member: Member, block: bytes) -> Layout:
     if member.reading.header is False:
         names = names_without_header(member, trial.width)
     else:
-        decode(block[: trial.start], 1 + (member.reading.skip_rows or 0))
+        check_utf8(block[: trial.start], 1 + (member.reading.skip_rows or 0))
         names = column_names(header, member.wanted)
     trailing = len(trial.below) > 1 and all(len(cells) == len(names) + 1 and not cells[-1] for cells in trial.below)
     return Layout(trial.dialect, header, names, trial.start, trailing)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from seamline.formats.headers import count_wanted
 from seamline.formats.rows import BadRow, Member, Rows, empty_as_null
 from seamline.formats.splitting import line_bounds
-from seamline.formats.text import decode, line_blocks
+from seamline.formats.text import check_utf8, line_blocks
 
 _PADDING = " \0\r\n"
 
@@ -21,7 +21,7 @@ def read(member: Member) -> Iterator[Rows]:
     may_be_header, is_empty = member.reading.header is not False, True
     with closing(line_blocks(member)) as blocks:
         for block in blocks:
-            decode(block, first_line)
+            check_utf8(block, first_line)
             bounds = line_bounds(block)
             buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(block)]
             lines = pc.utf8_rtrim(pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers), _PADDING)

@@ -20,8 +20,12 @@ def damage_to(kind: str) -> Iterator[None]:
     """Report a library's failure as a damaged file, without its message, which may quote the data."""
     try:
         yield
-    except (SeamlineError, MemoryError):
+    except SeamlineError:
         raise
+    except MemoryError:
+        raise DataError(
+            f"the {kind} data is damaged, or has a block too large for memory", "Ask the sender for a new copy."
+        ) from None
     except Exception:
         raise DataError(f"the {kind} data is damaged or cut short", "Ask the sender for a new copy.") from None
 

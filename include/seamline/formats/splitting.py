@@ -141,5 +141,5 @@ def _refuse_swallowed_rows(split: Split, block: bytes, delimiter: bytes, width: 
         like_rows = sum(line.count(delimiter) == width - 1 and delimiter + b" " not in line for line in lines)
         if like_rows > 0.9 * len(lines):
             split.begins[first:following] = True
-            split.faults.update(dict.fromkeys(range(first, following), _SWALLOWED))
+            split.faults.update({first + place: _SWALLOWED for place, line in enumerate(lines) if line})
             split.tidied.pop(first, None)

@@ -2,9 +2,12 @@
 
 import codecs
 import re
+import struct
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+
+import pyarrow as pa
 
 from seamline.errors import DataError
 from seamline.formats import limits
@@ -47,11 +50,16 @@ def not_text(error: UnicodeDecodeError, first_line: int, encoding: str = "UTF-8"
     return DataError(f"{place} is not {encoding} text", _DECLARE_ENCODING)
 
 
-def decode(block: bytes, first_line: int) -> str:
+def check_utf8(block: bytes | memoryview, first_line: int) -> None:
+    # As one Arrow string, this is several times as fast as decoding, or as checking each cell.
+    buffers = [None, pa.py_buffer(struct.pack("=ii", 0, len(block))), pa.py_buffer(block)]
     try:
-        return block.decode()
-    except UnicodeDecodeError as error:
-        raise not_text(error, first_line) from None
+        pa.Array.from_buffers(pa.string(), 1, buffers).validate(full=True)
+    except pa.ArrowInvalid:
+        try:
+            str(block, "utf-8")
+        except UnicodeDecodeError as error:
+            raise not_text(error, first_line) from None
 
 
 def row_too_long(remedy: str) -> DataError:
