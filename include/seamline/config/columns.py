@@ -19,6 +19,7 @@ _OTHER_NAMES = {
     "datetime": ("timestamp", "timestamptz"),
 }
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
+NUMBER_KINDS = ("integer", "float", "decimal")
 MAX_DIGITS = 38
 COUNTED_FORMATS = ("epoch_seconds", "epoch_millis", "epoch_micros", "excel")
 """Formats that give a moment as one number."""
@@ -100,8 +101,8 @@ class Column(Model):
             raise ValueError("this is both `required` and `may_be_absent`. Remove one of them.")
         suited = {
             "format": ("date", "datetime"),
-            "decimal_mark": ("integer", "float", "decimal"),
-            "round": ("integer", "float", "decimal", "date", "datetime"),
+            "decimal_mark": NUMBER_KINDS,
+            "round": (*NUMBER_KINDS, "date", "datetime"),
         }
         for setting, kinds in suited.items():
             if getattr(self, setting) and self.kind not in kinds:

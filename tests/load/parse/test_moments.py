@@ -32,7 +32,7 @@ def test_what_is_not_a_date(loader):
             "13/13/2024": "! is not a day of the calendar",
             "2024-03-05 10:30": "! has a time of day",
             "20-01-02": "! is not a date in a known spelling",
-            "45356": "! is not a date in a known spelling",
+            "45356": "! is a number (the column's `format` can be excel",
             "2024-03": "! is not a date in a known spelling",
             "epoch": "! is not a date in a known spelling",
         },

@@ -23,6 +23,8 @@ def test_integers(loader):
             "1'234": 1234,
             "12,34,567": 1234567,
             "−7": -7,
+            "－１２": -12,
+            "10²": "! is not a number",
             "7-": -7,
             "(7)": -7,
             "": None,
@@ -115,6 +117,19 @@ def test_a_decimal_comma_is_settled_by_the_file(loader):
 
 def test_a_late_decimal_comma_settles_the_rows_before_it(loader):
     assert set(loader.cast("float", ["1.234"] * 150_000 + ["0,5"])) == {1234.0, 0.5}
+
+
+def test_a_column_with_no_proof_follows_the_others_of_its_file(loader):
+    loader.declare({"id": "string", "paid": MONEY, "points": "integer", "score": "float"})
+
+    loader.load(
+        {
+            "de.csv": "id;paid;points;score\n1;12,50;1.000;1.234\n",
+            "us.csv": "id,paid,points,score\n2,12.50,1.000,1.234\n",
+        }
+    )
+
+    assert loader.rows("id", "points", "score") == [("1", 1000, 1234.0), ("2", 1, 1.234)]
 
 
 def test_with_no_proof_a_point_is_a_decimal_point(loader):

@@ -8,7 +8,8 @@ from itertools import combinations
 from typing import Any
 
 import polars as pl
-from ruamel.yaml import YAML, CommentedMap, CommentedSeq
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from seamline.config.tags import is_profile_tag
 from seamline.formats import header_key

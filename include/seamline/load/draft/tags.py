@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from seamline.config.columns import NUMBER_KINDS
 from seamline.load.draft.sample import Sampled
 
 _PERSON = {
@@ -38,8 +39,8 @@ _ORDER = {
 _TYPES = {
     "birthdate": ("date",),
     "txn-item/order-datetime": ("date", "datetime"),
-    "txn-item/item-quantity": ("integer", "decimal", "float"),
-    "txn-item/item-revenue": ("integer", "decimal", "float"),
+    "txn-item/item-quantity": NUMBER_KINDS,
+    "txn-item/item-revenue": NUMBER_KINDS,
     "txn-item/is-return": ("boolean",),
 }
 """Tags that are not here are for strings."""

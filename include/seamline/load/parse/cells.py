@@ -19,6 +19,7 @@ from seamline.config.columns import Column
 
 UNSETTLED = "can be read in two ways"
 _GLANCE = 16
+_NARROW = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
 
 
 @dataclass
@@ -50,7 +51,9 @@ class Cells:
 
     @property
     def text(self) -> pl.Series:
-        return pl.Series(self.values).str.strip_chars()
+        """Without spaces round it, and with the wide digits and marks of East Asian keyboards as ASCII."""
+        text = pl.Series(self.values).str.strip_chars()
+        return text.str.replace_many(_NARROW) if text.str.contains("[！-～]").any() else text
 
     def only(self, mask: pa.Array) -> Self:
         return replace(self, values=self.values.filter(mask), places=self.places.filter(pl.Series(mask)))

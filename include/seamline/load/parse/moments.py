@@ -20,6 +20,7 @@ MONTH_FIRST = "month first"
 _CLEAN_DATE = "^[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _CLEAN_TIME = r"[ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,6})?)?"
 _CLEAN_ZONE = "(Z|[-+](0[0-9]|1[0-4])(:?[0-5][0-9])?)$"
+_COUNT = r"^-?[0-9]{1,18}(\.[0-9]+)?$"
 _DAY = 86_400 * 10**6
 _MICROSECONDS = {"epoch_seconds": 10**6, "epoch_millis": 10**3, "epoch_micros": 1, "excel": _DAY}
 _EXCEL_EPOCH = (date(1899, 12, 30) - date(1970, 1, 1)).days
@@ -90,6 +91,8 @@ def _from_parts(cells: Cells, text: pl.Series, pattern: str | None) -> pl.DataFr
         finer=pl.col("fraction").str.contains("^[0-9]{6}0*[1-9]"),
         problem=pl.when(pl.col("text") == "")
         .then(None)
+        .when(pl.col("year").is_null() & pl.col("text").str.contains(_COUNT))
+        .then(pl.lit("is a number (the column's `format` can be excel, epoch_seconds or epoch_millis)"))
         .when(pl.col("year").is_null())
         .then(pl.lit(f"is not a {cells.column.kind} in a known spelling (set the column's `format`)"))
         .when("unsettled")
@@ -158,7 +161,7 @@ def _offset() -> pl.Expr:
 
 
 def _from_count(text: pl.Series, unit: str) -> pl.DataFrame:
-    count = pl.when(pl.col("text").str.contains(r"^-?[0-9]{1,18}(\.[0-9]+)?$")).then("text")
+    count = pl.when(pl.col("text").str.contains(_COUNT)).then("text")
     exact = count.cast(pl.Decimal(38, 9), strict=False) * _MICROSECONDS[unit]
     micros = exact.floor().cast(pl.Int64, strict=False)
     finer, offset = exact != exact.floor(), pl.lit(0, pl.Int64)

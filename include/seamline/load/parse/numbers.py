@@ -1,6 +1,7 @@
 """Integers, floats and decimals, as people and spreadsheets write them. Nothing is rounded unless the column asks."""
 
 import re
+from collections.abc import Collection
 from decimal import Decimal
 
 import polars as pl
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.config.columns import MAX_DIGITS, Column
-from seamline.load.parse.cells import UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, cast_clean, cast_of, cast_rest, keep
 from seamline.load.parse.schema import arrow_type
 
 POINT = "a decimal point"
@@ -39,6 +40,14 @@ def cast_numbers(cells: Cells) -> Cast:
         cells.note(POINT, pl.Series(clean.is_valid()) & written.str.contains(".", literal=True) & ~either)
         clean = keep(clean, (cells.found(POINT) | ~either).to_arrow())
     return cast_rest(cells, clean, _cast_spelled)
+
+
+def share_marks(columns: Collection[Findings]) -> None:
+    """Once files have ended: a column that proved no decimal mark takes the one that its file's others agree on."""
+    point, comma = ({o: row for each in columns for o, row in each.rows[mark].items()} for mark in (POINT, COMMA))
+    for findings in columns:
+        findings.rows[COMMA] |= {origin: row for origin, row in comma.items() if origin not in point}
+        findings.rows[POINT] |= {origin: row for origin, row in point.items() if origin not in comma}
 
 
 def _places(column: Column) -> int:

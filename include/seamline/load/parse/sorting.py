@@ -10,14 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from seamline.config.columns import NUMBER_KINDS
 from seamline.config.feeds import Feed, MarkerValue
 from seamline.errors import ConfigError
-from seamline.lake.history import REJECTS
 from seamline.load.parse.casting import cast_cells
 from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, keep
 from seamline.load.parse.chunks import Chunk, Origin
+from seamline.load.parse.numbers import share_marks
+from seamline.load.parse.rejects import rejects_of
 from seamline.load.parse.schema import history_schema
-from seamline.load.parse.text import as_text
 
 Mask = NDArray[np.bool_]
 UNDATED_DELETE = "is empty in delete markers, which therefore lose to any row that has a value"
@@ -27,8 +28,7 @@ UNDATED_DELETE = "is empty in delete markers, which therefore lose to any row th
 class Sorted:
     rows: pa.RecordBatch
     deletes: pa.RecordBatch
-    rejects: pa.Table
-    """As REJECTS, with each row's `origin` too."""
+    rejects: pl.DataFrame | None
     delete_origins: NDArray[np.int64]
     waiting: Chunk
 
@@ -45,6 +45,12 @@ class Sorter:
         self._needed = {name for name, column in feed.columns.items() if column.required or name in feed.key}
         self._markers = [source.delete for source in feed.sources]
 
+    def conclude(self) -> None:
+        """Every row has been seen, so a value that is still unsettled will stay so."""
+        share_marks([self.findings[name] for name, each in self._feed.columns.items() if each.kind in NUMBER_KINDS])
+        for findings in self.findings.values():
+            findings.complete = True
+
     def sort(self, chunk: Chunk) -> Sorted:
         provenance = self._provenance(chunk)
         places = pl.DataFrame({"origin": chunk.origins, "row": chunk.numbers, "day": provenance[1]})
@@ -56,30 +62,18 @@ class Sorter:
         is_delete = self._is_delete(chunk, casts)
         problems = {name: cast.problems for name, cast in casts.items() if cast.problems is not None}
         if is_delete.any():
-            vital = (*self._feed.key, *self._feed.updated)
-            problems = {
-                name: each if name in vital else keep(each, pa.array(~is_delete)) for name, each in problems.items()
-            }
+            excused = problems.keys() - {*self._feed.key, *self._feed.updated}
+            problems |= {name: keep(problems[name], pa.array(~is_delete)) for name in excused}
             for name in self._feed.updated:
                 cells[name].note(UNDATED_DELETE, pl.Series(is_delete & _mask(cells[name].values.is_null())))
-        is_rejected, is_waiting = _verdicts(problems, chunk.batch.num_rows)
-        # Whether a row is a delete marker can hang on a value that waits, so its other problems wait too.
-        if not all(findings.complete for findings in self.findings.values()):
-            is_rejected &= ~is_waiting
-        is_waiting &= ~is_rejected
+        is_rejected, is_waiting = _verdicts(problems, cells)
         is_good = ~is_rejected & ~is_waiting
-        typed = pa.RecordBatch.from_arrays(
-            [*(cast.values for cast in casts.values()), *provenance], schema=self._schema
-        )
         is_row, is_delete = is_good & ~is_delete, is_good & is_delete
-        for name, each in problems.items():
-            cells[name].note(
-                UNSETTLED, pl.Series(is_waiting & _mask(pc.equal(each, UNSETTLED)) & self.findings[name].complete)
-            )
+        typed = pa.record_batch([*(cast.values for cast in casts.values()), *provenance], schema=self._schema)
         return Sorted(
             typed if is_row.all() else typed.filter(is_row),
             typed.filter(is_delete),
-            self._rejects(chunk, problems, is_rejected),
+            rejects_of(chunk, problems, is_rejected, self._origins),
             chunk.origins[is_delete],
             chunk.only(is_waiting),
         )
@@ -123,39 +117,20 @@ class Sorter:
             )
         return cast.values
 
-    def _rejects(self, chunk: Chunk, problems: dict[str, pa.Array], is_rejected: Mask) -> pa.Table:
-        found = [(origin, bad.number, None, bad.reason, bad.text) for origin, bad in chunk.bad]
-        if is_rejected.any():
-            rejected = chunk.only(is_rejected)
-            reasons = pl.DataFrame({name: each.filter(is_rejected) for name, each in problems.items()})
-            real = {name: pl.when(pl.nth(place) != UNSETTLED) for place, name in enumerate(problems)}
-            blame = reasons.select(
-                column=pl.coalesce(when.then(pl.lit(name)) for name, when in real.items()),
-                reason=pl.coalesce(when.then(pl.col(name)) for name, when in real.items()),
-            )
-            raw = pl.DataFrame({name: as_text(rejected.batch[name])[0] for name in self._feed.columns})
-            texts = raw.to_struct().struct.json_encode()
-            found += zip(rejected.origins.tolist(), rejected.numbers.tolist(), *blame, texts, strict=True)
-        found.sort(key=lambda reject: reject[:2])
-        origins = [self._origins[reject[0]] for reject in found]
-        ids = {origin.index: origin.arrival for origin in origins}
-        delivery = {index: arrival.id for index, arrival in ids.items()}
-        columns = [
-            [delivery[origin.index] for origin in origins],
-            [origin.arrival.day for origin in origins],
-            [origin.name for origin in origins],
-            *([reject[place] for reject in found] for place in (1, 2, 3, 4, 0)),
-        ]
-        return pa.table(columns, schema=REJECTS.append(pa.field("origin", pa.int64())))
 
-
-def _verdicts(problems: dict[str, pa.Array], rows: int) -> tuple[Mask, Mask]:
-    """Which rows have a real problem, and which have a value that is unsettled."""
-    is_rejected, is_waiting = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
-    for each in problems.values():
-        is_rejected |= _mask(pc.not_equal(each, UNSETTLED))
-        is_waiting |= _mask(pc.equal(each, UNSETTLED))
-    return is_rejected, is_waiting
+def _verdicts(problems: dict[str, pa.Array], cells: dict[str, Cells]) -> tuple[Mask, Mask]:
+    """Which rows are rejected, and which others have a value that is unsettled."""
+    some = next(iter(cells.values()))
+    nothing = np.zeros(len(some.values), np.bool_)
+    unsettled = {name: _mask(pc.equal(each, UNSETTLED)) for name, each in problems.items()}
+    is_rejected = reduce(np.logical_or, (_mask(pc.not_equal(each, UNSETTLED)) for each in problems.values()), nothing)
+    is_waiting = reduce(np.logical_or, unsettled.values(), nothing)
+    if not some.findings.complete:
+        # Whether a row is a delete marker can hang on a value that waits, so its other problems wait too.
+        return is_rejected & ~is_waiting, is_waiting
+    for name, mask in unsettled.items():
+        cells[name].note(UNSETTLED, pl.Series(mask & ~is_rejected))
+    return is_rejected, is_waiting & ~is_rejected
 
 
 def _mask(flags: pa.Array) -> Mask:

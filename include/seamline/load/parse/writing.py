@@ -21,6 +21,8 @@ from seamline.stores import Store
 # One thread reads, and it cannot keep more than this many busy.
 _LANES = 2
 _WAITING_IN_MEMORY = 16 << 20
+Reason = tuple[int, str | None, str]
+"""An origin, the column to blame, and why."""
 
 
 class _Lane(NamedTuple):
@@ -31,15 +33,15 @@ class _Lane(NamedTuple):
 
 
 class _Done(NamedTuple):
-    reasons: Counter[tuple[int, str | None, str]]
+    reasons: Counter[Reason]
     deleted: dict[int, int]
     waiting: Chunk
 
 
 class HistoryWriter:
     def __init__(self, store: Store, folder: str, schema: pa.Schema, sorter: Sorter) -> None:
-        self.reasons: Counter[tuple[int, str | None, str]] = Counter()
-        """Rejected rows by origin, column and reason."""
+        self.reasons: Counter[Reason] = Counter()
+        """Rejected rows."""
         self.deleted: Counter[int] = Counter()
         """Delete markers by origin."""
         self._store = store
@@ -64,8 +66,7 @@ class HistoryWriter:
             for chunk in self._sort(gathered(chunks)):
                 pickle.dump(chunk, spool)
                 waiting += 1
-            for findings in self._sorter.findings.values():
-                findings.complete = True
+            self._sorter.conclude()
             spool.seek(0)
             # What is still unsettled after this is in the findings.
             deque(self._sort(gathered(pickle.load(spool) for _ in range(waiting))), maxlen=0)
@@ -84,7 +85,7 @@ class HistoryWriter:
     def _sort(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """Write all rows but those that must wait, and yield these."""
         for done in self._in_lanes(chunks):
-            self.reasons += done.reasons
+            self.reasons.update(done.reasons)
             self.deleted.update(done.deleted)
             if done.waiting.batch.num_rows:
                 yield done.waiting
@@ -102,9 +103,9 @@ class HistoryWriter:
         result = self._sorter.sort(chunk)
         lane.rows.write(result.rows)
         lane.deletes.write(result.deletes)
-        lane.rejects.write(result.rejects)
-        reasons = Counter(
-            zip(*(result.rejects[name].to_pylist() for name in ("origin", "column", "reason")), strict=True)
-        )
+        reasons: Counter[Reason] = Counter()
+        if result.rejects is not None:
+            lane.rejects.write(result.rejects.to_arrow())
+            reasons.update(result.rejects.select("origin", "column", "reason").iter_rows())
         origins, counts = np.unique(result.delete_origins, return_counts=True)
         return _Done(reasons, dict(zip(origins.tolist(), counts.tolist(), strict=True)), result.waiting)
