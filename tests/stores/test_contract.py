@@ -27,7 +27,6 @@ def paths(entries):
 
 
 def test_an_empty_store(store):
-    store.require_root()
     assert list(store.list()) == list(store.list("absent")) == list(store.walk()) == []
     assert store.stat("absent.csv") is None
     with pytest.raises(FileNotFoundError):

@@ -79,12 +79,6 @@ class Store(ABC):
     def sync(self) -> None:  # noqa: B027 - a server has stored whatever it has acknowledged
         """Make what was written through this store survive a power cut. Call it before a commit that relies on it."""
 
-    def require_root(self) -> None:
-        """Raise ConfigError if the root is known not to exist. In a bucket, an empty folder is no folder."""
-        if not self.stat(""):
-            remedy = "Create it, mount it, or correct the `url`."
-            raise ConfigError("this folder does not exist", remedy, file=self.uri())
-
     def walk(self, folder: str = "") -> Iterator[Entry]:
         """Every file under `folder`."""
         for entry in self.list(folder):

@@ -61,9 +61,6 @@ class BucketStore(RemoteStore):
             self._request("list", "", lambda: next(self._listing("", path), None))
         return entry
 
-    def require_root(self) -> None:
-        next(self.list(), None)
-
     def _download(self, path: str) -> Download:
         return Download(lambda first, end: self._fs.cat_file(self._full(path), start=first, end=end))
 
@@ -84,7 +81,8 @@ class BucketStore(RemoteStore):
 class S3Store(BucketStore):
     def _page(self, prefix: str, token: str | None) -> Page:
         following = {"ContinuationToken": token} if token else {}
-        page = self._fs.call_s3("list_objects_v2", Bucket=self._bucket, Prefix=prefix, Delimiter="/", **following)
+        query = {"Bucket": self._bucket, "Prefix": prefix, "Delimiter": "/", "MaxKeys": PAGE, **following}
+        page = self._fs.call_s3("list_objects_v2", **query)
         folders = [self._named(folder["Prefix"]) for folder in page.get("CommonPrefixes", ())]
         files = [self._named(file["Key"], "file", size=file["Size"], **file) for file in page.get("Contents", ())]
         return folders + files, page.get("NextContinuationToken")

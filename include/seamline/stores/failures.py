@@ -17,7 +17,7 @@ _BAD_CREDENTIALS = {
     "ProfileNotFound",
     "RefreshError",
 }
-_BAD_REQUEST = {"ParamValidationError", "SFTPOpUnsupported", "IsADirectoryError", "KeyExchangeFailed"}
+_BAD_REQUEST = {"ParamValidationError", "SFTPOpUnsupported", "IsADirectoryError"}
 _WORTH_RETRYING = {408, 409, 416, 429}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -80,18 +81,17 @@ class RemoteStore(Store):
     def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
         listing = self._listing(inside(folder), prefix)
         parent = self._full(folder).rstrip("/") + "/"
-        seen_folders = set()
+        # A folder may be listed as a stub and as a prefix, and SFTP may repeat a name while its folder changes.
+        seen = set()
         while page := self._request("list", folder, lambda: tuple(islice(listing, PAGE))):
             for info in page:
-                name = info["name"].removeprefix(parent).removesuffix("/")
-                # A bucket lists a folder's own stub, and may list a folder both as a stub and as a prefix.
-                if name in ("", ".", "..") or not name.startswith(prefix):
+                name, is_folder = info["name"][len(parent) :].removesuffix("/"), _is_folder(info)
+                # The empty name is the folder's own stub.
+                if name in ("", ".", "..") or not name.startswith(prefix) or (name, is_folder) in seen:
                     continue
-                if not _is_folder(info):
-                    yield self._describe(join(folder, name), info)
-                elif name not in seen_folders:
-                    seen_folders.add(name)
-                    yield Entry(join(folder, name), is_folder=True)
+                seen.add((name, is_folder))
+                path = join(folder, name)
+                yield Entry(path, is_folder=True) if is_folder else self._describe(path, info)
 
     def stat(self, path: str) -> Entry | None:
         try:
@@ -188,6 +188,8 @@ class RemoteStore(Store):
 
     def _tidy(self, work: Callable[[], object]) -> None:
         """Its failure must not hide the real one, and a server that has stalled is not waited for twice."""
+        if sys.is_finalizing():  # No thread can start any more.
+            return
         with suppress(Exception):
             start(work).result(1 if self._is_broken else self._remote.timeout)
 

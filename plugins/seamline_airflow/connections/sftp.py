@@ -34,7 +34,10 @@ def connect(settings: Settings) -> tuple[SSHFileSystem, Callable[[], dict[str, s
             max_sessions=_SESSIONS,
             skip_instance_cache=True,
         )
-    except asyncssh.HostKeyNotVerifiable:
+    except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:
+        if "host key" not in error.reason.lower():
+            remedy = "Ask its owner to allow current ones, or name those it has in the extra `ciphers`."
+            raise settings.error("shares no key exchange method or cipher with its server", remedy) from None
         raise settings.error(
             f"does not trust the host key that {connection.host} presented",
             f"Confirm the key with the server's owner (`ssh-keyscan -p {port} {connection.host}` shows it), and put it "
@@ -46,7 +49,8 @@ def connect(settings: Settings) -> tuple[SSHFileSystem, Callable[[], dict[str, s
 def _trusted_hosts(settings: Settings) -> Any:
     with settings.parsing("its `host_key` or `known_hosts`"):
         if text := settings.get("host_key"):
-            return [_host_key(line) for line in str(text).strip().splitlines()], [], []
+            lines = [line.strip() for line in str(text).splitlines()]
+            return [_host_key(line) for line in lines if line and not line.startswith("#")], [], []
         named = settings.get("known_hosts")
         path = Path(named or "~/.ssh/known_hosts").expanduser()
         return asyncssh.read_known_hosts(str(path)) if named or path.exists() else ([], [], [])
