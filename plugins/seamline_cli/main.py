@@ -9,11 +9,12 @@ from typing import Annotated
 import typer
 
 from seamline.errors import SeamlineError
-from seamline_cli.commands import demo, draft, identity, keys, project, read, run, secret, sql
+from seamline_cli.commands import demo, draft, export, identity, keys, project, read, run, secret, sql
 from seamline_cli.common import PROJECT_VARIABLE, note
+from seamline_cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (demo, project, run, read, draft, sql, identity, keys, secret):
+for module in (demo, project, run, read, draft, sql, identity, export, keys, secret):
     app.add_typer(module.app)
 
 
@@ -29,6 +30,7 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    tune_process()
     try:
         app([argument for argument in arguments if argument != "--debug"], prog_name="seamline")
     except Exception as error:

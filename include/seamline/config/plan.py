@@ -65,7 +65,7 @@ def make_plan(project: Project) -> Plan:
             plan[step], previous = previous, [step]
 
     # A leaf, so that a failed check fails the run but stops only the exports that depend on its table.
-    if has_later_sql or project.queries("domain"):
+    if has_later_sql or project.queries("domain") or project.tables:
         plan[Step("checks")] = previous
     plan.update({Step("export", name): previous for name in project.exports})
     return dict(sorted(plan.items(), key=lambda item: KINDS.index(item[0].kind)))

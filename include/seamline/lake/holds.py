@@ -15,7 +15,7 @@ class HeldError(DataError):
 class Hold:
     table: str
     change: str
-    """Identifies the change, so that accepting it accepts no other."""
+    """Identifies the change, so that accepting it accepts no other. Empty if there is nothing to accept."""
     reason: str
     accepted: bool = False
 
@@ -30,6 +30,10 @@ class Holds:
             return
         self._save(Hold(table, change, reason))
         raise HeldError(f"{reason}, so it is held", f"If that is right, run `seamline accept {table}` and run again.")
+
+    def block(self, table: str, reason: str) -> None:
+        """Hold a table that could not be made at all, so that what depends on it waits."""
+        self._save(Hold(table, "", reason))
 
     def waiting(self) -> list[Hold]:
         return [hold for hold in self._all() if not hold.accepted]

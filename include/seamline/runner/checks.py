@@ -1,16 +1,15 @@
-"""The checks step: fails the run while a SQL table is kept at its last good version."""
+"""The checks step: fails the run while a derived table is kept at its last good version."""
 
-from seamline.config.project import SQL_FOLDERS
 from seamline.context import Context, Outcome
 from seamline.errors import DataError
 
 
 def report_failed_checks(context: Context) -> Outcome:
-    tables = {name for folder in SQL_FOLDERS for name in context.project.queries(folder)}
-    if held := [hold for hold in context.lake.holds.waiting() if hold.table in tables]:
-        raise DataError(
-            "; ".join(hold.reason for hold in held),
-            "The last good version is kept, and exports that depend on it are held back. Fix the data or the query "
-            f"and run again; to publish it as it is, first run `seamline accept {held[0].table}`.",
-        )
-    return Outcome("all passed")
+    # A hold on a feed or on Stitch fails its own step.
+    held = [hold for hold in context.lake.holds.waiting() if hold.table not in (*context.project.feeds, "identities")]
+    if not held:
+        return Outcome("all passed")
+    remedy = "The last good version is kept, and exports that depend on it are held back. Fix the cause and run again."
+    if acceptable := [hold.table for hold in held if hold.change]:
+        remedy += f" To publish the table as it is, first run `seamline accept {acceptable[0]}`."
+    raise DataError("; ".join(hold.reason for hold in held), remedy)

@@ -13,6 +13,7 @@ import typer
 
 from seamline.errors import ConfigError, SeamlineError
 from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.startup import start_arrow_without_pandas
 
 if TYPE_CHECKING:
     from seamline.runner.walk import Finished
@@ -39,6 +40,7 @@ def run(
 ) -> None:
     """Run a day, or load a range of days, without a scheduler."""
     days = _range(day, first, last)
+    start_arrow_without_pandas()
     context = open_project(folder, day.date() if day else None)
     context = replace(context, skip_missing=skip_missing, waiting_since=0 if skip_missing else time.time())
 
@@ -95,6 +97,8 @@ def accept(
     waiting = {hold.table: hold for hold in holds.waiting()}
     if table is None:
         typer.echo("\n".join(f"{name}: {hold.reason}" for name, hold in waiting.items()) or "Nothing is held.")
+    elif table in waiting and not waiting[table].change:
+        raise ConfigError(f"there is nothing to accept: {waiting[table].reason}")
     elif table in waiting:
         holds.accept(waiting[table])
         typer.echo(f"Accepted: {waiting[table].reason}. Run the day again to publish it.")
