@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from seamline.config.project import BUILT_IN_TABLES
+from seamline.errors import SeamlineError
 from seamline.export.step import export
 
 
@@ -38,6 +39,13 @@ class Exporter:
         self.configure(**settings)
         self.put(rows)
         return self.run()
+
+    def fail_at(self, path, day=1):
+        """Run with a folder in the way of one file."""
+        (self.out / path).mkdir(parents=True)
+        with pytest.raises(SeamlineError):
+            self.run(day)
+        (self.out / path).rmdir()
 
     def files(self):
         return sorted(str(path.relative_to(self.out)) for path in self.out.rglob("*") if path.is_file())

@@ -90,10 +90,11 @@ class Layout:
             shared.append(folder)
         return "/".join(shared)
 
-    def outline(self, values: Mapping[str, Value]) -> str:
-        """The path with stand-ins for what differs from part to part: equal outlines overwrite each other."""
-        columns = {COLUMN + name: _SAMPLE_MOMENT for name in self.partition_columns}
-        return render(self.template, {**values, **columns, "file_number": "*"})
+
+def outline(template: str, values: Mapping[str, Value]) -> str:
+    """A path with stand-ins for what differs from part to part: equal outlines overwrite each other."""
+    columns = {name: _SAMPLE_MOMENT for name in variables(template) if name.startswith(COLUMN)}
+    return render(template, {**values, **columns, "file_number": "*"})
 
 
 def path_values(project: str, export: str, table: str, target: str, now: datetime, delivery: int) -> dict[str, Value]:
@@ -133,7 +134,7 @@ def _is_archive(name: str) -> bool:
 
 
 def _check(layout: Layout) -> None:
-    path = layout.outline(path_values("project", "export", "table", "target", _SAMPLE_MOMENT, 1))
+    path = outline(layout.template, path_values("project", "export", "table", "target", _SAMPLE_MOMENT, 1))
     if {"", ".", ".."} & set(path.split("/")) or "\\" in path or not path.isprintable():
         raise ValueError(
             "the path must lie under the destination's `url`. Remove any leading or doubled `/`, `.`, `..` and `\\`."

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import combinations
 from pathlib import PurePosixPath
+from posixpath import join
 
 from seamline.config.base import suggest
-from seamline.config.export_paths import path_values
+from seamline.config.export_paths import outline, path_values
 from seamline.config.exports import FILE_KEYS, PEOPLE, Export
 from seamline.config.loader import Problem
 from seamline.config.project import Project
+from seamline.sql import layout
 
 PERSON_ID = "person_id"
 CHANGE_TYPE = "change_type"
@@ -49,11 +51,7 @@ def column_problems(project: Project, name: str, tables: dict[str, list[str]]) -
 
 
 def consent_tables(project: Project, channel: str) -> list[str]:
-    return [
-        table.name
-        for table in project.tagged_tables
-        if any(tag.startswith(f"{channel}-opt/") for tags in table.tags.values() for tag in tags)
-    ]
+    return [table.name for table in layout.tables_with(project, *layout.consent_tags(channel))]
 
 
 def change_key(project: Project, export: Export, table: str, sent: Sequence[str]) -> tuple[str, ...]:
@@ -113,9 +111,12 @@ def _places(project: Project, name: str) -> set[str]:
     address = project.destinations[export.destination].address
     if export.path is None:
         return {f"{address} {export.target_of(table)}" for table in export.tables}
-    week = (datetime(2001, 2, day, tzinfo=UTC) for day in range(1, 8))
+    week = [datetime(2001, 2, day, tzinfo=UTC) for day in range(1, 8)]
+    layout = export.layout
+    success = [join(layout.manifest_folder, export.success_file)] if export.success_file else []
     return {
-        str(PurePosixPath(address, export.layout.outline(values)))
+        str(PurePosixPath(address, outline(template, values)))
+        for template in (layout.archive or layout.template, *success)
         for now in week
         if export.is_due(now.date())
         for values in (path_values(project.name, name, t, export.target_of(t), now, 1) for t in export.tables)

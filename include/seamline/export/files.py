@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from seamline.config.export_paths import Endings, path_values
+from seamline.config.export_paths import Endings, outline, path_values
 from seamline.config.templates import Value, render
 from seamline.context import Context
 from seamline.export.binary import Avro, Parquet
@@ -45,7 +45,7 @@ class FileMaker:
         return render(self._layout.manifest_folder, self._values[table])
 
     def outline(self, table: str) -> str:
-        return self._layout.outline(self._values[table])
+        return outline(self._layout.archive or self._layout.template, self._values[table])
 
     def make(self, tables: list[Outgoing]) -> list[File]:
         files = [file for outgoing in tables for file in self._parts(outgoing)]
@@ -100,8 +100,10 @@ class FileMaker:
         assert packing
         for path, members in archives.items():
             with self._staging.create() as (staged, sink):
-                contents = (Member(m.path, m.staged.size, self._staging.open(m.staged)) for m in members)
+                contents = (Member(m.path, m.staged.size, m.staged.open()) for m in members)
                 write_archive(sink, packing, contents)
+            for member in members:
+                self._staging.release(member.staged)
             staged.rows = sum(member.staged.rows for member in members)
             staged.guarded = sum(member.staged.guarded for member in members)
             table = members[0].table if len({member.table for member in members}) == 1 else None

@@ -1,14 +1,14 @@
 """The reasons to send nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from seamline.config.exports import Export
 from seamline.config.loader import Problem
+from seamline.config.project import Project
 from seamline.context import Context
 from seamline.errors import ConfigError, DataError
 from seamline.export.check import column_problems, consent_tables, setting_problems
 from seamline.lake import Table
-from seamline.sql.lineage import upstream
 
 
 def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> None:
@@ -39,7 +39,7 @@ def _raise_first(problems: list[Problem]) -> None:
 
 def _require_no_holds(context: Context, export: Export) -> None:
     for hold in context.lake.holds.waiting():
-        if any(hold.table == table or hold.table in upstream(context.project, table) for table in export.reads):
+        if hold.table in _with_sources(context.project, export.reads):
             raise DataError(
                 f"held back: it depends on `{hold.table}`, where {hold.reason}",
                 f"Correct the data or run `seamline accept {hold.table}`, then run again.",
@@ -50,5 +50,10 @@ def _feeds_to_be_fresh(context: Context, export: Export) -> list[str]:
     if export.fresh is not None or not export.channel:
         return list(export.fresh or ())
     project = context.project
-    tables = consent_tables(project, export.channel)
-    return sorted({*tables}.union(*(upstream(project, table) for table in tables)) & set(project.feeds))
+    return sorted(_with_sources(project, consent_tables(project, export.channel)) & set(project.feeds))
+
+
+def _with_sources(project: Project, tables: Sequence[str]) -> set[str]:
+    from seamline.sql.lineage import Lineage
+
+    return set(tables).union(*map(Lineage(project).upstream, tables))

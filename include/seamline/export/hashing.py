@@ -11,9 +11,7 @@ from seamline.export.cells import as_text
 
 def hash_columns(frame: pl.DataFrame, normalisers: Mapping[str, Normaliser], country: str) -> pl.DataFrame:
     return frame.with_columns(
-        _sha256(_normalise(as_text(frame[name]), how, country)).alias(name)
-        for name, how in normalisers.items()
-        if name in frame.columns
+        _sha256(_normalise(as_text(frame[name]), how, country)).alias(name) for name, how in normalisers.items()
     )
 
 

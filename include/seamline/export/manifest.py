@@ -1,13 +1,11 @@
 """The file that tells a recipient that a delivery is complete, and what it holds."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 from seamline.export.files import File
 from seamline.export.rows import Outgoing
-from seamline.export.staging import Staging
 
 
 def manifest(
@@ -27,15 +25,8 @@ def manifest(
     return json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n"
 
 
-def describe(file: File, size: int, sha256: str, staging: Staging) -> dict[str, Any]:
+def describe(file: File, size: int, sha256: str) -> dict[str, Any]:
     """A part's entry. `size` and `sha256` are of the bytes as delivered."""
     entry = {"path": file.path, "table": file.table, "rows": file.staged.rows, "bytes": size, "sha256": sha256}
-    members = [describe(m, m.staged.size, _sha256(staging.open(m.staged)), staging) for m in file.members]
+    members = [describe(m, m.staged.size, m.staged.sha256) for m in file.members]
     return {**entry, "members": members} if members else entry
-
-
-def _sha256(file: BinaryIO) -> str:
-    digest = hashlib.sha256()
-    while chunk := file.read(1 << 20):
-        digest.update(chunk)
-    return digest.hexdigest()

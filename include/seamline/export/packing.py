@@ -61,4 +61,4 @@ def _write_zip(sink: BinaryIO, members: Iterable[Member]) -> None:
 
 
 def _gzip(sink: BinaryIO) -> BinaryIO:
-    return cast(BinaryIO, igzip.IGzipFile(filename="", mode="wb", fileobj=sink, mtime=0))
+    return cast(BinaryIO, igzip.IGzipFile(filename="", mode="wb", fileobj=sink, mtime=0))  # type: ignore[no-untyped-call]

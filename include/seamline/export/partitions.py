@@ -34,8 +34,22 @@ def partitions(
             placed = distinct.with_columns(_path=pl.Series(paths, dtype=pl.String))
             path = frame.select(columns).join(placed, on=columns, nulls_equal=True, maintain_order="left")["_path"]
             spill.sort_into([frame], pl.lit(path))
+        taken = set()
         for group in sorted(named):
-            yield named[group], spill.frames(group)
+            # On Windows and macOS servers, paths that differ only in case are one file.
+            yield _set_apart(named[group]) if group.lower() in taken else named[group], spill.frames(group)
+            taken.add(group.lower())
+
+
+def _set_apart(variables: dict[str, Value]) -> dict[str, Value]:
+    return {
+        name: f"{value}~{fingerprint(value)[:8]}" if _is_cased(name, value) else value
+        for name, value in variables.items()
+    }
+
+
+def _is_cased(name: str, value: Value) -> bool:
+    return name.startswith(COLUMN) and isinstance(value, str) and value is not NULL
 
 
 def _place(

@@ -12,6 +12,7 @@ from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
 from seamline.export.hashing import hash_columns
 from seamline.lake import Table
+from seamline.lake.parts import BATCH_ROWS
 
 
 @dataclass
@@ -36,12 +37,13 @@ class Selection:
     def __init__(self, export: Export, table: Table, people: Table | None, country: str) -> None:
         self.table = table
         self.columns = list(export.columns or public_columns(table))
-        self.empty = pl.DataFrame(table.schema.empty_table().select(self.columns))
+        self.empty = pl.DataFrame(schema=table.scan().collect_schema()).select(self.columns)
+        self.target = export.target_of(table.name)
+        self.hashing = {name: export.hash[name] for name in self.columns if name in export.hash}
         self.counts = Counter[str]()
-        self._export = export
         self._country = country
         self._checksum = 0
-        self._keep = self._consenting(people) if people else None
+        self._keep = self._consenting(people, str(export.channel)) if people else None
 
     @property
     def content(self) -> str:
@@ -50,28 +52,26 @@ class Selection:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         position = 0
-        for batch in self.table.batches(self.columns):
-            frame = pl.DataFrame(batch.select(self.columns))
-            if self._keep is not None:
-                frame = frame.filter(self._keep[position : position + batch.num_rows])
-            position += batch.num_rows
+        for batch in self.table.scan().select(self.columns).collect_batches(chunk_size=BATCH_ROWS):
+            frame = batch if self._keep is None else batch.filter(self._keep[position : position + batch.height])
+            position += batch.height
             self._checksum += int(frame.hash_rows().sum())
             yield frame
 
     def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return hash_columns(frame, self._export.hash, self._country)
+        return hash_columns(frame, self.hashing, self._country)
 
     def in_full(self) -> Outgoing:
-        target = self._export.target_of(self.table.name)
-        return Outgoing(self.table.name, target, self.hashed(self.empty), map(self.hashed, self.frames()), self.counts)
+        frames = map(self.hashed, self.frames())
+        return Outgoing(self.table.name, self.target, self.hashed(self.empty), frames, self.counts)
 
-    def _consenting(self, people: Table) -> pl.Series:
+    def _consenting(self, people: Table, channel: str) -> pl.Series:
         """For each row, whether its person is known not to have opted out."""
-        flag = f"{self._export.channel}_opted_out"
+        flag = f"{channel}_opted_out"
         if flag not in people.schema.names:
-            raise DataError(f"{PEOPLE} does not say who has opted out of {self._export.channel}", "Refresh it first.")
+            raise DataError(f"{PEOPLE} does not say who has opted out of {channel}", "Refresh it first.")
         consent = people.scan().select(PERSON_ID, flag)
-        rows = self.table.scan().select(pl.col(PERSON_ID).cast(people.scan().collect_schema()[PERSON_ID], strict=False))
+        rows = self.table.scan().select(pl.col(PERSON_ID).cast(pl.String))
         opted_out = rows.join(consent, on=PERSON_ID, how="left", maintain_order="left").select(flag).collect()[flag]
         assert len(opted_out) == self.table.rows, f"{PEOPLE} has one row for each person"
         self.counts.update(opted_out=int(opted_out.sum()), unknown_person=opted_out.null_count())

@@ -107,7 +107,7 @@ class Splitter:
                     elif rows == most or part.size >= size * _FULL_ENOUGH or likely <= rows:
                         break
                     rows = min(max(likely, 1), rows * 50)
-                    self.staging.discard(part)
+                    self.staging.release(part)
                 part.rows, start, rows = rows, start + rows, max(likely, 1)
                 yield part
                 if start == total:

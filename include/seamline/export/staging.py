@@ -1,70 +1,102 @@
 """Every file of a delivery is made here first, so that a fault in the data sends nothing at all."""
 
+import hashlib
 import io
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
-import xxhash
+_SEGMENT_BYTES = 32 << 20
+_WORTH_A_THREAD = 1 << 18
 
 
 @dataclass
 class Staged:
+    segment: BinaryIO
     offset: int
     size: int = 0
-    digest: str = ""
+    sha256: str = ""
     rows: int = 0
     guarded: int = 0
     """Cells that a spreadsheet would have run."""
 
+    def open(self) -> BinaryIO:
+        return cast(BinaryIO, _Range(self.segment.fileno(), self.offset, self.offset + self.size))
+
 
 class Staging:
-    """Files laid end to end in one unnamed temporary file, which no crash can leave behind."""
+    """Files laid end to end in unnamed temporary files, which no crash can leave behind."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - see close
+        self._in_use = Counter[BinaryIO]()
+        self._segment: BinaryIO | None = None
 
     def close(self) -> None:
-        self._file.close()
+        for segment in self._in_use:
+            segment.close()
 
     @contextmanager
     def create(self) -> Iterator[tuple[Staged, BinaryIO]]:
-        staged, digest = Staged(self._file.tell()), xxhash.xxh3_128()
-        sink = Meter(self._file, digest)
-        yield staged, cast(BinaryIO, sink)
-        self._file.flush()
-        staged.size, staged.digest = sink.size, digest.hexdigest()
+        if not self._segment or self._segment.closed or self._segment.tell() > _SEGMENT_BYTES:
+            self._segment = tempfile.TemporaryFile()  # noqa: SIM115 - see release
+        self._in_use[self._segment] += 1
+        staged = Staged(self._segment, self._segment.tell())
+        with Meter(self._segment) as sink:
+            yield staged, cast(BinaryIO, sink)
+        self._segment.flush()
+        staged.size, staged.sha256 = sink.tell(), sink.sha256.hexdigest()
 
-    def discard(self, last: Staged) -> None:
-        self._file.truncate(self._file.seek(last.offset))
-
-    def open(self, staged: Staged) -> BinaryIO:
-        return cast(BinaryIO, _Range(self._file.fileno(), staged.offset, staged.offset + staged.size))
+    def release(self, staged: Staged) -> None:
+        """Give back the space of a file that is no longer needed."""
+        self._in_use[staged.segment] -= 1
+        if not self._in_use[staged.segment]:
+            staged.segment.close()
 
 
 class Meter(io.RawIOBase):
-    """Counts and hashes the bytes on their way to a file."""
+    """Counts and hashes bytes on their way to a file, while the caller makes more. The results are final on close."""
 
-    def __init__(self, file: BinaryIO, digest: Any) -> None:
-        self.size = 0
+    def __init__(self, file: BinaryIO) -> None:
+        self.sha256 = hashlib.sha256()
+        self._size = 0
         self._file = file
-        self._digest = digest
+        self._worker = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
 
     def writable(self) -> bool:
         return True
 
     def tell(self) -> int:
-        return self.size
+        return self._size
 
     def write(self, content: Any) -> int:
+        content = bytes(content)  # The caller may reuse its buffer.
+        self._wait()
+        if len(content) < _WORTH_A_THREAD:
+            self._pass_on(content)
+        else:
+            self._pending = self._worker.submit(self._pass_on, content)
+        self._size += len(content)
+        return len(content)
+
+    def close(self) -> None:
+        self._worker.shutdown()
+        super().close()
+        self._wait()
+
+    def _wait(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()
+
+    def _pass_on(self, content: bytes) -> None:
         self._file.write(content)
-        self._digest.update(content)
-        size = memoryview(content).nbytes
-        self.size += size
-        return size
+        self.sha256.update(content)
 
 
 class _Range(io.RawIOBase):

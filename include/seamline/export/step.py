@@ -2,12 +2,14 @@
 
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Protocol
 
 from seamline.config.exports import PEOPLE
 from seamline.context import Context, Outcome, counted
-from seamline.errors import SeamlineError
-from seamline.export.changes import Baselines
+from seamline.errors import SeamlineError, TransientError
+from seamline.export.baselines import Baselines, delete_unused_copies, forget_baselines
+from seamline.export.changes import changes
 from seamline.export.check import change_key
 from seamline.export.database import DatabaseSender
 from seamline.export.gates import require_ready
@@ -41,6 +43,18 @@ def export(context: Context, name: str) -> Outcome:
     except SeamlineError as error:
         error.locate(stage="export")
         raise
+    except OSError as error:
+        remedy = "Check that the lake can be reached and that TMPDIR has room for the whole export, then run again."
+        cause = error.strerror or type(error).__name__
+        raise TransientError(f"cannot read the table or stage its files: {cause}", remedy, stage="export") from None
+
+
+def resend(context: Context, name: str) -> Outcome:
+    """Deliver the day again though nothing has changed, as for a recipient who lost the files."""
+    records = Records(context, name)
+    if earlier := records.delivery(context.day):
+        records.save(context.day, replace(earlier, inputs="", content=""))
+    return export(context, name)
 
 
 def _nothing_sent(summary: str) -> Outcome:
@@ -69,8 +83,7 @@ class _Run:
             return _unchanged(earlier)
         number = self._number(inputs)
         sender = self._sender(number)
-        if baselines:
-            self._stack.callback(baselines.tidy)
+        self._stack.callback(delete_unused_copies, self._records)
         people = self._tables[PEOPLE] if self._export.channel else None
         country = self._context.project.country
         selections = [Selection(self._export, self._tables[table], people, country) for table in self._export.tables]
@@ -106,7 +119,9 @@ class _Run:
         if not self._baselines:
             return selection.in_full()
         key = change_key(self._context.project, self._export, selection.table.name, selection.columns)
-        return self._baselines.changes(self._export, selection, key)
+        # A recipient of one table's files sees no name, so pointing the export at another table keeps its baseline.
+        is_named = self._destination.database or len(self._export.tables) > 1
+        return changes(self._baselines, selection.target if is_named else "", selection, key)
 
     def _deliver(self, sender: Sender, delivery: Delivery) -> dict[str, int]:
         earlier, records = self._earlier, self._records
@@ -115,6 +130,8 @@ class _Run:
         records.save(self._context.day, delivery)
         if self._baselines:
             self._baselines.begin()
+        else:
+            forget_baselines(records)
         counts = sender.send()
         if self._baselines:
             self._baselines.settle()

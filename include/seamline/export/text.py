@@ -9,7 +9,7 @@ import polars as pl
 
 from seamline.config.exports import DELIMITERS, Export
 from seamline.errors import DataError
-from seamline.export.cells import DATETIME_FORMAT, as_text, flatten, guard_formulas, without_binary
+from seamline.export.cells import as_text, flatten, guard_formulas, without_binary
 
 # No number or date holds one of these, so polars' own quoting is enough.
 _PLAIN_DELIMITERS = (",", "\t", "|", ";")
@@ -70,6 +70,7 @@ class Delimited(TextFormat):
     def lines(self, frame: pl.DataFrame) -> Lines:
         frame, guarded = (frame, 0) if self._exact else guard_formulas(frame)
         frame = without_binary(flatten(frame))
+        frame = frame.with_columns(as_text(values) for values in frame if values.dtype == pl.Datetime)
         native = self._quoting == "minimal" and self._delimiter in _PLAIN_DELIMITERS and frame.width > 1
         content = io.BytesIO()
         (frame if native else self._joined(frame)).write_csv(
@@ -78,7 +79,6 @@ class Delimited(TextFormat):
             separator=self._delimiter if native else ",",
             line_terminator=self._line_end,
             quote_style="necessary" if native else "never",
-            datetime_format=DATETIME_FORMAT,
         )
         return Lines(content.getvalue(), guarded)
 

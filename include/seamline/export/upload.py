@@ -1,9 +1,8 @@
 """Delivers files to a store: parts first and the manifest last, with a receipt for each so that none goes twice."""
 
-import hashlib
 import shutil
 from collections.abc import Iterable
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from posixpath import join
 from typing import Any, BinaryIO, cast
 
@@ -45,13 +44,8 @@ class FileSender:
         self._files = self._maker.make(tables)
 
     def send(self) -> dict[str, int]:
-        slots = self._slots()
-        earlier = self._claim(slots)
-        self._withdraw_markers(replacing=bool(earlier))
+        self._make_way()
         entries = [self._upload(file) for file in self._files]
-        self._delete(earlier - {file.path for file in self._files})
-        for slot, paths in slots.items():
-            self._records.write(slot, paths)
         folders = sorted(set(self._folders.values()))
         for folder in folders:
             tables = [table for table in self._tables if self._folders[table.table] == folder]
@@ -76,19 +70,18 @@ class FileSender:
             slots[f"written/{fingerprint(self._day, folder)}"] = paths
         return slots
 
-    def _claim(self, slots: dict[str, list[str]]) -> set[str]:
-        """The paths written there before. Ours are noted first, so that even a crash leaves none unaccounted for."""
-        earlier: set[str] = set()
+    def _make_way(self) -> None:
+        """Remove what this delivery replaces, and note its paths first so that even a crash leaves none unknown."""
+        slots = self._slots()
+        earlier = {path for slot in slots for path in self._records.read(slot) or ()}
+        if earlier or self._export.success_file:
+            self._withdraw_markers()
+        self._delete(earlier - {file.path for file in self._files})
         for slot, paths in slots.items():
-            before = self._records.read(slot) or []
-            earlier.update(before)
-            self._records.write(slot, sorted({*before, *paths}))
-        return earlier
+            self._records.write(slot, paths)
 
-    def _withdraw_markers(self, *, replacing: bool) -> None:
+    def _withdraw_markers(self) -> None:
         """An earlier manifest or success file must not vouch for parts that are being written."""
-        if not replacing and not self._export.success_file:
-            return
         for folder in sorted(set(self._folders.values())):
             markers = self._records.read(f"markers/{fingerprint(folder)}") or []
             self._delete(path for path in reversed(markers) if not self._receipt(path))
@@ -108,21 +101,25 @@ class FileSender:
 
     def _upload(self, file: File) -> dict[str, Any]:
         receipt = self._receipt(file.path)
-        if receipt.get("digest") != file.staged.digest:
+        if receipt.get("digest") != file.staged.sha256:
             try:
                 receipt = self._write(file)
             except SeamlineError as error:
                 raise self._discreet(error) from None
             self._records.write(f"receipts/{fingerprint(file.path)}", receipt)
-        return describe(file, receipt["bytes"], receipt["sha256"], self._staging)
+        self._staging.release(file.staged)
+        return describe(file, receipt["bytes"], receipt["sha256"])
 
     def _write(self, file: File) -> dict[str, Any]:
-        sha256 = hashlib.sha256()
+        size, sha256 = file.staged.size, file.staged.sha256
         with self._store.create(file.path) as target:
-            meter = cast(BinaryIO, Meter(target, sha256))
-            with self._recipient.encrypt(meter) if self._recipient else nullcontext(meter) as writer:
-                shutil.copyfileobj(self._staging.open(file.staged), writer, _CHUNK)
-        return {"day": self._day, "digest": file.staged.digest, "bytes": meter.tell(), "sha256": sha256.hexdigest()}
+            if self._recipient:
+                with Meter(target) as meter, self._recipient.encrypt(cast(BinaryIO, meter)) as writer:
+                    shutil.copyfileobj(file.staged.open(), writer, _CHUNK)
+                size, sha256 = meter.tell(), meter.sha256.hexdigest()
+            else:
+                shutil.copyfileobj(file.staged.open(), target, _CHUNK)
+        return {"day": self._day, "digest": file.staged.sha256, "bytes": size, "sha256": sha256}
 
     def _delete(self, paths: Iterable[str]) -> None:
         try:

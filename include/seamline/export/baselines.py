@@ -1,0 +1,89 @@
+"""Copies of the rows last delivered, which an export of changes compares with."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import date
+
+import polars as pl
+
+from seamline.export.records import Records, fingerprint
+from seamline.export.rows import Selection
+from seamline.lake.parts import Part, PartWriter, read_part
+from seamline.lake.table import stored_schema
+
+_NAME = "baselines"
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One table's rows before any hashing, so that a newly hashed column never leaves as text in a removal."""
+
+    paths: list[str]
+    rows: int
+    content: str
+    hashing: str
+    """Identifies how the rows were hashed on their way out."""
+
+
+State = dict[str, Copy]
+
+
+class Baselines:
+    """The states that the destination may be in, oldest first.
+
+    Usually there is one. After a delivery that was cut short, or whose files a correction is about to replace, nobody
+    knows which the recipient has read, so the next sends whatever differs from any of them.
+    """
+
+    def __init__(self, records: Records, day: date) -> None:
+        self._records = records
+        self._day = day
+        saved = records.read(_NAME) or {"day": str(day), "settled": False, "states": [{}]}
+        self.last_day = date.fromisoformat(saved["day"])
+        states = saved["states"][-1:] if saved["settled"] and self.last_day < day else saved["states"]
+        self._states: list[State] = [{name: Copy(**copy) for name, copy in state.items()} for state in states]
+        self._next: State = {}
+
+    def earlier(self, name: str) -> list[Copy | None]:
+        return [state.get(name) for state in self._states]
+
+    def add(self, name: str, selection: Selection) -> Copy:
+        """Copy the rows that are about to be compared and sent."""
+        schema = stored_schema(selection.empty.to_arrow().schema)
+        with PartWriter(self._records.store, f"{self._records.folder}/{_NAME}", schema) as writer:
+            for frame in selection.frames():
+                writer.write(frame.to_arrow())
+        paths, rows = [part.path for part in writer.parts], sum(part.rows for part in writer.parts)
+        self._next[name] = Copy(paths, rows, selection.content, fingerprint(selection.hashing))
+        return self._next[name]
+
+    def frames(self, copy: Copy | None) -> Iterator[pl.DataFrame]:
+        for path in copy.paths if copy else ():
+            yield from map(pl.DataFrame, read_part(self._records.store, Part(path, 0)))
+
+    def begin(self) -> None:
+        """Call before anything is sent."""
+        if _contents(self._next) != _contents(self._states[-1]):
+            self._states.append(self._next)
+        self._save(settled=False)
+
+    def settle(self) -> None:
+        self._save(settled=True)
+
+    def _save(self, *, settled: bool) -> None:
+        states = [{name: asdict(copy) for name, copy in state.items()} for state in self._states]
+        self._records.write(_NAME, {"day": str(self._day), "settled": settled, "states": states})
+
+
+def forget_baselines(records: Records) -> None:
+    records.store.delete([f"{records.folder}/{_NAME}.json"])
+
+
+def delete_unused_copies(records: Records) -> None:
+    states = (records.read(_NAME) or {}).get("states", [])
+    needed = {path for state in states for copy in state.values() for path in copy["paths"]}
+    records.store.delete(set(records.paths(_NAME)) - needed)
+
+
+def _contents(state: State) -> dict[str, tuple[str, str]]:
+    return {name: (copy.content, copy.hashing) for name, copy in state.items()}

@@ -1,0 +1,126 @@
+import os
+import pwd
+import secrets
+import shutil
+import subprocess
+import tempfile
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import psycopg
+import pyarrow as pa
+import pytest
+
+from seamline.errors import ConfigError, DataError, TransientError
+from tests.support.servers import DEBIAN, free_port
+
+pytestmark = pytest.mark.server
+TO = {"database": "warehouse"}
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    programs = next(path for root in (Path("/"), DEBIAN) for path in root.glob("usr/lib/postgresql/*/bin"))
+    # PostgreSQL refuses to run as root, and `nobody` cannot enter pytest's folders.
+    user = pwd.getpwnam("nobody").pw_uid if os.getuid() == 0 else None
+    libraries = os.pathsep.join(str(path) for path in DEBIAN.glob("**/lib/*-linux-gnu"))
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text("secret")
+        if user:
+            shutil.chown(folder, user)
+        how = {"cwd": folder, "user": user, "env": {"LD_LIBRARY_PATH": libraries}, "stdout": subprocess.DEVNULL}
+        setup = ["-U", "seamline", "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync", "data"]
+        subprocess.run([programs / "initdb", *setup], check=True, **how)
+        control = [programs / "pg_ctl", "-D", "data", "--wait"]
+        options = f"-h 127.0.0.1 -p {port} -k '' -F"
+        subprocess.run([*control, "-l", "log", "-o", options, "start"], check=True, **how)
+        yield {"host": "127.0.0.1", "port": port, "password": "secret"}
+        subprocess.run([*control, "-m", "immediate", "stop"], check=True, **how)
+
+
+@pytest.fixture
+def connection(postgres_server):
+    return {**postgres_server, "conn_type": "postgres", "login": "seamline", "schema": f"db{secrets.token_hex(4)}"}
+
+
+@pytest.fixture
+def database(postgres_server, connection, set_connection):
+    """Runs SQL in an empty database, which the connection `warehouse` names."""
+    login = {**postgres_server, "user": "seamline", "autocommit": True}
+    with psycopg.connect(dbname="postgres", **login) as admin:
+        admin.execute(f"CREATE DATABASE {connection['schema']}")
+    set_connection("warehouse", connection)
+    with psycopg.connect(dbname=connection["schema"], **login) as session:
+        yield lambda query: cursor.fetchall() if (cursor := session.execute(query)).description else None
+
+
+def test_types_and_awkward_names_arrive_intact(exporter, database):
+    database('CREATE SCHEMA "My Schema"')
+    seen = datetime(2025, 1, 2, 3, 4, 5, 6, tzinfo=UTC)
+    values = ["=1+1\t\\N\n'", 2**40, 0.1, Decimal("1.10"), True, date(1980, 2, 29), seen, b"\0\xff"]
+    names = ['a"; DROP TABLE x; --', "select", "50%", "%(c0)s", "Mixed Case", ":born", "é", "b"]
+    columns = {name: [value, None] for name, value in zip(names, values, strict=True)}
+    to = {**TO, "schema": "My Schema"}
+    outcome = exporter.send(pa.table({**columns, "tags": [["a"], None]}), to=to, target='VIP"s')
+    assert database('SELECT * FROM "My Schema"."VIP""s"') == [(*values, '["a"]'), (None,) * 9]
+    assert outcome.summary == 'sent 2 rows to VIP"s in database warehouse.My Schema'
+
+
+def test_a_full_export_replaces_the_rows_and_an_unchanged_rerun_leaves_them(exporter, database):
+    exporter.send(pa.table({"id": [1, 2]}), to=TO)
+    exporter.put(id=[3])
+    exporter.run()
+    assert database("DELETE FROM people RETURNING id") == [(3,)]
+    exporter.run()
+    assert database("SELECT id FROM people") == []
+
+
+def test_changes_are_applied_by_key(exporter, database):
+    exporter.send(
+        pa.table({"a": [1, 1, 2], "b": ["x", "y", "x"], "n": [0, 0, 0]}), to=TO, send="changes", key=["a", "b"]
+    )
+    database("ALTER TABLE people ADD note text; UPDATE people SET note = 'untouched'")
+    exporter.put(a=[1, 2, 3], b=["x", "x", "x"], n=[0, 1, 0])
+    exporter.run(day=2)
+    assert database("SELECT * FROM people ORDER BY a") == [
+        (1, "x", 0, "untouched"),
+        (2, "x", 1, None),
+        (3, "x", 0, None),
+    ]
+    database("DROP TABLE people")
+    with pytest.raises(DataError, match="changes alone cannot fill it"):
+        exporter.run(day=3)
+
+
+def test_a_refused_row_changes_no_table_and_is_not_quoted(exporter, database):
+    database("CREATE TABLE orders (id int); CREATE TABLE people (email text UNIQUE); INSERT INTO orders VALUES (1)")
+    exporter.put(name="orders", id=[2])
+    with pytest.raises(DataError, match=r"refused a row \(UniqueViolation\), so nothing was changed") as caught:
+        exporter.send(pa.table({"email": ["ann@mail.org"] * 2}), to=TO, table=["orders", "people"])
+    assert "ann@" not in str(caught.value)
+    assert (caught.value.__cause__, caught.value.__suppress_context__) == (None, True)
+    assert database("SELECT id FROM orders") == [(1,)]
+
+
+def test_a_missing_column_is_named(exporter, database):
+    database("CREATE TABLE people (id int)")
+    with pytest.raises(ConfigError, match="`people` has no column `email`"):
+        exporter.send(pa.table({"id": [1], "email": ["a"]}), to=TO)
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ({"password": "wrong"}, ConfigError),
+        ({"extra": {"sslmode": "require"}}, ConfigError),
+        ({"conn_type": "fs"}, ConfigError),
+        ({"port": None}, TransientError),
+    ],
+)
+def test_a_connection_that_cannot_be_used(exporter, database, connection, set_connection, fields, kind):
+    set_connection("warehouse", {**connection, **fields, **({"port": free_port()} if "port" in fields else {})})
+    with pytest.raises(kind, match="`warehouse`"):
+        exporter.send(pa.table({"id": [1]}), to=TO)
+    assert database("SELECT to_regclass('people')") == [(None,)]
