@@ -1,5 +1,6 @@
 import io
 import random
+import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 
@@ -21,12 +22,12 @@ def recipient_with(tmp_path):
     return recipient
 
 
-def made_in_2020(partner, *subkey_lifetimes, lifetime="never"):
+def made_in_2020(partner, *subkey_lifetimes, lifetime="never", algorithm="cv25519"):
     then = ("--faked-system-time", "20200101T000000!", "--status-fd", "1", "--yes")
     made = partner.gpg(*then, "--quick-generate-key", "Partner", "ed25519", "sign", lifetime, passphrase="")
     fingerprint = next(line for line in made.decode().splitlines() if "KEY_CREATED" in line).split()[3]
     for subkey_lifetime in subkey_lifetimes:
-        partner.gpg(*then, "--quick-add-key", fingerprint, "cv25519", "encr", subkey_lifetime, passphrase="")
+        partner.gpg(*then, "--quick-add-key", fingerprint, algorithm, "encr", subkey_lifetime, passphrase="")
     return partner.gpg("--armor", "--export", fingerprint).decode()
 
 
@@ -44,8 +45,20 @@ def test_the_recipient_reads_it_with_plain_gpg(recipient_with, pgp_key, armor):
 
 def test_our_keys_do_not_advertise_ocb(pgp_key):
     packets = pgp_key.partner.gpg("--list-packets", stdin=pgp_key.public.encode())
-    assert b"(features: 01)" in packets
+    assert re.search(rb"features: 0[15]", packets)
     assert b"pref-aead" not in packets
+
+
+@pytest.mark.parametrize("algorithm", ["cv25519", "nistp256", "elg1024"])
+def test_gpgs_own_keys_get_mdc_whatever_they_advertise(recipient_with, partner, algorithm):
+    target = io.BytesIO()
+    with (
+        recipient_with(made_in_2020(partner, "never", algorithm=algorithm)) as recipient,
+        recipient.encrypt(target) as f,
+    ):
+        f.write(b"x")
+    assert b"mdc_method: 2" in partner.gpg("--list-packets", stdin=target.getvalue())
+    assert partner.gpg("--decrypt", stdin=target.getvalue()) == b"x"
 
 
 def test_an_interrupted_file_does_not_decrypt(recipient_with, pgp_key):

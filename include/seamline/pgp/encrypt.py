@@ -15,31 +15,35 @@ from seamline.connections import Connections
 from seamline.errors import ConfigError, TransientError
 from seamline.pgp.home import open_home
 from seamline.pgp.keys import Key, KeySource, expiry_warnings
+from seamline.pgp.packets import bare_subkey
 from seamline.pgp.process import CHUNK, Filter
 
 _ASK = "Ask the recipient for their current public key."
+_UNSIGNED = "--allow-non-selfsigned-uid"
 
 
 @contextmanager
 def open_recipient(settings: Encryption, connections: Connections) -> Iterator[Recipient]:
     source = KeySource.from_settings(settings, connections)
     with open_home() as gpg:
-        yield Recipient(gpg, source, armor=settings.armor)
+        keys = source.import_into(gpg)
+        subkey = _encryption_subkey(keys, source.origin).fingerprint
+        exported = gpg.export_keys(f"{subkey}!", armor=False)
+    with open_home() as gpg:
+        # GnuPG 2.3 and later write OCB to any key that advertises it, and no option stops them.
+        gpg.import_keys(bare_subkey(exported), extra_args=[_UNSIGNED])
+        yield Recipient(gpg, subkey, expiry_warnings(keys, source.origin, _ASK), armor=settings.armor)
 
 
 class Recipient:
     """A destination's public key. It encrypts any number of files, from any number of threads."""
 
-    def __init__(self, gpg: gnupg.GPG, source: KeySource, *, armor: bool) -> None:
+    def __init__(self, gpg: gnupg.GPG, subkey: str, warnings: list[str], *, armor: bool) -> None:
         self._gpg = gpg
-        keys = source.import_into(gpg)
-        subkey = _encryption_subkey(keys, source.origin)
-        self.fingerprint = keys[0].fingerprint
-        self.warnings = expiry_warnings(keys, source.origin, _ASK)
+        self.warnings = warnings
         # An export's ending chooses its compression; gpg's own is several times slower.
-        self._arguments = ["--compress-algo", "none", "--recipient", f"{subkey.fingerprint}!", "--encrypt"]
-        if armor:
-            self._arguments.insert(0, "--armor")
+        options = [_UNSIGNED, "--cipher-algo", "AES256", "--compress-algo", "none", *["--armor"] * armor]
+        self._arguments = [*options, "--recipient", f"{subkey}!", "--encrypt"]
 
     @contextmanager
     def encrypt(self, target: BinaryIO) -> Iterator[BinaryIO]:

@@ -112,7 +112,7 @@ class FolderStore(Store):
                 parent for folder in {Path(file).parent for file in files} for parent in (folder, *folder.parents)
             }
             with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-                deque(pool.map(_flush, [self.root / path for path in (*files, *folders)]), maxlen=0)
+                deque(pool.map(_flush, [self.root / path for path in (*files, *map(str, folders))]), maxlen=0)
 
     def uri(self, path: str = "") -> str:
         return str(self._path(path))

@@ -14,7 +14,7 @@ from seamline_airflow.connections.lookup import Settings
 
 _SCOPE = "https://storage.azure.com/.default"
 # By default the client waits 15 s before its first retry.
-_RETRIES = {"initial_backoff": 1, "increment_base": 2, "random_jitter_range": 1}
+_RETRIES: dict[str, Any] = {"initial_backoff": 1, "increment_base": 2, "random_jitter_range": 1}
 
 
 class _BlobFileSystem(AzureBlobFileSystem):  # type: ignore[misc]

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from airflow.exceptions import AirflowException
 from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
+from airflow.sdk.exceptions import AirflowException
 from gcsfs.core import GCSFileSystem
 from google.auth.transport.requests import Request
 

@@ -27,7 +27,8 @@ def find_connection(name: str) -> Connection:
     from airflow.sdk.exceptions import AirflowNotFoundException
 
     with suppress(AirflowNotFoundException):
-        return Connection.get(name)
+        found: Connection = Connection.get(name)
+        return found
     if not hasattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS"):
         # Outside a task the SDK does not look in Airflow's database.
         from airflow.models.connection import Connection as StoredConnection
