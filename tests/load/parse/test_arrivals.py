@@ -155,6 +155,20 @@ def test_damaged_ciphertext_is_gpgs_error_and_leaves_nothing(loader, pgp_project
     assert not loader.written()
 
 
+def test_many_encrypted_files_load_whole_and_a_damaged_one_is_named(loader, pgp_project, pgp_key):
+    loader.declare(COLUMNS, pgp_project.join(["{url: drops, pgp: ", "}"]))
+    # gpg shrinks the long names to almost nothing, so these files are larger than they look.
+    names = ["Ann", "Bo", "x" * 100_000, "Cy", "Di", "y" * 100_000, "Ed"]
+    rows = [[(f"{file}-{row:03}", name, row) for row in range(100)] for file, name in enumerate(names)]
+    texts = ["id,name,n\n" + "".join("{},{},{}\n".format(*row) for row in each) for each in rows]
+    files = {f"{place}.csv.pgp": pgp_key.encrypt(text.encode()) for place, text in enumerate(texts)}
+
+    assert "decrypt: 2025-01-01/3.csv.pgp" in loader.load(files | {"3.csv.pgp": files["3.csv.pgp"][:-9]}, code=1).err
+    loader.load(files)
+
+    assert loader.rows(*COLUMNS) == [row for each in rows for row in each]
+
+
 def test_an_encrypted_file_needs_a_courier_with_pgp(loader, pgp_key):
     loader.declare(COLUMNS)
 

@@ -112,6 +112,14 @@ def test_a_file_with_hardly_any_of_the_columns_is_the_wrong_one(loader):
     assert "only 1 of the feed's 3 columns" in loader.load("id\n1\n", code=1).err
 
 
+def test_a_json_file_with_no_records_lacks_nothing(loader):
+    loader.declare(COLUMNS)
+
+    loader.load({"a.json": "[]", "b.json": '[{"id": 1, "first": null, "last": "Lee"}]'})
+
+    assert loader.rows(*COLUMNS) == [("1", None, "Lee")]
+
+
 def test_a_key_that_only_some_records_have_is_not_absent(loader):
     loader.declare(COLUMNS)
     records = [f'{{"id": "{number}", "first": "A", "notes": 1}}' for number in range(70_000)]

@@ -69,14 +69,14 @@ class _Parse:
         return History(self._files, *self.writer.parts())
 
     def _chunks(self) -> Generator[Chunk, None, None]:
-        with LandedFiles(self._context) as landed:
+        with LandedFiles(self._context, self._arrivals, self._files) as landed:
             for index in range(len(self._arrivals)):
                 yield from self._read(landed, index)
 
     def _read(self, landed: LandedFiles, index: int) -> Iterator[Chunk]:
         arrival = self._arrivals[index]
         binding, origin, last_row = self._bindings[arrival.source], None, 0
-        with landed.read(arrival, self._sources[arrival.source].read, binding.wanted, self._files[index]) as stream:
+        with landed.read(index, self._sources[arrival.source].read, binding.wanted) as stream:
             for rows in stream:
                 if (
                     origin is None

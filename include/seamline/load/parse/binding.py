@@ -1,6 +1,7 @@
 """Matches a file's headers to a feed's columns, and decides what an absent column means."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ class Binding:
         self._feed = feed
         headers = {name: column.header or (name,) for name, column in feed.columns.items()}
         self._keys = {name: [header_key(header) for header in each] for name, each in headers.items()}
+        self._places = lru_cache(self._find_places)
         self._declared = {key for keys in self._keys.values() for key in keys}
         # Without a header, these name the fields in order, so each column gets one.
         limit = 1 if source.read.header is False else None
@@ -27,13 +29,15 @@ class Binding:
 
     def select(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The feed's columns, in its order and by its names; null where the batch has none."""
-        by_key = dict(zip(map(header_key, batch.schema.names), batch.columns, strict=True))
-        found = [next((by_key[key] for key in keys if key in by_key), None) for keys in self._keys.values()]
-        columns = [
-            pa.nulls(batch.num_rows, pa.string()) if column is None or pa.types.is_null(column.type) else column
-            for column in found
-        ]
-        return pa.RecordBatch.from_arrays(columns, list(self._keys))
+        places = self._places(tuple(batch.schema.names))
+        if batch.num_columns in places:
+            batch = batch.append_column("", pa.nulls(batch.num_rows, pa.string()))
+        return batch.select(places).rename_columns(list(self._keys))
+
+    def _find_places(self, headers: tuple[str, ...]) -> list[int]:
+        """Where each column is among the headers; just past them if it is absent."""
+        by_key = {header_key(header): place for place, header in enumerate(headers)}
+        return [next((by_key[key] for key in keys if key in by_key), len(headers)) for keys in self._keys.values()]
 
     def undeclared(self, headers: Collection[str]) -> list[str]:
         return [header for header in headers if header_key(header) not in self._declared]

@@ -1,6 +1,8 @@
 """Opens landed files, through gpg if their courier encrypts, and reads them."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import BinaryIO
 
@@ -10,6 +12,10 @@ from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats import RowStream, read_stream
 from seamline.lake.ledger import Arrival, Parsed
 from seamline.pgp import Keyring, looks_encrypted, open_keyring
+
+_FILES_AHEAD = 4
+_SMALL_FILE_BYTES = 1 << 20
+_HELD_BYTES = 8 << 20
 
 
 @contextmanager
@@ -22,35 +28,67 @@ def located(stage: str, file: str = "") -> Iterator[None]:
 
 
 class LandedFiles(ExitStack):
-    """Keeps each courier's keyring open until the block ends."""
+    """Read them in order. Small ones are opened ahead, since gpg or a bucket takes longer than their rows do."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, arrivals: Sequence[Arrival], files: Sequence[Parsed]) -> None:
         super().__init__()
         self._context = context
+        self._arrivals = arrivals
+        self._files = files
         self._keyrings: dict[str, Keyring] = {}
+        self._ahead: dict[int, Future[bytes | None]] = {}
+        self._keyrings_open = self.enter_context(ExitStack())
+        self._threads = self.enter_context(ThreadPoolExecutor(_FILES_AHEAD, "open"))
 
     @contextmanager
-    def read(self, arrival: Arrival, reading: Reading, wanted: list[str], parsed: Parsed) -> Iterator[RowStream]:
-        """The file's rows. Once the block has ended, gpg has vouched for them and `parsed` has their hash."""
-        with (
-            located("parse", arrival.path),
-            self._open(arrival, parsed) as file,
-            closing(read_stream(file, arrival.path, reading, wanted)) as rows,
-        ):
-            yield rows
-            parsed.content = rows.content
+    def read(self, index: int, reading: Reading, wanted: list[str]) -> Iterator[RowStream]:
+        """An arrival's rows. Once the block has ended, gpg has vouched for them and its `Parsed` has their hash."""
+        arrival = self._arrivals[index]
+        with located("parse", arrival.path):
+            self._open_keyring(index)
+            self._open_ahead(index)
+            content = self._ahead.pop(index).result() if index in self._ahead else None
+            with (
+                self._open(index) if content is None else io.BytesIO(content) as file,
+                closing(read_stream(file, arrival.path, reading, wanted)) as rows,
+            ):
+                yield rows
+                self._files[index].content = rows.content
+
+    def _open_keyring(self, index: int) -> None:
+        courier = self._arrivals[index].courier
+        settings = self._context.project.couriers[courier].pgp
+        if settings and courier not in self._keyrings:
+            with located("decrypt"):
+                keyring = self._keyrings_open.enter_context(open_keyring(settings, self._context.connections))
+            self._keyrings[courier] = keyring
+            self._files[index].warnings += keyring.warnings
+
+    def _open_ahead(self, index: int) -> None:
+        courier = self._arrivals[index].courier
+        if courier in self._keyrings or self._context.project.lake.scheme != "file":
+            for later, arrival in enumerate(self._arrivals[index + 1 : index + 1 + _FILES_AHEAD], index + 1):
+                if later not in self._ahead and arrival.courier == courier and arrival.size <= _SMALL_FILE_BYTES:
+                    self._ahead[later] = self._threads.submit(self._whole, later)
+
+    def _whole(self, index: int) -> bytes | None:
+        """None if gpg's own compression hid a file too large to hold."""
+        with self._open(index) as file:
+            content = file.read(_HELD_BYTES)
+        return content if len(content) < _HELD_BYTES else None
 
     @contextmanager
-    def _open(self, arrival: Arrival, parsed: Parsed) -> Iterator[BinaryIO]:
+    def _open(self, index: int) -> Iterator[BinaryIO]:
+        arrival = self._arrivals[index]
         try:
             file = self._context.lake.store.open(arrival.landed)
         except FileNotFoundError:
             raise DataError("the lake no longer has its copy of this file", "Have it sent again.") from None
         with file:
-            if keyring := self._keyring(arrival.courier, parsed):
+            if keyring := self._keyrings.get(arrival.courier):
                 with keyring.decrypt(file) as plain:
                     yield plain
-                    parsed.pgp_key = plain.key
+                    self._files[index].pgp_key = plain.key
                 return
             if looks_encrypted(file.read(64)):
                 raise ConfigError(
@@ -60,11 +98,3 @@ class LandedFiles(ExitStack):
                 )
             file.seek(0)
             yield file
-
-    def _keyring(self, courier: str, parsed: Parsed) -> Keyring | None:
-        settings = self._context.project.couriers[courier].pgp
-        if settings and courier not in self._keyrings:
-            with located("decrypt"):
-                self._keyrings[courier] = self.enter_context(open_keyring(settings, self._context.connections))
-            parsed.warnings += self._keyrings[courier].warnings
-        return self._keyrings.get(courier)

@@ -83,8 +83,12 @@ def _from_parts(cells: Cells, text: pl.Series, pattern: str | None) -> pl.DataFr
     month = pl.col("month").str.head(3).str.to_lowercase().replace(MONTH_NUMBERS)
     numbers = pl.col("year", "day", "first", "second", "ordinal", "hour", "minute", "seconds")
     parts = parts.with_columns(numbers.cast(pl.Int64), month.cast(pl.Int64), short=pl.col("year").str.len_bytes() == 2)
-    parts = parts.with_columns(year=_full_year(is_past="birthdate" in cells.column.tag))
-    parts = _with_date(cells, parts, pattern).with_columns(time=_time_of_day(), offset=_offset())
+    if parts["short"].any():
+        parts = parts.with_columns(year=_full_year(is_past="birthdate" in cells.column.tag))
+    parts = _with_date(cells, parts, pattern).with_columns(
+        time=_time_of_day() if _has(parts, "hour", "minute", "seconds", "fraction") else pl.lit(0, pl.Int64),
+        offset=_offset() if _has(parts, "zone") else pl.lit(None, pl.Int64),
+    )
     return parts.select(
         "offset",
         clock=pl.col("date").cast(pl.Datetime("us")) + pl.duration(microseconds="time"),
@@ -104,6 +108,11 @@ def _from_parts(cells: Cells, text: pl.Series, pattern: str | None) -> pl.DataFr
     )
 
 
+def _has(parts: pl.DataFrame, *names: str) -> bool:
+    """A column is mostly in one spelling, and working on the parts that it lacks would double the cost."""
+    return any(parts[name].null_count() < parts.height for name in names)
+
+
 def _full_year(*, is_past: bool) -> pl.Expr:
     delivered = pl.col("delivered").dt
     # Where the order of day and month is not yet known, the smaller number stands for the month.
@@ -112,19 +121,25 @@ def _full_year(*, is_past: bool) -> pl.Expr:
     return pl.when("short").then(latest - (latest - pl.col("year")) % 100).otherwise("year")
 
 
-def _date(month: str, day: str) -> pl.Expr:
+def _date(parts: pl.DataFrame, month: str, day: str) -> pl.Expr:
     """Null for a day that the month does not have."""
-    exists = pl.col(month).is_between(1, 12) & (pl.col("year") > 0)
-    start = pl.date("year", pl.when(exists).then(month), 1)
-    return pl.when(pl.col(day).is_between(1, start.dt.days_in_month())).then(start + pl.duration(days=pl.col(day) - 1))
+    if not _has(parts, day):
+        return pl.lit(None, pl.Date)
+    exists = parts[month].is_between(1, 12) & (parts["year"] > 0)
+    starts = parts.select(pl.date("year", pl.when(exists).then(month), 1)).to_series()
+    inside = parts[day].is_between(1, starts.dt.days_in_month())
+    return pl.when(inside).then((starts.to_physical() + parts[day] - 1).cast(pl.Date))
 
 
 def _with_date(cells: Cells, parts: pl.DataFrame, pattern: str | None) -> pl.DataFrame:
-    nth_day = pl.date("year", 1, 1) + pl.duration(days=pl.col("ordinal") - 1)
+    stated_date = _date(parts, "month", "day")
+    if _has(parts, "ordinal"):
+        nth_day = pl.date("year", 1, 1) + pl.duration(days=pl.col("ordinal") - 1)
+        stated_date = pl.coalesce(stated_date, pl.when(nth_day.dt.year() == pl.col("year")).then(nth_day))
     parts = parts.with_columns(
-        date=pl.coalesce(_date("month", "day"), pl.when(nth_day.dt.year() == pl.col("year")).then(nth_day)),
-        day_first=_date("second", "first"),
-        month_first=_date("first", "second"),
+        date=stated_date,
+        day_first=_date(parts, "second", "first"),
+        month_first=_date(parts, "first", "second"),
     )
     day_first, month_first = parts["day_first"], parts["month_first"]
     stated = is_day_first(pattern)
