@@ -10,7 +10,7 @@ from seamline.errors import ConfigError, DataError
 from seamline.export.baselines import Baselines
 from seamline.export.check import CHANGE_TYPE
 from seamline.export.rows import Outgoing, Selection
-from seamline.export.spill import Spill
+from seamline.lake.spill import Spill
 
 # Removals come first: where the whole row is the key, a change is a removal and then an addition.
 _CHANGE_TYPES = ("removed", "changed", "added")

@@ -12,7 +12,7 @@ from seamline.errors import DataError
 from seamline.export.cells import flatten
 from seamline.export.check import CHANGE_TYPE
 from seamline.export.rows import Outgoing
-from seamline.export.spill import Spill
+from seamline.lake.spill import Spill
 
 
 class DatabaseSender:

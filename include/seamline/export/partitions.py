@@ -12,7 +12,7 @@ from seamline.config.export_paths import COLUMN, Layout
 from seamline.config.templates import NULL, Value, render
 from seamline.errors import ConfigError, DataError
 from seamline.export.records import fingerprint
-from seamline.export.spill import Spill
+from seamline.lake.spill import Spill
 
 _MOST_PARTITIONS = 10_000
 _LONGEST_VALUE = 120

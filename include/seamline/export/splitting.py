@@ -13,9 +13,9 @@ import polars as pl
 from seamline.config.export_paths import Packing
 from seamline.errors import DataError
 from seamline.export.packing import packed
-from seamline.export.spill import Spill
 from seamline.export.staging import Staged, Staging
 from seamline.export.text import Lines, TextFormat
+from seamline.lake.spill import Spill
 
 _FIRST_GUESS = 2_000
 _AIM, _FULL_ENOUGH = 0.97, 0.9
@@ -121,7 +121,7 @@ def _fitting(text: TextFormat, queue: _Queue, frames: Iterable[pl.DataFrame], si
     for frame in frames:
         queue.put_back(frame[at_once:])
         frame = frame[:at_once]
-        while (needed := len((lines := text.lines(frame)).content) + len(text.joint)) > room:
+        while (needed := (lines := text.lines(frame)).size + len(text.joint)) > room:
             likely = max(frame.height * room // needed, 1) if frame.height > 1 else 0
             queue.put_back(frame[likely:])
             if not likely:
