@@ -34,5 +34,8 @@ class Connections(Protocol):
     def pgp_key(self, connection: str) -> tuple[str, str | None]:
         """An armoured key and its passphrase."""
 
+    def login(self, connection: str) -> tuple[str, str]:
+        """A connection's login and password, either of which may be empty."""
+
     def database(self, connection: str) -> Database:
         """A database that exports are written to."""

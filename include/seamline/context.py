@@ -1,7 +1,7 @@
 """What every step is given, and what it gives back."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -20,6 +20,8 @@ class Context:
     """Go on without required files that have not arrived."""
     waiting_since: float = 0
     """When the couriers' `wait` began, as a Unix time. By default it is over, and a step looks once."""
+    timeout: timedelta | None = None
+    """Overrides the `timeout` of API and database couriers."""
 
     @cached_property
     def lake(self) -> Lake:

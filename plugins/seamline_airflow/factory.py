@@ -6,6 +6,7 @@ from typing import Any
 
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup
 
+from seamline.config.courier_base import LONGEST_TIMEOUT
 from seamline.config.loader import load_project
 from seamline.config.plan import KINDS, STAGES, Kind, Step, make_plan
 from seamline.config.project import Project
@@ -19,7 +20,13 @@ _BY_STORE: dict[str, dict[Kind, type[StepOperator]]] = {
     "gs": {"wait": sensors.GCSDropSensor, "fetch": operators.GCSFetchOperator},
     "sftp": {"wait": sensors.SFTPDropSensor, "fetch": operators.SFTPFetchOperator},
 }
+_BY_COURIER: dict[str, type[StepOperator]] = {
+    "api": operators.HttpFetchOperator,
+    "database": operators.DatabaseFetchOperator,
+    "stream": operators.StreamFetchOperator,
+}
 _BY_KIND: dict[Kind, type[StepOperator]] = {
+    "land": operators.RawLandingOperator,
     "parse": operators.ParseOperator,
     "load": operators.LoadOperator,
     "domain": operators.DomainSqlOperator,
@@ -72,18 +79,32 @@ def _trigger_form() -> dict[str, Param]:
         "day": Param(None, type=["null", "string"], format="date", description="By default, the run's own date."),
         "through": Param("export", enum=list(STAGES), description="How far to go."),
         "skip_missing": Param(False, type="boolean", description="Go on without files that have not arrived."),
+        "timeout": Param(
+            None,
+            type=["null", "integer"],
+            minimum=1,
+            maximum=LONGEST_TIMEOUT,
+            description="The minutes that an API or a database may take. By default, its courier's `timeout`.",
+        ),
         "export_in_backfill": Param(False, type="boolean", description="Send audiences from a backfill too."),
     }
 
 
+def _operator(project: Project, step: Step) -> type[StepOperator]:
+    if step.kind in _BY_KIND:
+        return _BY_KIND[step.kind]
+    kind = project.couriers[step.courier].kind
+    return _BY_STORE[project.drop(step.courier).url.scheme][step.kind] if kind == "drop" else _BY_COURIER[kind]
+
+
 def _task(project: Project, step: Step, groups: dict[str, TaskGroup]) -> StepOperator:
     arguments: dict[str, Any] = {"export": step.name} if step.kind == "export" else {}
-    if step.stage == "load":
+    if step.stage == "load" and step.name:
         couriers = [step.courier] if step.courier else project.feeds[step.name].couriers
         arguments = {"feed": step.name, "task_group": groups[couriers[0]] if len(couriers) == 1 else None}
     if step.courier:
         arguments["courier"] = step.courier
-    operator = (_BY_STORE[project.couriers[step.courier].url.scheme] if step.courier else _BY_KIND)[step.kind]
-    task_id = f"{step.kind}_{step.name}" if step.name else step.kind
+    operator = _operator(project, step)
+    task_id = "_".join(filter(None, (step.kind, step.name or step.courier)))
     summary = (operator.__doc__ or "").partition("\n")[0]
     return operator(task_id=task_id, project=project.root, doc_md=summary, **arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -54,7 +55,8 @@ class StepOperator(BaseOperator):
         project = load_project(Path(self.project))
         check_step(project, self.step)
         day = parse_day(self.day) if self.day else day_of_run(context["dag_run"], project.timezone)
-        return Context(project, AirflowConnections(), day, skip_missing=bool(params.get("skip_missing")))
+        timeout = timedelta(minutes=params["timeout"]) if params.get("timeout") else None
+        return Context(project, AirflowConnections(), day, bool(params.get("skip_missing")), timeout=timeout)
 
     def run_step(self, context: Context) -> dict[str, int]:
         from seamline.runner.steps import run_step
@@ -116,6 +118,35 @@ class GCSFetchOperator(FetchOperator):
 
 class SFTPFetchOperator(FetchOperator):
     """Copies a feed's new files from an SFTP server into the lake, still encrypted."""
+
+
+class HttpFetchOperator(FetchOperator):
+    """Downloads a feed's rows from an HTTP API into the lake."""
+
+
+class DatabaseFetchOperator(FetchOperator):
+    """Copies a feed's rows from a database into the lake."""
+
+
+class StreamFetchOperator(FetchOperator):
+    """Takes the events that a stream has received."""
+
+
+class RawLandingOperator(StepOperator):
+    """Lands what a `raw` courier pulls, with no validation and no table.
+
+    :param courier: The courier's name in the project.
+    """
+
+    kind = "land"
+
+    def __init__(self, *, courier: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.courier = courier
+
+    @property
+    def step(self) -> Step:
+        return Step(self.kind, courier=self.courier)
 
 
 class ParseOperator(FeedOperator):

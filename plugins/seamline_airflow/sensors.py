@@ -29,7 +29,7 @@ class FileDropSensor(CourierOperator, BaseSensorOperator):
 
         with as_task_failure():
             run, engine = context["dag_run"], self.open(context)
-            wait = engine.project.couriers[self.courier].wait
+            wait = engine.project.drop(self.courier).wait
             deadline = ((run.start_date or run.run_after) + wait).timestamp()
             may_wait = time.time() < deadline and not engine.skip_missing and not is_backfill(run)
             if may_wait and not Survey(engine, self.feed, self.courier).is_complete:

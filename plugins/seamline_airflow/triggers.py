@@ -49,4 +49,4 @@ class FileDropTrigger(BaseTrigger):
             self.log.warning("%s", error)
         except SeamlineError:
             return None
-        return project.couriers[self.courier].poll.total_seconds()
+        return project.drop(self.courier).poll.total_seconds()

@@ -1,13 +1,23 @@
-"""Couriers: the places that files are dropped."""
+"""Couriers: the places that data comes from. A courier's keys tell which kind it is."""
 
+import difflib
 from datetime import timedelta
+from typing import Annotated, Any, ClassVar
 
-from seamline.config.base import Duration, Model
+from pydantic import PlainValidator, ValidationInfo
+
+from seamline.config.apis import ApiCourier
+from seamline.config.base import Duration
+from seamline.config.courier_base import BaseCourier
+from seamline.config.databases import DatabaseCourier
 from seamline.config.locations import Url
 from seamline.config.pgp import Decryption
+from seamline.config.streams import StreamCourier
 
 
-class Courier(Model):
+class DropCourier(BaseCourier):
+    kind: ClassVar[str] = "drop"
+
     url: Url
     """A folder, or s3://CONN@bucket/path, abfs://CONN@container/path, gs://CONN@bucket/path, sftp://CONN@/path."""
     pgp: Decryption | None = None
@@ -18,3 +28,23 @@ class Courier(Model):
     """How often to look while waiting."""
     settle: Duration = timedelta()
     """Take a file only once its size and time have stayed the same for this long."""
+
+
+AnyCourier = DropCourier | ApiCourier | DatabaseCourier | StreamCourier
+_BY_KEY: dict[str, type[AnyCourier]] = {"database": DatabaseCourier, "stream": StreamCourier}
+
+
+def model_of(raw: Any) -> type[AnyCourier]:
+    """The kind of courier that a section of the project file means, even if it has faults."""
+    section = raw if isinstance(raw, dict) else {}
+    if "url" in section:
+        return ApiCourier if str(section["url"]).lower().startswith(("http://", "https://")) else DropCourier
+    close = (match for key in section for match in difflib.get_close_matches(str(key), _BY_KEY, cutoff=0.75))
+    return _BY_KEY.get(next(close, ""), DropCourier)
+
+
+def _validate(raw: Any, info: ValidationInfo) -> AnyCourier:
+    return model_of(raw).model_validate(raw, context=info.context)
+
+
+Courier = Annotated[AnyCourier, PlainValidator(_validate, json_schema_input_type=AnyCourier)]

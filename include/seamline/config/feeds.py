@@ -45,8 +45,8 @@ class _InputSettings(Model):
 class Input(_InputSettings):
     courier: CourierName
     """The courier that brings the files."""
-    files: Pattern
-    """The path under the courier's URL. `*` matches any text but `/`; {{day|format:'yyyy-MM-dd'}} is the date."""
+    files: Pattern = ""
+    """For a drop: the path under its URL. `*` matches any text but `/`; {{day|format:'yyyy-MM-dd'}} is the date."""
 
     def expects(self, day: date) -> bool:
         return WEEKDAYS[day.weekday()] in self.days and day >= (self.start or day)
@@ -56,7 +56,7 @@ class Feed(_InputSettings):
     courier: CourierName | None = None
     """The courier that brings the files."""
     files: Pattern | None = None
-    """The path under the courier's URL. `*` matches any text but `/`; {{day|format:'yyyy-MM-dd'}} is the date."""
+    """For a drop: the path under its URL. `*` matches any text but `/`; {{day|format:'yyyy-MM-dd'}} is the date."""
     inputs: tuple[Input, ...] = ()
     """Several sets of files that fill this one table, instead of `courier` and `files`."""
     columns: dict[Name, ColumnOrType] = Field(min_length=1)
@@ -78,16 +78,30 @@ class Feed(_InputSettings):
         return raw
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self, info: ValidationInfo) -> Self:
         if self.inputs and (self.courier or self.files):
             raise ValueError("this has both `inputs` and its own `courier` or `files`. Move those into `inputs`.")
-        if not self.inputs and not (self.courier and self.files):
+        if not self.inputs and not self.courier:
             raise ValueError("this needs `courier` and `files`, or `inputs`.")
+        for source in self.sources:
+            self._check_kind(source, (info.context or {}).get("courier kinds", {}).get(source.courier))
         if len({name.lower() for name in self.columns}) < len(self.columns):
             raise ValueError("two columns differ only in case, which SQL cannot tell apart. Rename one.")
         if not self.key and (reason := self._why_a_key_is_needed()):
             raise ValueError(f"this needs a `key`, because {reason}. Name the columns that identify a row.")
         return self
+
+    def _check_kind(self, source: Input, kind: str | None) -> None:
+        if kind == "drop" and not source.files:
+            raise ValueError(f"this needs `files`, because the courier `{source.courier}` is a file drop. Add it.")
+        if kind in ("drop", None):
+            return
+        if stray := [key for key in ("files", "marker", "control", "look_back") if getattr(source, key)]:
+            raise ValueError(
+                f"`{stray[0]}` is for file drops, and the courier `{source.courier}` is not one. Remove it."
+            )
+        if [other.courier for other in self.sources].count(source.courier) > 1:
+            raise ValueError(f"two inputs would take the same rows from the courier `{source.courier}`. Remove one.")
 
     def _why_a_key_is_needed(self) -> str | None:
         if any(is_profile_tag(tag) for column in self.columns.values() for tag in column.tag):

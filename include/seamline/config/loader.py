@@ -12,6 +12,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from seamline.config.base import Model, suggest
+from seamline.config.courier_base import PullCourier
+from seamline.config.couriers import model_of
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
 from seamline.errors import ConfigError
 
@@ -37,7 +39,9 @@ def load_project(folder: Path) -> Project:
     try:
         project = Project.model_validate(_plain(document), context={"root": root})
     except ValidationError as error:
-        problems += _explain(error.errors())
+        problems += _explain(error.errors(), document)
+    else:
+        problems += _pull_problems(project)
     if problems:
         raise report(root, problems)
     return project
@@ -91,13 +95,13 @@ def _line_of(node: Any, keys: Keys) -> int:
     return line + 1
 
 
-def _explain(errors: list[ErrorDetails]) -> list[Problem]:
+def _explain(errors: list[ErrorDetails], document: Any) -> list[Problem]:
     problems = []
     meant = set()
     for error in sorted(errors, key=lambda error: error["type"] == "missing"):
         keys = tuple(key for key in error["loc"] if key != "[key]")
         if error["type"] == "extra_forbidden":
-            remedy = suggest(str(keys[-1]), _keys_allowed_under(Project, keys[:-1]))
+            remedy = suggest(str(keys[-1]), _keys_allowed(document, keys[:-1]))
             meant.update((*keys[:-1], key) for key in re.findall("`(.*)`", remedy))
             problems.append(Problem(f"this is not a known key. {remedy}", keys))
         elif error["type"] != "missing":
@@ -123,6 +127,12 @@ def _message(error: ErrorDetails) -> str:
     return error["msg"].replace("Input should", "this must") + "."
 
 
+def _keys_allowed(document: Any, keys: Keys) -> list[str]:
+    if len(keys) > 1 and keys[0] == "couriers":
+        return _keys_allowed_under(model_of(_plain(document)["couriers"][keys[1]]), keys[2:])
+    return _keys_allowed_under(Project, keys)
+
+
 def _keys_allowed_under(annotation: Any, keys: Keys) -> list[str]:
     if isinstance(annotation, type) and issubclass(annotation, Model):
         fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
@@ -131,6 +141,20 @@ def _keys_allowed_under(annotation: Any, keys: Keys) -> list[str]:
         return _keys_allowed_under(fields[str(keys[0])].annotation, keys[1:]) if keys[0] in fields else []
     inside = keys[1:] if get_origin(annotation) in (dict, list, tuple) else keys
     return [key for argument in get_args(annotation) for key in _keys_allowed_under(argument, inside)]
+
+
+def _pull_problems(project: Project) -> Iterator[Problem]:
+    for name, feed in project.feeds.items():
+        for source in feed.sources:
+            courier, named = project.couriers[source.courier], f"the courier `{source.courier}`"
+            if not isinstance(courier, PullCourier):
+                continue
+            if courier.raw:
+                yield Problem(f"{named} is `raw`, so it fills no table. Remove `raw`, or this feed.", ("feeds", name))
+            elif courier.is_incremental and source.load == "truncate":
+                yield Problem(f"{named} brings only changes, not the whole table. Use `load: upsert`.", ("feeds", name))
+            elif courier.is_incremental and not feed.key:
+                yield Problem(f"{named} is incremental, so it brings some rows twice. Add a `key`.", ("feeds", name))
 
 
 def _table_name_problems(root: Path, document: Any) -> Iterator[Problem]:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from seamline.config.base import suggest
+from seamline.config.courier_base import PullCourier
 from seamline.config.project import Project
 from seamline.errors import ConfigError
 
-Kind = Literal["wait", "fetch", "parse", "load", "domain", "stitch", "refresh", "checks", "export"]
+Kind = Literal["wait", "fetch", "land", "parse", "load", "domain", "stitch", "refresh", "checks", "export"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Stage = Literal["load", "stitch", "refresh", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -26,7 +27,7 @@ class Step:
     name: str = ""
     """The feed or the export."""
     courier: str = ""
-    """Of a wait or a fetch."""
+    """Of a wait, a fetch, or the landing of a raw courier."""
 
     @property
     def id(self) -> str:
@@ -45,11 +46,13 @@ Plan = dict[Step, list[Step]]
 
 
 def make_plan(project: Project) -> Plan:
-    plan: Plan = {}
+    raw = [name for name, courier in project.couriers.items() if isinstance(courier, PullCourier) and courier.raw]
+    plan: Plan = {Step("land", courier=name): [] for name in raw}
     for name, feed in project.feeds.items():
         for courier in feed.couriers:
-            plan[Step("wait", name, courier)] = []
-            plan[Step("fetch", name, courier)] = [Step("wait", name, courier)]
+            waits = [Step("wait", name, courier)] if project.couriers[courier].kind == "drop" else []
+            plan.update({wait: [] for wait in waits})
+            plan[Step("fetch", name, courier)] = waits
         plan[Step("parse", name)] = [Step("fetch", name, courier) for courier in feed.couriers]
         plan[Step("load", name)] = [Step("parse", name)]
 
@@ -74,5 +77,5 @@ def make_plan(project: Project) -> Plan:
 def check_step(project: Project, step: Step) -> None:
     """Refuse a step, such as one in a user's own Dag, that names something the project lacks."""
     known = [other.id for other in make_plan(project) if other.kind == step.kind]
-    if step.name and step.id not in known:
+    if (step.name or step.courier) and step.id not in known:
         raise ConfigError(f"the project has no step `{step.id}`", suggest(step.id, known))

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from seamline.config.base import Duration, Model, Name, TimeZone, declare, refers_to
-from seamline.config.couriers import Courier
+from seamline.config.courier_base import Rates
+from seamline.config.couriers import Courier, DropCourier, model_of
 from seamline.config.exports import Destination, Export
 from seamline.config.feeds import Feed
 from seamline.config.locations import Location, Url
@@ -86,7 +87,9 @@ class Project(Model):
     engine: Literal["embedded"] = "embedded"
     """What runs SQL."""
     couriers: dict[Name, Courier] = {}
-    """The places that files are dropped."""
+    """The places that data comes from: file drops, APIs, databases and streams."""
+    rates: Rates = Field(default_factory=Rates)
+    """What pulling from APIs and databases costs, for the estimates of `seamline courier history`."""
     feeds: dict[Name, Feed] = {}
     """The tables that files fill."""
     tables: dict[Annotated[str, refers_to("table")], SqlTable] = {}
@@ -112,6 +115,8 @@ class Project(Model):
             return raw
         for kind in ("courier", "feed", "destination"):
             declare(info, kind, raw.get(f"{kind}s"))
+        if isinstance(couriers := raw.get("couriers"), dict):
+            info.context["courier kinds"] = {name: model_of(section).kind for name, section in couriers.items()}
         queries = [path.stem for folder in SQL_FOLDERS for path in sql_files(info.context["root"], folder)]
         declare(info, "table", [*info.context["feed"], *queries, *BUILT_IN_TABLES])
         # A section whose entries are all commented out is empty, not wrong.
@@ -120,6 +125,12 @@ class Project(Model):
     @property
     def root(self) -> Path:
         return self._root
+
+    def drop(self, courier: str) -> DropCourier:
+        """A courier that the plan waits for."""
+        found = self.couriers[courier]
+        assert isinstance(found, DropCourier)
+        return found
 
     def queries(self, folder: SqlFolder) -> dict[str, Path]:
         """The SQL files of one folder, by the table that each makes."""

@@ -13,6 +13,17 @@ from seamline.lake.table import Change, Table
 
 
 @dataclass(frozen=True)
+class Cursor:
+    """Where an incremental source goes on from. It counts once its arrival is in the ledger, and not before."""
+
+    value: str
+    scope: str = ""
+    """A hash of the question that it is a place in; another question starts afresh."""
+    echoes: tuple[str, ...] = ()
+    """The versions that the next pull can have if nothing changes, since its overlap repeats rows."""
+
+
+@dataclass(frozen=True)
 class Arrival:
     """One version of a dropped file, landed in the lake as it was received."""
 
@@ -34,6 +45,7 @@ class Arrival:
     """Rises with time: of two versions of a path, the one fetched later is the newer."""
     snapshot: bool = False
     """Whether it is part of its day's whole table, not a set of changes."""
+    cursor: Cursor | None = None
 
     @property
     def place(self) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from seamline.lake.runs import StepRecord
 
 _FUNCTIONS: dict[Kind, str] = {
     "wait": "seamline.sources.wait:wait",
-    "fetch": "seamline.sources.fetch:fetch",
+    "land": "seamline.sources.pull.step:land",
     "parse": "seamline.load.staging:parse",
     "load": "seamline.load.step:load",
     "domain": "seamline.profiles.step:build_domain",
@@ -22,10 +22,17 @@ _FUNCTIONS: dict[Kind, str] = {
     "checks": "seamline.runner.checks:report_failed_checks",
     "export": "seamline.export.step:export",
 }
+_FETCHES = {
+    "drop": "seamline.sources.fetch:fetch",
+    "api": "seamline.sources.pull.step:fetch",
+    "database": "seamline.sources.pull.step:fetch",
+    "stream": "seamline.sources.streams.fetch:fetch",
+}
 
 
 def run_step(context: Context, step: Step) -> Outcome:
-    function: Callable[..., Outcome] = resolve_name(_FUNCTIONS[step.kind])
+    path = _FETCHES[context.project.couriers[step.courier].kind] if step.kind == "fetch" else _FUNCTIONS[step.kind]
+    function: Callable[..., Outcome] = resolve_name(path)
     started = time.monotonic()
 
     def record(outcome: Outcome, *, succeeded: bool) -> None:

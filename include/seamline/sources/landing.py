@@ -37,9 +37,9 @@ def _land_one(survey: Survey, entry: Entry) -> Landed:
     try:
         if entry.version and lake.stat(target):
             with lake.open(target) as finished:
-                return Landed(target, _copy(finished, None)[0])
+                return Landed(target, copy_hashing(finished, None)[0])
         with survey.store.open(entry.path) as source, lake.create(target) as copy:
-            digest, size = _copy(source, copy)
+            digest, size = copy_hashing(source, copy)
             # Some servers remove a file once it is read, so a whole file that is gone is fine.
             now = survey.store.stat(entry.path)
             if size != entry.size or (now and now.version != entry.version):
@@ -53,7 +53,7 @@ def _land_one(survey: Survey, entry: Entry) -> Landed:
     return Landed(target, digest)
 
 
-def _copy(source: BinaryIO, target: BinaryIO | None) -> tuple[str, int]:
+def copy_hashing(source: BinaryIO, target: BinaryIO | None) -> tuple[str, int]:
     digest, size = xxhash.xxh3_128(), 0
     while chunk := source.read(_CHUNK):
         digest.update(chunk)

@@ -43,7 +43,7 @@ class Survey:
         self.context = context
         self.feed = feed
         self.courier_name = courier
-        self.courier = context.project.couriers[courier]
+        self.courier = context.project.drop(courier)
         self.store = open_store(self.courier.url, context.connections)
         self.inbox = Inbox(context.lake.store, feed)
         # The inbox first: a rival load moves files from it to the ledger, and none may slip between the two reads.

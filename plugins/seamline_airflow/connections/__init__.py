@@ -42,6 +42,10 @@ class AirflowConnections:
             raise settings.error("holds no PGP key", 'Put the armoured key in its extras, as {"key": "-----BEGIN..."}.')
         return str(key), settings.connection.password
 
+    def login(self, connection: str) -> tuple[str, str]:
+        found = find_connection(connection)
+        return found.login or "", found.password or ""
+
     def database(self, connection: str) -> Database:
         found = find_connection(connection)
         from seamline_airflow.databases import HookDatabase

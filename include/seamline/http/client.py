@@ -1,0 +1,183 @@
+"""Sends a request until it is answered in full."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from http.cookiejar import DefaultCookiePolicy
+from io import BytesIO
+from typing import IO, NamedTuple
+from urllib.parse import urljoin
+
+import requests
+
+from seamline.config.apis import Auth
+from seamline.connections import Connections
+from seamline.deadline import Deadline
+from seamline.errors import ConfigError, TransientError
+from seamline.http.credentials import Credentials
+from seamline.http.failures import BusyError, RefusedError, answered, discreetly, host_of
+from seamline.http.urls import origin, with_parameters
+
+_CHUNK = 1 << 20
+_CONNECT_SECONDS = 30
+_MOST_REDIRECTS = 10
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    method: str
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = None
+    follows_redirects: bool = True
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    url: str
+    """Where the redirects ended. Like `next_link`, it may hold a key."""
+    next_link: str | None
+
+
+class Client:
+    """Only the origin of `home` is sent credentials and headers. Use it from one thread, and close it."""
+
+    def __init__(
+        self, home: str, auth: Auth | None, connections: Connections, deadline: Deadline, retries: int = 4
+    ) -> None:
+        self.requests = 0
+        self.received = 0
+        """In bytes, as they came over the wire."""
+        self._home, self._deadline, self._retries = home, deadline, retries
+        self._credentials = Credentials(auth, connections, self._post_form) if auth else None
+        self._session = requests.Session()
+        self._session.auth = lambda request: request  # Or else ~/.netrc would log in.
+        self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        self._session.headers["User-Agent"] = "Seamline"
+
+    def close(self) -> None:
+        self._session.close()
+
+    def send(self, request: Request, into: IO[bytes]) -> Reply:
+        """Leave a 2xx reply's whole body in `into`, rewound. Other statuses are RefusedError or TransientError."""
+        failures, is_renewed = 0, False
+        while True:
+            try:
+                return self._follow(request, into)
+            except RefusedError as refusal:
+                if refusal.status != 401 or is_renewed or not self._credentials:
+                    raise
+                self._credentials.forget()
+                is_renewed = True
+            except BusyError as failure:
+                self._pause(failure, failures)
+                failures, is_renewed = failures + 1, False
+
+    def _pause(self, failure: BusyError, earlier_failures: int) -> None:
+        seconds = max(failure.retry_after, min(_FIRST_PAUSE * 2**earlier_failures, _LONGEST_PAUSE))
+        if seconds >= self._deadline.left():
+            cause = f"{failure.cause}, and waiting {seconds:,.0f} s to ask again would pass the `timeout`"
+            raise TransientError(cause, "Run again later.") from None
+        if earlier_failures >= self._retries:
+            attempts = f", {earlier_failures + 1} times" if earlier_failures else ""
+            raise TransientError(failure.cause + attempts, failure.remedy) from None
+        time.sleep(seconds)
+
+    def _follow(self, request: Request, into: IO[bytes]) -> Reply:
+        is_home = True
+        for _ in range(_MOST_REDIRECTS):
+            is_home &= origin(request.url) == origin(self._home)
+            reply = self._exchange(self._signed(request) if is_home else self._anonymous(request), into)
+            if reply.status < 300:
+                return reply
+            with discreetly(request.url):
+                request = replace(request, url=urljoin(request.url, reply.headers["Location"]))
+            if reply.status not in (307, 308):
+                request = replace(request, method="GET", body=None)
+        raise ConfigError(f"{host_of(self._home)} redirects over {_MOST_REDIRECTS} times", "Check the `url`.")
+
+    def _signed(self, request: Request) -> Request:
+        if not self._credentials:
+            return request
+        url = with_parameters(request.url, self._credentials.parameters())
+        return replace(request, url=url, headers={**request.headers, **self._credentials.headers()})
+
+    def _anonymous(self, request: Request) -> Request:
+        if origin(self._home)[0] == "https" != origin(request.url)[0]:
+            cause = f"{host_of(self._home)} leads on to {host_of(request.url)} without encryption"
+            raise ConfigError(cause, "Ask its owner for links that use https://.")
+        # A server that builds links from the query it was sent passes the key on.
+        key = self._credentials and self._credentials.auth.parameter
+        headers = {name: value for name, value in request.headers.items() if name.lower() in ("accept", "content-type")}
+        return replace(request, url=with_parameters(request.url, {key: None}) if key else request.url, headers=headers)
+
+    def _post_form(self, url: str, headers: dict[str, str], body: bytes) -> bytes:
+        reply = BytesIO()
+        try:
+            self._exchange(Request("POST", url, headers, body, follows_redirects=False), reply)
+        except RefusedError as refusal:
+            remedy = "Check the connection's client id and secret, and `token_url`, `scopes` and `client_in`."
+            raise ConfigError(f"no token was granted: {refusal.cause}", remedy) from None
+        return reply.getvalue()
+
+    def _exchange(self, request: Request, into: IO[bytes]) -> Reply:
+        left = self._deadline.left()
+        self.requests += 1
+        with (
+            discreetly(request.url),
+            self._session.request(
+                request.method,
+                request.url,
+                headers=dict(request.headers),
+                data=request.body,
+                timeout=(min(left, _CONNECT_SECONDS), left),
+                allow_redirects=False,
+                stream=True,
+            ) as response,
+        ):
+            if not (response.is_redirect and request.follows_redirects):
+                _check_status(request.url, response)
+                self._download(response, into)
+            return Reply(response.status_code, response.headers, request.url, _next_link(response))
+
+    def _download(self, response: requests.Response, into: IO[bytes]) -> None:
+        into.seek(0)
+        into.truncate()
+        try:
+            # `read` would wait for a whole chunk, however slowly it trickled in.
+            while chunk := response.raw.read1(_CHUNK, decode_content=True):
+                into.write(chunk)
+                left = self._deadline.left()
+                if socket := getattr(response.raw.connection, "sock", None):
+                    socket.settimeout(left)
+        finally:
+            self.received += response.raw.tell() or into.tell()  # urllib3 does not count a chunked body.
+        into.seek(0)
+
+
+def _next_link(response: requests.Response) -> str | None:
+    return next((link["url"] for rel, link in response.links.items() if "next" in rel.lower().split()), None)
+
+
+def _check_status(url: str, response: requests.Response) -> None:
+    status, retry_after = response.status_code, response.headers.get("Retry-After", "")
+    if status in (408, 425, 429) or (status >= 500 and status != 501) or (status == 403 and retry_after):
+        raise BusyError(answered(url, status), _seconds(retry_after))
+    if status in (401, 403):
+        raise RefusedError(url, status, "Check `auth`, and the credentials in its connection.")
+    if status >= 300:
+        raise RefusedError(url, status, "Check the `url`, and what is sent to it.")
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.strip().replace(".", "", 1).isdecimal():
+        return float(retry_after)
+    try:
+        moment = parsedate_to_datetime(retry_after)
+    except ValueError:
+        return 0
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()

@@ -1,0 +1,24 @@
+"""Changes to a URL's query that leave the rest of it byte for byte, since it may be signed."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote_plus, urlencode, urlsplit
+
+
+def origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+
+
+def with_parameters(url: str, parameters: Mapping[str, Any]) -> str:
+    """These replace any of the same name. A list repeats its name, and None removes it."""
+    parts = urlsplit(url)
+    kept = [pair for pair in parts.query.split("&") if pair and unquote_plus(pair.partition("=")[0]) not in parameters]
+    pairs = [
+        (name, str(item).lower() if isinstance(item, bool) else item)
+        for name, value in parameters.items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+    added = [urlencode(pairs, quote_via=quote)] if pairs else []
+    return parts._replace(query="&".join(kept + added)).geturl()

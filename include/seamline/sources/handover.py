@@ -1,0 +1,60 @@
+"""How a source that is not a file drop lands its bytes, and hands them to the same parse and load as a drop's."""
+
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from seamline.context import Context
+from seamline.lake.inbox import Consignment, Inbox
+from seamline.lake.ledger import Arrival, Ledger
+from seamline.lake.table import fresh_id
+from seamline.sources.landing import copy_hashing
+
+
+class Handover:
+    """One fetch of one feed from one courier. Nothing can load until `hand_over`."""
+
+    def __init__(self, context: Context, feed: str, courier: str) -> None:
+        self.id = fresh_id()
+        self._context, self._feed, self._courier = context, feed, courier
+        sources = context.project.feeds[feed].sources
+        self.index = [source.courier for source in sources].index(courier)
+        self.source = sources[self.index]
+        self._inbox = Inbox(context.lake.store, feed)
+        # The inbox first: a rival load moves arrivals from it to the ledger, and none may slip between the two reads.
+        self._consignments = [each for each in self._inbox.read() if each.courier == courier]
+        self.ledger = Ledger.of(context.lake.table(feed))
+        own = (delivery.arrival for delivery in self.ledger.live if delivery.arrival.courier == courier)
+        self.loaded = sorted(own, key=lambda arrival: arrival.fetched)
+        """What the table's commits have published, oldest first."""
+        published = {arrival.slot: arrival.fetched for arrival in self.loaded}
+        self.waiting = {
+            arrival: each.run_day
+            for each in self._consignments
+            for arrival in each.arrivals
+            if arrival.fetched > published.get(arrival.slot, -1)
+        }
+        """What earlier fetches handed over and has not loaded, with the day of the run that was to load it."""
+
+    def land(self, path: str, content: BinaryIO, folder: str = "") -> Arrival:
+        """Copy bytes into the lake. A `path` that the day has already is a correction; its ending is the format."""
+        landed = f"landed/{folder or self._feed}/{self.id}-{path.replace('/', '-')}"
+        with self._context.lake.store.create(landed) as copy:
+            digest, size = copy_hashing(content, copy)
+        is_snapshot = self.source.load == "truncate"
+        return Arrival(
+            self._courier, path, self._context.day, self.index, digest, digest, size, landed, self.id, is_snapshot
+        )
+
+    def hand_over(
+        self, arrivals: Iterable[Arrival], withdrawn: Iterable[Arrival] = (), *, all_days: bool = True
+    ) -> None:
+        """Make these, and no others, what waits to load, so include those of `waiting` that still should.
+
+        The load retires the `withdrawn`. Without `all_days`, what waits for other days' runs is left to them.
+        """
+        day, store = self._context.day, self._context.lake.store
+        if pending := list(arrivals):
+            store.sync()
+            self._inbox.add(Consignment(self.id, self._courier, day, pending, [], [each.id for each in withdrawn]))
+            store.sync()
+        self._inbox.remove([each for each in self._consignments if all_days or each.run_day == day])
