@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
+from seamline_airflow.connections.lookup import Settings
 
 if TYPE_CHECKING:
     from airflow.sdk import Connection
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
     from seamline.databases import TableUpdate
 
 _ROWS_AT_ONCE = 2_000
+_COPY_DRIVER = ("postgresql", "psycopg")
+# These choose another driver or row type for a shared connection's other users, and would mislead SQLAlchemy.
+_CLIENT_EXTRAS = ("cursor", "sqlalchemy_scheme")
 _TYPES: list[tuple[Any, sa.types.TypeEngine[Any]]] = [
     (pa.types.is_boolean, sa.Boolean()),
     (pa.types.is_integer, sa.BigInteger()),
@@ -30,6 +36,9 @@ _REFUSALS = ("authentication", "password", "does not exist", "access denied", "c
 class HookDatabase:
     def __init__(self, connection: Connection) -> None:
         self._name = connection.conn_id
+        extra = {key: value for key, value in Settings(connection).extra.items() if key not in _CLIENT_EXTRAS}
+        connection = copy(connection)
+        connection.extra = json.dumps(extra)
         try:
             self._hook = connection.get_hook(hook_params={"connection": connection})
         except Exception:
@@ -118,7 +127,7 @@ def _delete(connection: sa.Connection, table: sa.Table, keys: Iterable[pa.Table]
 
 
 def _insert(connection: sa.Connection, table: sa.Table, chunks: Iterable[pa.Table]) -> None:
-    if (connection.dialect.name, connection.dialect.driver) != ("postgresql", "psycopg"):
+    if (connection.dialect.name, connection.dialect.driver) != _COPY_DRIVER:
         for rows in _row_lists(chunks):
             connection.execute(table.insert(), [dict(zip(table.columns.keys(), row, strict=True)) for row in rows])
         return
@@ -127,10 +136,10 @@ def _insert(connection: sa.Connection, table: sa.Table, chunks: Iterable[pa.Tabl
     name = Identifier(*filter(None, (table.schema, table.name)))
     columns = SQL(", ").join(Identifier(column.name) for column in table.columns)
     cursor: Any = connection.connection.cursor()
-    with cursor, cursor.copy(SQL("COPY {} ({}) FROM STDIN").format(name, columns)) as copy:
+    with cursor, cursor.copy(SQL("COPY {} ({}) FROM STDIN").format(name, columns)) as stream:
         for rows in _row_lists(chunks):
             for row in rows:
-                copy.write_row(row)
+                stream.write_row(row)
 
 
 def _row_lists(chunks: Iterable[pa.Table]) -> Iterator[list[tuple[Any, ...]]]:

@@ -56,7 +56,10 @@ def database(postgres_server, connection, set_connection):
         yield lambda query: cursor.fetchall() if (cursor := session.execute(query)).description else None
 
 
-def test_types_and_awkward_names_arrive_intact(exporter, database):
+@pytest.mark.parametrize("statement", ["COPY", "INSERT"])
+def test_types_and_awkward_names_arrive_intact(exporter, database, statement, monkeypatch):
+    if statement == "INSERT":  # As for any other database.
+        monkeypatch.setattr("seamline_airflow.databases._COPY_DRIVER", None)
     database('CREATE SCHEMA "My Schema"')
     seen = datetime(2025, 1, 2, 3, 4, 5, 6, tzinfo=UTC)
     values = ["=1+1\t\\N\n'", 2**40, 0.1, Decimal("1.10"), True, date(1980, 2, 29), seen, b"\0\xff"]
@@ -102,6 +105,12 @@ def test_a_refused_row_changes_no_table_and_is_not_quoted(exporter, database):
     assert "ann@" not in str(caught.value)
     assert (caught.value.__cause__, caught.value.__suppress_context__) == (None, True)
     assert database("SELECT id FROM orders") == [(1,)]
+
+
+def test_a_connection_set_up_for_other_tasks_works(exporter, database, connection, set_connection):
+    set_connection("warehouse", connection, cursor="dictcursor", sqlalchemy_scheme="postgresql+psycopg2")
+    exporter.send(pa.table({"id": [1]}), to=TO)
+    assert database("SELECT id FROM people") == [(1,)]
 
 
 def test_a_missing_column_is_named(exporter, database):

@@ -1,13 +1,20 @@
+import asyncio
+import gzip
 import hashlib
+import io
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
+import asyncssh
 import pyarrow as pa
 import pytest
 
 from seamline.errors import ConfigError, DataError, SeamlineError
+from seamline.export.packing import packed
 from seamline.lake.holds import HeldError
+from tests.pgp.test_encrypt import made_in_2020
 from tests.support.servers import store_at
 
 NUMBERED = {"path": "{{file_number}}.csv", "split": {"rows": 1}}
@@ -75,6 +82,23 @@ def test_the_next_day_removes_old_parts_only_where_it_takes_their_place(exporter
     exporter.put(ids(3))
     exporter.run(day=2)
     assert (exporter.parts(), exporter.manifest()["delivery"]) == (expected, 1)
+
+
+def test_resend_delivers_an_unchanged_day_again(exporter):
+    exporter.send(ids(1), path="people.csv")
+    shutil.rmtree(exporter.out)
+    assert "as delivery 2" in exporter.workspace.seamline("resend", "people", "--day", "2025-01-01").out
+    assert exporter.lines() == ["id", "1"]
+
+
+def test_gzip_does_not_depend_on_how_its_input_arrives():
+    content = b"".join(b"%d,name\n" % (number**3) for number in range(150_000))
+    results = set()
+    for size in (70_001, len(content)):
+        with packed(sink := io.BytesIO(), "gzip", "") as file:
+            file.writelines(content[start : start + size] for start in range(0, len(content), size))
+        results.add(sink.getvalue())
+    assert [gzip.decompress(result) for result in results] == [content]
 
 
 def test_new_settings_replace_the_days_files(exporter):
@@ -161,6 +185,14 @@ def test_encrypted_files_use_the_packets_that_every_library_reads(exporter, pgp_
     assert "tag=20" not in packets
 
 
+def test_an_expired_subkey_is_named_by_check_and_nothing_is_sent(exporter, partner):
+    exporter.workspace.write("partner.asc", made_in_2020(partner, "10d"))
+    with pytest.raises(ConfigError, match=r"encryption subkey of the PGP key [0-9A-F]{40} .* expired on 2020-01-11"):
+        exporter.send(ids(1), path="people.csv", to={"pgp": {"key_file": "partner.asc"}})
+    assert exporter.files() == []
+    assert "expired on 2020-01-11" in exporter.workspace.seamline("check", code=2).err
+
+
 def test_a_new_key_is_a_reason_to_deliver_again(exporter, pgp_project, other_pgp_key):
     exporter.send(ids(1), path="people.csv", to={"pgp": {"key_file": "keys/public.asc"}})
     assert exporter.run().counts["files"] == 0
@@ -193,3 +225,29 @@ def test_an_sftp_server_that_forbids_renaming(exporter, sftp_url, sftp_server, s
     set_connection("sftp", {**sftp_server.connection, "login": "norename"})
     exporter.send(ids(1), path="people.csv", to={"url": sftp_url, "rename": False})
     assert sorted(path.name for path in (tmp_path / "sftp").iterdir()) == ["_people.manifest.json", "people.csv"]
+
+
+@pytest.mark.server
+def test_an_sftp_server_that_takes_each_file_as_it_closes(exporter, set_connection, tmp_path):
+    taken = []
+
+    class Taking(asyncssh.SFTPServer):
+        def close(self, file):
+            super().close(file)
+            taken.append(Path(file.name.decode()).name)
+            Path(file.name.decode()).unlink()
+
+    async def deliver():
+        host, client = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
+        allowed = asyncssh.import_authorized_keys(client.export_public_key().decode())
+        options = {"server_host_keys": [host], "authorized_client_keys": allowed, "sftp_factory": Taking}
+        async with asyncssh.listen("127.0.0.1", 0, **options) as server:
+            fields = {"conn_type": "sftp", "host": "127.0.0.1", "port": server.get_port(), "login": "partner"}
+            keys = {"private_key": client.export_private_key().decode(), "host_key": host.export_public_key().decode()}
+            set_connection("sftp", fields, **keys)
+            to = {"url": f"sftp://sftp@{tmp_path}", "rename": False}
+            await asyncio.to_thread(exporter.send, ids(1, 2), to=to, success_file="_SUCCESS", **NUMBERED)
+            await asyncio.to_thread(exporter.run)
+
+    asyncio.run(deliver())
+    assert taken == ["0000001.csv", "0000002.csv", "_people.manifest.json", "_SUCCESS"]

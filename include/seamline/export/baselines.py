@@ -72,6 +72,7 @@ class Baselines:
 
     def _save(self, *, settled: bool) -> None:
         states = [{name: asdict(copy) for name, copy in state.items()} for state in self._states]
+        self._records.store.sync()
         self._records.write(_NAME, {"day": str(self._day), "settled": settled, "states": states})
 
 

@@ -1,7 +1,8 @@
 """Turns values into what a format can hold, and keeps spreadsheets from running text."""
 
 import polars as pl
-import pyarrow as pa
+
+DATETIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 
 _FORMULA_START = r"^\s*[=+\-@＝＋－＠]"
 # What _FORMULA_START can begin with in UTF-8. A look at one byte clears most columns at a fraction of the cost.
@@ -32,13 +33,7 @@ def without_binary(frame: pl.DataFrame) -> pl.DataFrame:
 
 def as_text(values: pl.Series) -> pl.Series:
     """Flat values as a delimited file shows them."""
-    if values.dtype != pl.Datetime:
-        return values.cast(pl.String)
-    if (values.dt.epoch("us") % 1_000_000).max():
-        return values.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
-    # For whole seconds Arrow gives the same text three times as fast.
-    text = pl.Series(values.name, values.to_arrow().cast(pa.timestamp("s")).cast(pa.string()))
-    return text.str.replace(" ", "T", literal=True) + "Z"
+    return values.dt.to_string(DATETIME_FORMAT) if values.dtype == pl.Datetime else values.cast(pl.String)
 
 
 def guard_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:

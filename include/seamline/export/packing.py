@@ -1,12 +1,13 @@
 """Compression and archives. They record no time or owner, so the same rows always give the same bytes."""
 
+import io
 import shutil
 import tarfile
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from isal import igzip
 
@@ -14,6 +15,7 @@ from seamline.config.export_paths import Packing
 
 # The earliest time that zip can record; tar warns about times near zero.
 _TAR_TIME = 315_532_800
+_BLOCK = 1 << 20
 
 
 class Member(NamedTuple):
@@ -57,8 +59,31 @@ def _write_zip(sink: BinaryIO, members: Iterable[Member]) -> None:
             entry = zipfile.ZipInfo(member.name)
             entry.compress_type, entry.file_size, entry.external_attr = zipfile.ZIP_DEFLATED, member.size, 0o644 << 16
             with archive.open(entry, "w") as file:
-                shutil.copyfileobj(member.content, file, 1 << 20)
+                shutil.copyfileobj(member.content, file, _BLOCK)
 
 
-def _gzip(sink: BinaryIO) -> BinaryIO:
-    return cast(BinaryIO, igzip.IGzipFile(filename="", mode="wb", fileobj=sink, mtime=0))  # type: ignore[no-untyped-call]
+@contextmanager
+def _gzip(sink: BinaryIO) -> Iterator[BinaryIO]:
+    compressor = igzip.IGzipFile(filename="", mode="wb", fileobj=sink, mtime=0)  # type: ignore[no-untyped-call]
+    with compressor, _EvenBlocks(cast(BinaryIO, compressor)) as blocks:
+        yield cast(BinaryIO, blocks)
+
+
+class _EvenBlocks(io.RawIOBase):
+    """ISA-L's output depends on how its input is cut, and polars cuts differently on a machine with more cores."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._pending = bytearray()
+
+    def write(self, content: Any) -> int:
+        self._pending += content
+        while len(self._pending) >= _BLOCK:
+            self._file.write(self._pending[:_BLOCK])
+            del self._pending[:_BLOCK]
+        return len(content)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._file.write(self._pending)

@@ -3,21 +3,32 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, cast
 
 import polars as pl
 
 from seamline.config.exports import DELIMITERS, Export
 from seamline.errors import DataError
-from seamline.export.cells import as_text, flatten, guard_formulas, without_binary
+from seamline.export.cells import DATETIME_FORMAT, as_text, flatten, guard_formulas, without_binary
 
 # No number or date holds one of these, so polars' own quoting is enough.
 _PLAIN_DELIMITERS = (",", "\t", "|", ";")
 
 
-class Lines(NamedTuple):
-    content: bytes
-    guarded: int = 0
+class Lines(io.RawIOBase):
+    """Encoded rows, kept in the pieces that polars wrote: gathering them in one buffer is much slower."""
+
+    def __init__(self, guarded: int = 0) -> None:
+        self.pieces: list[bytes] = []
+        self.guarded = guarded
+
+    def write(self, piece: Any) -> int:
+        self.pieces.append(bytes(piece))
+        return len(piece)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
 
 
 class TextFormat(ABC):
@@ -37,8 +48,8 @@ class TextFormat(ABC):
         guarded = 0
         sink.write(self.head)
         for index, chunk in enumerate(chunks):
-            sink.write(self.joint if index else b"")
-            sink.write(chunk.content)
+            for piece in [self.joint, *chunk.pieces] if index and self.joint else chunk.pieces:
+                sink.write(piece)
             guarded += chunk.guarded
         sink.write(self.tail)
         return guarded
@@ -46,16 +57,18 @@ class TextFormat(ABC):
 
 class Ndjson(TextFormat):
     def lines(self, frame: pl.DataFrame) -> Lines:
-        content = io.BytesIO()
-        without_binary(frame).write_ndjson(content)
-        return Lines(content.getvalue())
+        lines = Lines()
+        without_binary(frame).write_ndjson(cast(BinaryIO, lines))
+        return lines
 
 
 class Json(Ndjson):
     head, joint, tail = b"[\n", b",\n", b"\n]\n"
 
     def lines(self, frame: pl.DataFrame) -> Lines:
-        return Lines(super().lines(frame).content[:-1].replace(b"\n", self.joint))
+        lines = super().lines(frame)
+        lines.pieces = [b"".join(lines.pieces)[:-1].replace(b"\n", self.joint)]
+        return lines
 
 
 class Delimited(TextFormat):
@@ -65,22 +78,22 @@ class Delimited(TextFormat):
         self._line_end = "\r\n" if export.line_end == "crlf" else "\n"
         self._exact = exact
         if export.header:
-            self.head = self.lines(pl.DataFrame([columns], schema=columns, orient="row")).content
+            self.head = b"".join(self.lines(pl.DataFrame([columns], schema=columns, orient="row")).pieces)
 
     def lines(self, frame: pl.DataFrame) -> Lines:
         frame, guarded = (frame, 0) if self._exact else guard_formulas(frame)
         frame = without_binary(flatten(frame))
-        frame = frame.with_columns(as_text(values) for values in frame if values.dtype == pl.Datetime)
         native = self._quoting == "minimal" and self._delimiter in _PLAIN_DELIMITERS and frame.width > 1
-        content = io.BytesIO()
+        lines = Lines(guarded)
         (frame if native else self._joined(frame)).write_csv(
-            content,
+            cast(BinaryIO, lines),
             include_header=False,
             separator=self._delimiter if native else ",",
             line_terminator=self._line_end,
             quote_style="necessary" if native else "never",
+            datetime_format=DATETIME_FORMAT,
         )
-        return Lines(content.getvalue(), guarded)
+        return lines
 
     def _joined(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Each row as one text, for the settings that polars' writer lacks."""
