@@ -161,6 +161,12 @@ class LoadOperator(FeedOperator):
     kind = "load"
 
 
+class UserMappingOperator(StepOperator):
+    """Builds user_mapping and event_users from the events."""
+
+    kind = "users"
+
+
 class DomainSqlOperator(StepOperator):
     """Builds the tables of sql/domain/."""
 
@@ -171,6 +177,12 @@ class StitchOperator(StepOperator):
     """Stitches records into people."""
 
     kind = "stitch"
+
+
+class AttributionOperator(StepOperator):
+    """Builds touches, attribution and user_sources from the events."""
+
+    kind = "attribution"
 
 
 class RefreshOperator(StepOperator):

@@ -14,6 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from seamline.config.base import Model, suggest
 from seamline.config.courier_base import PullCourier
 from seamline.config.couriers import model_of
+from seamline.config.event_tables import EVENT_TABLES, EVENTS
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
 from seamline.errors import ConfigError
 
@@ -162,6 +163,8 @@ def _table_name_problems(root: Path, document: Any) -> Iterator[Problem]:
     named: list[tuple[str, Path | None]] = [(str(name), None) for name in feeds] if isinstance(feeds, dict) else []
     named += [(path.stem, path) for folder in SQL_FOLDERS for path in sql_files(root, folder)]
     taken = set(BUILT_IN_TABLES)
+    if isinstance(document, dict) and document.get("events"):
+        taken |= {EVENTS, *EVENT_TABLES}
     for name, file in named:
         keys = () if file else ("feeds", name)
         if name.lower() in taken:

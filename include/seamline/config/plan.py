@@ -8,13 +8,17 @@ from seamline.config.courier_base import PullCourier
 from seamline.config.project import Project
 from seamline.errors import ConfigError
 
-Kind = Literal["wait", "fetch", "land", "parse", "load", "domain", "stitch", "refresh", "checks", "export"]
+Kind = Literal[
+    "wait", "fetch", "land", "parse", "load", "users", "domain", "stitch", "attribution", "refresh", "checks", "export"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Stage = Literal["load", "stitch", "refresh", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 _STAGE_OF: dict[Kind, Stage] = {
+    "users": "stitch",
     "domain": "stitch",
     "stitch": "stitch",
+    "attribution": "refresh",
     "refresh": "refresh",
     "checks": "refresh",
     "export": "export",
@@ -60,8 +64,10 @@ def make_plan(project: Project) -> Plan:
     has_later_sql = bool(project.queries("database") or project.queries("segments"))
     previous = [Step("load", name) for name in project.feeds]
     for step, needed in (
+        (Step("users"), bool(project.events)),
         (Step("domain"), bool(project.queries("domain"))),
         (Step("stitch"), has_people),
+        (Step("attribution"), bool(project.events)),
         (Step("refresh"), has_people or has_later_sql),
     ):
         if needed:

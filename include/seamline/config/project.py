@@ -1,7 +1,7 @@
 """The whole project file, and the tables that a project has."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -11,6 +11,8 @@ from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_v
 from seamline.config.base import Duration, Model, Name, TimeZone, declare, refers_to
 from seamline.config.courier_base import Rates
 from seamline.config.couriers import Courier, DropCourier, model_of
+from seamline.config.event_tables import EVENT_TABLES, EVENTS, USER_ID, EventTable
+from seamline.config.events import Events
 from seamline.config.exports import Destination, Export
 from seamline.config.feeds import Feed
 from seamline.config.locations import Location, Url
@@ -92,6 +94,8 @@ class Project(Model):
     """What pulling from APIs and databases costs, for the estimates of `seamline courier history`."""
     feeds: dict[Name, Feed] = {}
     """The tables that files fill."""
+    events: Events | None = None
+    """Web and app events in Segment's shape, from which users, touches and attribution are derived."""
     tables: dict[Annotated[str, refers_to("table")], SqlTable] = {}
     """Settings of tables that SQL files make."""
     stitch: Stitch = Field(default_factory=Stitch)
@@ -107,6 +111,8 @@ class Project(Model):
 
     def model_post_init(self, context: Any, /) -> None:
         self._root = (context or {}).get("root", self._root)
+        if self.events:
+            self.feeds[EVENTS] = self.events.feed
 
     @model_validator(mode="before")
     @classmethod
@@ -117,8 +123,14 @@ class Project(Model):
             declare(info, kind, raw.get(f"{kind}s"))
         if isinstance(couriers := raw.get("couriers"), dict):
             info.context["courier kinds"] = {name: model_of(section).kind for name, section in couriers.items()}
+        if raw.get("events"):
+            info.context["feed"].append(EVENTS)
         queries = [path.stem for folder in SQL_FOLDERS for path in sql_files(info.context["root"], folder)]
-        declare(info, "table", [*info.context["feed"], *queries, *BUILT_IN_TABLES])
+        declare(
+            info,
+            "table",
+            [*info.context["feed"], *queries, *BUILT_IN_TABLES, *(EVENT_TABLES if raw.get("events") else ())],
+        )
         # A section whose entries are all commented out is empty, not wrong.
         return {key: value for key, value in raw.items() if value is not None or key not in cls.model_fields}
 
@@ -137,6 +149,14 @@ class Project(Model):
         return {path.stem: path for path in sql_files(self.root, folder)}
 
     @property
+    def event_tables(self) -> dict[str, EventTable]:
+        """The tables that are derived from `events`."""
+        if not self.events:
+            return {}
+        users = EVENT_TABLES["event_users"]
+        return EVENT_TABLES | {"event_users": replace(users, columns=(*users.columns, *self.events.trait_tags))}
+
+    @property
     def tagged_tables(self) -> list[TaggedTable]:
         feeds = [
             TaggedTable(
@@ -146,4 +166,8 @@ class Project(Model):
         ]
         domain = self.queries("domain")
         queries = [TaggedTable(name, table.key, table.tags) for name, table in self.tables.items() if name in domain]
+        if self.events:
+            user = {USER_ID: (self.events.user_id_tag,)}
+            feeds.append(TaggedTable("event_users", (USER_ID,), user | self.events.trait_tags, ("last_seen",)))
+            feeds.append(TaggedTable("user_mapping", EVENT_TABLES["user_mapping"].key, user))
         return sorted((table for table in feeds + queries if table.tags), key=lambda table: table.name)

@@ -56,7 +56,7 @@ def consent_tables(project: Project, channel: str) -> list[str]:
 
 def change_key(project: Project, export: Export, table: str, sent: Sequence[str]) -> tuple[str, ...]:
     """The columns that identify a row; none if only the whole row does."""
-    declared = project.feeds.get(table) or project.tables.get(table)
+    declared = project.feeds.get(table) or project.event_tables.get(table) or project.tables.get(table)
     key = (PERSON_ID,) if table == PEOPLE else declared.key if declared else ()
     return export.key or (key if set(key) <= set(sent) - set(export.hash) else ())
 

@@ -138,13 +138,13 @@ def _project_key(file: Path, folder: Path) -> Decryption:
 
 def _feed_settings(folder: Path, name: str, place: int | None) -> tuple[dict[str, Any], Binding, Decryption | None]:
     from seamline.config.base import suggest
-    from seamline.load.parse.binding import Binding
+    from seamline.load.parse.segment import binding_for
 
     project = open_project(folder).project
     if name not in project.feeds:
         raise ConfigError(f"there is no feed named `{name}`", suggest(name, project.feeds))
     source = _input(project, name, place)
-    binding = Binding(project.feeds[name], source)
+    binding = binding_for(project.feeds[name], source)
     return source.read.model_dump(exclude_unset=True), binding, project.couriers[source.courier].pgp
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from seamline.config.placeholders import NON_VALUES
 from seamline.stitch.normalise.text import (
     LETTERS,
     LETTERS_AND_DIGITS,
-    NON_VALUES,
     alphabet,
     blank_where,
     extract,
@@ -29,20 +29,38 @@ _POSTCODES = r"\d{5}(?: \d{4})?|\d{6}|[a-z]{1,2}\d[a-z\d]? \d[a-z]{2}|[a-z]\d[a-
 _INLINE_POSTCODE = rf"\d.*[a-z].*[ ,]({_POSTCODES})\b"
 _INLINE_CITY = r"\d[^,]*,[ \d]*([a-z][a-z ]+)"
 _ABBREVIATIONS = {
-    "street": "st", "avenue": "ave", "av": "ave", "avenida": "ave", "road": "rd", "drive": "dr", "lane": "ln",
-    "court": "ct", "boulevard": "blvd", "bd": "blvd", "place": "pl", "crescent": "cres", "circle": "cir",
-    "highway": "hwy", "parkway": "pkwy", "terrace": "ter", "square": "sq", "close": "cl", "trail": "trl",
-
-        "north": "n",
-        "south": "s",
-        "east": "e",
-        "west": "w",
-        "saint": "st",
-        "mount": "mt",
-        "calle": "c",
-        "ulitsa": "ul"
-    ,
-    "first": "1st", "second": "2nd", "third": "3rd", "fourth": "4th", "fifth": "5th",
+    "street": "st",
+    "avenue": "ave",
+    "av": "ave",
+    "avenida": "ave",
+    "road": "rd",
+    "drive": "dr",
+    "lane": "ln",
+    "court": "ct",
+    "boulevard": "blvd",
+    "bd": "blvd",
+    "place": "pl",
+    "crescent": "cres",
+    "circle": "cir",
+    "highway": "hwy",
+    "parkway": "pkwy",
+    "terrace": "ter",
+    "square": "sq",
+    "close": "cl",
+    "trail": "trl",
+    "north": "n",
+    "south": "s",
+    "east": "e",
+    "west": "w",
+    "saint": "st",
+    "mount": "mt",
+    "calle": "c",
+    "ulitsa": "ul",
+    "first": "1st",
+    "second": "2nd",
+    "third": "3rd",
+    "fourth": "4th",
+    "fifth": "5th",
 }
 # Words are given two spaces between them, so that neighbours both match.
 _SHORTER = {f" {word} ": short for word, short in _ABBREVIATIONS.items()} | {"strasse ": "str"}

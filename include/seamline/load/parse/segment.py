@@ -1,0 +1,196 @@
+"""Gives Segment's events one shape, whether they come nested as they were sent or flat from a warehouse."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seamline.config.event_tables import TIMESTAMPS
+from seamline.config.events import EventInput, snake_case
+from seamline.config.feeds import Feed, Input
+from seamline.errors import DataError
+from seamline.formats import header_key
+from seamline.formats.rows import empty_as_null
+from seamline.formats.spelling import Numeral, as_json, as_text
+from seamline.load.parse import text
+from seamline.load.parse.binding import Binding
+from seamline.load.parse.schema import CONTEXT, TEXT_MAP
+
+Columns = dict[str, pa.Array]
+_SHARED = ("anonymousId", "userId", *TIMESTAMPS)
+_OBJECTS = ("context", "properties", "traits")
+_BOOKKEEPING = ("uuid_ts", "loaded_at", "fivetran_synced", "fivetran_deleted")
+_LIVE_DETAIL = 1 << 30
+"""Of copies of an event, the most detailed is kept. A live one is as it was sent, so it beats any import."""
+_decode = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, parse_constant=str).decode
+
+
+def binding_for(feed: Feed, source: Input) -> Binding:
+    return _EventBinding(feed, source) if isinstance(source, EventInput) else Binding(feed, source)
+
+
+class _EventBinding(Binding):
+    """Every column of a file has a place in the event, so none is undeclared, and none but the id must be there."""
+
+    def __init__(self, feed: Feed, source: EventInput) -> None:
+        super().__init__(feed, source)
+        self._type = source.type
+        self._id = "id" if source.type else "messageId"
+        own = ("event", "event_text") * (source.type == "track") if source.type else ("type", "event", *_OBJECTS)
+        self.wanted = [self._id, *_SHARED, *own]
+
+    def select(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        size, names = batch.num_rows, {header_key(name): name for name in self.wanted}
+        fields: Columns = dict.fromkeys(self.wanted, pa.nulls(size, pa.string()))
+        rest: Columns = {}
+        for header, column in zip(batch.schema.names, batch.columns, strict=True):
+            name = names.get(header_key(header))
+            (fields if name else rest)[name or _free_name(header, rest)] = text.as_text(column).values
+        event = fields | (_imported(self._type, fields, rest) if self._type else _live(fields, rest))
+        event["messageId"] = fields[self._id]
+        event["timestamp"] = pc.coalesce(
+            *(empty_as_null(fields[name]) for name in ("timestamp", "receivedAt", "originalTimestamp", "sentAt"))
+        )
+        return pa.record_batch({name: event[name] for name in self._feed.columns})
+
+    def undeclared(self, headers: Collection[str]) -> list[str]:
+        return []
+
+    def check_key(self, headers: Collection[str]) -> None:
+        present = set(map(header_key, headers))
+        if self._type and "id" not in present:
+            raise DataError(
+                "the file has no `id` column, as a warehouse table of events has",
+                "Check `files`. For events in Segment's nested shape, remove the input's `type`.",
+            )
+        if not self._type and not present >= {"messageid", "type"}:
+            raise DataError(
+                "the file lacks `messageId` or `type`, which events in Segment's nested shape have",
+                "If it is a warehouse table, set the input's `type` to page, identify, track or screen.",
+            )
+        named = len(present & {"event", "eventtext"})
+        if self._type and (named == 0 if self._type == "track" else named == 2):
+            raise DataError(f"the file's columns are not those of {self._type} events", "Check the input's `type`.")
+
+    def check(
+        self, headers: Collection[str], left_out_before: Callable[[], set[str]], *, only_deletes: bool
+    ) -> list[str]:
+        self.check_key(headers)
+        return []
+
+
+def _free_name(name: str, taken: Collection[str], prefix: str = "") -> str:
+    """The name in snake case. If two differ only in their spelling, the second gets a number."""
+    wanted = free = prefix + snake_case(name)
+    number = 1
+    while free in taken:
+        number += 1
+        free = f"{wanted}_{number}"
+    return free
+
+
+def _imported(kind: str, fields: Columns, rest: Columns) -> Columns:
+    size = len(fields["id"])
+    nothing = pa.nulls(size, pa.string())
+    context = {name.removeprefix("context_"): rest.pop(name) for name in list(rest) if name.startswith("context_")}
+    own = _as_map({name: column for name, column in rest.items() if name not in _BOOKKEEPING}, size)
+    return {
+        "type": pa.repeat(kind, size),
+        "event": pc.coalesce(*(empty_as_null(fields.get(name, nothing)) for name in ("event_text", "event"))),
+        "context": _nest(CONTEXT, context, lambda others: _as_map(others, size), nothing),
+        "properties": _as_map({}, size) if kind == "identify" else own,
+        "traits": own if kind == "identify" else _as_map({}, size),
+        "source": pa.repeat("import", size),
+        "_detail": pa.array(np.diff(own.offsets), pa.int64()),
+    }
+
+
+def _nest(kind: pa.StructType, flat: Columns, as_other: Callable[[Columns], pa.Array], nothing: pa.Array) -> pa.Array:
+    """Takes the fields that `kind` has from columns named like `page_url`, and leaves the others to `other`."""
+
+    def build(path: str, inner: pa.DataType) -> pa.Array:
+        if pa.types.is_map(inner):
+            return as_other(flat)
+        if pa.types.is_struct(inner):
+            children = [build(f"{path}_{field.name}".lstrip("_"), field.type) for field in inner]
+            return pa.StructArray.from_arrays(children, fields=list(inner))
+        return flat.pop(snake_case(path), nothing)
+
+    return build("", kind)
+
+
+def _as_map(columns: Columns, size: int) -> pa.Array:
+    """Each row's filled cells, in the order of their names."""
+    names = sorted(name for name, column in columns.items() if column.null_count < size)
+    filled = np.zeros((size, len(names)), np.bool_)
+    for place, name in enumerate(names):
+        filled[:, place] = pc.not_equal(columns[name], "").fill_null(False).to_numpy(zero_copy_only=False)
+    rows, places = np.nonzero(filled)
+    offsets = np.concatenate([[0], np.cumsum(filled.sum(axis=1))]).astype(np.int32)
+    cells = pa.chunked_array([columns[name] for name in names], pa.string()).combine_chunks()
+    return pa.MapArray.from_arrays(offsets, pa.array(names, pa.string()).take(places), cells.take(places * size + rows))
+
+
+def _live(fields: Columns, rest: Columns) -> Columns:
+    size = len(fields["type"])
+    rest.pop("write_key", None)
+    contexts, properties, traits = ([_flat(name, cell) for cell in fields[name].to_pylist()] for name in _OBJECTS)
+    for name, column in rest.items():
+        # A warehouse has a page's name and category among its properties.
+        for row, cell in zip(properties if name in ("name", "category") else contexts, column.to_pylist(), strict=True):
+            if cell and row.get(name) != cell:
+                row[_free_name(name, row)] = cell
+    known = {name: pa.array([row.pop(name, None) for row in contexts], pa.string()) for name in _leaves(CONTEXT)}
+    return {
+        "context": _nest(CONTEXT, known, lambda _: _rows_as_map(contexts), pa.nulls(size, pa.string())),
+        "properties": _rows_as_map(properties),
+        "traits": _rows_as_map(traits),
+        "source": pa.repeat("live", size),
+        "_detail": pa.repeat(_LIVE_DETAIL, size),
+    }
+
+
+def _leaves(kind: pa.StructType, prefix: str = "") -> Iterator[str]:
+    for field in kind:
+        if pa.types.is_struct(field.type):
+            yield from _leaves(field.type, f"{prefix}{field.name}_")
+        elif pa.types.is_string(field.type):
+            yield prefix + snake_case(field.name)
+
+
+def _rows_as_map(rows: list[dict[str, str]]) -> pa.Array:
+    return pa.array([sorted(row.items()) for row in rows], TEXT_MAP)
+
+
+def _flat(name: str, cell: str | None) -> dict[str, str]:
+    """A JSON object as a warehouse holds it. Anything else is kept whole, under the field's own name."""
+    if not cell or cell == "[]":
+        return {}
+    flat: dict[str, str] = {}
+    try:
+        value = _decode(cell)
+        if isinstance(value, dict):
+            _flatten(value, "", flat)
+            return flat
+    except (ValueError, RecursionError):
+        pass
+    return {name: cell}
+
+
+def _flatten(fields: Mapping[str, Any], prefix: str, flat: dict[str, str]) -> None:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            _flatten(value, f"{prefix}{snake_case(name)}_", flat)
+        elif value is not None and value != "":
+            flat[_free_name(name, flat, prefix)] = _compact(value) if isinstance(value, list) else as_text(value)
+
+
+def _compact(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_compact, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{as_json(key)}:{_compact(item)}" for key, item in value.items()) + "}"
+    return as_json(value)
