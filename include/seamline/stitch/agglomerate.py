@@ -12,10 +12,10 @@ from seamline.stitch.compiled import Array, helper, kernel
 from seamline.stitch.levels import RARITIES, Field, Level
 from seamline.stitch.score import Scales, odds_of
 
-_SIZE_PENALTY = 0.5
-"""Bits for each doubling of the pairs that the best evidence was picked from."""
-_RIVAL_MARGIN = 1.0
-_CONFLICT = -3.0
+_DOUBT = 3.0
+"""Bits for each doubling of the smaller cluster, up to eight records: among many pairs, some agree by chance."""
+_RIVAL_MARGIN = 0.25
+_CONFLICT = -6.0
 _UNDECIDED = -1.0
 _IMPOSSIBLE = -1000.0
 
@@ -56,17 +56,18 @@ def _agglomerate(
         start, count = bounds[group], bounds[group + 1] - bounds[group]
         for a in range(count):
             board.sizes[a] = 1
+        for a in range(count):
             for b in range(a + 1, count):
                 for field in range(evidence.shape[1]):
                     board.evidence[a, b, field] = evidence[pair, field]
                 board.bonds[a, b] = bonds[pair]
-                board.odds[a, b] = _judge(board, scales, a, b, 1)
+                board.odds[a, b] = _judge(board, scales, a, b)
                 pair += 1
         while True:
             a, b = _likeliest(board, count, threshold)
             if a == b:
                 break
-            if not _has_rival(board, count, a, b, threshold):
+            if not _has_rival(board, scales, count, a, b, threshold):
                 _merge(board, scales, count, a, b)
                 firsts[start + b] = start + a
         for member in range(start, start + count):
@@ -74,10 +75,10 @@ def _agglomerate(
 
 
 @helper
-def _judge(board: _Board, scales: Scales, a: int, b: int, pairs: int) -> float:
+def _judge(board: _Board, scales: Scales, a: int, b: int) -> float:
     if board.bonds[a, b] != FREE:
         return _IMPOSSIBLE if board.bonds[a, b] == FORBIDDEN else -_IMPOSSIBLE
-    return odds_of(scales, board.evidence[a, b]) - _SIZE_PENALTY * float(np.log2(pairs))
+    return odds_of(scales, board.evidence[a, b], _DOUBT * np.log2(min(board.sizes[a], board.sizes[b], 8)))
 
 
 @helper
@@ -91,28 +92,30 @@ def _likeliest(board: _Board, count: int, threshold: float) -> tuple[int, int]:
 
 
 @helper
-def _has_rival(board: _Board, count: int, a: int, b: int, threshold: float) -> bool:
+def _has_rival(board: _Board, scales: Scales, count: int, a: int, b: int, threshold: float) -> bool:
     """Whether one of the two fits somebody else about as well, as J. Smith fits both John and Jane.
 
     If so, neither merge is made, unless further evidence comes.
     """
     odds, found = board.odds[a, b], False
     for rival in range(count if board.bonds[a, b] == FREE else 0):
-        if not board.sizes[rival] or rival == a or rival == b:
+        if not board.sizes[rival] or rival in (a, b):
             continue
         for torn, suitor in ((a, b), (b, a)):
             fit, clash = (min(torn, rival), max(torn, rival)), (min(suitor, rival), max(suitor, rival))
-            if board.odds[fit] > odds - _RIVAL_MARGIN and _conflict(board, clash[0], clash[1]):
+            if board.odds[fit] > odds - _RIVAL_MARGIN and _conflict(board, scales, clash[0], clash[1]):
                 board.odds[fit] = board.odds[a, b] = threshold + _UNDECIDED
                 found = True
     return found
 
 
 @helper
-def _conflict(board: _Board, a: int, b: int) -> bool:
-    given, birthdate = board.evidence[a, b, Field.GIVEN_NAME.value], board.evidence[a, b, Field.BIRTHDATE.value]
-    differ = given // RARITIES == Level.DIFFERENT or birthdate // RARITIES == Level.DIFFERENT
-    return bool(board.bonds[a, b] == FORBIDDEN or (differ and board.odds[a, b] < _CONFLICT))
+def _conflict(board: _Board, scales: Scales, a: int, b: int) -> bool:
+    """Whether two clusters are told apart by something that one person's records almost never differ in."""
+    worst = 0.0
+    for field in range(Field.EMAIL.value):
+        worst = min(worst, scales.bits[field, board.evidence[a, b, field], 0])
+    return bool(board.bonds[a, b] == FORBIDDEN or (worst < _CONFLICT and board.odds[a, b] < 0))
 
 
 @helper
@@ -128,7 +131,7 @@ def _merge(board: _Board, scales: Scales, count: int, a: int, b: int) -> None:
             if _worth(scales, field, further[field]) > _worth(scales, field, pooled[field]):
                 pooled[field] = further[field]
         board.bonds[kept] = max(board.bonds[kept], board.bonds[gone])
-        board.odds[kept] = _judge(board, scales, kept[0], kept[1], board.sizes[a] * board.sizes[other])
+        board.odds[kept] = _judge(board, scales, kept[0], kept[1])
 
 
 @helper
@@ -137,4 +140,5 @@ def _worth(scales: Scales, field: int, evidence: int) -> float:
     level = evidence // RARITIES
     if level == Level.MISSING:
         return _IMPOSSIBLE
-    return _IMPOSSIBLE / 2 if level == Level.INITIAL else float(scales.bits[field, evidence, 0])
+    is_initial = level in (Level.INITIAL.value, Level.OTHER_INITIAL.value)
+    return float(scales.bits[field, evidence, 0]) + is_initial * _IMPOSSIBLE / 2

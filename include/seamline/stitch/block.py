@@ -17,8 +17,7 @@ _SMALLEST_CAP = 25
 _LARGEST_CAP = 200
 _CHAIN = 2
 """In a block over the cap of a strong rule, each record still meets this many of the next."""
-_PAIRS_PER_RECORD = 0.3
-_SMALLEST_BUDGET = 30_000
+_SMALLEST_BUDGET = 200_000
 
 
 class Part(NamedTuple):
@@ -35,6 +34,8 @@ class Rule:
     parts: tuple[Part, ...]
     strong: bool = True
     """Whether a large block is likely to be one busy customer, rather than a common value."""
+    budget: float = 0.3
+    """Pairs for each record. Any rule may also spend what is cheap outright, which is plenty in a small project."""
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.parts))
@@ -64,7 +65,7 @@ class Blocks:
         """The largest size of block up to which all pairs fit the rule's budget."""
         size = np.arange(_LARGEST_CAP + 1)
         blocks = np.bincount(self._sizes[self._sizes <= _LARGEST_CAP], minlength=len(size))
-        budget = max(records * _PAIRS_PER_RECORD, _SMALLEST_BUDGET)
+        budget = max(records * self.rule.budget, _SMALLEST_BUDGET)
         cap = int(np.searchsorted(np.cumsum(blocks * size * (size - 1) // 2), budget, "right")) - 1
         return max(cap, _SMALLEST_CAP) if self.rule.strong else cap
 
@@ -104,15 +105,18 @@ def _rules(layout: Layout) -> Iterator[Rule]:
     # A number's last digits are the same however it is dialled.
     for part in (Part(Slot("email")), Part(Slot("phone"), -8), Part(Slot("home")), *map(Part, layout.groups("bk"))):
         yield Rule((part,))
-    for part in (given, surname, birthdate, postal, city, Part(Slot("address")), *attributes):
-        yield Rule((part,), strong=False)
     for parts in combinations((given, surname, birthdate, postal), 2):
         yield Rule(parts)
-    for part in (given, surname, birthdate):
-        yield Rule((part, city), strong=part == birthdate)
     for part in attributes:
+        yield Rule((part,), strong=False, budget=3)
         yield Rule((part, surname))
+    yield Rule((surname,), strong=False)
+    yield Rule((Part(given.slot, 1), surname), strong=False, budget=0)
     yield Rule((Part(given.slot, 2), Part(surname.slot, 2), Part(birthdate.slot, 4)), strong=False)
+    for part in (given, birthdate, postal, city, Part(Slot("address"))):
+        yield Rule((part,), strong=False, budget=0)
+    for part in (given, surname, birthdate):
+        yield Rule((part, city), strong=False)
 
 
 @kernel

@@ -23,7 +23,7 @@ from seamline.stitch.layout import (
     Sections,
 )
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
-from seamline.stitch.records import Cells, Records, text_of
+from seamline.stitch.records import Cells, Records, look_ahead, text_of
 from seamline.stitch.spelling import (
     contains,
     edits,
@@ -49,25 +49,35 @@ class Comparer:
     established: int
     """A name with at most this rarity is too common to be only a misspelling."""
 
-    def __call__(self, left: Array, right: Array) -> Array:
-        """Each pair's evidence, by field."""
+    def __call__(self, left: Array, right: Array, *, screen: bool = False) -> Array:
+        """Each pair's evidence, by field. With `screen`, that of a hopeless pair may be left unfinished."""
         sections = self.records.layout.sections
         evidence = np.zeros((len(left), Field.ATTRIBUTE + sections.keys - sections.attributes), np.uint16)
-        rows = (np.ascontiguousarray(side, np.int32) for side in (left, right))
-        _compare(self.records.cells, sections, self.nicknames, self.established, *rows, evidence)
+        rows = (np.require(side, np.int32, ["C", "W"]) for side in (left, right))
+        _compare(self.records.cells, sections, self.nicknames, self.established, screen, *rows, evidence)
         return evidence
 
 
 @kernel
 def _compare(
-    cells: Cells, sections: Sections, nicknames: Array, established: int, left: Array, right: Array, evidence: Array
+    cells: Cells,
+    sections: Sections,
+    nicknames: Array,
+    established: int,
+    screen: bool,
+    left: Array,
+    right: Array,
+    evidence: Array,
 ) -> None:
     for pair in range(len(left)):
+        look_ahead(cells, left, pair)
+        look_ahead(cells, right, pair)
         a, b, found = left[pair], right[pair], evidence[pair]
         _compare_names(cells, a, b, nicknames, established, found)
-        for slot in range(SUFFIX, GENDER + 1):
-            found[slot] = _evidence(cells, a, slot, b, slot, _equality(cells.values[a, slot], cells.values[b, slot]))
         _compare_birthdates(cells, a, b, found)
+        if screen and _is_hopeless(cells.values[a], cells.values[b], sections, found):
+            continue
+        _compare_generation_and_gender(cells.values[a], cells.values[b], found)
         _compare_contacts(cells, a, b, sections, found)
         for here in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
             for there in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
@@ -75,6 +85,39 @@ def _compare(
         for slot in range(sections.attributes, sections.keys):
             level = _spelling(cells, a, slot, b, slot)
             found[Field.ATTRIBUTE + slot - sections.attributes] = _evidence(cells, a, slot, b, slot, level)
+
+
+@helper
+def _is_hopeless(x: Array, y: Array, sections: Sections, found: Array) -> bool:
+    """Whether a name differs, and nothing that could make up for it agrees."""
+    given, surname = found[Field.GIVEN_NAME] // RARITIES, found[Field.SURNAME] // RARITIES
+    differs = Level.MISSING < given <= Level.OTHER_INITIAL or surname == Level.DIFFERENT
+    if not differs or found[Field.BIRTHDATE] // RARITIES > Level.TWO_EDITS:
+        return False
+    for here in range(sections.emails, sections.addresses):
+        for there in range(sections.emails, sections.addresses):
+            if x[here] and x[here] == y[there]:
+                return False
+    for slot in range(sections.attributes, len(x)):
+        if x[slot] and x[slot] == y[slot]:
+            return False
+    # The other name and the address can still do so.
+    for here in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
+        for there in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
+            if max(given, surname) > Level.OTHER_INITIAL and x[here + STREET] and x[here + STREET] == y[there + STREET]:
+                return False
+    return True
+
+
+@helper
+def _compare_generation_and_gender(x: Array, y: Array, found: Array) -> None:
+    one_sided = (x[SUFFIX] == 0) != (y[SUFFIX] == 0)
+    found[Field.GENERATION] = RARITIES * (Level.ONE_SIDED if one_sided else _equality(x[SUFFIX], y[SUFFIX]))
+    gender = _equality(x[GENDER], y[GENDER])
+    found[Field.GENDER] = RARITIES * gender
+    level, rarity = divmod(found[Field.GIVEN_NAME], RARITIES)
+    if gender == Level.DIFFERENT and Level.TWO_EDITS <= level < Level.EXACT and level != Level.SWAPPED:
+        found[Field.GIVEN_NAME] = Level.ANOTHER_NAME * RARITIES + rarity  # Daniel and Daniela.
 
 
 @helper
@@ -124,13 +167,15 @@ def _name_level(cells: Cells, a: int, here: int, b: int, there: int, nicknames: 
     x, y = text_of(cells, a, here), text_of(cells, b, there)
     first, second = cells.values[a, here], cells.values[b, there]
     if min(len(x), len(y)) == 1:
-        return Level.INITIAL if x[0] == y[0] else Level.DIFFERENT
+        return Level.INITIAL if x[0] == y[0] else Level.OTHER_INITIAL
     if first == second:
         return Level.EXACT
     is_given = here != SURNAME and there != SURNAME
     if is_given and nicknames[probe(nicknames, first ^ second)]:
         return Level.NICKNAME
     level = _name_spelling(x, y)
+    if is_given and level < Level.PART and nicknames[probe(nicknames, ~(first ^ second))]:
+        return Level.NICKNAMES_OF_ONE_NAME
     if level == Level.ONE_EDIT or level == Level.SOUNDS_ALIKE or level == Level.TWO_EDITS:
         rarity_x, rarity_y = np.int64(cells.rarity[a, here]), np.int64(cells.rarity[b, there])
         both_common = max(rarity_x, rarity_y) <= established and abs(rarity_x - rarity_y) < _TYPO_RATIO
@@ -207,7 +252,13 @@ def _email_level(x: Array, y: Array, spelling: Level, given: Array, surname: Arr
     if spelling == Level.DIFFERENT:
         alike = max(start, end) >= 2 and overlap(box_x, box_y) >= 0.5 and overlap(x, y) >= 0.6
         spelling = Level.SIMILAR if alike else Level.DIFFERENT
-    if Level.DIFFERENT < spelling < Level.ONE_EDIT and _is_only_a_name(box_x[:start], given, surname):
+    # One slip is telling, unless it is in the number that tells jsmith71 from jsmith72.
+    renumbered = start + leading_digits(box_x[start:]) == len(box_x) and start + leading_digits(box_y[start:]) == len(
+        box_y
+    )
+    while start and leading_digits(box_x[start - 1 : start]):
+        start -= 1
+    if (renumbered or Level.DIFFERENT < spelling < Level.ONE_EDIT) and _is_only_a_name(box_x[:start], given, surname):
         return Level.BUILT_FROM_THE_NAME
     return spelling
 
@@ -228,14 +279,14 @@ def _compare_addresses(cells: Cells, a: int, here: int, b: int, there: int, foun
     level = _spelling(cells, a, here + STREET, b, there + STREET)
     if Level.MISSING < level < Level.EXACT:
         level = _street_level(text_of(cells, a, here + STREET), text_of(cells, b, there + STREET), level)
-    if level <= Level.SAME_NUMBER and Level.MISSING < area_level <= Level.SAME_STATE:
+    if level <= Level.SIMILAR and Level.MISSING < area_level <= Level.SAME_STATE:
         level = Level.MISSING  # A move counts once.
     street = _evidence(cells, a, here + STREET, b, there + STREET, level)
     if level > Level.SAME_NUMBER and area_level > Level.SAME_STATE:
         # The area has been counted, so the street adds only what sets it apart within the area.
         within_area = _evidence(cells, a, here + HOME, b, there + HOME, level) - area % RARITIES
         street = max(within_area, level * RARITIES + 4 * STEPS_PER_BIT)
-    unit = _spelling(cells, a, here + UNIT, b, there + UNIT) if level > Level.SAME_NUMBER else Level.MISSING
+    unit = _spelling(cells, a, here + UNIT, b, there + UNIT) if level > Level.NEXT_DOOR else Level.MISSING
     if street + area > found[Field.STREET] + found[Field.AREA]:
         found[Field.AREA], found[Field.STREET] = area, street
         found[Field.UNIT] = _evidence(cells, a, here + UNIT, b, there + UNIT, unit)
@@ -246,8 +297,7 @@ def _street_level(x: Array, y: Array, spelling: Level) -> Level:
     digits, start = leading_digits(x), shared_start(x, y)
     same_number = 0 < digits == leading_digits(y) and start >= digits
     if spelling != Level.DIFFERENT:
-        # Two edits to a house number make a neighbour.
-        return spelling if same_number or spelling == Level.ONE_EDIT else Level.SIMILAR
+        return Level.NEXT_DOOR if start <= digits and not same_number and leading_digits(y) * digits else spelling
     if same_number and start == min(len(x), len(y)) >= digits + 4:
         return Level.PART
     if (same_number or max(start, shared_end(x, y)) >= 6) and overlap(x, y) >= 0.55:

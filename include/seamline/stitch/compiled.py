@@ -10,6 +10,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import polars as pl
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 Array = np.ndarray[Any, Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -17,8 +21,14 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 # Numba notices a change only in a kernel's own file. Kernels also take code and constants from these.
-_SHARED_FILES = ("compiled.py", "hashing.py", "layout.py", "levels.py", "spelling.py")
+_SHARED_FILES = ("compiled.py", "hashing.py", "layout.py", "levels.py", "records.py", "score.py", "spelling.py")
 _VERSION = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_FILES)).hexdigest()
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import its whole compiler, which takes longer than stitching 100,000 records."""
+        return self._load_overload(signature, context)
 
 
 def kernel(function: _Function) -> _Function:
@@ -27,7 +37,7 @@ def kernel(function: _Function) -> _Function:
     compiled = _compile(function)
     # The cache is beside the source, or else in the user's cache folder. With neither, each process compiles.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(_Function, compiled)
 
 
@@ -39,6 +49,20 @@ def helper(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """As `helper`, for a function that returns a slice of an array, which a helper cannot."""
     return cast(_Function, _compile(function, inline="always"))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, byte: Any) -> Any:
+    """In a kernel, `prefetch(array, byte)` starts loading that byte of the array into the processor's cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, cgutils.voidptr_t)
+        read, keep, data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [start.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.gep(start, [arguments[1]]), read, keep, data])
+
+    return numba.void(array, numba.int64), generate
 
 
 def _compile(function: Callable[..., Any], **options: bool | str) -> Any:

@@ -1,4 +1,4 @@
-"""Stitches one file with no project, and reads the ids of another system from one."""
+"""Stitches one file with no project."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -14,7 +14,6 @@ from seamline.config.stitch import Stitch
 from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
 from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file
-from seamline.lake.record_key import as_text
 from seamline.stitch.ids import assign_ids
 from seamline.stitch.roster import Source
 from seamline.stitch.run import Run, run_stitch
@@ -27,7 +26,7 @@ def stitch_file(
 ) -> tuple[pl.DataFrame, Run]:
     """The file's `key`, its `truth` as `_truth`, and a `person_id`, in the file's order."""
     own = {key: key} | ({"_truth": truth} if truth else {})
-    batches = _batches(path, [*own.values(), *(column for column, _ in tags)])
+    batches = whole_batches(path, [*own.values(), *(column for column, _ in tags)])
     first = next(batches)
     table = TaggedTable("file", (key,), _tags([name for name in first.schema.names if name not in own.values()], tags))
     if not table.is_stitched:
@@ -46,23 +45,7 @@ def stitch_file(
     return pl.concat(columns, how="diagonal_relaxed").with_columns(person_ids), run
 
 
-def read_seed(path: Path, table: str, key: str, person: str, *, table_is_column: bool) -> pl.DataFrame:
-    """Another system's export, shaped like `identities`. Rows with no id are left out."""
-
-    def convert(batch: pa.RecordBatch) -> pl.DataFrame:
-        return pl.DataFrame(batch).select(
-            source_table=as_text(table, batch.schema) if table_is_column else pl.lit(table),
-            record_key=as_text(key, batch.schema),
-            person_id=as_text(person, batch.schema).str.strip_chars().replace("", None),
-        )
-
-    seed = pl.concat(map(convert, _batches(path, [key, person, *[table] * table_is_column]))).drop_nulls().unique()
-    if conflicts := len(seed) - seed.n_unique(["source_table", "record_key"]):
-        raise DataError(f"{conflicts:,} rows give a record a second id", "Keep one row for each record.")
-    return seed
-
-
-def _batches(path: Path, required: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def whole_batches(path: Path, required: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """At least one batch, and none that has lost a row."""
     is_first = True
     for rows in read_file(path):

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.hashing import NO_VALUE, HashIndex
-from seamline.stitch.layout import ADDRESS_KINDS, GIVEN, PERSONAL_KINDS, SURNAME, Slot
+from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Slot
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT
 from seamline.stitch.records import Records
 
@@ -16,9 +17,11 @@ _COMPARED_KINDS = (*PERSONAL_KINDS, "email", "phone", *ADDRESS_KINDS, "attribute
 _UNSEEN_RECORDS = {
     "given-name": 300, "middle-name": 300, "surname": 1000, "birthdate": 10_000, "email": 100_000,
     "phone": 100_000, "address": 10_000, "home": 100_000, "address2": 30, "postal": 100, "city": 30,
+    "attribute": 10,
 }
-_MOST_UNSEEN_ATTRIBUTES = 100_000
-_SWAP_ODDS = 30
+_UNSEEN_IDENTIFIERS = 100_000
+_SAMPLED_ATTRIBUTES = 1000
+_SWAP_ODDS = 10
 _ESTABLISHED_NAME = 6
 
 
@@ -31,11 +34,8 @@ class Counts:
     total: int
 
     @classmethod
-    def of(cls, values: Array, unseen_records: int | None) -> Self:
+    def of(cls, values: Array, unseen_records: int) -> Self:
         distinct, counts = np.unique(values[values != NO_VALUE], return_counts=True)
-        if unseen_records is None:
-            # The more of an attribute's values are distinct, the more there are that have not been seen.
-            unseen_records = min(len(distinct) ** 4 // max(int(counts.sum()), 1) ** 2, _MOST_UNSEEN_ATTRIBUTES)
         return cls(distinct[counts > 1], counts[counts > 1].astype(np.uint32), int(counts.sum()) + unseen_records)
 
     def others_with(self, values: Array) -> Array:
@@ -56,11 +56,12 @@ class Frequencies:
 
     @classmethod
     def count(cls, records: Records) -> Self:
-        groups = records.layout.groups(*_COMPARED_KINDS)
+        groups, is_counted = records.layout.groups(*_COMPARED_KINDS), _one_row_each(records)
 
         def count(slot: Slot) -> Counts:
-            unseen = None if slot.kind == "attribute" else _UNSEEN_RECORDS.get(slot.kind, 0)
-            return Counts.of(records.values(groups[slot]), unseen)
+            is_identifier = slot.kind == "attribute" and _is_identifier(records, groups[slot][0])
+            unseen = _UNSEEN_IDENTIFIERS if is_identifier else _UNSEEN_RECORDS.get(slot.kind, 0)
+            return Counts.of(records.values(groups[slot])[np.tile(is_counted, len(groups[slot]))], unseen)
 
         return cls(dict(zip(map(str, groups), in_parallel(count, groups), strict=True)))
 
@@ -89,3 +90,18 @@ class Frequencies:
 
         first, last = in_parallel(odds_of_being_given, (GIVEN, SURNAME))
         return np.asarray(last > _SWAP_ODDS * first)
+
+
+def _one_row_each(records: Records) -> Array:
+    """Marks one of the rows that share a name and a first contact, lest a busy customer's values look common."""
+    contacts = np.zeros(len(records), np.uint64)
+    for slot in (BIRTHDATE, *records.layout.of_kind("email", "phone", "postal", "city")):
+        contacts = np.where(contacts, contacts, records.values([slot]))
+    keys = pl.Series(records.values([GIVEN]) + 3 * records.values([SURNAME]) + 5 * contacts)
+    return (keys.is_first_distinct() | pl.Series(contacts == NO_VALUE)).to_numpy()
+
+
+def _is_identifier(records: Records, slot: int) -> bool:
+    """Whether an attribute is like a passport number, rather than like an occupation or a store's number."""
+    sample = records.texts(np.flatnonzero(records.values([slot]))[:_SAMPLED_ATTRIBUTES], slot)
+    return 2 * int(sample.str.contains(r"(\d.*){4}").sum()) > len(sample) and 4 * sample.n_unique() > len(sample)

@@ -17,9 +17,8 @@ JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String
 
 _MOST_SURNAMES = {"email": 8, "phone": 8, "fk": 12, "address": 30}
 """A value is over-shared if more surnames than this hold it, and none of them holds half of its records."""
-_SPIKE_RATIO = 20
+_SPIKE_RATIO = 10
 _SMALLEST_SPIKE = 20
-_ENOUGH_YEARS = 10
 
 
 class _Finding(NamedTuple):
@@ -98,14 +97,15 @@ def _owners(records: Records, rows: Array, shared: list[int]) -> Array:
 
 
 def _spikes(records: Records) -> Iterator[_Finding]:
-    """A form's default birthdate is far commoner than other dates, and than the same day of other years."""
+    """A form's default birthdate is far commoner than other dates, and than the same day of the years around it."""
     values = records.values([BIRTHDATE])
     holders = pl.DataFrame({"value": values, "owner": records.values([SURNAME])}).with_row_index("row")
     dates = holders.filter(pl.col("value") != 0).group_by("value").agg(pl.len(), pl.col("row").min())
-    dates = dates.with_columns(day=records.texts(dates["row"].to_numpy(), BIRTHDATE).str.slice(4))
+    text = records.texts(dates["row"].to_numpy(), BIRTHDATE)
+    dates = dates.with_columns(date=text, day=text.str.slice(4)).sort("date")
     count = pl.col("len")
-    same_day = pl.when(pl.len().over("day") >= _ENOUGH_YEARS).then(count.median().over("day"))
-    spikes = dates.filter(count >= _SMALLEST_SPIKE, count > _SPIKE_RATIO * pl.max_horizontal(count.median(), same_day))
+    usual = pl.max_horizontal(count.median(), count.shift(1).over("day"), count.shift(-1).over("day"))
+    spikes = dates.filter(count >= _SMALLEST_SPIKE, count > _SPIKE_RATIO * usual)
     suspects = holders.filter(HashIndex(spikes["value"].to_numpy()).contains(values))
     rows = suspects.filter(pl.col("owner").n_unique().over("value") * 3 > pl.len().over("value").clip(0, 150))["row"]
     yield _Finding(BIRTHDATE, rows.to_numpy(), "over-shared")

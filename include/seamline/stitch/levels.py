@@ -25,29 +25,34 @@ class Level(IntEnum):
 
     MISSING = 0
     DIFFERENT = 1
-    SAME_STATE = 2
-    SAME_YEAR = 3
-    SAME_NUMBER = 4
-    BUILT_FROM_THE_NAME = 5
+    OTHER_INITIAL = 2
+    SAME_STATE = 3
+    ONE_SIDED = 4
+    """One record is a Jr or a Sr, and the other does not say."""
+    SAME_YEAR = 5
+    SAME_NUMBER = 6
+    NEXT_DOOR = 7
+    BUILT_FROM_THE_NAME = 8
     """Emails that are alike, as those of any two people with this name might be."""
-    SIMILAR = 6
-    ANOTHER_NAME = 7
+    SIMILAR = 9
+    ANOTHER_NAME = 10
     """Spelt nearly alike, but each a name in its own right: Mary and Mark."""
-    INITIAL = 8
-    SAME_DISTRICT = 9
-    CITY_MISSPELT = 10
-    SAME_CITY_OTHER_POSTCODE = 11
-    SAME_CITY = 12
-    TWO_EDITS = 13
-    SOUNDS_ALIKE = 14
-    PART = 15
+    INITIAL = 11
+    SAME_DISTRICT = 12
+    CITY_MISSPELT = 13
+    SAME_CITY_OTHER_POSTCODE = 14
+    SAME_CITY = 15
+    TWO_EDITS = 16
+    SOUNDS_ALIKE = 17
+    PART = 18
     """One value is the start or the end of the other."""
-    SWAPPED = 16
+    SWAPPED = 19
     """Day and month, or given and middle name."""
-    SAME_MAILBOX = 17
-    NICKNAME = 18
-    ONE_EDIT = 19
-    EXACT = 20
+    SAME_MAILBOX = 20
+    NICKNAMES_OF_ONE_NAME = 21
+    NICKNAME = 22
+    ONE_EDIT = 23
+    EXACT = 24
 
 
 RARITIES = 256

@@ -26,8 +26,12 @@ class Links(NamedTuple):
     @classmethod
     def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Self:
         def score(batch: slice) -> Self:
-            odds = weights.odds(compare(*unpack(pairs[batch])))
+            left, right = unpack(pairs[batch])
+            odds = weights.odds(compare(left, right, screen=True))
             kept = np.flatnonzero(odds > _WEAKEST_LINK)
+            # However rare a name is, it does not join two records that hold nothing else.
+            bare = kept[compare.records.hold_only_a_name(left[kept])]
+            kept = np.setdiff1d(kept, bare[compare.records.hold_only_a_name(right[bare])], assume_unique=True)
             return cls(pairs[batch][kept], (odds[kept] * STEPS_PER_BIT).astype(np.int16), support[batch][kept])
 
         return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))

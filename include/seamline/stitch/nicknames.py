@@ -1,6 +1,5 @@
 """Which given names stand for one another, in a form that kernels can look up."""
 
-import csv
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,12 +14,16 @@ NameLists = Mapping[str, Sequence[str]]
 
 
 def nickname_table(added: NameLists, removed: NameLists) -> Array:
-    """A hash table of every listed name, and of each name's hash XOR each of its nicknames' hashes."""
-    with with_names_csv_path() as path, path.open(encoding="utf-8") as file:
-        built_in = [(row["name1"], row["name2"]) for row in csv.DictReader(file)]
+    """A hash table of every listed name, of the XOR of each name's hash with each of its nicknames', and of the
+    negated XOR of every two nicknames of one name."""
+    with with_names_csv_path() as path:
+        built_in = pl.read_csv(path, columns=["name1", "name2"]).rows()
     names, nicknames = _hashes([*built_in, *_pairs(added)])
-    pairs = np.setdiff1d(names ^ nicknames, np.bitwise_xor(*_hashes(_pairs(removed))))
-    return HashIndex(np.concatenate([names, nicknames, pairs])).table
+    dropped = np.bitwise_xor(*_hashes(_pairs(removed)))
+    kept = pl.DataFrame({"name": names, "nickname": nicknames}).filter(~np.isin(names ^ nicknames, dropped))
+    siblings = kept.join(kept, on="name").select(pl.col("nickname") ^ pl.col("nickname_right")).to_series().to_numpy()
+    pairs = (kept["name"] ^ kept["nickname"]).to_numpy()
+    return HashIndex(np.concatenate([names, nicknames, pairs, ~np.setdiff1d(siblings, dropped)])).table
 
 
 def _pairs(lists: NameLists) -> list[tuple[str, str]]:

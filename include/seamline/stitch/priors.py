@@ -49,6 +49,7 @@ _NAME = {
     Level.EXACT: Prior(0.78, 0.0001),
     Level.ONE_EDIT: Prior(0.06, 0.01),
     Level.NICKNAME: Prior(0.06, 0.002),
+    Level.NICKNAMES_OF_ONE_NAME: Prior(0.005, 0.01),
     Level.SWAPPED: Prior(0.005, 0.001, 0.001),
     Level.PART: Prior(0.02, 0.01),
     Level.SOUNDS_ALIKE: Prior(0.01, 0.01),
@@ -56,11 +57,17 @@ _NAME = {
     Level.INITIAL: Prior(0.04, 0.01, 0.003),
     Level.ANOTHER_NAME: Prior(0.003, 0.06),
     Level.SIMILAR: Prior(0.003, 0.06, 0.005),
+    Level.OTHER_INITIAL: Prior(0.0005, 0.03, 0.03),
     Level.DIFFERENT: Prior(0.002, 0.8, 1),
 }
 PRIORS: dict[Field, dict[Level, Prior]] = {
     Field.GIVEN_NAME: _NAME,
-    Field.MIDDLE_NAME: _NAME | {Level.INITIAL: Prior(0.5, 0, 0.04), Level.DIFFERENT: Prior(0.03, 0, 1)},
+    Field.MIDDLE_NAME: _NAME
+    | {
+        Level.INITIAL: Prior(0.5, 0, 0.04),
+        Level.OTHER_INITIAL: Prior(0.02, 0, 0.5),
+        Level.DIFFERENT: Prior(0.03, 0, 1),
+    },
     Field.SURNAME: {
         Level.EXACT: Prior(0.83, 0.68),
         Level.ONE_EDIT: Prior(0.06, 0.04),
@@ -70,9 +77,14 @@ PRIORS: dict[Field, dict[Level, Prior]] = {
         Level.INITIAL: Prior(0.005, 0.003, 0.0005),
         Level.ANOTHER_NAME: Prior(0.005, 0.003),
         Level.SIMILAR: Prior(0.005, 0.003, 0.002),
+        Level.OTHER_INITIAL: Prior(0.0005, 0.002, 0.005),
         Level.DIFFERENT: Prior(0.045, 0.24, 1),
     },
-    Field.GENERATION: {Level.EXACT: Prior(0.999, 0.01, 0.5), Level.DIFFERENT: Prior(0.001, 0.99, 0.5)},
+    Field.GENERATION: {
+        Level.EXACT: Prior(0.999, 0.01, 0.5),
+        Level.ONE_SIDED: Prior(0.03, 0.4, 0.03),
+        Level.DIFFERENT: Prior(0.001, 0.99, 0.5),
+    },
     # The given name has already implied agreement, so only a conflict counts.
     Field.GENDER: {Level.EXACT: Prior(0.98, 0, 1), Level.DIFFERENT: Prior(0.02, 0, 0.5)},
     Field.BIRTHDATE: {
@@ -90,7 +102,7 @@ PRIORS: dict[Field, dict[Level, Prior]] = {
         Level.SAME_MAILBOX: Prior(0.02, 0.001),
         Level.TWO_EDITS: Prior(0.01, 0.005),
         Level.SIMILAR: Prior(0.01, 0.01, 0.0005),
-        Level.BUILT_FROM_THE_NAME: Prior(0.02, 0.01, 0.005),
+        Level.BUILT_FROM_THE_NAME: Prior(0.02, 0.01, 0.02),
         Level.DIFFERENT: Prior(0.25, 0.82, 1),
     },
     Field.PHONE: {
@@ -116,6 +128,7 @@ PRIORS: dict[Field, dict[Level, Prior]] = {
         Level.PART: Prior(0.03, 0.03),
         Level.TWO_EDITS: Prior(0.02, 0.02),
         Level.SIMILAR: Prior(0.02, 0.02, 0.0005),
+        Level.NEXT_DOOR: Prior(0.02, 0.02, 0.02),
         Level.SAME_NUMBER: Prior(0.01, 0.01, 0.005),
         Level.DIFFERENT: Prior(0.12, 0.07, 1),
     },

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from seamline.errors import DataError
-from seamline.stitch.compiled import Array, in_parallel, inlined, kernel, slices
+from seamline.stitch.compiled import Array, helper, in_parallel, inlined, kernel, prefetch, slices
 from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
-from seamline.stitch.layout import CITY, HOME, POSTAL, STREET, Layout
+from seamline.stitch.layout import BIRTHDATE, CITY, HOME, POSTAL, STREET, Layout
 from seamline.stitch.normalise.text import PLACEHOLDER, SEPARATOR
 from seamline.stitch.texts import Texts
 
@@ -17,6 +17,8 @@ _SEPARATOR = ord(SEPARATOR)
 _PLACEHOLDER = ord(PLACEHOLDER)
 _LONGEST_RECORD = np.iinfo(np.uint16).max
 _BATCH_ROWS = 100_000
+_LOOK_AHEAD = 4
+_CACHE_LINE = 64
 
 
 class Cells(NamedTuple):
@@ -36,6 +38,23 @@ class Cells(NamedTuple):
 def text_of(cells: Cells, row: int, slot: int) -> Array:
     start = cells.offsets[row]
     return cells.data[start + cells.spans[row, slot, 0] : start + cells.spans[row, slot, 1]]
+
+
+@helper
+def look_ahead(cells: Cells, rows: Array, position: int) -> None:
+    """Fetch the records that come after this one in `rows`. Waiting for memory would take longer than comparing."""
+    row, sooner = rows[min(position + 2 * _LOOK_AHEAD, len(rows) - 1)], rows[min(position + _LOOK_AHEAD, len(rows) - 1)]
+    _fetch(cells.values, row * cells.values.strides[0], cells.values.strides[0])
+    _fetch(cells.spans, row * cells.spans.strides[0], cells.spans.strides[0])
+    prefetch(cells.rarity, row * cells.rarity.strides[0])
+    prefetch(cells.offsets, row * cells.offsets.strides[0])
+    _fetch(cells.data, cells.offsets[sooner], 2 * _CACHE_LINE)
+
+
+@inlined
+def _fetch(array: Array, start: int, length: int) -> None:
+    for byte in range(start - start % _CACHE_LINE, start + length, _CACHE_LINE):
+        prefetch(array, byte)
 
 
 @dataclass(frozen=True)
@@ -83,6 +102,9 @@ class Records:
         texts = Texts(offsets, np.empty(offsets[-1], np.uint8))
         _gather(self.cells.data, self.cells.offsets[rows] + spans[:, 0], *texts)
         return texts.to_series()
+
+    def hold_only_a_name(self, rows: Array) -> Array:
+        return np.asarray(~self.cells.values[rows, BIRTHDATE : self.layout.sections.keys].any(axis=1))
 
     def blank(self, rows: Array, slot: int) -> None:
         self.cells.values[rows, slot] = NO_VALUE

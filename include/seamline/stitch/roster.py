@@ -101,8 +101,12 @@ def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cle
 
 _NO_ENTRIES = pl.Schema(
     {
-        "source_table": pl.Categorical(), "record_key": pl.String, "updated": pl.Int32,
-        "identity": pl.UInt64, "fingerprint": pl.UInt64, "earlier": pl.Int32,
+        "source_table": pl.Categorical(),
+        "record_key": pl.String,
+        "updated": pl.Int32,
+        "identity": pl.UInt64,
+        "fingerprint": pl.UInt64,
+        "earlier": pl.Int32,
     }
 ).to_frame()
 

@@ -11,8 +11,7 @@ from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
 from seamline.stitch.priors import LIKE_A_HOUSEHOLD, LIKE_ONE_PERSON, Relation
 
 _RELATIONS = len(Relation)
-_NAME_ALONE = -2.0
-"""The best odds of a pair that has nothing in common but a name, however rare."""
+_NAMESAKES = Relation.NAMESAKES.value
 
 
 class Scales(NamedTuple):
@@ -76,28 +75,25 @@ def _against_strangers(scales: Scales, evidence: Array, relation: int) -> float:
     total = scales.start[relation]
     for field in range(len(evidence)):
         total += scales.bits[field, evidence[field], relation]
-    return float(total)
+    return float(np.float64(total))
 
 
 @helper
-def odds_of(scales: Scales, evidence: Array) -> float:
+def odds_of(scales: Scales, evidence: Array, doubt: float) -> float:
+    """`doubt` is in bits, and favours the alternatives in which the two have nothing to do with each other."""
     person = _against_strangers(scales, evidence, 0)
     if person < -16:  # Nearly every candidate, and too low for the alternatives to matter.
         return person
-    alternatives = 1.0
-    for relation in range(1, _RELATIONS):
-        alternatives += np.exp2(_against_strangers(scales, evidence, relation))
-    odds = person - float(np.log2(alternatives))
-    for field in range(Field.BIRTHDATE.value, len(evidence)):
-        if evidence[field] // RARITIES > Level.SAME_NUMBER:
-            return odds
-    return min(odds, _NAME_ALONE)
+    alternatives = 2.0**doubt * (1 + 2.0 ** _against_strangers(scales, evidence, _NAMESAKES))
+    for relation in range(1, _NAMESAKES):
+        alternatives += 2.0 ** _against_strangers(scales, evidence, relation)
+    return person - float(np.log2(alternatives))
 
 
 @kernel
 def _odds_of_each(scales: Scales, evidence: Array, odds: Array) -> None:
     for pair in range(len(evidence)):
-        odds[pair] = odds_of(scales, evidence[pair])
+        odds[pair] = odds_of(scales, evidence[pair], 0.0)
 
 
 @kernel

@@ -20,7 +20,7 @@ from seamline.stores import Store
 
 IDENTITIES = "identities"
 CHANGES = "identity_changes"
-QUALITY_FILE = "quality.json"
+_QUALITY_FILE = "quality.json"
 
 _TEXT = pa.string()
 _SCHEMAS = {
@@ -55,7 +55,7 @@ def publish(lake: Lake, identities: Table, results: Results, state: Mapping[str,
     parts = dict(zip(_SCHEMAS, in_parallel(write, _SCHEMAS), strict=True))
     change.added += parts.pop(IDENTITIES)
     _write_snapshot(lake.store, folder, snapshot)
-    lake.store.write_bytes(f"{folder}/{QUALITY_FILE}", json.dumps(quality).encode())
+    lake.store.write_bytes(f"{folder}/{_QUALITY_FILE}", json.dumps(quality).encode())
     with lake.store.create(f"{folder}/{BLOCKED_CELLS_FILE}") as file:
         blocked_cells.write_parquet(file)
     published = change.commit({**state, "parts": parts, "oversize_blocks": snapshot.resolution.oversize_blocks})
@@ -78,6 +78,10 @@ def successors(lake: Lake) -> pl.DataFrame:
     """Each `old_id` that is out of use, and the `new_id` that it was merged into, if any."""
     ended = lake.table(CHANGES).scan().filter(pl.col("change").is_in(["merged", "retired"]))
     return ended.select("old_id", "new_id").collect()
+
+
+def read_quality(identities: Table) -> Any:
+    return json.loads(identities.store.read_bytes(f"{identities.state_folder}/{_QUALITY_FILE}"))
 
 
 def read_snapshot(identities: Table) -> Snapshot | None:

@@ -10,7 +10,7 @@ import polars as pl
 
 from seamline.config.project import Project, TaggedTable
 from seamline.context import Context, Outcome, counted
-from seamline.errors import ConfigError
+from seamline.errors import ConfigError, DataError
 from seamline.lake import Lake, Table
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA
 from seamline.stitch.ids import Assignment, EarlierIds, assign_ids
@@ -21,7 +21,7 @@ from seamline.stitch.roster import Roster, Source, columns_read
 from seamline.stitch.run import LastRun, Run, run_stitch
 from seamline.stitch.state import CHANGES, IDENTITIES, Results, catch_up, publish, read_snapshot, successors
 
-_METHOD = 1
+_METHOD = 2
 """Raise this with any change to cleaning, blocking or comparing: it makes stored snapshots obsolete."""
 
 _DRIFT = 0.1
@@ -92,7 +92,12 @@ def _assign(lake: Lake, identities: Table, run: Run, seed: pl.DataFrame | None) 
     if seed is not None:
         for ids in retired:
             seed = seed.filter(~pl.col("person_id").is_in(ids.implode()))
-        return assign_ids(run.roster, run.labels, lake.secret, [EarlierIds.of(seed, run.roster), *stored], retired)
+        seeded = EarlierIds.of(seed, run.roster)
+        if not seeded.by_row.count():
+            raise DataError(
+                "the file names no record of a stitched table", "Load the tables first, and check the columns."
+            )
+        return assign_ids(run.roster, run.labels, lake.secret, [seeded, *stored], retired)
     assignment = assign_ids(run.roster, run.labels, lake.secret, stored, retired)
     for earlier in stored:
         _hold_churn(lake, run.roster, earlier.by_row, assignment.person_ids)

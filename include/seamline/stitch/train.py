@@ -13,14 +13,16 @@ from seamline.stitch.score import Weights
 
 _RANDOM_PAIRS = 200_000
 _SAMPLED_CANDIDATES = 100_000
-_ROUNDS = 15
+_ROUNDS = 12
 _NEVER = 1e-6
-_PLAIN_STRANGERS = -16
+_PLAIN_STRANGERS = -12
 
 # What the priors count for, as numbers of pairs.
 _PRIOR_PAIRS = 30
 _PRIOR_RANDOM_PAIRS = 2000
-_PRIOR_RELATIONS = np.array([4, 4, 0.4, 0.4, 4])
+_PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 24])
+_FEWEST_NAMESAKES = 0.07
+"""For each pair of one person's records. It bounds what a name can prove alone, however rare."""
 _RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
 
 
@@ -40,7 +42,7 @@ def train(compare: Comparer, candidates: Array) -> Weights:
         weights = replace(
             weights,
             shares=_relation_counts(beliefs.sum(axis=1) * scale) / all_pairs,
-            person=_bounded(_rates(levels, beliefs[Relation.SAME_PERSON], priors.person)),
+            person=_bounded(_rates(levels, beliefs[Relation.SAME_PERSON], priors.person), priors.person),
             household=_household_rates(levels, beliefs[Relation.HOUSEMATES], priors.household),
         )
     return weights
@@ -81,13 +83,15 @@ def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
         chance[field] = (seen + prior_pairs * chance[field]) / (np.count_nonzero(level) + prior_pairs)
         chance[field, Level.EXACT] = 1
     chance[Field.STREET, Level.DIFFERENT] = max(chance[Field.STREET, Level.DIFFERENT], 0.5)
-    # Emails that are alike because the names are say nothing of how often that is so among namesakes.
-    chance[Field.EMAIL, Level.BUILT_FROM_THE_NAME] = priors.chance[Field.EMAIL, Level.BUILT_FROM_THE_NAME]
+    # Random pairs cannot tell how often these are reached by namesakes, or by people of one area.
+    for cell in ((Field.EMAIL, Level.BUILT_FROM_THE_NAME), (Field.STREET, Level.NEXT_DOOR)):
+        chance[cell] = priors.chance[cell]
     return chance
 
 
 def _relation_counts(counts: Array) -> Array:
     counts = counts + _PRIOR_RELATIONS
+    counts[Relation.NAMESAKES] = max(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * counts[Relation.SAME_PERSON])
     relatives = [Relation.TWINS, Relation.PARENT_AND_JUNIOR]
     counts[relatives] = counts[relatives].clip(*np.multiply(_RELATIVES_PER_HOUSEMATE, counts[Relation.HOUSEMATES]))
     return counts
@@ -104,7 +108,8 @@ def _household_rates(levels: Array, belief: Array, prior: Array) -> Array:
     return np.where(is_shared[:, None], _rates(levels, belief, prior), prior)
 
 
-def _bounded(person: Array) -> Array:
+def _bounded(person: Array, prior: Array) -> Array:
+    person[Field.GENERATION] = prior[Field.GENERATION]
     for field, least in LEAST_EXACT.items():
         if person[field, Level.EXACT] < least:
             person[field] *= (1 - least) / (1 - person[field, Level.EXACT])

@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from seamline.errors import ConfigError, SeamlineError
+from seamline_cli.commands import people
 from seamline_cli.common import note
 
 app = typer.Typer()
+app.add_typer(people.app)
 
 
 @app.command()
@@ -37,18 +39,18 @@ def stitch(
     _check_output(file, key, out, truth)
     tags = [_column_and_tag(each) for each in tag or ()]
     try:
-        people, run = stitch_file(file, key, tags, truth, Stitch(threshold=threshold), country.upper())
+        result, run = stitch_file(file, key, tags, truth, Stitch(threshold=threshold), country.upper())
     except SeamlineError as error:
         error.locate(stage="stitch", file=str(file))
         raise
     if out:
-        people.select(key, "person_id").write_parquet(out, compression="lz4", statistics=False)
-    note(f"{len(people):,} records, {run.people:,} people")
+        result.select(key, "person_id").write_parquet(out, compression="lz4", statistics=False)
+    note(f"{len(result):,} records, {run.people:,} people")
     junk = blocklisted(run.records, run.snapshot.junk).group_by("tag", maintain_order=True).agg(pl.sum("records"))
     if len(junk):
         note("blocklisted: " + ", ".join(f"{count:,} of {name}" for name, count in junk.rows()))
     if truth:
-        print(pairwise_accuracy(people["person_id"], people["_truth"]))
+        print(pairwise_accuracy(result["person_id"], result["_truth"]))
 
 
 def _column_and_tag(option: str) -> tuple[str, str]:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from seamline.config.placeholders import NON_VALUES
 from seamline.stitch.normalise.text import (
     LETTERS,
     LETTERS_AND_DIGITS,
+    NON_VALUES,
     alphabet,
     blank_where,
     extract,

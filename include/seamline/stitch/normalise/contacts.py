@@ -5,9 +5,9 @@ from functools import cache
 
 import polars as pl
 
-from seamline.config.placeholders import NON_VALUES
 from seamline.stitch.normalise.text import (
     DIGITS,
+    NON_VALUES,
     alphabet,
     extract,
     mark_placeholders,

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from seamline.config.placeholders import NON_VALUES
 from seamline.stitch.normalise.text import (
     LETTERS,
     LETTERS_AND_DIGITS,
+    NON_VALUES,
     alphabet,
     blank_where,
     extract,
@@ -22,7 +22,7 @@ from seamline.stitch.normalise.text import (
 )
 
 _WORDS = alphabet(string.ascii_lowercase + string.digits + ",", spaces=string.whitespace + "._/()")
-_TITLES = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|mme|mlle|sra|srta) )+"
+_TITLES = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|mme|mlle|sra|srta)(?: |$))+"
 _DEGREES = r"[ ,]+(?:phd|ph d|esq|dds|cpa)$|, ?m ?d$"
 _GENERATIONS = {
     **dict.fromkeys(("sr", "snr", "senior", "i", "1st"), "1"),

@@ -15,6 +15,7 @@ SEPARATOR = "\x1f"
 """Between the values of a packed record."""
 PLACEHOLDER = "\x1e"
 """Starts a value that only stands in for a real one. It is kept so that it can be reported."""
+NON_VALUES = ("unknown", "none", "null", "nil", "undefined", "na", "notavailable", "notprovided", "declined", "refused")
 
 _LONGEST_VALUE = 200
 _SPACE = ord(" ")

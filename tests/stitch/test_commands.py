@@ -1,0 +1,134 @@
+import json
+
+import polars as pl
+import pytest
+
+from tests.support.people import Crowd, Shop
+
+CROWD = Crowd(7)
+ANN = CROWD.person(given_name="Ann", email="ann@a.example", phone="9375550142")
+FILE = (
+    "Id,First Name,Surname,ssn,passport,label\n1,Ann,Lee,111223333,,a\n2,Anne,Lee,111-22-3333,X1,a\n3,Bob,Ray,,X2,b\n"
+)
+
+
+class TestStitchFile:
+    def test_tags_and_truth(self, workspace):
+        workspace.write("in.csv", FILE)
+        tags = ["--tag", "First Name=given-name", "--tag", "ssn=attribute", "--tag", "passport=attribute"]
+        result = workspace.seamline("stitch", "in.csv", "--id", "Id", "--out", "out.parquet", "--truth", "label", *tags)
+        assert result.out == "precision 1.0000, recall 1.0000, F1 1.0000\n"
+        out = pl.read_parquet("out.parquet")
+        assert (out.columns, out["Id"].to_list(), out["person_id"].n_unique()) == (
+            ["Id", "person_id"],
+            ["1", "2", "3"],
+            2,
+        )
+
+    def test_a_file_with_only_a_header(self, workspace):
+        workspace.write("in.csv", "id,email\n")
+        workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet")
+        assert pl.read_parquet("out.parquet").shape == (0, 2)
+
+    @pytest.mark.parametrize(
+        ("content", "options", "code", "message"),
+        [
+            ("key,email\n1,a@b.example\n", [], 2, "no column named `id`"),
+            ("id,colour,email_opt_in\n1,red,y\n", [], 2, "no column describes a person"),
+            ("id,email\n1,a@b.example\n", ["--tag", "email=emial"], 2, "Did you mean `email`?"),
+            ("id,email\n1,a@b.example\n", ["--tag", "email"], 2, "names no column"),
+            ("id,email\n1,a@b.example\n", ["--country", "UK"], 2, "not a country"),
+            ("id,email\n1,a@b.example\n1,c@d.example\n", [], 1, "repeat"),
+            ("id,email\n,a@b.example\n", [], 1, "rows with no `id`"),
+            ("id,email\n1,a@b.example\n2,c@d.example,extra\n", [], 1, "row 3 cannot be read"),
+        ],
+    )
+    def test_bad_input(self, workspace, content, options, code, message):
+        workspace.write("in.csv", content)
+        result = workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet", *options, code=code)
+        assert message in result.err
+        assert ".example" not in result.err
+        assert not (workspace.root / "out.parquet").exists()
+
+
+@pytest.fixture
+def shop(workspace):
+    shop = Shop(workspace, account="fk-account", member="sk-member")
+    people = {
+        "ann": ANN | {"account": "A", "member": "1"},
+        "typo": ANN | {"surname": ANN["surname"] + "x", "phone": "000-000-0000"},
+        "keyed": {"given_name": "Zed", "account": "A"},
+        "spouse": CROWD.relative(ANN, "phone", given_name="Hugo"),
+        "other": ANN | {"member": "2", "email": None, "phone": None},
+    }
+    shop.stitch([person | {"id": key} for key, person in people.items()] + Crowd().fill(20).rows)
+    return shop
+
+
+def test_explain(shop, workspace):
+    verdicts = {
+        ("people:ann", "typo"): "their own values agree",
+        ("ann", "keyed"): "share the foreign key fk-account",
+        ("keyed", "typo"): "joined through people:ann",
+        ("ann", "spouse"): "do not agree well enough",
+        ("ann", "other"): "differ in sk-member",
+    }
+    for pair, verdict in verdicts.items():
+        assert verdict in workspace.seamline("explain", *pair).out.splitlines()[0]
+    lines = [" ".join(line.split()) for line in workspace.seamline("explain", "ann", "typo").out.splitlines()]
+    assert any(line.startswith("surname") and "one edit +" in line for line in lines)
+    assert "phone 9375550142 0000000000 (junk) missing" in lines
+    assert "alternative is housemates" in workspace.seamline("explain", "ann", "spouse").out
+    assert "TABLE:KEY" in workspace.seamline("explain", "ann", "nobody", code=2).err
+
+
+def test_person(shop, workspace):
+    def found(*arguments):
+        lines = workspace.seamline("person", *arguments, "--format", "jsonl").out.splitlines()
+        return {json.loads(line)["record_key"] for line in lines}
+
+    assert found(shop.ids()["ann"]) == found("--email", " ANN@a.example") == {"ann", "typo", "keyed"}
+    assert found("--phone", "+1 937-555-0142") == {"ann", "typo", "keyed", "spouse"}
+    workspace.seamline("person", "--phone", "000-000-0000", code=1)
+    workspace.seamline("person", code=2)
+
+
+def test_quality(shop, workspace):
+    report = json.loads(workspace.seamline("quality", "--json").out)
+    people = len(set(shop.ids().values()))
+    assert sum(band["people"] for band in report["cluster_sizes"]) == people
+    assert report["overlap_between_sources"] == [{"people_in": "people", "also_in_people": people}]
+    assert report["blocklisted_values"] == [
+        {"tag": "phone", "value": "0000000000", "reason": "placeholder", "records": 1}
+    ]
+    assert {"sign": "one name and home in several people", "cases": 1} in report["signs_of_under_merging"]
+    probabilities = [link["probability"] for link in report["weakest_links"]]
+    assert probabilities == sorted(probabilities) != []
+
+
+def test_looking_before_any_stitch(workspace):
+    Shop(workspace)
+    assert "nothing has been stitched yet" in workspace.seamline("quality", code=1).err
+
+
+@pytest.mark.parametrize("already_stitched", [False, True])
+def test_seeding_keeps_the_old_ids_and_reports_the_differences(workspace, already_stitched):
+    shop, bob, cat, dan = Shop(workspace), CROWD.person(), CROWD.person(), CROWD.person()
+    rows = [person | {"id": key} for key, person in zip("abcdef", (ANN, ANN, ANN, bob, cat, dan), strict=True)]
+    shop.load(rows)
+    before = shop.stitch() if already_stitched else None
+    workspace.write("old.csv", "pk,old\na,A1\nb,A1\nc,A2\nd,B\ne,B\nf,D\n")
+    result = workspace.seamline(
+        "seed-ids", "old.csv", "--table", "people", "--key", "pk", "--id", "old", "--format", "csv"
+    )
+    ids = shop.stitch(rows[::-1])
+    assert (ids["a"], ids["c"], ids["f"]) == ("A1", "A1", "D")
+    assert [ids["d"], ids["e"]].count("B") == 1
+    report = pl.read_csv(result.out.encode()).select("difference", "old_id", "records").rows()
+    assert report == [("merged", "A1", 2), ("merged", "A2", 1), ("split", "B", 1), ("split", "B", 1)]
+    for retired in ("A2", before["a"] if before else "A2"):
+        assert "was merged into A1" in workspace.seamline("person", retired).err
+    assert (
+        "names no record"
+        in workspace.seamline("seed-ids", "old.csv", "--table", "x", "--key", "pk", "--id", "old", code=1).err
+    )

@@ -1,0 +1,216 @@
+"""Who is, and who is not, one person."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from seamline.stitch.accuracy import pairwise_accuracy
+from tests.support.people import Crowd, clusters, stitched, table
+
+PUBLIC_SETS = Path(__file__).parents[3] / "shared/stitch/data"
+HOME = {"address": "12 Elm Street", "city": "Dayton", "postal": "45402"}
+JOHN = {"given_name": "John", "surname": "Kowalski", **HOME}
+
+
+def accuracy(result):
+    return pairwise_accuracy(result["person_id"], result["true_id"])
+
+
+def among_others(workspace, rows, others, *options):
+    """How the rows cluster, by their positions, in a project with this many other customers."""
+    own = [{"id": str(position)} | row for position, row in enumerate(rows)]
+    result = stitched(workspace, table(own + Crowd().fill(others).rows), *options)
+    return clusters(result.head(len(rows)).with_columns(pl.col("id").cast(int)))
+
+
+@pytest.mark.skipif(not PUBLIC_SETS.exists(), reason="the public labelled sets are not here")
+@pytest.mark.parametrize(
+    ("name", "attributes", "least"),
+    [
+        ("fake_1000", [], 0.96),
+        ("febrl3", ["soc_sec_id"], 0.999),
+        ("historical_50k", ["occupation"], 0.93),
+        ("senzing_truthset", ["ssn", "passport", "drivers_license", "national_id"], 0.8),
+    ],
+)
+def test_public_labelled_sets(workspace, name, attributes, least):
+    frame = pl.read_parquet(PUBLIC_SETS / f"{name}.parquet").rename({"record_id": "id"})
+    assert accuracy(stitched(workspace, frame, *(f"--tag={column}=attribute" for column in attributes))).f1 >= least
+
+
+SAME = {
+    "nickname": [JOHN | {"given_name": "Robert"}, JOHN | {"given_name": "Bob"}],
+    "swapped names": [JOHN, JOHN | {"given_name": "Kowalski", "surname": "John"}],
+    "full name": [JOHN, {"full_name": "Dr. John A. Kowalski", **HOME}, {"full_name": "KOWALSKI, JOHN", **HOME}],
+    "accents": [HOME | {"given_name": "Zoë", "surname": "Núñez"}, HOME | {"given_name": "ZOE", "surname": "Nunez"}],
+    "cyrillic": [HOME | {"full_name": "Иван Петров"}, HOME | {"given_name": "Ivan", "surname": "Petrov"}],
+    "chinese": [HOME | {"full_name": "张伟"}, HOME | {"given_name": "Wei", "surname": "Zhang"}],
+    "one-line address": [JOHN, {"full_name": "John Kowalski", "address": "12 Elm St., Dayton, OH 45402-1234"}],
+    "french phone": [
+        {"given_name": "Léa", "surname": "Marchand", "phone": "06 12 34 56 79"},
+        {"given_name": "L.", "surname": "Marchand", "phone": "+33 (0)6 12 34 56 79"},
+    ],
+    "british postcode": [
+        {"full_name": "Nia Pugh", "address": "Flat 2, 7 High Road", "postal": "CF10 1AA"},
+        {"full_name": "Nia Pugh", "address": "7 High Rd", "address2": "Apt 2", "postal": "cf101aa"},
+    ],
+    "date formats": [
+        {"full_name": "Ada Okafor", "birthdate": date}
+        for date in ("1980-03-25", "3/25/80", "25.03.1980", "25 Mar 1980")
+    ],
+    "married name": [
+        {"given_name": "Anna", "surname": surname, "birthdate": "1985-06-07", "email": email}
+        for surname, email in (("Berg", "Anna <anna77+shop@post.example>"), ("Lindqvist", "ANNA77@post.example"))
+    ],
+    "second email": [
+        {"full_name": "Tom Reyes", "email": "surfer9@a.example", "email_2": "accounts4@b.example"},
+        {"full_name": "T Reyes", "email": "accounts4@b.example"},
+    ],
+    "through a third record": [
+        {"given_name": "Uma", "email": "uma.k9@a.example"},
+        {"full_name": "Uma Kapoor", "email": "uma.k9@a.example", "phone": "415 555 2671"},
+        {"full_name": "U. Kapoor", "phone": "+1 (415) 555-2671 ext. 12"},
+    ],
+}
+APART = {
+    "spouses": [JOHN, JOHN | {"given_name": "Jane"}],
+    "spouses sharing everything": [
+        JOHN | {"given_name": name, "email": "kowalskis@a.example", "phone": "9375550142"} for name in ("John", "Mary")
+    ],
+    "twins": [
+        JOHN | {"given_name": name, "birthdate": "1999-04-05", "phone": "9375550142"} for name in ("Emma", "Ava")
+    ],
+    "twins with like names": [
+        JOHN | {"given_name": name, "gender": gender, "birthdate": "1999-04-05", "email": email}
+        for name, gender, email in (("Daniel", "M", "dk@a.example"), ("Daniela", "F", "star55@b.example"))
+    ],
+    "junior and senior": [JOHN | {"surname": f"Kowalski {suffix}", "phone": "9375550142"} for suffix in ("Jr.", "Sr")],
+    "father and son": [JOHN | {"birthdate": born, "phone": "9375550142"} for born in ("1961-02-03", "1990-11-24")],
+    "housemates": [JOHN | {"phone": "9375550142"}, HOME | {"full_name": "Peter Adeyemi", "phone": "9375550142"}],
+    "namesakes": [
+        JOHN | {"email": "jk@a.example", "phone": "9375550142"},
+        {"full_name": "John Kowalski", "email": "biker@b.example", "phone": "2065559911", "postal": "98101"},
+    ],
+    "only a name": [{"full_name": "Zebulon Quartermaine"}] * 3,
+    "placeholders": [
+        {"surname": name, "email": "noemail@shop.example", "phone": "000-000-0000", "birthdate": "1900-01-01"}
+        for name in ("Ito", "Ito", None)
+    ],
+    "nothing at all": [{"email": None}] * 2,
+}
+SIZES = pytest.mark.parametrize("others", [0, 8, 250], ids=["alone", "tiny", "crowd"])
+
+
+@SIZES
+@pytest.mark.parametrize("case", SAME)
+def test_one_person(workspace, case, others):
+    assert len(among_others(workspace, SAME[case], others)) == 1
+
+
+@SIZES
+@pytest.mark.parametrize("case", APART)
+def test_different_people(workspace, case, others):
+    assert len(among_others(workspace, APART[case], others)) == len(APART[case])
+
+
+@SIZES
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [JOHN, JOHN | {"given_name": "Jane"}, JOHN | {"given_name": "J"}],
+        [JOHN | {"surname": "Kowalski Jr"}, JOHN | {"surname": "Kowalski Sr"}, JOHN],
+    ],
+)
+def test_a_record_that_fits_two_people_joins_neither(workspace, rows, others):
+    assert among_others(workspace, rows, others) == [[0], [1], [2]]
+
+
+def test_families_stay_apart_even_when_they_are_much_of_the_data(workspace):
+    crowd = Crowd().fill(500)
+    for _ in range(100):
+        father = crowd.person(gender="M")
+        twin = crowd.relative(father, "phone")
+        family = [father, crowd.relative(father, "phone", "email", gender="F"), twin]
+        family += [crowd.relative(twin, "phone", "birthdate"), crowd.relative(father, "given_name", "gender", "phone")]
+        for person in {(each["given_name"], each["birthdate"]): each for each in family}.values():
+            crowd.add(person, 2, slips=0.03)
+    score = accuracy(stitched(workspace, crowd.frame()))
+    assert score.precision > 0.99
+    assert score.recall > 0.95
+
+
+def test_distinct_people_are_not_merged(workspace):
+    frame = Crowd().fill(8000).frame().unique("true_id", maintain_order=True)
+    assert accuracy(stitched(workspace, frame)).predicted <= 3
+
+
+@pytest.mark.parametrize(("records", "others"), [(200, 0), (200, 50), (200, 1000), (2000, 1000)])
+def test_a_heavy_customer_stays_whole(workspace, records, others):
+    crowd = Crowd().fill(others)
+    regular = crowd.add(crowd.person(), records, missing=0.1, slips=0.03)
+    partner = crowd.add(crowd.relative(regular, "phone"), 30, missing=0.1, slips=0.03)
+    result = stitched(workspace, crowd.frame())
+    ids = [set(result.filter(true_id=person["true_id"])["person_id"]) for person in (regular, partner)]
+    assert [len(each) for each in ids] == [1, 1]
+    assert ids[0] != ids[1]
+
+
+def test_a_project_of_twenty_records(workspace):
+    assert accuracy(stitched(workspace, Crowd(3).fill(10).frame())).f1 == 1
+
+
+@pytest.mark.parametrize("columns", [("email", "phone"), ("full_name", "email"), ("full_name", "birthdate", "postal")])
+def test_few_columns(workspace, columns):
+    crowd = Crowd()
+    for _ in range(1000):
+        crowd.add(crowd.person(), crowd.random.randint(1, 3), slips=0.03)
+    frame = crowd.frame().with_columns(full_name=pl.col("given_name") + " " + pl.col("surname"))
+    assert accuracy(stitched(workspace, frame.select("id", "true_id", *columns))).f1 > 0.97
+
+
+def test_a_higher_threshold_merges_less(workspace):
+    frame = Crowd().fill(1000).frame().drop("birthdate", "email", "address", "city", "postal")
+    usual, strict = (accuracy(stitched(workspace, frame, *option)) for option in ([], ["--threshold", "0.99"]))
+    assert strict.predicted < usual.predicted
+    assert strict.precision >= usual.precision
+
+
+def test_neither_row_order_nor_threads_change_anything(workspace):
+    frame = Crowd().fill(2000).frame()
+    expected = stitched(workspace, frame).select("id", "person_id").sort("id")
+    frame.sample(fraction=1, shuffle=True, seed=1).write_csv("shuffled.csv")
+    command = [sys.executable, "-m", "seamline_cli", "stitch", "shuffled.csv", "--id", "id", "--out", "again.parquet"]
+    subprocess.run(command, check=True, env=os.environ | {"POLARS_MAX_THREADS": "1"})
+    assert pl.read_parquet("again.parquet").sort("id").equals(expected)
+
+
+class TestKeys:
+    ANN, BOB = {"full_name": "Ann Lee"}, {"full_name": "Bob Ray"}
+
+    def test_a_foreign_key_joins_whatever_else_differs(self, workspace):
+        rows = [self.ANN | {"fk_a": "C-1 "}, self.BOB | {"fk_a": "c-1"}, {"fk_a": "c1"}, {"fk_b": "c-1"}]
+        assert among_others(workspace, rows, 8) == [[0, 1], [2], [3]]
+
+    @pytest.mark.parametrize("value", ["undefined", "NULL", "0", " "])
+    def test_a_placeholder_key_joins_nobody(self, workspace, value):
+        assert among_others(workspace, [self.ANN | {"fk_a": value}, self.BOB | {"fk_a": value}], 8) == [[0], [1]]
+
+    def test_an_over_shared_key_joins_nobody(self, workspace):
+        crowd = Crowd(1)
+        assert len(among_others(workspace, [crowd.person(fk_a="till-7") for _ in range(40)], 8)) == 40
+
+    def test_a_separation_key_holds_for_the_whole_cluster(self, workspace):
+        rows = [{"sk_user": user, "fk_device": "d1", **JOHN} for user in ("u1", "u2", None, "u1", "u2")]
+        assert [[row for row in each if row != 2] for each in among_others(workspace, rows, 8)] == [[0, 3], [1, 4]]
+
+    def test_a_blocking_key_brings_records_together(self, workspace):
+        rows = [
+            {"full_name": "Katherine Oyelaran", "email": "kat.oye1984@a.example", "bk_store": "7"},
+            {"full_name": "Catherine Ayelarun", "email": "kat.oye1984@a.exmple", "bk_store": "7"},
+        ]
+        assert among_others(workspace, rows, 1000) == [[0, 1]]
+        assert among_others(workspace, [row | {"bk_store": None} for row in rows], 1000) == [[0], [1]]
