@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from seamline.config.base import Model, one_or_more
 
-Format = Literal["delimited", "fixed-width", "json", "xml", "xlsx", "parquet", "avro", "cbor"]
+Format = Literal["delimited", "fixed-width", "json", "events", "xml", "xlsx", "parquet", "avro", "cbor"]
 
 _DELIMITER_WORDS = {"tab": "\t", r"\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 

@@ -36,7 +36,7 @@ class _Items:
     """Opens the arrays and maps that lead to the rows itself, so that only one row is decoded at a time."""
 
     def __init__(self, member: Member) -> None:
-        self._keys = row_keys(member)
+        self._keys = row_keys(member.reading.row_path)
         self._source = member.source
         self._stream = io.BufferedReader(member.source, 1 << 16)
         self._decode = cbor2.CBORDecoder(self._stream, read_size=1, max_depth=limits.NESTING).decode

@@ -29,9 +29,14 @@ def read(member: Member) -> Iterator[Rows]:
         cursor = _Cursor(chunks)
         if not cursor.peek() and member.suffix not in (".ndjson", ".jsonl"):
             raise DataError("the file is empty", "Ask the sender whether the export failed; `[]` means no rows.")
-        keys = row_keys(member)
+        keys = row_keys(member.reading.row_path)
         in_arrays = keys or cursor.peek() == "["
         yield from record_rows(member, _in_documents(cursor, keys) if in_arrays else _one_after_another(cursor))
+
+
+def objects(chunks: Iterator[bytes]) -> Iterator[Numbered | BadRow]:
+    """Of NDJSON, even if its first line is an array."""
+    return _one_after_another(_Cursor(chunks))
 
 
 class _MalformedError(DataError):

@@ -26,9 +26,9 @@ def too_deep() -> DataError:
     return DataError(f"values are nested over {limits.NESTING} deep", "Ask the sender for flatter records.")
 
 
-def row_keys(member: Member) -> list[str]:
+def row_keys(row_path: str | None) -> list[str]:
     """The steps of `row_path`, which may also be written as JSONPath or XPath: `$.data[*]`, `/export/row`."""
-    path = (member.reading.row_path or "").removeprefix("$").replace("[*]", "")
+    path = (row_path or "").removeprefix("$").replace("[*]", "")
     return [key for key in path.split("/" if "/" in path else ".") if key]
 
 

@@ -21,6 +21,7 @@ _READERS: dict[Format, str] = {
     "delimited": "delimited",
     "fixed-width": "fixed_width",
     "json": "json_rows",
+    "events": "event_rows",
     "xml": "xml_rows",
     "xlsx": "xlsx",
     "parquet": "parquet",

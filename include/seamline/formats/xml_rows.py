@@ -28,6 +28,13 @@ def read(member: Member) -> Iterator[Rows]:
         yield from record_rows(member, _Collector(encoding, path).records(chain([first], chunks), bool(declared)))
 
 
+def read_document(text: bytes) -> tuple[str, dict[str, Any]]:
+    """The name and the fields of a small document's root element."""
+    collector = _Collector(None, ())
+    ((_, fields),) = collector.records(iter([text.lstrip()]), is_declared=False)
+    return collector.root, fields
+
+
 def _local(name: str) -> str:
     return name.rpartition(":")[2]
 
@@ -46,9 +53,11 @@ class _Walker:
         self.parser.buffer_text = True
         self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = _refuse_entities
         self.path: list[str] = []
+        self.root = ""
 
     def enter(self, tag: str) -> None:
         self.path.append(_local(tag))
+        self.root = self.path[0]
         if len(self.path) > limits.NESTING:
             raise too_deep()
 
@@ -145,7 +154,7 @@ class _Collector(_Walker):
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self.enter(tag)
         if not self._open:
-            if self.path[-len(self._row_path) :] != self._row_path:
+            if self._row_path and self.path[-len(self._row_path) :] != self._row_path:
                 self._has_other_data |= bool(attributes) and len(self.path) > 1
                 return
             self._number = max(self.parser.CurrentLineNumber, self._number + 1)

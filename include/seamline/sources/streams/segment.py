@@ -1,6 +1,7 @@
 """Segment's tracking API: completes each event as Segment would before passing it on."""
 
 from datetime import UTC, datetime
+from itertools import count
 from typing import Any
 from uuid import uuid4
 
@@ -21,10 +22,12 @@ class SegmentRequest:
             raise Refusal(400, "the body must be one JSON object.")
         self.write_key = values[0].pop("writeKey", None)
         is_batch = kind == "batch" or (not kind and "batch" in values[0])
-        self._outer: Event = values[0] if is_batch else {}
-        self._events = self._outer.get("batch") if is_batch else [values[0] | {"type": kind} if kind else values[0]]
+        outer: Event = values[0] if is_batch else {}
+        self._shared = {name: outer[name] for name in ("context", "integrations") if type(outer.get(name)) is dict}
+        self._sent = _moment(outer, "sentAt")
+        self._events = outer.get("batch") if is_batch else [values[0] | {"type": kind} if kind else values[0]]
         self._received = datetime.now(UTC)
-        self._received_text = _text(self._received)
+        self._new_ids = map(f"{uuid4()}-{{}}".format, count(1))
         self.refused: list[str] = []
 
     def lines(self) -> list[bytes]:
@@ -51,16 +54,15 @@ class SegmentRequest:
             raise Refusal(400, f"an event's `type` must be one of {', '.join(TYPES)}.")
         if not _identifier(event, "userId") + _identifier(event, "anonymousId"):
             raise Refusal(400, "an event needs a `userId` or an `anonymousId`.")
-        event["messageId"] = _identifier(event, "messageId") or str(uuid4())
-        for name in ("context", "integrations"):
-            if type(outer := self._outer.get(name)) is dict:
-                event[name] = _merged(outer, event.get(name))
+        event["messageId"] = _identifier(event, "messageId") or next(self._new_ids)
+        for name, outer in self._shared.items():
+            event[name] = _merged(outer, event.get(name))
         self._set_times(event)
         return event
 
     def _set_times(self, event: Event) -> None:
         stated, original = _moment(event, "timestamp"), _moment(event, "originalTimestamp")
-        sent = _moment(event, "sentAt") or _moment(self._outer, "sentAt")
+        sent = _moment(event, "sentAt") or self._sent
         # An event with both has come through Segment, which has corrected it already.
         if not (stated and original):
             stated = original = stated or original
@@ -69,22 +71,23 @@ class SegmentRequest:
                     stated = self._received - (sent - original)
                 except OverflowError:
                     raise Refusal(400, "`sentAt` is too far from the event's time.") from None
-        event["receivedAt"] = self._received_text
-        event["timestamp"] = _text(stated) if stated else self._received_text
+        event["receivedAt"] = self._received
+        event["timestamp"] = stated or self._received
         if original:
-            event["originalTimestamp"] = _text(original)
+            event["originalTimestamp"] = original
         if sent:
-            event["sentAt"] = _text(sent)
+            event["sentAt"] = sent
 
 
 def _identifier(event: Event, name: str) -> str:
     """Also makes text of one that was sent as a number."""
-    value = event.get(name)
+    if (value := event.get(name)) is None:
+        return ""
     if type(value) in (int, Raw):
         value = event[name] = encode(value).decode()
-    if value is not None and type(value) is not str:
+    if type(value) is not str:
         raise Refusal(400, f"`{name}` must be text or a number.")
-    return value if value and not value.isspace() else ""
+    return "" if value.isspace() else value
 
 
 def _merged(outer: Event, own: Any) -> Any:
@@ -99,14 +102,10 @@ def _merged(outer: Event, own: Any) -> Any:
 
 
 def _moment(event: Event, name: str) -> datetime | None:
-    if (value := event.get(name)) in (None, ""):
+    if not (value := event.get(name)):
         return None
     try:
         moment = datetime.fromisoformat(value)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (TypeError, ValueError, OverflowError):
         raise Refusal(400, f"`{name}` must be an ISO 8601 time, like 2025-03-09T14:30:00Z.") from None
-
-
-def _text(moment: datetime) -> str:
-    return f"{moment.isoformat(timespec='milliseconds')[:-6]}Z"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
 from threading import Semaphore
@@ -45,12 +46,12 @@ class Writer:
         while self._stored:
             lines, requests = bytes(self._waiting), self._stored
             self._waiting, self._stored = bytearray(), []
-            pause = asyncio.create_task(asyncio.sleep(self._pause))
+            next_write = time.monotonic() + self._pause
             is_stored = await asyncio.to_thread(self._log.append, lines)
             for request in requests:
                 if not request.cancelled():
                     request.set_result(is_stored)
-            await pause
+            await asyncio.sleep(max(0, next_write - time.monotonic()))
         self._task = None
 
 

@@ -1,0 +1,53 @@
+"""`seamline serve`: the streaming endpoint."""
+
+import logging
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seamline.errors import ConfigError
+from seamline_cli.common import ProjectFolder, note, open_project
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8787,
+    trust_proxy: Annotated[
+        list[str] | None, typer.Option(metavar="NETWORK", help="Believe X-Forwarded-For from here. May be repeated.")
+    ] = None,
+    tls_certificate: Annotated[Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this chain.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")] = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Take events for the project's streams, until stopped. Prints its URL once it listens."""
+    from seamline.sources.streams.server import listen, make_server
+    from seamline.sources.streams.tokens import Tokens
+
+    if tls_key and not tls_certificate:
+        raise ConfigError("`--tls-key` has no certificate", "Add `--tls-certificate`.")
+    context = open_project(folder)
+    server = make_server(context, [_network(text) for text in trust_proxy or ()], tls_certificate, tls_key)
+    if not Tokens(context.lake.store).read():
+        note("warning: there is no token yet, so every request is refused. Run `seamline token create NAME`.")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    with listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        if not tls_certificate and not ip_address(address).is_loopback:
+            note("warning: tokens and events will cross the network unencrypted, unless a proxy in front adds TLS.")
+        shown = f"[{address}]" if ":" in address else address
+        print(f"{'https' if tls_certificate else 'http'}://{shown}:{port}", flush=True)
+        server.run([listener])
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ip_network(text, strict=False))
+    except ValueError:
+        raise ConfigError(
+            f"`{text}` is not an address or a network", "Write it like 10.0.0.5 or 10.0.0.0/24."
+        ) from None
