@@ -177,6 +177,15 @@ def test_old_and_new_keys_both_decrypt(keyring_with, pgp_key, other_pgp_key):
                 assert (plain.read(), plain.key) == (b"x", key.fingerprint)
 
 
+def test_an_expired_key_still_decrypts_and_warns(keyring_with, partner):
+    then = ("--faked-system-time", "20200101T000000!")
+    partner.gpg(*then, "--quick-generate-key", "Expired", "future-default", "default", "10d")
+    message = partner.gpg(*then, "--recipient", "Expired", "--encrypt", stdin=b"x")
+    with keyring_with(partner.gpg("--armor", "--export-secret-keys", "Expired").decode()) as keyring:
+        assert read(keyring, message) == b"x"
+        assert "expired on 2020-01-11" in keyring.warnings[0]
+
+
 @pytest.mark.parametrize(("passphrase", "message"), [("hunter2", "is wrong"), (None, "needs a passphrase")])
 def test_a_wrong_or_missing_passphrase(keyring_with, pgp_key, passphrase, message):
     with keyring_with(passphrase=passphrase) as keyring:

@@ -5,10 +5,13 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import traceback
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from seamline.config.locations import parse_location
@@ -122,6 +125,14 @@ class TestAzure:
             set_connection("azure", {**azure_server.connection, "password": None}, **extra)
             assert works(azure_url)
 
+    def test_a_lake_with_a_sas(self, workspace, azure_url, azure_server, set_connection, sas):
+        set_connection("azure", azure_server.connection, sas_token=sas())
+        workspace.configure(f"name: acme\nlake: {azure_url}")
+        rows = pa.table({"n": [1]})
+        change = workspace.context().lake.table("t").change(rows.schema)
+        change.write([rows])
+        assert change.commit().scan().collect().rows() == [(1,)]
+
     def test_credentials_that_do_not_suffice(self, azure_url, azure_server, set_connection, sas):
         for token in (sas("rl"), sas(hours=-1)):
             set_connection("azure", azure_server.connection, sas_token=token)
@@ -129,6 +140,35 @@ class TestAzure:
         for key in ("d3Jvbmc=", "not base64"):
             set_connection("azure", {**azure_server.connection, "password": key})
             refusal(azure_url, "access was refused")
+
+
+def test_a_google_service_account(gcs_url, gcs_server, set_connection):
+    import asyncssh
+
+    class Tokens(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200 if self.path == "/known" else 400)
+            self.end_headers()
+            granted = {"access_token": "granted", "expires_in": 3600}
+            self.wfile.write(json.dumps(granted if self.path == "/known" else {"error": "invalid_grant"}).encode())
+
+    key = asyncssh.generate_private_key("ssh-rsa").export_private_key("pkcs8-pem").decode()
+    account = {"type": "service_account", "project_id": "test", "client_email": "a@example.com", "private_key": key}
+    with HTTPServer(("127.0.0.1", 0), Tokens) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+        def use(path):
+            token_uri = f"http://127.0.0.1:{server.server_port}/{path}"
+            keyfile = {**account, "token_uri": token_uri}
+            set_connection("gcs", gcs_server.connection, is_anonymous=False, keyfile_dict=keyfile)
+
+        use("known")
+        assert works(gcs_url)
+        assert store_at(gcs_url).engine_options()["google_bearer_token"] == "granted"
+        use("revoked")
+        refusal(gcs_url, "access was refused")
+        server.shutdown()
 
 
 def test_an_unreadable_google_key(gcs_url, gcs_server, set_connection):

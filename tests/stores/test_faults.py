@@ -179,6 +179,13 @@ class TestSftp:
         store_at(sftp_url, rename=False).write_bytes("b", b"2")
         assert {path.name: path.read_bytes() for path in (tmp_path / "sftp").iterdir()} == {"b": b"2"}
 
+    def test_a_server_whose_rename_never_replaces(self, sftp_url, sftp_server, set_connection):
+        set_connection("sftp", {**sftp_server.connection, "login": "plain"})
+        store = store_at(sftp_url)
+        store.write_bytes("a", b"old")
+        store.write_bytes("a", b"new")
+        assert [store.read_bytes(entry.path) for entry in store.list()] == [b"new"]
+
     def test_a_partner_that_takes_uploads_away_at_once(self, sftp_url, tmp_path):
         def deliver(**options):
             with store_at(sftp_url, **options).create("a.csv") as file:
@@ -212,6 +219,21 @@ class TestFolder:
             patch.setattr(os, "listdir", refuse)
             with pytest.raises(ConfigError, match="folder: cannot list this: Permission denied"):
                 list(store_at(folder_url).list())
+
+    def test_files_and_their_folders_are_flushed_once(self, folder_url, monkeypatch):
+        def flushed(**options):
+            inodes = set()
+            with monkeypatch.context() as patch:
+                patch.setattr(os, "fsync", lambda descriptor: inodes.add(os.fstat(descriptor).st_ino))
+                store.sync(**options)
+            return {path for path in ("", "a", "a/1", "b", "b/1") if Path(folder_url, path).stat().st_ino in inodes}
+
+        store = store_at(folder_url)
+        store.write_bytes("a/1", b"")
+        store.write_bytes("b/1", b"")
+        assert flushed(skip=("b/",)) == {"", "a", "a/1"}
+        assert flushed() == {"", "b", "b/1"}
+        assert flushed() == set()
 
     def test_something_in_the_way(self, folder_url):
         store = store_at(folder_url)

@@ -121,7 +121,7 @@ def gcs_server(tmp_path_factory):
 
 
 # Accounts that exist only for this sshd, each with the options of its SFTP server.
-_SFTP_ACCOUNTS = {"partner": "", "reader": "-R", "norename": "-P rename,posix-rename"}
+_SFTP_ACCOUNTS = {"partner": "", "reader": "-R", "norename": "-P rename,posix-rename", "plain": "-P posix-rename"}
 _SSHD_CONFIG = """
 ListenAddress 127.0.0.1:{port}
 HostKey {folder}/host

@@ -76,8 +76,11 @@ class Store(ABC):
     def engine_options(self) -> dict[str, str]:
         return {}
 
-    def sync(self) -> None:  # noqa: B027 - a server has stored whatever it has acknowledged
-        """Make what was written through this store survive a power cut. Call it before a commit that relies on it."""
+    def sync(self, *, skip: tuple[str, ...] = ()) -> None:  # noqa: B027 - a server has stored what it acknowledged
+        """Make what was written through this store survive a power cut. Call it before a commit that relies on it.
+
+        Paths that start with one of `skip` are left for a later call.
+        """
 
     def walk(self, folder: str = "") -> Iterator[Entry]:
         """Every file under `folder`."""

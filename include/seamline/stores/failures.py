@@ -27,7 +27,8 @@ def explain(error: BaseException, doing: str, connection: str) -> SeamlineError:
     kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
     status, code = next(filter(None, map(_http_answer, chain)), (0, ""))
     detail = f"HTTP {status} {code}".strip() if status else type(chain[-1]).__name__
-    if status in (401, 403) or kinds & _BAD_CREDENTIALS:
+    # Google marks a token request that failed for a passing reason.
+    if (status in (401, 403) or kinds & _BAD_CREDENTIALS) and not getattr(error, "retryable", False):
         return ConfigError(
             f"cannot {doing}: access was refused ({detail})",
             f"Check the credentials in the connection `{connection}`, and what they are allowed to do.",

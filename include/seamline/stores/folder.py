@@ -105,14 +105,15 @@ class FolderStore(Store):
             with self._explained("delete", path), suppress(FileNotFoundError, NotADirectoryError):
                 self._path(path).unlink()
 
-    def sync(self) -> None:
+    def sync(self, *, skip: tuple[str, ...] = ()) -> None:
         with self._syncing, self._explained("write", ""):
-            files = {self._unsynced.popleft() for _ in range(len(self._unsynced))}
-            folders = {
-                parent for folder in {Path(file).parent for file in files} for parent in (folder, *folder.parents)
-            }
+            written = {self._unsynced.popleft() for _ in range(len(self._unsynced))}
+            files = {path for path in written if not path.startswith(skip)}
+            self._unsynced.extend(written - files)
+            parents = {Path(file).parent for file in files}
+            folders = {str(folder) for parent in parents for folder in (parent, *parent.parents)}
             with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-                deque(pool.map(_flush, [self.root / path for path in (*files, *map(str, folders))]), maxlen=0)
+                tuple(pool.map(_flush, [self.root / path for path in files | folders]))
 
     def uri(self, path: str = "") -> str:
         return str(self._path(path))

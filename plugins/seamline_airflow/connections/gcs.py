@@ -19,6 +19,8 @@ def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, s
     if not is_anonymous and not any(settings.get(name) for name in _CREDENTIALS):
         settings.require_ambient("a service account's key in `keyfile_dict` or `key_path`")
     credentials, project = (None, settings.get("project")) if is_anonymous else _credentials(settings)
+    if credentials:
+        credentials.refresh(Request())  # gcsfs would retry a revoked key for half a minute.
     endpoint = settings.get("gcs.endpoint")
     filesystem = GCSFileSystem(
         project=project or "",
