@@ -52,11 +52,19 @@ class Selection:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         position = 0
-        for batch in self.table.scan().select(self.columns).collect_batches(chunk_size=BATCH_ROWS):
+        for batch in self._batches():
             frame = batch if self._keep is None else batch.filter(self._keep[position : position + batch.height])
             position += batch.height
             self._checksum += int(frame.hash_rows().sum())
             yield frame
+
+    def _batches(self) -> Iterator[pl.DataFrame]:
+        """A part at a time: polars reads further ahead the more cores it has."""
+        store = self.table.store
+        for part in self.table.parts:
+            options = store.engine_options() or None
+            rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
+            yield from rows.select(self.columns).collect_batches(chunk_size=BATCH_ROWS)
 
     def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
         return hash_columns(frame, self.hashing, self._country)
