@@ -64,6 +64,8 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _text(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Datetime) and not column.dtype.time_zone:
+        return as_text(column).str.strip_suffix("Z")
     return column.dt.to_string("iso") if isinstance(column.dtype, pl.Duration) else as_text(column)
 
 

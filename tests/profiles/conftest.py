@@ -1,6 +1,8 @@
+import polars as pl
 import pyarrow as pa
 import pytest
 
+from seamline.lake.blocklist import BLOCKED_CELLS_FILE
 from seamline.profiles.step import refresh
 from tests.support.tables import put
 
@@ -33,6 +35,15 @@ class People:
         members = [(name, key, key[0]) for name in stitched for (key,) in self.workspace.rows(name, "id")]
         put(self.workspace, "identities", _text_table(members, "source_table", "record_key", "person_id"))
         put(self.workspace, "person_keys", _text_table(keys, "namespace", "value", "person_id"))
+        return self.refresh()
+
+    def with_junk(self, table, column, *keys):
+        """The customer 360 once Stitch has found these records' cells to be junk."""
+        identities = self.workspace.context().lake.table("identities")
+        change = identities.change(identities.schema)
+        with identities.store.create(f"{change.state_folder}/{BLOCKED_CELLS_FILE}") as file:
+            pl.DataFrame({"source_table": table, "record_key": keys, "column": column}).write_parquet(file)
+        change.commit(keep=identities.parts)
         return self.refresh()
 
     def refresh(self):

@@ -1,9 +1,6 @@
 from datetime import date
 
-import polars as pl
-
-from seamline.lake.blocklist import BLOCKED_CELLS_FILE
-from seamline.profiles import customer_360
+from seamline.profiles import records
 from seamline.sql.lineage import columns
 
 ADDRESS = "street:address flat:address2 city:city zip:postal seen:update-dt:date"
@@ -73,18 +70,15 @@ def test_sources_that_disagree_on_a_type_give_text(people):
 def test_what_stitch_found_to_be_junk_is_not_chosen(people):
     people.feed("web", "mail:email", "a1,ann@x.com", "a2,none@none.com", "b1,none@none.com")
     people.build()
-    identities = people.workspace.context().lake.table("identities")
-    change = identities.change(identities.schema)
-    with identities.store.create(f"{change.state_folder}/{BLOCKED_CELLS_FILE}") as file:
-        pl.DataFrame({"source_table": "web", "record_key": ["a2", "b1"], "column": "mail"}).write_parquet(file)
-    change.commit(keep=identities.parts)
-    assert {person: row["email"] for person, row in people.refresh().items()} == {"a": "ann@x.com", "b": None}
+    found = people.with_junk("web", "mail", "a2", "b1")
+    assert {person: row["email"] for person, row in found.items()} == {"a": "ann@x.com", "b": None}
 
 
 def test_building_in_pieces_gives_the_same_table(people, monkeypatch):
     people.feed("web", "mail:email", *(f"{person}{n},{person}{n}@x.com" for person in "abcdefgh" for n in range(3)))
+    people.feed("sales", "mail:email total:txn-item/item-revenue:integer", *(f"{p}9,,{ord(p)}" for p in "abcdef"))
     whole = people.build()
-    monkeypatch.setattr(customer_360, "RECORDS_AT_ONCE", 2)
+    monkeypatch.setattr(records, "ROWS_AT_ONCE", 2)
     assert people.build() == whole
     assert people.outcome.counts["built"] == 1
     assert len(whole) == 8

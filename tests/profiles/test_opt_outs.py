@@ -1,5 +1,7 @@
 import pytest
 
+from seamline.errors import ConfigError
+
 OUT = "email-opt/is-email-opted-out"
 
 
@@ -28,6 +30,20 @@ def test_it_covers_those_who_share_an_address_but_goes_no_further(people):
         *("a1,,true", "a2,home@x.com,", "b1,HOME@x.com ,false", "b2,b@x.com,", "c1,b@x.com,", "d1,,"),
     )
     assert refusing(people.build()) == "ab"
+
+
+def test_a_junk_address_covers_only_those_who_have_no_other(people):
+    rows = ("a1,info@x.com,true", "a2,a@x.com,", "b1,info@x.com,", "b2,b@x.com,", "c1,info@x.com,")
+    people.feed("web", f"mail:email no:{OUT}:boolean", *rows)
+    people.build()
+    assert refusing(people.with_junk("web", "mail", "a1", "b1", "c1")) == "ac"
+
+
+def test_opt_outs_that_name_nobody_are_not_passed_over(people):
+    people.feed("shop", "mail:email", "a1,a@x.com")
+    people.feed("stops", f"mail: no:{OUT}", "1,a@x.com,Y")
+    with pytest.raises(ConfigError, match="nothing says whose they are"):
+        people.build()
 
 
 def test_an_unstitched_table_opts_out_by_foreign_key_even_if_the_key_is_shared(people):

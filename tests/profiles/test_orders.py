@@ -36,7 +36,7 @@ def test_lines_add_up_to_orders(build, people):
     assert found["a"]["first_order_datetime"] == datetime(2024, 1, 5, 5, tzinfo=UTC)
     assert found["a"]["last_order_datetime"] == datetime(2024, 3, 1, 5, tzinfo=UTC)
     assert (*totals(found["b"]), found["b"]["last_order_datetime"], found["b"]["rfm_recency"]) == (0, 0, None, None)
-    assert "belong to no known person" in people.outcome.warnings[0]
+    assert "1 transaction row of no known person" in people.outcome.warnings[0]
 
 
 def test_a_return_lowers_the_value_however_it_is_signed_and_is_no_order(build):

@@ -67,8 +67,8 @@ def test_results_of_any_shape_are_stored(project):
     project.write("sql/database/none.sql", "SELECT * FROM shapes WHERE false")
     project.write("sql/database/counted.sql", "SELECT count(list) AS n FROM none")
     assert refresh(project.context()).warnings == []
-    assert query(project, "SELECT nothing, list, m['k'] AS k, s, money FROM shapes") == [
-        {"nothing": None, "list": ["x"], "k": 1, "s": {"id": "x"}, "money": 1.5}
+    assert query(project, "SELECT nothing, list[0] AS first, m['k'] AS k, s, money FROM shapes") == [
+        {"nothing": None, "first": "x", "k": 1, "s": {"id": "x"}, "money": 1.5}
     ]
     assert project.rows("counted") == [{"n": 0}]
 
@@ -111,8 +111,6 @@ def test_a_failing_query_holds_only_itself_and_quotes_no_value(project):
     assert outcome.counts == {"built": 1, "unchanged": 0, "held": 2}
     assert "sql/segments/broken.sql: the query met a value that cannot be cast" in holds(project)["broken"]
     assert "secret" not in str(outcome)
-    project.seamline("accept", "broken")
-    refresh(project.context())
     assert set(holds(project)) == {"broken", "after"}
     file.write_text("SELECT try_cast(id AS int) AS n FROM other")
     (project.root / "sql/segments/after.sql").unlink()
@@ -134,12 +132,20 @@ def test_a_cycle_stops_the_step_before_anything_is_built(project):
         refresh(project.context())
 
 
+def test_a_join_larger_than_the_memory_limit_spills(project, monkeypatch):
+    monkeypatch.setenv("SEAMLINE_SQL_MEMORY_MB", "150")
+    wide = "SELECT lpad(string(id), 400, 'x') AS text FROM range(500000)"
+    project.write("sql/database/joined.sql", f"WITH w AS ({wide}) SELECT count(*) AS n FROM w a JOIN w b USING (text)")
+    assert refresh(project.context()).warnings == []
+    assert project.rows("joined") == [{"n": 500_000}]
+
+
 @pytest.mark.server
 @pytest.mark.parametrize("bucket", ["s3_url", "azure_url"])
 def test_a_lake_in_a_bucket(workspace, request, bucket):
     settings = f"lake: {request.getfixturevalue(bucket)}\ntables: {{big: {{key: id}}}}"
+    workspace.write("sql/database/big.sql", "SELECT id FROM items WHERE id > 1")
     declare(workspace, "items", settings=settings)
     put(workspace, "items", {"id": ["1", "2"]})
-    workspace.write("sql/database/big.sql", "SELECT id FROM items WHERE id > 1")
     refresh(workspace.context())
     assert query(workspace, "SELECT * FROM big") == [{"id": "2"}]

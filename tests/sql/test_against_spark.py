@@ -69,7 +69,7 @@ def test_the_answer_is_sparks(sessions, case):
         with pytest.raises(ConfigError, match=re.escape(case["refused"])):
             answer()
     elif case.get("raises"):
-        with pytest.raises(SeamlineError, match="the query met|by zero"):
+        with pytest.raises(SeamlineError, match=r"the query met|by zero"):
             answer()
     else:
         assert answer() == case["rows"]

@@ -64,9 +64,13 @@ def test_a_mistake_is_reported_with_its_file_and_line(project, folder, text, lin
         ("tables: {q: {key: id, tags: {id: email}}}", "tags count only before Stitch"),
         ("tables: {q: {tags: {id: email}}}", "this needs a `key`"),
         ("tables: {shop: {key: id}}", "for the tables of SQL files"),
+        (
+            "  s: {courier: office, files: d, key: n, columns: {n: {tag: [fk-tills, txn-item/order-id]}}}",
+            "an `fk-NAME` tag that a stitched table has too",
+        ),
         ("customer_360: {priority: [stock]}", "`stock` has no profile tags"),
         (
-            "  stops: {courier: office, files: d.csv, key: n, columns: {n: {type: boolean, tag: sms-opt/is-sms-opted-out}}}",
+            "  s: {courier: office, files: d, key: n, columns: {n: {type: boolean, tag: sms-opt/is-sms-opted-out}}}",
             "nothing says whose these rows are",
         ),
     ],

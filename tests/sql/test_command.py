@@ -43,6 +43,13 @@ def test_jsonl_is_exact_and_keeps_columns_of_one_name(project):
     assert printed == '{"id":"02134","price":12345678901234567.50,"at":"2025-01-01T03:00:00Z","id_2":"02134"}\n'
 
 
+def test_look_around_runs_quietly(project):
+    printed = project.seamline(
+        "sql", "SELECT regexp_extract(id, '(?<=@).*', 0) a FROM items ORDER BY 1", "--format", "csv"
+    )
+    assert (printed.out, printed.err) == ('a\n""\nsecret.com\n', "")
+
+
 def test_many_rows_stream_in_order(project):
     printed = project.seamline("sql", "SELECT id FROM range(30000) ORDER BY id DESC", "--format", "csv").out
     assert printed.split() == ["id", *map(str, reversed(range(30000)))]
@@ -55,11 +62,11 @@ def test_internal_columns_are_there_only_by_name(project):
 
 
 def test_the_clock_is_the_start_of_the_day_in_the_projects_zone(project):
-    clocks = "current_date, curdate(), now(), current_timestamp, string(localtimestamp()), unix_timestamp(), date(at)"
+    clocks = "current_date, curdate(), now(), current_timestamp, localtimestamp(), unix_timestamp(), date(at)"
     (row,) = query(project, f"SELECT {clocks} FROM items WHERE at IS NOT NULL", "--day", "2024-07-04")
     midnight = "2024-07-04T04:00:00Z"
     assert list(row.values()) == [
-        *("2024-07-04", "2024-07-04", midnight, midnight, "2024-07-04 00:00:00", 1720065600, "2024-12-31")
+        *("2024-07-04", "2024-07-04", midnight, midnight, "2024-07-04T00:00:00", 1720065600, "2024-12-31")
     ]
 
 

@@ -70,6 +70,6 @@ def test_a_recipe_does_what_the_cookbook_shows(workspace, recipe):
     columns = {name: pa.array([row[n] for row in examples], pa.string()) for n, name in enumerate(names.split())}
     declare(workspace, "contacts")
     put(workspace, "contacts", {"id": range(len(examples)), **columns})
-    rows = sorted(list(row.values()) for row in query(workspace, "\n" + recipe.read_text()))
+    rows = sorted(list(row.values()) for row in query(workspace, recipe.read_text()))
     assert [row[1:] for row in rows] == list(examples.values())
     assert f"```sql\n{recipe.read_text()}```" in COOKBOOK.read_text()

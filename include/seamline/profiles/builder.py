@@ -1,7 +1,6 @@
 """Rebuilds a derived table when what it is made from has changed, and keeps its last good version if that fails."""
 
 import json
-from contextlib import suppress
 from importlib.metadata import version
 
 import xxhash
@@ -11,7 +10,6 @@ from seamline.context import Context
 from seamline.errors import ConfigError, DataError
 from seamline.lake import Change
 from seamline.lake.holds import HeldError
-from seamline.lake.table import fresh_id
 from seamline.profiles.checks import failed_checks, require_key, storable
 from seamline.profiles.customer_360 import customer_360
 from seamline.sql.failures import OutOfMemoryError
@@ -59,9 +57,7 @@ class Builder:
         if not file or name in self._lineage.tagged:
             raise error
         reason = f"`{name}` could not be built: {error}"
-        # There is nothing to accept, so each attempt is a change that nobody has accepted.
-        with suppress(HeldError):
-            self._context.lake.holds.require_acceptance(name, str(fresh_id()), reason.rstrip("."))
+        self._context.lake.holds.block(name, reason.rstrip("."))
         self._note_hold(name, reason)
 
     def _note_hold(self, name: str, reason: str) -> None:
@@ -86,7 +82,7 @@ class Builder:
         try:
             change = self._write(name)
         except OutOfMemoryError:
-            self._session.join_by_sorting()
+            self._session.save_memory()
             change = self._write(name)
         table, settings = self._snapshot[name], self._settings(name)
         try:

@@ -35,6 +35,10 @@ def _storable_type(column: str, kind: pa.DataType) -> pa.DataType:
     if pa.types.is_duration(kind) or pa.types.is_time(kind) or pa.types.is_interval(kind):
         remedy = "Make it a number, as with datediff(a, b) or timestampdiff(SECOND, b, a), or cast it to string."
         raise ConfigError(f"the column `{column}` is an interval or a time, which a table cannot hold", remedy)
+    if pa.types.is_timestamp(kind) and not kind.tz:
+        raise ConfigError(
+            f"the column `{column}` is a timestamp_ntz, which a table cannot hold", "Cast it to timestamp."
+        )
     return kind
 
 

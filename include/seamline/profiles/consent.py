@@ -1,9 +1,12 @@
 """Who must not be contacted on a channel. In any doubt, a person is opted out."""
 
+from collections.abc import Iterator
+
 import polars as pl
 import pyarrow as pa
 from phonenumbers import country_code_for_region
 
+from seamline.errors import ConfigError
 from seamline.profiles.records import NO, PERSON, YES, Source, Sources
 from seamline.sql.layout import CHANNELS, consent_tags, tables_with
 from seamline.sql.people import foreign_keys
@@ -13,25 +16,43 @@ _HANDLE = "_handle"
 
 def opted_out(sources: Sources, channel: str) -> pl.Series:
     """The ids of those who opted out, and of everyone who shares an address with one of them."""
-    stated = sources.of(tables_with(sources.project, *consent_tags(channel)))
-    known = {source.name: source for source in (*sources.stitched, *stated)}.values()
-    country = sources.project.country
-    refusals = [source.rows().filter(_refuses(source, channel)).collect().lazy() for source in stated]
-    named = pl.concat(
-        _handles(rows, _addresses(source, channel, country) + _keys(source))
-        for source, rows in zip(stated, refusals, strict=True)
-    )
-    owned = pl.concat(_handles(source.rows(), _addresses(source, channel, country)) for source in known)
-    owned = owned.drop_nulls(PERSON).collect().lazy()
-    # A key that several people share is in nobody's `person_keys`, but it may be any of them who opted out.
-    unplaced = named.filter(pl.col(PERSON).is_null())
-    holders = [
-        _handles(source.rows(), _keys(source)).join(unplaced, on=_HANDLE, how="semi") for source in sources.stitched
-    ]
-    people = pl.concat(rows.select(PERSON) for rows in (*refusals, *holders)).drop_nulls().collect().lazy()
-    closed = pl.concat([named, owned.join(people, on=PERSON, how="semi")])
-    sharing = owned.join(closed, on=_HANDLE, how="semi").select(PERSON)
-    return pl.concat([people, sharing]).drop_nulls().unique().collect().to_series()
+    stating = sources.of(tables_with(sources.project, *consent_tags(channel)))
+    known = {source.name: source for source in (*sources.stitched, *stating)}.values()
+    addresses = {source.name: _addresses(source, channel, sources.project.country) for source in known}
+    junk = {source.name: source.junk_rows(source.columns(CHANNELS[channel])) for source in known}
+
+    people, closed = [], []
+    for source in stating:
+        refusals = source.rows().filter(_refuses(source, channel)).collect().lazy()
+        people += [refusals.select(PERSON), *_key_holders(sources, source, refusals)]
+        closed.append(_handles(refusals, addresses[source.name]))
+        _require_somebody(source, refusals, closed[-1])
+        closed.append(_handles(junk[source.name].filter(_refuses(source, channel)), addresses[source.name]))
+    refusing = pl.concat(people).drop_nulls().collect().lazy()
+
+    owned = pl.concat(_handles(source.rows(), addresses[source.name]) for source in known).collect().lazy()
+    # A junk address, such as a shop's own, must not close a good one; but who has no other could be contacted there.
+    last_resorts = pl.concat(_handles(junk[name], handles) for name, handles in addresses.items())
+    owned = pl.concat([owned, last_resorts.join(owned, on=PERSON, how="anti")])
+    closed.append(owned.join(refusing, on=PERSON, how="semi"))
+    sharing = owned.join(pl.concat(closed), on=_HANDLE, how="semi").select(PERSON)
+    return pl.concat([refusing, sharing]).drop_nulls().unique().collect().to_series()
+
+
+def _require_somebody(source: Source, refusals: pl.LazyFrame, listed: pl.LazyFrame) -> None:
+    is_bare_list = not source.tagged.is_stitched and not _keys(source)
+    if is_bare_list and len(refusals.collect()) and listed.collect().is_empty():
+        raise ConfigError(
+            f"`{source.name}` has opt-outs, but nothing says whose they are",
+            "Tag the column that holds the address as `email` or `phone`, or a customer's id as `fk-NAME`.",
+        )
+
+
+def _key_holders(sources: Sources, source: Source, refusals: pl.LazyFrame) -> Iterator[pl.LazyFrame]:
+    """A key that several people share gives its row no person, but it may be any of them who opted out."""
+    unplaced = _handles(refusals.filter(pl.col(PERSON).is_null()), _keys(source)).collect()
+    for holder in sources.stitched if len(unplaced) else ():
+        yield _handles(holder.rows(), _keys(holder)).join(unplaced.lazy(), on=_HANDLE, how="semi").select(PERSON)
 
 
 def _refuses(source: Source, channel: str) -> pl.Expr:
@@ -58,7 +79,8 @@ def _could_be_address(source: Source, column: str) -> bool:
 
 def _mailbox(email: pl.Expr) -> pl.Expr:
     """Spellings that reach one inbox: with a name round it, with a +suffix or, at Gmail, with dots."""
-    bare = email.str.extract(r"[^\s<>:,;\"]+@[^\s<>,;\"]+", 0).str.replace(r"\+[^@]*@", "@")
+    bare = email.str.replace_all(r"^.*<|>$|^mailto:|\s", "").str.replace(r"\+[^@]*@", "@")
+    bare = pl.when(bare.str.contains("@", literal=True)).then(bare)
     gmail = bare.str.replace("@googlemail.com", "@gmail.com", literal=True)
     return pl.when(gmail.str.ends_with("@gmail.com")).then(gmail.str.replace_all(".", "", literal=True)).otherwise(bare)
 

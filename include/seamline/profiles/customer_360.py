@@ -10,30 +10,27 @@ from seamline.errors import DataError
 from seamline.profiles.best import NUMBER, Records
 from seamline.profiles.consent import opted_out
 from seamline.profiles.orders import order_history
-from seamline.profiles.records import PERSON, Sources
+from seamline.profiles.records import PERSON, Sources, pieces
 from seamline.sql import layout
 from seamline.sql.session import Result
 from seamline.sql.snapshot import Snapshot
-
-RECORDS_AT_ONCE = 2_000_000
 
 
 def customer_360(snapshot: Snapshot, warn: Callable[[str], None]) -> Result:
     for name in ("identities", *layout.sources(snapshot.lineage.project)):
         if not snapshot[name].exists:
             raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
-    pieces = _pieces(Sources(snapshot), warn)
-    first = next(pieces)
-    return Result(first.schema, chain([first], pieces))
+    rows = _rows(Sources(snapshot), warn)
+    first = next(rows)
+    return Result(first.schema, chain([first], rows))
 
 
-def _pieces(sources: Sources, warn: Callable[[str], None]) -> Iterator[pa.Table]:
+def _rows(sources: Sources, warn: Callable[[str], None]) -> Iterator[pa.Table]:
     project = sources.project
     refusing = {channel: opted_out(sources, channel) for channel in layout.channels(project)}
     history = order_history(sources, warn) if layout.order_tables(project) else None
-    count = sources.identities.rows // RECORDS_AT_ONCE + 1
-    for piece in range(count):
-        members = sources.identities.scan().filter(pl.col("person_id").hash() % count == piece).collect()
+    for piece in pieces("person_id", sources.identities.rows):
+        members = sources.identities.scan().filter(piece).collect()
         people = _best_values(sources, members).with_columns(
             pl.col("person_id").is_in(ids.implode()).alias(f"{channel}_opted_out") for channel, ids in refusing.items()
         )
@@ -43,9 +40,9 @@ def _pieces(sources: Sources, warn: Callable[[str], None]) -> Iterator[pa.Table]
 
 
 def _best_values(sources: Sources, members: pl.DataFrame) -> pl.DataFrame:
-    members = members.sort("person_id").with_columns(pl.col("person_id").rle_id().alias(NUMBER))
-    people = members.select("person_id").filter(members[NUMBER].is_first_distinct())
-    records = Records(sources.stitched, members, sources.project.customer_360)
+    people = members.select(pl.col("person_id").unique(maintain_order=True))
+    numbered = members.join(people.with_row_index(NUMBER), on="person_id").drop("person_id")
+    records = Records(sources.stitched, numbered, sources.project.customer_360)
     for group in layout.groups(sources.project):
         people = people.hstack(records.best(group, len(people)))
     return people

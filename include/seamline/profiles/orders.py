@@ -6,8 +6,9 @@ from decimal import Decimal
 import polars as pl
 import pyarrow as pa
 
+from seamline.context import counted
 from seamline.errors import ConfigError
-from seamline.profiles.records import INSTANT, PERSON, YES, Source, Sources
+from seamline.profiles.records import INSTANT, PERSON, YES, Source, Sources, pieces
 from seamline.sql.layout import AMOUNT_TAGS, ORDER_DATE, order_columns, order_tables
 
 _EXACT = pl.Decimal(38, 6)
@@ -18,16 +19,18 @@ def order_history(sources: Sources, warn: Callable[[str], None]) -> pl.DataFrame
     """A row for each person who has any transaction."""
     tables = sources.of(order_tables(sources.project))
     rates = {code.lower(): rate for code, rate in sources.project.customer_360.exchange_rates.items()}
-    orders = pl.concat(_orders(source) for source in tables).collect()
-    if strays := orders.filter(pl.col(PERSON).is_null())["lines"].sum():
-        warn(f"customer_360: {strays:,} transaction rows belong to no known person, and are not counted")
-    orders = _in_one_currency(orders.drop_nulls(PERSON), rates, warn)
+    totals = pl.concat(
+        _totals(_orders(source, piece)) for source in tables for piece in pieces(PERSON, source.table.rows)
+    )
+    if strays := int(totals.filter(pl.col(PERSON).is_null())["lines"].sum()):
+        warn(f"customer_360 leaves out {counted(strays, 'transaction row')} of no known person")
     history = (
-        orders.lazy()
+        _in_one_currency(totals.drop_nulls(PERSON), rates, warn)
+        .lazy()
         .group_by(PERSON)
         .agg(
-            first_order_datetime=pl.col("placed").min(),
-            last_order_datetime=pl.col("placed").max(),
+            first_order_datetime=pl.col("first").min(),
+            last_order_datetime=pl.col("last").max(),
             order_count=pl.col("stands").sum().cast(pl.Int64),
             lifetime_value=pl.col("value").sum(),
             unpriced=pl.col("value").null_count(),
@@ -46,21 +49,31 @@ def order_history(sources: Sources, warn: Callable[[str], None]) -> pl.DataFrame
     return history.select(PERSON, *order_columns(sources.project)).collect()
 
 
-def _orders(source: Source) -> pl.LazyFrame:
+def _totals(orders: pl.LazyFrame) -> pl.DataFrame:
+    sums = pl.col("stands", "value", "lines").sum()
+    by_currency = orders.group_by(PERSON, "currency")
+    return by_currency.agg(sums, first=pl.col("placed").min(), last=pl.col("placed").max()).collect()
+
+
+def _orders(source: Source, piece: pl.Expr) -> pl.LazyFrame:
     """A row for each order. Without an order id, each line is one."""
     amount, quantity = _amount(source), _number(source, "txn-item/item-quantity")
     is_cancelled = _flag(source, "txn-item/is-cancellation")
     is_negative = ((amount < 0) | (quantity < 0)).fill_null(False)
     is_return = _flag(source, "txn-item/is-return") | is_negative
-    lines = source.rows().select(
-        PERSON,
-        order=_first(source, "txn-item/order-id", source.word, pl.String()),
-        currency=_first(source, "txn-item/currency", source.word, pl.String()),
-        placed=pl.when(~is_return & ~is_cancelled).then(_date(source)),
-        bought=~is_return & ~is_cancelled,
-        reversed=is_cancelled & is_negative,
-        # A cancelled line that is still positive is the purchase itself, marked: there is nothing to take back.
-        value=pl.when(is_cancelled & ~is_negative).then(0).when(is_return).then(-amount.abs()).otherwise(amount),
+    lines = (
+        source.rows()
+        .filter(piece)
+        .select(
+            PERSON,
+            order=_first(source, "txn-item/order-id", source.word, pl.String()),
+            currency=_first(source, "txn-item/currency", source.word, pl.String()),
+            placed=pl.when(~is_return & ~is_cancelled).then(_date(source)),
+            bought=~is_return & ~is_cancelled,
+            reversed=is_cancelled & is_negative,
+            # A cancelled line that is still positive is the purchase itself, marked: there is nothing to take back.
+            value=pl.when(is_cancelled & ~is_negative).then(0).when(is_return).then(-amount.abs()).otherwise(amount),
+        )
     )
     line_number = pl.when(pl.col("order").is_null()).then(pl.col("line"))
     orders = (
@@ -78,21 +91,21 @@ def _orders(source: Source) -> pl.LazyFrame:
     return orders.select(PERSON, "currency", "lines", "value", stands=stands, placed=pl.when(stands).then("placed"))
 
 
-def _in_one_currency(orders: pl.DataFrame, rates: dict[str, Decimal], warn: Callable[[str], None]) -> pl.DataFrame:
+def _in_one_currency(totals: pl.DataFrame, rates: dict[str, Decimal], warn: Callable[[str], None]) -> pl.DataFrame:
     """Amounts that cannot be converted become null: adding yen to dollars would be worse than not knowing."""
-    used = orders["currency"].drop_nulls().value_counts().sort("count", "currency")["currency"]
+    used = totals["currency"].drop_nulls().value_counts().sort("count", "currency")["currency"]
     if not rates and len(used) <= 1:
-        return orders
+        return totals
     rates = rates or {used[-1]: Decimal(1)}
     exact = pl.Decimal(38, 10)
     rate = pl.col("currency").replace_strict(list(rates), pl.Series(list(rates.values()), dtype=exact), default=None)
-    orders = orders.with_columns(pl.col("value") * pl.when(pl.col("currency").is_null()).then(1).otherwise(rate))
-    if people := orders.filter(pl.col("value").is_null())[PERSON].n_unique():
+    totals = totals.with_columns(pl.col("value") * pl.when(pl.col("currency").is_null()).then(1).otherwise(rate))
+    if people := totals.filter(pl.col("value").is_null())[PERSON].n_unique():
         warn(
-            f"customer_360: {people:,} people bought in a currency that has no rate, so their lifetime_value is NULL. "
+            f"lifetime_value is NULL for {counted(people, 'buyer')} in a currency that has no rate. "
             "List each currency under `customer_360.exchange_rates`."
         )
-    return orders
+    return totals
 
 
 def _fifth(column: str) -> pl.Expr:

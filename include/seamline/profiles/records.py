@@ -17,6 +17,13 @@ KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
 YES = ("true", "t", "yes", "y", "1")
 NO = ("false", "f", "no", "n", "0")
+ROWS_AT_ONCE = 3_000_000
+
+
+def pieces(person_column: str, rows: int) -> list[pl.Expr]:
+    """Filters that cut a table into pieces that fit in memory, each with all the rows of its people."""
+    count = rows // ROWS_AT_ONCE + 1
+    return [pl.col(person_column).hash() % count == n for n in range(count)] if count > 1 else [pl.lit(True)]
 
 
 class Source:
@@ -33,6 +40,12 @@ class Source:
     def rows(self) -> pl.LazyFrame:
         rows = with_person(self.table, self.tagged, self._people, PERSON)
         return self.without_junk(rows) if self.tagged.is_stitched else rows
+
+    def junk_rows(self, columns: list[str]) -> pl.LazyFrame:
+        """The rows that have junk in any of these columns, as they were given."""
+        keys = self._junk.filter(pl.col("column").is_in(columns))["record_key"]
+        rows = with_person(self.table, self.tagged, self._people, PERSON)
+        return rows.filter(self.key.is_in(keys.implode())) if len(keys) else rows.clear()
 
     def without_junk(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows.with_columns(self.key.alias(KEY)).with_columns(

@@ -130,12 +130,13 @@ def _profile_problems(lineage: Lineage) -> Iterator[Problem]:
 def _unplaceable_rows(lineage: Lineage) -> Iterator[Problem]:
     """Orders and opt-outs that name no person would be ignored."""
     project = lineage.project
-    for name in layout.sources(project):
+    linked = {namespace for name in lineage.stitched for namespace in layout.namespaces(lineage.tagged[name])}
+    for name in sorted(set(layout.sources(project)) - lineage.stitched):
         tagged, feed = lineage.tagged[name], project.feeds.get(name)
-        listed = [
-            c for channel in layout.CHANNELS for c in layout.tagged_columns(tagged, layout.consent_tags(channel)[1])
-        ]
-        is_bare_list = any(not feed or feed.columns[column].type in ("string", "integer") for column in listed)
-        if not lineage.person_source(name) and not is_bare_list:
-            message = "nothing says whose these rows are. Tag a column `fk-NAME`, as in a stitched table, or `email`."
+        opt_outs = (layout.consent_tags(channel)[1] for channel in layout.CHANNELS)
+        listed = [column for tag in opt_outs for column in layout.tagged_columns(tagged, tag)]
+        could_be_list = any(not feed or feed.columns[column].type in ("string", "integer") for column in listed)
+        own = layout.namespaces(tagged)
+        if not own & linked and (own or not could_be_list):
+            message = "nothing says whose these rows are. Give a column an `fk-NAME` tag that a stitched table has too."
             yield Problem(message, ("feeds" if feed else "tables", name))

@@ -14,6 +14,7 @@ from seamline.errors import ConfigError
 
 _KEYWORD_FUNCTIONS = ("CAST", "TRY_CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "SUBSTR", "TRIM")
 _UNIT_FUNCTIONS = ("timestampdiff", "timestampadd", "datediff", "date_diff", "dateadd", "date_add", "timediff")
+_SELF_CONTAINED = (exp.Literal, exp.Column, exp.Var, exp.Anonymous, exp.Cast, exp.Case, exp.Paren)
 _ESCAPE = r"(?s)\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[01][0-7]{2}|.)"
 _ESCAPED = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 
@@ -38,6 +39,7 @@ class Verbatim(Spark):
         NO_PAREN_FUNCTION_PARSERS: ClassVar = {
             name: SparkParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE")
         }
+        ARRAY_CONSTRUCTORS: ClassVar[dict[str, Any]] = {}  # Or `list[0]` would be a list that holds 0.
 
     class Generator(SparkGenerator):
         TRANSFORMS: ClassVar = {kind: to for kind, to in SparkGenerator.TRANSFORMS.items() if kind is not exp.Select}
@@ -77,7 +79,8 @@ def template(text: str, **parts: exp.Expr) -> exp.Expr:
     tree = parse(text)
     for blank in list(tree.find_all(exp.Placeholder)):
         part = parts[blank.name].copy()
-        blank.replace(part if isinstance(part, exp.Literal | exp.Column | exp.Var) else exp.Paren(this=part))
+        is_whole = isinstance(part, _SELF_CONTAINED) or isinstance(blank.parent, exp.Anonymous | exp.Cast)
+        blank.replace(part if is_whole else exp.Paren(this=part))
     return tree
 
 

@@ -1,5 +1,6 @@
 """Starts Sail, a Spark Connect server without a JVM, inside this process and for this process alone."""
 
+import json
 import os
 import socket
 import warnings
@@ -25,23 +26,27 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _NEVER = 2**31 - 1
 # The one connection cannot be made again, so it must not go through a proxy or be dropped for being idle.
 _CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.client_idle_timeout_ms", _NEVER)]
+# Only joins that sort can spill, and each stream holds several batches. With one stream, joins are always hashed.
+_FRUGAL = {
+    "SAIL_OPTIMIZER__PREFER_HASH_JOIN": "false",
+    "SAIL_EXECUTION__DEFAULT_PARALLELISM": "2",
+    "SAIL_EXECUTION__BATCH_SIZE": "1024",
+}
 
 
 @contextmanager
-def embedded_spark(spill_folder: Path, *, hash_joins: bool = True) -> Iterator[SparkSession]:
-    """Hash joins are faster than joins that sort, but only those can spill."""
+def embedded_spark(spill_folder: Path, *, frugal: bool = False) -> Iterator[SparkSession]:
     settings = {
         "RUST_LOG": "off",  # Its log quotes the values that a query fails on.
         "SAIL_MODE": "local",
         "SAIL_RUNTIME__MEMORY_POOL__TYPE": "fair",
         "SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE": str(_memory_limit()),
-        "SAIL_RUNTIME__TEMPORARY_FILES__PATHS": f'["{spill_folder}"]',
+        "SAIL_RUNTIME__TEMPORARY_FILES__PATHS": json.dumps([str(spill_folder)], ensure_ascii=False),
         "SAIL_RUNTIME__TEMPORARY_FILES__MAX_SIZE": str(psutil.disk_usage(str(spill_folder)).free),
-        "SAIL_OPTIMIZER__PREFER_HASH_JOIN": str(hash_joins).lower(),
         "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(7 * 86400),
     }
     with ExitStack() as running:
-        with _environment(settings):
+        with _environment(settings | _FRUGAL if frugal else settings):
             server = SparkConnectServer("127.0.0.1", 0)
             server.start(background=True)
         running.callback(server.stop)

@@ -50,6 +50,11 @@ def tagged_columns(table: TaggedTable, base: str, label: str | None = None) -> l
     ]
 
 
+def namespaces(table: TaggedTable) -> set[str]:
+    """The NAME of each of the table's `fk-NAME` tags."""
+    return {parts.label for tags in table.tags.values() for parts in map(split_tag, tags) if parts.base == "fk"}
+
+
 def groups(project: Project) -> list[Group]:
     used = {split_tag(tag) for table in project.tagged_tables for tags in table.tags.values() for tag in tags}
     found = []

@@ -6,7 +6,6 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder
-from seamline.config.tags import split_tag
 from seamline.sql import layout
 from seamline.sql.dialect import QueryError
 from seamline.sql.query import PERSON_ID, Query
@@ -15,6 +14,8 @@ from seamline.sql.scopes import Columns, Scopes, lowered
 _PROVENANCE = ["_delivery", "_day", "_file", "_row"]
 _STITCH_COLUMNS = {
     "identities": ["source_table", "record_key", PERSON_ID],
+    "identity_changes": ["day", "change", "old_id", "new_id", "records"],
+    "households": [PERSON_ID, "household_id"],
     "person_keys": ["namespace", "value", PERSON_ID],
 }
 
@@ -36,12 +37,15 @@ class Lineage:
         }
         self.tagged = {table.name: table for table in project.tagged_tables}
         self.stitched = {name for name, table in self.tagged.items() if table.is_stitched}
-        names = [*project.feeds, *self.files, *(BUILT_IN_TABLES if self.stitched else ())]
+        self._event_tables = project.event_tables
+        names = [*project.feeds, *self._event_tables, *self.files, *(BUILT_IN_TABLES if self.stitched else ())]
         self.names = {name.lower(): name for name in names}
         """SQL ignores case, and the lake does not."""
         self._columns: dict[str, Columns] = {}
 
     def runs_after_stitch(self, table: str) -> bool:
+        if table in self._event_tables:
+            return self._event_tables[table].after_stitch
         return table in BUILT_IN_TABLES or (table in self.files and self.files[table].folder != "domain")
 
     def reads(self, query: Query) -> set[str]:
@@ -51,13 +55,15 @@ class Lineage:
         """The table of Stitch's that gives this one's rows their `person_id`."""
         if table in self.stitched:
             return "identities"
-        tags = self.tagged[table].tags.values() if table in self.tagged and self.stitched else ()
-        return "person_keys" if any(split_tag(tag).base == "fk" for each in tags for tag in each) else None
+        has_keys = table in self.tagged and layout.namespaces(self.tagged[table])
+        return "person_keys" if has_keys and self.stitched else None
 
     def inputs(self, table: str) -> set[str]:
         """The tables that this one is made from directly."""
         if table == "customer_360":
             return {*layout.sources(self.project), "identities", "person_keys"}
+        if table in self._event_tables:
+            return set(self._event_tables[table].inputs)
         if table in BUILT_IN_TABLES:
             return self.stitched
         query = self.files[table].query if table in self.files else None
@@ -103,6 +109,8 @@ class Lineage:
     def _find_columns(self, table: str) -> Columns:
         if table in self.project.feeds:
             return [*self.project.feeds[table].columns, *_PROVENANCE]
+        if table in self._event_tables:
+            return list(self._event_tables[table].columns)
         if table == "customer_360":
             return layout.columns(self.project)
         query = self.files[table].query if table in self.files else None

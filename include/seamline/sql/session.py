@@ -49,16 +49,16 @@ class Session:
         self._spark: SparkSession | None = None
         self._scratch = Path()
         self._numbers = count()
-        self._hash_joins = True
+        self._frugal = False
 
     def close(self) -> None:
         self._running.close()
         self._spark = None
 
-    def join_by_sorting(self) -> None:
-        """From now on, use the slower joins that can spill to disk."""
+    def save_memory(self) -> None:
+        """From now on, run queries in a slower way that needs less memory."""
         self.close()
-        self._hash_joins = False
+        self._frugal = True
 
     def run(self, query: Query, *, after_stitch: bool = True) -> Result:
         from pyspark.errors import PySparkException
@@ -131,7 +131,7 @@ class Session:
 
         if self._spark is None:
             self._scratch = Path(self._running.enter_context(TemporaryDirectory(prefix="seamline-sql-")))
-            self._spark = self._running.enter_context(embedded_spark(self._scratch, hash_joins=self._hash_joins))
+            self._spark = self._running.enter_context(embedded_spark(self._scratch, frugal=self._frugal))
             self._spark.conf.set("spark.sql.session.timeZone", str(self._now.tzinfo))
         return self._spark
 

@@ -14,7 +14,7 @@ from seamline_cli.common import ProjectFolder, open_project
 app = typer.Typer()
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True})  # A query may start with a `--` comment.
 def sql(
     query: Annotated[str, typer.Argument(help="A SELECT, SHOW TABLES or DESCRIBE NAME; - reads it from stdin.")],
     form: Annotated[Literal["table", "csv", "jsonl"], typer.Option("--format", help="How to print rows.")] = "table",

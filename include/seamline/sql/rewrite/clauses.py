@@ -24,6 +24,11 @@ def name_columns(query: exp.Expr) -> None:
 def refuse_unsupported(node: exp.Expr) -> None:
     if isinstance(node, exp.With) and node.recursive:
         raise QueryError("the embedded engine has no WITH RECURSIVE", "Join the table to itself once a level.", node)
+    if isinstance(node, exp.DataType) and node.is_type("time"):
+        raise QueryError("a table cannot hold the type TIME", "Use date_format(timestamp, 'HH:mm:ss').", node)
+    if isinstance(node, exp.Filter) and isinstance(node.parent, exp.Window) and node.arg_key == "this":
+        remedy = "Aggregate if(condition, value, NULL) instead."
+        raise QueryError("the embedded engine has no FILTER on a window function", remedy, node)
     if isinstance(node, exp.WindowSpec) and node.find(exp.Interval):
         remedy = "Order the window by unix_date(day) or unix_seconds(time), and give the range as a number."
         raise QueryError("the embedded engine miscounts a window's RANGE of INTERVAL", remedy, node)

@@ -12,6 +12,7 @@ _MAX_DIGITS = 38
 _INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
 _FLOATS = ("float", "double")
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.Between, exp.In)
+_CAST_FUNCTIONS = ("string", "date", "timestamp", "boolean", *_INTEGER_DIGITS, *_FLOATS)
 _ONE_TYPE_FUNCTIONS = ("coalesce", "nvl", "ifnull", "greatest", "least")
 _SHORTEST = "CAST(abs(:a) AS STRING)"
 _MANTISSA = f"split_part({_SHORTEST}, 'e', 1)"
@@ -39,19 +40,21 @@ def correct(node: exp.Expr, probe: Probe) -> exp.Expr | None:
         node = node.replace(template("(:a / nullif(:b, 0))", a=arguments[0], b=arguments[1]))
         node.this.replace(_arithmetic(node.this, probe) or node.this)
         return None
+    if name in _CAST_FUNCTIONS and len(arguments) == 1:
+        node = node.replace(template(f"CAST(:a AS {name})", a=arguments[0]))
     if isinstance(node, exp.Cast):
         return _cast(node, probe)
-    if name in ("to_date", "date") and len(arguments) == 1:
+    if name == "to_date" and len(arguments) == 1:
         _text_to_date(arguments[0], probe)
     elif name == "round" and len(arguments) == 2 and probe.type_of(arguments[0]) == "double":
         return template(_ROUND_FLOAT, a=arguments[0], b=arguments[1])
     elif isinstance(node, exp.SetOperation):
         _align_columns(node, probe)
-    elif isinstance(node, exp.DPipe) or name in ("concat", "concat_ws", "string"):
+    elif isinstance(node, exp.DPipe) or name in ("concat", "concat_ws"):
         for part in list(node.iter_expressions()):
-            _floats_to_text(part, probe)
-    elif name in ("sum", "avg", "mean") and len(arguments) == 1:
-        _aggregate(node, probe)
+            _to_text(part, probe)
+    elif call := _average_in(node):
+        _average(node, call, probe)
     elif isinstance(node, _COMPARISONS) and not node.args.get("query") and not isinstance(node.parent, exp.Pivot):
         _unify(list(node.iter_expressions()), probe, only=("string", "date"))
     else:
@@ -125,9 +128,19 @@ def _arithmetic(node: exp.Binary, probe: Probe) -> exp.Expr | None:
     elif isinstance(node, exp.Div):
         return _decimal_division(node, kinds)
     elif kinds == ["int", "int"] and not isinstance(node, exp.Mod) and node.find(exp.Column):
-        _convert(node.left, "bigint")  # The engine wraps round on overflow; narrowing again raises, as Spark does.
-        return template("CAST(:a AS INT)", a=node)
+        return _checked(node)
     return None
+
+
+def _checked(node: exp.Binary) -> exp.Expr:
+    """The engine wraps round on overflow. Computing in bigint and narrowing again raises, as Spark does."""
+    if node.left.meta.get("narrows"):  # Once is enough for a chain such as a + b + c.
+        node.left.replace(node.left.this)
+    else:
+        _convert(node.left, "bigint")
+    narrowed = template("CAST(:a AS INT)", a=node)
+    narrowed.meta["narrows"] = True
+    return narrowed
 
 
 def _add_days(node: exp.Binary, interval: exp.Interval, probe: Probe) -> exp.Expr | None:
@@ -154,43 +167,55 @@ def _decimal_division(node: exp.Div, kinds: list[str]) -> exp.Expr | None:
     return template(f"CAST({quotient} AS DECIMAL({precision},{scale}))", a=node.left, b=node.right)
 
 
-def _aggregate(call: exp.Expr, probe: Probe) -> None:
-    """The engine cannot sum text, and cuts off the average of decimals where Spark rounds it."""
+def _average_in(node: exp.Expr) -> exp.Expr | None:
+    """The call, if the node is a whole average, with any FILTER and OVER."""
+    if isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this":
+        return None
+    while isinstance(node, exp.Filter | exp.Window):
+        node = node.this
+    return node if function_name(node) in ("avg", "mean") and len(node.expressions) == 1 else None
+
+
+def _average(whole: exp.Expr, call: exp.Expr, probe: Probe) -> None:
+    """The engine cannot average text, and cuts off the average of decimals where Spark rounds it."""
     argument = call.expressions[0]
     value = argument.expressions[0] if isinstance(argument, exp.Distinct) else argument
     kind = probe.type_of(value)
     if kind == "string":
         _convert(value, "double")
-    elif function_name(call) != "sum" and kind.startswith("decimal") and (shape := _digits(kind)) and shape[1] < 30:
+    elif kind.startswith("decimal") and (shape := _digits(kind)) and shape[1] < 30:
         _convert(value, f"decimal({min(shape[0] + 1, _MAX_DIGITS)},{shape[1] + 1})")
-        while isinstance(call.parent, exp.Filter | exp.Window) and call.arg_key == "this":
-            call = call.parent
-        _convert(call, f"decimal({min(shape[0] + 4, _MAX_DIGITS)},{shape[1] + 4})")
+        _convert(whole, f"decimal({min(shape[0] + 4, _MAX_DIGITS)},{shape[1] + 4})")
 
 
 def _cast(cast: exp.Cast, probe: Probe) -> exp.Expr | None:
     if cast.to.is_type(*exp.DataType.TEXT_TYPES):
-        _floats_to_text(cast.this, probe)
+        _to_text(cast.this, probe)
+    elif cast.to.is_type("timestampntz") and probe.type_of(cast.this) == "timestamp":
+        cast.set("this", template("from_utc_timestamp(:a, current_timezone())", a=cast.this))
     elif cast.to.is_type("date"):
         _text_to_date(cast.this, probe)
     elif cast.to.is_type(*exp.DataType.NUMERIC_TYPES) and probe.type_of(cast.this) == "string":
-        cast.set("this", template("trim(:a)", a=cast.this))
+        cast.set("this", template("btrim(:a)", a=cast.this))
     return None
 
 
 def _text_to_date(part: exp.Expr, probe: Probe) -> None:
     """Spark ignores spaces round a date, and any time after it."""
     if probe.type_of(part) == "string" and not re.fullmatch(r"[\d-]+", part.name if part.is_string else ""):
-        part.replace(template(r"regexp_replace(trim(:a), '(\\d-\\d+-\\d+)[T ].*', '$1')", a=part))
+        part.replace(template(r"regexp_replace(btrim(:a), '(\\d-\\d+-\\d+)[T ].*', '$1')", a=part))
 
 
-def _floats_to_text(part: exp.Expr, probe: Probe) -> None:
-    if not isinstance(part, exp.DPipe) and probe.type_of(part) in _FLOATS:
+def _to_text(part: exp.Expr, probe: Probe) -> None:
+    kind = "string" if isinstance(part, exp.DPipe) else probe.type_of(part)
+    if kind in _FLOATS:
         part.replace(template(_FLOAT_AS_TEXT, a=part))
+    elif kind.startswith("timestamp"):
+        _convert(part, "string")
 
 
 def _convert(part: exp.Expr, kind: str, was: str = "") -> None:
-    part.replace(template(f"CAST({'trim(:a)' if was == 'string' else ':a'} AS {kind})", a=part))
+    part.replace(template(f"CAST({'btrim(:a)' if was == 'string' else ':a'} AS {kind})", a=part))
 
 
 def _digits(kind: str) -> tuple[int, int] | None:

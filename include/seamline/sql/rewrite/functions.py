@@ -10,6 +10,7 @@ _REPLACEMENTS = {
     ("array_contains", 2): (
         "CASE WHEN array_contains(:a, :b) OR size(array_compact(:a)) = size(:a) THEN array_contains(:a, :b) END"
     ),
+    **{(f"timestamp_{u}", 1): f"CAST(timestamp_{u}(:a) AS TIMESTAMP)" for u in ("seconds", "millis", "micros")},
     ("weekday", 1): "((dayofweek(:a) + 5) % 7)",
     ("try_to_date", 1): "TRY_CAST(try_to_timestamp(:a) AS DATE)",
     ("try_to_date", 2): "TRY_CAST(try_to_timestamp(:a, :b) AS DATE)",

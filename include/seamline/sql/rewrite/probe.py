@@ -9,6 +9,7 @@ from seamline.sql.query import visible_ctes
 Fields = list[tuple[str, str]]
 """Each column's name and its type, as Spark writes it."""
 Analyse = Callable[[exp.Expr], Fields | None]
+_STAND_IN = "stand_in"
 
 
 class Probe:
@@ -34,12 +35,22 @@ class Probe:
         return self._plan(query.copy(), query)
 
     def _plan(self, query: exp.Expr, place: exp.Expr) -> Fields | None:
-        nearest = {cte.alias.lower(): cte for cte in reversed(list(visible_ctes(place)))}
+        named = {table.name.lower() for table in query.find_all(exp.Table)}
+        nearest = {cte.alias.lower(): cte for cte in reversed(list(visible_ctes(place))) if cte.alias.lower() in named}
         if not nearest:
             return self._analyse(query)
         outer = exp.select("*").from_(exp.Subquery(this=query), copy=False)
-        outer.set("with_", exp.With(expressions=[cte.copy() for cte in nearest.values()]))
+        outer.set("with_", exp.With(expressions=[self._stand_in(cte).copy() for cte in nearest.values()]))
         return self._analyse(outer)
+
+    def _stand_in(self, cte: exp.CTE) -> exp.CTE:
+        """A WITH entry of the same types and no work, so that a late step is as quick to plan as an early one."""
+        if _STAND_IN not in cte.meta:
+            fields = self.fields_of(cte.this) or [("_unknown", "void")]
+            items = [exp.alias_(exp.var(f"CAST(NULL AS {kind})"), name, quoted=True) for name, kind in fields]
+            cte.meta[_STAND_IN] = exp.CTE(this=exp.Select(expressions=items), alias=cte.args["alias"].copy())
+        stand_in: exp.CTE = cte.meta[_STAND_IN]
+        return stand_in
 
 
 def _sources_before(node: exp.Expr, clause: exp.Expr | list[exp.Expr] | None) -> exp.Expr | list[exp.Expr] | None:
