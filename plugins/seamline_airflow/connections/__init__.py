@@ -1,4 +1,4 @@
-"""Credentials from Airflow connections. Airflow is imported only once a connection is asked for.
+"""Credentials from Airflow connections. Airflow and the engine are imported only once one is asked for.
 
 The providers' own `get_fs` is not used: it checks no SFTP host key, and falls back on the machine's credentials.
 """
@@ -8,12 +8,11 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from seamline.connections import Remote
 from seamline.errors import ConfigError, SeamlineError
-from seamline.stores.failures import explain
 from seamline_airflow.connections.lookup import Settings, find_connection
 
 if TYPE_CHECKING:
+    from seamline.connections import Remote
     from seamline.databases import Database
 
 # Each is both a module of this package and an extra of the wheel.
@@ -24,6 +23,9 @@ class AirflowConnections:
     """Works in a task, in a trigger (from a thread, not from its event loop) and outside Airflow."""
 
     def remote(self, scheme: str, connection: str) -> Remote:
+        from seamline.connections import Remote
+        from seamline.stores.failures import explain
+
         settings = Settings(find_connection(connection))
         try:
             filesystem, engine_options = import_module(f"{__name__}.{_EXTRAS[scheme]}").connect(settings)
