@@ -17,7 +17,7 @@ _GROUPED = r"^-?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})$"
 
 
 def priced(conversions: pl.DataFrame) -> pl.DataFrame:
-    """Each conversion once, with its revenue as `amount`. That is null for text like `1,299`, which has two readings."""
+    """Each conversion once, with its revenue as `amount`. That is null for ambiguous text like `1,299`."""
     text = pl.col("revenue").str.replace_all(r"[\s\p{Sc}]", "")
     plain = pl.when(text.str.contains(_GROUPED)).then(text.str.replace_all(",", "")).otherwise(text)
     kinds = {name: snake_case(name) for name in conversions["conversion"].unique()}
@@ -36,7 +36,7 @@ def credits(conversions: pl.DataFrame, touches: pl.DataFrame, settings: Events) 
     for some in spans.with_columns(turn=pl.col("touch_count").cum_sum() // _ROWS_AT_ONCE).partition_by("turn"):
         pairs = some.with_columns(position=pl.int_ranges(1, pl.col("touch_count").clip(1) + 1)).explode("position")
         pairs = pairs.with_columns(position=pl.when(pl.col("touch_count") > 0).then("position"))
-        pairs = pairs.hstack(details[pairs["start"] + pairs["position"] - 1])
+        pairs = pairs.hstack(details.select(pl.all().gather(pairs["start"] + pairs["position"] - 1)))
         yield _shared_out(pairs, settings).with_columns(pl.col("eventId", "channel").fill_null(UNATTRIBUTED))
 
 

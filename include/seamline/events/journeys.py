@@ -30,7 +30,7 @@ _CONVERSION = (
 
 
 class Journeys:
-    """Events go to disk in shares by device, and their touches and conversions in shares by person. Read `touches` first."""
+    """Events go to disk in shares by device, and touches and conversions by person. Read `touches` first."""
 
     def __init__(self, inputs: dict[str, Table], settings: Events) -> None:
         self._events, self._settings = inputs[EVENTS], settings

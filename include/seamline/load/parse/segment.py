@@ -21,6 +21,7 @@ from seamline.load.parse.schema import CONTEXT, TEXT_MAP
 
 Columns = dict[str, pa.Array]
 _SHARED = ("anonymousId", "userId", *TIMESTAMPS)
+_BEST_TIME_FIRST = ("timestamp", "receivedAt", "originalTimestamp", "sentAt")
 _OBJECTS = ("context", "properties", "traits")
 _BOOKKEEPING = ("uuid_ts", "loaded_at", "fivetran_synced", "fivetran_deleted")
 _LIVE_DETAIL = 1 << 30
@@ -48,12 +49,10 @@ class _EventBinding(Binding):
         rest: Columns = {}
         for header, column in zip(batch.schema.names, batch.columns, strict=True):
             name = names.get(header_key(header))
-            (fields if name else rest)[name or _free_name(header, rest)] = text.as_text(column).values
+            (fields if name else rest)[name or _free_name(header, rest)] = _cells(column)
         event = fields | (_imported(self._type, fields, rest) if self._type else _live(fields, rest))
         event["messageId"] = fields[self._id]
-        event["timestamp"] = pc.coalesce(
-            *(empty_as_null(fields[name]) for name in ("timestamp", "receivedAt", "originalTimestamp", "sentAt"))
-        )
+        event["timestamp"] = pc.coalesce(*(fields[name] for name in _BEST_TIME_FIRST))
         return pa.record_batch({name: event[name] for name in self._feed.columns})
 
     def undeclared(self, headers: Collection[str]) -> list[str]:
@@ -82,6 +81,11 @@ class _EventBinding(Binding):
         return []
 
 
+def _cells(column: pa.Array) -> pa.Array:
+    cells = text.as_text(column).values
+    return empty_as_null(cells) if pc.min(pc.binary_length(cells)).as_py() == 0 else cells
+
+
 def _free_name(name: str, taken: Collection[str], prefix: str = "") -> str:
     """The name in snake case. If two differ only in their spelling, the second gets a number."""
     wanted = free = prefix + snake_case(name)
@@ -99,7 +103,7 @@ def _imported(kind: str, fields: Columns, rest: Columns) -> Columns:
     own = _as_map({name: column for name, column in rest.items() if name not in _BOOKKEEPING}, size)
     return {
         "type": pa.repeat(kind, size),
-        "event": pc.coalesce(*(empty_as_null(fields.get(name, nothing)) for name in ("event_text", "event"))),
+        "event": pc.coalesce(*(fields.get(name, nothing) for name in ("event_text", "event"))),
         "context": _nest(CONTEXT, context, lambda others: _as_map(others, size), nothing),
         "properties": _as_map({}, size) if kind == "identify" else own,
         "traits": own if kind == "identify" else _as_map({}, size),
@@ -127,7 +131,7 @@ def _as_map(columns: Columns, size: int) -> pa.Array:
     names = sorted(name for name, column in columns.items() if column.null_count < size)
     filled = np.zeros((size, len(names)), np.bool_)
     for place, name in enumerate(names):
-        filled[:, place] = pc.not_equal(columns[name], "").fill_null(False).to_numpy(zero_copy_only=False)
+        filled[:, place] = columns[name].is_valid().to_numpy(zero_copy_only=False)
     rows, places = np.nonzero(filled)
     offsets = np.concatenate([[0], np.cumsum(filled.sum(axis=1))]).astype(np.int32)
     cells = pa.chunked_array([columns[name] for name in names], pa.string()).combine_chunks()
