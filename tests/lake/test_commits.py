@@ -26,7 +26,7 @@ def test_of_two_rival_changes_the_second_fails_and_its_state_does_not_count(lake
     for version in range(2):
         first, second = change(lake), change(lake)
         first.commit({"winner": version})
-        with pytest.raises(TransientError):
+        with pytest.raises(TransientError, match="another run changed"):
             second.commit({"winner": "nobody"})
         assert (lake.table("things").state, lake.table("things").rows) == ({"winner": version}, 1)
 

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 from deltalake import DeltaTable, Schema
-from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
 from seamline.errors import TransientError
@@ -18,6 +18,8 @@ from seamline.lake.parts import Part, PartWriter, read_part
 from seamline.stores import Store
 
 _APP = "seamline"
+CACHES = ("landed/",)
+"""What a commit does not rely on, and so need not wait for the disk to hold."""
 
 
 def fresh_id() -> int:
@@ -152,13 +154,13 @@ class Change:
 
         The Table that this change was made from must not be used afterwards; use the one returned.
         """
-        table = self._table
+        table, version = self._table, self._table.version
         table.store.write_bytes(f"{self.state_folder}/state.json", json.dumps(state or {}).encode())
-        table.store.sync()
+        table.store.sync(skip=CACHES)
         try:
             table._publish(self, set(keep))
-        except (CommitFailedError, FileExistsError) as error:
-            raise TransientError(f"another run changed the table `{table.name}` first", "Run again.") from error
         except (DeltaError, OSError) as error:
+            if Table(table.store, table.name).version != version:
+                raise TransientError(f"another run changed the table `{table.name}` first", "Run again.") from error
             raise TransientError(f"cannot commit to the table `{table.name}`: {error}", "Run again.") from error
         return Table(table.store, table.name)

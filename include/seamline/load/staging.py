@@ -11,7 +11,7 @@ from seamline.context import Context, Outcome, counted
 from seamline.lake.history import PROVENANCE, History
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Ledger, Shape
-from seamline.lake.table import fresh_id
+from seamline.lake.table import CACHES, fresh_id
 from seamline.load.parse import history_schema, parse_arrivals, warnings_of
 
 
@@ -60,6 +60,7 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
             return staged
     load_id = fresh_id()
     staged = Staged(load_id, settings, arrivals, parse_arrivals(context, feed, arrivals, load_id))
+    store.sync(skip=CACHES)  # The commit may come from another process, which cannot know what this one wrote.
     store.write_bytes(path, _JSON.dump_json(staged))
     return staged
 
