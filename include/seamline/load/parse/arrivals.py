@@ -7,16 +7,17 @@ from functools import cache
 
 import numpy as np
 
+from seamline.config.reading import Reading
 from seamline.context import Context
 from seamline.formats import header_key
 from seamline.lake.history import History
 from seamline.lake.ledger import Arrival, Parsed, read_ledger
-from seamline.load.parse.binding import Binding
 from seamline.load.parse.chunks import Chunk, Origin
 from seamline.load.parse.files import LandedFiles, located
 from seamline.load.parse.schema import history_schema
+from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import Sorter
-from seamline.load.parse.verdict import check_bad_rows, check_settled, remarks
+from seamline.load.parse.verdict import check_bad_rows, check_settled, listed_reasons, remarks
 from seamline.load.parse.writing import HistoryWriter
 
 # JSON shows its columns only as they are used, but a file with no key in this many rows is not worth finishing.
@@ -45,7 +46,7 @@ class _Parse:
         self._zone = feed.timezone or context.project.timezone
         self._sources = feed.sources
         self._left_out_before = cache(lambda: _left_out_before(context, feed_name))
-        self._bindings = [Binding(feed, source) for source in self._sources]
+        self._bindings = [binding_for(feed, source) for source in self._sources]
         self._arrivals = arrivals
         self._files = [Parsed() for _ in arrivals]
         self._origins: list[Origin] = []
@@ -64,9 +65,17 @@ class _Parse:
                 self._close_origin(place, origin, by_origin[place].total())
             by_file[origin.index] += by_origin[place]
         for index, (arrival, parsed) in enumerate(zip(self._arrivals, self._files, strict=True)):
-            with located("parse", arrival.path):
-                check_bad_rows(by_file[index], parsed.read, self._feed.max_bad_rows)
+            if not self._is_streamed(arrival):
+                with located("parse", arrival.path):
+                    check_bad_rows(by_file[index], parsed.read, self._feed.max_bad_rows)
+            elif parsed.rejected:
+                reasons = listed_reasons(by_file[index])
+                parsed.warnings.append(f"{parsed.rejected:,} of {parsed.read:,} events were rejected. {reasons}")
         return History(self._files, *self.writer.parts())
+
+    def _is_streamed(self, arrival: Arrival) -> bool:
+        """Nobody can correct a stream's file and send it again, so nothing in one may fail the load."""
+        return self._context.project.couriers[arrival.courier].kind == "stream"
 
     def _chunks(self) -> Generator[Chunk, None, None]:
         with LandedFiles(self._context, self._arrivals, self._files) as landed:
@@ -75,34 +84,33 @@ class _Parse:
 
     def _read(self, landed: LandedFiles, index: int) -> Iterator[Chunk]:
         arrival = self._arrivals[index]
-        binding, origin, last_row = self._bindings[arrival.source], None, 0
-        with landed.read(index, self._sources[arrival.source].read, binding.wanted) as stream:
+        binding, origin = self._bindings[arrival.source], None
+        is_streamed = self._is_streamed(arrival)
+        reading = Reading(format="events") if is_streamed else self._sources[arrival.source].read
+        with landed.read(index, reading, binding.wanted) as stream:
             for rows in stream:
-                if (
-                    origin is None
-                    or rows.member != origin.member
-                    or (rows.numbers[:1] + origin.offset <= last_row).any()
-                ):
-                    origin = Origin(index, arrival, rows.member, last_row)
+                if origin is None or not origin.goes_on_with(rows):
+                    origin = Origin(index, arrival, rows.member, origin.offset + origin.last_row if origin else 0)
+                    if is_streamed:
+                        self._sorter.set_apart(len(self._origins))
                     self._origins.append(origin)
-                origin.headers |= dict.fromkeys(rows.batch.schema.names)
-                origin.read += rows.batch.num_rows + len(rows.bad)
-                if origin.read > _ROWS_WITHOUT_KEY:
+                origin.count(rows)
+                if origin.read > _ROWS_WITHOUT_KEY and not is_streamed:
                     binding.check_key(origin.headers)
-                if len(rows.numbers):
-                    last_row = origin.offset + int(rows.numbers[-1])
                 place = len(self._origins) - 1
-                places = np.full(len(rows.numbers), place)
+                bad = [(place, row) for row in rows.bad]
                 yield Chunk(
-                    arrival.source, binding.select(rows.batch), places, rows.numbers, [(place, bad) for bad in rows.bad]
+                    arrival.source, binding.select(rows.batch), np.full(len(rows.numbers), place), rows.numbers, bad
                 )
 
     def _close_origin(self, place: int, origin: Origin, rejected: int) -> None:
         parsed, binding = self._files[origin.index], self._bindings[origin.arrival.source]
         parsed.read += origin.read
         parsed.rejected += rejected
+        if self._is_streamed(origin.arrival):
+            parsed.new_columns = binding.undeclared(origin.headers)
         # A file of records that has none, or only broken ones, shows no columns.
-        if origin.headers or origin.read > rejected:
+        elif origin.headers or origin.read > rejected:
             deleted = self.writer.deleted[place]
             can_delete = bool(self._sources[origin.arrival.source].delete)
             only_deletes = can_delete and deleted + rejected == origin.read and (deleted > 0 or not rejected)

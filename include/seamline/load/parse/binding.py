@@ -8,6 +8,7 @@ import pyarrow as pa
 from seamline.config.feeds import Feed, Input
 from seamline.errors import DataError
 from seamline.formats import header_key
+from seamline.lake.ledger import DELETED
 
 _LISTED = 8
 
@@ -18,7 +19,7 @@ class Binding:
         headers = {name: column.header or (name,) for name, column in feed.columns.items()}
         self._keys = {name: [header_key(header) for header in each] for name, each in headers.items()}
         self._places = lru_cache(self._find_places)
-        self._declared = {key for keys in self._keys.values() for key in keys}
+        self._declared = {key for keys in self._keys.values() for key in keys} | {header_key(DELETED)}
         # Without a header, these name the fields in order, so each column gets one.
         limit = 1 if source.read.header is False else None
         self.wanted = [header for each in headers.values() for header in each[:limit]]
@@ -32,7 +33,9 @@ class Binding:
         places = self._places(tuple(batch.schema.names))
         if batch.num_columns in places:
             batch = batch.append_column("", pa.nulls(batch.num_rows, pa.string()))
-        return batch.select(places).rename_columns(list(self._keys))
+        rows = batch.select(places).rename_columns(list(self._keys))
+        is_marked = self._feed.key and DELETED in batch.schema.names and pa.types.is_boolean(batch[DELETED].type)
+        return rows.append_column(DELETED, batch[DELETED]) if is_marked else rows
 
     def _find_places(self, headers: tuple[str, ...]) -> list[int]:
         """Where each column is among the headers; just past them if it is absent."""

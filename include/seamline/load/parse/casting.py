@@ -58,7 +58,7 @@ def _empty_as_null(text: pa.Array) -> pa.Array:
 
 
 def _cast_booleans(cells: Cells) -> Cast:
-    clean = cast_clean(cells.values, "^(?i:true|false|1|0)$", lambda text: text.cast(pa.bool_()))
+    clean = cast_clean(cells.values, "^(?i:true|false|1|0)$", pa.bool_())
     return cast_rest(cells, clean, _cast_words)
 
 

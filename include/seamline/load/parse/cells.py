@@ -28,6 +28,8 @@ class Findings:
 
     rows: defaultdict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
     """By finding and origin, a row that shows it."""
+    apart: set[int] = field(default_factory=set)
+    """Origins whose rows come from many senders, so that one proves nothing about another."""
     complete: bool = False
     """Whether every value has been seen."""
 
@@ -63,7 +65,8 @@ class Cells:
         if mask.any():
             known = self.findings.rows[finding]
             for origin, row in self.places.filter(mask).group_by("origin").agg(pl.min("row")).iter_rows():
-                known[origin] = min(row, known.get(origin, row))
+                if origin not in self.findings.apart:
+                    known[origin] = min(row, known.get(origin, row))
 
     def found(self, finding: str) -> pl.Series:
         """For each cell, whether the finding holds for its origin."""
@@ -98,12 +101,12 @@ def starts_like(text: pa.Array, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(text.slice(0, _GLANCE), pattern), min_count=0).as_py())
 
 
-def cast_clean(text: pa.Array, pattern: str, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """The quick path: `convert` all values if it can, or else those that match `pattern`, leaving the others null."""
-    if starts_like(text, pattern):
+def cast_clean(text: pa.Array, pattern: str, target: pa.DataType, *, trust_arrow: bool = True) -> pa.Array:
+    """The quick path: Arrow casts all values if it can, or else those that match `pattern`, leaving the others null."""
+    if trust_arrow and starts_like(text, pattern):
         with suppress(pa.ArrowInvalid):
-            return convert(text)
-    return convert(keep(text, pl.Series(text).str.contains(pattern).to_arrow()))
+            return text.cast(target)
+    return keep(text, pl.Series(text).str.contains(pattern).to_arrow()).cast(target)
 
 
 def cast_rest(cells: Cells, clean: pa.Array, cast: Callable[[Cells], Cast]) -> Cast:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from seamline.formats import BadRow
+from seamline.formats import BadRow, Rows
 from seamline.lake.ledger import Arrival
 
 _CHUNK_ROWS = 32_768
@@ -28,6 +28,16 @@ class Origin:
     """Added to its row numbers, so that `_row` rises through an archive."""
     headers: dict[str, None] = field(default_factory=dict)
     read: int = 0
+    last_row: int = 0
+
+    def goes_on_with(self, rows: Rows) -> bool:
+        """Two members of an archive can have one name; the second's row numbers start again."""
+        return rows.member == self.member and not (len(rows.numbers) and rows.numbers[0] <= self.last_row)
+
+    def count(self, rows: Rows) -> None:
+        self.headers |= dict.fromkeys(rows.batch.schema.names)
+        self.read += rows.batch.num_rows + len(rows.bad)
+        self.last_row = int(rows.numbers[-1]) if len(rows.numbers) else self.last_row
 
     @property
     def name(self) -> str:

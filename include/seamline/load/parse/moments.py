@@ -38,10 +38,10 @@ def cast_moments(cells: Cells) -> Cast:
 def _cast_iso(cells: Cells) -> pa.Array:
     text = cells.values
     if cells.column.kind == "date":
-        return within_calendar(cast_clean(text, f"{_CLEAN_DATE}$", lambda text: text.cast(pa.date32())))
+        return within_calendar(cast_clean(text, f"{_CLEAN_DATE}$", pa.date32()))
     if starts_like(text.drop_null(), zoned := f"{_CLEAN_DATE}{_CLEAN_TIME}{_CLEAN_ZONE}"):
-        return within_calendar(cast_clean(text, zoned, lambda text: text.cast(INSTANT)))
-    local = cast_clean(text, f"{_CLEAN_DATE}({_CLEAN_TIME})?$", lambda text: text.cast(pa.timestamp("us")))
+        return within_calendar(cast_clean(text, zoned, INSTANT))
+    local = cast_clean(text, f"{_CLEAN_DATE}({_CLEAN_TIME})?$", pa.timestamp("us"))
     return to_utc(cells, within_calendar(local))
 
 
@@ -148,7 +148,9 @@ def _with_date(cells: Cells, parts: pl.DataFrame, pattern: str | None) -> pl.Dat
     cells.note(DAY_FIRST, day_first.is_not_null() & month_first.is_null())
     cells.note(MONTH_FIRST, month_first.is_not_null() & day_first.is_null())
     return parts.with_columns(
-        date=pl.coalesce("date", pl.when(cells.found(DAY_FIRST)).then(day_first).otherwise(month_first)),
+        date=pl.coalesce(
+            "date", pl.when(cells.found(DAY_FIRST)).then(day_first).otherwise(month_first.fill_null(day_first))
+        ),
         unsettled=(day_first != month_first) & ~cells.found(DAY_FIRST) & ~cells.found(MONTH_FIRST),
     )
 

@@ -1,6 +1,7 @@
 """Integers, floats and decimals, as people and spreadsheets write them. Nothing is rounded unless the column asks."""
 
 import re
+from collections import ChainMap
 from collections.abc import Collection
 from decimal import Decimal
 
@@ -26,12 +27,13 @@ _SIGNS = (
 # Spreadsheets show a number of 12 digits or more as 1.23457E+11, and save it that way.
 _SHORTENED = re.compile(r"[-+]?[1-9](\.[0-9]{1,5})?E\+(1[1-9]|[2-9][0-9])")
 _EXACT_FLOATS = 2**53
+_SAFE_DIGITS = 18
 
 
 def cast_numbers(cells: Cells) -> Cast:
     column, target = cells.column, arrow_type(cells.column)
     text = _with_points(cells.values) if column.decimal_mark == "," else cells.values
-    clean = cast_clean(text, _clean(column), lambda text: _convert(text, target))
+    clean = cast_clean(text, _clean(column), target, trust_arrow=_is_plain(text, target))
     if column.kind == "float" and _reaches(clean, _EXACT_FLOATS):
         clean = keep(clean, pc.less(pc.abs(clean), float(_EXACT_FLOATS)))
     if column.kind != "integer" and not column.decimal_mark and not cells.all_found(POINT):
@@ -44,14 +46,14 @@ def cast_numbers(cells: Cells) -> Cast:
 
 def share_marks(columns: Collection[Findings]) -> None:
     """Once files have ended: a column that proved no decimal mark takes the one that its file's others agree on."""
-    point, comma = ({o: row for each in columns for o, row in each.rows[mark].items()} for mark in (POINT, COMMA))
+    point, comma = (dict(ChainMap(*(each.rows[mark] for each in columns))) for mark in (POINT, COMMA))
     for findings in columns:
         findings.rows[COMMA] |= {origin: row for origin, row in comma.items() if origin not in point}
         findings.rows[POINT] |= {origin: row for origin, row in point.items() if origin not in comma}
 
 
 def _places(column: Column) -> int:
-    return column.digits[1] if column.kind == "decimal" else 0 if column.kind == "integer" else 18
+    return column.digits[1] if column.kind == "decimal" else 0 if column.kind == "integer" else _SAFE_DIGITS
 
 
 def _with_points(text: pa.Array) -> pa.Array:
@@ -59,22 +61,20 @@ def _with_points(text: pa.Array) -> pa.Array:
 
 
 def _clean(column: Column) -> str:
-    places = _places(column)
-    whole = column.digits[0] - places if column.kind == "decimal" else 18
-    return (
-        "^-?"
-        + (f"[0-9]{{1,{min(whole, 18)}}}" if whole else "0")
-        + (rf"(\.[0-9]{{1,{min(places, 18)}}})?$" if places else "$")
-    )
+    """A pattern for plain numbers that are sure to fit the column."""
+    places = min(_places(column), _SAFE_DIGITS)
+    digits = min(column.digits[0] - column.digits[1], _SAFE_DIGITS) if column.kind == "decimal" else _SAFE_DIGITS
+    whole = f"[0-9]{{1,{digits}}}" if digits else "0"
+    fraction = rf"(\.[0-9]{{1,{places}}})?" if places else ""
+    return f"^-?{whole}{fraction}$"
 
 
-def _convert(text: pa.Array, target: pa.DataType) -> pa.Array:
-    """Arrow also takes 0x1F, nan and 1e9, and very long decimals overflow in it, so those are kept from it."""
+def _is_plain(text: pa.Array, target: pa.DataType) -> bool:
+    """Arrow would also take 0x1F, nan and 1e9, and wraps a decimal round if scaling it overflows."""
     characters = pa.concat_arrays([text]).buffers()[2]  # A slice's own buffer holds other values too.
-    highest = pc.max(pa.Array.from_buffers(pa.uint8(), len(characters), [None, characters])).as_py()
-    if highest and (highest > ord("9") or pc.max(pc.binary_length(text)).as_py() > MAX_DIGITS):
-        raise pa.ArrowInvalid("not plain digits")
-    return text.cast(target)
+    highest = pc.max(pa.Array.from_buffers(pa.uint8(), len(characters), [None, characters])).as_py() or 0
+    longest = pc.max(pc.binary_length(text)).as_py() or 0
+    return bool(highest <= ord("9") and longest + (target.scale if pa.types.is_decimal(target) else 0) <= MAX_DIGITS)
 
 
 def _reaches(values: pa.Array, size: int) -> bool:
@@ -159,27 +159,17 @@ def _as_float(frame: pl.DataFrame, column: Column) -> Cast:
 
 
 def _as_exact(frame: pl.DataFrame, column: Column) -> Cast:
-    places = _places(column)
-    powers = frame["plain"].filter(frame["plain"].str.contains("[eE]")).unique()
+    places, plain = _places(column), frame["plain"]
+    powers = plain.filter(plain.str.contains("[eE]")).unique()
     shortened = [text for text in powers if _SHORTENED.fullmatch(text) and not column.round]
-    written_out = (
-        pl.col("plain").replace({text: f"{Decimal(text):f}" for text in powers}) if len(powers) else pl.col("plain")
+    digits = plain.replace({text: f"{Decimal(text):f}" for text in powers}) if len(powers) else plain
+    finer = digits.str.contains(rf"\.[0-9]{{{places}}}0*[1-9]")
+    # Rounding half away from zero, as SQL does, hangs on the next digit alone. polars would round a 5 to even.
+    cut = digits.str.replace(rf"(\.[0-9]{{{places + 1}}})[0-9]+", "$1").str.replace(
+        rf"(\.[0-9]{{{places}}})5$", "${1}6"
     )
-    frame = frame.with_columns(digits=written_out)
-    finer = pl.col("digits").str.contains(rf"\.[0-9]{{{places}}}0*[1-9]")
-    number = (
-        pl.col("digits")
-        .str.replace(rf"(\.[0-9]{{{places}}})[0-9]+", "$1")
-        .cast(pl.Decimal(MAX_DIGITS, places), strict=False)
-    )
-    if column.round:
-        # Half away from zero, as in SQL, depends on the next digit alone.
-        next_digit = pl.col("digits").str.replace(rf"(\.[0-9]{{{places + 1}}})[0-9]+", "$1")
-        number = next_digit.str.replace(rf"(\.[0-9]{{{places}}})5$", "${1}6").cast(
-            pl.Decimal(MAX_DIGITS, places), strict=False
-        )
     target = pl.Int64() if column.kind == "integer" else pl.Decimal(*column.digits)
-    frame = frame.with_columns(number=number.cast(target, strict=False))
+    frame = frame.with_columns(number=cut.cast(pl.Decimal(MAX_DIGITS, places), strict=False).cast(target, strict=False))
     too_fine = f"has more than {places} decimal places" if places else "is not a whole number"
     problem = (
         pl.when(pl.col("plain").is_in(shortened))

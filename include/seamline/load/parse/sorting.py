@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from seamline.config.columns import NUMBER_KINDS
 from seamline.config.feeds import Feed, MarkerValue
 from seamline.errors import ConfigError
+from seamline.lake.ledger import DELETED
 from seamline.load.parse.casting import cast_cells
 from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, keep
 from seamline.load.parse.chunks import Chunk, Origin
@@ -44,6 +45,10 @@ class Sorter:
         self._schema = history_schema(feed)
         self._needed = {name for name, column in feed.columns.items() if column.required or name in feed.key}
         self._markers = [source.delete for source in feed.sources]
+
+    def set_apart(self, origin: int) -> None:
+        for findings in self.findings.values():
+            findings.apart.add(origin)
 
     def conclude(self) -> None:
         """Every row has been seen, so a value that is still unsettled will stay so."""
@@ -89,7 +94,7 @@ class Sorter:
         ]
 
     def _cast(self, name: str, cells: Cells) -> Cast:
-        cast = cast_cells(cells)
+        cast = _refuse_open(cast_cells(cells), cells)
         if name not in self._needed:
             return cast
         is_text = pa.types.is_string(cast.values.type)
@@ -104,7 +109,8 @@ class Sorter:
             _mask(pc.is_in(_folded(casts[name].values), _folded(self._marker_values(name, values))))
             for name, values in self._markers[chunk.source].items()
         ]
-        return reduce(np.logical_and, matches) if matches else np.zeros(chunk.batch.num_rows, np.bool_)
+        is_delete: Mask = reduce(np.logical_and, matches) if matches else np.zeros(chunk.batch.num_rows, np.bool_)
+        return is_delete | _mask(chunk.batch[DELETED]) if DELETED in chunk.batch.schema.names else is_delete
 
     def _marker_values(self, name: str, values: Sequence[MarkerValue]) -> pa.Array:
         column, text = self._feed.columns[name], pa.array([str(value) for value in values], pa.string())
@@ -116,6 +122,15 @@ class Sorter:
                 stage="parse",
             )
         return cast.values
+
+
+def _refuse_open(cast: Cast, cells: Cells) -> Cast:
+    """In an origin that is set apart, a value that stays unsettled is a fault of its own row."""
+    if cast.problems is None or not (cells.findings.complete and cells.findings.apart):
+        return cast
+    is_apart = cells.places["origin"].is_in(list(cells.findings.apart)).to_arrow()
+    is_open = pc.and_(pc.equal(cast.problems, UNSETTLED), is_apart)
+    return Cast(cast.values, pc.if_else(is_open, "is ambiguous without a `format` or `decimal_mark`", cast.problems))
 
 
 def _verdicts(problems: dict[str, pa.Array], cells: dict[str, Cells]) -> tuple[Mask, Mask]:

@@ -49,15 +49,19 @@ def check_bad_rows(reasons: Mapping[tuple[str | None, str], int], read: int, lim
     # As a float, 29% of 100 rows is less than 29.
     if rejected <= Fraction(limit).limit_denominator(10**9) * read:
         return
-    commonest = Counter(reasons).most_common(_REASONS_SHOWN)
-    counts = [f"`{column}` {why}: {count:,}" if column else f"{why}: {count:,}" for (column, why), count in commonest]
-    if others := rejected - sum(count for _, count in commonest):
-        counts.append(f"other reasons: {others:,}")
     raise DataError(
         f"{rejected:,} of {read:,} rows are bad, which is over `max_bad_rows` ({limit * 100:g}%), so nothing loaded. "
-        + "; ".join(counts),
+        + listed_reasons(reasons),
         "Correct the file or the feed's columns, or raise `max_bad_rows`.",
     )
+
+
+def listed_reasons(reasons: Mapping[tuple[str | None, str], int]) -> str:
+    commonest = Counter(reasons).most_common(_REASONS_SHOWN)
+    counts = [f"`{column}` {why}: {count:,}" if column else f"{why}: {count:,}" for (column, why), count in commonest]
+    if others := sum(reasons.values()) - sum(count for _, count in commonest):
+        counts.append(f"other reasons: {others:,}")
+    return "; ".join(counts)
 
 
 def warnings_of(feed: str, files: Sequence[Parsed]) -> list[str]:
