@@ -19,7 +19,7 @@ from faker import Faker
 LOCALES = ("de_DE", "fr_FR", "en_GB", "es_ES", "pt_BR", "pl_PL", "ru_RU", "el_GR", "zh_CN", "ja_JP")
 FAMILY_NAME_FIRST = {"zh_CN": "", "ja_JP": " "}
 PHONE_FORMATS = (phonenumbers.PhoneNumberFormat.E164, phonenumbers.PhoneNumberFormat.INTERNATIONAL)
-COLUMNS = ["given_name", "surname", "full_name", "gender", "birthdate", "email", "phone", "address", "city", "postal", "true_id"]
+COLUMNS = "given_name surname full_name gender birthdate email phone address city postal true_id"
 
 
 def phone(rng, locale):
@@ -98,7 +98,7 @@ def make(count, seed):
             true_id = f"t{len(rows)}"
             rows += [record(rng, person, locale) | {"true_id": true_id} for _ in range(rng.choice([1, 1, 1, 2, 3, 4]))]
     rng.shuffle(rows)
-    people = pl.DataFrame(rows[:count], dict.fromkeys(COLUMNS, pl.String))
+    people = pl.DataFrame(rows[:count], dict.fromkeys(COLUMNS.split(), pl.String))
     return people.with_row_index("record_id").cast(pl.String)
 
 

@@ -148,6 +148,17 @@ def test_distinct_people_are_not_merged(workspace):
     assert accuracy(stitched(workspace, frame)).predicted <= 3
 
 
+@pytest.mark.parametrize("mailbox", ["{given}{number}", "{given}.{surname}{number}", "{surname}{given[0]}{number}"])
+def test_emails_made_from_names_do_not_join_namesakes(workspace, mailbox):
+    crowd, rows = Crowd(), []
+    surnames = [crowd.word() for _ in range(80)]
+    for number in range(4000):
+        given, surname = crowd.person()["given_name"], crowd.random.choice(surnames)
+        email = mailbox.format(given=given, surname=surname, number=number) + "@mail.example"
+        rows.append({"given_name": given, "surname": surname, "email": email})
+    assert stitched(workspace, table(rows))["person_id"].n_unique() >= len(rows) - 2
+
+
 @pytest.mark.parametrize(("records", "others"), [(200, 0), (200, 50), (200, 1000), (2000, 1000)])
 def test_a_heavy_customer_stays_whole(workspace, records, others):
     crowd = Crowd().fill(others)

@@ -5,11 +5,10 @@ from datetime import date, timedelta
 
 import polars as pl
 
-GIVEN = {
-    "F": ["Mary", "Linda", "Susan", "Karen", "Nancy", "Laura", "Emily", "Olivia", "Grace", "Hannah", "Priya", "Mei", "Fatima", "Rosa", "Chloe", "Ingrid", "Yuki", "Zoe"],
-    "M": ["James", "Robert", "David", "Thomas", "Daniel", "Mark", "Paul", "Kevin", "Brian", "George", "Omar", "Wei", "Carlos", "Ivan", "Felix", "Hugo", "Noah", "Raj"],
-}
-SYLLABLES = ["ba", "ker", "son", "wil", "li", "ams", "gar", "ci", "mar", "tin", "ez", "lo", "pe", "ro", "dri", "tho", "mp", "wood", "field", "ber", "ner", "sch", "mid", "kov", "ash"]
+_WOMEN = "Mary Linda Susan Karen Nancy Laura Emily Olivia Grace Hannah Priya Mei Fatima Rosa Chloe Ingrid Yuki Zoe"
+_MEN = "James Robert David Thomas Daniel Mark Paul Kevin Brian George Omar Wei Carlos Ivan Felix Hugo Noah Raj"
+_SYLLABLES = "ba ker son wil li ams gar ci mar tin ez lo pe ro dri tho mp wood field ber ner sch mid kov ash"
+GIVEN, SYLLABLES = {"F": _WOMEN.split(), "M": _MEN.split()}, _SYLLABLES.split()
 COLUMNS = ("given_name", "surname", "gender", "birthdate", "email", "phone", "address", "city", "postal")
 
 

@@ -1,6 +1,6 @@
 """Chooses the pairs worth comparing: those that share a key. Caps on the size of a block take the place of tuning."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import NamedTuple
@@ -18,6 +18,7 @@ _LARGEST_CAP = 200
 _CHAIN = 2
 """In a block over the cap of a strong rule, each record still meets this many of the next."""
 _SMALLEST_BUDGET = 200_000
+_EVERY_KEY = np.ones(1, np.bool_)
 
 
 class Part(NamedTuple):
@@ -40,14 +41,14 @@ class Rule:
     def __str__(self) -> str:
         return " + ".join(map(str, self.parts))
 
-    def entries(self, records: Records) -> Array:
-        """Each record's keys, packed with its row."""
+    def entries(self, records: Records, wanted: Array = _EVERY_KEY) -> Array:
+        """Each record's keys, packed with its row. `wanted` can mark, by `key % len(wanted)`, the only ones to keep."""
         groups = records.layout.groups()
         choices = list(product(*(groups[part.slot] for part in self.parts)))
         lengths = np.array([part.length for part in self.parts])
         entries, count = np.empty(len(records) * len(choices), np.int64), 0
         for slots in choices:
-            count += _entries(records.cells, np.array(slots), lengths, entries[count:])
+            count += _entries(records.cells, np.array(slots), lengths, wanted, entries[count:])
         return entries[:count]
 
 
@@ -57,7 +58,7 @@ class Blocks:
     def __init__(self, rule: Rule, entries: Array) -> None:
         self.rule = rule
         entries.sort()
-        self._entries = entries[run_bounds(entries)[:-1]]
+        self._entries = entries[: _drop_repeats(entries, np.empty(len(entries), np.int16))]
         self._bounds = run_bounds(self._entries >> 32)
         self._sizes = np.diff(self._bounds)
 
@@ -84,12 +85,16 @@ def pairs_within(rows: Array, bounds: Array, cap: int, chain: int = 0) -> Array:
     return pairs
 
 
-def candidates(pairs_by_rule: Iterable[Array]) -> tuple[Array, Array]:
-    """The distinct pairs in order, and how many blocks proposed each."""
-    pairs = np.concatenate([np.empty(0, np.int64), *pairs_by_rule])
+def candidates(pairs_by_rule: list[Array]) -> tuple[Array, Array]:
+    """The distinct pairs in order, and how many blocks proposed each. The list is emptied, to save memory."""
+    pairs, end = np.empty(sum(map(len, pairs_by_rule)), np.int64), 0
+    while pairs_by_rule:
+        start, end = end, end + len(pairs_by_rule[-1])
+        pairs[start:end] = pairs_by_rule.pop()
     pairs.sort()
-    bounds = run_bounds(pairs)
-    return pairs[bounds[:-1]], np.diff(bounds).astype(np.int16)
+    support = np.zeros(len(pairs), np.int16)
+    count = _drop_repeats(pairs, support)
+    return pairs[:count], support[:count]
 
 
 def rules_for(layout: Layout) -> Iterator[Rule]:
@@ -120,7 +125,7 @@ def _rules(layout: Layout) -> Iterator[Rule]:
 
 
 @kernel
-def _entries(cells: Cells, slots: Array, lengths: Array, entries: Array) -> int:
+def _entries(cells: Cells, slots: Array, lengths: Array, wanted: Array, entries: Array) -> int:
     count = 0
     for row in range(len(cells.values)):
         key = NO_VALUE
@@ -134,7 +139,7 @@ def _entries(cells: Cells, slots: Array, lengths: Array, entries: Array) -> int:
             key = combine(key, value)
         else:
             entries[count] = np.int64(key) << 32 | row
-            count += 1
+            count += wanted[np.int64(key) & (len(wanted) - 1)]
     return count
 
 
@@ -151,3 +156,15 @@ def _pair_up(rows: Array, bounds: Array, cap: int, chain: int, pairs: Array) -> 
                     pairs[count] = np.int64(rows[first]) << 32 | rows[second]
                 count += 1
     return count
+
+
+@kernel
+def _drop_repeats(ordered: Array, counts: Array) -> int:
+    """Move the distinct values to the front, count each, and return how many there are."""
+    distinct = 0
+    for value in ordered:
+        if not distinct or value != ordered[distinct - 1]:
+            ordered[distinct] = value
+            distinct += 1
+        counts[distinct - 1] += 1
+    return distinct

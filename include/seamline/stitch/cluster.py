@@ -20,7 +20,7 @@ from seamline.stitch.score import Weights
 
 _LARGEST_GROUP = 96
 _REPRESENTATIVES = 16
-_BATCH_PAIRS = 200_000
+_BATCH_PAIRS = 60_000
 
 
 def cluster(links: Array, compare: Comparer, weights: Weights, constraints: Constraints, threshold: float) -> Array:
@@ -56,7 +56,8 @@ def _representatives(labels: Array, links: Array) -> Array:
     rows = np.flatnonzero(is_linked[labels])
     rows = rows[np.argsort(2 * labels[rows].astype(np.int64) + ~is_touched[rows], kind="stable")]
     bounds = run_bounds(labels[rows])
-    return rows[np.arange(len(rows)) - np.repeat(bounds[:-1], np.diff(bounds)) < _REPRESENTATIVES]
+    rank = np.arange(len(rows)) - np.repeat(bounds[:-1], np.diff(bounds))
+    return np.asarray(rows[rank < _REPRESENTATIVES])
 
 
 def _merge(labels: Array, separators: Array, rows: Array, firsts: Array) -> Array:

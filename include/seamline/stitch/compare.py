@@ -33,6 +33,7 @@ from seamline.stitch.spelling import (
     shared_end,
     shared_start,
     sound,
+    trailing_digits,
 )
 
 _AT = ord("@")
@@ -53,8 +54,8 @@ class Comparer:
         """Each pair's evidence, by field. With `screen`, that of a hopeless pair may be left unfinished."""
         sections = self.records.layout.sections
         evidence = np.zeros((len(left), Field.ATTRIBUTE + sections.keys - sections.attributes), np.uint16)
-        rows = (np.require(side, np.int32, ["C", "W"]) for side in (left, right))
-        _compare(self.records.cells, sections, self.nicknames, self.established, screen, *rows, evidence)
+        left, right = (np.require(side, np.int32, ["C", "W"]) for side in (left, right))
+        _compare(self.records.cells, sections, self.nicknames, self.established, screen, left, right, evidence)
         return evidence
 
 
@@ -249,18 +250,17 @@ def _email_level(x: Array, y: Array, spelling: Level, given: Array, surname: Arr
         if spelling != Level.DIFFERENT:
             return spelling
         return Level.BUILT_FROM_THE_NAME if _is_only_a_name(box_x, given, surname) else Level.SAME_MAILBOX
-    if spelling == Level.DIFFERENT:
-        alike = max(start, end) >= 2 and overlap(box_x, box_y) >= 0.5 and overlap(x, y) >= 0.6
-        spelling = Level.SIMILAR if alike else Level.DIFFERENT
-    # One slip is telling, unless it is in the number that tells jsmith71 from jsmith72.
-    renumbered = start + leading_digits(box_x[start:]) == len(box_x) and start + leading_digits(box_y[start:]) == len(
-        box_y
-    )
-    while start and leading_digits(box_x[start - 1 : start]):
-        start -= 1
-    if (renumbered or Level.DIFFERENT < spelling < Level.ONE_EDIT) and _is_only_a_name(box_x[:start], given, surname):
-        return Level.BUILT_FROM_THE_NAME
-    return spelling
+    if spelling == Level.DIFFERENT and (max(start, end) < 2 or overlap(box_x, box_y) < 0.5 or overlap(x, y) < 0.6):
+        return Level.DIFFERENT
+    # The name explains a likeness, but not one slip outside the number, nor the same number.
+    digits_x, digits_y = trailing_digits(box_x), trailing_digits(box_y)
+    renumbered = start >= len(box_x) - digits_x and start >= len(box_y) - digits_y
+    same_number = 2 <= digits_x == digits_y <= end
+    if renumbered or not (spelling == Level.ONE_EDIT or same_number):
+        for name in (given[:4], surname[:4]):
+            if len(name) > 1 and contains(box_x, name) and contains(box_y, name):
+                return Level.BUILT_FROM_THE_NAME
+    return Level.SIMILAR if spelling == Level.DIFFERENT else spelling
 
 
 @helper

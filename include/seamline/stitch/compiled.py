@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
@@ -25,10 +26,10 @@ _SHARED_FILES = ("compiled.py", "hashing.py", "layout.py", "levels.py", "records
 _VERSION = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_FILES)).hexdigest()
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Cache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import its whole compiler, which takes longer than stitching 100,000 records."""
-        return self._load_overload(signature, context)
+        return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
 def kernel(function: _Function) -> _Function:
@@ -37,7 +38,7 @@ def kernel(function: _Function) -> _Function:
     compiled = _compile(function)
     # The cache is beside the source, or else in the user's cache folder. With neither, each process compiles.
     with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return cast(_Function, compiled)
 
 
@@ -51,10 +52,7 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, _compile(function, inline="always"))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, byte: Any) -> Any:
-    """In a kernel, `prefetch(array, byte)` starts loading that byte of the array into the processor's cache."""
-
+def _prefetch(_: Any, array: Any, byte: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         start = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, cgutils.voidptr_t)
         read, keep, data = map(cgutils.int32_t, (0, 3, 1))
@@ -65,9 +63,14 @@ def prefetch(_: Any, array: Any, byte: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
-def _compile(function: Callable[..., Any], **options: bool | str) -> Any:
+prefetch = cast(Callable[[Array, int], None], intrinsic(_prefetch))
+"""In a kernel, starts loading one byte of an array, and those around it, into the processor's cache."""
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Without its runtime, numba counts no references to arrays, which would cost more than the comparisons do.
-    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(**options)(function)
 
 
 def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
@@ -81,6 +84,12 @@ def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) ->
             while len(busy := [future for future in futures if not future.done()]) > threads:
                 wait(busy, return_when=FIRST_COMPLETED)
         return [future.result() for future in futures]
+
+
+def release_memory() -> None:
+    """Return freed memory to the system: Arrow's allocator, and the C library's under numpy, each keep their own."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
 
 
 def slices(length: int, size: int) -> list[slice]:

@@ -69,8 +69,8 @@ def _tags(columns: Sequence[str], given: Sequence[tuple[str, str]]) -> dict[str,
         except ValueError as error:
             raise ConfigError(f"--tag {column}: {error}") from None
         tags[column] = tuple(dict.fromkeys((*tags.get(column, ()), tag)))
-    named = {column: tag for column in columns if column not in tags and (tag := _tag_named(column))}
-    return tags | {column: (tag,) for column, tag in named.items()}
+    named = {column: _tag_named(column) for column in columns if column not in tags}
+    return tags | {column: (tag,) for column, tag in named.items() if tag}
 
 
 def _tag_named(column: str) -> str | None:

@@ -15,8 +15,17 @@ from seamline.stitch.records import Records
 _COMPARED_KINDS = (*PERSONAL_KINDS, "email", "phone", *ADDRESS_KINDS, "attribute")
 # In a small project every value looks common, so values are counted among this many further records.
 _UNSEEN_RECORDS = {
-    "given-name": 300, "middle-name": 300, "surname": 1000, "birthdate": 10_000, "email": 100_000,
-    "phone": 100_000, "address": 10_000, "home": 100_000, "address2": 30, "postal": 100, "city": 30,
+    "given-name": 300,
+    "middle-name": 300,
+    "surname": 1000,
+    "birthdate": 10_000,
+    "email": 100_000,
+    "phone": 100_000,
+    "address": 10_000,
+    "home": 100_000,
+    "address2": 30,
+    "postal": 100,
+    "city": 30,
     "attribute": 10,
 }
 _UNSEEN_IDENTIFIERS = 100_000

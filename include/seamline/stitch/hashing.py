@@ -69,10 +69,6 @@ class HashIndex:
         self.places = self._places(keys, insert=True)
         """The place of each key that the index was made from."""
 
-    def counts(self) -> Array:
-        """How many times the key at each place was given."""
-        return np.bincount(self.places, minlength=len(self.table)) * (self.table != NO_VALUE)
-
     def contains(self, keys: Array) -> Array:
         return np.asarray(self.table[self._places(keys, insert=False)] != NO_VALUE)
 

@@ -1,6 +1,7 @@
 """Gives each cluster an id: that of the earlier person it overlaps most, or else a new one."""
 
 import hashlib
+from binascii import hexlify
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +11,7 @@ import polars as pl
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from seamline.stitch.compiled import Array
-from seamline.stitch.hashing import hash_texts
+from seamline.stitch.hashing import NO_VALUE, HashIndex, hash_texts
 from seamline.stitch.roster import NOT_KNOWN, Roster, identities_of
 from seamline.stitch.texts import Texts
 
@@ -48,7 +49,7 @@ def keyed_ids(secret: bytes, purpose: str, seeds: Array, attempt: int = 0) -> pl
     """32 hexadecimal digits for each 64-bit seed. A block cipher makes them distinct, and opaque without the secret."""
     key = hashlib.sha256(secret + purpose.encode()).digest()
     blocks = np.column_stack([seeds, np.full_like(seeds, attempt)]).astype("<u8")
-    digits = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks.tobytes()).hex().encode()
+    digits = hexlify(Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks.tobytes()))
     return Texts(np.arange(len(seeds) + 1) * _ID_LENGTH, np.frombuffer(digits, np.uint8)).to_series()
 
 
@@ -56,59 +57,69 @@ def assign_ids(
     roster: Roster, labels: Array, secret: bytes, earlier: Sequence[EarlierIds] = (), retired: Sequence[pl.Series] = ()
 ) -> Assignment:
     """Of several sets of earlier ids, the first has the first claim. A retired id is never given again."""
-    overlaps = [_overlaps(labels, ids.by_row) for ids in earlier]
+    rows = np.flatnonzero(~_settled(labels, earlier[0].by_row)) if len(earlier) == 1 else np.arange(len(labels))
+    overlaps = [_overlaps(labels[rows], ids.by_row[rows]) for ids in earlier]
     heirs = pl.Schema({"label": pl.Int32, "old_id": pl.String}).to_frame()
     for claims in overlaps:
         open_claims = claims.join(heirs, on="label", how="anti").join(heirs, on="old_id", how="anti")
         heirs = pl.concat([heirs, _match(open_claims).select(heirs.columns)])
 
-    has_id = np.zeros(len(labels), np.bool_)
-    has_id[heirs["label"].to_numpy()] = True
-    used = [*(claims["old_id"] for claims in overlaps), *(ids.departed for ids in earlier), *retired]
-    founded = _new_ids(roster, labels, np.flatnonzero(~has_id[labels]), secret, used)
-    person_ids = _by_row(labels, pl.concat([heirs.rename({"old_id": "new_id"}), founded.drop("records")]))
+    records = np.bincount(labels[rows], minlength=len(labels))
+    records[heirs["label"].to_numpy()] = 0
+    founders = np.flatnonzero(records).astype(np.int32)
+    used = [*(ids.by_row for ids in earlier), *(ids.departed for ids in earlier), *retired]
+    new_ids = _new_ids(roster.cleaned.identities[founders], secret, used)
+    founded = pl.DataFrame({"label": founders, "new_id": new_ids, "records": records[founders]})
+    decided = pl.concat([heirs.rename({"old_id": "new_id"}), founded.drop("records")])
+    person_ids = _by_row(labels, decided, earlier[0].by_row if earlier else new_ids.clear())
 
     changes = [CHANGES_SCHEMA.to_frame()]
     for ids, claims in zip(earlier, overlaps, strict=True):
         founded = founded.join(claims, on="label", how="anti")
-        changes += [_moves(claims.with_columns(new_id=person_ids[claims["label"]])), _retirements(ids, claims)]
+        changes += [_moves(claims.with_columns(new_id=person_ids[claims["label"]])), _retirements(ids)]
     changes.append(founded.with_columns(change=pl.lit("new")))
     return Assignment(person_ids, pl.concat(changes, how="diagonal_relaxed").select(CHANGES_SCHEMA.names()))
 
 
-def _new_ids(roster: Roster, labels: Array, rows: Array, secret: bytes, used: list[pl.Series]) -> pl.DataFrame:
-    """The `label`, `new_id` and number of `records` of each cluster that the rows make up."""
-    members = roster.keys[rows].with_columns(label=labels[rows], seed=roster.cleaned.identities[rows])
-    name = pl.concat_str("source_table", "record_key", separator=":")
-    founders = members.group_by("label").agg(pl.col("seed").min_by(name), records=pl.len())
-    seeds = founders["seed"].to_numpy()
+def _settled(labels: Array, earlier_ids: pl.Series) -> Array:
+    """Marks the rows of each cluster that is exactly what remains of one earlier person: on most days, nearly all."""
+    ids = hash_texts(earlier_ids)
+    is_odd = (ids != ids[labels]) | (ids == NO_VALUE)
+    claims = np.sort(ids[is_odd | (labels == np.arange(len(labels)))])
+    is_odd |= HashIndex(claims[1:][claims[1:] == claims[:-1]]).contains(ids)
+    is_unsettled = np.zeros(len(labels), np.bool_)
+    is_unsettled[labels[is_odd]] = True
+    return np.asarray(~is_unsettled[labels])
+
+
+def _new_ids(seeds: Array, secret: bytes, used: list[pl.Series]) -> pl.Series:
+    """A cluster's seed is the smallest of its records' identities."""
     ids, attempt = keyed_ids(secret, "person", seeds), 0
     # A founder that is split off, or comes back, would otherwise be given its first id again.
     while used and len(taken := pl.concat(each.filter(each.is_in(ids.implode())) for each in used)):
         attempt += 1
         again = ids.is_in(taken.implode()).arg_true()
         ids = ids.scatter(again, keyed_ids(secret, "person", seeds[again.to_numpy()], attempt))
-    return founders.select("label", new_id=ids, records="records")
+    return ids
 
 
-def _by_row(labels: Array, clusters: pl.DataFrame) -> pl.Series:
-    positions = np.empty(len(labels), np.uint32)
-    positions[clusters["label"].to_numpy()] = np.arange(len(clusters))
-    return clusters["new_id"][positions[labels]].alias("person_id")
+def _by_row(labels: Array, decided: pl.DataFrame, earlier_ids: pl.Series) -> pl.Series:
+    """The id decided for each row's cluster, or else the one that it had."""
+    positions = np.arange(len(decided), len(decided) + len(labels), dtype=np.uint32)
+    positions[decided["label"].to_numpy()] = np.arange(len(decided))
+    return pl.concat([decided["new_id"], earlier_ids], rechunk=True)[positions[labels]].alias("person_id")
 
 
 def _overlaps(labels: Array, earlier_ids: pl.Series) -> pl.DataFrame:
     """How many records each cluster shares with each earlier person."""
-    members = pl.DataFrame({"label": labels, "old": hash_texts(earlier_ids)}).with_row_index("row")
-    shared = members.filter(pl.col("old") != 0).group_by("label", "old").agg(pl.col("row").first(), records=pl.len())
-    return shared.with_columns(old_id=earlier_ids[shared["row"]]).drop("row")
+    members = pl.DataFrame({"label": labels, "old_id": earlier_ids})
+    return members.drop_nulls().group_by("label", "old_id").len("records")
 
 
 def _match(overlaps: pl.DataFrame) -> pl.DataFrame:
     """Pair clusters with earlier ids one to one, greatest overlap first."""
-    is_contested = overlaps.select(_LABEL.is_duplicated() | pl.col("old").is_duplicated()).to_series()
-    remaining = overlaps.filter(is_contested).sort("records", "old_id", "label", descending=[True, False, False])
-    matches = [overlaps.filter(~is_contested)]
+    remaining = overlaps.sort("records", "old_id", "label", descending=[True, False, False])
+    matches = [remaining.clear()]
     while len(remaining):
         matches.append(remaining.filter(_LABEL.is_first_distinct() & _OLD.is_first_distinct()))
         remaining = remaining.join(matches[-1], on="label", how="anti", maintain_order="left")
@@ -121,11 +132,11 @@ def _moves(flows: pl.DataFrame) -> pl.DataFrame:
     survives = (pl.col("new_id") == _OLD).any().over("old_id")
     change = pl.when(_OLD.is_first_distinct() & ~survives).then(pl.lit("merged")).otherwise(pl.lit("split"))
     moved = flows.filter(pl.col("new_id") != _OLD)
-    ranked = flows.join(moved, on="old", how="semi").sort("records", "new_id", descending=[True, False])
+    ranked = flows.join(moved, on="old_id", how="semi").sort("records", "new_id", descending=[True, False])
     return ranked.with_columns(change=change).filter(pl.col("new_id") != _OLD)
 
 
-def _retirements(earlier: EarlierIds, overlaps: pl.DataFrame) -> pl.DataFrame:
-    departed = earlier.departed.alias("old_id").value_counts(name="records")
-    remaining = overlaps.join(departed, on="old_id", how="semi")
-    return departed.join(remaining, on="old_id", how="anti").with_columns(change=pl.lit("retired"))
+def _retirements(earlier: EarlierIds) -> pl.DataFrame:
+    remaining = earlier.by_row.filter(earlier.by_row.is_in(earlier.departed.implode()))
+    ended = earlier.departed.filter(~earlier.departed.is_in(remaining.implode()))
+    return ended.alias("old_id").value_counts(name="records").with_columns(change=pl.lit("retired"))

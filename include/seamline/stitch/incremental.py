@@ -25,8 +25,8 @@ from seamline.stitch.resolve import Resolution, prepare
 from seamline.stitch.roster import NOT_KNOWN, Cleaned
 from seamline.stitch.score import to_bits
 
-_KEY_BITS = 22
-"""Blocks are picked out by this much of their key. One that is picked needlessly gains and loses nothing."""
+_KEY_BUCKETS = 1 << 20
+"""Blocks are picked out by the bucket of their key. One that is picked needlessly gains and loses nothing."""
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,9 @@ def _changed_candidates(records: Records, moves: _Moves, earlier: Snapshot) -> t
 
     def compare_blocks(rule: Rule) -> tuple[Array, Array]:
         gone_keys, positions = unpack(rule.entries(gone))
-        is_touched = np.zeros(1 << _KEY_BITS, np.bool_)
-        is_touched[gone_keys >> (32 - _KEY_BITS)] = is_touched[rule.entries(came) >> (64 - _KEY_BITS)] = True
-        entries = rule.entries(records)
-        entries = entries[is_touched[entries >> (64 - _KEY_BITS)]]
+        is_touched = np.zeros(_KEY_BUCKETS, np.bool_)
+        is_touched[gone_keys % _KEY_BUCKETS] = is_touched[unpack(rule.entries(came))[0] % _KEY_BUCKETS] = True
+        entries = rule.entries(records, is_touched)
         keys, rows = unpack(entries)
         rows = moves.earlier_rows[rows]
         stayed = pack(keys, rows)[rows != NOT_KNOWN]

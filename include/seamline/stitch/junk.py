@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from seamline.config.stitch import BlockableTag
 from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.hashing import NO_VALUE, HashIndex
 from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, Layout
@@ -27,7 +28,7 @@ class _Finding(NamedTuple):
     reason: str
 
 
-def remove_junk(records: Records, blocklist: Mapping[str, Sequence[str]], country: str) -> pl.DataFrame:
+def remove_junk(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str) -> pl.DataFrame:
     """Blank every junk cell, and list them."""
     found = [JUNK_SCHEMA.to_frame()]
     # Each search is finished before its cells are blanked, and the next one sees them blank.
@@ -57,7 +58,7 @@ def _placeholders(records: Records) -> Iterator[_Finding]:
     return (_Finding(slot, rows[slots == slot], "placeholder") for slot in np.unique(slots).tolist())
 
 
-def _listed(records: Records, blocklist: Mapping[str, Sequence[str]], country: str) -> Iterator[_Finding]:
+def _listed(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str) -> Iterator[_Finding]:
     for kind, values in blocklist.items():
         listed = HashIndex(hashes_as_cleaned(values, kind, country))
         for slot in records.layout.of_kind(kind):

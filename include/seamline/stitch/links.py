@@ -1,6 +1,8 @@
 """The candidate pairs that are likely enough to be looked at again when clustering."""
 
-from typing import NamedTuple, Self
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +26,8 @@ class Links(NamedTuple):
     """How many blocks proposed the pair."""
 
     @classmethod
-    def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Self:
-        def score(batch: slice) -> Self:
+    def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Links:
+        def score(batch: slice) -> Links:
             left, right = unpack(pairs[batch])
             odds = weights.odds(compare(left, right, screen=True))
             kept = np.flatnonzero(odds > _WEAKEST_LINK)
@@ -37,11 +39,11 @@ class Links(NamedTuple):
         return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))
 
     @classmethod
-    def concatenate(cls, parts: list[Self]) -> Self:
+    def concatenate(cls, parts: list[Links]) -> Links:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, chosen: Array) -> Self:
-        return type(self)(*(column[chosen] for column in self))
+    def take(self, chosen: Array) -> Links:
+        return Links(*(column[chosen] for column in self))
 
     def strongest_first(self) -> Array:
         return np.asarray(self.pairs[np.argsort(-self.strength, kind="stable")])

@@ -1,6 +1,7 @@
 """What is believed before any data is seen. Training starts here, and a small project stays near here."""
 
 from enum import IntEnum
+from itertools import product
 from typing import NamedTuple
 
 from seamline.stitch.levels import Field, Level
@@ -102,7 +103,7 @@ PRIORS: dict[Field, dict[Level, Prior]] = {
         Level.SAME_MAILBOX: Prior(0.02, 0.001),
         Level.TWO_EDITS: Prior(0.01, 0.005),
         Level.SIMILAR: Prior(0.01, 0.01, 0.0005),
-        Level.BUILT_FROM_THE_NAME: Prior(0.02, 0.01, 0.02),
+        Level.BUILT_FROM_THE_NAME: Prior(0.01, 0.01, 0.02),
         Level.DIFFERENT: Prior(0.25, 0.82, 1),
     },
     Field.PHONE: {
@@ -146,6 +147,23 @@ PRIORS: dict[Field, dict[Level, Prior]] = {
     },
 }
 
-MOST_DIFFERENT = {Field.GIVEN_NAME: 0.15, Field.SURNAME: 0.12, Field.BIRTHDATE: 0.2, Field.GENDER: 0.03}
-LEAST_EXACT = {Field.GIVEN_NAME: 0.45, Field.SURNAME: 0.45, Field.BIRTHDATE: 0.45}
-"""Bounds on what one person's records may be learnt to look like, lest that drift to mean a household or a namesake."""
+# Bounds on what one person's records may be learnt to look like. Without them, in data with few duplicates,
+# "one person" drifts to mean a household or a pair of namesakes.
+LEAST_EXACT = {
+    Field.GIVEN_NAME: 0.45,
+    Field.SURNAME: 0.45,
+    Field.BIRTHDATE: 0.45,
+    Field.EMAIL: 0.4,
+    Field.PHONE: 0.4,
+    Field.STREET: 0.45,
+}
+AT_MOST = {
+    (Field.GIVEN_NAME, Level.DIFFERENT): 0.15,
+    (Field.SURNAME, Level.DIFFERENT): 0.12,
+    **dict.fromkeys(product((Field.GIVEN_NAME, Field.SURNAME), (Level.SIMILAR, Level.ANOTHER_NAME)), 0.025),
+    (Field.AREA, Level.CITY_MISSPELT): 0.1,
+    (Field.STREET, Level.DIFFERENT): 0.25,
+    (Field.BIRTHDATE, Level.DIFFERENT): 0.2,
+    (Field.GENDER, Level.DIFFERENT): 0.03,
+    (Field.EMAIL, Level.BUILT_FROM_THE_NAME): 0.01,
+}

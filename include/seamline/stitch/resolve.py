@@ -6,7 +6,7 @@ from seamline.config.stitch import Stitch
 from seamline.stitch.block import Blocks, Rule, candidates, rules_for
 from seamline.stitch.cluster import cluster
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.compiled import Array, in_parallel, release_memory
 from seamline.stitch.constraints import Constraints, Overrides
 from seamline.stitch.frequencies import Frequencies
 from seamline.stitch.graph import components
@@ -42,10 +42,13 @@ def resolve(records: Records, settings: Stitch, overrides: Overrides, model: Mod
         oversize[str(rule)] = blocks.over(cap)
         return blocks.pairs(cap)
 
+    release_memory()
     pairs, support = candidates(in_parallel(block, rules_for(records.layout)))
+    release_memory()
     model = model or Model(frequencies, dict(sorted(caps.items())), train(compare, pairs))
     links = Links.among(pairs, support, compare, model.weights)
     del pairs, support
+    release_memory()
     constraints = Constraints(records, overrides, settings.strongest_key == "separation")
     labels = cluster(links.strongest_first(), compare, model.weights, constraints, to_bits(settings.threshold))
     return Resolution(

@@ -1,8 +1,9 @@
 """Gathers the records of every source, cleaned and in one order that depends only on their keys."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 from seamline.config.project import TaggedTable
 from seamline.errors import DataError
 from seamline.lake.record_key import as_text, record_key
-from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.compiled import Array, in_parallel, release_memory
 from seamline.stitch.hashing import NO_VALUE, hash_texts
 from seamline.stitch.layout import Layout, TaggedColumns
 from seamline.stitch.normalise import normalise
@@ -20,11 +21,23 @@ from seamline.stitch.records import Records
 from seamline.stitch.texts import Texts
 
 NOT_KNOWN = -1
+_BATCH_ROWS = 125_000
+_FEW_ROWS = 10_000
+_NO_ENTRIES = pl.DataFrame(
+    schema={
+        "source_table": pl.Categorical,
+        "record_key": pl.String,
+        "updated": pl.Int32,
+        "identity": pl.UInt64,
+        "fingerprint": pl.UInt64,
+        "earlier": pl.Int32,
+    }
+)
 
 
 class Source(NamedTuple):
     table: TaggedTable
-    batches: Iterable[pa.RecordBatch | pa.Table]
+    batches: Iterable[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -72,52 +85,66 @@ def columns_read(table: TaggedTable) -> list[str]:
 def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None = None) -> Roster:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
 
-    def read(item: tuple[TaggedTable, pa.RecordBatch | pa.Table]) -> tuple[pl.DataFrame, pa.LargeStringArray]:
-        table, batch = item
-        entries, values = _entries(table, batch)
-        rows = _unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
-        packed = normalise(values.filter(rows == NOT_KNOWN), table.tags, layout, country)
-        return entries.with_columns(earlier=rows), Texts.of(packed).to_arrow()
-
-    batches = in_parallel(read, chain.from_iterable(((table, batch) for batch in own) for table, own in sources))
-    entries = pl.concat([_NO_ENTRIES, *(entries for entries, _ in batches)], rechunk=True)
-    reusable = earlier.packed if earlier else pa.array([], pa.large_string())
-    texts = pa.concat_arrays([reusable, *(packed for _, packed in batches)])
-    del batches
-
-    is_fresh = entries["earlier"] == NOT_KNOWN
-    entries = entries.with_columns(text=(is_fresh.cum_sum() + len(reusable) - 1).zip_with(is_fresh, entries["earlier"]))
-    positions = np.argsort(entries["identity"].to_numpy())
+    entries, texts = _read(sources, layout, country, earlier)
+    release_memory()
+    positions = np.argsort(entries["identity"].to_numpy()).astype(np.int32)
     entries = entries[positions]
     _refuse_repeated_keys(entries, sources)
-    cleaned = Cleaned(
-        entries["identity"].to_numpy(), entries["fingerprint"].to_numpy(), texts.take(entries["text"].to_arrow())
+    identities, fingerprints, updated, earlier_rows = (
+        entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "earlier")
     )
-    keys = entries.select("source_table", "record_key")
-    return Roster(
-        cleaned, keys, entries["updated"].to_numpy(), entries["earlier"].to_numpy(), positions.astype(np.int32)
-    )
+    cleaned = Cleaned(identities, fingerprints, texts.take(entries["text"].to_arrow()))
+    return Roster(cleaned, entries.select("source_table", "record_key"), updated, earlier_rows, positions)
 
 
-_NO_ENTRIES = pl.Schema(
-    {
-        "source_table": pl.Categorical(),
-        "record_key": pl.String,
-        "updated": pl.Int32,
-        "identity": pl.UInt64,
-        "fingerprint": pl.UInt64,
-        "earlier": pl.Int32,
-    }
-).to_frame()
+def _read(
+    sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None
+) -> tuple[pl.DataFrame, pa.LargeStringArray]:
+    """Every record's entry, whose `text` is the position of its packed form among those returned."""
+
+    def read(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.DataFrame | pa.LargeStringArray]:
+        entries, values = _entries(table, batch)
+        rows = _unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
+        fresh = values.filter(rows == NOT_KNOWN)
+        return entries.with_columns(earlier=rows), fresh if len(fresh) < _FEW_ROWS else clean(table, fresh)
+
+    def clean(table: TaggedTable, values: pl.DataFrame) -> pa.LargeStringArray:
+        return Texts.of(normalise(values, table.tags, layout, country)).to_arrow()
+
+    frames, texts = [_NO_ENTRIES], [earlier.packed if earlier else pa.nulls(0, pa.large_string())]
+    known = len(texts[0])
+    for table, batches in sources:
+        results = in_parallel(partial(read, table), _enlarged(batches))
+        frames += [entries for entries, _ in results]
+        # A day's few changes are spread over every batch, and are cleaned together.
+        for is_raw, alike in groupby((fresh for _, fresh in results), lambda fresh: isinstance(fresh, pl.DataFrame)):
+            pieces = list(alike)
+            texts += [clean(table, pl.concat(pieces))] if is_raw else pieces
+    is_fresh = pl.col("earlier") == NOT_KNOWN
+    text = pl.when(is_fresh).then(is_fresh.cum_sum() + known - 1).otherwise("earlier")
+    return pl.concat(frames, rechunk=True).with_columns(text=text), pa.concat_arrays(texts)
 
 
-def _entries(table: TaggedTable, batch: pa.RecordBatch | pa.Table) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Cleaning has a cost for each batch, and saves on each value that repeats within one."""
+    for _, alike in groupby(batches, lambda batch: batch.schema):
+        pending: list[pa.RecordBatch] = []
+        for batch in alike:
+            pending.append(batch)
+            if sum(map(len, pending)) >= _BATCH_ROWS:
+                yield pa.Table.from_batches(pending)
+                pending = []
+        if pending:
+            yield pa.Table.from_batches(pending)
+
+
+def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.DataFrame]:
     """What identifies each of the batch's records, and their tagged values as text."""
     present = [name for name in columns_read(table) if name in batch.schema.names]
     for name in present:
         if pa.types.is_nested(kind := batch.schema.field(name).type):
             raise DataError(f"the column `{name}` of `{table.name}` is a {kind}", "Tag only columns of single values.")
-    rows = pl.DataFrame(batch.select(present))
+    rows = pl.DataFrame(batch.select(present)).rechunk()
     absent = pl.repeat(None, len(rows), dtype=pl.String)
     values = rows.select(**{name: as_text(name, batch.schema) if name in present else absent for name in table.tags})
     keys = rows.select(record_key(table.key, batch.schema) if set(table.key) <= set(present) else absent).to_series()

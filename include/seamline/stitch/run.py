@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seamline.config.stitch import Stitch
-from seamline.stitch.compiled import Array
+from seamline.stitch.compiled import Array, release_memory
 from seamline.stitch.incremental import Snapshot, update
 from seamline.stitch.junk import remove_junk
 from seamline.stitch.layout import Layout
@@ -48,6 +48,7 @@ def run_stitch(sources: Sequence[Source], settings: Stitch, country: str, last: 
     layout = Layout.fitting(source.table.tags for source in sources)
     earlier = last.snapshot.cleaned if last else None
     roster = gather(sources, layout, country, earlier)
+    release_memory()
     records = roster.cleaned.records(layout)
     junk = remove_junk(records, settings.blocklist, country)
     overrides, absent = find_overrides(settings, roster.cleaned)
@@ -59,4 +60,5 @@ def run_stitch(sources: Sequence[Source], settings: Stitch, country: str, last: 
         resolution = update(records, junk, roster.earlier_rows, usable.snapshot, settings, overrides)
     else:
         resolution = resolve(records, settings, overrides, usable.snapshot.resolution.model if usable else None)
+    release_memory()
     return Run(roster, records, Snapshot(roster.cleaned, junk, resolution), changed, usable is None, absent)

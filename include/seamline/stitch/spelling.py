@@ -106,6 +106,14 @@ def leading_digits(text: Array) -> int:
 
 
 @helper
+def trailing_digits(text: Array) -> int:
+    length = 0
+    while length < len(text) and _ZERO <= text[len(text) - 1 - length] <= _NINE:
+        length += 1
+    return length
+
+
+@helper
 def position_of(text: Array, char: int) -> int:
     """Where the character first is, or else the text's length."""
     length = 0

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -52,9 +53,11 @@ def publish(lake: Lake, identities: Table, results: Results, state: Mapping[str,
                 writer.write(rows.to_arrow())
         return writer.parts
 
-    parts = dict(zip(_SCHEMAS, in_parallel(write, _SCHEMAS), strict=True))
+    with ThreadPoolExecutor(1) as background:
+        snapshot_written = background.submit(_write_snapshot, lake.store, folder, snapshot)
+        parts = dict(zip(_SCHEMAS, in_parallel(write, _SCHEMAS), strict=True))
+        snapshot_written.result()
     change.added += parts.pop(IDENTITIES)
-    _write_snapshot(lake.store, folder, snapshot)
     lake.store.write_bytes(f"{folder}/{_QUALITY_FILE}", json.dumps(quality).encode())
     with lake.store.create(f"{folder}/{BLOCKED_CELLS_FILE}") as file:
         blocked_cells.write_parquet(file)

@@ -21,7 +21,7 @@ from seamline.stitch.roster import Roster, Source, columns_read
 from seamline.stitch.run import LastRun, Run, run_stitch
 from seamline.stitch.state import CHANGES, IDENTITIES, Results, catch_up, publish, read_snapshot, successors
 
-_METHOD = 2
+_METHOD = 3
 """Raise this with any change to cleaning, blocking or comparing: it makes stored snapshots obsolete."""
 
 _DRIFT = 0.1
@@ -83,7 +83,9 @@ def _source(tagged: TaggedTable, table: Table) -> Source:
 def _last_run(identities: Table, inputs: dict[str, str]) -> LastRun | None:
     last = identities.state.get("inputs", {})
     snapshot = read_snapshot(identities) if last.get("tags") == inputs["tags"] else None
-    return snapshot and LastRun(snapshot, last["settings"] == inputs["settings"], identities.state["tolerance"])
+    if snapshot is None:
+        return None
+    return LastRun(snapshot, last["settings"] == inputs["settings"], identities.state["tolerance"])
 
 
 def _assign(lake: Lake, identities: Table, run: Run, seed: pl.DataFrame | None) -> Assignment:

@@ -8,7 +8,7 @@ from seamline.stitch.compare import Comparer
 from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
 from seamline.stitch.pairs import unpack
-from seamline.stitch.priors import LEAST_EXACT, MOST_DIFFERENT, PRIORS, SHARED_AT_HOME, Relation
+from seamline.stitch.priors import AT_MOST, LEAST_EXACT, PRIORS, SHARED_AT_HOME, Relation
 from seamline.stitch.score import Weights
 
 _RANDOM_PAIRS = 200_000
@@ -94,7 +94,7 @@ def _relation_counts(counts: Array) -> Array:
     counts[Relation.NAMESAKES] = max(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * counts[Relation.SAME_PERSON])
     relatives = [Relation.TWINS, Relation.PARENT_AND_JUNIOR]
     counts[relatives] = counts[relatives].clip(*np.multiply(_RELATIVES_PER_HOUSEMATE, counts[Relation.HOUSEMATES]))
-    return counts
+    return np.asarray(counts)
 
 
 def _rates(levels: Array, belief: Array, prior: Array) -> Array:
@@ -114,6 +114,6 @@ def _bounded(person: Array, prior: Array) -> Array:
         if person[field, Level.EXACT] < least:
             person[field] *= (1 - least) / (1 - person[field, Level.EXACT])
             person[field, Level.EXACT] = least
-    for field, most in MOST_DIFFERENT.items():
-        person[field, Level.DIFFERENT] = min(person[field, Level.DIFFERENT], most)
+    for cell, most in AT_MOST.items():
+        person[cell] = min(person[cell], most)
     return person

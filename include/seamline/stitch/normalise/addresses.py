@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from seamline.config.placeholders import NON_VALUES
 from seamline.stitch.normalise.text import (
     LETTERS,
     LETTERS_AND_DIGITS,
-    NON_VALUES,
     alphabet,
     blank_where,
     extract,
@@ -16,7 +16,6 @@ from seamline.stitch.normalise.text import (
     mark_placeholders,
     or_else,
     per_distinct,
-    romanise,
     simplify,
     translate,
     where,
@@ -110,7 +109,7 @@ def _unit(words: pl.Series) -> pl.Series:
 
 def _postcode(values: pl.Series) -> pl.Series:
     """Without the last four digits of a ZIP+4, or the leading zeros that a spreadsheet would drop."""
-    code = translate(romanise(values).str.strip_suffix(".0"), LETTERS_AND_DIGITS)
+    code = simplify(values.str.strip_suffix(".0"), LETTERS_AND_DIGITS)
     is_zip_plus_four = code.str.len_bytes() == 9
     code = code.str.head(5).zip_with(is_zip_plus_four, code).str.strip_chars_start("0")
     return blank_where(code, code.is_in((*NON_VALUES, "99999")))

@@ -5,13 +5,12 @@ from functools import cache
 
 import polars as pl
 
+from seamline.config.placeholders import NON_VALUES
 from seamline.stitch.normalise.text import (
     DIGITS,
-    NON_VALUES,
     alphabet,
     extract,
     mark_placeholders,
-    romanise,
     simplify,
     translate,
     where,
@@ -46,7 +45,7 @@ def _as_gmail_reads_it(values: pl.Series) -> pl.Series:
 def clean_phone(values: pl.Series, country: str) -> pl.Series:
     """The national number, without calling code, trunk zero or extension."""
     any_code, own_code = _calling_codes(country)
-    dialled = translate(romanise(values).str.strip_suffix(".0"), _DIALLED)
+    dialled = simplify(values.str.strip_suffix(".0"), _DIALLED)
     dialled = where(dialled, dialled.str.contains("x", literal=True), lambda some: extract(some, "^([^x]*)"))
     is_international = dialled.str.starts_with("+") | dialled.str.starts_with("00") | dialled.str.starts_with("011")
     digits = translate(where(dialled, is_international, lambda some: some.str.replace(any_code, "")), DIGITS)

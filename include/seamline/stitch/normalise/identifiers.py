@@ -2,17 +2,14 @@
 
 import polars as pl
 
+from seamline.config.placeholders import NON_KEYS, NON_VALUES, ONLY_ZEROS
 from seamline.stitch.normalise.text import (
     LETTERS_AND_DIGITS,
-    NON_VALUES,
     PLACEHOLDER,
     SEPARATOR,
     mark_placeholders,
     simplify,
 )
-
-_NON_KEYS = (*NON_VALUES, "n/a", "nan", "anonymous", "guest", "(null)", "[object object]", "\\n", "-", "-1", "?")
-_ONLY_ZEROS = r"^0[0-]*$"
 
 
 def clean_attribute(values: pl.Series) -> pl.Series:
@@ -22,4 +19,4 @@ def clean_attribute(values: pl.Series) -> pl.Series:
 
 def clean_key(values: pl.Series) -> pl.Series:
     key = values.str.strip_chars().str.to_lowercase().str.replace_many([SEPARATOR, PLACEHOLDER], ["\\x1f", "\\x1e"])
-    return mark_placeholders(key, key.is_in(_NON_KEYS) | key.str.contains(_ONLY_ZEROS))
+    return mark_placeholders(key, key.is_in(NON_KEYS) | key.str.contains(ONLY_ZEROS))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from seamline.config.placeholders import NON_VALUES
 from seamline.stitch.normalise.text import (
     LETTERS,
     LETTERS_AND_DIGITS,
-    NON_VALUES,
     alphabet,
     blank_where,
     extract,
@@ -63,7 +63,11 @@ def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: p
         return names
     parsed = per_distinct(full, _split_full_name)
     # The middle of "Ana Ruiz Gil" is no middle name if the surname is "Ruiz Gil".
-    parsed = parsed.with_columns(middle=blank_where(parsed["middle"], names.surname.str.starts_with(parsed["middle"])))
+    parsed = parsed.with_columns(
+        middle=blank_where(
+            parsed["middle"], pl.select(pl.lit(names.surname).str.starts_with(pl.lit(parsed["middle"]))).to_series()
+        )
+    )
     return Names(*(or_else(part, parsed[name]) for name, part in names._asdict().items()))
 
 

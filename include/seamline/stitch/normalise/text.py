@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -15,10 +16,10 @@ SEPARATOR = "\x1f"
 """Between the values of a packed record."""
 PLACEHOLDER = "\x1e"
 """Starts a value that only stands in for a real one. It is kept so that it can be reported."""
-NON_VALUES = ("unknown", "none", "null", "nil", "undefined", "na", "notavailable", "notprovided", "declined", "refused")
 
 _LONGEST_VALUE = 200
 _SPACE = ord(" ")
+_NOT_ASCII = 0x80
 _Cleaned = TypeVar("_Cleaned", pl.Series, pl.DataFrame)
 
 
@@ -36,6 +37,7 @@ DIGITS = alphabet(string.digits)
 LETTERS_AND_DIGITS = alphabet(string.ascii_lowercase + string.digits)
 
 
+@lru_cache(maxsize=8)
 def blanks(length: int) -> pl.Series:
     return pl.repeat("", length, eager=True)
 
@@ -48,8 +50,10 @@ def per_distinct(values: pl.Series, clean: Callable[[pl.Series], _Cleaned]) -> _
 
 def where(values: pl.Series, chosen: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Change only the chosen values: polars would evaluate a costly expression on all of them."""
+    if not chosen.any():
+        return values
     rows = chosen.arg_true()
-    return values.clone().scatter(rows, change(values[rows])) if len(rows) else values
+    return values.clone().scatter(rows, change(values[rows]))
 
 
 def romanise(values: pl.Series) -> pl.Series:
@@ -62,12 +66,17 @@ def _in_ascii(values: pl.Series) -> pl.Series:
 
 
 def simplify(values: pl.Series, table: Array) -> pl.Series:
-    return translate(romanise(values), table)
+    """Romanise, then translate."""
+    texts = Texts.of(values)
+    return _translated(texts if texts.data.max(initial=0) < _NOT_ASCII else Texts.of(romanise(values)), table)
 
 
 def translate(values: pl.Series, table: Array) -> pl.Series:
     """Map ASCII text through an `alphabet`, leaving single spaces between words and none around them."""
-    texts = Texts.of(values)
+    return _translated(Texts.of(values), table)
+
+
+def _translated(texts: Texts, table: Array) -> pl.Series:
     translated = Texts(np.zeros_like(texts.offsets), np.empty_like(texts.data))
     _translate(*texts, table, *translated)
     return translated.to_series()

@@ -1,0 +1,174 @@
+"""Stitch: accuracy on labelled data, and `seamline stitch` beside Splink, each as a whole process.
+
+python benchmarks/stitch.py [CASE...] [--labelled DIR] [--records N] [--repeats N] [--work DIR]
+
+DIR holds Parquet files with `record_id`, `true_id` and columns named as tags; any other but `source` is an attribute.
+"""
+
+import argparse
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+from harness import SEAMLINE, Timing, compare, measure, peer
+
+from seamline.config.tags import PROFILE_TAGS
+from seamline.stitch.accuracy import Accuracy, pairwise_accuracy
+from seamline.stitch.step import stitch
+from seamline_cli.common import open_project
+
+NOT_EVIDENCE = ("record_id", "true_id", "source")
+PROJECT = """
+name: benchmark
+couriers: {{drops: {{url: drops}}}}
+feeds:
+  people:
+    courier: drops
+    files: "{{{{day|format:'yyyy-MM-dd'}}}}.parquet"
+    load: truncate
+    key: record_id
+    columns: {{record_id: string, {columns}}}
+"""
+
+
+@dataclass(frozen=True)
+class Bench:
+    work: Path
+    records: int
+    repeats: int
+    labelled: Path | None
+
+    @property
+    def out(self) -> Path:
+        return self.work / "out.parquet"
+
+    def generate(self, script: str, records: int, seed: int = 2) -> Path:
+        path = self.work / f"{script}-{records}-{seed}.parquet"
+        if not path.exists():
+            subprocess.run([*peer(f"{script}.py"), str(records), path, str(seed)], check=True)
+        return path
+
+    def seamline(self, data: Path) -> Timing:
+        others = [name for name, tag in _tags(data).items() if tag == "attribute"]
+        tags = (f"--tag={name}=attribute" for name in others)
+        return measure([*SEAMLINE, "stitch", data, "--id", "record_id", "--out", self.out, *tags])
+
+    def accuracy(self, data: Path) -> Accuracy:
+        """Of the last result."""
+        result = pl.read_parquet(data, columns=["record_id", "true_id"]).join(pl.read_parquet(self.out), on="record_id")
+        return pairwise_accuracy(result["person_id"], result["true_id"])
+
+
+def _tags(data: Path) -> dict[str, str]:
+    tags = {name: name.replace("_", "-") for name in pl.read_parquet_schema(data) if name not in NOT_EVIDENCE}
+    return {name: tag if tag in PROFILE_TAGS else "attribute" for name, tag in tags.items()}
+
+
+def accuracy(bench: Bench) -> None:
+    retail = pl.read_parquet(bench.generate("make_people", 100_000, seed=1))
+    full_name = pl.concat_str("given_name", "surname", separator=" ", ignore_nulls=True)
+    sets = (
+        {path.stem: pl.read_parquet(path) for path in sorted(bench.labelled.glob("*.parquet"))}
+        if bench.labelled
+        else {}
+    )
+    sets |= {
+        "retail": retail,
+        "retail, full name only": retail.with_columns(full_name=full_name).drop("given_name", "surname"),
+        "retail, name and email": retail.select("record_id", "true_id", "given_name", "surname", "email"),
+        "retail, no duplicates": retail.unique("true_id", keep="first", maintain_order=True),
+        "retail, tiny": retail.sort("true_id").head(300),
+        "ten countries": pl.read_parquet(bench.generate("make_world", 50_000)),
+    }
+    print("Accuracy, over pairs of records")
+    data = bench.work / "labelled.parquet"
+    for name, records in sets.items():
+        records.write_parquet(data)
+        bench.seamline(data)
+        score = bench.accuracy(data)
+        verdict = score if score.true else f"{score.predicted} wrong merges"
+        print(f"  {name:<26}{len(records):>9,} records  {verdict}", flush=True)
+
+
+def _beside_splink(bench: Bench, records: int) -> None:
+    data, splink, scores = bench.generate("make_people", records), peer("splink_retail.py"), {}
+
+    def scored(name: str, timing: Timing) -> Timing:
+        scores[name] = bench.accuracy(data)
+        return timing
+
+    contenders = {
+        "Seamline": lambda: scored("Seamline", bench.seamline(data)),
+        "Splink, tuned": lambda: scored("Splink, tuned", measure([*splink, data, bench.out], cwd=bench.work)),
+    }
+    compare(f"Stitching {records:,} records", contenders, bench.repeats)
+    for name, score in scores.items():
+        print(f"  {name:<34}{score}")
+
+
+def speed(bench: Bench) -> None:
+    _beside_splink(bench, bench.records)
+
+
+def threefold(bench: Bench) -> None:
+    _beside_splink(bench, 3 * bench.records)
+
+
+def tenfold(bench: Bench) -> None:
+    data = bench.generate("make_people", 10 * bench.records)
+    compare(f"Stitching {10 * bench.records:,} records", {"Seamline": lambda: bench.seamline(data)}, 1)
+    print(f"  {'Seamline':<34}{bench.accuracy(data)}")
+
+
+def day(bench: Bench) -> None:
+    """The step alone, in this process: a day's run has paid for its imports before it comes to stitch."""
+    data, project, kept = bench.generate("make_people", bench.records), bench.work / "project", bench.work / "lake"
+    records, third = pl.read_parquet(data).drop("true_id", "source"), bench.records // 300
+    edited = records[-third:].with_columns(email=records["email"][-2 * third : -third])
+    days = {"2025-01-01": records[third:], "2025-01-02": pl.concat([records[: -2 * third], edited])}
+    for folder in (project, kept):
+        shutil.rmtree(folder, ignore_errors=True)
+    (project / "drops").mkdir(parents=True)
+    columns = ", ".join(f"{name}: {{tag: {tag}}}" for name, tag in _tags(data).items())
+    (project / "seamline.yaml").write_text(PROJECT.format(columns=columns))
+    for (name, rows), through in zip(days.items(), ("stitch", "load"), strict=True):
+        rows.write_parquet(project / f"drops/{name}.parquet")
+        measure([*SEAMLINE, "run", "--day", name, "--through", through], cwd=project)
+    shutil.copytree(project / "lake", kept)
+
+    def step(*, refit: bool) -> Timing:
+        shutil.rmtree(project / "lake")
+        shutil.copytree(kept, project / "lake")
+        context, started, cpu = open_project(project, date(2025, 1, 2)), time.perf_counter(), time.process_time()
+        assert stitch(context, refit=refit).counts["refitted"] == refit
+        return Timing(time.perf_counter() - started, time.process_time() - cpu, float("nan"))
+
+    contenders = {"only what changed": lambda: step(refit=False), "everything": lambda: step(refit=True)}
+    compare(f"A day that adds, edits or deletes 1% of {bench.records:,} records", contenders, bench.repeats)
+
+
+def main() -> None:
+    cases = {case.__name__: case for case in (accuracy, speed, threefold, tenfold, day)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; by default all")
+    parser.add_argument("--labelled", type=Path, metavar="DIR", help="a folder of labelled data sets")
+    parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--work", type=Path, help="a folder in which to keep the inputs between runs")
+    options = parser.parse_args()
+    with nullcontext(options.work) if options.work else tempfile.TemporaryDirectory() as work:
+        Path(work).mkdir(parents=True, exist_ok=True)
+        bench = Bench(Path(work).resolve(), options.records, options.repeats, options.labelled)
+        bench.seamline(bench.generate("make_people", 10_000))  # Compiles the kernels, if they are not cached.
+        for name in options.cases or cases:
+            cases[name](bench)
+
+
+if __name__ == "__main__":
+    main()
