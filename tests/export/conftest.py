@@ -18,7 +18,9 @@ class Exporter:
         self.configure(path="people.csv")
 
     def configure(self, *, to=None, project=None, **settings):
-        destination = to if to and "database" in to else {"url": "out", **(to or {})}
+        destination = (
+            to if to and to.keys() & {"database", "dynamodb", "http", "segment"} else {"url": "out", **(to or {})}
+        )
         export = {"table": "people", "destination": "crm", **settings}
         project = {"name": "acme", "destinations": {"crm": destination}, **(project or {})}
         for table in [export["table"]] if isinstance(export["table"], str) else export["table"]:

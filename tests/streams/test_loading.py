@@ -67,6 +67,7 @@ def test_after_kill_9_under_load_every_acknowledged_event_loads_once(workspace):
                 assert reply.status_code == 202
                 acknowledged.extend(ids)
                 progress.release()
+        return "finished"
 
     with served(workspace.root) as one, served(workspace.root) as two, ThreadPoolExecutor(8) as pool:
         senders = [pool.submit(send, name, server.url) for name, server in enumerate([one, two] * 4)]

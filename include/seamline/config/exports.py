@@ -10,6 +10,7 @@ from seamline.config.base import WEEKDAYS, Model, Weekday, one_or_more, refers_t
 from seamline.config.export_paths import Format, Layout, Period, lay_out
 from seamline.config.locations import Url
 from seamline.config.pgp import Encryption
+from seamline.config.services import DynamoDb, Http, Segment
 from seamline.config.templates import variables
 
 Channel = Literal["email", "sms"]
@@ -21,6 +22,13 @@ PEOPLE = "customer_360"
 DELIMITERS = {"csv": ",", "tsv": "\t", "psv": "|"}
 _TEXT_KEYS = ("delimiter", "header", "quoting", "line_end")
 FILE_KEYS = ("path", "directory", "period", "format", "split", "success_file", *_TEXT_KEYS)
+_KINDS = {
+    "url": "a folder",
+    "database": "a database",
+    "dynamodb": "DynamoDB",
+    "http": "an HTTP endpoint",
+    "segment": "Segment",
+}
 
 
 class Destination(Model):
@@ -30,6 +38,12 @@ class Destination(Model):
     """An Airflow connection to a database, instead of `url`."""
     database_schema: str | None = Field(default=None, alias="schema")
     """The database schema that holds the tables. By default, the connection's own."""
+    dynamodb: DynamoDb | None = None
+    """DynamoDB tables, instead of `url`."""
+    http: Http | None = None
+    """An HTTP endpoint that takes batches of rows, instead of `url`."""
+    segment: Segment | None = None
+    """A Segment source that takes rows as identify calls, instead of `url`."""
     pgp: Encryption | None = None
     """The public key that every file is encrypted to."""
     exact: bool = False
@@ -39,16 +53,33 @@ class Destination(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.url is None) == (self.database is None):
-            raise ValueError("a destination has either a `url` or a `database`. Give exactly one.")
-        if self.database and self.pgp:
-            raise ValueError("rows sent to a database cannot be encrypted with PGP. Remove `pgp`, or use a `url`.")
-        if self.url and self.database_schema:
+        if sum(getattr(self, key) is not None for key in _KINDS) != 1:
+            raise ValueError(
+                "a destination has either a `url` or a `database`, `dynamodb`, `http` or `segment`. Give exactly one."
+            )
+        if not self.url and self.pgp:
+            raise ValueError(f"rows sent to {self.kind} cannot be encrypted with PGP. Remove `pgp`, or use a `url`.")
+        if not self.database and self.database_schema:
             raise ValueError("`schema` belongs to a `database` destination. Remove it.")
         return self
 
     @property
+    def kind(self) -> str:
+        return next(words for key, words in _KINDS.items() if getattr(self, key) is not None)
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether it keeps rows by key, and cannot be told to replace them all."""
+        return bool(self.dynamodb or self.segment)
+
+    @property
     def address(self) -> str:
+        if self.dynamodb:
+            return f"dynamodb {self.dynamodb.connection}"
+        if self.segment:
+            return f"segment {self.segment.connection} {self.segment.url}"
+        if self.http:
+            return f"{self.http.url} {self.http.auth and self.http.auth.connection}"
         return str(self.url or ".".join(filter(None, (f"database {self.database}", self.database_schema))))
 
 
@@ -101,9 +132,11 @@ class Export(Model):
     hash: dict[str, Normaliser] = {}
     """Columns to send as SHA-256 hashes, each with the way to normalise it first."""
     send: Literal["full", "changes"] = "full"
-    """Every row, or only those added, changed or removed since the last delivery."""
+    """Every row, or what has changed since the last delivery. DynamoDB and Segment get changes by default."""
     key: Columns = ()
-    """The columns that identify a row when sending changes. By default the table's key, or else the whole row."""
+    """The columns that identify a row, for changes, DynamoDB and Segment. By default the table's key, or else the whole row."""
+    parse_json: Columns = ()
+    """For DynamoDB: columns of JSON text to write as nested values."""
     channel: Channel | None = None
     """Leave out the people who have opted out of this channel."""
     days: Annotated[tuple[Weekday, ...], one_or_more(Weekday)] = WEEKDAYS
@@ -147,7 +180,7 @@ class Export(Model):
             raise ValueError("this is a plain file name, written beside the manifest. Use one like _SUCCESS.")
         return name
 
-    @field_validator("tables", "columns", "key")
+    @field_validator("tables", "columns", "key", "parse_json")
     @classmethod
     def _check_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         if not names or len(set(names)) < len(names):
@@ -158,8 +191,6 @@ class Export(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.key and self.send != "changes":
-            raise ValueError("`key` is used only with `send: changes`. Add that, or remove `key`.")
         if len({self.target_of(table) for table in self.tables}) < len(self.tables):
             raise ValueError("two tables have the same target. Give each its own.")
         if self.path is None:

@@ -22,7 +22,7 @@ class Copy:
     rows: int
     content: str
     hashing: str
-    """Identifies how the rows were hashed on their way out."""
+    """Identifies how the rows were hashed, or otherwise shaped, on their way out."""
 
 
 State = dict[str, Copy]
@@ -54,7 +54,7 @@ class Baselines:
             for frame in selection.frames():
                 writer.write(frame.to_arrow())
         paths, rows = [part.path for part in writer.parts], sum(part.rows for part in writer.parts)
-        self._next[name] = Copy(paths, rows, selection.content, fingerprint(selection.hashing))
+        self._next[name] = Copy(paths, rows, selection.content, fingerprint(*selection.shaping))
         return self._next[name]
 
     def frames(self, copy: Copy | None) -> Iterator[pl.DataFrame]:

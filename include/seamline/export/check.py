@@ -47,6 +47,7 @@ def column_problems(project: Project, name: str, tables: dict[str, list[str]]) -
     if len(tables) == len(export.tables):
         sent = {column for columns in tables.values() for column in export.columns or columns}
         faults += _unknown("hash", list(export.hash), sorted(sent), "this export")
+        faults += _unknown("parse_json", export.parse_json, sorted(sent), "this export")
     return [Problem(message, ("exports", name, key)) for key, message in faults]
 
 
@@ -61,12 +62,23 @@ def change_key(project: Project, export: Export, table: str, sent: Sequence[str]
     return export.key or (key if set(key) <= set(sent) - set(export.hash) else ())
 
 
+def sends_changes(project: Project, export: Export) -> bool:
+    is_keyed = project.destinations[export.destination].is_keyed
+    return export.send == "changes" or (is_keyed and "send" not in export.model_fields_set)
+
+
 def _destination_faults(project: Project, name: str) -> Iterator[tuple[str, str]]:
     export = project.exports[name]
     destination = project.destinations[export.destination]
-    if destination.database:
+    if export.key and not (export.send == "changes" or destination.is_keyed):
+        yield "key", "`key` is used only with `send: changes`. Add that, or remove `key`."
+    if export.parse_json and not destination.dynamodb:
+        yield "parse_json", f"this is for DynamoDB, and `{export.destination}` is {destination.kind}. Remove it."
+    if destination.is_keyed and export.channel and not sends_changes(project, export):
+        yield "send", f"a full export would leave people who opt out in {destination.kind}. Use `send: changes`."
+    if not destination.url:
         for key in export.model_fields_set.intersection(FILE_KEYS):
-            yield key, f"`{export.destination}` is a database, and this is a setting for files. Remove it."
+            yield key, f"`{export.destination}` is {destination.kind}, and this is a setting for files. Remove it."
     elif export.path is None:
         yield "destination", f"`{export.destination}` takes files, so the key `path` is missing. Add it."
     elif export.layout.outer.encrypted and not destination.pgp:
@@ -82,7 +94,8 @@ def _column_faults(project: Project, export: Export, table: str, columns: list[s
     if export.channel and PERSON_ID not in columns:
         yield "channel", f"opt-outs follow people, and `{table}` has no {PERSON_ID}. Export a query that selects it."
     to_database = project.destinations[export.destination].database
-    if export.send == "changes":
+    yield from _key_faults(project, export, table, sent)
+    if sends_changes(project, export):
         if CHANGE_TYPE in sent:
             yield "send", f"this adds the column {CHANGE_TYPE}, which `{table}` has already. Rename it in a query."
         if to_database and not change_key(project, export, table, sent):
@@ -90,6 +103,18 @@ def _column_faults(project: Project, export: Export, table: str, columns: list[s
         sent.append(CHANGE_TYPE)
     if export.path is not None:
         yield from _unknown("path", export.layout.partition_columns, sent, f"the export of `{table}`")
+
+
+def _key_faults(project: Project, export: Export, table: str, sent: list[str]) -> Iterator[tuple[str, str]]:
+    destination, key = project.destinations[export.destination], change_key(project, export, table, sent)
+    if destination.dynamodb and len(key) not in (1, 2):
+        yield "key", f"DynamoDB needs a partition key for `{table}`, and may have a sort key. Name them in `key`."
+    if destination.segment and len(key) != 1:
+        yield "key", f"Segment needs the one column of `{table}` that is the userId. Name it in `key`."
+    elif destination.segment and len(sent) < 2:
+        yield "table", f"`{table}` sends no column but its key, so there are no traits. Add some."
+    for column in set(key) & set(export.parse_json):
+        yield "parse_json", f"`{column}` is part of the key, which cannot be nested. Remove it."
 
 
 def _unknown(key: str, named: Sequence[str], known: Sequence[str], owner: str) -> Iterator[tuple[str, str]]:
@@ -108,7 +133,10 @@ def _clashes(project: Project, name: str) -> Iterator[tuple[str, str]]:
 def _places(project: Project, name: str) -> set[str]:
     """What an export writes on each of its weekdays in a sample week."""
     export = project.exports[name]
-    address = project.destinations[export.destination].address
+    destination = project.destinations[export.destination]
+    address = destination.address
+    if destination.http or destination.segment:
+        return set()
     if export.path is None:
         return {f"{address} {export.target_of(table)}" for table in export.tables}
     week = [datetime(2001, 2, day, tzinfo=UTC) for day in range(1, 8)]

@@ -1,12 +1,13 @@
 """The rows that an export takes from one table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from seamline.config.exports import PEOPLE, Export
+from seamline.context import counted
 from seamline.errors import DataError
 from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
@@ -34,14 +35,19 @@ class Outgoing:
 class Selection:
     """A table's exported columns in their stored order, without the people who have opted out."""
 
-    def __init__(self, export: Export, table: Table, people: Table | None, country: str) -> None:
+    def __init__(self, export: Export, table: Table, people: Table | None, country: str, key: Sequence[str]) -> None:
+        """If there is a `key`, the destination keeps rows by it, so each row needs its own."""
         self.table = table
         self.columns = list(export.columns or public_columns(table))
         self.empty = pl.DataFrame(schema=table.scan().collect_schema()).select(self.columns)
         self.target = export.target_of(table.name)
         self.hashing = {name: export.hash[name] for name in self.columns if name in export.hash}
+        self.shaping = (self.hashing, sorted(self.columns), export.parse_json) if key else (self.hashing,)
+        """If this changes, so does what the destination should hold of every row."""
         self.counts = Counter[str]()
         self._country = country
+        self._key = list(key)
+        self._key_hashes = pl.Series(dtype=pl.UInt64)
         self._checksum = 0
         self._keep = self._consenting(people, str(export.channel)) if people else None
 
@@ -55,8 +61,23 @@ class Selection:
         for batch in self._batches():
             frame = batch if self._keep is None else batch.filter(self._keep[position : position + batch.height])
             position += batch.height
+            frame = self._with_keys(frame) if self._key else frame
             self._checksum += int(frame.hash_rows().sum())
             yield frame
+        if repeats := len(self._key_hashes) - self._key_hashes.n_unique():
+            raise DataError(
+                f"in `{self.table.name}`, {counted(repeats, 'row')} would overwrite another with the same "
+                + ", ".join(self._key),
+                "Set the export's `key` to columns that identify a row.",
+            )
+
+    def _with_keys(self, frame: pl.DataFrame) -> pl.DataFrame:
+        hashing = {name: self.hashing[name] for name in self._key if name in self.hashing}
+        keys = hash_columns(frame.select(self._key), hashing, self._country)
+        filled = keys.select(pl.all_horizontal(_is_filled(*each) for each in keys.schema.items())).to_series()
+        self.counts["no_key"] += frame.height - int(filled.sum())
+        self._key_hashes.append(keys.filter(filled).hash_rows())
+        return frame.filter(filled)
 
     def _batches(self) -> Iterator[pl.DataFrame]:
         """A part at a time: polars reads further ahead the more cores it has."""
@@ -84,3 +105,9 @@ class Selection:
         assert len(opted_out) == self.table.rows, f"{PEOPLE} has one row for each person"
         self.counts.update(opted_out=int(opted_out.sum()), unknown_person=opted_out.null_count())
         return ~opted_out.fill_null(True)
+
+
+def _is_filled(name: str, kind: pl.DataType) -> pl.Expr:
+    if kind in (pl.String, pl.Binary):
+        return (pl.col(name).cast(pl.Binary).bin.size() > 0).fill_null(False)
+    return pl.col(name).is_not_null()

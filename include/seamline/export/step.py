@@ -10,9 +10,11 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError, TransientError
 from seamline.export.baselines import Baselines, delete_unused_copies, forget_baselines
 from seamline.export.changes import changes
-from seamline.export.check import change_key
+from seamline.export.check import change_key, sends_changes
 from seamline.export.database import DatabaseSender
-from seamline.export.gates import require_ready
+from seamline.export.dynamodb import DynamoDbSender
+from seamline.export.gates import public_columns, require_ready
+from seamline.export.posting import HttpSender, SegmentSender
 from seamline.export.records import Delivery, Records, fingerprint
 from seamline.export.rows import Outgoing, Selection
 from seamline.export.upload import FileSender
@@ -71,7 +73,9 @@ class _Run:
         self._destination = context.project.destinations[self._export.destination]
         self._records = Records(context, name)
         self._earlier = self._records.delivery(context.day)
-        self._baselines = Baselines(self._records, context.day) if self._export.send == "changes" else None
+        self._baselines = (
+            Baselines(self._records, context.day) if sends_changes(context.project, self._export) else None
+        )
 
     def run(self) -> Outcome:
         earlier, baselines, day = self._earlier, self._baselines, self._context.day
@@ -84,9 +88,7 @@ class _Run:
         number = self._number(inputs)
         sender = self._sender(number)
         self._stack.callback(delete_unused_copies, self._records)
-        people = self._tables[PEOPLE] if self._export.channel else None
-        country = self._context.project.country
-        selections = [Selection(self._export, self._tables[table], people, country) for table in self._export.tables]
+        selections = [self._selection(self._tables[table]) for table in self._export.tables]
         sender.prepare([self._outgoing(selection) for selection in selections])
         content = fingerprint(settings, [selection.content for selection in selections])
         if earlier and earlier.complete and earlier.content == content:
@@ -101,7 +103,9 @@ class _Run:
         pgp = self._destination.pgp
         key = pgp and KeySource.from_settings(pgp, self._context.connections)
         export = self._export.model_dump(exclude={"destination", "days", "fresh"}, exclude_defaults=True)
-        return fingerprint(export, self._destination.exact, key and key.content, pgp and pgp.armor)
+        return fingerprint(
+            export, bool(self._baselines), self._destination.exact, key and key.content, pgp and pgp.armor
+        )
 
     def _number(self, inputs: str) -> int:
         earlier = self._earlier
@@ -111,16 +115,29 @@ class _Run:
         return earlier.number + bool(is_seen)
 
     def _sender(self, number: int) -> Sender:
-        if self._destination.database:
-            return DatabaseSender(self._context, self._name, self._stack)
+        context, name, destination = self._context, self._name, self._destination
+        if destination.database:
+            return DatabaseSender(context, name, self._stack)
+        if destination.dynamodb:
+            return DynamoDbSender(context, name, destination.dynamodb, self._records, self._stack)
+        if destination.http:
+            return HttpSender(context, name, number, destination.http, self._records, self._stack)
+        if destination.segment:
+            return SegmentSender(context, name, number, destination.segment, self._records, self._stack)
         return FileSender(self._context, self._name, number, self._records, self._stack)
+
+    def _selection(self, table: Table) -> Selection:
+        project, export = self._context.project, self._export
+        key = change_key(project, export, table.name, export.columns or public_columns(table))
+        people = self._tables[PEOPLE] if export.channel else None
+        return Selection(export, table, people, project.country, key if self._destination.is_keyed else ())
 
     def _outgoing(self, selection: Selection) -> Outgoing:
         if not self._baselines:
             return selection.in_full()
         key = change_key(self._context.project, self._export, selection.table.name, selection.columns)
         # A recipient of one table's files sees no name, so pointing the export at another table keeps its baseline.
-        is_named = self._destination.database or len(self._export.tables) > 1
+        is_named = self._destination.database or self._destination.dynamodb or len(self._export.tables) > 1
         return changes(self._baselines, selection.target if is_named else "", selection, key)
 
     def _deliver(self, sender: Sender, delivery: Delivery) -> dict[str, int]:
@@ -150,6 +167,8 @@ class _Run:
         warnings = list(sender.warnings)
         if unknown := found["unknown_person"]:
             warnings.append(f"left out {counted(unknown, 'row')} with no person in {PEOPLE}, whose consent is unknown")
+        if keyless := found["no_key"]:
+            warnings.append(f"left out {counted(keyless, 'row')} with an empty key")
         return Outcome(summary, {**sent, **found, "delivery": number}, warnings)
 
 

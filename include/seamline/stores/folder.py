@@ -13,7 +13,7 @@ from stat import S_ISDIR, S_ISREG
 from threading import Lock
 from typing import BinaryIO
 
-from seamline.errors import ConfigError, SeamlineError, TransientError
+from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 from seamline.stores.base import Entry, Store, inside, join, partial_name
 
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}
@@ -58,6 +58,9 @@ class FolderStore(Store):
         return Entry(path, False, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), version)
 
     def open(self, path: str) -> BinaryIO:
+        # No record or message could hold such a name.
+        if (shown := os.fsencode(path).decode(errors="replace")) != path:
+            raise DataError("the file's name is not UTF-8", "Rename it.", file=shown)
         try:
             return self._path(path).open("rb")
         except OSError as error:
@@ -112,8 +115,10 @@ class FolderStore(Store):
             self._unsynced.extend(written - files)
             parents = {Path(file).parent for file in files}
             folders = {str(folder) for parent in parents for folder in (parent, *parent.parents)}
+            paths = [self.root / path for path in files | folders]
             with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-                tuple(pool.map(_flush, [self.root / path for path in files | folders]))
+                # For a single file, as a stream writes many times a second, threads cost more than they save.
+                tuple(pool.map(_flush, paths) if len(files) > 1 else map(_flush, paths))
 
     def uri(self, path: str = "") -> str:
         return str(self._path(path))

@@ -15,7 +15,7 @@ _DEFAULT_REGION = "us-east-1"
 
 
 def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, str]]]:
-    aws = _read(settings)
+    aws = read_aws(settings)
     session = SessionFactory(conn=aws, region_name=aws.region_name, config=aws.botocore_config).create_session(
         deferrable=True
     )
@@ -46,7 +46,7 @@ def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, st
     return filesystem, lambda: sync(filesystem.loop, engine_options)
 
 
-def _read(settings: Settings) -> AwsConnectionWrapper:
+def read_aws(settings: Settings) -> AwsConnectionWrapper:
     connection = copy.copy(settings.connection)
     if external_id := settings.get("external_id"):  # The provider would silently ignore it.
         arguments = {"ExternalId": external_id, **(settings.get("assume_role_kwargs") or {})}

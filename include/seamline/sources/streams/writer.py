@@ -84,7 +84,8 @@ class _Log:
         return datetime.now(self._zone).date()
 
     def _begin(self, day: date) -> None:
-        self._name, self._end = new_log(day), 0
+        self._name = new_log(day)
+        self._end: int = 0
         self._unmerged: dict[Piece, bytes] = {}
 
     def _merge(self) -> None:
