@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -37,5 +37,8 @@ class Connections(Protocol):
     def login(self, connection: str) -> tuple[str, str]:
         """A connection's login and password, either of which may be empty."""
 
+    def dynamodb(self, connection: str) -> Any:
+        """botocore's client, with its checks of parameters turned off."""
+
     def database(self, connection: str) -> Database:
-        """A database that exports are written to."""
+        """A database that couriers read or exports are written to."""

@@ -1,4 +1,4 @@
-"""What an export needs from a database. `seamline_airflow` answers with Airflow's SQL hooks."""
+"""What exports and couriers need from a database. `seamline_airflow` answers with Airflow's SQL hooks."""
 
 from __future__ import annotations
 
@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Generator, Iterable, Sequence
+    from contextlib import AbstractContextManager
+    from datetime import date
 
     import pyarrow as pa
+
+    from seamline.deadline import Deadline
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,32 @@ class TableUpdate:
     insert: Iterable[pa.Table]
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The rows of a table, or else of a query."""
+
+    schema: str | None
+    table: str | None
+    query: str | None
+    since: tuple[str, int | date] | None = None
+    """Only rows in which this column is at least this value, or null."""
+    first: tuple[str, bool] | None = None
+    """Rows in which this column has this value come first."""
+    fractions: frozenset[str] = frozenset()
+    """Columns that will be read as floats or decimals."""
+
+
+class Reader(Protocol):
+    def columns(self, selection: Selection) -> dict[str, bool]:
+        """Each column, and whether it can be a watermark. Ask this first."""
+
+    def rows(self, selection: Selection) -> Generator[pa.RecordBatch, None, None]:
+        """At least one batch, and all of one schema."""
+
+
 class Database(Protocol):
+    def reader(self, deadline: Deadline) -> AbstractContextManager[Reader]:
+        """Its failures are SeamlineErrors that quote no row."""
+
     def apply(self, schema: str | None, updates: Sequence[TableUpdate]) -> None:
         """Make all the updates in one transaction. Failures are SeamlineErrors that quote no row."""

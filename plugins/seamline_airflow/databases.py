@@ -1,9 +1,10 @@
-"""Writes exports to any database that has an Airflow SQL hook and a SQLAlchemy dialect."""
+"""Writes exports to any database that has an Airflow SQL hook and a SQLAlchemy dialect, and opens readers."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,13 @@ import sqlalchemy as sa
 
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 from seamline_airflow.connections.lookup import Settings
+from seamline_airflow.database_readers import READERS
 
 if TYPE_CHECKING:
     from airflow.sdk import Connection
 
-    from seamline.databases import TableUpdate
+    from seamline.databases import Reader, TableUpdate
+    from seamline.deadline import Deadline
 
 _ROWS_AT_ONCE = 2_000
 _COPY_DRIVER = ("postgresql", "psycopg")
@@ -48,6 +51,20 @@ class HookDatabase:
                 f"no SQL hook is installed for the connection `{self._name}`, of type `{connection.conn_type}`",
                 "Correct its type, or install its provider; for PostgreSQL: pip install 'seamline[postgres]'",
             )
+        # Snowflake's hook would look the connection up again, and outside a task miss those in Airflow's database.
+        self._hook.get_connection = lambda _: connection
+
+    @contextmanager
+    def reader(self, deadline: Deadline) -> Iterator[Reader]:
+        with self._connect() as connection:
+            if not (reader := READERS.get((connection.dialect.name, connection.dialect.driver))):
+                cause = f"a courier cannot read {connection.dialect.name}, which `{self._name}` connects to"
+                raise ConfigError(cause, "Use PostgreSQL or Snowflake, or have the rows dropped as files.")
+            try:
+                yield reader(connection.connection.driver_connection, deadline)
+            finally:
+                # Just close it: a rollback would fail on a connection that has broken.
+                connection.invalidate()
 
     def apply(self, schema: str | None, updates: Sequence[TableUpdate]) -> None:
         with self._connect() as connection:

@@ -9,12 +9,26 @@ from typing import Annotated
 import typer
 
 from seamline.errors import SeamlineError
-from seamline_cli.commands import demo, draft, export, identity, keys, project, read, run, secret, serve, sql, tokens
+from seamline_cli.commands import (
+    courier,
+    demo,
+    draft,
+    export,
+    identity,
+    keys,
+    project,
+    read,
+    run,
+    secret,
+    serve,
+    sql,
+    tokens,
+)
 from seamline_cli.common import PROJECT_VARIABLE, note
 from seamline_cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (demo, project, run, read, draft, sql, identity, export, serve, tokens, keys, secret):
+for module in (demo, project, run, courier, read, draft, sql, identity, export, serve, tokens, keys, secret):
     app.add_typer(module.app)
 
 

@@ -70,9 +70,7 @@ def _url(url: str) -> str:
 def _headers(headers: dict[str, Any]) -> dict[str, str]:
     for name, value in headers.items():
         if _SECRET_HEADER.search(name):
-            raise ValueError(
-                f"`{name}` holds a credential. Put it in an Airflow connection, and name that under `auth`."
-            )
+            raise ValueError(f"`{name}` is a credential. Put it in an Airflow connection, named under `auth`.")
         if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[!-~][ -~]*", str(value)):
             raise ValueError(f"the header `{name}` cannot be sent. Write its name and value as one line of ASCII.")
     return {name: str(value) for name, value in headers.items()}
@@ -84,6 +82,7 @@ def _upper(value: Any) -> Any:
 
 ApiUrl = Annotated[str, AfterValidator(_url)]
 Values = Annotated[dict[str, Any], AfterValidator(_templated)]
+Headers = Annotated[dict[str, Any], AfterValidator(_headers)]
 Start = Annotated[str | int | None, BeforeValidator(_templated)]
 
 
@@ -115,7 +114,7 @@ class Auth(Model):
 
 class Paging(Model):
     type: Literal["page", "offset", "cursor", "link"]
-    """page, offset: count up until a page is empty. cursor: send back `next`. link: follow the Link header, or `next`."""
+    """page, offset: count up to an empty page. cursor: send back `next`. link: follow the Link header, or `next`."""
     parameter: str | None = None
     """The parameter that asks for a page. By default page, offset or cursor."""
     start: Start = None
@@ -192,6 +191,11 @@ class ApiCourier(PullCourier):
     @property
     def is_dated(self) -> bool:
         return has_placeholders(json.dumps([self.url, self.parameters, self.headers, self.body]))
+
+    @property
+    def question(self) -> tuple[Any, ...]:
+        cursor = self.incremental and self.incremental.model_dump(exclude={"overlap"})
+        return self.url, self.parameters, self.body, self.auth and self.auth.connection, cursor
 
     @model_validator(mode="after")
     def _check(self) -> Self:

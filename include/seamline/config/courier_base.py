@@ -67,6 +67,11 @@ class PullCourier(BaseCourier):
         """Whether what it asks for depends on the run's day."""
         raise NotImplementedError
 
+    @property
+    def question(self) -> tuple[Any, ...]:
+        """The settings that decide which rows it brings. A cursor holds only while they stay the same."""
+        raise NotImplementedError
+
     @model_validator(mode="after")
     def _check_raw(self) -> Self:
         if self.raw and self.is_incremental:

@@ -1,7 +1,7 @@
 """Couriers that read a table or a query from a database."""
 
 from datetime import date, datetime, timedelta
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
@@ -43,6 +43,10 @@ class DatabaseCourier(PullCourier):
     @property
     def is_dated(self) -> bool:
         return has_placeholders(self.query or "")
+
+    @property
+    def question(self) -> tuple[Any, ...]:
+        return self.database, self.database_schema, self.table, self.query, self.watermark, str(self.start)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

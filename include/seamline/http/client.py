@@ -1,12 +1,12 @@
 """Sends a request until it is answered in full."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http.cookiejar import DefaultCookiePolicy
 from io import BytesIO
+from time import sleep
 from typing import IO, NamedTuple
 from urllib.parse import urljoin
 
@@ -52,7 +52,7 @@ class Client:
         self.requests = 0
         self.received = 0
         """In bytes, as they came over the wire."""
-        self._home, self._deadline, self._retries = home, deadline, retries
+        self._home, self.deadline, self._retries = home, deadline, retries
         self._credentials = Credentials(auth, connections, self._post_form) if auth else None
         self._session = requests.Session()
         self._session.auth = lambda request: request  # Or else ~/.netrc would log in.
@@ -79,13 +79,13 @@ class Client:
 
     def _pause(self, failure: BusyError, earlier_failures: int) -> None:
         seconds = max(failure.retry_after, min(_FIRST_PAUSE * 2**earlier_failures, _LONGEST_PAUSE))
-        if seconds >= self._deadline.left():
+        if seconds >= self.deadline.left():
             cause = f"{failure.cause}, and waiting {seconds:,.0f} s to ask again would pass the `timeout`"
             raise TransientError(cause, "Run again later.") from None
         if earlier_failures >= self._retries:
             attempts = f", {earlier_failures + 1} times" if earlier_failures else ""
             raise TransientError(failure.cause + attempts, failure.remedy) from None
-        time.sleep(seconds)
+        sleep(seconds)
 
     def _follow(self, request: Request, into: IO[bytes]) -> Reply:
         is_home = True
@@ -125,7 +125,7 @@ class Client:
         return reply.getvalue()
 
     def _exchange(self, request: Request, into: IO[bytes]) -> Reply:
-        left = self._deadline.left()
+        left = self.deadline.left()
         self.requests += 1
         with (
             discreetly(request.url),
@@ -151,7 +151,7 @@ class Client:
             # `read` would wait for a whole chunk, however slowly it trickled in.
             while chunk := response.raw.read1(_CHUNK, decode_content=True):
                 into.write(chunk)
-                left = self._deadline.left()
+                left = self.deadline.left()
                 if socket := getattr(response.raw.connection, "sock", None):
                     socket.settimeout(left)
         finally:

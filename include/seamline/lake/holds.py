@@ -38,6 +38,9 @@ class Holds:
     def waiting(self) -> list[Hold]:
         return [hold for hold in self._all() if not hold.accepted]
 
+    def is_accepted(self, table: str) -> bool:
+        return any(hold.accepted and hold.table == table for hold in self._all())
+
     def accept(self, hold: Hold) -> None:
         self._save(replace(hold, accepted=True))
 

@@ -11,6 +11,9 @@ from pydantic import TypeAdapter
 from seamline.lake.parts import Part
 from seamline.lake.table import Change, Table
 
+DELETED = "_seamline_deleted"
+"""A boolean column by which a source marks the rows of an arrival that delete their keys."""
+
 
 @dataclass(frozen=True)
 class Cursor:

@@ -1,6 +1,6 @@
 """How a source that is not a file drop lands its bytes, and hands them to the same parse and load as a drop's."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import BinaryIO
 
 from seamline.context import Context
@@ -46,15 +46,15 @@ class Handover:
         )
 
     def hand_over(
-        self, arrivals: Iterable[Arrival], withdrawn: Iterable[Arrival] = (), *, all_days: bool = True
+        self, arrivals: Iterable[Arrival], withdrawn: Iterable[Arrival] = (), leaving: Collection[Arrival] = ()
     ) -> None:
         """Make these, and no others, what waits to load, so include those of `waiting` that still should.
 
-        The load retires the `withdrawn`. Without `all_days`, what waits for other days' runs is left to them.
+        The load retires the `withdrawn`. Those in `leaving` go on waiting for their own days' runs.
         """
         day, store = self._context.day, self._context.lake.store
         if pending := list(arrivals):
             store.sync()
             self._inbox.add(Consignment(self.id, self._courier, day, pending, [], [each.id for each in withdrawn]))
             store.sync()
-        self._inbox.remove([each for each in self._consignments if all_days or each.run_day == day])
+        self._inbox.remove([each for each in self._consignments if set(each.arrivals).isdisjoint(leaving)])

@@ -35,6 +35,9 @@ def run(
         typer.Option(help="How far to go; by default export for a day, and refresh for a range."),
     ] = None,
     skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Go on without missing files.")] = False,
+    timeout: Annotated[
+        int | None, typer.Option(min=1, max=2880, metavar="MINUTES", help="Override API and database couriers' own.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change; publish nothing.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
@@ -43,6 +46,7 @@ def run(
     start_arrow_without_pandas()
     context = open_project(folder, day.date() if day else None)
     context = replace(context, skip_missing=skip_missing, waiting_since=0 if skip_missing else time.time())
+    context = replace(context, timeout=timedelta(minutes=timeout) if timeout else None)
 
     if dry_run:
         if days:

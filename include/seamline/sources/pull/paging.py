@@ -1,0 +1,126 @@
+"""Decides which page comes next, and whether the last one really was the last."""
+
+import re
+from typing import Any
+from urllib.parse import urljoin
+
+from seamline.config.apis import Paging
+from seamline.context import counted
+from seamline.errors import ConfigError, DataError, TransientError
+from seamline.formats.spelling import Numeral, as_text
+from seamline.http.failures import discreetly
+from seamline.sources.pull.pages import ABSENT, Page
+
+_FIRST = {"page": 1, "offset": 0}
+_LEADS_ON = re.compile(
+    r"(^|\.)(next|continuation)[_.-]?(page|cursor|link|url|uri|href|offset|after|token|[_-])*$", re.I
+)
+_SET_HAS_MORE = "If a field of the reply marks the last page, name it as `paging.has_more`."
+
+
+class Pager:
+    def __init__(self, paging: Paging) -> None:
+        self._paging = paging
+        self._place: Any = _FIRST.get(paging.type) if paging.start is None else paging.start
+        self._seen = {str(self._place)}
+        self._pages = self._rows = 0
+        self._total: int | None = None
+
+    @property
+    def link(self) -> str | None:
+        return self._place if self._paging.type == "link" else None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        name = self._paging.parameter or self._paging.type
+        return {} if self._place is None or self.link else {name: self._place}
+
+    def turn(self, page: Page, rows: int, fingerprint: int) -> bool:
+        """Take in a page, and say whether there is another."""
+        self._pages += 1
+        self._rows += rows
+        self._note_total(page)
+        has_more = self._has_more(page)
+        if has_more is False:
+            self._place = None
+        elif self._paging.type in _FIRST:
+            self._place = self._next_number(rows, fingerprint, has_more)
+        else:
+            self._place = self._next_cursor(page)
+        if self._place is None:
+            self._check_end(has_more)
+        elif self._pages >= self._paging.max_pages:
+            cause = f"there are more than {counted(self._pages, 'page')}, so nothing was landed"
+            raise DataError(cause, f"Raise `paging.max_pages` if that is right. {_SET_HAS_MORE}")
+        return self._place is not None
+
+    def _next_number(self, rows: int, fingerprint: int, has_more: bool | None) -> int | None:
+        if rows:
+            remedy = f"Check that the API knows the parameter `{next(iter(self.parameters))}`. {_SET_HAS_MORE}"
+            self._refuse_repeat(f"rows {fingerprint}", "rows", remedy)
+        # A short page proves nothing: an API may cap its pages, or filter them.
+        if not has_more and (not rows or self._rows == self._total):
+            return None
+        step = 1 if self._paging.type == "page" else rows
+        return int(self._place) + step if step else None
+
+    def _next_cursor(self, page: Page) -> Any:
+        found = page.field(self._paging.next) if self._paging.next else page.reply.next_link
+        is_unsaid = found is ABSENT or (found is None and not self._paging.next)
+        if is_unsaid and self._pages == 1 and (meant := lookalike(page.document)):
+            raise ConfigError(
+                f"the reply has no `{self._paging.next or 'Link'}`, but it has `{meant}`",
+                "Name the field that leads to the next page as `paging.next`.",
+            )
+        if found is ABSENT or found is None or found is False or found == "":
+            return None
+        if self._paging.type == "link":
+            with discreetly(page.reply.url):
+                found = urljoin(page.reply.url, as_text(found))
+        self._refuse_repeat(as_text(found), self._paging.type, _SET_HAS_MORE)
+        return int(found) if isinstance(found, Numeral) and found.isdigit() else found
+
+    def _refuse_repeat(self, sign: str, what: str, remedy: str) -> None:
+        if sign in self._seen:
+            raise DataError(f"page {self._pages} repeats the {what} of an earlier one, so nothing was landed", remedy)
+        self._seen.add(sign)
+
+    def _has_more(self, page: Page) -> bool | None:
+        if not self._paging.has_more or not page.size:
+            return None
+        said = as_text(page.field(self._paging.has_more)).lower()
+        if said not in ("true", "1", "false", "0", "null"):
+            raise self._lacks(self._paging.has_more, "true or false", "has_more")
+        return said in ("true", "1")
+
+    def _note_total(self, page: Page) -> None:
+        if name := self._paging.total:
+            stated = str(page.reply.headers.get(name) or (page.field(name) if page.is_json else ""))
+            if stated.isdecimal():
+                # The greatest, since a row that is removed meanwhile makes numbered pages skip another.
+                self._total = max(int(stated), self._total or 0)
+            elif self._pages == 1 and page.size:
+                raise self._lacks(name, "number", "total")
+
+    def _check_end(self, has_more: bool | None) -> None:
+        if has_more:
+            cause = f"page {self._pages} says that there are more, but leads to none, so nothing was landed"
+            raise DataError(cause, "Check `paging` against the API's replies.")
+        if self._rows < (self._total or 0):
+            raise TransientError(
+                f"the API states {counted(self._total or 0, 'row')}, but sent {self._rows:,}, so nothing was landed",
+                "Run again. If it goes on, check `paging`, and whether the API limits how far it can be paged.",
+            )
+
+    def _lacks(self, name: str, what: str, key: str) -> DataError:
+        return DataError(f"page {self._pages} has no {what} in `{name}`", f"Check `paging.{key}` against the reply.")
+
+
+def lookalike(node: Any, path: str = "") -> str | None:
+    """A field that seems to lead on. APIs may leave theirs out of a last page, so only this gives a typo away."""
+    for key, value in node.items() if isinstance(node, dict) else ():
+        if isinstance(value, str) and value not in ("", "0") and _LEADS_ON.search(path + key):
+            return f"{path}{key}"
+        if found := lookalike(value, f"{path}{key}."):
+            return found
+    return None

@@ -1,0 +1,51 @@
+"""A real PostgreSQL server, and an empty database in it for each test."""
+
+import os
+import pwd
+import secrets
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support.servers import DEBIAN, free_port
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    programs = next(path for root in (Path("/"), DEBIAN) for path in root.glob("usr/lib/postgresql/*/bin"))
+    # PostgreSQL refuses to run as root, and `nobody` cannot enter pytest's folders.
+    user = pwd.getpwnam("nobody").pw_uid if os.getuid() == 0 else None
+    libraries = os.pathsep.join(str(path) for path in DEBIAN.glob("**/lib/*-linux-gnu"))
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text("secret")
+        if user:
+            shutil.chown(folder, user)
+        how = {"cwd": folder, "user": user, "env": {"LD_LIBRARY_PATH": libraries}, "stdout": subprocess.DEVNULL}
+        setup = ["-U", "seamline", "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync", "data"]
+        subprocess.run([programs / "initdb", *setup], check=True, **how)
+        control = [programs / "pg_ctl", "-D", "data", "--wait"]
+        options = f"-h 127.0.0.1 -p {port} -k '' -F"
+        subprocess.run([*control, "-l", "log", "-o", options, "start"], check=True, **how)
+        yield {"host": "127.0.0.1", "port": port, "password": "secret"}
+        subprocess.run([*control, "-m", "immediate", "stop"], check=True, **how)
+
+
+@pytest.fixture
+def connection(postgres_server):
+    return {**postgres_server, "conn_type": "postgres", "login": "seamline", "schema": f"db{secrets.token_hex(4)}"}
+
+
+@pytest.fixture
+def database(postgres_server, connection, set_connection):
+    """Runs SQL in an empty database, which the connection `warehouse` names."""
+    login = {**postgres_server, "user": "seamline", "autocommit": True}
+    with psycopg.connect(dbname="postgres", **login) as admin:
+        admin.execute(f"CREATE DATABASE {connection['schema']}")
+    set_connection("warehouse", connection)
+    with psycopg.connect(dbname=connection["schema"], **login) as session:
+        yield lambda query: cursor.fetchall() if (cursor := session.execute(query)).description else None
