@@ -3,10 +3,12 @@
 python benchmarks/attribution.py [EVENTS] [REPEATS]
 """
 
+import random
 import shutil
 import sys
 import tempfile
 from datetime import UTC, date, datetime
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +17,13 @@ from harness import SEAMLINE, Timing, compare, measure
 
 from seamline.config.event_tables import MODELS
 from seamline_cli.common import open_project
-from seamline_example.sample import words
+from seamline_example.sample.people import Population
 from seamline_example.sample.web import ARRIVALS, SHOP
 
 DAY = date(2025, 1, 1)
 FILE_ROWS = 500_000
 EVENTS_A_VISIT = 4
+TRAITS = ("first_name", "last_name", "email")
 PROJECT = """
 name: history
 couriers: {warehouse: {url: drops}}
@@ -48,7 +51,11 @@ def make_events(count: int) -> pl.DataFrame:
     arrival = pl.DataFrame(list(ARRIVALS), ["referrer", "search"], orient="row")[
         rng.integers(len(ARRIVALS), size=count)
     ]
-    rows = arrival.with_columns(
+    people = [
+        (each.given, each.surname, each.emails[0]) for each in islice(Population(random.Random(1)), devices // 6 + 1)
+    ]
+    traits = pl.DataFrame(people, TRAITS, orient="row")[np.where(has_user, device // 2, 0)]
+    rows = arrival.hstack(traits).with_columns(
         id=uuids(rng, count),
         anonymous_id=uuids(rng, devices)[device],
         user=pl.Series(device // 2),
@@ -71,10 +78,9 @@ def make_events(count: int) -> pl.DataFrame:
 def columns(table: str) -> dict[str, pl.Expr]:
     page = {name: pl.col(name) for name in ("path", "referrer", "search", "title", "url")}
     user, number = pl.col("user"), pl.col("number")
-    given, surname = (pl.lit(pl.Series(each)).gather(user.hash() % len(each)) for each in (words.WOMEN, words.SURNAMES))
     own = {
         "pages": page,
-        "identifies": {"email": pl.format("{}{}@mail.example", given, user), "first_name": given, "last_name": surname},
+        "identifies": {name: pl.col(name) for name in TRAITS},
         "tracks": {
             "event": pl.lit("order_completed"),
             "event_text": pl.lit("Order Completed"),

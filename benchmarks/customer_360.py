@@ -26,8 +26,8 @@ pkgutil.resolve_name(sys.argv[1])(open_project(pathlib.Path()))
 
 
 def load(root: Path, records: int) -> None:
-    """The example without its SQL and exports, so that a refresh builds the customer 360 alone."""
-    (root / "seamline.yaml").write_text((PROJECT_FOLDER / "seamline.yaml").read_text().partition("\ndestinations:")[0])
+    """The example without its reviews, events, SQL and exports, so that a refresh builds the customer 360 alone."""
+    (root / "seamline.yaml").write_text((PROJECT_FOLDER / "seamline.yaml").read_text().partition("\n  reviews:")[0])
     make_drops(root, [DAY, DAY.replace(day=2)], records)
     measure([*SEAMLINE, "run", "--day", str(DAY), "--through", "load"], cwd=root)
 

@@ -11,6 +11,13 @@ couriers:
     url: drops/web
   loyalty:
     url: drops/loyalty
+  shop:                                # what the web shop posts to `seamline serve`
+    stream: segment
+  review_site:
+    url: http://127.0.0.1:8765/reviews # served only while the demo runs
+    paging: {type: cursor, next: next, total: total}
+    incremental: {parameter: updated_since, column: updated_at}
+    retries: 0
 
 feeds:
   pos_customers:                       # each night's new and changed rows, gzipped and encrypted
@@ -49,7 +56,7 @@ feeds:
     updated: changed_at
     delete: {op: D}
     columns:
-      account_id: integer
+      account_id: {type: integer, tag: fk-account}
       op: string
       name: {type: string, tag: full-name}
       email: {type: string, tag: email}
@@ -80,6 +87,29 @@ feeds:
       state: {type: string, tag: state}
       postal: {type: string, tag: postal}
       points: integer
+
+  reviews:
+    courier: review_site
+    required: false                    # with the API down, a run warns and keeps the table
+    read: {row_path: reviews}
+    key: [review_id]
+    updated: updated_at
+    columns:
+      review_id: string
+      customer_id: {type: string, tag: fk-till}
+      product: string
+      rating: integer
+      title: string
+      updated_at: datetime
+
+events:                                # makes `events`, `user_mapping`, `touches`, `attribution` and more
+  user_id_tag: fk-account              # a userId is a web account's id
+  inputs:
+    - {courier: shop}
+    # The months before the stream, exported once from a warehouse.
+    - {courier: web, files: history/pages.csv, type: page, required: false}
+    - {courier: web, files: history/identifies.csv, type: identify, required: false}
+    - {courier: web, files: history/order_completed.csv, type: track, required: false}
 
 destinations:
   crm:

@@ -49,6 +49,8 @@ def test_the_demo_runs_from_an_installed_copy(tmp_path, source):
     done = call(tmp_path / "environment/bin/seamline", "demo", "my demo", "--records", "5000", cwd=tmp_path)
     assert float(re.search(r"F1 (\S+)", done.stdout)[1]) > 0.9
     assert done.stderr.count("✓ export") == 4
+    assert done.stderr.count("✓ attribution") == 2
+    assert re.search(r"events → [\d,]+ visits; revenue by channel: \w+ \d+%", done.stdout)
     assert "DAG TEST" not in done.stdout + done.stderr
     exports = re.findall(r"my demo/out/\S+", done.stdout)
     assert [Path(path).name for path in exports] == ["everyone.parquet", "win_back_0000001.csv"]

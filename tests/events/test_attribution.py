@@ -128,7 +128,8 @@ def test_sql_and_exports_read_the_tables(site):
     )
     query = """
         SELECT a.channel, a.linear_revenue, e.properties['coupon'] AS coupon, e.context.page.url AS url, c.email
-        FROM attribution a JOIN events e ON e.messageId = a.conversionId JOIN customer_360 c ON c.person_id = e.person_id
+        FROM attribution a JOIN events e ON e.messageId = a.conversionId
+        JOIN customer_360 c ON c.person_id = e.person_id
     """
     site.workspace.write("sql/database/report.sql", query)
     site.page("a", 1, GOOGLE)

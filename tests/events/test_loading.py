@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
+from seamline_cli.demo.servers import post_events
+
 PROJECT = """
     name: shop
     timezone: America/New_York
@@ -66,8 +68,19 @@ TWINS = {
         {"first_name": "Zoë", "address_postal_code": "02134", "tags": '["a",1]'},
     ),
     "tracks": (
-        {"type": "track", "event": "Order Completed", "properties": {"Order ID": 7, "type": "gift", "source": "app"}},
-        {"event": "order_completed", "event_text": "Order Completed", "order_id": "7", "type": "gift", "source": "app"},
+        {
+            "type": "track",
+            "event": "Order Completed",
+            "properties": {"Order ID": 7, "id": "p", "type": "gift", "source": "app"},
+        },
+        {
+            "event": "order_completed",
+            "event_text": "Order Completed",
+            "order_id": "7",
+            "_id": "p",
+            "type": "gift",
+            "source": "app",
+        },
     ),
 }
 
@@ -100,7 +113,7 @@ def test_an_imported_event_equals_its_live_twin(workspace, saved_as):
     assert found["pages"]["context"]["library"] == {"name": "analytics.js", "version": "4.10"}
     assert found["pages"]["context"]["other"] == {"device_ad_tracking_enabled": "true"}
     assert found["identifies"]["traits"] == TWINS["identifies"][1]
-    assert found["tracks"]["properties"] == {"order_id": "7", "type": "gift", "source": "app"}
+    assert found["tracks"]["properties"] == {"order_id": "7", "id": "p", "type": "gift", "source": "app"}
     assert (found["tracks"]["type"], found["tracks"]["event"]) == ("track", "Order Completed")
 
 
@@ -157,3 +170,38 @@ def test_rows_with_no_id_or_no_time_are_rejected_and_counted(workspace):
 def test_the_wrong_kind_of_file_is_named(workspace, name, content, words):
     workspace.write(f"drops/{name}", content)
     assert words in workspace.run(code=1).err
+
+
+@pytest.mark.server
+def test_a_warehouse_table_is_read_straight_from_postgresql(workspace, database):
+    workspace.configure("""
+        name: shop
+        couriers: {segment: {database: warehouse, table: paid, watermark: uuid_ts}}
+        events: {inputs: [{courier: segment, type: track}]}
+    """)
+    columns = "id text, event text, timestamp timestamptz, uuid_ts timestamp, total numeric, gift bool, context_ip text"
+    database(f"CREATE TABLE paid ({columns})")
+    database("INSERT INTO paid VALUES ('1', 'paid', '2024-06-01 12:00+02', '2024-06-02', 19.90, true, '192.0.2.1')")
+    first = events(workspace)["1"]
+    assert (first["timestamp"], first["context"]["ip"]) == (datetime(2024, 6, 1, 10, tzinfo=UTC), "192.0.2.1")
+    assert first["properties"] == {"total": "19.90", "gift": "true"}
+
+    database("INSERT INTO paid (id, event, timestamp, uuid_ts) VALUES ('2', 'paid', '2024-06-03', '2024-06-03')")
+    found = events(workspace)
+    assert (sorted(found), found["1"]) == (["1", "2"], first)
+
+
+@pytest.mark.server
+def test_no_odd_event_stops_a_stream(workspace):
+    workspace.configure("name: shop\ncouriers: {shop: {stream: segment}}\nevents: {inputs: [{courier: shop}]}")
+    odd = [
+        {"properties": {"price": 19.9}},
+        {"context": {"page": "home", "campaign": [1], "ip": {"v": 4}}},
+        {"properties": '{"half": "\\ud800"}'},
+        {"_seamline_deleted": True},
+        {"anonymousId": None},
+    ]
+    shared = {"type": "track", "event": "Order Completed", "anonymousId": "a"}
+    post_events(workspace.root, [shared | {"messageId": str(number)} | each for number, each in enumerate(odd)])
+    assert "5 read = 4 loaded + 0 superseded + 1 rejected" in workspace.run().out
+    assert events(workspace)["0"]["properties"] == {"price": "19.9"}

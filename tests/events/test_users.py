@@ -104,3 +104,15 @@ def test_placeholder_ids_join_nobody_and_are_reported(site):
     assert "join nobody, are in 26 events" in said
     assert "2 user ids with over 500 devices or 10 emails" in said
     assert "store-12" not in said
+
+
+def test_an_anonymous_id_that_many_users_send_is_reported_and_can_be_ignored(site):
+    for number in range(51):
+        site.identify("server", number, f"user {number}", gender="female")
+    assert "1 anonymous id with over 50 users" in site.run().err
+    assert len(people(site)) == 51
+
+    site.configure("ignore_ids: server")
+    site.run()
+    assert site.rows("user_mapping") == []
+    assert site.rows("event_users", "gender") == [("female",)] * 51

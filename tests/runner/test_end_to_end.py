@@ -1,7 +1,10 @@
 """The whole pipeline, from encrypted drops to exports."""
 
 import gzip
+import re
 import shutil
+import socket
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +12,7 @@ import pytest
 
 from seamline.stitch.accuracy import pairwise_accuracy
 from seamline_cli.demo.example import make_drops, make_project
+from seamline_cli.demo.servers import post_events, review_site, served
 
 HISTORICAL = Path(__file__).parents[3] / "shared/stitch/data/historical_50k.parquet"
 
@@ -24,8 +28,10 @@ def example(tmp_path_factory):
 @pytest.fixture
 def days(workspace, example):
     shutil.copytree(example[0], workspace.root, dirs_exist_ok=True)
-    workspace.run(example[1][0])
-    return example[1]
+    with review_site(workspace.root) as reviews:
+        reviews.extend(served(workspace.root, example[1][0], "reviews"))
+        workspace.run(example[1][0])
+        yield example[1]
 
 
 def exported(workspace):
@@ -55,6 +61,33 @@ def test_a_day_run_twice_changes_nothing_and_the_next_keeps_its_ids(workspace, d
     audience = pl.read_csv(workspace.root / f"out/{days[1]}/win_back_0000001.csv").join(everyone, on="person_id")
     assert audience.height > 0
     assert not audience["email_opted_out"].any()
+
+
+@pytest.mark.server
+def test_live_events_join_the_history_and_users_join_their_accounts(workspace, days):
+    history, live = len(workspace.rows("events", "messageId")), served(workspace.root, days[1], "events")
+    post_events(workspace.root, live + live[:5])
+    assert "attribution: " in workspace.run(days[1], "--dry-run").out
+    workspace.run(days[1])
+
+    assert Counter(source for (source,) in workspace.rows("events", "source")) == {"import": history, "live": len(live)}
+    assert len(workspace.rows("reviews")) == 450
+    person = {
+        (table, key): id for table, key, id in workspace.rows("identities", "source_table", "record_key", "person_id")
+    }
+    users = [user for (user,) in workspace.rows("event_users", "userId") if ("web_accounts", user) in person]
+    assert len(users) > 50
+    assert all(person["event_users", user] == person["web_accounts", user] for user in users)
+    assert workspace.seamline("token", "list").out == ""
+
+
+def test_the_example_still_runs_once_its_api_has_stopped(workspace, days):
+    file = workspace.root / "seamline.yaml"
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        file.write_text(re.sub(r":\d+/reviews", f":{closed.getsockname()[1]}/reviews", file.read_text()))
+        assert "nothing was pulled" in workspace.run(days[1]).err
+    assert len(workspace.rows("reviews")) == 450
 
 
 @pytest.mark.parametrize(

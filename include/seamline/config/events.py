@@ -109,7 +109,7 @@ class Events(Model):
     """How long before a conversion a touch can be and still get credit."""
     half_life: Annotated[Duration, Field(gt=timedelta())] = timedelta(days=7)
     """In the time-decay model, a touch this much older gets half as much."""
-    max_bad_rows: Share = Field(default="1%", validate_default=True)  # type: ignore[assignment]
+    max_bad_rows: Share = Field(default="1%", validate_default=True)
     """More bad events than this in any one file, and nothing loads."""
 
     @model_validator(mode="after")

@@ -26,18 +26,22 @@ def page_fields() -> list[pl.Expr]:
     ]
 
 
-def classify(views: pl.DataFrame, referrers: Referrers) -> pl.DataFrame:
-    """Adds the columns of a touch, `tags` (its campaign and click id in one text) and `is_internal`."""
-    views = _with_campaign(views).with_columns(referrer_host=_host("referrer"))
-    views = views.with_columns(
-        by_host=_placed(views["referrer_host"], referrers.of_host),
-        by_source=_placed(views["campaign_source"].str.to_lowercase(), referrers.of_source),
-    )
-    host, own_host = pl.col("referrer_host"), _host("url")
+def with_referrer(views: pl.DataFrame, referrers: Referrers) -> pl.DataFrame:
+    """Adds what is known of the referrer's host, and `is_internal`."""
+    views = views.with_columns(referrer_host=_host("referrer"), own_host=_host("url"))
+    views = views.with_columns(by_host=_placed(views["referrer_host"], referrers.of_host))
+    host, own_host = pl.col("referrer_host"), pl.col("own_host")
     is_own = (host == own_host) | host.str.ends_with("." + own_host) | own_host.str.ends_with("." + host)
     is_internal = (is_own | (pl.col("by_host").struct.field("channel") == "internal")).fill_null(False)
-    views = views.with_columns(is_internal=is_internal).with_columns(
-        pl.when(~pl.col("is_internal")).then(pl.col("by_host", "referrer", "referrer_host"))
+    return views.with_columns(is_internal=is_internal).drop("own_host")
+
+
+def classify(views: pl.DataFrame, referrers: Referrers) -> pl.DataFrame:
+    """Follows `with_referrer`. Adds the columns of a touch, and `tags`: its campaign and click id in one text."""
+    views = _with_campaign(views)
+    views = views.with_columns(
+        _placed(views["campaign_source"].str.to_lowercase(), referrers.of_source).alias("by_source"),
+        pl.when(~pl.col("is_internal")).then(pl.col("by_host", "referrer", "referrer_host")),
     )
     by_host, by_source = pl.col("by_host").struct, pl.col("by_source").struct
     searched = pl.when(by_host.field("channel") == "search").then("referrer")

@@ -1,6 +1,7 @@
 """Shares each conversion among the touches that led to it, by five models."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import polars as pl
 
@@ -45,7 +46,7 @@ def _with_spans(conversions: pl.DataFrame, touches: pl.DataFrame, settings: Even
     times = touches.select("visitor", "timestamp", row=pl.int_range(pl.len()))
     rows = conversions.sort("visitor", "timestamp", "messageId")
 
-    def nearest(moment: pl.Expr, strategy: str) -> pl.Series:
+    def nearest(moment: pl.Expr, strategy: Literal["forward", "backward"]) -> pl.Series:
         wanted = rows.select("visitor", timestamp=moment)
         return wanted.join_asof(times, on="timestamp", by="visitor", strategy=strategy, check_sortedness=False)["row"]
 
@@ -88,4 +89,4 @@ def _part(units: pl.Expr, running_share: str, kind: pl.Decimal) -> pl.Expr:
     """Running totals are rounded rather than parts. The last is the whole, so the parts add up to it exactly."""
     total = (units * pl.col(running_share)).round().cast(pl.Int64)
     part = total - pl.when(pl.col("position") > 1).then(total.shift()).otherwise(0)
-    return (part.cast(pl.Decimal(38, kind.scale)) / 10**kind.scale).cast(kind)
+    return (part.cast(pl.Decimal(38, kind.scale)) / pl.lit(10**kind.scale)).cast(kind)

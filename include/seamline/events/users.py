@@ -11,6 +11,7 @@ from seamline.lake import Table
 
 _MOST_DEVICES = 500
 _MOST_EMAILS = 10
+_SUSPICIOUSLY_SHARED = 50
 _BATCHES_AT_ONCE = 32
 _FACT = [*IDS, "trait", "value"]
 _FACTS = pl.Schema(
@@ -42,6 +43,11 @@ def find_users(events: Table, settings: Events) -> Users:
         warnings.append(
             f"{counted(len(crowds), 'user id')} with over {_MOST_DEVICES} devices or {_MOST_EMAILS} emails "
             "cannot be one person's, and joined nobody"
+        )
+    if busy := int((mapping["anonymousId"].unique_counts() > _SUSPICIOUSLY_SHARED).sum()):
+        warnings.append(
+            f"`user_mapping` has {counted(busy, 'anonymous id')} with over {_SUSPICIOUSLY_SHARED} users. "
+            "List any that is not a real device under `events.ignore_ids`"
         )
     return Users(mapping.sort(IDS), records.sort("userId"), warnings)
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from seamline.config.events import Events, snake_case
-from seamline.events.channels import classify, page_fields
+from seamline.events.channels import classify, page_fields, with_referrer
 from seamline.events.ids import read_events, usable
 from seamline.events.referrers import Referrers
 from seamline.lake import Table
@@ -61,7 +61,7 @@ def activity(events: Table, settings: Events) -> Iterator[pl.DataFrame]:
             "messageId",
             "timestamp",
             "userId",
-            *page_fields(),
+            *(pl.when(is_page).then(field) for field in page_fields()),
             # An event with no device is not on the same one as all the others with none.
             anonymousId=pl.coalesce("anonymousId", pl.when(pl.col("userId").is_null()).then("messageId"), "userId"),
             is_page=is_page,
@@ -76,12 +76,13 @@ def touches(rows: pl.DataFrame, referrers: Referrers) -> pl.DataFrame:
     """The page views that brought somebody to the site, from the rows that `resolve` gives."""
     views = rows.filter("is_page").drop("is_page", "conversion", "revenue", "currency", "order_id")
     sitting = (pl.col("session") != pl.col("session").shift()) | (pl.col("visitor") != pl.col("visitor").shift())
-    views = classify(views, referrers).with_columns(
+    views = with_referrer(views, referrers).with_columns(
         opens_session=pl.col("session").is_first_distinct(), sitting=sitting.fill_null(True).cum_sum()
     )
     is_tagged = pl.col("tags").is_not_null()
     # A tagged link that opens a session came from outside, even if the site's own redirect is its referrer.
-    outside = views.filter(~pl.col("is_internal") | (is_tagged & pl.col("opens_session")))
+    outside = classify(views.filter(~pl.col("is_internal") | pl.col("opens_session")), referrers)
+    outside = outside.filter(~pl.col("is_internal") | is_tagged)
     # Reloads, the back button and single-page sites all repeat the referrer that began the visit.
     is_new = (
         pl.when(is_tagged)

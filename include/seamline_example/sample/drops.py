@@ -1,6 +1,7 @@
 """Writes two nights of the retailer's drops, and the truth about who is who."""
 
 import gzip
+import json
 import random
 from collections.abc import Callable, Sequence
 from datetime import date
@@ -12,11 +13,14 @@ import polars as pl
 
 from seamline_example.sample.people import Person, Population
 from seamline_example.sample.records import Clerk, Record
+from seamline_example.sample.reviews_api import make_reviews
+from seamline_example.sample.web import WebShop, write_history
 
 KEYS = {"pos_customers": "customer_id", "web_accounts": "account_id", "loyalty_members": "member_id"}
 _SHARES = (0.4, 0.35, 0.25)
 _YEARS_OF_HISTORY = 730
 _NIGHTLY_CHANGE = 0.01
+_DAYS_OF_EVENTS = 90
 
 
 class Encrypt(Protocol):
@@ -100,3 +104,20 @@ def write_night(drops: Path, day: date, night: dict[str, list[Record]], encrypt:
             encrypt(gzip.compress(rows.write_csv(separator="\t").encode(), 1), file)
     frame(night["web_accounts"]).write_csv(place(f"web/accounts_{day:%Y%m%d}.csv"), line_terminator="\r\n")
     frame(night["loyalty_members"]).write_parquet(place(f"loyalty/{day}/members.parquet"))
+
+
+def write_online(drops: Path, days: Sequence[date], first_night: dict[str, list[Record]], seed: int) -> None:
+    """The web shop's history, and under served/ what the shop and the review site send each day."""
+    shoppers = first_night["web_accounts"][::20]
+    customers = [record["customer_id"] for record in first_night["pos_customers"]]
+    shop = WebShop(seed, shoppers)
+    write_history(drops / "web/history", shop.events(days[0], 5 * len(shoppers), _DAYS_OF_EVENTS))
+    for day in days:
+        is_first = day == days[0]
+        sent = {
+            "events": [] if is_first else shop.events(day, len(shoppers) // 4 + 1, 1),
+            "reviews": make_reviews(customers, day, 450 if is_first else 20),
+        }
+        (drops / f"served/{day}").mkdir(parents=True, exist_ok=True)
+        for name, records in sent.items():
+            (drops / f"served/{day}/{name}.json").write_text(json.dumps(records), encoding="utf-8")

@@ -12,7 +12,7 @@ from seamline.pgp import generate_key, open_recipient
 from seamline_airflow.connections import AirflowConnections
 from seamline_cli.scaffold import write_project
 from seamline_example import PROJECT_FOLDER
-from seamline_example.sample.drops import Retailer, write_night
+from seamline_example.sample.drops import Retailer, write_night, write_online
 
 TRUTH_FILE = "truth.parquet"
 _DAYS_FILE = ".demo-days"
@@ -45,6 +45,8 @@ def make_drops(folder: Path, days: list[date], records: int) -> None:
             with recipient.encrypt(target) as writer:
                 writer.write(content)
 
-        write_night(folder / "drops", days[0], retailer.first_night(days[0], records), encrypt)
+        first_night = retailer.first_night(days[0], records)
+        write_night(folder / "drops", days[0], first_night, encrypt)
+        write_online(folder / "drops", days, first_night, _SEED)
         write_night(folder / "drops", days[1], retailer.next_night(days[1]), encrypt)
     retailer.truth().write_parquet(folder / TRUTH_FILE)

@@ -13,6 +13,7 @@ from seamline.errors import DataError
 from seamline_cli.common import open_project
 from seamline_cli.demo.example import make_drops, make_project
 from seamline_cli.demo.private_airflow import LOG_FILE, start_airflow
+from seamline_cli.demo.servers import post_events, review_site, served
 from seamline_cli.demo.summary import summary
 
 
@@ -20,12 +21,15 @@ def run_demo(folder: Path, records: int) -> None:
     started, console = time.monotonic(), Console(stderr=True, highlight=False, soft_wrap=True)
     days = make_project(folder)
     root = folder.resolve()
-    with start_airflow(root) as airflow:
+    with review_site(root) as reviews, start_airflow(root) as airflow:
         console.print(f"Making a retailer with {records:,} customer records in [bold]{escape(str(folder))}[/]")
         with console.status("Writing and encrypting two nights of drops"):
             make_drops(root, days, records)
         for day in days:
             console.print(f"\n[bold]{day}[/] in Airflow")
+            reviews.extend(served(root, day, "reviews"))
+            with console.status("Posting the web shop's events to `seamline serve`"):
+                post_events(root, served(root, day, "events"))
             progress = _Progress(open_project(root, day), day, console)
             with console.status("Running the Dag"):
                 if not airflow.run_day(day, progress.show_finished):
@@ -37,7 +41,7 @@ def run_demo(folder: Path, records: int) -> None:
 class _Progress:
     def __init__(self, context: Context, day: date, console: Console) -> None:
         self._runs, self._day, self._console = context.lake.runs, day, console
-        self._unfinished = list(make_plan(context.project))
+        self._unfinished = [step for step in make_plan(context.project) if step.kind != "wait"]
         self._since = datetime.now(UTC).isoformat()
 
     def show_finished(self) -> None:
@@ -46,4 +50,4 @@ class _Progress:
             if record and record.finished >= self._since:
                 self._unfinished.remove(step)
                 mark = "[green]✓[/]" if record.succeeded else "[red]✗[/]"
-                self._console.print(f"  {mark} {step.kind:<8}{step.name:<17}[dim]{escape(record.summary)}[/]")
+                self._console.print(f"  {mark} {step.kind:<12}{step.name:<17}[dim]{escape(record.summary)}[/]")

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from seamline.context import Context
+from seamline.lake import Lake
 from seamline.lake.ledger import read_ledger
 from seamline.stitch.accuracy import pairwise_accuracy
 from seamline_cli.demo.example import TRUTH_FILE
@@ -28,7 +29,8 @@ def summary(context: Context, days: list[date], folder: Path, seconds: float) ->
         "Rows": f"{read:,} read, {rejected:,} rejected",
         "People": f"{people.height:,} records → {people['person_id'].n_unique():,} people",
         "Accuracy": f"F1 {accuracy.f1:.3f} (precision {accuracy.precision:.3f}, recall {accuracy.recall:.3f}), "
-        "pairwise against the generator's truth",
+        "pairwise against the generator's truth for the three customer lists",
+        **({"Web": _web(lake)} if context.project.events else {}),
         "Exports": f"\n{'':12}".join(str(folder / path.relative_to(root)) for path in exports),
     }
     return "\n".join(
@@ -42,12 +44,21 @@ def summary(context: Context, days: list[date], folder: Path, seconds: float) ->
     )
 
 
+def _web(lake: Lake) -> str:
+    revenue = pl.col("linear_revenue").sum().cast(pl.Float64)
+    channels = lake.table("attribution").scan().group_by("channel").agg(share=revenue)
+    best = channels.with_columns(pl.col("share") / pl.sum("share")).sort("share", descending=True).head(3).collect()
+    shares = ", ".join(f"{channel} {share:.0%}" for channel, share in best.rows())
+    return f"{lake.table('events').rows:,} events → {lake.table('touches').rows:,} visits; revenue by channel: {shares}"
+
+
 def _suggestions(folder: Path, day: date) -> list[str]:
     activate = str(Path(sys.executable).with_name("activate"))
     return [
         *([] if shutil.which("seamline") else [f". {shlex.quote(activate)}"]),
         f"cd {shlex.quote(str(folder))}",
         'seamline sql "SELECT given_name, surname, email, lifetime_value FROM customer_360 LIMIT 5"',
+        'seamline sql "SELECT channel, sum(first_touch_revenue), sum(last_touch_revenue) FROM attribution GROUP BY 1"',
         f"seamline run --day {day} --dry-run   # after editing sql/segments/win_back.sql",
         "seamline init ../my-project",
     ]

@@ -12,9 +12,9 @@ from seamline.config.event_tables import TIMESTAMPS
 from seamline.config.events import EventInput, snake_case
 from seamline.config.feeds import Feed, Input
 from seamline.errors import DataError
-from seamline.formats import header_key
 from seamline.formats.rows import empty_as_null
 from seamline.formats.spelling import Numeral, as_json, as_text
+from seamline.lake.ledger import DELETED
 from seamline.load.parse import text
 from seamline.load.parse.binding import Binding
 from seamline.load.parse.schema import CONTEXT, TEXT_MAP
@@ -23,7 +23,7 @@ Columns = dict[str, pa.Array]
 _SHARED = ("anonymousId", "userId", *TIMESTAMPS)
 _BEST_TIME_FIRST = ("timestamp", "receivedAt", "originalTimestamp", "sentAt")
 _OBJECTS = ("context", "properties", "traits")
-_BOOKKEEPING = ("uuid_ts", "loaded_at", "fivetran_synced", "fivetran_deleted")
+_BOOKKEEPING = ("uuid_ts", "loaded_at")
 _LIVE_DETAIL = 1 << 30
 """Of copies of an event, the most detailed is kept. A live one is as it was sent, so it beats any import."""
 _decode = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, parse_constant=str).decode
@@ -41,36 +41,46 @@ class _EventBinding(Binding):
         self._type = source.type
         self._id = "id" if source.type else "messageId"
         own = ("event", "event_text") * (source.type == "track") if source.type else ("type", "event", *_OBJECTS)
-        self.wanted = [self._id, *_SHARED, *own]
+        self._fields = {snake_case(name): name for name in (self._id, *_SHARED, *own)}
+        # Readers ignore underscores in the names that they are asked for, and a warehouse has both `id` and `_id`.
+        self.wanted = [] if source.type else list(self._fields.values())
+
+    def _field(self, header: str) -> str | None:
+        """A warehouse puts an underscore before a property that is named like one of the event's own fields."""
+        return None if header.startswith("_") else self._fields.get(snake_case(header))
 
     def select(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        size, names = batch.num_rows, {header_key(name): name for name in self.wanted}
-        fields: Columns = dict.fromkeys(self.wanted, pa.nulls(size, pa.string()))
+        fields: Columns = dict.fromkeys(self._fields.values(), pa.nulls(batch.num_rows, pa.string()))
         rest: Columns = {}
+        markers: Columns = {}
         for header, column in zip(batch.schema.names, batch.columns, strict=True):
-            name = names.get(header_key(header))
-            (fields if name else rest)[name or _free_name(header, rest)] = _cells(column)
+            if header == DELETED:
+                markers[header] = column
+            elif (name := self._field(header)) and fields[name].null_count == batch.num_rows:
+                fields[name] = _cells(column)
+            else:
+                rest[_free_name(header, rest)] = _cells(column)
         event = fields | (_imported(self._type, fields, rest) if self._type else _live(fields, rest))
         event["messageId"] = fields[self._id]
         event["timestamp"] = pc.coalesce(*(fields[name] for name in _BEST_TIME_FIRST))
-        return pa.record_batch({name: event[name] for name in self._feed.columns})
+        return super().select(pa.record_batch({name: event[name] for name in self._feed.columns} | markers))
 
     def undeclared(self, headers: Collection[str]) -> list[str]:
         return []
 
     def check_key(self, headers: Collection[str]) -> None:
-        present = set(map(header_key, headers))
+        present = set(map(self._field, headers))
         if self._type and "id" not in present:
             raise DataError(
                 "the file has no `id` column, as a warehouse table of events has",
                 "Check `files`. For events in Segment's nested shape, remove the input's `type`.",
             )
-        if not self._type and not present >= {"messageid", "type"}:
+        if not self._type and not present >= {"messageId", "type"}:
             raise DataError(
                 "the file lacks `messageId` or `type`, which events in Segment's nested shape have",
                 "If it is a warehouse table, set the input's `type` to page, identify, track or screen.",
             )
-        named = len(present & {"event", "eventtext"})
+        named = len({"event", "event_text"}.intersection(map(snake_case, headers)))
         if self._type and (named == 0 if self._type == "track" else named == 2):
             raise DataError(f"the file's columns are not those of {self._type} events", "Check the input's `type`.")
 
@@ -178,6 +188,7 @@ def _flat(name: str, cell: str | None) -> dict[str, str]:
         value = _decode(cell)
         if isinstance(value, dict):
             _flatten(value, "", flat)
+            "".join((*flat, *flat.values())).encode()  # JSON can spell half of a surrogate pair, which Arrow refuses.
             return flat
     except (ValueError, RecursionError):
         pass
