@@ -4,6 +4,7 @@ import pytest
 
 from seamline.errors import DataError
 from seamline.export.step import export
+from tests.support.recorder import recording
 
 PROJECT = """
 name: acme
@@ -74,3 +75,19 @@ def test_a_row_whose_person_is_unknown_is_not_sent(shop, exporter):
     rows, manifest = sent(shop, "2025-01-01")
     assert (rows, manifest["opted_out"], manifest["unknown_person"]) == (["an@mail.org", "cy@mail.org"], 1, 2)
     assert "left out 2 rows with no person" in outcome.warnings[0]
+
+
+@pytest.mark.server
+def test_a_person_who_opts_out_is_withdrawn_from_a_service(shop, set_connection):
+    set_connection("key", {"conn_type": "http", "password": "write-key"})
+    with recording() as segment:
+        project = PROJECT.format(settings="table: customer_360").replace('path: "{{day}}/people.csv", ', "")
+        project = project.replace("url: out", f'segment: {{connection: key, url: "{segment.url}"}}')
+        shop.configure(project.replace("columns: [email]", "columns: [person_id, email]"))
+        shop.run()
+        assert "held back" in shop.run("2025-01-02", code=1).err
+        shop.write("drops/optouts_2025-01-02.csv", "email,stop\ncy@mail.org,true\n")
+        shop.run("2025-01-02")
+    first, second = ({c["traits"]["email"]: c["userId"] for c in each.json()["batch"]} for each in segment.posted)
+    assert first.keys() == {"an@mail.org", "cy@mail.org"}
+    assert second == {None: first["cy@mail.org"]}

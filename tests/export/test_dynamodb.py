@@ -9,9 +9,11 @@ import boto3
 import pyarrow as pa
 import pytest
 import requests
+from segment.analytics import Client
 
 from seamline.errors import ConfigError, DataError, TransientError
 from tests.support.recorder import recording
+from tests.support.streams import served, token_for
 
 pytestmark = pytest.mark.server
 
@@ -192,3 +194,39 @@ def test_nothing_is_taken_from_the_machine(dynamo, s3_server, set_connection, mo
     set_connection("aws", s3_server.connection | change, endpoint_url=s3_server.url)
     with pytest.raises(ConfigError, match=says):
         dynamo.send(id=["a"])
+
+
+def test_streamed_events_reach_dynamodb_and_their_sources_go_back_to_segment(dynamo, workspace, set_connection):
+    set_connection("key", {"conn_type": "http", "password": "write-key"})
+    targets = {table: f"{dynamo.name}_{table}" for table in ("events", "touches", "user_mapping")}
+    with recording() as segment:
+        workspace.configure(f"""
+            name: shop
+            couriers: {{web: {{stream: segment}}}}
+            events: {{inputs: [{{courier: web}}]}}
+            destinations:
+              lookup: {{dynamodb: {{connection: aws, create: true}}}}
+              segment: {{segment: {{connection: key, url: "{segment.url}"}}}}
+            exports:
+              site: {{table: [events, touches, user_mapping], destination: lookup, target: {json.dumps(targets)}}}
+              sources: {{table: user_sources, destination: segment}}
+        """)
+        page = {"url": "https://shop.example/?utm_campaign=spring", "referrer": "https://www.google.com/"}
+        with served(workspace.root) as server:
+            client = Client(token_for(workspace, "web"), host=server.url, sync_mode=True)
+            client.page(anonymous_id="a", context={"page": page}, message_id="m1")
+            client.identify("u", {"email": "ann@mail.org"}, anonymous_id="a", message_id="m2")
+        workspace.run(str(date.today()))
+        workspace.run(str(date.today()))
+
+    tables = {name: dynamo.resource.Table(target) for name, target in targets.items()}
+    assert {name: [part["AttributeName"] for part in table.key_schema] for name, table in tables.items()} == {
+        "events": ["messageId"],
+        "touches": ["anonymousId", "eventId"],
+        "user_mapping": ["userId", "anonymousId"],
+    }
+    assert tables["events"].get_item(Key={"messageId": "m1"})["Item"]["context"]["page"] == page
+    assert "Item" in tables["user_mapping"].get_item(Key={"userId": "u", "anonymousId": "a"})
+    ((call,),) = (posted.json()["batch"] for posted in segment.posted)
+    assert call["userId"] == "u"
+    assert call["traits"]["source_first_url"] == call["traits"]["source_last_url"] == page["url"]

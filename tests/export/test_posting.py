@@ -64,7 +64,7 @@ def test_no_body_is_over_the_limit(exporter, server, form):
 
 def test_a_retry_sends_only_what_was_not_taken(exporter, server, monkeypatch):
     pauses = []
-    monkeypatch.setattr("seamline.http.client.time.sleep", pauses.append)
+    monkeypatch.setattr("seamline.http.client.sleep", pauses.append)
     exporter.configure(to=http(server, rows=1))
     exporter.put(id=[1, 1, 2])
     answers(server, (429, {"Retry-After": "7"}, b""), OK, (400, {}, b"private"))

@@ -1,4 +1,5 @@
 import socket
+import subprocess
 
 import pytest
 
@@ -59,3 +60,13 @@ def test_a_running_server_follows_tokens_and_believes_only_its_proxy(workspace):
         server.process.terminate()
         server.process.wait(60)
     assert "Traceback" not in (workspace.root.parent / "serve.log").read_text()
+
+
+@pytest.mark.server
+def test_it_serves_https(workspace):
+    certificate, key = workspace.root / "certificate.pem", workspace.root / "key.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    with served(workspace.root, "--tls-certificate", certificate, "--tls-key", key) as server:
+        assert server.url.startswith("https://")
+        assert server.post("/v1/page", token_for(workspace, "web"), json={"userId": "u"}, verify=str(certificate)).ok

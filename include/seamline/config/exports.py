@@ -134,7 +134,7 @@ class Export(Model):
     send: Literal["full", "changes"] = "full"
     """Every row, or what has changed since the last delivery. DynamoDB and Segment get changes by default."""
     key: Columns = ()
-    """The columns that identify a row, for changes, DynamoDB and Segment. By default the table's key, or else the whole row."""
+    """The columns that identify a row. By default the table's key, or else, for changes, the whole row."""
     parse_json: Columns = ()
     """For DynamoDB: columns of JSON text to write as nested values."""
     channel: Channel | None = None

@@ -6,7 +6,7 @@ The providers' own `get_fs` is not used: it checks no SFTP host key, and falls b
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from seamline.errors import ConfigError, SeamlineError
 from seamline_airflow.connections.lookup import Settings, find_connection
@@ -24,18 +24,9 @@ class AirflowConnections:
 
     def remote(self, scheme: str, connection: str) -> Remote:
         from seamline.connections import Remote
-        from seamline.stores.failures import explain
 
         settings = Settings(find_connection(connection))
-        try:
-            filesystem, engine_options = import_module(f"{__name__}.{_EXTRAS[scheme]}").connect(settings)
-        except ImportError:
-            remedy = f"Install them: pip install 'seamline[{_EXTRAS[scheme]}]'"
-            raise ConfigError(f"the packages for {scheme}:// are not installed", remedy) from None
-        except SeamlineError:
-            raise
-        except Exception as error:
-            raise explain(error, "connect", connection) from None
+        filesystem, engine_options = _connect(settings, _EXTRAS[scheme], _EXTRAS[scheme], f"{scheme}://")
         return Remote(filesystem, engine_options, settings.timeout, settings.flag("prefetch", default=True))
 
     def pgp_key(self, connection: str) -> tuple[str, str | None]:
@@ -48,8 +39,25 @@ class AirflowConnections:
         found = find_connection(connection)
         return found.login or "", found.password or ""
 
+    def dynamodb(self, connection: str) -> Any:
+        return _connect(Settings(find_connection(connection)), "dynamodb", "s3", "DynamoDB")
+
     def database(self, connection: str) -> Database:
         found = find_connection(connection)
         from seamline_airflow.databases import HookDatabase
 
         return HookDatabase(found)
+
+
+def _connect(settings: Settings, module: str, extra: str, service: str) -> Any:
+    from seamline.stores.failures import explain
+
+    try:
+        return import_module(f"{__name__}.{module}").connect(settings)
+    except ImportError:
+        remedy = f"Install them: pip install 'seamline[{extra}]'"
+        raise ConfigError(f"the packages for {service} are not installed", remedy) from None
+    except SeamlineError:
+        raise
+    except Exception as error:
+        raise explain(error, "connect", settings.connection.conn_id) from None
