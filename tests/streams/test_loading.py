@@ -220,6 +220,7 @@ def test_a_dry_run_takes_nothing_and_a_reload_needs_no_spool(workspace, sender):
     ("old", "new", "says"),
     [
         ("load: append", "load: truncate", "no snapshots"),
+        ("load: append", "load: append, days: mon", "Remove `days`"),
         ("load: append", "load: append, read: {row_path: a}", "`read`"),
         ("stream: data", "stream: data, allow: 10.0.0.5/8", "not an address or a network"),
         ("stream: data", "stream: segment, row_path: a", "Remove `row_path`"),

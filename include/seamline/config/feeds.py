@@ -100,6 +100,12 @@ class Feed(_InputSettings):
             raise ValueError(
                 f"`{stray[0]}` is for file drops, and the courier `{source.courier}` is not one. Remove it."
             )
+        if kind == "stream" and source.load == "truncate":
+            raise ValueError(f"the stream `{source.courier}` has no snapshots. Use `load: append` or `upsert`.")
+        if kind == "stream" and (source.start or source.day_offset or source.days != WEEKDAYS):
+            raise ValueError("a run takes all that a stream has received. Remove `days`, `start` and `day_offset`.")
+        if kind == "stream" and source.read.model_fields_set:
+            raise ValueError(f"`read` is for files. Remove it; the stream `{source.courier}` can have a `row_path`.")
         if [other.courier for other in self.sources].count(source.courier) > 1:
             raise ValueError(f"two inputs would take the same rows from the courier `{source.courier}`. Remove one.")
 

@@ -56,6 +56,8 @@ class Writer:
 
 
 class _Log:
+    _end: int
+
     def __init__(self, spool: Spool, zone: ZoneInfo) -> None:
         self._spool = spool
         self._zone = zone
@@ -85,7 +87,7 @@ class _Log:
 
     def _begin(self, day: date) -> None:
         self._name = new_log(day)
-        self._end: int = 0
+        self._end = 0
         self._unmerged: dict[Piece, bytes] = {}
 
     def _merge(self) -> None:
