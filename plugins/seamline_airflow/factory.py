@@ -46,7 +46,7 @@ def make_dag(folder: str | Path, **dag_arguments: Any) -> DAG:
     A faulty project raises, which Airflow shows as this file's import error; so give each project its own file.
     """
     project = load_project(Path(folder))
-    defaults = {
+    defaults: dict[str, Any] = {
         "dag_id": f"seamline_{project.name}",
         "description": "Waits for file drops, loads them, stitches people and exports audiences.",
         "schedule": project.schedule and CronTriggerTimetable(project.schedule, timezone=project.timezone),

@@ -20,7 +20,10 @@ def test_each_kind_of_pull_has_its_operator_and_no_sensor(workspace, in_airflow,
         workspace.configure(f"""
             name: pulls
             couriers:
-              site: {{url: {url}, paging: {{type: cursor, next: next}}, auth: {{type: api_key, connection: key, parameter: k}}}}
+              site:
+                url: {url}
+                paging: {{type: cursor, next: next}}
+                auth: {{type: api_key, connection: key, parameter: k}}
               archive: {{url: {url}, raw: true}}
               erp: {{database: warehouse, table: shops}}
             feeds:
@@ -29,7 +32,8 @@ def test_each_kind_of_pull_has_its_operator_and_no_sensor(workspace, in_airflow,
         """)
         (first, states), log = in_airflow(f"""
             roots = runpy.run_path("{dag_file}")["dag"].roots
-            answer([{{task.task_id: task.task_type for task in roots}}, run("{dag_file}", "2025-01-01T02:00Z", timeout=5)])
+            first = {{task.task_id: task.task_type for task in roots}}
+            answer([first, run("{dag_file}", "2025-01-01T02:00Z", timeout=5)])
         """)
     assert first == {
         "land_archive": "RawLandingOperator",

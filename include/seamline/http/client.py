@@ -18,10 +18,12 @@ from seamline.deadline import Deadline
 from seamline.errors import ConfigError, TransientError
 from seamline.http.credentials import Credentials
 from seamline.http.failures import BusyError, RefusedError, answered, discreetly, host_of
-from seamline.http.urls import origin, with_parameters
+from seamline.http.urls import holds, origin, with_parameters
 
 _CHUNK = 1 << 20
 _CONNECT_SECONDS = 30
+_LONGEST_SILENCE = 600
+"""In seconds, once a body has begun."""
 _MOST_REDIRECTS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
 
@@ -111,9 +113,14 @@ class Client:
             cause = f"{host_of(self._home)} leads on to {host_of(request.url)} without encryption"
             raise ConfigError(cause, "Ask its owner for links that use https://.")
         # A server that builds links from the query it was sent passes the key on.
-        key = self._credentials and self._credentials.auth.parameter
+        url = request.url
+        for name, key in self._credentials.parameters().items() if self._credentials else ():
+            url = with_parameters(url, {name: None}) if holds(url, key) else url
+            if holds(url, key):
+                cause = f"{host_of(self._home)} leads on to {host_of(url)} with the API key in the link"
+                raise ConfigError(cause, "Check the key and the `url`: this may be a login page.")
         headers = {name: value for name, value in request.headers.items() if name.lower() in ("accept", "content-type")}
-        return replace(request, url=with_parameters(request.url, {key: None}) if key else request.url, headers=headers)
+        return replace(request, url=url, headers=headers)
 
     def _post_form(self, url: str, headers: dict[str, str], body: bytes) -> bytes:
         reply = BytesIO()
@@ -153,7 +160,7 @@ class Client:
                 into.write(chunk)
                 left = self.deadline.left()
                 if socket := getattr(response.raw.connection, "sock", None):
-                    socket.settimeout(left)
+                    socket.settimeout(min(left, _LONGEST_SILENCE))
         finally:
             self.received += response.raw.tell() or into.tell()  # urllib3 does not count a chunked body.
         into.seek(0)

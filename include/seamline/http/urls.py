@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote, unquote_plus, urlencode, urlsplit
+from urllib.parse import quote, unquote, unquote_plus, urlencode, urlsplit
 
 
 def origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.scheme, parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+
+
+def holds(url: str, text: str) -> bool:
+    """Also within another URL that this one carries."""
+    return any(text in form for form in (url, unquote_plus(url), unquote(url), unquote(unquote(url))))
 
 
 def with_parameters(url: str, parameters: Mapping[str, Any]) -> str:

@@ -76,6 +76,15 @@ def test_pages_of_csv_each_have_a_header(pulling, api):
     assert pulling.rows == ALL
 
 
+def test_a_raw_courier_lands_every_page_and_no_link(pulling, api):
+    api.answer = by_link_in_body
+    courier = f"url: {api.url}, raw: true, read: {{row_path: users}}, paging: {{type: link, next: '@odata.nextLink'}}"
+    pulling.workspace.configure(f"name: raw\ncouriers: {{source: {{{courier}}}}}")
+    pulling.run()
+    (file,) = pulling.landed
+    assert [json.loads(line) for line in file.read_text().splitlines()] == [{"users": three(at)} for at in (0, 3, 6)]
+
+
 def test_a_parameter_that_the_body_names_goes_there(pulling, api):
     api.answer = lambda asked: three(json.loads(asked.body)["range"]["from"])
     paging = "{type: offset, parameter: range.from}"
@@ -115,10 +124,11 @@ def test_a_download_that_is_not_whole_lands_nothing(pulling, api, paging, answer
     assert pulling.workspace.versions() == {}
 
 
-def test_an_unpaged_reply_that_leads_on_is_not_taken_for_the_whole(pulling, api):
-    api.answer = by_cursor
+@pytest.mark.parametrize(("answer", "field"), [(by_cursor, "meta.next"), ({"users": ROWS, "hasMore": True}, "hasMore")])
+def test_an_unpaged_reply_that_leads_on_is_not_taken_for_the_whole(pulling, api, answer, field):
+    api.answer = answer
     pulling.configure(f"url: {api.url}", FEED)
-    assert "it has `meta.next`" in pulling.run(code=2).err
+    assert f"it has `{field}`" in pulling.run(code=2).err
 
 
 def test_an_envelope_is_not_taken_for_a_row(pulling, api):

@@ -122,6 +122,14 @@ def test_credentials_reach_their_own_host_only(pulling, api, start_api, login, a
     assert pulling.rows == ["1a", "2b"]
 
 
+def test_a_key_inside_a_link_to_another_host_is_not_sent(pulling, api, start_api, login):
+    other = start_api()
+    api.answer = 302, {"Location": f"{other.url}/login?back=%2F%3Fkey%3D{SECRET}"}, ""
+    pulling.configure(f"url: {api.url}, auth: {{type: api_key, connection: key, parameter: key}}")
+    assert "with the API key in the link" in pulling.run(code=2).err
+    assert other.asked == []
+
+
 def test_a_netrc_file_does_not_log_in(pulling, api, monkeypatch):
     monkeypatch.setenv("NETRC", str(pulling.workspace.write("netrc", "default login me password mine")))
     api.answer = ROWS

@@ -14,7 +14,7 @@ from seamline.config.reading import Reading
 from seamline.errors import ConfigError, DataError
 from seamline.formats import Rows, read_stream
 from seamline.formats.headers import count_wanted
-from seamline.formats.records import row_keys
+from seamline.formats.records import no_rows_at, row_keys
 from seamline.formats.spelling import Numeral, as_json
 from seamline.http import Reply
 
@@ -83,11 +83,11 @@ class Page:
                 node = node.get(key, ABSENT) if isinstance(node, dict) else ABSENT
         return node
 
-    def rows(self, wanted: Sequence[str]) -> Iterator[Rows]:
-        self.body.seek(0)
-        if self.size:
-            with closing(read_stream(self.body, f"reply{self.suffix}", self._reading, wanted)) as stream:
-                yield from stream
+    def count_rows(self, wanted: Sequence[str]) -> int:
+        if self.is_json:
+            return _count(self.document, row_keys(self._reading.row_path))
+        batches = read_rows(self.body, self.suffix, self._reading, wanted)
+        return sum(rows.batch.num_rows + len(rows.bad) for rows in batches)
 
     def require_rows_not_envelope(self, wanted: Sequence[str]) -> None:
         envelope = self.document if isinstance(self.document, dict) and not self._reading.row_path else {}
@@ -96,10 +96,31 @@ class Page:
                 "the reply wraps its rows in an object", "Say where they are, like `read: {row_path: data}`."
             )
 
-    def without_envelope(self) -> bytes:
-        """Only the way to the rows is kept, since a link beside them may hold a key."""
-        kept = _pruned(self.document, row_keys(self._reading.row_path))
-        return as_json(kept).encode(self._encoding, "backslashreplace") + b"\n"
+    @cached_property
+    def kept(self) -> bytes:
+        """What lands. Of JSON, that is only the way to the rows, since a link beside them may hold a key."""
+        if not (self.is_json and self._reading.row_path):
+            return self.content()
+        return as_json(_pruned(self.document, row_keys(self._reading.row_path))).encode(
+            self._encoding, "backslashreplace"
+        )
+
+
+def read_rows(file: BinaryIO, suffix: str, reading: Reading, wanted: Sequence[str]) -> Iterator[Rows]:
+    if file.seek(0, SEEK_END):
+        file.seek(0)
+        with closing(read_stream(file, f"reply{suffix}", reading, wanted)) as stream:
+            yield from stream
+
+
+def _count(node: Any, keys: Sequence[str]) -> int:
+    if isinstance(node, list):
+        return sum(_count(item, keys) for item in node) if keys else len(node)
+    if not keys:
+        return int(node is not None)
+    if not isinstance(node, dict) or keys[0] not in node:
+        raise no_rows_at(keys[0])
+    return _count(node[keys[0]], keys[1:])
 
 
 def _pruned(node: Any, keys: Sequence[str]) -> Any:
@@ -128,7 +149,7 @@ class Book:
             entry.size = page.size
             self._archive.addfile(entry, page.body)
         else:
-            self._file.write(page.without_envelope() if page.is_json else page.content() + b"\n")
+            self._file.write(page.kept + b"\n")
 
     def close(self) -> None:
         if self._archive:

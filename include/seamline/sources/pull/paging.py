@@ -4,9 +4,12 @@ import re
 from typing import Any
 from urllib.parse import urljoin
 
+import xxhash
+
 from seamline.config.apis import Paging
 from seamline.context import counted
 from seamline.errors import ConfigError, DataError, TransientError
+from seamline.formats import header_key
 from seamline.formats.spelling import Numeral, as_text
 from seamline.http.failures import discreetly
 from seamline.sources.pull.pages import ABSENT, Page
@@ -35,7 +38,7 @@ class Pager:
         name = self._paging.parameter or self._paging.type
         return {} if self._place is None or self.link else {name: self._place}
 
-    def turn(self, page: Page, rows: int, fingerprint: int) -> bool:
+    def turn(self, page: Page, rows: int) -> bool:
         """Take in a page, and say whether there is another."""
         self._pages += 1
         self._rows += rows
@@ -44,7 +47,7 @@ class Pager:
         if has_more is False:
             self._place = None
         elif self._paging.type in _FIRST:
-            self._place = self._next_number(rows, fingerprint, has_more)
+            self._place = self._next_number(page, rows, has_more)
         else:
             self._place = self._next_cursor(page)
         if self._place is None:
@@ -54,10 +57,10 @@ class Pager:
             raise DataError(cause, f"Raise `paging.max_pages` if that is right. {_SET_HAS_MORE}")
         return self._place is not None
 
-    def _next_number(self, rows: int, fingerprint: int, has_more: bool | None) -> int | None:
+    def _next_number(self, page: Page, rows: int, has_more: bool | None) -> int | None:
         if rows:
             remedy = f"Check that the API knows the parameter `{next(iter(self.parameters))}`. {_SET_HAS_MORE}"
-            self._refuse_repeat(f"rows {fingerprint}", "rows", remedy)
+            self._refuse_repeat(xxhash.xxh3_128_hexdigest(page.kept), "rows", remedy)
         # A short page proves nothing: an API may cap its pages, or filter them.
         if not has_more and (not rows or self._rows == self._total):
             return None
@@ -120,6 +123,8 @@ def lookalike(node: Any, path: str = "") -> str | None:
     """A field that seems to lead on. APIs may leave theirs out of a last page, so only this gives a typo away."""
     for key, value in node.items() if isinstance(node, dict) else ():
         if isinstance(value, str) and value not in ("", "0") and _LEADS_ON.search(path + key):
+            return f"{path}{key}"
+        if value is True and header_key(key) in ("hasmore", "hasnext", "hasnextpage"):
             return f"{path}{key}"
         if found := lookalike(value, f"{path}{key}."):
             return found

@@ -58,6 +58,7 @@ class _Fetch:
             return Outcome(f"not asked, since the feed has newer rows, of {self.day}", _counts(Usage()))
         # Once a held snapshot is accepted, that very one must load: a busy source would never repeat it.
         if any(each.snapshot for each in self.waiting) and context.lake.holds.is_accepted(self.feed):
+            self.warnings.append(f"the courier `{self.name}` was not asked again, so that the accepted pull can load")
             return self._hand_over(self.waiting)
         try:
             with self.pull.download(self._cursor) as (pulled, job):

@@ -22,7 +22,7 @@ class Tally:
 
     def __init__(self, watermark: Watermark | None = None, cursor: str | None = None) -> None:
         self.rows = 0
-        self.fingerprint = 0
+        self._fingerprint = 0
         self._watermark = watermark
         self._cursor = cursor if watermark else None
         self._has_marks = False
@@ -31,17 +31,17 @@ class Tally:
 
     def add(self, batch: pa.RecordBatch, bad: Sequence[BadRow] = ()) -> None:
         self.rows += batch.num_rows + len(bad)
-        self.fingerprint += sum(xxhash.xxh3_64_intdigest(row.text.encode(errors="replace")) for row in bad)
+        self._fingerprint += sum(xxhash.xxh3_64_intdigest(row.text.encode(errors="replace")) for row in bad)
         if batch.num_rows:
             hashes = _row_hashes(batch)
-            self.fingerprint += int(hashes.sum())
+            self._fingerprint += int(hashes.sum())
             if self._watermark:
                 self._track(self._watermark, batch, hashes)
 
     def result(self, suffix: str) -> Pulled:
         if not self._watermark:
-            return Pulled(suffix, _version(self.fingerprint), not self.rows)
-        return Pulled(suffix, _version(self.fingerprint), not self.rows, True, self._cursor, self._echoes())
+            return Pulled(suffix, _version(self._fingerprint), not self.rows)
+        return Pulled(suffix, _version(self._fingerprint), not self.rows, True, self._cursor, self._echoes())
 
     def require_marks(self) -> None:
         if self._watermark and self.rows and not self._has_marks:
