@@ -1,4 +1,5 @@
 import json
+import shutil
 import stat
 
 import pyarrow as pa
@@ -51,3 +52,18 @@ def test_a_lake_from_a_newer_release_is_refused(workspace, lake):
     descriptor = workspace.root / "lake/lake.json"
     descriptor.write_text(json.dumps(json.loads(descriptor.read_text()) | {"format": 99}))
     assert "Upgrade Seamline" in workspace.seamline("accept", code=2).err
+
+
+@pytest.mark.parametrize("lost", ["history", "state", "lake.json"])
+def test_a_lake_that_has_lost_files_says_so(feed, lost):
+    feed.configure(f"courier: office, files: {DATED}, delete: {{value: D}}")
+    feed.drop("2025-01-01.csv", "1,a", "2,D")
+    feed.drop("2025-01-02.csv", "3,a")
+    feed.run(1)
+    path = feed.workspace.root / "lake" / lost
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.write_text("")
+    assert "missing or damaged" in feed.run(2, code=1).err
+    assert feed.rows == ["1,a"]

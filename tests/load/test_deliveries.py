@@ -180,3 +180,36 @@ def test_a_whole_delivery_is_linked_into_the_table_not_encoded_twice(feed):
     [history] = (feed.workspace.root / "lake/history").rglob("*.parquet")
     [published] = (feed.workspace.root / "lake/tables/items").glob("*.parquet")
     assert history.samefile(published)
+
+
+def test_a_hold_and_its_acceptance_outlast_runs_of_other_days(feed):
+    feed.configure(WEEKLY)
+    feed.drop("2025-01-01_full.csv", "1,a")
+    feed.drop("2025-01-02_full.csv")
+    feed.drop("2025-01-03_delta.csv", "3,c")
+    feed.run(1)
+    feed.run(2, code=1)
+    feed.run(3)
+    feed.workspace.seamline("accept", "items")
+    feed.run(4)
+    feed.run(2)
+    assert feed.rows == ["3,c"]
+
+
+def test_a_newer_snapshot_settles_a_held_one(feed):
+    feed.configure(f"courier: office, files: {DATED}, load: truncate")
+    feed.drop("2025-01-01.csv")
+    feed.drop("2025-01-02.csv", "1,a")
+    feed.run(1, code=1)
+    assert "warning" not in feed.run(2).err
+    assert "Nothing is held" in feed.workspace.seamline("accept").out
+
+
+def test_content_that_returns_after_a_night_that_failed_is_news(feed):
+    feed.configure("courier: office, files: delta.csv", columns="at: integer")
+    for number, rows in enumerate((["1,a,1"], ["1,b,1", "2,b,1.5"], ["1,a,1"]), 1):
+        feed.drop("delta.csv", *rows, header="id,value,at")
+        feed.run(number, code=int(number == 2))
+    feed.configure("courier: office, files: delta.csv", columns="at: {type: integer, round: true}")
+    feed.run(2)
+    assert feed.rows == ["1,a", "2,b"]

@@ -42,3 +42,86 @@ def test_a_changed_key_asks_for_a_reload(loaded):
     assert "seamline reload items" in loaded.run(1, code=2).err
     loaded.workspace.seamline("reload", "items")
     assert loaded.rows == ["2,a"]
+
+
+def test_only_an_added_column_suggests_a_reload(loaded):
+    loaded.configure(SETTINGS)
+    assert "reload" not in loaded.run(1).err
+    loaded.configure(SETTINGS, columns="colour: string")
+    assert "seamline reload items" in loaded.run(1).err
+
+
+def rename_courier(feed):
+    feed.workspace.configure((feed.workspace.root / "seamline.yaml").read_text().replace("office", "depot"))
+
+
+def test_a_renamed_courier_doubles_no_rows(feed):
+    feed.configure("courier: office, files: '*.csv', load: append", key="")
+    feed.drop("same.csv", "1,a")
+    feed.drop("2025-01-01.csv", "2,wrong")
+    feed.run(1)
+    rename_courier(feed)
+    feed.drop("2025-01-01.csv", "2,right")
+    feed.run(2)
+    assert feed.rows == ["1,a", "2,right"]
+    feed.workspace.seamline("reload", "items")
+    assert "fetch items: nothing new" in feed.run(3).err
+    assert feed.rows == ["1,a", "2,right"]
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_waiting_file_follows_its_input(feed, renamed):
+    other = "{courier: office, files: other.csv, required: false}"
+    delta = "{courier: office, files: delta.csv, delete: {value: D}}"
+    feed.configure(f"inputs: [{other}, {delta}]", columns="at: integer")
+    feed.drop("delta.csv", "1,a,1.5", "2,D,", header="id,value,at")
+    feed.run(1, code=1)
+    feed.configure(f"inputs: [{delta}, {other}]", columns="at: float")
+    if renamed:
+        rename_courier(feed)
+    feed.run(1)
+    assert feed.rows == ["1,a"]
+
+
+def test_a_waiting_file_whose_input_has_gone_is_reported(feed):
+    feed.configure("inputs: [{courier: office, files: a.csv}, {courier: office, files: b.csv}]")
+    feed.drop("a.csv", "1,a")
+    feed.drop("b.csv", "x", header="something else")
+    feed.run(1, code=1)
+    feed.configure("courier: office, files: a.csv")
+    assert "b.csv has not loaded, and its input has left the feed" in feed.run(2).err
+    assert feed.rows == ["1,a"]
+
+
+def test_inputs_that_differ_only_in_their_weekdays_keep_their_own_files(feed):
+    full = f"{{courier: office, files: {DATED}, load: truncate, days: wed}}"
+    delta = f"{{courier: office, files: {DATED}, days: thu}}"
+    feed.configure(f"inputs: [{full}, {delta}]")
+    for number in (1, 2):
+        feed.drop(f"2025-01-0{number}.csv", f"{number},a")
+        feed.run(number)
+    feed.configure(f"inputs: [{delta}, {full}]")
+    feed.workspace.seamline("reload", "items")
+    assert feed.rows == ["1,a", "2,a"]
+
+
+def test_a_reload_applies_a_changed_load(feed):
+    feed.configure(SETTINGS)
+    for number in (1, 2):
+        feed.drop(f"2025-01-0{number}.csv", f"{number},a")
+        feed.run(number)
+    for load, rows in (("truncate", ["2,a"]), ("upsert", ["1,a", "2,a"])):
+        feed.configure(f"{SETTINGS}, load: {load}")
+        feed.workspace.seamline("reload", "items")
+        assert feed.rows == rows
+
+
+def test_overtaken_snapshots_stop_neither_a_reload_nor_a_fold(feed):
+    feed.configure(f"{SETTINGS}, load: truncate", columns="code: string")
+    for day, code in (("2025-01-01", "not a number"), ("2099-01-01", "7")):
+        feed.drop(f"{day}.csv", f"1,a,{code}", header="id,value,code")
+        feed.workspace.run(day)
+    feed.configure(f"{SETTINGS}, load: truncate", columns="code: integer")
+    feed.workspace.seamline("reload", "items")
+    assert "folded 1 file" in feed.workspace.seamline("maintain").out
+    assert feed.workspace.rows("items", "code") == [(7,)]

@@ -41,3 +41,21 @@ def test_a_folded_day_cannot_be_corrected(folded):
     folded.drop("2025-01-03.csv", "1,changed")
     assert "has been folded" in folded.run(3, code=1).err
     assert folded.rows == ["1,kept", "3,kept"]
+
+
+def test_a_type_that_folded_history_cannot_take_is_not_sent_to_reload(folded):
+    folded.configure(f"courier: office, files: {DATED}", key="key: [value]")
+    error = folded.workspace.seamline("reload", "items", code=2).err
+    assert "cannot be read again" in error
+    assert "seamline reload" not in error
+
+
+def test_an_unchanged_part_of_a_folded_snapshot_joins_the_next(feed):
+    feed.configure("courier: office, files: 'part*.csv', load: truncate")
+    feed.drop("part1.csv", "1,a")
+    feed.drop("part2.csv", "2,a")
+    feed.run(1)
+    feed.workspace.seamline("maintain")
+    feed.drop("part2.csv", "3,b")
+    feed.workspace.run("2099-01-01")
+    assert feed.rows == ["1,a", "3,b"]

@@ -10,6 +10,7 @@ from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.errors import ConfigError
 from seamline.lake.holds import Holds
+from seamline.lake.parts import lost
 from seamline.lake.runs import Runs
 from seamline.lake.table import Table
 from seamline.stores import Store, open_store
@@ -58,4 +59,7 @@ class Lake:
             fresh = {"format": FORMAT_VERSION, "secret": secrets.token_hex(32)}
             with suppress(FileExistsError):  # A parallel step made it first.
                 self.store.write_bytes(_DESCRIPTOR, json.dumps(fresh).encode(), exclusive=True)
-        return json.loads(self.store.read_bytes(_DESCRIPTOR))
+        try:
+            return json.loads(self.store.read_bytes(_DESCRIPTOR))
+        except ValueError:
+            raise lost(self.store, _DESCRIPTOR) from None

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from seamline.errors import DataError
 from seamline.stores import Store
 
 BATCH_ROWS = 65_536
@@ -25,9 +26,18 @@ class Part(NamedTuple):
     rows: int
 
 
+def lost(store: Store, path: str) -> DataError:
+    remedy = "If `seamline maintain` was running, run again. Otherwise restore the whole lake from a backup."
+    return DataError("this file of the lake is missing or damaged", remedy, file=store.uri(path))
+
+
 def read_part(store: Store, part: Part, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
     """A part's rows in order, in bounded memory. Columns that it lacks are left out."""
-    with store.open(part.path) as file:
+    try:
+        file = store.open(part.path)
+    except FileNotFoundError:
+        raise lost(store, part.path) from None
+    with file:
         parquet = pq.ParquetFile(file, pre_buffer=False)
         yield from parquet.iter_batches(BATCH_ROWS, columns=columns)
 

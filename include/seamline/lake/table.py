@@ -14,7 +14,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
 from seamline.errors import TransientError
-from seamline.lake.parts import Part, PartWriter, read_part
+from seamline.lake.parts import Part, PartWriter, lost, read_part
 from seamline.stores import Store
 
 _APP = "seamline"
@@ -86,9 +86,12 @@ class Table:
         """What the change that made this version recorded."""
         return json.loads(self.store.read_bytes(f"{self.state_folder}/state.json")) if self.stamp else {}
 
-    @property
+    @cached_property
     def state_folder(self) -> str:
-        return f"state/{self.name}/{self.stamp}"
+        folder = f"state/{self.name}/{self.stamp}"
+        if self.stamp and not self.store.stat(f"{folder}/state.json"):
+            raise lost(self.store, f"{folder}/state.json")
+        return folder
 
     def scan(self) -> pl.LazyFrame:
         if not self.parts:

@@ -1,32 +1,43 @@
 """The rules of deliveries: which parsed files are news, what they replace, and which make up the table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 
 from seamline.context import counted
 from seamline.errors import DataError
 from seamline.lake.inbox import Control
-from seamline.lake.ledger import Delivery, Ledger
+from seamline.lake.ledger import Arrival, Delivery, Ledger
+from seamline.load.inputs import Inputs
 
 
-def in_effect(deliveries: Iterable[Delivery]) -> list[Delivery]:
+def first_day_in_effect(deliveries: Iterable[Delivery]) -> date:
+    days = (each.arrival.day for each in deliveries if each.arrival.snapshot and not each.replaced)
+    return max(days, default=date.min)
+
+
+def in_effect(deliveries: Sequence[Delivery]) -> list[Delivery]:
     """The newest snapshot, and the changes from its day on."""
-    live = [delivery for delivery in deliveries if not delivery.replaced]
-    since = max((delivery.arrival.day for delivery in live if delivery.arrival.snapshot), default=date.min)
-    return [delivery for delivery in live if delivery.arrival.day >= since]
+    since = first_day_in_effect(deliveries)
+    return [delivery for delivery in deliveries if not delivery.replaced and delivery.arrival.day >= since]
 
 
-def without_resends(ledger: Ledger, parsed: Sequence[Delivery]) -> list[Delivery]:
-    """Leave out files that hold what their path held last time, however they were packed or encrypted."""
-    live = sorted(ledger.live, key=lambda delivery: delivery.arrival.fetched)
-    by_slot = {delivery.arrival.slot: delivery.parsed.content for delivery in live}
-    by_place = {delivery.arrival.place: delivery for delivery in live}
+def without_resends(
+    ledger: Ledger, inputs: Inputs, parsed: Sequence[Delivery], waiting: Iterable[Arrival]
+) -> list[Delivery]:
+    """Leave out files that hold what their path held last time, however they were packed or encrypted.
+
+    What it held last time may be among the `waiting`, which other days have fetched and not loaded.
+    """
+    live = ledger.live
+    loaded = [(inputs.under_todays_courier(each.arrival), each.parsed.content) for each in live]
+    by_slot = {arrival.slot: content for arrival, content in loaded}
+    versions = sorted([*loaded, *((arrival, "") for arrival in waiting)], key=lambda version: version[0].fetched)
+    by_place = {arrival.place: (arrival.fetched, content) for arrival, content in versions}
 
     def is_repeat(delivery: Delivery) -> bool:
-        latest = by_place.get(delivery.arrival.place)
+        fetched, content = by_place.get(delivery.arrival.place, (0, None))
         # A file that was fetched before the latest one, and only loads now, repeats nothing.
-        is_later = latest is not None and latest.arrival.fetched <= delivery.arrival.fetched
-        return latest is not None and is_later and latest.parsed.content == delivery.parsed.content
+        return content == delivery.parsed.content and fetched <= delivery.arrival.fetched
 
     changed = [delivery for delivery in parsed if by_slot.get(delivery.arrival.slot) != delivery.parsed.content]
     news = [delivery for delivery in changed if not is_repeat(delivery)]
@@ -39,10 +50,14 @@ def without_resends(ledger: Ledger, parsed: Sequence[Delivery]) -> list[Delivery
     ]
 
 
-def enter(ledger: Ledger, new: Sequence[Delivery], withdrawn: Iterable[int] = ()) -> None:
+def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Collection[int]) -> None:
     """Add deliveries to the ledger, retiring those that they correct."""
-    slots, gone = {delivery.arrival.slot for delivery in new}, set(withdrawn)
-    corrected = [each for each in ledger.live if each.arrival.slot in slots or (gone and each.arrival.id in gone)]
+    slots = {delivery.arrival.slot for delivery in new}
+    corrected = [
+        each
+        for each in ledger.live
+        if inputs.under_todays_courier(each.arrival).slot in slots or (withdrawn and each.arrival.id in withdrawn)
+    ]
     for delivery in (*corrected, *(delivery for delivery in new if delivery.arrival.snapshot)):
         if delivery.arrival.day < ledger.folded_before:
             raise DataError(
@@ -55,9 +70,9 @@ def enter(ledger: Ledger, new: Sequence[Delivery], withdrawn: Iterable[int] = ()
     ledger.deliveries += new
 
 
-def check_controls(ledger: Ledger, controls: Iterable[Control]) -> None:
+def check_controls(deliveries: Sequence[Delivery], controls: Iterable[Control]) -> None:
     for control in controls:
-        versions = sorted(ledger.live, key=lambda each: (each.arrival.day == control.day, each.arrival.fetched))
+        versions = sorted(deliveries, key=lambda each: (each.arrival.day == control.day, each.arrival.fetched))
         rows_in = {delivery.arrival.path: delivery.parsed.read for delivery in versions}
         read = sum(rows_in.get(path, 0) for path in control.files)
         if read != control.rows:

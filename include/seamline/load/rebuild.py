@@ -37,17 +37,24 @@ def history_of(
     ]
 
 
-def check_shapes(feed: str, ledger: Ledger, shape: Shape, deliveries: Iterable[Delivery]) -> None:
+def changes(old: Shape, new: Shape) -> list[str]:
     """History is typed and checked against its key, so it cannot serve a feed in which those have changed."""
-    for old in (ledger.loads[load].shape for load in {delivery.load for delivery in deliveries}):
-        types = dict(old.columns)
-        changed = [f"the type of `{name}`" for name, kind in shape.columns if types.get(name, kind) != kind]
-        changed += ["the key"] * (old.key != shape.key)
-        if changed:
-            raise ConfigError(
-                f"{' and '.join(changed)} changed since the feed `{feed}` loaded its files",
-                f"Run `seamline reload {feed}` to read them again, or undo the change.",
-            )
+    types = dict(old.columns)
+    retyped = [f"the type of `{name}`" for name, kind in new.columns if types.get(name, kind) != kind]
+    return retyped + ["the key"] * (old.key != new.key)
+
+
+def check_shapes(feed: str, ledger: Ledger, shape: Shape, deliveries: Iterable[Delivery]) -> None:
+    loads = (ledger.loads[load] for load in {delivery.load for delivery in deliveries})
+    for load in sorted(loads, key=lambda load: not load.is_base):
+        if changed := changes(load.shape, shape):
+            remedy = f"Run `seamline reload {feed}` to read them again, or undo the change."
+            if load.is_base:
+                remedy = (
+                    f"Those before {ledger.folded_before} have been folded and cannot be read again. "
+                    "Undo the change and make it in SQL, or rename the feed to start a new table."
+                )
+            raise ConfigError(f"{' and '.join(changed)} changed since the feed `{feed}` loaded its files", remedy)
 
 
 class Rebuild:
@@ -84,12 +91,8 @@ class Rebuild:
         change = self._table.change(self._contest.schema)
         same_shape = (load for load in self._ledger.loads.values() if load.shape.columns == self._shape.columns)
         linkable = {part for load in same_shape for part in load.rows}
-        kept, thinned = [], []
-        for candidate in self._current:
-            if candidate.alive.all():
-                kept.append(candidate.part)
-            else:
-                thinned.append(candidate)
+        kept = [candidate.part for candidate in self._current if candidate.alive.all()]
+        thinned = [candidate for candidate in self._current if not candidate.alive.all()]
         for candidate in self._history:
             if candidate.alive.all() and candidate.part in linkable:
                 change.link(candidate.part)

@@ -6,9 +6,9 @@ from datetime import date
 from seamline.context import Context, Outcome, counted
 from seamline.lake import Part, PartWriter, Table
 from seamline.lake.ledger import Delivery, Ledger, Load
-from seamline.load.deliveries import in_effect
+from seamline.load.deliveries import first_day_in_effect, in_effect
 from seamline.load.parse import history_schema
-from seamline.load.rebuild import check_shapes, contest_for, history_of
+from seamline.load.rebuild import changes, check_shapes, contest_for, history_of
 from seamline.load.staging import shape_of
 from seamline.load.winners import Candidate, Contest
 
@@ -25,6 +25,8 @@ def fold_history(context: Context, feed: str) -> Outcome:
     folded = [delivery for delivery in ledger.deliveries if delivery.load in old]
     landed = {delivery.arrival.landed for delivery in folded}
     landed -= {delivery.arrival.landed for delivery in ledger.deliveries if delivery.load not in old}
+    # The next snapshot may leave some parts of this one unchanged, and those are read from their landed files.
+    landed -= {delivery.arrival.landed for delivery in in_effect(ledger.deliveries) if delivery.arrival.snapshot}
     _publish_base(context, table, ledger, folded, horizon)
     parts = [part.path for load in old.values() for part in (*load.rows, *load.deletes, *load.rejects)]
     context.lake.store.delete([*parts, *landed])
@@ -35,8 +37,13 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     feed, old = context.project.feeds[table.name], {delivery.load for delivery in folded}
     shape = shape_of(feed)
     # A snapshot after the horizon can still be corrected away, so it decides nothing here.
-    settled = in_effect(delivery for delivery in ledger.deliveries if delivery.arrival.day < horizon)
+    settled = in_effect([delivery for delivery in ledger.deliveries if delivery.arrival.day < horizon])
     settled = [delivery for delivery in settled if delivery.load in old]
+    # But what it overtook is of no more use once the feed's types or key have changed.
+    since = first_day_in_effect(ledger.deliveries)
+    settled = [
+        each for each in settled if each.arrival.day >= since or not changes(ledger.loads[each.load].shape, shape)
+    ]
     check_shapes(table.name, ledger, shape, settled)
     contest = contest_for(table, history_schema(feed), shape, settled)
     rows, deletes = history_of(ledger, settled, "rows"), history_of(ledger, settled, "deletes")

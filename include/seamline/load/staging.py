@@ -1,5 +1,6 @@
 """The parse step: writes the history of a day's waiting files, and notes where it is for the load step."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,8 +11,10 @@ from seamline.config.feeds import Feed
 from seamline.context import Context, Outcome, counted
 from seamline.lake.history import PROVENANCE, History
 from seamline.lake.inbox import Consignment, Inbox
-from seamline.lake.ledger import Arrival, Ledger, Shape
+from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape
 from seamline.lake.table import CACHES, fresh_id
+from seamline.load.deliveries import check_controls
+from seamline.load.inputs import Inputs
 from seamline.load.parse import history_schema, parse_arrivals, warnings_of
 
 
@@ -25,13 +28,20 @@ class Staged:
     arrivals: list[Arrival]
     history: History
 
+    @property
+    def deliveries(self) -> list[Delivery]:
+        return [Delivery(*file, self.id) for file in zip(self.arrivals, self.history.files, strict=True)]
+
+    def as_load(self, shape: Shape) -> Load:
+        return Load(shape, self.history.rows, self.history.deletes, self.history.rejects)
+
 
 _JSON = TypeAdapter(Staged)
 
 
 def parse(context: Context, feed: str) -> Outcome:
     consignments = [each for each in Inbox(context.lake.store, feed).read() if each.run_day == context.day]
-    staged = stage(context, feed, unloaded(Ledger.of(context.lake.table(feed)), consignments))
+    staged = stage_consignments(context, feed, Ledger.of(context.lake.table(feed)), consignments)
     if not staged:
         return Outcome("nothing new", {"files": 0, "read": 0, "rejected": 0})
     files = staged.history.files
@@ -40,12 +50,22 @@ def parse(context: Context, feed: str) -> Outcome:
     return Outcome(summary, {"files": len(files), "read": read, "rejected": rejected}, warnings_of(feed, files))
 
 
-def unloaded(ledger: Ledger, consignments: list[Consignment]) -> list[Arrival]:
-    """The newest version of each waiting delivery, unless that or a newer one is loaded already."""
-    loaded = {delivery.arrival.slot: delivery.arrival.fetched for delivery in ledger.live}
-    waiting = sorted((arrival for each in consignments for arrival in each.arrivals), key=lambda each: each.fetched)
-    newest = {arrival.slot: arrival for arrival in waiting}
+def unloaded(ledger: Ledger, inputs: Inputs, consignments: Sequence[Consignment]) -> list[Arrival]:
+    """The newest version of each waiting delivery that an input takes, unless that or a newer one is loaded."""
+    loaded = {inputs.under_todays_courier(each.arrival).slot: each.arrival.fetched for each in ledger.live}
+    waiting = filter(None, (inputs.adopt(arrival) for each in consignments for arrival in each.arrivals))
+    newest = {arrival.slot: arrival for arrival in sorted(waiting, key=lambda each: each.fetched)}
     return [arrival for slot, arrival in sorted(newest.items()) if arrival.fetched > loaded.get(slot, -1)]
+
+
+def stage_consignments(
+    context: Context, feed: str, ledger: Ledger, consignments: Sequence[Consignment]
+) -> Staged | None:
+    staged = stage(context, feed, unloaded(ledger, Inputs(context.project.feeds[feed]), consignments))
+    if staged:
+        controls = {(control.path, control.day): control for each in consignments for control in each.controls}
+        check_controls([*ledger.live, *staged.deliveries], controls.values())
+    return staged
 
 
 def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None:

@@ -1,6 +1,7 @@
 """The load step: enters parsed files in the ledger and publishes the table with one commit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import xxhash
 
@@ -8,73 +9,99 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.inbox import Consignment, Inbox
-from seamline.lake.ledger import Delivery, Ledger, Load
-from seamline.load.deliveries import check_controls, enter, in_effect, without_resends
-from seamline.load.parse import history_schema
+from seamline.lake.ledger import Arrival, Delivery, Ledger
+from seamline.load.deliveries import enter, first_day_in_effect, in_effect, without_resends
+from seamline.load.inputs import Inputs
+from seamline.load.parse import history_schema, warnings_of
 from seamline.load.rebuild import Rebuild
-from seamline.load.staging import Staged, shape_of, stage, unloaded, unstage
+from seamline.load.staging import shape_of, stage, stage_consignments, unloaded, unstage
 
 _SMALLEST_GUARDED_TABLE = 1000
 
 
 def load(context: Context, feed: str) -> Outcome:
-    inbox = Inbox(context.lake.store, feed)
-    waiting = inbox.read()
-    todays = [consignment for consignment in waiting if consignment.run_day == context.day]
+    settings, inbox = context.project.feeds[feed], Inbox(context.lake.store, feed)
+    waiting, inputs = inbox.read(), Inputs(settings)
+    todays = [each for each in waiting if each.run_day == context.day]
+    others = [each for each in waiting if each.run_day != context.day]
     table = context.lake.table(feed)
     ledger = Ledger.of(table)
-    staged = stage(context, feed, unloaded(ledger, todays))
-    new = without_resends(ledger, _deliveries(staged))
-    outcome = _publish(context, table, ledger, staged, new, todays)
+    before, new = in_effect(ledger.deliveries), []
+    if staged := stage_consignments(context, feed, ledger, todays):
+        # Without a key, loading a repeat for the sake of a version that may never load would double its rows.
+        between = {each for each in unloaded(ledger, inputs, others) if settings.key or each.snapshot}
+        if new := without_resends(ledger, inputs, staged.deliveries, between.difference(staged.arrivals)):
+            enter(ledger, inputs, new, {delivery for each in todays for delivery in each.withdrawn})
+            ledger.loads[staged.id] = staged.as_load(shape_of(settings))
+    outcome = _publish(context, table, ledger, before, new)
 
     unstage(context, feed)
     if staged and staged.id not in ledger.loads:
         history = staged.history
         context.lake.store.delete([part.path for part in (*history.rows, *history.deletes, *history.rejects)])
-    left = [each for each in waiting if each.run_day != context.day and unloaded(ledger, [each])]
-    inbox.remove([consignment for consignment in waiting if consignment not in left])
-    if days := sorted({str(consignment.run_day) for consignment in left if consignment.run_day < context.day}):
-        outcome.warnings.append(f"files fetched on {', '.join(days)} have not loaded; run those days again")
+    left = [each for each in others if unloaded(ledger, inputs, [each])]
+    done = [each for each in waiting if each not in left]
+    inbox.remove(done)
+    outcome.warnings += _orphans(inputs, done)
+    outcome.warnings += _review_waiting(context, feed, ledger, left)
     return outcome
+
+
+def _orphans(inputs: Inputs, consignments: Sequence[Consignment]) -> Iterator[str]:
+    for arrival in (arrival for each in consignments for arrival in each.arrivals if not inputs.adopt(arrival)):
+        yield f"{arrival.path} has not loaded, and its input has left the feed; its copy is {arrival.landed}"
+
+
+def _review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[Consignment]) -> list[str]:
+    """Other days' files matter, and a snapshot among them stays held, until a newer snapshot overtakes them."""
+    since, inputs = first_day_in_effect(ledger.deliveries), Inputs(context.project.feeds[feed])
+    due = [(each.run_day, file) for each in left for file in unloaded(ledger, inputs, [each]) if file.day >= since]
+    if not any(file.snapshot for _, file in due):
+        context.lake.holds.clear(feed)
+    days = sorted({str(day) for day, _ in due if day < context.day})
+    return [f"files fetched on {', '.join(days)} have not loaded; run those days again"] if days else []
 
 
 def reload(context: Context, feed: str) -> Outcome:
-    """Read every landed file of a feed again, with today's settings."""
-    table = context.lake.table(feed)
+    """Read the landed files that make up a feed's table again, with today's settings."""
+    table, settings = context.lake.table(feed), context.project.feeds[feed]
     ledger = Ledger.of(table)
-    sources = [(source.courier, source.load == "truncate") for source in context.project.feeds[feed].sources]
-    arrivals = [delivery.arrival for delivery in ledger.live if delivery.arrival.day >= ledger.folded_before]
-    for arrival in arrivals:
-        if sources[arrival.source : arrival.source + 1] != [(arrival.courier, arrival.snapshot)]:
-            remedy = "Put the feed's inputs back in the order, and with the `load`, that they had then."
-            raise ConfigError("the input that brought this file has moved or gone", remedy, file=arrival.path)
-    staged = stage(context, feed, arrivals)
-    outcome = _publish(context, table, ledger, staged, _deliveries(staged), [])
+    before, new = in_effect(ledger.deliveries), []
+    again = _to_read_again(ledger, Inputs(settings))
+    if staged := stage(context, feed, [arrival for _, arrival in again]):
+        for delivery, _ in again:
+            delivery.replaced = True
+        new = staged.deliveries
+        ledger.deliveries += new
+        ledger.loads[staged.id] = staged.as_load(shape_of(settings))
+    outcome = _publish(context, table, ledger, before, new)
     unstage(context, feed)
-    return outcome
+    _review_waiting(context, feed, ledger, Inbox(context.lake.store, feed).read())
+    return replace(outcome, warnings=warnings_of(feed, [delivery.parsed for delivery in new]))
 
 
-def _deliveries(staged: Staged | None) -> list[Delivery]:
-    if not staged:
-        return []
-    return [Delivery(*file, staged.id) for file in zip(staged.arrivals, staged.history.files, strict=True)]
+def _to_read_again(ledger: Ledger, inputs: Inputs) -> list[tuple[Delivery, Arrival]]:
+    """Unfolded deliveries, each with its file as it would arrive today. Those that a snapshot overtook are left."""
+    kept = [(each, inputs.adopt(each.arrival)) for each in ledger.live if not ledger.loads[each.load].is_base]
+    folded = [each for each in ledger.live if ledger.loads[each.load].is_base]
+    since = first_day_in_effect([*folded, *(replace(each, arrival=now or each.arrival) for each, now in kept)])
+    again = []
+    for delivery, arrival in kept:
+        if delivery.arrival.day < since:
+            continue
+        if not arrival:
+            remedy = "Put it back, with `required: false` if it brings no more files."
+            raise ConfigError("the input that brought this file has left the feed", remedy, file=delivery.arrival.path)
+        again.append((delivery, arrival))
+    return again
 
 
 def _publish(
-    context: Context,
-    table: Table,
-    ledger: Ledger,
-    staged: Staged | None,
-    new: list[Delivery],
-    consignments: Sequence[Consignment],
+    context: Context, table: Table, ledger: Ledger, before: Sequence[Delivery], new: Sequence[Delivery]
 ) -> Outcome:
+    """`before` was in effect until the `new` deliveries were entered in the ledger."""
     feed = context.project.feeds[table.name]
-    shape, before = shape_of(feed), in_effect(ledger.deliveries)
-    warnings = []
-    if staged and new:
-        enter(ledger, new, (delivery for each in consignments for delivery in each.withdrawn))
-        ledger.loads[staged.id] = Load(shape, staged.history.rows, staged.history.deletes, staged.history.rejects)
-        check_controls(ledger, (control for each in consignments for control in each.controls))
+    shape, warnings = shape_of(feed), []
     if new or ledger.shape != shape:
         rebuild = Rebuild(table, ledger, before, history_schema(feed), shape)
         _guard_snapshot(context, table, rebuild)
@@ -82,10 +109,10 @@ def _publish(
         for delivery in new:
             valid = delivery.parsed.read - delivery.parsed.rejected
             delivery.superseded = rebuild.losers[delivery.arrival.id] if id(delivery) in effective else valid
-        if ledger.shape != shape and any(ledger.loads[each.load].shape != shape for each in rebuild.after):
-            warnings.append(f"the feed has changed; `seamline reload {table.name}` fills new columns of older rows")
+        loads = (ledger.loads[each.load] for each in rebuild.after)
+        if ledger.shape != shape and any(set(shape.columns) - set(each.shape.columns) for each in loads):
+            warnings.append(f"the feed has new columns; `seamline reload {table.name}` fills them in older rows")
         table = rebuild.publish()
-    context.lake.holds.clear(table.name)
     return _outcome(new, table, warnings)
 
 

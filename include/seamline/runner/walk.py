@@ -6,7 +6,7 @@ from datetime import date
 
 from seamline.config.plan import Stage, Step, make_plan
 from seamline.context import Context, Outcome
-from seamline.errors import SeamlineError
+from seamline.errors import ConfigError, SeamlineError
 from seamline.runner.steps import run_step
 
 
@@ -18,23 +18,26 @@ class Finished:
 
 
 def run_day(context: Context, through: Stage) -> Iterator[Finished]:
-    return _walk(context, (step for step in make_plan(context.project) if step.is_within(through)))
+    return _walk(context, (step for step in make_plan(context.project) if step.is_within(through)), set())
 
 
 def run_range(context: Context, days: Sequence[date], through: Stage) -> Iterator[Finished]:
     """Load each day without waiting, going on past days that fail; then, if none did, do the rest once."""
-    failed = False
+    plan = make_plan(context.project)
+    failures: set[str] = set()
     for day in days:
-        for finished in run_day(replace(context, day=day, waiting_since=0), "load"):
-            failed |= isinstance(finished.result, SeamlineError)
-            yield finished
-    later = [step for step in make_plan(context.project) if step.stage != "load" and step.is_within(through)]
-    if not failed:
-        yield from _walk(replace(context, day=days[-1]), later)
+        loading = (step for step in plan if step.stage == "load")
+        yield from _walk(replace(context, day=day, waiting_since=0), loading, failures)
+    if not failures:
+        later = (step for step in plan if step.stage != "load" and step.is_within(through))
+        yield from _walk(replace(context, day=days[-1]), later, failures)
 
 
-def _walk(context: Context, steps: Iterable[Step]) -> Iterator[Finished]:
-    """Every file is fetched and parsed before any loads, so a bad or missing one leaves all tables as they were."""
+def _walk(context: Context, steps: Iterable[Step], failures: set[str]) -> Iterator[Finished]:
+    """Every file is fetched and parsed before any loads, so a bad or missing one leaves all tables as they were.
+
+    The causes of errors are added to `failures`. A fault in the configuration is told once, whatever else it stops.
+    """
     plan = make_plan(context.project)
     stopped: set[Step] = set()
     for step in steps:
@@ -46,4 +49,6 @@ def _walk(context: Context, steps: Iterable[Step]) -> Iterator[Finished]:
             yield Finished(context.day, step, run_step(context, step))
         except SeamlineError as error:
             stopped.add(step)
-            yield Finished(context.day, step, error)
+            if not (isinstance(error, ConfigError) and error.cause in failures):
+                yield Finished(context.day, step, error)
+            failures.add(error.cause)

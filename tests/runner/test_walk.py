@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+
+@pytest.fixture
+def two_feeds(workspace):
+    def configure(courier="", second=""):
+        workspace.configure(f"""
+            name: test
+            couriers:
+              office: {{url: drops, {courier}}}
+            feeds:
+              first: {{courier: office, files: "{{{{day}}}}_a.csv", key: id, columns: {{id: string}}}}
+              second: {{courier: office, files: "{{{{day}}}}_b.csv", key: id, columns: {{id: string}}, {second}}}
+        """)
+
+    for name in ("01_a", "01_b", "02_a", "02_b"):
+        workspace.write(f"drops/2025-01-{name}.csv", "id\n1\n")
+    return configure
+
+
+def test_a_fault_in_the_configuration_is_told_once_for_all_feeds_and_days(workspace, two_feeds):
+    two_feeds(courier="pgp: {key_file: absent.asc}")
+    assert workspace.seamline("run", "--from", "2025-01-01", "--to", "2025-01-02", code=2).err.count("error:") == 1
+
+
+def test_a_file_that_its_control_file_refutes_leaves_every_table_as_it_was(workspace, two_feeds):
+    two_feeds(second="control: b.ctl")
+    workspace.write("drops/b.ctl", "2")
+    assert "states 2 rows" in workspace.run(code=1).err
+    assert workspace.versions() == {}
+
+
+def test_a_file_whose_name_is_not_utf8_is_named(feed):
+    feed.configure("courier: office, files: '*.csv'")
+    feed.drop(os.fsdecode(b"caf\xe9.csv"), "1,a")
+    assert "caf\ufffd.csv: the file's name is not UTF-8" in feed.run(1, code=1).err
