@@ -48,6 +48,8 @@ SAVED = {
     "space after delimiter": 'id, first_name, city\n1, Zoë, "Paris, TX"\n2, Bob, \n',
     "all quoted": '"id","first_name","city"\n"1","Zoë","Paris, TX"\n"2","Bob",""\n',
     "line break in the header": CLEAN.replace("first_name", '"first\nname"'),
+    "a rule under the header": CLEAN.replace("\n1", "\n--,----------,----\n1"),
+    "joined to a header in capitals": CLEAN.replace("\n2", "\nID,FIRST_NAME,CITY\n2"),
     "two files joined": CLEAN.replace("\n2", "\n\ufeffid,first_name,city\n2"),
 }
 
@@ -58,6 +60,11 @@ def test_a_file_as_people_save_it_gives_the_clean_table(read, form, wanted):
     result = read(SAVED[form], wanted=wanted)
     assert [{header_key(name): value for name, value in row.items()} for row in result.rows] == TABLE
     assert result.bad == []
+
+
+def test_joined_files_whose_columns_differ_in_order_are_refused(read):
+    with pytest.raises(DataError, match="line 4 is a second header"):
+        read(CLEAN + "city,id,first_name\nRome,3,Eve\n")
 
 
 @pytest.mark.parametrize("delimiter", ["||", "~|~", "^", "¦"])

@@ -19,6 +19,8 @@ from seamline.formats.text import check_utf8, line_blocks
 from seamline.formats.totals import refuse_totals
 
 _IS_LINE_END = np.isin(np.arange(256), list(b"\r\n"))
+_RULE = re.compile(r"-{2,}")
+"""What sqlcmd and SQL*Plus draw under each name of a header."""
 _STAND_INS = [bytes([code]) for code in range(31, 0, -1) if code not in b"\t\r\n"]
 
 # To catch Ctrl-C, pyarrow starts a thread for each call, which costs more than parsing a small file. Blocks are brief.
@@ -52,7 +54,7 @@ class _Parser:
         self._layout = layout
         self._unfinished = b""
         self._names = (*layout.names, *[""] * layout.trailing_delimiter)
-        self.line = line
+        self.line = self._first_line = line
         self.nameless = [place for place, cell in enumerate(layout.header) if not cell.strip()]
 
     def feed(self, block: bytes, *, last: bool = False) -> Iterator[Rows]:
@@ -115,7 +117,9 @@ class _Parser:
             )
         if len(layout.header) > 1 and all(cell.startswith(" ") for cell in layout.header[1:]):
             batch = _map_columns(batch, lambda column: empty_as_null(pc.utf8_ltrim(column, " ")))
-        dropped = _empty_rows(batch) | _repeated_headers(batch, layout.header)
+        dropped = _empty_rows(batch) | _repeated_headers(batch, numbers, layout.header)
+        if layout.header and len(numbers) and numbers[0] == self._first_line:
+            dropped[0] |= all(_RULE.fullmatch(column[0].as_py() or "") for column in batch.columns)
         if layout.trailing_delimiter:
             for row in np.flatnonzero(batch.columns[-1].is_valid()).tolist():
                 fields = (column[row].as_py() or "" for column in batch.columns)
@@ -209,14 +213,26 @@ def _empty_rows(batch: pa.RecordBatch) -> np.ndarray:
     return empty
 
 
-def _repeated_headers(batch: pa.RecordBatch, header: list[str]) -> np.ndarray:
+def _repeated_headers(batch: pa.RecordBatch, numbers: Numbers, header: list[str]) -> np.ndarray:
     """Files joined end to end bring their headers with them."""
     repeated = np.zeros(batch.num_rows, np.bool_)
     if len(header) < 2 or not header[1].strip():
         return repeated
-    alike = pc.starts_with(batch.column(1), header[1].lstrip())
+    alike = pc.is_in(batch.column(1), _spellings(tuple(header)))
     if alike.true_count:
+        names = [header_key(cell) for cell in header]
         for row in pc.indices_nonzero(alike).to_pylist():
-            cells = (column[row].as_py() or "" for column in batch.columns)
-            repeated[row] = all(header_key(a) == header_key(b) for a, b in zip(cells, header, strict=False))
+            cells = [header_key(column[row].as_py() or "") for column in batch.columns[: len(names)]]
+            repeated[row] = cells == names
+            if cells != names and sorted(cells) == sorted(names):
+                raise DataError(
+                    f"line {numbers[row]} is a second header, with the columns in another order",
+                    "Files have been joined. Ask the sender for them apart, or in one archive.",
+                )
     return repeated
+
+
+@lru_cache
+def _spellings(header: tuple[str, ...]) -> pa.Array:
+    names = [cell.strip() for cell in header]
+    return pa.array([*header, *names, *(change(name) for name in names for change in (str.lower, str.upper))])
