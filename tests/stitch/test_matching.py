@@ -159,6 +159,15 @@ def test_emails_made_from_names_do_not_join_namesakes(workspace, mailbox):
     assert stitched(workspace, table(rows))["person_id"].n_unique() >= len(rows) - 2
 
 
+@pytest.mark.parametrize("count", [5, 60, 1500])
+@pytest.mark.parametrize("names", [("First{}", "Last{}"), ("Customer", "Number{}"), (None, None)])
+def test_people_numbered_in_sequence_stay_apart(workspace, names, count):
+    columns = {"given_name": names[0], "surname": names[1], "email": "user{}@a.example", "phone": "415555{:04}"}
+    columns |= {"address": "{} Main Street", "postal": "94105"}
+    rows = [{name: form.format(number) for name, form in columns.items() if form} for number in range(1, count + 1)]
+    assert stitched(workspace, table(rows))["person_id"].n_unique() == count
+
+
 @pytest.mark.parametrize(("records", "others"), [(200, 0), (200, 50), (200, 1000), (2000, 1000)])
 def test_a_heavy_customer_stays_whole(workspace, records, others):
     crowd = Crowd().fill(others)
@@ -217,6 +226,9 @@ class TestKeys:
     def test_a_separation_key_holds_for_the_whole_cluster(self, workspace):
         rows = [{"sk_user": user, "fk_device": "d1", **JOHN} for user in ("u1", "u2", None, "u1", "u2")]
         assert [[row for row in each if row != 2] for each in among_others(workspace, rows, 8)] == [[0, 3], [1, 4]]
+
+    def test_a_flag_can_separate(self, workspace):
+        assert among_others(workspace, [JOHN | {"sk_staff": flag} for flag in ("0", "1")], 8) == [[0], [1]]
 
     def test_a_blocking_key_brings_records_together(self, workspace):
         rows = [

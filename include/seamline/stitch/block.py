@@ -18,6 +18,7 @@ _LARGEST_CAP = 200
 _CHAIN = 2
 """In a block over the cap of a strong rule, each record still meets this many of the next."""
 _SMALLEST_BUDGET = 200_000
+_SMALL_PROJECT = 300_000
 _EVERY_KEY = np.ones(1, np.bool_)
 
 
@@ -36,7 +37,7 @@ class Rule:
     strong: bool = True
     """Whether a large block is likely to be one busy customer, rather than a common value."""
     budget: float = 0.3
-    """Pairs for each record. Any rule may also spend what is cheap outright, which is plenty in a small project."""
+    """Pairs for each record. Any rule may also spend what is cheap outright; one with no more is for small projects."""
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.parts))
@@ -94,12 +95,15 @@ def candidates(pairs_by_rule: list[Array]) -> tuple[Array, Array]:
     pairs.sort()
     support = np.zeros(len(pairs), np.int16)
     count = _drop_repeats(pairs, support)
-    return pairs[:count], support[:count]
+    pairs.resize(count, refcheck=False)
+    return pairs, support[:count]
 
 
-def rules_for(layout: Layout) -> Iterator[Rule]:
+def rules_for(layout: Layout, records: int) -> list[Rule]:
+    """The rules for a model that is fitted to this many records."""
     present = layout.groups()
-    return (rule for rule in _rules(layout) if all(part.slot in present for part in rule.parts))
+    usable = (rule for rule in _rules(layout) if all(part.slot in present for part in rule.parts))
+    return [rule for rule in usable if rule.budget or records <= _SMALL_PROJECT]
 
 
 def _rules(layout: Layout) -> Iterator[Rule]:

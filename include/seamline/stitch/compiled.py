@@ -21,9 +21,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-# Numba notices a change only in a kernel's own file. Kernels also take code and constants from these.
-_SHARED_FILES = ("compiled.py", "hashing.py", "layout.py", "levels.py", "records.py", "score.py", "spelling.py")
-_VERSION = hashlib.sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_FILES)).hexdigest()
+# Numba notices a change only in a kernel's own file, but kernels take code and constants from others.
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_VERSION = hashlib.sha256(b"".join(_SOURCES)).hexdigest()
 
 
 class _Cache(FunctionCache):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,16 +16,24 @@ from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
 from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file
 from seamline.stitch.ids import assign_ids
+from seamline.stitch.quality import blocklisted
 from seamline.stitch.roster import Source
-from seamline.stitch.run import Run, run_stitch
+from seamline.stitch.run import run_stitch
 
 _NO_SECRET = b""
 
 
+class FileResult(NamedTuple):
+    rows: pl.DataFrame
+    """The file's key, its labels as `_truth`, and a `person_id`, in the file's order."""
+    people: int
+    blocklisted: dict[str, int]
+    """How many values of each tag were junk."""
+
+
 def stitch_file(
     path: Path, key: str, tags: Sequence[tuple[str, str]], truth: str | None, settings: Stitch, country: str
-) -> tuple[pl.DataFrame, Run]:
-    """The file's `key`, its `truth` as `_truth`, and a `person_id`, in the file's order."""
+) -> FileResult:
     own = {key: key} | ({"_truth": truth} if truth else {})
     batches = whole_batches(path, [*own.values(), *(column for column, _ in tags)])
     first = next(batches)
@@ -39,10 +48,13 @@ def stitch_file(
             yield batch
 
     run = run_stitch([Source(table, keeping())], settings, country)
-    rows = np.empty_like(run.roster.positions)
-    rows[run.roster.positions] = np.arange(len(rows))
-    person_ids = assign_ids(run.roster, run.labels, _NO_SECRET).person_ids[rows]
-    return pl.concat(columns, how="diagonal_relaxed").with_columns(person_ids), run
+    junk = blocklisted(run.records, run.snapshot.junk).group_by("tag", maintain_order=True).agg(pl.sum("records"))
+    roster, labels, people = run.roster, run.labels, run.people
+    del run
+    rows = np.empty_like(roster.positions)
+    rows[roster.positions] = np.arange(len(rows))
+    person_ids = assign_ids(roster, labels, _NO_SECRET).person_ids[rows]
+    return FileResult(pl.concat(columns, how="diagonal_relaxed").with_columns(person_ids), people, dict(junk.rows()))
 
 
 def whole_batches(path: Path, required: Sequence[str]) -> Iterator[pa.RecordBatch]:

@@ -67,7 +67,7 @@ class HashIndex:
     def __init__(self, keys: Array) -> None:
         self.table = np.zeros(1 << (len(keys) * 3 // 2 + 16).bit_length(), np.uint64)
         self.places = self._places(keys, insert=True)
-        """The place of each key that the index was made from."""
+        """The place of each key that the index was made from. NO_VALUE has none of its own."""
 
     def contains(self, keys: Array) -> Array:
         return np.asarray(self.table[self._places(keys, insert=False)] != NO_VALUE)

@@ -105,7 +105,9 @@ def _changed_candidates(records: Records, moves: _Moves, earlier: Snapshot) -> t
         oversize[str(rule)] += now.over(cap) - then.over(cap)
         return now.pairs(cap), moves.forward(then.pairs(cap))[0]
 
-    now, then = map(np.concatenate, zip(*in_parallel(compare_blocks, rules_for(records.layout)), strict=True))
+    now, then = map(
+        np.concatenate, zip(*in_parallel(compare_blocks, rules_for(records.layout, model.records)), strict=True)
+    )
     return now, then, oversize
 
 

@@ -17,10 +17,16 @@ class Model:
     caps: dict[str, int]
     """The largest block that each blocking rule compares in full."""
     weights: Weights
+    records: int
+    """How many it was fitted to."""
 
     def to_bytes(self) -> bytes:
         counts = self.frequencies.by_slot
-        header = {"caps": self.caps, "totals": {slot: each.total for slot, each in counts.items()}}
+        header = {
+            "records": self.records,
+            "caps": self.caps,
+            "totals": {slot: each.total for slot, each in counts.items()},
+        }
         arrays = asdict(self.weights)
         for position, each in enumerate(counts.values()):
             arrays |= {f"values{position}": each.values, f"counts{position}": each.counts}
@@ -36,4 +42,5 @@ class Model:
             slot: Counts(arrays[f"values{position}"], arrays[f"counts{position}"], total)
             for position, (slot, total) in enumerate(header["totals"].items())
         }
-        return cls(Frequencies(counts), header["caps"], Weights(*(arrays[field.name] for field in fields(Weights))))
+        weights = Weights(*(arrays[field.name] for field in fields(Weights)))
+        return cls(Frequencies(counts), header["caps"], weights, header["records"])

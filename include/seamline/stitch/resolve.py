@@ -43,9 +43,9 @@ def resolve(records: Records, settings: Stitch, overrides: Overrides, model: Mod
         return blocks.pairs(cap)
 
     release_memory()
-    pairs, support = candidates(in_parallel(block, rules_for(records.layout)))
+    pairs, support = candidates(in_parallel(block, rules_for(records.layout, model.records if model else len(records))))
     release_memory()
-    model = model or Model(frequencies, dict(sorted(caps.items())), train(compare, pairs))
+    model = model or Model(frequencies, dict(sorted(caps.items())), train(compare, pairs), len(records))
     links = Links.among(pairs, support, compare, model.weights)
     del pairs, support
     release_memory()

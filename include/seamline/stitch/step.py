@@ -21,7 +21,7 @@ from seamline.stitch.roster import Roster, Source, columns_read
 from seamline.stitch.run import LastRun, Run, run_stitch
 from seamline.stitch.state import CHANGES, IDENTITIES, Results, catch_up, publish, read_snapshot, successors
 
-_METHOD = 3
+_METHOD = 5
 """Raise this with any change to cleaning, blocking or comparing: it makes stored snapshots obsolete."""
 
 _DRIFT = 0.1

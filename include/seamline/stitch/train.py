@@ -11,7 +11,7 @@ from seamline.stitch.pairs import unpack
 from seamline.stitch.priors import AT_MOST, LEAST_EXACT, PRIORS, SHARED_AT_HOME, Relation
 from seamline.stitch.score import Weights
 
-_RANDOM_PAIRS = 200_000
+_RANDOM_PAIRS = 100_000
 _SAMPLED_CANDIDATES = 100_000
 _ROUNDS = 12
 _NEVER = 1e-6

@@ -31,29 +31,26 @@ def stitch(
     # Polars would keep freed memory for over a second, which is a third of the peak.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     start_arrow_without_pandas()
-    import polars as pl
     from phonenumbers import SUPPORTED_REGIONS
 
     from seamline.config.stitch import Stitch
     from seamline.stitch.accuracy import pairwise_accuracy
     from seamline.stitch.files import stitch_file
-    from seamline.stitch.quality import blocklisted
 
     if country.upper() not in SUPPORTED_REGIONS:
         raise ConfigError(f"`{country}` is not a country", "Use its two-letter ISO code, like US, GB or DE.")
     _check_output(file, key, out, truth)
     tags = [_column_and_tag(each) for each in tag or ()]
     try:
-        result, run = stitch_file(file, key, tags, truth, Stitch(threshold=threshold), country.upper())
+        result, people, junk = stitch_file(file, key, tags, truth, Stitch(threshold=threshold), country.upper())
     except SeamlineError as error:
         error.locate(stage="stitch", file=str(file))
         raise
     if out:
         result.select(key, "person_id").write_parquet(out, compression="lz4", statistics=False)
-    note(f"{len(result):,} records, {run.people:,} people")
-    junk = blocklisted(run.records, run.snapshot.junk).group_by("tag", maintain_order=True).agg(pl.sum("records"))
-    if len(junk):
-        note("blocklisted: " + ", ".join(f"{count:,} of {name}" for name, count in junk.rows()))
+    note(f"{len(result):,} records, {people:,} people")
+    if junk:
+        note("blocklisted: " + ", ".join(f"{count:,} of {name}" for name, count in junk.items()))
     if truth:
         print(pairwise_accuracy(result["person_id"], result["_truth"]))
 

@@ -9,7 +9,7 @@ from seamline.stitch.layout import ADDRESS_KINDS, PERSONAL_KINDS, Layout, Slot, 
 from seamline.stitch.normalise.addresses import clean_address
 from seamline.stitch.normalise.birthdates import clean_birthdate
 from seamline.stitch.normalise.contacts import clean_email, clean_phone
-from seamline.stitch.normalise.identifiers import clean_attribute, clean_key
+from seamline.stitch.normalise.identifiers import clean_attribute, clean_key, clean_separation_key
 from seamline.stitch.normalise.names import clean_gender, clean_names
 from seamline.stitch.normalise.text import SEPARATOR, blanks, per_distinct
 
@@ -63,4 +63,4 @@ def _clean(rows: pl.DataFrame, columns: TaggedColumns, country: str) -> Iterator
         if slot.kind in ("fk", "bk"):
             yield from ((slot, clean_key(rows[column])) for column in sources)
         else:
-            yield slot, (clean_key if slot.kind == "sk" else clean_attribute)(first_filled(sources))
+            yield slot, (clean_separation_key if slot.kind == "sk" else clean_attribute)(first_filled(sources))

@@ -18,5 +18,15 @@ def clean_attribute(values: pl.Series) -> pl.Series:
 
 
 def clean_key(values: pl.Series) -> pl.Series:
-    key = values.str.strip_chars().str.to_lowercase().str.replace_many([SEPARATOR, PLACEHOLDER], ["\\x1f", "\\x1e"])
+    key = _plain(values)
     return mark_placeholders(key, key.is_in(NON_KEYS) | key.str.contains(ONLY_ZEROS))
+
+
+def clean_separation_key(values: pl.Series) -> pl.Series:
+    """A flag can separate people, so 0 and false are values here."""
+    key = _plain(values)
+    return mark_placeholders(key, key.is_in((*NON_VALUES, "n/a")))
+
+
+def _plain(values: pl.Series) -> pl.Series:
+    return values.str.strip_chars().str.to_lowercase().str.replace_many([SEPARATOR, PLACEHOLDER], ["\\x1f", "\\x1e"])

@@ -10,6 +10,7 @@ import polars as pl
 from anyascii import anyascii
 
 from seamline.stitch.compiled import Array, kernel
+from seamline.stitch.hashing import HashIndex, hash_texts
 from seamline.stitch.texts import Texts
 
 SEPARATOR = "\x1f"
@@ -44,8 +45,11 @@ def blanks(length: int) -> pl.Series:
 
 def per_distinct(values: pl.Series, clean: Callable[[pl.Series], _Cleaned]) -> _Cleaned:
     """Clean each distinct value once."""
-    encoded = values.to_arrow().dictionary_encode()
-    return clean(pl.Series(encoded.dictionary))[pl.Series(encoded.indices)]
+    index = HashIndex(hash_texts(values) | 1)  # The empty text needs a place too.
+    rows = np.full(len(index.table), -1, np.int32)
+    rows[index.places] = np.arange(len(values))
+    is_used = rows >= 0
+    return clean(values[rows[is_used]])[(np.cumsum(is_used, dtype=np.uint32) - 1)[index.places]]
 
 
 def where(values: pl.Series, chosen: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -103,7 +107,7 @@ def mark_placeholders(values: pl.Series, is_placeholder: pl.Series) -> pl.Series
 
 
 def or_else(values: pl.Series, fallback: pl.Series) -> pl.Series:
-    return values.zip_with(values != "", fallback)
+    return values.zip_with(values != "", fallback) if fallback.ne("").any() else values
 
 
 def extract(values: pl.Series, pattern: str) -> pl.Series:

@@ -1,0 +1,81 @@
+"""Compares emails and phones, keeping the best of several."""
+
+import numpy as np
+
+from seamline.stitch.compare.values import evidence_of, likeness
+from seamline.stitch.compiled import Array, helper
+from seamline.stitch.layout import (
+    GIVEN,
+    SURNAME,
+    Sections,
+)
+from seamline.stitch.levels import Field, Level
+from seamline.stitch.records import Cells, text_of
+from seamline.stitch.spelling import (
+    contains,
+    overlap,
+    position_of,
+    shared_end,
+    shared_start,
+    trailing_digits,
+)
+
+_AT = ord("@")
+_SHORTEST_LOCAL_PHONE = 7
+
+
+@helper
+def compare_contacts(cells: Cells, a: int, b: int, sections: Sections, found: Array) -> None:
+    for here in range(sections.emails, sections.addresses):
+        is_email = here < sections.phones
+        field = Field.EMAIL.value if is_email else Field.PHONE.value
+        first, end = (sections.emails, sections.phones) if is_email else (sections.phones, sections.addresses)
+        for there in range(first, end):
+            level = likeness(cells, a, here, b, there)
+            if Level.MISSING < level < Level.EXACT:
+                x, y = text_of(cells, a, here), text_of(cells, b, there)
+                if is_email:
+                    level = _email_level(cells, a, b, x, y, level)
+                elif shared_end(x, y) == min(len(x), len(y)) >= _SHORTEST_LOCAL_PHONE:
+                    level = Level.PART
+            found[field] = max(np.int64(found[field]), evidence_of(cells, a, here, b, there, level))
+
+
+@helper
+def _email_level(cells: Cells, a: int, b: int, x: Array, y: Array, spelling: Level) -> Level:
+    box_x, box_y = x[: position_of(x, _AT)], y[: position_of(y, _AT)]
+    start, end = shared_start(box_x, box_y), shared_end(box_x, box_y)
+    if start == len(box_x) == len(box_y):
+        if spelling != Level.DIFFERENT:
+            return spelling
+        return Level.BUILT_FROM_THE_NAME if _is_only_a_name(box_x, cells, a) else Level.SAME_MAILBOX
+    if spelling == Level.DIFFERENT and (max(start, end) < 2 or overlap(box_x, box_y) < 0.5 or overlap(x, y) < 0.6):
+        return Level.DIFFERENT
+    digits_x, digits_y = trailing_digits(box_x), trailing_digits(box_y)
+    if start >= len(box_x) - digits_x and start >= len(box_y) - digits_y:
+        return Level.BUILT_FROM_THE_NAME  # The number is what tells jsmith71 from jsmith72.
+    # A name explains a likeness, but not a single slip, nor the same number.
+    is_explicable = spelling != Level.ONE_EDIT and not 2 <= digits_x == digits_y <= end
+    if is_explicable and _hints_at_a_name(box_x, cells, a, b) and _hints_at_a_name(box_y, cells, a, b):
+        return Level.BUILT_FROM_THE_NAME
+    return Level.SIMILAR if spelling == Level.DIFFERENT else spelling
+
+
+@helper
+def _hints_at_a_name(mailbox: Array, cells: Cells, a: int, b: int) -> bool:
+    """Whether the mailbox holds the start of one of either record's names."""
+    for row in (a, b):
+        for slot in (GIVEN, SURNAME):
+            name = text_of(cells, row, slot)[:4]
+            if len(name) > 1 and contains(mailbox, name):
+                return True
+    return False
+
+
+@helper
+def _is_only_a_name(mailbox: Array, cells: Cells, row: int) -> bool:
+    """Whether the mailbox is the record's name and at most two further characters."""
+    given, surname = text_of(cells, row, GIVEN), text_of(cells, row, SURNAME)
+    of_given = len(given) * contains(mailbox, given)
+    of_surname = len(surname) * contains(mailbox, surname)
+    return of_given + of_surname > 0 and len(mailbox) - of_given - of_surname <= 2
