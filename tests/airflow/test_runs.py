@@ -22,6 +22,8 @@ def dag_file(workspace):
     [
         ({}, datetime(2025, 1, 2, 3, tzinfo=UTC), date(2025, 1, 1)),
         (None, None, date(2025, 6, 30)),
+        ({}, datetime(2024, 3, 10, 7, tzinfo=UTC), date(2024, 3, 10)),  # 02:00 does not exist that night.
+        ({}, datetime(2024, 11, 4, 4, 30, tzinfo=UTC), date(2024, 11, 3)),  # The 25th hour of its day.
         ({"day": "2024-02-29"}, datetime(2025, 1, 2, tzinfo=UTC), date(2024, 2, 29)),
     ],
 )

@@ -83,6 +83,7 @@ def test_a_misspelt_required_key_is_one_problem(workspace):
         ("url: drops", "url: s3://bucket/path", 3, "connection"),
         ("key: [id]", "key: [id]\n        max_bad_rows: 0.5", 9, "like 1%"),
         ("key: [id]", "key: [id]\n        max_bad_rows: 150%", 9, "100%"),
+        ("key: [id]", "key: [id, id]", 5, "names a column twice"),
         ("key: [id]", "load: append", 5, "needs a `key`, because it has profile tags"),
         ("key: [id]", "key: [id]\n        delete: {op: D}", 9, "no column named `op`"),
         ("customers.csv", "../customers.csv", 7, "under the courier's `url`"),

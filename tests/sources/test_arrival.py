@@ -1,9 +1,12 @@
 import os
+import shutil
 import threading
 import time
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from seamline.config.patterns import pattern_for_day
@@ -207,3 +210,102 @@ def test_a_fetch_resumes_without_downloading_finished_files_again(feed):
     feed.run(1)
     assert feed.rows == ["1,a"]
     assert landed.stat().st_mtime_ns == written
+
+
+def test_a_wildcard_passes_over_what_spark_leaves_beside_its_files(feed):
+    feed.configure('courier: office, files: "{{day}}/*"')
+    feed.drop("2025-01-01/part-0.csv", "1,a")
+    feed.workspace.write("drops/2025-01-01/_SUCCESS", b"")
+    feed.run(1)
+    assert feed.rows == ["1,a"]
+
+
+def test_a_partitioned_parquet_folder_keeps_the_column_that_names_its_folders(feed):
+    feed.configure("courier: office, files: items.parquet")
+    rows = pa.table({"id": ["1", "2", "3"], "value": ["007", "a/b é", None]})
+    pq.write_to_dataset(rows, feed.workspace.root / "drops/items.parquet", partition_cols=["value"])
+    feed.run(1)
+    assert feed.rows == ["1,007", "2,a/b é", "3,"]
+    assert '"value": "007"' in feed.workspace.seamline("read", "drops/items.parquet", "--feed", "items").out
+
+
+def test_a_delta_table_is_not_taken_for_a_parquet_folder(feed):
+    feed.configure("courier: office, files: items")
+    for key in "12":
+        pl.DataFrame({"id": [key], "value": ["a"]}).write_delta(feed.workspace.root / "drops/items", mode="overwrite")
+    assert "is a Delta table" in feed.run(1, code=1).err
+
+
+def test_a_pattern_that_names_only_the_month_leaves_the_day_to_the_files(feed):
+    feed.configure("courier: office, files: \"{{day|format:'yyyy-MM'}}/full_*.csv\", load: truncate")
+    feed.drop("2025-01/full_20250101.csv", "1,old", "2,old")
+    feed.drop("2025-01/full_20250102.csv", "1,new")
+    feed.run(2)
+    assert feed.rows == ["1,new"]
+
+
+def test_parts_sent_again_unchanged_count_in_a_snapshot_that_gains_a_part(feed):
+    feed.configure("courier: office, files: 'part*.csv', load: truncate")
+    feed.drop("part1.csv", "1,a")
+    feed.run(1)
+    feed.drop("part1.csv", "1,a")
+    feed.drop("part2.csv", "2,b")
+    feed.run(2)
+    assert feed.rows == ["1,a", "2,b"]
+
+
+def test_a_snapshot_under_a_new_name_leaves_out_the_old_one_even_in_a_restored_drop(feed):
+    feed.configure("courier: office, files: 'full_*.csv', load: truncate")
+    drops = feed.drop("full_a.csv", "1,a").parent
+    feed.run(1)
+    shutil.copytree(drops.rename(drops.with_name("backup")), drops)
+    feed.drop("full_b.csv", "2,b")
+    feed.run(2)
+    assert feed.rows == ["2,b"]
+
+
+@pytest.mark.parametrize("days_back", [0, 3], ids=["the day before", "a backfill"])
+def test_an_earlier_days_run_leaves_tonights_file_for_tonight(feed, days_back):
+    feed.configure("courier: office, files: delta.csv")
+    feed.drop("delta.csv", "1,first", "2,first")
+    feed.workspace.seamline("run")
+    [today] = (delivery.arrival.day for delivery in feed.ledger)
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    os.utime(feed.drop("delta.csv", "2,second"), (tomorrow.timestamp(),) * 2)
+    assert "left for a later day" in feed.workspace.run(str(today - timedelta(days=days_back))).err
+    feed.workspace.run(str(tomorrow.date()))
+    assert feed.rows == ["1,first", "2,second"]
+
+
+def test_a_bad_file_that_a_later_night_overwrote_is_given_up_only_on_request(feed):
+    feed.configure("courier: office, files: delta.csv")
+    feed.drop("delta.csv", "x", header="something else")
+    feed.run(1, code=1)
+    feed.drop("delta.csv", "2,b")
+    feed.run(2)
+    feed.run(1, code=1)
+    assert "failed to load and has left the drop" in feed.run(1, "--skip-missing").err
+    assert "have not loaded" not in feed.run(2).err
+    assert feed.rows == ["2,b"]
+
+
+def test_running_an_old_day_again_leaves_tonights_parquet_folder_alone(feed):
+    feed.configure("courier: office, files: delta.parquet")
+    folder = feed.workspace.root / "drops/delta.parquet"
+    for number in (1, 2, 3):
+        shutil.rmtree(folder, ignore_errors=True)
+        pl.DataFrame({"id": [str(number)], "value": ["a"]}).write_parquet(folder / f"part{number}.parquet", mkdir=True)
+        if number == 3:
+            assert "left for a later day" in feed.run(1).err
+        feed.run(number)
+    assert feed.rows == ["1,a", "2,a", "3,a"]
+
+
+def test_a_name_that_returns_each_week_is_not_a_correction_of_an_old_week(feed):
+    feed.configure("courier: office, files: \"{{day|format:'EEE'}}.csv\"")
+    for number in (1, 8, 15):
+        feed.drop("Wed.csv", f"{number},a")
+        if number == 15:
+            assert "left for a later day" in feed.run(1).err
+        feed.run(number)
+    assert feed.rows == ["1,a", "15,a", "8,a"]

@@ -87,6 +87,8 @@ class Feed(_InputSettings):
             self._check_kind(source, (info.context or {}).get("courier kinds", {}).get(source.courier))
         if len({name.lower() for name in self.columns}) < len(self.columns):
             raise ValueError("two columns differ only in case, which SQL cannot tell apart. Rename one.")
+        if len(set(self.key)) < len(self.key):
+            raise ValueError("`key` names a column twice. Remove one.")
         if not self.key and (reason := self._why_a_key_is_needed()):
             raise ValueError(f"this needs a `key`, because {reason}. Name the columns that identify a row.")
         return self

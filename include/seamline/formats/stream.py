@@ -12,6 +12,7 @@ import xxhash
 from seamline.config.reading import Format, Reading
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats.archives import is_clutter, unpack
+from seamline.formats.partitions import partitions_in, with_partitions
 from seamline.formats.rows import Member, Rows
 from seamline.formats.source import Source
 from seamline.formats.text import opening_text
@@ -102,7 +103,10 @@ def _read(
     try:
         with closing(unpack(Member(path, "", source, reading, wanted), name)) as members:
             for member in members:
-                yield from _read_member(member)
+                is_parquet = member.source.head.startswith(b"PAR1")
+                partitions = partitions_in(f"{name}/{member.path}", wanted) if is_parquet else {}
+                with closing(_read_member(member)) as batches:
+                    yield from (with_partitions(rows, partitions) for rows in batches)
                 content.update(member.path.encode(errors="replace") + b"\0" + member.source.hash.digest())
     except Exception as error:
         # A stream that failed, or that fails its check at the end, explains whatever went wrong with its bytes.
@@ -114,7 +118,7 @@ def _read(
     source.drain()
 
 
-def _read_member(member: Member) -> Iterator[Rows]:
+def _read_member(member: Member) -> Generator[Rows, None, None]:
     try:
         yield from import_module(f"seamline.formats.{_READERS[_format_of(member)]}").read(member)
         member.source.drain()

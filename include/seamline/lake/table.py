@@ -4,6 +4,7 @@ import json
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +26,11 @@ CACHES = ("landed/",)
 def fresh_id() -> int:
     """Unique, in order of time, and small enough to be a Delta transaction version."""
     return time.time_ns() // 1_000_000 << 20 | secrets.randbits(20)
+
+
+def time_of(identifier: int) -> datetime:
+    """When `fresh_id` made it."""
+    return datetime.fromtimestamp((identifier >> 20) / 1000, UTC)
 
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:

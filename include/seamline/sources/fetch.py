@@ -2,18 +2,20 @@
 
 import time
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime, timedelta
 
 from seamline.config.plan import Step
 from seamline.context import Context, Outcome, counted
 from seamline.errors import TransientError
 from seamline.lake.inbox import Consignment, Control
 from seamline.lake.ledger import Arrival
-from seamline.lake.table import fresh_id
+from seamline.lake.table import fresh_id, time_of
 from seamline.sources.control import stated_rows
 from seamline.sources.landing import Landed, land
 from seamline.sources.matching import Match
 from seamline.sources.survey import Drop, Survey
+
+_ONE_UPLOAD = timedelta(hours=1)
 
 
 def fetch(context: Context, feed: str, courier: str) -> Outcome:
@@ -72,12 +74,25 @@ class _Fetch:
     def _is_wanted(self, drop: Drop, match: Match) -> bool:
         if not self.survey.is_new(match.entry):
             return False
-        day, days = drop.day_of(match), [arrival.day for arrival in self.survey.known.get(match.entry.path, [])]
         # Running an old day again must not swap that night's `delta.csv` for tonight's.
-        if day in days and day < max(days):
-            self.warnings.append(f"{match.entry.path} has been overwritten since {day}, and is left for a later day")
+        if not drop.date_of(match) and self._is_for_a_later_run(drop, match):
+            warning = f"{match.folder or match.entry.path} was written after {drop.day}, and is left for a later day"
+            self.warnings += [warning] * (warning not in self.warnings)
             return False
         return True
+
+    def _is_for_a_later_run(self, drop: Drop, match: Match) -> bool:
+        versions = self.survey.versions(match)
+        days = {arrival.day for arrival in versions}
+        if drop.day in days and drop.day < max(days):
+            return True
+        if not versions or versions[-1].slot not in self.survey.loaded or not match.entry.modified:
+            return False
+        # Times tell only where the last version was fetched on its own day, and not in a replay of past days.
+        latest, context = versions[-1], self.survey.context
+        fetched_on = time_of(latest.fetched).astimezone(context.now.tzinfo).date()
+        is_nightly = fetched_on + timedelta(days=drop.source.day_offset) == latest.day
+        return is_nightly and drop.day <= latest.day and match.entry.modified >= context.now + timedelta(days=1)
 
     def _arrivals(self, drop: Drop, landed: dict[str, Landed]) -> list[Arrival]:
         """The drop's files that this run has to load."""
@@ -96,10 +111,13 @@ class _Fetch:
             previous = self.survey.latest(arrival.path)
             if arrival.snapshot and (match.folder or previous):
                 renewed.add((arrival.day, match.folder or (previous or arrival).day))
+        written = ((match.entry.modified, each.day) for match, each in new if each.snapshot and match.entry.modified)
+        started = {day: modified for modified, day in sorted(written, reverse=True)}
         arrivals = [arrival for _, arrival in new]
         for match, latest in unchanged:
             day = drop.day_of(match)
-            if day != latest.day and (day, match.folder or latest.day) in renewed:
+            is_sent_again = _was_sent_again(match, latest, started.get(day))
+            if day != latest.day and (is_sent_again or (day, match.folder or latest.day) in renewed):
                 arrivals.append(replace(latest, day=day, fetched=self.id))
             elif self.survey.loaded.get(latest.slot) != latest:
                 arrivals.append(latest)
@@ -141,13 +159,15 @@ class _Fetch:
         if not arrivals or all(record is None or record.succeeded for record in records):
             return arrivals
         listed = {match.entry.path for drop in survey.drops for match in drop.matches}
-        # The only copy of a required file is kept: its fault may have been a key or a setting.
+        # The only copy of a required or overwritten file is kept: its fault may have been a key or a setting.
         irreplaceable = {
             drop.index for drop in survey.drops if drop.is_due and drop.source.required and not drop.matches
         }
         kept = []
         for arrival in arrivals:
-            if arrival.path in listed or (arrival.source in irreplaceable and not context.skip_missing):
+            is_there = arrival.path in listed and survey.known[arrival.path][-1].day <= arrival.day
+            is_only_copy = arrival.path in listed or arrival.source in irreplaceable
+            if is_there or (is_only_copy and not context.skip_missing):
                 kept.append(arrival)
             else:
                 self.warnings.append(
@@ -159,3 +179,10 @@ class _Fetch:
         needed = {arrival.landed for arrival in pending}
         needed.update(arrival.landed for path in landed for arrival in self.survey.known.get(path, []))
         self.survey.context.lake.store.delete([file.path for file in landed.values() if file.path not in needed])
+
+
+def _was_sent_again(match: Match, latest: Arrival, snapshot_started: datetime | None) -> bool:
+    """Whether an unchanged file was written anew, together with the new files of a snapshot."""
+    if not (match.entry.modified and snapshot_started):
+        return False
+    return match.entry.modified > max(time_of(latest.fetched), snapshot_started - _ONE_UPLOAD)

@@ -7,6 +7,8 @@ from datetime import date
 from itertools import islice
 from typing import NamedTuple
 
+from seamline.errors import DataError
+from seamline.formats.archives import is_clutter
 from seamline.stores import Entry, Store
 
 _TEMPORARY = re.compile(r"^(\.|~\$)|(\.(filepart|part|partial|tmp|temp|crdownload|uploading|_copying_)|~)$", re.I)
@@ -21,7 +23,7 @@ class Match(NamedTuple):
 
 
 def find(store: Store, pattern: str) -> list[Match]:
-    """`*` matches any text but `/`, though never a hidden or half-uploaded file."""
+    """`*` matches any text but `/`, though never a hidden or half-uploaded file, or one like `_SUCCESS`."""
     *_, entries = _levels(store, pattern)
     named_exactly = "*" not in pattern.rstrip("/").rpartition("/")[2]
     matches = []
@@ -29,7 +31,7 @@ def find(store: Store, pattern: str) -> list[Match]:
         if not entry.is_folder:
             matches.append(Match(entry))
         elif named_exactly or pattern.endswith("/") or entry.path.endswith(".parquet"):
-            matches += [Match(part, entry.path) for part in store.walk(entry.path) if _is_parquet_part(part, entry)]
+            matches += _parquet_parts(store, entry)
     return sorted(matches, key=lambda match: match.entry.path)
 
 
@@ -80,8 +82,18 @@ def _matching(store: Store, folder: str, segment: str) -> Iterator[Entry]:
     wants_temporary = _TEMPORARY.search(segment)
     for entry in store.list(folder, prefix=segment.partition("*")[0]):
         name = _name(entry)
-        if whole_name.fullmatch(name) and (wants_temporary or not _TEMPORARY.search(name)):
+        if not whole_name.fullmatch(name) or (segment == "*" and is_clutter(name)):
+            continue
+        if wants_temporary or not _TEMPORARY.search(name):
             yield entry
+
+
+def _parquet_parts(store: Store, folder: Entry) -> list[Match]:
+    files = list(store.walk(folder.path))
+    if any(file.path.startswith(f"{folder.path}/_delta_log/") for file in files):
+        remedy = "Ask the sender to export its rows as Parquet."
+        raise DataError("this is a Delta table, whose files include replaced rows", remedy, file=folder.path)
+    return [Match(file, folder.path) for file in files if _is_parquet_part(file, folder)]
 
 
 def _is_parquet_part(part: Entry, folder: Entry) -> bool:

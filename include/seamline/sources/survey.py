@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
 
 from seamline.config.feeds import Input
 from seamline.config.patterns import is_dated, pattern_for_day
@@ -15,6 +16,7 @@ from seamline.stores import Entry, open_store
 
 # A sender may close its marker a moment before its last file.
 _MARKER_SLACK = timedelta(seconds=5)
+_NEARBY_DAYS = (date(2001, 2, 13), date(2001, 2, 14), date(2001, 2, 20), date(2001, 3, 13))
 
 
 @dataclass
@@ -30,12 +32,29 @@ class Drop:
     control: Entry | None = None
     absent_marker: str = ""
 
-    @property
+    @cached_property
     def pattern(self) -> str:
         return pattern_for_day(self.source.files, self.day)
 
     def day_of(self, match: Match) -> date:
-        return self.day if is_dated(self.source.files) else date_in(match.entry.path) or self.day
+        return self.date_of(match) or self.day
+
+    def date_of(self, match: Match) -> date | None:
+        """The day that a file's path gives it, if no other day's run would look for that path."""
+        if self._is_dated_in_full:
+            return self.day
+        # A date in a pattern like `yyyyMM'01/*.csv'` is not a file's own.
+        found = date_in(match.entry.path)
+        return None if self._is_dated and found == date_in(self.pattern) else found
+
+    @cached_property
+    def _is_dated_in_full(self) -> bool:
+        """And not by the month or the weekday alone."""
+        return len({pattern_for_day(self.source.files, day) for day in _NEARBY_DAYS}) == len(_NEARBY_DAYS)
+
+    @cached_property
+    def _is_dated(self) -> bool:
+        return is_dated(self.source.files)
 
 
 class Survey:
@@ -56,11 +75,23 @@ class Survey:
         for arrival in sorted(known, key=lambda arrival: arrival.fetched):
             self.known.setdefault(arrival.path, []).append(arrival)
         self._delivered = {(arrival.source, arrival.day) for arrival in known}
+        self._parts: dict[str, list[Arrival]] = {}
         self._taken: set[str] = set()
         self.drops = [self._look(drop) for drop in self._drops()]
 
     def latest(self, path: str) -> Arrival | None:
         return self.known[path][-1] if path in self.known else None
+
+    def versions(self, match: Match) -> list[Arrival]:
+        """Oldest first. A Parquet folder's parts are named afresh each time, so any of them counts."""
+        if not match.folder:
+            return self.known.get(match.entry.path, [])
+        if match.folder not in self._parts:
+            parts = (
+                each for path, known in self.known.items() if path.startswith(f"{match.folder}/") for each in known
+            )
+            self._parts[match.folder] = sorted(parts, key=lambda arrival: arrival.fetched)
+        return self._parts[match.folder]
 
     def is_new(self, entry: Entry) -> bool:
         latest = self.latest(entry.path)
