@@ -1,7 +1,7 @@
 from datetime import date
 
 from seamline.profiles import records
-from seamline.sql.lineage import columns
+from seamline.sql.lineage import Lineage
 
 ADDRESS = "street:address flat:address2 city:city zip:postal seen:update-dt:date"
 
@@ -57,7 +57,7 @@ def test_labelled_tags_have_their_own_columns_and_fill_the_plain_one(people):
     found = people.build()
     assert pick(found["a"], "email", "email_work") == ("home@x.com", "work@x.com")
     assert pick(found["b"], "email", "email_work") == ("b@work.com", "b@work.com")
-    assert list(found["a"]) == columns(people.workspace.context().project, "customer_360")
+    assert list(found["a"]) == Lineage(people.workspace.context().project).columns("customer_360")
 
 
 def test_sources_that_disagree_on_a_type_give_text(people):

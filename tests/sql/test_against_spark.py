@@ -21,11 +21,7 @@ from tests.support.workspace import Workspace
 
 FOLDER = Path(__file__).parent / "spark"
 CASES = [
-    pytest.param(
-        case,
-        id=case.get("name", f"{path.stem}:{number}"),
-        marks=[pytest.mark.xfail(reason=case["differs"], strict=True)] if "differs" in case else [],
-    )
+    pytest.param(case, id=case.get("name", f"{path.stem}:{number}"))
     for path in sorted(FOLDER.glob("*.jsonl"))
     for number, case in enumerate(map(json.loads, path.read_text().splitlines()), 1)
 ]

@@ -8,7 +8,7 @@ import pytest
 
 from seamline.config.loader import load_project
 from seamline.sql.check import problems
-from seamline.sql.lineage import columns, upstream
+from seamline.sql.lineage import Lineage
 
 PROJECT = """
 name: test
@@ -98,11 +98,11 @@ def test_lineage_follows_sql_stitch_and_the_customer_360(project):
     project.write("sql/database/buyers.sql", "SELECT * EXCEPT (total) FROM orders")
     project.write("sql/segments/reach.sql", "SELECT email, sku FROM customer_360, SKUS")
     project.write("sql/segments/turned.sql", "SELECT * FROM orders PIVOT (sum(total) FOR id IN ('1'))")
-    loaded = load_project(project.root)
-    assert upstream(loaded, "totals") == {"orders"}
-    assert upstream(loaded, "buyers") == {"orders", "person_keys", "shop"}
-    assert upstream(loaded, "reach") == {"customer_360", "identities", "person_keys", "shop", "skus", "stock"}
-    assert [columns(loaded, name) for name in ("skus", "buyers", "turned")] == [
+    lineage = Lineage(load_project(project.root))
+    assert lineage.upstream("totals") == {"orders"}
+    assert lineage.upstream("buyers") == {"orders", "person_keys", "shop"}
+    assert lineage.upstream("reach") == {"customer_360", "identities", "person_keys", "shop", "skus", "stock"}
+    assert [lineage.public_columns(name) for name in ("skus", "buyers", "turned")] == [
         ["sku"],
         ["id", "buyer", "person_id"],
         None,

@@ -118,3 +118,12 @@ def test_the_engine_refuses_a_second_client(tmp_path):
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", port), timeout=5)
         assert spark.sql("SELECT 1").collect()[0][0] == 1
+
+
+def test_naming_an_internal_column_does_not_bring_it_in_elsewhere(workspace):
+    declare(workspace, "order")
+    put(workspace, "order", {"id": ["a", "a"], "_row": [1, 2]})
+    assert query(workspace, "SELECT struct(*) AS s FROM order WHERE _row = 1") == [{"s": {"id": "a"}}]
+    assert query(workspace, "SELECT count(DISTINCT *) AS n FROM order WHERE _row > 0") == [{"n": 1}]
+    joined = workspace.seamline("sql", "SELECT * FROM order a NATURAL JOIN order b WHERE a._row = 1", code=2)
+    assert "USING" in joined.err

@@ -20,12 +20,12 @@ CHANGE_TYPE = "change_type"
 def problems(project: Project) -> list[Problem]:
     if not project.exports:
         return []
-    from seamline.sql import lineage
+    from seamline.sql.lineage import Lineage
 
-    found = []
+    found, lineage = [], Lineage(project)
     for name, export in project.exports.items():
         found += setting_problems(project, name)
-        known = {table: lineage.columns(project, table) for table in export.tables}
+        known = {table: lineage.public_columns(table) for table in export.tables}
         if complete := {table: columns for table, columns in known.items() if columns is not None}:
             found += column_problems(project, name, complete)
     return found

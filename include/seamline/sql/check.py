@@ -38,8 +38,14 @@ def naming_mistakes(columns: list[str]) -> Iterator[tuple[str, str]]:
     for name, count in Counter(name.lower() for name in columns).items():
         if count > 1:
             yield f"two columns are named `{name}`", "Rename one with AS, or leave it out with * EXCEPT (…)."
-        elif not name or re.search(r"[(){}\n\t]", name):
-            yield f"the column `{name}` needs a name", "Give it one with AS."
+        elif re.fullmatch(r"\*?|\^.*\$", name) or not name.isprintable():  # polars reads the first as patterns.
+            yield f"a column cannot be named {name!r}", "Give it another name with AS."
+
+
+def nameless_columns(query: Query) -> Iterator[QueryError]:
+    for item in query.tree.selects if isinstance(query.tree, exp.Query) else ():
+        if is_nameless(item):
+            yield QueryError(f"column {(item.index or 0) + 1} has no name", "Give it one with AS.", item)
 
 
 def _in_file(lineage: Lineage, table: str, error: QueryError) -> Problem:
@@ -89,9 +95,7 @@ def _column_mistakes(lineage: Lineage, table: str, query: Query) -> Iterator[Que
     yield from refusals(query.tree)
     for cause, remedy in naming_mistakes(lineage.columns(table) or []):
         yield QueryError(cause, remedy, query.tree)
-    for item in query.tree.selects if isinstance(query.tree, exp.Query) else ():
-        if is_nameless(item):
-            yield QueryError(f"column {(item.index or 0) + 1} has no name", "Give it one with AS.", item)
+    yield from nameless_columns(query)
 
 
 def _setting_problems(lineage: Lineage) -> Iterator[Problem]:

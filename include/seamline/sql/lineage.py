@@ -95,6 +95,11 @@ class Lineage:
             self._columns[table] = self._find_columns(table)
         return self._columns[table]
 
+    def public_columns(self, table: str) -> Columns:
+        """None if only running its query can tell."""
+        stored = self.columns(table)
+        return None if stored is None else [name for name in stored if not name.startswith("_")]
+
     def scopes(self, query: Query, *, after_stitch: bool) -> Scopes:
         def visible(lower_name: str) -> Columns:
             table = self.names.get(lower_name, "")
@@ -117,17 +122,6 @@ class Lineage:
         if isinstance(query, Query):
             return self.scopes(query, after_stitch=self.runs_after_stitch(table)).outputs(query.tree)
         return _STITCH_COLUMNS.get(table)
-
-
-def upstream(project: Project, table: str) -> set[str]:
-    """Every table that `table` depends on, through SQL, Stitch and the customer 360."""
-    return Lineage(project).upstream(table)
-
-
-def columns(project: Project, table: str) -> list[str] | None:
-    """The table's public columns, or None if only running its query can tell."""
-    stored = Lineage(project).columns(table)
-    return None if stored is None else [name for name in stored if not name.startswith("_")]
 
 
 def _read(path: Path) -> Query | QueryError:

@@ -57,7 +57,7 @@ class Scopes:
 
     def expand(self, item: exp.Expr) -> list[exp.Column] | None:
         """The columns that `*` or `alias.*` stands for."""
-        select, star = item.parent, star_of(item)
+        select, star = item.parent_select, star_of(item)
         assert isinstance(select, exp.Select)
         assert star
         qualifier = item.text("table").lower()

@@ -17,6 +17,7 @@ from seamline.sql.dialect import render
 from seamline.sql.failures import planning_error, reading_error
 from seamline.sql.query import PERSON_ID, Query, find_cte
 from seamline.sql.rewrite import rewrite
+from seamline.sql.rewrite.ordering import break_ties
 from seamline.sql.rewrite.patterns import python_functions
 from seamline.sql.rewrite.probe import Fields
 from seamline.sql.scopes import Scopes, lowered
@@ -60,9 +61,9 @@ class Session:
         self.close()
         self._frugal = True
 
-    def run(self, query: Query, *, after_stitch: bool = True) -> Result:
+    def run(self, query: Query, *, after_stitch: bool = True, ordered: bool = False) -> Result:
+        """If `ordered`, the same rows always come in the same order."""
         from pyspark.errors import PySparkException
-        from pyspark.sql.pandas.types import to_arrow_schema
 
         views = {name: self._view(self._table(name), query, after_stitch) for name in query.tables}
         spark = self._start()
@@ -80,8 +81,11 @@ class Session:
         for mistake in scopes.unknown_columns(query.tree):
             raise mistake
         try:
-            result = _plan(spark, self._prepare(rewrite(query.tree, scopes, analyse, self._now), views))
-            schema = to_arrow_schema(result.schema, timezone="UTC")
+            tree = rewrite(query.tree, scopes, analyse, self._now)
+            result = _plan(spark, self._prepare(tree.copy(), views))
+            schema = _arrow_schema(result)
+            if ordered:
+                result = _plan(spark, self._prepare(break_ties(tree, schema.names), views))
         except PySparkException as error:
             raise planning_error(error) from None
         return Result(schema, _fetch(spark, result, schema))
@@ -93,7 +97,7 @@ class Session:
         for table in list(tree.find_all(exp.Table)):
             if isinstance(table.this, exp.Identifier):
                 if not table.alias and not table.args.get("pivots"):
-                    table.set("alias", exp.TableAlias(this=table.this.copy()))
+                    table.set("alias", exp.TableAlias(this=exp.to_identifier(table.name, quoted=True)))
                 name = table.name.lower()
                 table.this.set("this", name if find_cte(table) else views[name].name)
         for cte in tree.find_all(exp.CTE):
@@ -142,6 +146,14 @@ def _plan(spark: "SparkSession", text: str) -> "DataFrame":
     from pyspark.sql.connect.plan import SQL
 
     return DataFrame(SQL(text), spark)
+
+
+def _arrow_schema(result: "DataFrame") -> pa.Schema:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    if "map<void," in result.schema.simpleString():
+        raise ConfigError("an empty map has no type", "Give it one, as in CAST(map() AS map<string, string>).")
+    return to_arrow_schema(result.schema.toNullable(), timezone="UTC")
 
 
 def _fetch(spark: "SparkSession", result: "DataFrame", schema: pa.Schema) -> Iterator[pa.Table]:

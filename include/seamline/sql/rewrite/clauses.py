@@ -1,13 +1,11 @@
 """Spells out the shorthands of Spark SQL that the embedded engine lacks."""
 
 from sqlglot import exp
-from sqlglot.dialects.spark import Spark
 from sqlglot.transforms import eliminate_qualify
 
 from seamline.sql.dialect import QueryError, function_name, render, template
+from seamline.sql.rewrite import ordering
 from seamline.sql.scopes import Scopes, is_nameless, lowered, star_of
-
-_OTHER_AGGREGATES = ("mean", "std", "every", "some", "any", "try_sum", "try_avg", "listagg", "string_agg", "percentile")
 
 
 def name_columns(query: exp.Expr) -> None:
@@ -39,15 +37,16 @@ def spell_out(node: exp.Expr, scopes: Scopes) -> exp.Expr | None:
     if isinstance(node, exp.Select):
         names_a_side = _names_a_side_of_using(node)
         _expand_stars(node, scopes, always=names_a_side or bool(node.args.get("qualify")))
+        _keep_internal_columns_out(node, scopes)
         _expand_lateral_aliases(node, scopes)
         if names_a_side:
             _expand_using(node, scopes)
-        _expand_all(node)
-        _order_by_position(node)
+        ordering.expand_all(node)
+        ordering.order_by_position(node)
         # These only place rows among files.
         node.set("distribute", None)
         node.set("cluster", None)
-        return eliminate_qualify(node.copy()) if node.args.get("qualify") else None
+        return eliminate_qualify(node.copy()) if node.args.get("qualify") else ordering.select_sort_keys(node)
     if isinstance(node, exp.Like | exp.ILike):
         return _like_each(node)
     if isinstance(node, exp.In) and node.args.get("query"):
@@ -68,6 +67,19 @@ def _expand_stars(select: exp.Select, scopes: Scopes, *, always: bool) -> None:
             raise QueryError("`* EXCEPT` cannot tell which columns there are", "List the columns to keep.", item)
         items += [item] if columns is None else columns
     select.set("expressions", items)
+
+
+def _keep_internal_columns_out(select: exp.Select, scopes: Scopes) -> None:
+    """Once a query names an internal column, the engine would also put it in `struct(*)`, and join on it."""
+    sources = scopes.sources(select)
+    hiding = [source for source in sources if source.hidden]
+    if any(source.join and source.join.method == "NATURAL" for source in hiding[1:]):
+        cause = f"NATURAL JOIN would also match on the internal column `{hiding[1].hidden[0]}`"
+        raise QueryError(cause, "Name the columns to match, with JOIN … USING.", select)
+    for call in list(select.find_all(exp.Anonymous, exp.Distinct)) if hiding else ():
+        if call.parent_select is select and function_name(call) != "count":
+            expanded = ((star_of(item) and scopes.expand(item)) or [item] for item in call.expressions)
+            call.set("expressions", [item for items in expanded for item in items])
 
 
 def _names_a_side_of_using(select: exp.Select) -> bool:
@@ -125,41 +137,6 @@ def _refuse_if_random(meant: exp.Expr, use: exp.Column) -> None:
     if any(function_name(node) in ("rand", "random", "randn", "uuid", "shuffle") for node in meant.walk()):
         cause = f"`{use.name}` is random, and would be drawn again where the same SELECT uses it"
         raise QueryError(cause, "Compute it in a WITH step first.", use)
-
-
-def _expand_all(select: exp.Select) -> None:
-    group, order = select.args.get("group"), select.args.get("order")
-    if group and (group.args.get("all") or [_is_all(key) for key in group.expressions] == [True]):
-        keys = [item.unalias() for item in select.expressions if item.find(exp.Column) and not _aggregates(item)]
-        select.set("group", exp.Group(expressions=[key.copy() for key in keys]) if keys else None)
-    if order and [_is_all(key.this) for key in order.expressions] == [True]:
-        if any(map(star_of, select.expressions)):
-            raise QueryError("ORDER BY ALL cannot tell which columns `*` has", "Name the columns to order by.", order)
-        direction = order.expressions[0].args
-        positions = (exp.Literal.number(item.index + 1) for item in select.expressions)
-        order.set("expressions", [exp.Ordered(**{**direction, "this": position}) for position in positions])
-
-
-def _order_by_position(select: exp.Select) -> None:
-    """The engine loses track of an aggregate that is both selected and ordered by."""
-    items = [item.unalias() for item in select.expressions]
-    if (order := select.args.get("order")) and not any(map(star_of, items)):
-        for key in (ordered.this for ordered in order.expressions):
-            if key in items and key.find(exp.Anonymous):
-                key.replace(exp.Literal.number(items.index(key) + 1))
-
-
-def _is_all(key: exp.Expr) -> bool:
-    return isinstance(key, exp.Var | exp.Column) and render(key).lower() == "all"
-
-
-def _aggregates(item: exp.Expr) -> bool:
-    calls = (node for node in item.walk(prune=lambda node: isinstance(node, exp.Query)) if function_name(node))
-    return any(function_name(call) in _OTHER_AGGREGATES or _is_known_aggregate(call) for call in calls)
-
-
-def _is_known_aggregate(call: exp.Expr) -> bool:
-    return isinstance(Spark().parse(render(call))[0], exp.AggFunc | exp.IgnoreNulls)
 
 
 def _like_each(like: exp.Like | exp.ILike) -> exp.Expr | None:

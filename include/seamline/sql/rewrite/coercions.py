@@ -5,14 +5,17 @@ import re
 from sqlglot import exp
 
 from seamline.sql.dialect import function_name, template
-from seamline.sql.rewrite.functions import days_later
+from seamline.sql.rewrite import nested
+from seamline.sql.rewrite.intervals import add_interval, between
 from seamline.sql.rewrite.probe import Probe
 
 _MAX_DIGITS = 38
 _INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
+_WIDER = {"int": "bigint", "bigint": "decimal(19,0)"}
 _FLOATS = ("float", "double")
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.Between, exp.In)
 _CAST_FUNCTIONS = ("string", "date", "timestamp", "boolean", *_INTEGER_DIGITS, *_FLOATS)
+_OPERATORS = {("try_divide", 2): "(:a / nullif(:b, 0))", **{(to, 1): f"CAST(:a AS {to})" for to in _CAST_FUNCTIONS}}
 _ONE_TYPE_FUNCTIONS = ("coalesce", "nvl", "ifnull", "greatest", "least")
 _SHORTEST = "CAST(abs(:a) AS STRING)"
 _MANTISSA = f"split_part({_SHORTEST}, 'e', 1)"
@@ -36,30 +39,37 @@ def correct(node: exp.Expr, probe: Probe) -> exp.Expr | None:
     name, arguments = function_name(node), node.expressions
     if isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Div | exp.Mod):
         return _arithmetic(node, probe)
-    if name == "try_divide" and len(arguments) == 2:
-        node = node.replace(template("(:a / nullif(:b, 0))", a=arguments[0], b=arguments[1]))
-        node.this.replace(_arithmetic(node.this, probe) or node.this)
-        return None
-    if name in _CAST_FUNCTIONS and len(arguments) == 1:
-        node = node.replace(template(f"CAST(:a AS {name})", a=arguments[0]))
     if isinstance(node, exp.Cast):
         return _cast(node, probe)
-    if name == "to_date" and len(arguments) == 1:
-        _text_to_date(arguments[0], probe)
-    elif name == "round" and len(arguments) == 2 and probe.type_of(arguments[0]) == "double":
+    if name == "to_json" and len(arguments) == 1:
+        return nested.as_json(arguments[0], probe.type_of(arguments[0]))
+    if name == "round" and len(arguments) == 2 and probe.type_of(arguments[0]) == "double":
         return template(_ROUND_FLOAT, a=arguments[0], b=arguments[1])
+    if meant := _OPERATORS.get((name, len(arguments))):
+        operator = node.replace(template(meant, **dict(zip("ab", arguments, strict=False)))).unnest()
+        operator.replace(correct(operator, probe) or operator)
+    else:
+        _convert_parts(node, probe)
+    return None
+
+
+def _convert_parts(node: exp.Expr, probe: Probe) -> None:
+    name = function_name(node)
+    if name == "to_date" and len(node.expressions) == 1:
+        _text_to_date(node.expressions[0], probe)
     elif isinstance(node, exp.SetOperation):
         _align_columns(node, probe)
     elif isinstance(node, exp.DPipe) or name in ("concat", "concat_ws"):
         for part in list(node.iter_expressions()):
             _to_text(part, probe)
-    elif call := _average_in(node):
+    elif call := _aggregate_in(node, "avg", "mean"):
         _average(node, call, probe)
+    elif call := _aggregate_in(node, "sum"):
+        _checked_sum(node, call, probe)
     elif isinstance(node, _COMPARISONS) and not node.args.get("query") and not isinstance(node.parent, exp.Pivot):
         _unify(list(node.iter_expressions()), probe, only=("string", "date"))
     else:
         _unify(_alternatives(node), probe)
-    return None
 
 
 def _alternatives(node: exp.Expr) -> list[exp.Expr]:
@@ -120,35 +130,29 @@ def _align_columns(union: exp.SetOperation, probe: Probe) -> None:
 
 
 def _arithmetic(node: exp.Binary, probe: Probe) -> exp.Expr | None:
-    if isinstance(node.right, exp.Interval):
-        return _add_days(node, node.right, probe)
     kinds = [probe.type_of(node.left), probe.type_of(node.right)]
+    if any(kind.startswith("interval") for kind in kinds):
+        return add_interval(node, kinds)
+    if isinstance(node, exp.Sub) and kinds == ["timestamp", "timestamp"]:
+        return between(node)
     if "string" in kinds and (common := _common_type(kinds)) in ("bigint", "double"):
         _convert(node.left if kinds[0] == "string" else node.right, "double" if isinstance(node, exp.Div) else common)
     elif isinstance(node, exp.Div):
         return _decimal_division(node, kinds)
-    elif kinds == ["int", "int"] and not isinstance(node, exp.Mod) and node.find(exp.Column):
-        return _checked(node)
+    elif set(kinds) <= _WIDER.keys() and not isinstance(node, exp.Mod) and node.find(exp.Column):
+        return _checked(node, "bigint" if "bigint" in kinds else "int")
     return None
 
 
-def _checked(node: exp.Binary) -> exp.Expr:
-    """The engine wraps round on overflow. Computing in bigint and narrowing again raises, as Spark does."""
-    if node.left.meta.get("narrows"):  # Once is enough for a chain such as a + b + c.
+def _checked(node: exp.Binary, kind: str) -> exp.Expr:
+    """The engine wraps round on overflow. Computing in a wider type and narrowing again raises, as Spark does."""
+    if node.left.meta.get("narrows") == kind:  # Once is enough for a chain such as a + b + c.
         node.left.replace(node.left.this)
     else:
-        _convert(node.left, "bigint")
-    narrowed = template("CAST(:a AS INT)", a=node)
-    narrowed.meta["narrows"] = True
+        _convert(node.left, _WIDER[kind])
+    narrowed = template(f"CAST(:a AS {kind})", a=node)
+    narrowed.meta["narrows"] = None if isinstance(node, exp.Mul) else kind
     return narrowed
-
-
-def _add_days(node: exp.Binary, interval: exp.Interval, probe: Probe) -> exp.Expr | None:
-    if not isinstance(node, exp.Add | exp.Sub) or not interval.name.isdecimal():
-        return None
-    count = exp.Literal.number(int(interval.name) * (-1 if isinstance(node, exp.Sub) else 1))
-    later = days_later(node.left, count, interval.text("unit").upper().removesuffix("S"))
-    return later if later and probe.type_of(node.left) == "timestamp" else None
 
 
 def _decimal_division(node: exp.Div, kinds: list[str]) -> exp.Expr | None:
@@ -167,19 +171,29 @@ def _decimal_division(node: exp.Div, kinds: list[str]) -> exp.Expr | None:
     return template(f"CAST({quotient} AS DECIMAL({precision},{scale}))", a=node.left, b=node.right)
 
 
-def _average_in(node: exp.Expr) -> exp.Expr | None:
-    """The call, if the node is a whole average, with any FILTER and OVER."""
+def _aggregate_in(node: exp.Expr, *names: str) -> exp.Expr | None:
+    """The call, if the node is the whole of such an aggregate, with any FILTER and OVER."""
     if isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this":
         return None
     while isinstance(node, exp.Filter | exp.Window):
         node = node.this
-    return node if function_name(node) in ("avg", "mean") and len(node.expressions) == 1 else None
+    return node if function_name(node) in names and len(node.expressions) == 1 else None
+
+
+def _aggregated(call: exp.Expr) -> exp.Expr:
+    argument: exp.Expr = call.expressions[0]
+    return argument.expressions[0] if isinstance(argument, exp.Distinct) else argument
+
+
+def _checked_sum(whole: exp.Expr, call: exp.Expr, probe: Probe) -> None:
+    if probe.type_of(_aggregated(call)) == "bigint":
+        _convert(_aggregated(call), _WIDER["bigint"])
+        _convert(whole, "bigint")
 
 
 def _average(whole: exp.Expr, call: exp.Expr, probe: Probe) -> None:
     """The engine cannot average text, and cuts off the average of decimals where Spark rounds it."""
-    argument = call.expressions[0]
-    value = argument.expressions[0] if isinstance(argument, exp.Distinct) else argument
+    value = _aggregated(call)
     kind = probe.type_of(value)
     if kind == "string":
         _convert(value, "double")
@@ -190,6 +204,8 @@ def _average(whole: exp.Expr, call: exp.Expr, probe: Probe) -> None:
 
 def _cast(cast: exp.Cast, probe: Probe) -> exp.Expr | None:
     if cast.to.is_type(*exp.DataType.TEXT_TYPES):
+        if nested.is_nested(kind := probe.type_of(cast.this)):
+            return nested.as_text(cast.this, kind)
         _to_text(cast.this, probe)
     elif cast.to.is_type("timestampntz") and probe.type_of(cast.this) == "timestamp":
         cast.set("this", template("from_utc_timestamp(:a, current_timezone())", a=cast.this))

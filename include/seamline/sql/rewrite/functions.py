@@ -58,11 +58,11 @@ def days_later(moment: exp.Expr, count: exp.Expr, unit: str) -> exp.Expr | None:
 
 
 def _substring(call: exp.Substring) -> exp.Expr | None:
-    """A start before the text's beginning uses up some of the length."""
+    """A negative length gives empty text, and a start before the text's beginning uses up some of the length."""
     start, length = call.args.get("start"), call.args.get("length")
-    if not start or not length or isinstance(start, exp.Literal):
+    if not start or not length or (isinstance(start, exp.Literal) and isinstance(length, exp.Literal)):
         return None
-    kept = "CASE WHEN :b < -length(:a) THEN greatest(:c + :b + length(:a), 0) ELSE :c END"
+    kept = "CASE WHEN :c < 0 THEN 0 WHEN :b < -length(:a) THEN greatest(:c + :b + length(:a), 0) ELSE :c END"
     return template(f"substr(:a, :b, {kept})", a=call.this, b=start, c=length)
 
 

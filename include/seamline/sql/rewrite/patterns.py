@@ -87,12 +87,14 @@ def translate_call(node: exp.Expr) -> exp.Expr | None:
         return None
     pattern = arguments[1]
     tokens = list(_tokens(pattern.name))
-    if not any(_BACKTRACKS.fullmatch(token) for token, in_class in tokens if not in_class):
+    for_python = "".join(_for_python(*token) for token in tokens)
+    backtracks = any(_BACKTRACKS.fullmatch(token) for token, in_class in tokens if not in_class)
+    if not backtracks and not (name == "split" and _can_match_nothing(for_python)):
         pattern.set("this", "".join(_for_engine(*token) for token in tokens))
         if name == "regexp_replace" and len(arguments) > 2 and arguments[2].is_string:
             arguments[2].set("this", re.sub(r"\\(.)|\$(\d)", _replacement_piece, arguments[2].name))
         return None
-    pattern.set("this", "".join(_for_python(*token) for token in tokens))
+    pattern.set("this", for_python)
     if name in _NATIVE_ONLY or not _compiles(pattern.name):
         raise QueryError(
             f"the embedded engine cannot run this look-around or back-reference in `{name}`",
@@ -101,6 +103,11 @@ def translate_call(node: exp.Expr) -> exp.Expr | None:
             node,
         )
     return exp.Anonymous(this=_PREFIX + name, expressions=[argument.copy() for argument in arguments])
+
+
+def _can_match_nothing(pattern: str) -> bool:
+    """The engine would split before the first character too."""
+    return bool(pattern) and _compiles(pattern) and (r"\b" in pattern or bool(re.fullmatch(pattern, "")))
 
 
 def _tokens(pattern: str) -> Iterator[tuple[str, bool]]:
