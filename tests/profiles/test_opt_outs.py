@@ -72,3 +72,23 @@ def test_a_bare_list_of_phones(people, country, known, listed, other):
     people.feed("shop", "tel:phone", f"a1,{known}", f"b1,{other}")
     people.feed("stops", "tel:sms-opt/is-sms-opted-out", f"1,{listed}")
     assert refusing(people.build(f"country: {country}"), "sms") == "a"
+
+
+@pytest.mark.parametrize(
+    ("kind", "known", "listed"),
+    [
+        ("float", "2065550101", "(206) 555-0101"),
+        ("integer", "33612345678", "+33 6 12 34 56 78"),
+        ("string", "06 12 34 56 78", "+33612345678"),
+        ("string", "206-555-0101", "2065550101.0"),
+    ],
+)
+def test_phones_match_whatever_their_type_or_country(people, kind, known, listed):
+    people.feed("shop", f"tel:phone:{kind}", f"a1,{known}", "b1,2065550102")
+    people.feed("stops", "tel:sms-opt/is-sms-opted-out", f"1,{listed}")
+    assert refusing(people.build(), "sms") == "a"
+
+
+def test_flags_that_were_saved_as_floats(people):
+    people.feed("web", f"mail:email no:{OUT} ok:email-opt/is-email-opted-in", "a1,,1.0,", "b1,,0.0,1.0", "c1,,,0.0")
+    assert refusing(people.build()) == "ac"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from seamline.config.exports import Normaliser
+from seamline.contacts import gmail_mailbox, without_fraction
 from seamline.export.cells import as_text
 
 
@@ -24,15 +25,14 @@ def _normalise(texts: pl.Series, how: Normaliser, country: str) -> pl.Series:
     if how == "exact":
         return texts
     if how in ("phone", "phone_digits"):
-        numbers = pl.Series([text and _e164(text, country) for text in texts], dtype=pl.String)
+        numbers = pl.Series([text and _e164(text, country) for text in without_fraction(texts)], dtype=pl.String)
         return numbers if how == "phone" else numbers.str.strip_prefix("+")
     plain = texts.str.normalize("NFC").str.strip_chars().str.to_lowercase()
     if how == "compact":
         return plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "")
     if how == "google_email":
         domain = plain.str.extract(r"(@(?:gmail|googlemail)\.com)$")
-        mailbox = plain.str.replace(r"[+@].*", "").str.replace_all(".", "", literal=True)
-        return (mailbox + domain).fill_null(plain)
+        return (gmail_mailbox(plain) + domain).fill_null(plain)
     return plain
 
 

@@ -4,8 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 import pyarrow as pa
-from phonenumbers import country_code_for_region
 
+from seamline.contacts import (
+    LONGEST_NATIONAL_PHONE,
+    bare_address,
+    gmail_mailbox,
+    without_calling_code,
+    without_fraction,
+)
 from seamline.errors import ConfigError
 from seamline.profiles.records import NO, PERSON, YES, Source, Sources
 from seamline.sql.layout import CHANNELS, consent_tags, tables_with
@@ -70,27 +76,27 @@ def _addresses(source: Source, channel: str, country: str) -> list[pl.Expr]:
     # In a bare list, the column that says who opted out holds the addresses themselves.
     listed = [column for column in source.columns(consent_tags(channel)[1]) if _could_be_address(source, column)]
     columns = dict.fromkeys(source.columns(CHANNELS[channel]) + listed)
-    return [_mailbox(source.word(c)) if channel == "email" else _number(source.word(c), country) for c in columns]
+    if channel == "email":
+        return [_mailbox(source.word(column)) for column in columns]
+    return [number for column in columns for number in _numbers(source.word(column), country)]
 
 
 def _could_be_address(source: Source, column: str) -> bool:
-    return bool(pa.types.is_string(source.type_of(column)) or pa.types.is_integer(source.type_of(column)))
+    return not pa.types.is_boolean(source.type_of(column)) and not pa.types.is_temporal(source.type_of(column))
 
 
 def _mailbox(email: pl.Expr) -> pl.Expr:
     """Spellings that reach one inbox: with a name round it, with a +suffix or, at Gmail, with dots."""
-    bare = email.str.replace_all(r"^.*<|>$|^mailto:|\s", "").str.replace(r"\+[^@]*@", "@")
-    bare = pl.when(bare.str.contains("@", literal=True)).then(bare)
-    gmail = bare.str.replace("@googlemail.com", "@gmail.com", literal=True)
-    return pl.when(gmail.str.ends_with("@gmail.com")).then(gmail.str.replace_all(".", "", literal=True)).otherwise(bare)
+    bare = bare_address(email.str.replace_all(r"\s", ""))
+    is_gmail = bare.str.contains(r"@g(?:oogle)?mail\.com$")
+    return pl.when(is_gmail).then(gmail_mailbox(bare) + "@gmail.com").when(bare.str.contains("@")).then(bare)
 
 
-def _number(phone: pl.Expr, country: str) -> pl.Expr:
-    """A number's last ten digits, without its extension, its trunk prefix or the project's country code."""
-    code = country_code_for_region(country)
-    digits = phone.str.replace(r"(\d)[\s,]*(x|ext|#).*|\(0\)", "$1").str.replace_all(r"[^0-9+]", "")
-    national = digits.str.replace(rf"^(?:\+|00){code}|^{code}(\d{{9,}})$", "$1").str.strip_chars_start("+0")
-    return pl.when(national.str.len_bytes() >= 6).then(national.str.tail(10))
+def _numbers(phone: pl.Expr, country: str) -> list[pl.Expr]:
+    """The last digits of the national number, and of the whole one: a foreign number may have lost its `+`."""
+    dialled = without_fraction(phone).str.replace(r"(\d)[\s,]*(x|ext|#).*", "$1").str.replace_all(r"\(0\)|[^0-9+]", "")
+    numbers = (number.str.strip_chars_start("+0") for number in (without_calling_code(dialled, country), dialled))
+    return [pl.when(number.str.len_bytes() >= 6).then(number.str.tail(LONGEST_NATIONAL_PHONE)) for number in numbers]
 
 
 def _keys(source: Source) -> list[pl.Expr]:

@@ -15,8 +15,8 @@ from seamline.sql.snapshot import Snapshot
 PERSON = "_person"
 KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
-YES = ("true", "t", "yes", "y", "1")
-NO = ("false", "f", "no", "n", "0")
+YES = ("true", "t", "yes", "y", "1", "1.0")
+NO = ("false", "f", "no", "n", "0", "0.0")
 ROWS_AT_ONCE = 3_000_000
 
 

@@ -1,0 +1,40 @@
+"""Which spellings of an email address or a phone number mean the same, for Stitch, opt-outs and hashing alike."""
+
+from functools import cache
+from typing import TypeVar
+
+import polars as pl
+
+Text = TypeVar("Text", pl.Series, pl.Expr)
+LONGEST_NATIONAL_PHONE = 10
+
+
+def bare_address(email: Text) -> Text:
+    """A lower-case address without a name round it, `mailto:` or a +suffix."""
+    return email.str.replace_all(r"^.*<|>.*$|^mailto:", "").str.replace(r"\+[^@]*@", "@")
+
+
+def gmail_mailbox(email: Text) -> Text:
+    """What comes before the @, as Gmail reads it."""
+    return email.str.replace(r"[+@].*", "").str.replace_all(".", "", literal=True)
+
+
+def without_fraction(phone: Text) -> Text:
+    """A phone number that has passed through a column of floats ends in `.0`."""
+    return phone.str.strip_suffix(".0")
+
+
+def without_calling_code(dialled: Text, country: str) -> Text:
+    """`dialled` holds only digits and `+`. A trunk zero stays."""
+    return dialled.str.replace(_calling_code(country), "$1").str.replace_all("+", "", literal=True)
+
+
+@cache
+def _calling_code(country: str) -> str:
+    """Any country's code after an international prefix, or this country's at the start of a long number."""
+    from phonenumbers import COUNTRY_CODE_TO_REGION_CODE, country_code_for_region
+
+    own, codes = str(country_code_for_region(country)), "|".join(map(str, COUNTRY_CODE_TO_REGION_CODE))
+    # 011 leaves North America; elsewhere it starts an area code.
+    prefix = r"\+|00|011" if own == "1" else r"\+|00"
+    return rf"^(?:{prefix})(?:{codes})|^{own}(\d{{{LONGEST_NATIONAL_PHONE + 1 - len(own)},}})$"
