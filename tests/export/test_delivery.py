@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -251,3 +252,15 @@ def test_an_sftp_server_that_takes_each_file_as_it_closes(exporter, set_connecti
 
     asyncio.run(deliver())
     assert taken == ["0000001.csv", "0000002.csv", "_people.manifest.json", "_SUCCESS"]
+
+
+def test_each_file_is_on_disk_before_the_next_vouches_for_it(exporter, monkeypatch):
+    flushed = []
+
+    def record(descriptor):
+        inode = os.fstat(descriptor).st_ino
+        flushed.extend(name for name in exporter.files() if (exporter.out / name).stat().st_ino == inode)
+
+    monkeypatch.setattr(os, "fsync", record)
+    exporter.send(ids(1, 2), success_file="DONE", **NUMBERED)
+    assert flushed == ["0000001.csv", "0000002.csv", "_people.manifest.json", "DONE"]

@@ -161,3 +161,15 @@ def test_a_misspelt_column_to_hash_sends_nothing(exporter):
     with pytest.raises(ConfigError, match=r"no column named `emial`\. Did you mean `email`"):
         exporter.send(pa.table({"email": ["ann@example.com"]}), path="people.csv", hash={"emial": "email"})
     assert exporter.files() == []
+
+
+@pytest.mark.parametrize("ending", ["csv", "ndjson"])
+def test_bytes_inside_a_list_struct_or_map_are_base64(exporter, ending):
+    pairs = pa.array([[("k", b"x")]], pa.map_(pa.string(), pa.binary()))
+    exporter.send(pa.table({"l": [[{"b": b"x", "n": 1}]], "m": pairs}), path=f"people.{ending}")
+    assert exporter.read(f"people.{ending}").count(b"eA==") == 2
+
+
+def test_a_phone_in_a_column_of_floats_is_hashed(exporter):
+    exporter.send(pa.table({"tel": [2065550101.0]}), path="people.csv", hash={"tel": "phone"})
+    assert exporter.lines() == ["tel", hashlib.sha256(b"+12065550101").hexdigest()]

@@ -30,6 +30,7 @@ ROWS = pa.table({"id": [1, 2, 3]})
         ({"path": "in/a.csv", "period": "hour"}, "in/2024/12/30/00/a.csv"),
         ({"path": "a.csv", "directory": "in/", "period": "minute"}, "in/2024/12/30/00/00/a.csv"),
         ({"path": "in/"}, "in/people_0000001.csv"),
+        ({"path": "{river_name}/{{day|format:'MM.dd'}}"}, "people/12.30/people_0000001.csv"),
     ],
 )
 def test_templates(exporter, settings, expected):

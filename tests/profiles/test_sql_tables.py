@@ -149,3 +149,13 @@ def test_a_lake_in_a_bucket(workspace, request, bucket):
     put(workspace, "items", {"id": ["1", "2"]})
     refresh(workspace.context())
     assert query(workspace, "SELECT * FROM big") == [{"id": "2"}]
+
+
+def test_columns_may_have_any_name_that_a_header_needs(project):
+    project.write("sql/database/named.sql", "SELECT id AS `Total (USD)`, array() AS `a.b` FROM other")
+    project.write("sql/database/nameless.sql", "SELECT upper(id) FROM other")
+    project.write("sql/database/untyped.sql", "SELECT map() AS m")
+    refresh(project.context())
+    assert project.rows("named") == [{"Total (USD)": "x", "a.b": []}]
+    assert "column 1 has no name" in holds(project)["nameless"]
+    assert "an empty map has no type" in holds(project)["untyped"]

@@ -114,7 +114,7 @@ def lay_out(path: str, directory: str, period: Period | None, stated: Format | N
     """Raises ValueError for a path that cannot work."""
     *folders, name = _FOLDER_END.split(from_rivery(f"{directory.rstrip('/')}/{path}" if directory else path))
     endings = Endings.of(name)
-    if "." not in name and (not name or period or from_rivery(path) != path):
+    if "." not in re.sub(r"\{\{.*?\}\}", "", name) and (not name or period or from_rivery(path) != path):
         folders += [name] if name else []
         name, kind = "{{target}}_{{file_number}}." + (stated or "csv"), stated or "csv"
     elif found := stated or endings.format or (None if "." in endings.stem or not endings.packing else "csv"):

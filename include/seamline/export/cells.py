@@ -1,6 +1,7 @@
 """Turns values into what a format can hold, and keeps spreadsheets from running text."""
 
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 DATETIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 
@@ -19,16 +20,38 @@ _HARMLESS = "|".join(
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
     """Lists, maps and structs as JSON text."""
-    return frame.with_columns(_json_text(name) for name, kind in frame.schema.items() if kind.is_nested())
+    return frame.with_columns(_json_text(name, kind) for name, kind in frame.schema.items() if kind.is_nested())
 
 
-def _json_text(name: str) -> pl.Expr:
-    wrapped = pl.struct(v=pl.col(name)).struct.json_encode()
+def _json_text(name: str, kind: pl.DataType) -> pl.Expr:
+    wrapped = pl.struct(v=_base64(pl.col(name), kind)).struct.json_encode()
     return pl.when(pl.col(name).is_not_null()).then(wrapped.str.slice(len('{"v":')).str.head(-1)).alias(name)
 
 
 def without_binary(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(pl.col(pl.Binary).bin.encode("base64"))
+    return frame.with_columns(_base64(pl.col(name), kind) for name, kind in frame.schema.items() if _has_binary(kind))
+
+
+def _has_binary(kind: pl.DataType | DataTypeClass) -> bool:
+    if isinstance(kind, pl.Struct):
+        return any(_has_binary(field.dtype) for field in kind.fields)
+    if isinstance(kind, pl.Map):
+        return _has_binary(kind.key) or _has_binary(kind.value)
+    return _has_binary(kind.inner) if isinstance(kind, pl.List) else kind == pl.Binary
+
+
+def _base64(value: pl.Expr, kind: pl.DataType | DataTypeClass) -> pl.Expr:
+    """The value with any bytes in it as text, however deep."""
+    if not _has_binary(kind):
+        return value
+    if isinstance(kind, pl.Struct):
+        return value.struct.with_fields(_base64(pl.field(field.name), field.dtype) for field in kind.fields)
+    if isinstance(kind, pl.Map):
+        entries = pl.List(pl.Struct({"key": kind.key, "value": kind.value}))
+        return _base64(value.map.entries(), entries).list.to_map()
+    if isinstance(kind, pl.List):
+        return value.list.eval(_base64(pl.element(), kind.inner))
+    return value.bin.encode("base64")
 
 
 def as_text(values: pl.Series) -> pl.Series:

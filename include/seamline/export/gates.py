@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from seamline.config.exports import Export
+from seamline.config.exports import PEOPLE, Export
 from seamline.config.loader import Problem
 from seamline.config.project import Project
 from seamline.context import Context
@@ -25,6 +25,8 @@ def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> N
     for table in tables.values():
         if not table.exists:
             raise DataError(f"the table `{table.name}` has not been made yet", "Run the steps before export first.")
+    if export.channel:
+        _require_latest_opt_outs(context, tables[PEOPLE], export.channel)
     _raise_first(column_problems(project, name, {table: public_columns(tables[table]) for table in export.tables}))
 
 
@@ -38,12 +40,28 @@ def _raise_first(problems: list[Problem]) -> None:
 
 
 def _require_no_holds(context: Context, export: Export) -> None:
-    for hold in context.lake.holds.waiting():
-        if hold.table in _with_sources(context.project, export.reads):
+    holds = context.lake.holds.waiting()
+    needed = _with_sources(context.project, export.reads) if holds else set()
+    for hold in holds:
+        if hold.table in needed:
+            otherwise = f"run `seamline accept {hold.table}`" if hold.change else "its query"
             raise DataError(
                 f"held back: it depends on `{hold.table}`, where {hold.reason}",
-                f"Correct the data or run `seamline accept {hold.table}`, then run again.",
+                f"Correct the data or {otherwise}, then run again.",
             )
+
+
+def _require_latest_opt_outs(context: Context, people: Table, channel: str) -> None:
+    """A feed can load without the steps after it running, as when an export is resent or run alone."""
+    names = _with_sources(context.project, consent_tables(context.project, channel))
+    sources = {name: context.lake.table(name) for name in sorted(names)}
+    for table in (people, *sources.values()):
+        for name, stamp in table.state.get("made_from", {}).items():
+            if name in sources and sources[name].stamp != stamp:
+                raise DataError(
+                    f"held back: `{name}` has changed since `{table.name}` was made, and people may have opted out",
+                    "Run the day through refresh first.",
+                )
 
 
 def _feeds_to_be_fresh(context: Context, export: Export) -> list[str]:

@@ -12,6 +12,7 @@ from seamline.errors import DataError
 from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
 from seamline.export.hashing import hash_columns
+from seamline.export.order import in_order, places
 from seamline.lake import Table
 from seamline.lake.parts import BATCH_ROWS
 
@@ -33,7 +34,7 @@ class Outgoing:
 
 
 class Selection:
-    """A table's exported columns in their stored order, without the people who have opted out."""
+    """A table's exported columns in order, without the people who have opted out."""
 
     def __init__(self, export: Export, table: Table, people: Table | None, country: str, key: Sequence[str]) -> None:
         """If there is a `key`, the destination keeps rows by it, so each row needs its own."""
@@ -57,9 +58,11 @@ class Selection:
         return f"{self.empty.schema} {self._checksum % 2**64}"
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        position = 0
-        for batch in self._batches():
-            frame = batch if self._keep is None else batch.filter(self._keep[position : position + batch.height])
+        position, batches, keep = 0, self._batches(), self._keep
+        if (order := places(self.table)) is not None:
+            batches, keep = in_order(batches, order), None if keep is None else keep[order.arg_sort()]
+        for batch in batches:
+            frame = batch if keep is None else batch.filter(keep[position : position + batch.height])
             position += batch.height
             frame = self._with_keys(frame) if self._key else frame
             self._checksum += int(frame.hash_rows().sum())

@@ -79,6 +79,7 @@ class FileSender:
         self._delete(earlier - {file.path for file in self._files})
         for slot, paths in slots.items():
             self._records.write(slot, paths)
+        self._records.store.sync()
 
     def _withdraw_markers(self) -> None:
         """An earlier manifest or success file must not vouch for parts that are being written."""
@@ -93,6 +94,7 @@ class FileSender:
         slot = f"markers/{fingerprint(folder)}"
         self._records.write(slot, list(dict.fromkeys([*(self._records.read(slot) or []), path])))
         self._store.write_bytes(path, content)
+        self._store.sync()
         self._records.write(f"receipts/{fingerprint(path)}", {"day": self._day, "digest": digest})
 
     def _receipt(self, path: str) -> dict[str, Any]:
@@ -119,6 +121,7 @@ class FileSender:
                 size, sha256 = meter.tell(), meter.sha256.hexdigest()
             else:
                 shutil.copyfileobj(file.staged.open(), target, _CHUNK)
+        self._store.sync()  # Or a power cut could leave a receipt, or a manifest, for an empty file.
         return {"day": self._day, "digest": file.staged.sha256, "bytes": size, "sha256": sha256}
 
     def _delete(self, paths: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ from seamline.lake import Change
 from seamline.lake.holds import HeldError
 from seamline.profiles.checks import failed_checks, require_key, storable
 from seamline.profiles.customer_360 import customer_360
+from seamline.sql.check import nameless_columns
 from seamline.sql.failures import OutOfMemoryError
 from seamline.sql.lineage import Lineage
 from seamline.sql.query import Query
@@ -29,6 +30,7 @@ class Builder:
         self._lineage = lineage
         self._snapshot = Snapshot(context.lake, lineage)
         self._session = Session(self._snapshot, context.now)
+        self._exported = {table for export in context.project.exports.values() for table in export.tables}
         self._version = version("seamline")
 
     def close(self) -> None:
@@ -73,6 +75,7 @@ class Builder:
             query.text if query else (project.customer_360.model_dump(), project.country),
             self._context.day if query and query.uses_day else None,
             self._settings(name).model_dump(),
+            bool(query) and name in self._exported,
             project.timezone,
             self._version,
         ]
@@ -93,12 +96,16 @@ class Builder:
         except (ConfigError, DataError):
             table.store.delete(part.path for part in change.added)
             raise
-        self._snapshot.advance(change.commit({"fingerprint": fingerprint}))
+        made_from = {source: self._snapshot[source].stamp for source in sorted(self._lineage.inputs(name))}
+        self._snapshot.advance(change.commit({"fingerprint": fingerprint, "made_from": made_from}))
         self.built[name] = self._snapshot[name].rows
 
     def _write(self, name: str) -> Change:
         if query := self._query(name):
-            schema, rows = self._session.run(query, after_stitch=self._lineage.runs_after_stitch(name))
+            for mistake in nameless_columns(query):
+                raise mistake
+            after_stitch = self._lineage.runs_after_stitch(name)
+            schema, rows = self._session.run(query, after_stitch=after_stitch, ordered=name in self._exported)
         else:
             schema, rows = customer_360(self._snapshot, self.warnings.append)
         change = self._snapshot[name].change(storable(schema, self._settings(name)))

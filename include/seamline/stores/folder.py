@@ -159,7 +159,7 @@ def _place(partial: Path, target: Path, *, exclusive: bool) -> bool:
 def _flush(path: Path) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):  # A partner's folder may let us write, and not read.
         return
     try:
         os.fsync(descriptor)
