@@ -92,7 +92,7 @@ class EventFeed(Feed):
 
 class Events(Model):
     inputs: tuple[EventInput, ...] = Field(min_length=1)
-    """Streams, files of events and warehouse tables. Add new ones at the end."""
+    """Streams, files of events and warehouse tables."""
     user_id_tag: Annotated[str, AfterValidator(_foreign_key)] = "fk-user"
     """The foreign key that userId is. Records of other tables with this tag and the same value are the same person."""
     traits: dict[Annotated[str, AfterValidator(_trait)], Annotated[tuple[Tag, ...], one_or_more()]] = {}
