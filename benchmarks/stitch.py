@@ -84,7 +84,7 @@ def accuracy(bench: Bench) -> None:
         "retail, name and email": retail.select("record_id", "true_id", "given_name", "surname", "email"),
         "retail, no duplicates": retail.unique("true_id", keep="first", maintain_order=True),
         "retail, tiny": retail.sort("true_id").head(300),
-        "ten countries": pl.read_parquet(bench.generate("make_world", 50_000)),
+        "ten countries": pl.read_parquet(bench.generate("make_world", 50_000, seed=1)),
     }
     print("Accuracy, over pairs of records")
     data = bench.work / "labelled.parquet"
