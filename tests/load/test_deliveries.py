@@ -155,6 +155,7 @@ def test_an_empty_or_shrunken_snapshot_is_held_until_accepted(feed, left, words)
     assert words in feed.workspace.seamline("accept").out
     feed.workspace.seamline("accept", "items")
     feed.run(2)
+    feed.workspace.seamline("reload", "items")
     assert len(feed.rows) == left
     assert "Nothing is held" in feed.workspace.seamline("accept").out
 

@@ -147,6 +147,15 @@ def test_a_file_cut_at_a_row_boundary_is_caught_by_its_control_file(feed, contro
     assert feed.rows == ["1,a", "2,b", "3,c"]
 
 
+def test_a_dated_control_file_counts_only_its_own_days_files(feed):
+    feed.configure("courier: office, files: 'delta_*.csv', control: 'delta_*.ctl'")
+    for number in (1, 2):
+        feed.drop(f"delta_{day(number)}.csv", f"{number},a")
+        feed.workspace.write(f"drops/delta_{day(number)}.ctl", "1")
+        feed.run(number)
+    assert feed.rows == ["1,a", "2,a"]
+
+
 def test_a_control_file_without_a_count_is_refused(feed):
     feed.configure("courier: office, files: a.csv, control: a.ctl")
     feed.drop("a.csv", "1,a")

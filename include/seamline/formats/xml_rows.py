@@ -32,7 +32,7 @@ def read_document(text: bytes) -> tuple[str, dict[str, Any]]:
     """The name and the fields of a small document's root element."""
     collector = _Collector(None, ())
     ((_, fields),) = collector.records(iter([text.lstrip()]), is_declared=False)
-    return collector.root, fields
+    return collector.root, dict(fields)
 
 
 def _local(name: str) -> str:

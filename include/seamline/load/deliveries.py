@@ -62,7 +62,7 @@ def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Co
         if delivery.arrival.day < ledger.folded_before:
             raise DataError(
                 f"history before {ledger.folded_before} has been folded, so it cannot take a correction or a snapshot",
-                "Remove the file from the drop, and have its rows sent for a later day.",
+                "Remove it from the drop, run its day with --skip-missing, and have its rows sent for a later day.",
                 file=delivery.arrival.path,
             )
     for delivery in corrected:

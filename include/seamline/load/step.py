@@ -104,7 +104,7 @@ def _publish(
     shape, warnings = shape_of(feed), []
     if new or ledger.shape != shape:
         rebuild = Rebuild(table, ledger, before, history_schema(feed), shape)
-        _guard_snapshot(context, table, rebuild)
+        _guard_snapshot(context, table, before, rebuild)
         effective = {id(delivery) for delivery in rebuild.gained}
         for delivery in new:
             valid = delivery.parsed.read - delivery.parsed.rejected
@@ -116,12 +116,13 @@ def _publish(
     return _outcome(new, table, warnings)
 
 
-def _guard_snapshot(context: Context, table: Table, rebuild: Rebuild) -> None:
+def _guard_snapshot(context: Context, table: Table, before: Sequence[Delivery], rebuild: Rebuild) -> None:
     files = [delivery for delivery in rebuild.after if delivery.arrival.snapshot]
     if not any(delivery.arrival.snapshot for delivery in rebuild.gained):
         return
     snapshot = f"the snapshot of {files[0].arrival.day} ({files[0].arrival.path}{', ...' * (len(files) > 1)})"
-    if not any(delivery.parsed.read > delivery.parsed.rejected for delivery in files):
+    is_read_again = {each.arrival.id for each in files} == {each.arrival.id for each in before if each.arrival.snapshot}
+    if not any(each.parsed.read > each.parsed.rejected for each in files) and not is_read_again:
         reason = f"{snapshot} is empty"
     elif table.rows >= _SMALLEST_GUARDED_TABLE and 3 * rebuild.rows < 2 * table.rows:
         reason = f"{snapshot} would shrink `{table.name}` from {table.rows:,} rows to {rebuild.rows:,}"

@@ -55,7 +55,7 @@ class _Fetch:
             arrivals.update((arrival.slot, arrival) for arrival in found)
             withdrawn.update(self._vanished_parts(drop, found))
             if found and drop.control:
-                rows, paths = stated_rows(survey.store, drop.control), [match.entry.path for match in drop.matches]
+                rows, paths = stated_rows(survey.store, drop.control), drop.counted_by(drop.control)
                 controls[drop.control.path, drop.day] = Control(drop.control.path, rows, drop.day, paths)
 
         pending = [arrival for arrival in arrivals.values() if survey.loaded.get(arrival.slot) != arrival]

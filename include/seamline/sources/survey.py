@@ -47,6 +47,12 @@ class Drop:
         found = date_in(match.entry.path)
         return None if self._is_dated and found == date_in(self.pattern) else found
 
+    def counted_by(self, control: Entry) -> list[str]:
+        """Where a wildcard matches the files of many days, a dated control file counts only its own day's."""
+        day = self.date_of(Match(control))
+        own = [match for match in self.matches if day and self.date_of(match) == day]
+        return [match.entry.path for match in own or self.matches]
+
     @cached_property
     def _is_dated_in_full(self) -> bool:
         """And not by the month or the weekday alone."""
