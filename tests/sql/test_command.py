@@ -127,3 +127,13 @@ def test_naming_an_internal_column_does_not_bring_it_in_elsewhere(workspace):
     assert query(workspace, "SELECT count(DISTINCT *) AS n FROM order WHERE _row > 0") == [{"n": 1}]
     joined = workspace.seamline("sql", "SELECT * FROM order a NATURAL JOIN order b WHERE a._row = 1", code=2)
     assert "USING" in joined.err
+
+
+def test_an_index_may_be_computed_and_an_overflow_is_named(workspace):
+    declare(workspace, "items")
+    put(workspace, "items", {"id": ["a@x", "b", None], "n": [2, 2, 2]})
+    last = "split(id, '@')[size(split(id, '@')) - 1]"
+    rows = query(workspace, f"SELECT {last} AS last, map('b', 1)[id] AS found FROM items ORDER BY id")
+    assert [tuple(row.values()) for row in rows] == [(None, None), ("x", None), ("b", 1)]
+    for text, cause in [("array(1, 2)[-n]", "the query "), ("n * 9223372036854775807", "too large for its type")]:
+        assert cause in workspace.seamline("sql", f"SELECT {text} FROM items", code=1).err

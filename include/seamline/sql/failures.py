@@ -11,7 +11,10 @@ class OutOfMemoryError(DataError):
 
 _WHILE_READING = {
     r"by zero": ("a division by zero", "Use try_divide(a, b), or a / nullif(b, 0)."),
-    r"overflow|too large to store": ("a number too large for its type", "Cast it to a wider type, such as bigint."),
+    r"overflow|too large to store|out of range Int|cast value -?\d+ to type Int": (
+        "a number too large for its type",
+        "Cast it to a wider type, such as bigint.",
+    ),
     r"INVALID_ARRAY_INDEX|out of bounds": (
         "an index past the end of an array",
         "Use get(array, index) or try_element_at(array, position), which give NULL.",

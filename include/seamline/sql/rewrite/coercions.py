@@ -33,6 +33,8 @@ _FLOAT_AS_TEXT = f"""
 # Spark rounds the number as it is written, so 1.005 goes up although the nearest double is just below it.
 _ROUND_FLOAT = """coalesce(
     CAST(CAST(round(TRY_CAST(CAST(:a AS STRING) AS DECIMAL(38,20)), :b) AS STRING) AS DOUBLE), round(:a, :b))"""
+# The engine takes only a literal in square brackets. Position 0 is an error, as a negative index is.
+_ITEM_AT = "element_at(:a, CAST(CASE WHEN :b < 0 THEN 0 ELSE :b + 1 END AS INT))"
 
 
 def correct(node: exp.Expr, probe: Probe) -> exp.Expr | None:
@@ -41,6 +43,9 @@ def correct(node: exp.Expr, probe: Probe) -> exp.Expr | None:
         return _arithmetic(node, probe)
     if isinstance(node, exp.Cast):
         return _cast(node, probe)
+    if isinstance(node, exp.Bracket) and not isinstance(node.expressions[0], exp.Literal):
+        is_map = probe.type_of(node.this).startswith("map<")
+        return template("element_at(:a, :b)" if is_map else _ITEM_AT, a=node.this, b=node.expressions[0])
     if name == "to_json" and len(arguments) == 1:
         return nested.as_json(arguments[0], probe.type_of(arguments[0]))
     if name == "round" and len(arguments) == 2 and probe.type_of(arguments[0]) == "double":
