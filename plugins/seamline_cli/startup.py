@@ -1,5 +1,6 @@
 """Start-up savings that only a process of our own may make. Together they are a tenth of a large load."""
 
+import atexit
 import gc
 import os
 import sys
@@ -9,6 +10,8 @@ from importlib.abc import MetaPathFinder
 def tune_process() -> None:
     # Imports make many objects and little garbage.
     gc.set_threshold(200_000, 50, 100)
+    # Nor need they be collected at exit, which takes a third of a short command's time.
+    atexit.register(gc.freeze)
     # Nothing here multiplies matrices, and OpenBLAS's idle threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
