@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 
 from seamline_example.sample.reviews_api import make_reviews, serve_reviews
+from tests.support.recorder import recording
 
 
 @pytest.mark.server
@@ -43,3 +44,23 @@ def test_each_kind_of_pull_has_its_operator_and_no_sensor(workspace, in_airflow,
     assert set(states.values()) == {"success 1"}
     assert (len(workspace.rows("reviews")), workspace.rows("shops")) == (150, [{"id": 1}])
     assert "hunter2" not in log
+
+
+@pytest.mark.server
+def test_a_schedule_and_a_run_each_override_the_timeout(workspace, in_airflow):
+    dag_file = workspace.write(
+        "dags/project.py",
+        f"""
+        from seamline_airflow.factory import make_dag  # An Airflow Dag
+        dag = make_dag("{workspace.root}", default_args={{"retries": 0}}, params={{"timeout": 1}})
+        """,
+    )
+    with recording() as api:
+        api.answer = lambda _: (429, {"Retry-After": "90"}, b"")
+        courier = f"{{url: {api.url}, method: POST, raw: true, retries: 0}}"
+        workspace.configure(f"name: pulls\ncouriers: {{archive: {courier}}}")
+        in_airflow(f"""
+            answer([run("{dag_file}", "2025-01-01T02:00Z"), run("{dag_file}", "2025-01-02T02:00Z", timeout=5)])
+        """)
+    pulls = workspace.seamline("courier", "history", "--format", "jsonl").out.splitlines()
+    assert ["would pass the `timeout`" in pull for pull in pulls] == [True, False]

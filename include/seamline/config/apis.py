@@ -43,6 +43,11 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
+def as_sent(value: Any) -> str:
+    """In a query or a header, what is not text is spelled as JSON spells it."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
 def fill(text: str, day: Any) -> str:
     """Only the placeholders are rendered, since JSON and GraphQL have double braces of their own."""
     return re.sub(r"\{\{[^{}]*\}\}", lambda placeholder: render(placeholder[0], {"day": day}), text)
@@ -73,7 +78,7 @@ def _headers(headers: dict[str, Any]) -> dict[str, str]:
             raise ValueError(f"`{name}` is a credential. Put it in an Airflow connection, named under `auth`.")
         if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[!-~][ -~]*", str(value)):
             raise ValueError(f"the header `{name}` cannot be sent. Write its name and value as one line of ASCII.")
-    return {name: str(value) for name, value in headers.items()}
+    return {name: as_sent(value) for name, value in map_texts(headers, str).items()}
 
 
 def _upper(value: Any) -> Any:
@@ -169,8 +174,8 @@ class ApiCourier(PullCourier):
     """Query parameters."""
     headers: Annotated[Values, AfterValidator(_headers)] = {}
     """Headers that hold no secret."""
-    body: Annotated[dict[str, Any] | str | None, AfterValidator(_templated)] = None
-    """What a POST sends: entries go as JSON, and text as it is. A paging or cursor parameter named here goes here."""
+    body: Annotated[dict[str, Any] | list[Any] | str | None, AfterValidator(_templated)] = None
+    """What a POST sends: text as it is, and anything else as JSON. A paging or cursor parameter named here goes here."""
     auth: Auth | None = None
     """How to log in."""
     paging: Paging | None = None

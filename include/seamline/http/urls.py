@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, urlencode, urlsplit
 
+from seamline.config.apis import as_sent
+
 
 def origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
@@ -20,7 +22,7 @@ def with_parameters(url: str, parameters: Mapping[str, Any]) -> str:
     parts = urlsplit(url)
     kept = [pair for pair in parts.query.split("&") if pair and unquote_plus(pair.partition("=")[0]) not in parameters]
     pairs = [
-        (name, str(item).lower() if isinstance(item, bool) else item)
+        (name, as_sent(item))
         for name, value in parameters.items()
         for item in (value if isinstance(value, list) else [value])
         if item is not None

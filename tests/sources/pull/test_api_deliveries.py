@@ -131,6 +131,10 @@ def test_another_question_starts_afresh(pulling, source):
     ("marks", "since"),
     [
         ([9, 10], "9"),
+        (["2024-01-01T10:00:00.000-0500"], "2024-01-01T09:55:00.000-0500"),
+        ([1_700_000_000, 1_700_000_900, 4_102_444_800], "1700000600"),
+        ([1_700_000_900_000], "1700000600000"),
+        ([9_000_000_000], "8999999999"),
         (["2024-03-01", "2024-02-01"], "2024-02-29"),
         (["2024-01-01 10:00:00", None], "2024-01-01 09:55:00"),
         (["2024-01-01T12:00:00+05:00", "2024-01-01T08:00:00.250Z"], "2024-01-01T07:55:00.250Z"),
@@ -141,6 +145,14 @@ def test_a_cursor_is_ordered_by_value_and_spelled_as_the_api_spells_it(pulling, 
     pulling.run()
     pulling.run()
     assert source.since == since
+
+
+def test_a_cursor_column_may_be_nested_and_undeclared(pulling, source):
+    source.api.answer = [{"id": 1, "value": "a", "meta": {"at": "2024-01-01T10:00:00Z"}}]
+    pulling.configure(source.courier.replace("column: at", "column: meta.at"))
+    pulling.run()
+    pulling.run()
+    assert source.since == "2024-01-01T09:55:00Z"
 
 
 def test_a_cursor_column_that_no_row_has_is_an_error(pulling, source):
@@ -190,6 +202,41 @@ def test_a_whole_pull_replaces_every_page_of_its_days_earlier_one(pulling, api, 
     serve_pages(api, 1, 6)
     pulling.run()
     assert pulling.rows == ["1x", "6x"]
+
+
+@pytest.mark.parametrize("day", [1, 2])
+def test_renaming_a_courier_appends_nothing_twice(pulling, api, day):
+    api.answer = "id,value\n1,a\n"
+    pulling.configure(f"url: {api.url}", "load: append")
+    pulling.run()
+    pulling.workspace.configure((pulling.workspace.root / "seamline.yaml").read_text().replace("source", "renamed"))
+    pulling.run(day)
+    assert pulling.rows == ["1a"]
+
+
+def test_changes_outrank_their_days_snapshot_whatever_the_couriers_are_called(pulling, api):
+    api.answer = lambda asked: [{"id": 1, "value": asked.path[1:], "at": "2024-01-01T00:00:00Z"}]
+    pulling.workspace.configure(f"""
+        name: pulls
+        couriers:
+          whole: {{url: {api.url}/old}}
+          changes: {{url: {api.url}/new, incremental: {{parameter: since, column: at}}}}
+        feeds:
+          items:
+            inputs: [{{courier: whole, load: truncate}}, {{courier: changes}}]
+            key: id
+            columns: {{id: integer, value: string}}
+    """)
+    pulling.run()
+    assert pulling.rows == ["1new"]
+
+
+@pytest.mark.parametrize("path", ["items.csv", "items"])
+@pytest.mark.parametrize("page", ["<html><body>Sign in, ann@example.com</body></html>", "Try again later\n"])
+def test_an_error_page_is_not_taken_for_no_rows(pulling, api, path, page):
+    api.answer = page
+    pulling.configure(f"url: {api.url}/{path}")
+    assert "ann@" not in pulling.run(code=1).err
 
 
 def test_a_snapshot_in_another_format_still_replaces_its_days(pulling, api):

@@ -56,6 +56,8 @@ def with_an_empty_page_on_the_way(asked):
             3,
         ),
         ("{type: cursor, next: next}", with_an_empty_page_on_the_way, 3),
+        ("{type: cursor, next: next}", lambda _: {"users": ROWS, "next": 0}, 1),
+        ("{type: cursor, next: next}", lambda _: {"users": ROWS, "next": {}}, 1),
         ("{type: link}", by_link, 3),
         ("null", by_link, 3),
         ("{type: link, next: '@odata.nextLink'}", by_link_in_body, 3),
@@ -74,6 +76,13 @@ def test_pages_of_csv_each_have_a_header(pulling, api):
     pulling.configure(f"url: {api.url}/all.csv, paging: {{type: offset}}", "load: append")
     pulling.run()
     assert pulling.rows == ALL
+
+
+def test_an_error_page_is_not_taken_for_the_end_of_the_pages(pulling, api):
+    api.answers("id,value\n1,a\n", "Rate limit exceeded")
+    pulling.configure(f"url: {api.url}/items.csv, paging: {{type: page}}", "load: truncate")
+    assert "error page" in pulling.run(code=1).err
+    assert pulling.landed == []
 
 
 def test_a_raw_courier_lands_every_page_and_no_link(pulling, api):
@@ -113,6 +122,7 @@ def test_values_survive_and_a_field_may_be_missing_from_a_whole_page(pulling, ap
         ("type: cursor, next: next", by_cursor, 2, "it has `meta.next`"),
         ("type: cursor, next: meta.next, max_pages: 2", by_cursor, 1, "more than 2 pages"),
         ("type: page", {"error": "quota"}, 1, "no `users`"),
+        ("type: page", lambda a: {"users": ROWS} if a.query["page"] == "1" else (404, {}, ""), 1, "after the first"),
         ("type: cursor, next: meta.next", lambda a: (500, {}, "") if a.query else by_cursor(a), 1, "answered 500"),
     ],
 )
@@ -124,7 +134,14 @@ def test_a_download_that_is_not_whole_lands_nothing(pulling, api, paging, answer
     assert pulling.workspace.versions() == {}
 
 
-@pytest.mark.parametrize(("answer", "field"), [(by_cursor, "meta.next"), ({"users": ROWS, "hasMore": True}, "hasMore")])
+@pytest.mark.parametrize(
+    ("answer", "field"),
+    [
+        (by_cursor, "meta.next"),
+        ({"users": ROWS, "hasMore": True}, "hasMore"),
+        ({"users": ROWS, "meta": {"total_pages": 2}}, "meta.total_pages"),
+    ],
+)
 def test_an_unpaged_reply_that_leads_on_is_not_taken_for_the_whole(pulling, api, answer, field):
     api.answer = answer
     pulling.configure(f"url: {api.url}", FEED)

@@ -92,6 +92,18 @@ def test_the_day_fills_the_url_the_query_and_the_body(pulling, api):
     assert json.loads(asked.body) == {"filter": {"from": "2025-01-08", "since": "2020-01-01", "query": "{a {b}}"}}
 
 
+def test_what_is_not_text_is_sent_as_json(pulling, api):
+    api.answer = ROWS
+    pulling.configure(
+        f"url: {api.url}, method: POST, body: [a, 1], parameters: {{where: {{shop: a, open: true}}}}, "
+        "headers: {X-All: true, X-Version: 2024-01-01}"
+    )
+    pulling.run()
+    (asked,) = api.asked
+    assert (asked.query, json.loads(asked.body)) == ({"where": '{"shop":"a","open":true}'}, ["a", 1])
+    assert (asked.headers["X-All"], asked.headers["X-Version"]) == ("true", "2024-01-01")
+
+
 @pytest.mark.parametrize(
     ("auth", "where", "expected"),
     [

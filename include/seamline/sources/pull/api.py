@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from seamline.config.apis import ApiCourier, Paging, fill, map_texts
 from seamline.errors import ConfigError, DataError
-from seamline.http import Client
+from seamline.http import Client, RefusedError
 from seamline.sources.pull.asking import request_for
 from seamline.sources.pull.job import Job, Pulled
 from seamline.sources.pull.pages import Book, Page, read_rows
@@ -41,6 +41,8 @@ class _Download:
                 # Rows that tie with the last one may still come, so a number is asked from one less.
                 watermark = Watermark(incremental.column, incremental.overlap, 1, job.zone)
                 cursor = cursor and watermark.since(cursor)
+                if self._reading.header is not False:  # A nested field is read only if it is asked for.
+                    self._wanted.append(incremental.column)
             if (since := cursor or map_texts(incremental.start, lambda text: fill(text, job.day))) is not None:
                 self._since = {incremental.parameter: since}
         self._tally = Tally(watermark, job.cursor)
@@ -99,7 +101,19 @@ class _Download:
             if book and not has_more:
                 book.close()
                 return book.suffix, page
-            page = self._ask(pager, BytesIO())
+            page = self._ask_further(pager)
+
+    def _ask_further(self, pager: Pager) -> Page:
+        try:
+            return self._ask(pager, BytesIO())
+        except RefusedError as refusal:
+            if refusal.status in (401, 403):
+                raise
+            # Some APIs end this way, but so does a cursor that has expired. Nor is it a source with nothing to give.
+            raise DataError(
+                f"{refusal.cause} for a page after the first, so nothing was landed",
+                "If that is how this API ends, set `paging.total` or `paging.has_more`, or follow its links.",
+            ) from None
 
     def _ask(self, pager: Pager, into: BinaryIO) -> Page:
         request = request_for(self._courier, self._job.day, self._since | pager.parameters, pager.link)

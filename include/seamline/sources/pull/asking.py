@@ -16,7 +16,7 @@ def request_for(courier: ApiCourier, day: datetime, values: Mapping[str, Any], l
         [courier.url, courier.parameters, courier.headers, courier.body], lambda text: fill(text, day)
     )
     parameters |= {name: value for name, value in values.items() if not _put(body, name.split("."), value)}
-    if isinstance(body, dict):
+    if isinstance(body, dict | list):
         body = json.dumps(body)
         if "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = "application/json"

@@ -110,7 +110,13 @@ def read_rows(file: BinaryIO, suffix: str, reading: Reading, wanted: Sequence[st
     if file.seek(0, SEEK_END):
         file.seek(0)
         with closing(read_stream(file, f"reply{suffix}", reading, wanted)) as stream:
-            yield from stream
+            for rows in stream:
+                # One line of text, such as a login page or "Try again later", would pass for a header with no rows.
+                names = rows.batch.schema.names
+                if wanted and names and not (rows.batch.num_rows or count_wanted(names, wanted)):
+                    cause = "the reply has no rows and none of the feed's columns, so it may be an error page"
+                    raise DataError(cause, "Check the `url` and `auth`, and run again.")
+                yield rows
 
 
 def _count(node: Any, keys: Sequence[str]) -> int:

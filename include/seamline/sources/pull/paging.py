@@ -18,6 +18,7 @@ _FIRST = {"page": 1, "offset": 0}
 _LEADS_ON = re.compile(
     r"(^|\.)(next|continuation)[_.-]?(page|cursor|link|url|uri|href|offset|after|token|[_-])*$", re.I
 )
+_PAGE_COUNTS = ("totalpages", "pagecount", "numpages", "lastpage")
 _SET_HAS_MORE = "If a field of the reply marks the last page, name it as `paging.has_more`."
 
 
@@ -49,7 +50,7 @@ class Pager:
         elif self._paging.type in _FIRST:
             self._place = self._next_number(page, rows, has_more)
         else:
-            self._place = self._next_cursor(page)
+            self._place = self._next_cursor(page, has_more)
         if self._place is None:
             self._check_end(has_more)
         elif self._pages >= self._paging.max_pages:
@@ -67,7 +68,7 @@ class Pager:
         step = 1 if self._paging.type == "page" else rows
         return int(self._place) + step if step else None
 
-    def _next_cursor(self, page: Page) -> Any:
+    def _next_cursor(self, page: Page, has_more: bool | None) -> Any:
         found = page.field(self._paging.next) if self._paging.next else page.reply.next_link
         is_unsaid = found is ABSENT or (found is None and not self._paging.next)
         if is_unsaid and self._pages == 1 and (meant := lookalike(page.document)):
@@ -75,7 +76,7 @@ class Pager:
                 f"the reply has no `{self._paging.next or 'Link'}`, but it has `{meant}`",
                 "Name the field that leads to the next page as `paging.next`.",
             )
-        if found is ABSENT or found is None or found is False or found == "":
+        if found is ABSENT or not found or (found == "0" and not has_more):
             return None
         if self._paging.type == "link":
             with discreetly(page.reply.url):
@@ -125,6 +126,8 @@ def lookalike(node: Any, path: str = "") -> str | None:
         if isinstance(value, str) and value not in ("", "0") and _LEADS_ON.search(path + key):
             return f"{path}{key}"
         if value is True and header_key(key) in ("hasmore", "hasnext", "hasnextpage"):
+            return f"{path}{key}"
+        if header_key(key) in _PAGE_COUNTS and isinstance(value, str) and value.isdecimal() and int(value) > 1:
             return f"{path}{key}"
         if found := lookalike(value, f"{path}{key}."):
             return found

@@ -128,9 +128,10 @@ class _Fetch:
         return kept
 
     def _land(self, pulled: Pulled, file: BinaryIO) -> Arrival:
-        # A path that the day already has is a correction. `~` sorts changes after the day's snapshot.
+        # A path that the day already has is a correction. `~` sorts changes after the day's snapshot, and
+        # the name is the feed's so that neither that order nor what is a correction depends on couriers' names.
         label = f"~{self.handover.id}" if pulled.is_incremental else f"-{self.day}" * self.is_filed_by_day
-        arrival = self.handover.land(f"{self.name}{label}{pulled.suffix}", file, self.pull.folder(pulled.suffix))
+        arrival = self.handover.land(f"{self.feed}{label}{pulled.suffix}", file, self.pull.folder(pulled.suffix))
         cursor = Cursor(pulled.cursor or "", self.scope, pulled.echoes) if pulled.is_incremental else None
         return replace(arrival, day=self.day, version=pulled.version or arrival.version, cursor=cursor)
 

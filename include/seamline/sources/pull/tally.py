@@ -54,10 +54,11 @@ class Tally:
         names = [name for name in batch.schema.names if header_key(name) == header_key(watermark.column)]
         marks = batch[names[0]] if names else pa.nulls(batch.num_rows)
         positions = _positions(marks)
-        if (some := positions.arg_max()) is not None:
+        if marked := positions.count():
             self._has_marks = True
-            ceiling = watermark.ceiling(parse_mark(as_text(marks[some].as_py())))
-            past = positions if isinstance(ceiling, float) else positions.set(positions > ceiling, None)
+            typical = positions.arg_sort(nulls_last=True)[(marked - 1) // 2]
+            ceiling = watermark.ceiling(parse_mark(as_text(marks[typical].as_py())))
+            past = positions if ceiling is None else positions.set(positions > ceiling, None)
             top = past.arg_max()
             if top is not None and (self._cursor is None or past[top] > position(parse_mark(self._cursor))):
                 self._cursor = as_text(marks[top].as_py())

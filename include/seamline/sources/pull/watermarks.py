@@ -5,8 +5,11 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from seamline.config.courier_base import LONGEST_TIMEOUT
+
 Mark = int | date | datetime
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EARLIEST_UNIX_TIME = 1_000_000_000
 
 
 def parse_mark(text: str) -> Mark:
@@ -30,20 +33,29 @@ class Watermark:
         self._overlap, self._overlap_ids = overlap, overlap_ids
         self._began = datetime.now(zone)
 
-    def ceiling(self, like: Mark) -> float:
+    def ceiling(self, like: Mark) -> int | None:
         """The position of the pull's start. One row dated 2099 must not hide every change until then."""
         if isinstance(like, int):
-            return math.inf
+            return int(self._began.timestamp() * self._ticks(like)) or None
         return position(self._began if getattr(like, "tzinfo", None) else self._began.replace(tzinfo=None))
 
     def since(self, cursor: str) -> str:
         """Where the next pull starts."""
         mark = parse_mark(cursor)
         if isinstance(mark, int):
-            return str(mark - self._overlap_ids if mark < 0 else max(mark - self._overlap_ids, 0))
+            back = max(self._overlap_ids, math.ceil(self._overlap.total_seconds() * self._ticks(mark)))
+            return str(mark - back if mark < 0 else max(mark - back, 0))
         overlap = min(self._overlap, timedelta(days=mark.toordinal() - 1))
         if not isinstance(mark, datetime):
             return str(mark - timedelta(days=math.ceil(overlap / timedelta(days=1))))
         precision = "milliseconds" if re.search(r"\.\d{3}(?!\d)", cursor) else "seconds"
-        text = (mark - overlap).isoformat("T" if "T" in cursor else " ", precision)
-        return text.replace("+00:00", "Z") if cursor.endswith("Z") else text
+        zone = re.split(r"(?=[Z+-])", cursor.strip())[-1] if mark.tzinfo else ""
+        return (mark - overlap).replace(tzinfo=None).isoformat("T" if "T" in cursor else " ", precision) + zone
+
+    def _ticks(self, number: int) -> int:
+        """How many make a second if the number could be a Unix time, or else 0.
+
+        Taking an id for a time only asks for some rows twice.
+        """
+        latest = (self._began + timedelta(minutes=LONGEST_TIMEOUT)).timestamp()
+        return next((ticks for ticks in (1, 10**3, 10**6) if _EARLIEST_UNIX_TIME <= number / ticks <= latest), 0)
