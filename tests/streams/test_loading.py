@@ -207,6 +207,14 @@ def test_a_late_feed_is_told_what_it_has_missed(workspace, sender):
     assert workspace.rows("copies", "id") == [("b",)]
 
 
+def test_a_late_feed_is_not_told_so_for_ever(workspace, sender):
+    sender.send("a")
+    assert load(workspace) == load(workspace)
+    workspace.configure(PROJECT + SECOND_FEED)
+    Sender(workspace).send("b")
+    assert ["before this feed existed" in workspace.run(through="load").err for _ in range(2)] == [True, False]
+
+
 def test_a_dry_run_takes_nothing_and_a_reload_needs_no_spool(workspace, sender):
     sender.send("a")
     workspace.run("2025-01-01", "--dry-run", through="load")

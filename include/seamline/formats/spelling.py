@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
+from json.encoder import encode_basestring as _quoted
 from typing import Any
 
 import pyarrow as pa
@@ -21,12 +22,13 @@ class Numeral(str):
 
 
 def as_json(value: Any) -> str:
-    if isinstance(value, Numeral):
-        return value
-    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+    # Parsed JSON is mostly text and dicts, so those go first, and round the slower checks.
+    if isinstance(value, str):
+        return value if type(value) is Numeral else _quoted(value)
+    if type(value) is dict or isinstance(value, Mapping):
+        return "{" + ", ".join([f"{_quoted(as_text(key))}: {as_json(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value)):
         return _encode(value)
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_encode(as_text(key))}: {as_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple | set | frozenset):
         return "[" + ", ".join(map(as_json, value)) + "]"
     if isinstance(value, bytes):
@@ -37,6 +39,8 @@ def as_json(value: Any) -> str:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if type(value) is dict:
+        return as_json(value)
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float | None):

@@ -19,9 +19,10 @@ def fetch(context: Context, feed: str, courier: str) -> Outcome:
     taken = _ends([*handover.loaded, *arrivals])
     for log in logs:
         start = taken.get(log.name, 0)
-        if start < log.cleared:
-            start, warnings = log.cleared, ["some events came before this feed existed, and only other feeds have them"]
-        arrivals += _land(context, handover, feed, spool, log, start)
+        # Once the feed has gone on to a later log, this is old news.
+        if start < log.cleared and log.name >= max(taken, default=""):
+            warnings = ["some events came before this feed existed, and only other feeds have them"]
+        arrivals += _land(context, handover, feed, spool, log, max(start, log.cleared))
     handover.hand_over(arrivals)
     _clear_loaded(context, courier, spool, logs)
     size = sum(arrival.size for arrival in arrivals)
