@@ -1,3 +1,5 @@
+import pytest
+
 """Users, their devices, and the people that they are."""
 
 MINUTE = 1 / 1440
@@ -64,6 +66,24 @@ def test_a_chain_of_shared_devices_merges_nobody(site):
         ("library", True),
         ("office", False),
     }
+
+
+@pytest.mark.parametrize("day", [0, 5])
+def test_what_another_user_typed_into_a_form_merges_nobody(site, day):
+    ada = {"firstName": "Ada", "lastName": "Byron", "email": "ada@mail.example"}
+    site.identify("phone", day, "ada", **ada)
+    site.identify("home", 1, None, **ada)
+    site.identify("home", 2, "bob", **ada | {"lastName": "King"})
+    site.identify("office", 1, None, firstName="Ada", email="cy@mail.example")
+    site.identify("office", 2, "cy", firstName="Ada", email="cy@mail.example")
+    site.run()
+
+    assert people(site) == [["ada"], ["bob"], ["cy"]]
+    assert site.rows("event_users", "userId", "first_name", "last_name", "email") == [
+        ("ada", "Ada", "Byron", "ada@mail.example"),
+        ("bob", None, "King", None),
+        ("cy", "Ada", None, "cy@mail.example"),
+    ]
 
 
 def test_a_shared_devices_visits_go_to_the_user_who_then_signs_in_or_to_nobody(site):

@@ -53,21 +53,24 @@ def find_users(events: Table, settings: Events) -> Users:
 
 
 def _facts(events: Table, settings: Events) -> tuple[pl.DataFrame, int]:
-    """When each user was first and last on each device (with no `trait`), and sent each trait's value from it."""
+    """When each user was first and last on each device (with no `trait`), and sent each trait's value from it.
+
+    Traits that were sent before anybody signed in have no `userId`.
+    """
     found, placeholders = [_FACTS.to_frame()], 0
     for rows in read_events(events, settings, ["traits", "type"]):
         placeholders += int(rows["has_placeholder"].sum())
-        known = rows.drop_nulls("userId").with_columns(first_seen="timestamp", last_seen="timestamp")
+        timed = rows.with_columns(first_seen="timestamp", last_seen="timestamp")
         # A group call's traits are a company's.
         traits = (
-            known.filter(pl.col("type") == "identify")
+            timed.filter(pl.col("type") == "identify")
             .select(*IDS, "first_seen", "last_seen", pl.col("traits").map.entries())
             .explode("traits")
             .unnest("traits")
             .rename({"key": "trait"})
             .filter(pl.col("trait").is_in(list(settings.trait_tags)), pl.col("value").str.strip_chars() != "")
         )
-        found.append(_merged([known.select(*IDS, "first_seen", "last_seen"), traits]))
+        found.append(_merged([timed.drop_nulls("userId").select(*IDS, "first_seen", "last_seen"), traits]))
         if len(found) > _BATCHES_AT_ONCE:
             found = [_merged(found)]
     return _merged(found), placeholders
@@ -80,9 +83,13 @@ def _merged(facts: list[pl.DataFrame]) -> pl.DataFrame:
 def _crowds(facts: pl.DataFrame, settings: Events) -> pl.DataFrame:
     """User ids that many people send, such as a shop's till or a constant left in the code."""
     email = next((name for name, tags in settings.trait_tags.items() if "email" in tags), "")
-    counts = facts.group_by("userId").agg(
-        devices=(pl.col("trait").is_null() & pl.col("anonymousId").is_not_null()).sum(),
-        emails=pl.col("value").filter(pl.col("trait") == email).str.to_lowercase().n_unique(),
+    counts = (
+        facts.drop_nulls("userId")
+        .group_by("userId")
+        .agg(
+            devices=(pl.col("trait").is_null() & pl.col("anonymousId").is_not_null()).sum(),
+            emails=pl.col("value").filter(pl.col("trait") == email).str.to_lowercase().n_unique(),
+        )
     )
     return counts.filter((pl.col("devices") > _MOST_DEVICES) | (pl.col("emails") > _MOST_EMAILS)).select("userId")
 
@@ -90,7 +97,20 @@ def _crowds(facts: pl.DataFrame, settings: Events) -> pl.DataFrame:
 def _latest_traits(facts: pl.DataFrame, settings: Events) -> pl.DataFrame:
     # A device that is not reset at sign-out sends its last user's traits along with the next user's id.
     first_sender = pl.col("userId").first().over("anonymousId", "trait", "value")
-    own = facts.drop_nulls("trait").sort("first_seen", "userId")
+    own = facts.drop_nulls(["trait", "userId"]).sort("first_seen", "userId")
     own = own.filter(pl.col("anonymousId").is_null() | (pl.col("userId") == first_sender))
+    own = _without_strangers_values(own, facts.filter(pl.col("userId").is_null()), settings)
     latest = own.sort("last_seen", "value").unique(["userId", "trait"], keep="last")
     return latest.pivot("trait", list(settings.trait_tags), index="userId", values="value")
+
+
+def _without_strangers_values(own: pl.DataFrame, unsigned: pl.DataFrame, settings: Events) -> pl.DataFrame:
+    """A device also keeps what was typed into a form before the sign-in, perhaps by another user."""
+    typed = unsigned.select("anonymousId", "trait", "value", typed_at="first_seen")
+    own = own.join(typed, on=["anonymousId", "trait", "value"], how="left")
+    own = own.with_columns(is_kept=(pl.col("typed_at") < pl.col("first_seen")).fill_null(False))
+    contacts = [name for name, tags in settings.trait_tags.items() if {"email", "phone"} & set(tags)]
+    holder = pl.col("userId").first().over("trait", pl.col("value").str.to_lowercase())
+    is_anothers = pl.col("is_kept") & pl.col("trait").is_in(contacts) & (pl.col("userId") != holder)
+    own = own.sort("is_kept", "first_seen", "userId").with_columns(is_anothers=is_anothers)
+    return own.filter(~(pl.col("is_kept") & pl.col("is_anothers").any().over(IDS)))
