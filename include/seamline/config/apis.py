@@ -175,7 +175,7 @@ class ApiCourier(PullCourier):
     headers: Annotated[Values, AfterValidator(_headers)] = {}
     """Headers that hold no secret."""
     body: Annotated[dict[str, Any] | list[Any] | str | None, AfterValidator(_templated)] = None
-    """What a POST sends: text as it is, and anything else as JSON. A paging or cursor parameter named here goes here."""
+    """What a POST sends: text as it is, anything else as JSON. A paging or cursor parameter it names goes in it."""
     auth: Auth | None = None
     """How to log in."""
     paging: Paging | None = None
