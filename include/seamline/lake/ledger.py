@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -98,6 +99,17 @@ class Delivery:
     @property
     def loaded(self) -> int:
         return self.parsed.read - self.parsed.rejected - self.superseded
+
+
+def first_day_in_effect(deliveries: Iterable[Delivery]) -> date:
+    days = (each.arrival.day for each in deliveries if each.arrival.snapshot and not each.replaced)
+    return max(days, default=date.min)
+
+
+def in_effect(deliveries: Sequence[Delivery]) -> list[Delivery]:
+    """The newest snapshot, and the changes from its day on."""
+    since = first_day_in_effect(deliveries)
+    return [delivery for delivery in deliveries if not delivery.replaced and delivery.arrival.day >= since]
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,12 @@
 """The rules of deliveries: which parsed files are news, what they replace, and which make up the table."""
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import date
 
 from seamline.context import counted
 from seamline.errors import DataError
 from seamline.lake.inbox import Control
 from seamline.lake.ledger import Arrival, Delivery, Ledger
 from seamline.load.inputs import Inputs
-
-
-def first_day_in_effect(deliveries: Iterable[Delivery]) -> date:
-    days = (each.arrival.day for each in deliveries if each.arrival.snapshot and not each.replaced)
-    return max(days, default=date.min)
-
-
-def in_effect(deliveries: Sequence[Delivery]) -> list[Delivery]:
-    """The newest snapshot, and the changes from its day on."""
-    since = first_day_in_effect(deliveries)
-    return [delivery for delivery in deliveries if not delivery.replaced and delivery.arrival.day >= since]
 
 
 def without_resends(

@@ -1,7 +1,7 @@
 """Brings a table in line with its ledger, touching as little as it can."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from seamline.errors import ConfigError
 from seamline.lake import Table
-from seamline.lake.ledger import Delivery, Ledger, Shape
-from seamline.load.deliveries import in_effect
+from seamline.lake.history import parts_of
+from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect
 from seamline.load.keys import KeyFilter, hash_keys
 from seamline.load.winners import Candidate, Contest
 
@@ -28,13 +28,7 @@ def contest_for(table: Table, schema: pa.Schema, shape: Shape, deliveries: Itera
 def history_of(
     ledger: Ledger, deliveries: Iterable[Delivery], kind: Literal["rows", "deletes"], keys: KeyFilter | None = None
 ) -> list[Candidate]:
-    """The history parts that hold these deliveries, which may hold others too."""
-    wanted = defaultdict(set)
-    for delivery in deliveries:
-        wanted[delivery.load].add(delivery.arrival.id)
-    return [
-        Candidate(part, ids, keys) for load, ids in sorted(wanted.items()) for part in getattr(ledger.loads[load], kind)
-    ]
+    return [Candidate(part, ids, keys) for part, ids in parts_of(ledger, deliveries, kind)]
 
 
 def changes(old: Shape, new: Shape) -> list[str]:

@@ -3,14 +3,19 @@
 from dataclasses import replace
 from datetime import date
 
+import polars as pl
+
 from seamline.context import Context, Outcome, counted
 from seamline.lake import Part, PartWriter, Table
-from seamline.lake.ledger import Delivery, Ledger, Load
-from seamline.load.deliveries import first_day_in_effect, in_effect
+from seamline.lake.history import REJECTS, rows_of
+from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
 from seamline.load.parse import history_schema
 from seamline.load.rebuild import changes, check_shapes, contest_for, history_of
 from seamline.load.staging import shape_of
 from seamline.load.winners import Candidate, Contest
+from seamline.sql.layout import channels
+from seamline.sql.lineage import Lineage
+from seamline.sql.opt_outs import may_refuse
 
 
 def fold_history(context: Context, feed: str) -> Outcome:
@@ -51,12 +56,23 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
 
     change = table.change(table.schema)
     folder = f"history/{table.name}/{change.id}"
-    base = Load(shape, _write(contest, folder, rows), _write(contest, folder, deletes), [], is_base=True)
+    rejects = _keep_opt_outs(context, table, ledger, settled, f"rejects/{table.name}/{change.id}")
+    base = Load(shape, _write(contest, folder, rows), _write(contest, folder, deletes), rejects, is_base=True)
     loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
     for delivery in folded:
         delivery.load = change.id
     replace(ledger, loads=loads, folded_before=max(horizon, ledger.folded_before)).save(table, change)
     change.commit(keep=table.parts)
+
+
+def _keep_opt_outs(context: Context, table: Table, ledger: Ledger, settled: list[Delivery], folder: str) -> list[Part]:
+    """A rejected row that may opt out counts for as long as a good one would."""
+    lineage = Lineage(context.project)
+    doubts = [may_refuse(lineage, table.name, channel) for channel in channels(context.project)]
+    with PartWriter(table.store, folder, REJECTS) as writer:
+        for rows in rows_of(table.store, ledger, settled, "rejects") if doubts else ():
+            writer.write(rows.filter(pl.any_horizontal(doubts)).to_arrow())
+    return writer.parts
 
 
 def _write(contest: Contest, folder: str, candidates: list[Candidate]) -> list[Part]:

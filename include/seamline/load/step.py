@@ -9,8 +9,8 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.inbox import Consignment, Inbox
-from seamline.lake.ledger import Arrival, Delivery, Ledger
-from seamline.load.deliveries import enter, first_day_in_effect, in_effect, without_resends
+from seamline.lake.ledger import Arrival, Delivery, Ledger, first_day_in_effect, in_effect
+from seamline.load.deliveries import enter, without_resends
 from seamline.load.inputs import Inputs
 from seamline.load.parse import history_schema, warnings_of
 from seamline.load.rebuild import Rebuild

@@ -1,6 +1,6 @@
 """Who must not be contacted on a channel. In any doubt, a person is opted out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 import pyarrow as pa
@@ -12,15 +12,18 @@ from seamline.contacts import (
     without_calling_code,
     without_fraction,
 )
+from seamline.context import counted
 from seamline.errors import ConfigError
-from seamline.profiles.records import NO, PERSON, YES, Source, Sources
-from seamline.sql.layout import CHANNELS, consent_tags, tables_with
+from seamline.profiles.records import PERSON, Source, Sources
+from seamline.profiles.rejected import Reject, standing_rejects, with_their_keys
+from seamline.sql.layout import CHANNELS, consent_tags, namespaces, tables_with
+from seamline.sql.opt_outs import NO, YES, feeds_behind
 from seamline.sql.people import foreign_keys
 
 _HANDLE = "_handle"
 
 
-def opted_out(sources: Sources, channel: str) -> pl.Series:
+def opted_out(sources: Sources, channel: str, warn: Callable[[str], None]) -> pl.Series:
     """The ids of those who opted out, and of everyone who shares an address with one of them."""
     stating = sources.of(tables_with(sources.project, *consent_tags(channel)))
     known = {source.name: source for source in (*sources.stitched, *stating)}.values()
@@ -28,12 +31,17 @@ def opted_out(sources: Sources, channel: str) -> pl.Series:
     junk = {source.name: source.junk_rows(source.columns(CHANNELS[channel])) for source in known}
 
     people, closed = [], []
-    for source in stating:
-        refusals = source.rows().filter(_refuses(source, channel)).collect().lazy()
-        people += [refusals.select(PERSON), *_key_holders(sources, source, refusals)]
+    for source, rejects in zip(stating, _rejects(sources, stating, channel, warn), strict=True):
+        refuses = _refuses(source, channel) | _has_rejected_key(source, rejects)
+        refusals = source.rows().filter(refuses).collect().lazy()
+        unplaced = _handles(refusals.filter(pl.col(PERSON).is_null()), _keys(source))
+        keys = pl.concat([unplaced, _rejected_keys(source, rejects)])
+        people += [refusals.select(PERSON), *_key_holders(sources, keys.collect())]
         closed.append(_handles(refusals, addresses[source.name]))
         _require_somebody(source, refusals, closed[-1])
-        closed.append(_handles(junk[source.name].filter(_refuses(source, channel)), addresses[source.name]))
+        closed.append(_handles(junk[source.name].filter(refuses), addresses[source.name]))
+        closed.append(_rejected_addresses(source, rejects, channel, sources.project.country))
+        people += _address_holders(sources, source, rejects, channel)
     refusing = pl.concat(people).drop_nulls().collect().lazy()
 
     owned = pl.concat(_handles(source.rows(), addresses[source.name]) for source in known).collect().lazy()
@@ -45,6 +53,54 @@ def opted_out(sources: Sources, channel: str) -> pl.Series:
     return pl.concat([refusing, sharing]).drop_nulls().unique().collect().to_series()
 
 
+def _rejects(sources: Sources, stating: list[Source], channel: str, warn: Callable[[str], None]) -> list[list[Reject]]:
+    """For each table, the rejected rows that might have put an opt-out in it."""
+    behind = [feeds_behind(sources.snapshot.lineage, source.name) for source in stating]
+    feeds = sorted({feed for each in behind for feed in each})
+    found = {feed: standing_rejects(sources.snapshot.lineage, sources.snapshot[feed], channel) for feed in feeds}
+    for feed in filter(found.get, feeds):
+        warn(f"`{feed}`: {counted(len(found[feed]), 'rejected row')} may opt out of {channel}, and counted as doing so")
+    return [[reject for feed in each for reject in found[feed]] for each in behind]
+
+
+def _has_rejected_key(source: Source, rejects: list[Reject]) -> pl.Expr:
+    if not rejects or not source.tagged.key:
+        return pl.lit(False)
+    rows = source.table.scan().select(*source.tagged.key, _record=source.key)
+    keys = {row["_record"] for _, row in with_their_keys(rejects, rows, source.tagged.key, source.table.schema)}
+    return source.key.is_in(pl.Series(list(keys), dtype=pl.String).implode())
+
+
+def _rejected_keys(source: Source, rejects: list[Reject]) -> pl.LazyFrame:
+    handles = (
+        _handles(_rejected_values(rejects, source.columns("fk", name)), [pl.lit(f"{name} ") + pl.col(_HANDLE)])
+        for name in namespaces(source.tagged)
+    )
+    return pl.concat([_rejected_values([], []), *handles])
+
+
+def _rejected_addresses(source: Source, rejects: list[Reject], channel: str, country: str) -> pl.LazyFrame:
+    values = _rejected_values(rejects, _address_columns(source, channel))
+    return _handles(values, _spellings(pl.col(_HANDLE), channel, country))
+
+
+def _address_holders(sources: Sources, source: Source, rejects: list[Reject], channel: str) -> Iterator[pl.LazyFrame]:
+    """A rejected row is not stitched, so its email has to tell whose phone it closes, and its phone whose email."""
+    country = sources.project.country
+    for other in CHANNELS.keys() - {channel} if rejects else ():
+        named = _rejected_addresses(source, rejects, other, country)
+        for holder in sources.stitched:
+            owned = _handles(holder.rows(), _addresses(holder, other, country))
+            yield owned.join(named, on=_HANDLE, how="semi").select(PERSON)
+
+
+def _rejected_values(rejects: list[Reject], columns: list[str]) -> pl.LazyFrame:
+    values = {value.strip().lower() for reject in rejects for column in columns for value in reject.values(column)}
+    return pl.LazyFrame({_HANDLE: list(values)}, {_HANDLE: pl.String}).select(
+        pl.lit(None, pl.String).alias(PERSON), _HANDLE
+    )
+
+
 def _require_somebody(source: Source, refusals: pl.LazyFrame, listed: pl.LazyFrame) -> None:
     is_bare_list = not source.tagged.is_stitched and not _keys(source)
     if is_bare_list and len(refusals.collect()) and listed.collect().is_empty():
@@ -54,9 +110,8 @@ def _require_somebody(source: Source, refusals: pl.LazyFrame, listed: pl.LazyFra
         )
 
 
-def _key_holders(sources: Sources, source: Source, refusals: pl.LazyFrame) -> Iterator[pl.LazyFrame]:
+def _key_holders(sources: Sources, unplaced: pl.DataFrame) -> Iterator[pl.LazyFrame]:
     """A key that several people share gives its row no person, but it may be any of them who opted out."""
-    unplaced = _handles(refusals.filter(pl.col(PERSON).is_null()), _keys(source)).collect()
     for holder in sources.stitched if len(unplaced) else ():
         yield _handles(holder.rows(), _keys(holder)).join(unplaced.lazy(), on=_HANDLE, how="semi").select(PERSON)
 
@@ -73,12 +128,18 @@ def _refuses(source: Source, channel: str) -> pl.Expr:
 
 
 def _addresses(source: Source, channel: str, country: str) -> list[pl.Expr]:
+    columns = _address_columns(source, channel)
+    return [spelling for column in columns for spelling in _spellings(source.word(column), channel, country)]
+
+
+def _spellings(address: pl.Expr, channel: str, country: str) -> list[pl.Expr]:
+    return [_mailbox(address)] if channel == "email" else _numbers(address, country)
+
+
+def _address_columns(source: Source, channel: str) -> list[str]:
     # In a bare list, the column that says who opted out holds the addresses themselves.
     listed = [column for column in source.columns(consent_tags(channel)[1]) if _could_be_address(source, column)]
-    columns = dict.fromkeys(source.columns(CHANNELS[channel]) + listed)
-    if channel == "email":
-        return [_mailbox(source.word(column)) for column in columns]
-    return [number for column in columns for number in _numbers(source.word(column), country)]
+    return list(dict.fromkeys(source.columns(CHANNELS[channel]) + listed))
 
 
 def _could_be_address(source: Source, column: str) -> bool:

@@ -27,7 +27,7 @@ def customer_360(snapshot: Snapshot, warn: Callable[[str], None]) -> Result:
 
 def _rows(sources: Sources, warn: Callable[[str], None]) -> Iterator[pa.Table]:
     project = sources.project
-    refusing = {channel: opted_out(sources, channel) for channel in layout.channels(project)}
+    refusing = {channel: opted_out(sources, channel, warn) for channel in layout.channels(project)}
     history = order_history(sources, warn) if layout.order_tables(project) else None
     for piece in pieces("person_id", sources.identities.rows):
         members = sources.identities.scan().filter(piece).collect()

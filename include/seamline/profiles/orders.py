@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from seamline.context import counted
 from seamline.errors import ConfigError
-from seamline.profiles.records import INSTANT, PERSON, YES, Source, Sources, pieces
+from seamline.profiles.records import INSTANT, PERSON, Source, Sources, pieces
 from seamline.sql.layout import AMOUNT_TAGS, ORDER_DATE, order_columns, order_tables
+from seamline.sql.opt_outs import YES
 
 _EXACT = pl.Decimal(38, 6)
 _MONEY = pl.Decimal(38, 2)

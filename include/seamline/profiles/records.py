@@ -15,8 +15,6 @@ from seamline.sql.snapshot import Snapshot
 PERSON = "_person"
 KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
-YES = ("true", "t", "yes", "y", "1", "1.0")
-NO = ("false", "f", "no", "n", "0", "0.0")
 ROWS_AT_ONCE = 3_000_000
 
 
@@ -86,14 +84,14 @@ class Sources:
     def __init__(self, snapshot: Snapshot) -> None:
         self.project = snapshot.lineage.project
         self.identities = snapshot["identities"]
-        self._snapshot = snapshot
+        self.snapshot = snapshot
 
     @cached_property
     def stitched(self) -> list[Source]:
         return self.of([table for table in self.project.tagged_tables if table.is_stitched])
 
     def of(self, tables: list[TaggedTable]) -> list[Source]:
-        return [Source(self._snapshot, table, self._junk) for table in tables]
+        return [Source(self.snapshot, table, self._junk) for table in tables]
 
     @cached_property
     def _junk(self) -> pl.DataFrame:

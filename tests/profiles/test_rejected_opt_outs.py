@@ -1,0 +1,142 @@
+import json
+
+import pytest
+
+from seamline.load.retention import fold_history
+
+PROJECT = """
+name: acme
+retention: 7d
+couriers: {drops: {url: drops}}
+feeds:
+  customers:
+    courier: drops
+    files: customers.csv
+    key: id
+    columns: {id: {type: integer, tag: fk-customer}, name: {tag: full-name}, email: {tag: email}, phone: {tag: phone}}
+  choices:
+    courier: drops
+    files: "choices_{{day}}.csv"
+    required: false
+    max_bad_rows: 60%
+    FEED
+destinations: {crm: {url: out}}
+exports:
+  people: {table: customer_360, destination: crm, path: people.csv, columns: [email], channel: email, fresh: []}
+"""
+STOP = "stop: {type: boolean, tag: email-opt/is-email-opted-out}"
+BY_KEY = f"key: id\n    columns: {{id: string, who: {{type: integer, tag: fk-customer}}, born: date, {STOP}}}"
+EVERYONE = ["an", "bo", "cy"]
+WITHOUT_BO = ["an", "cy"]
+
+
+class Shop:
+    def __init__(self, workspace, feed=BY_KEY, header="id,who,born,stop", filler="z,13,,false", more=""):
+        self.workspace, self.header, self.filler = workspace, header, filler
+        workspace.configure(PROJECT.replace("FEED", feed) + more)
+        people = ["11,Ann Lee,an@mail.org,", "12,Bo Diaz,bo@mail.org,206-555-0142", "13,Cy Okafor,cy@mail.org,"]
+        workspace.write("drops/customers.csv", "\n".join(["id,name,email,phone", *people, ""]))
+
+    def audience(self, day, *rows):
+        if rows:
+            lines = [self.header, self.filler, *rows, ""]
+            self.workspace.write(f"drops/choices_2025-01-{day:02}.csv", "\n".join(lines))
+        result = self.workspace.run(f"2025-01-{day:02}")
+        self.said = result.out + result.err
+        return sorted(line[:2] for line in (self.workspace.root / "out/people.csv").read_text().splitlines()[1:])
+
+
+@pytest.mark.parametrize("row", ["a,012,never,true", "a,12,,perhaps", "a,12,,true,extra", "a,12", ",12,,true"])
+def test_a_rejected_row_that_may_opt_out_does(workspace, row):
+    shop = Shop(workspace)
+    assert shop.audience(1, row) == WITHOUT_BO
+    assert "`choices`: 1 rejected row may opt out of email, and counted as doing so" in shop.said
+
+
+def test_a_rejected_row_that_plainly_does_not_opt_out_changes_nothing(workspace):
+    shop = Shop(workspace)
+    assert shop.audience(1, "a,12,never,No", "b,11,never,", "c,11,,false") == EVERYONE
+    assert "may opt out" not in shop.said
+
+
+@pytest.mark.parametrize("row", ["a,BO+x@mail.org,,never,no", "a,,(206) 555 0142,never,no", 'a,"bo@mail.org,,,no'])
+def test_an_address_alone_tells_whose_it_is(workspace, row):
+    columns = "id: string, email: {tag: email}, phone: {tag: phone}, born: date"
+    feed = f"key: id\n    columns: {{{columns}, ok: {{type: boolean, tag: email-opt/is-email-opted-in}}}}"
+    shop = Shop(workspace, feed, "id,email,phone,born,ok", "z,cy@mail.org,,,yes")
+    assert shop.audience(1, row) == WITHOUT_BO
+    assert "bo@" not in shop.said.lower()
+
+
+@pytest.mark.parametrize("row", ["a,,never,true", "a,,,true,extra"])
+def test_a_key_alone_tells_until_a_later_row_has_it(workspace, row):
+    shop = Shop(workspace)
+    assert shop.audience(1, "a,12,,false") == EVERYONE
+    assert shop.audience(2, "a,12,,false", row) == WITHOUT_BO
+    assert shop.audience(3, "b,12,,false") == WITHOUT_BO
+    assert shop.audience(4, "a,12,,false") == EVERYONE
+
+
+def test_a_correction_supersedes_it(workspace):
+    shop = Shop(workspace)
+    assert shop.audience(1, "a,12,never,true") == WITHOUT_BO
+    assert shop.audience(1, "b,11,,false") == EVERYONE
+
+
+def test_a_later_delete_marker_supersedes_it(workspace):
+    shop = Shop(workspace, BY_KEY + "\n    delete: {who: 0}")
+    assert shop.audience(1, "a,12,never,true") == WITHOUT_BO
+    assert shop.audience(2, "a,0,,") == EVERYONE
+
+
+def test_a_row_that_arrives_later_but_is_older_does_not_supersede_it(workspace):
+    shop = Shop(workspace, BY_KEY + "\n    updated: born")
+    assert shop.audience(1, "a,12,2024-06-01,perhaps") == WITHOUT_BO
+    assert shop.audience(2, "a,12,2024-05-01,false") == WITHOUT_BO
+    assert shop.audience(3, "a,12,2024-07-01,false") == EVERYONE
+
+
+def test_it_outlasts_folding_until_a_newer_snapshot(workspace):
+    shop = Shop(workspace, BY_KEY + "\n    load: truncate")
+    assert shop.audience(1, "a,12,never,true", "b,11,never,false", "c,11,,false") == WITHOUT_BO
+    assert fold_history(workspace.context("2025-01-20"), "choices").counts == {"files": 1}
+    assert shop.audience(20) == WITHOUT_BO
+    assert "1 rejected row may opt out" in shop.said
+    assert shop.audience(21, "c,11,,false") == EVERYONE
+
+
+def test_a_feed_that_is_tagged_only_in_sql_is_covered(workspace):
+    tags = "{customer: fk-customer, stop: email-opt/is-email-opted-out}"
+    feed = "key: id\n    columns: {id: string, who: integer, born: date, stop: string}"
+    shop = Shop(workspace, feed, more=f"tables: {{stops: {{key: id, tags: {tags}}}}}\n")
+    workspace.write("sql/domain/stops.sql", "SELECT id, who AS customer, stop = 'U' AS stop FROM choices")
+    assert shop.audience(1, "b,11,,S") == EVERYONE
+    assert shop.audience(2, "a,12,never,U") == WITHOUT_BO
+    workspace.seamline("maintain")
+    assert shop.audience(20) == WITHOUT_BO
+    assert shop.audience(21, "a,12,,S") == EVERYONE
+
+
+def test_a_rejected_event_that_names_the_trait_opts_out(workspace):
+    events = "inputs: [{courier: drops, files: events.ndjson}], traits: {no_mail: email-opt/is-email-opted-out}"
+    shop = Shop(workspace, more=f"events: {{{events}, max_bad_rows: 70%}}\n")
+    calls = [
+        ("2025-01-01T00:00:00Z", {"email": "cy@mail.org"}),
+        ("never", {"email": "an@mail.org"}),
+        ("never", {"email": "bo@mail.org", "noMail": True}),
+    ]
+    lines = (
+        json.dumps({"messageId": f"m{n}", "type": "identify", "userId": f"u{n}", "timestamp": time, "traits": traits})
+        for n, (time, traits) in enumerate(calls)
+    )
+    workspace.write("drops/events.ndjson", "\n".join(lines))
+    assert set(shop.audience(1, "b,11,,false")) == set(WITHOUT_BO)
+
+
+def test_a_customer_whose_own_update_is_rejected_is_left_out(workspace):
+    feed = f"key: id\n    columns: {{id: string, mail: {{tag: email}}, born: {{type: date, tag: birthdate}}, {STOP}}}"
+    shop = Shop(workspace, feed, "id,mail,born,stop", "z,,,false")
+    assert "di" in shop.audience(1, "a,di@mail.org,,false")
+    assert "di" not in shop.audience(2, "a,,never,true")
+    workspace.seamline("maintain")
+    assert "di" not in shop.audience(3)
