@@ -7,6 +7,7 @@ INTO := .
 
 install: $(UV)
 	@$(UV) sync --locked --all-extras --compile-bytecode --quiet --python $(PYTHON)
+	@$(BIN)/python -m compileall -q include plugins
 
 demo: install
 	@$(BIN)/seamline demo

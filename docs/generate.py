@@ -33,9 +33,9 @@ def sections(model: type[Model], path: str, seen: dict[type[Model], str]) -> Ite
                 below += sections(inner, f"{path}.{key}{suffix}".lstrip("."), seen)
         meaning = meaning.replace("|", "\\|").strip()
         rows.append(f"| `{key}` | {default_of(field)} | {meaning} |")
-    yield "\n".join(
-        [f"## `{path}`" if path else "## Top level", "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""]
-    )
+    heading = f"`{path}`" if path else "Top level"
+    heading += f": {kind} courier" if (kind := vars(model).get("kind")) and path == "couriers.NAME" else ""
+    yield "\n".join([f"## {heading}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
     yield from below
 
 

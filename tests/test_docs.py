@@ -20,3 +20,8 @@ def test_generated_files_are_current(tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_project_is_valid(workspace):
+    workspace.configure(re.search(r"```yaml\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)[1])
+    assert "is valid" in workspace.seamline("check").out

@@ -15,7 +15,7 @@ from seamline.formats.rows import Member
 from seamline.formats.source import Source
 
 FIRST_BLOCK_BYTES = 1 << 20
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
 
 _MARKS = (

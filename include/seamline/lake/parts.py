@@ -94,8 +94,7 @@ class PartWriter:
         writer = pq.ParquetWriter(
             self._open.enter_context(self._store.create(self.parts[-1].path)),
             self._schema,
-            compression="zstd",
-            compression_level=1,
+            compression="snappy",  # zstd's files are a quarter smaller, but a load takes a tenth longer.
             use_dictionary=repetitive,
             column_encoding=dict.fromkeys(counted, "DELTA_BINARY_PACKED"),
             write_statistics=False,

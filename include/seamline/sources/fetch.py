@@ -41,7 +41,8 @@ class _Fetch:
         self.id = fresh_id()
         self.earlier = [each for each in survey.waiting if each.run_day == survey.context.day]
         self.warnings = [survey.describe_missing(drop) for drop in survey.missing]
-        self.warnings += [f"{drop.pattern} has not changed since an earlier day's run" for drop in survey.stale]
+        stale = (drop for drop in survey.stale if drop.source.required)
+        self.warnings += [f"{drop.pattern} has not changed since an earlier day's run" for drop in stale]
 
     def run(self) -> Outcome:
         survey = self.survey

@@ -119,7 +119,10 @@ def reload(feed: str, folder: ProjectFolder = Path()) -> None:
     context = open_project(folder)
     if feed not in context.project.feeds:
         raise ConfigError(f"there is no feed named `{feed}`", suggest(feed, context.project.feeds))
-    typer.echo(f"load {feed}: {reload_feed(context, feed).summary}")
+    outcome = reload_feed(context, feed)
+    typer.echo(f"load {feed}: {outcome.summary}")
+    for warning in outcome.warnings:
+        note(f"warning: {warning}")
 
 
 @app.command()
