@@ -12,6 +12,9 @@ COPY include /src/include
 COPY plugins /src/plugins
 RUN pip install --no-cache-dir --no-deps /src
 
+# Compiles Stitch's kernels now, since the package's folder is read-only to the user that runs it.
+RUN seamline init /tmp/warm && seamline run --project /tmp/warm && rm -r /tmp/warm
+
 # A new named volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 50000 --create-home airflow \
     && install --directory --owner airflow /opt/airflow /opt/airflow/logs /project /secrets

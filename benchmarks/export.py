@@ -1,4 +1,4 @@
-"""A CSV export of 4M rows, split at exact limits, against polars writing one plain file.
+"""A CSV export of 4M rows, split at exact limits, against polars writing one plain file from the same table.
 
 python benchmarks/export.py [ROWS]
 """
@@ -14,23 +14,17 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import Timing, compare, measure
-
-from seamline_cli.common import open_project
+from harness import SEAMLINE, Timing, compare, measure
 
 SPLITS = {
     "by_size": {"megabytes": 50},
     "by_rows": {"rows": 500_000},
 }
+RUN = [*SEAMLINE, "run", "--day", "2025-01-01"]
 POLARS = """
 import sys, polars
-polars.scan_parquet("lake/tables/people/*.parquet").sink_csv("out/people.csv", mkdir=True)
-"""
-SEAMLINE = """
-import pathlib, sys
-from seamline.export.step import export
-from seamline_cli.common import open_project
-export(open_project(pathlib.Path()), sys.argv[1])
+rows = polars.scan_parquet("lake/tables/people/*.parquet").select(polars.exclude("^_.*$"))
+rows.sink_csv("out/people.csv", mkdir=True)
 """
 
 
@@ -63,26 +57,34 @@ def people(rows: int) -> Iterator[pl.DataFrame]:
         )
 
 
-def make_project(root: Path, rows: int) -> None:
-    exports = {
-        name: {"table": "people", "destination": "crm", "path": name + "_{{file_number}}.csv", "split": split}
-        for name, split in SPLITS.items()
+def write_project(root: Path, split: dict[str, int]) -> None:
+    types = {"birthdate": "date", "orders": "integer", "lifetime_value": "decimal(12,2)", "last_order": "datetime"}
+    columns = dict.fromkeys(next(people(1)).columns, "string") | types
+    project = {
+        "name": "benchmark",
+        "couriers": {"office": {"url": "drops"}},
+        "feeds": {"people": {"courier": "office", "files": "people.parquet", "load": "append", "columns": columns}},
+        "destinations": {"crm": {"url": "out"}},
+        "exports": {"all": {"table": "people", "destination": "crm", "path": "{{file_number}}.csv", "split": split}},
     }
-    project = {"name": "benchmark", "destinations": {"crm": {"url": "out"}}, "exports": exports}
     (root / "seamline.yaml").write_text(json.dumps(project))
-    (root / "sql/segments").mkdir(parents=True)
-    (root / "sql/segments/people.sql").write_text("SELECT 1 AS person_id")
-    change = open_project(root).lake.table("people").change(next(people(1)).to_arrow().schema)
-    change.write(frame.to_arrow() for frame in people(rows))
-    change.commit()
 
 
-def run(root: Path, rows: int, script: str, name: str = "") -> Timing:
+def load(root: Path, rows: int) -> None:
+    (root / "drops").mkdir()
+    pl.concat(people(rows)).write_parquet(root / "drops/people.parquet")
+    write_project(root, SPLITS["by_rows"])
+    measure([*RUN, "--through", "load"], cwd=root)
+
+
+def run(root: Path, rows: int, split: str = "") -> Timing:
     for folder in ("out", "lake/exports"):
         shutil.rmtree(root / folder, ignore_errors=True)
-    timing = measure([sys.executable, "-c", script, name], cwd=root)
+    limits = SPLITS.get(split, {})
+    if limits:
+        write_project(root, limits)
+    timing = measure(RUN if limits else [sys.executable, "-c", POLARS], cwd=root)
     counts = {part: pl.scan_csv(part).select(pl.len()).collect().item() for part in root.glob("out/*.csv")}
-    limits = SPLITS.get(name, {})
     assert sum(counts.values()) == rows
     assert max(counts.values()) <= limits.get("rows", rows)
     assert max(part.stat().st_size for part in counts) <= limits.get("megabytes", np.inf) * 1e6
@@ -92,11 +94,11 @@ def run(root: Path, rows: int, script: str, name: str = "") -> Timing:
 def main(rows: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        make_project(root, rows)
+        load(root, rows)
         contenders = {
-            "polars, one plain file": partial(run, root, rows, POLARS),
-            "Seamline, parts of 50 MB": partial(run, root, rows, SEAMLINE, "by_size"),
-            "Seamline, parts of 500,000 rows": partial(run, root, rows, SEAMLINE, "by_rows"),
+            "polars, one plain file": partial(run, root, rows),
+            "Seamline, parts of 50 MB": partial(run, root, rows, "by_size"),
+            "Seamline, parts of 500,000 rows": partial(run, root, rows, "by_rows"),
         }
         compare(f"CSV export of {rows:,} rows", contenders)
 

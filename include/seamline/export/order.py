@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from typing import NamedTuple
 
 import polars as pl
 
-from seamline.lake import Table
+from seamline.lake import Part, Table
 from seamline.lake.history import PROVENANCE
+from seamline.lake.ledger import Ledger
 from seamline.lake.spill import Spill
 
 _PLACE = "_place"
@@ -14,14 +16,23 @@ _BUCKET_ROWS = 250_000
 _ROW_BITS = 40
 
 
-def places(table: Table) -> pl.Series | None:
-    """Where each stored row belongs, from 0; None if they are in order, as a derived table's always are."""
-    if not set(PROVENANCE.names) <= set(table.schema.names):
-        return None
-    deliveries = table.scan().select("_day", "_file", "_delivery").unique().sort(pl.all()).collect()["_delivery"]
-    number = pl.col("_delivery").replace_strict(deliveries, range(len(deliveries)), return_dtype=pl.Int64)
-    positions = table.scan().select(number * (1 << _ROW_BITS) + pl.col("_row")).collect().to_series()
-    return None if positions.is_sorted() else positions.rank("ordinal") - 1
+class Order(NamedTuple):
+    parts: list[Part]
+    places: pl.Series | None
+    """Where each row of those parts belongs, from 0; None if they are in order, as a derived table's always are."""
+
+
+def order_of(table: Table) -> Order:
+    if not table.parts or not set(PROVENANCE.names) <= set(table.schema.names):
+        return Order(table.parts, None)
+    arrivals = sorted((delivery.arrival for delivery in Ledger.of(table).live), key=lambda arrival: arrival.slot)
+    ranks = {arrival.id: rank for rank, arrival in enumerate(arrivals)}
+    number = pl.col("_delivery").replace_strict(ranks, return_dtype=pl.Int64)
+    position = number * (1 << _ROW_BITS) + pl.col("_row")
+    in_part = {part: table.scan([part]).select(position).collect().to_series() for part in table.parts}
+    parts = sorted(table.parts, key=lambda part: in_part[part].head(1).to_list())
+    positions = pl.concat([in_part[part] for part in parts])
+    return Order(parts, None if positions.is_sorted() else positions.rank("ordinal") - 1)
 
 
 def in_order(frames: Iterable[pl.DataFrame], places: pl.Series) -> Iterator[pl.DataFrame]:

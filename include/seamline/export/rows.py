@@ -12,8 +12,8 @@ from seamline.errors import DataError
 from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
 from seamline.export.hashing import hash_columns
-from seamline.export.order import in_order, places
-from seamline.lake import Table
+from seamline.export.order import in_order, order_of
+from seamline.lake import Part, Table
 from seamline.lake.parts import BATCH_ROWS
 
 
@@ -50,6 +50,7 @@ class Selection:
         self._key = list(key)
         self._key_hashes = pl.Series(dtype=pl.UInt64)
         self._checksum = 0
+        self._order = order_of(table)
         self._keep = self._consenting(people, str(export.channel)) if people else None
 
     @property
@@ -58,9 +59,10 @@ class Selection:
         return f"{self.empty.schema} {self._checksum % 2**64}"
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        position, batches, keep = 0, self._batches(), self._keep
-        if (order := places(self.table)) is not None:
-            batches, keep = in_order(batches, order), None if keep is None else keep[order.arg_sort()]
+        parts, places = self._order
+        position, batches, keep = 0, self._batches(parts), self._keep
+        if places is not None:
+            batches, keep = in_order(batches, places), None if keep is None else keep[places.arg_sort()]
         for batch in batches:
             frame = batch if keep is None else batch.filter(keep[position : position + batch.height])
             position += batch.height
@@ -82,13 +84,10 @@ class Selection:
         self._key_hashes.append(keys.filter(filled).hash_rows())
         return frame.filter(filled)
 
-    def _batches(self) -> Iterator[pl.DataFrame]:
+    def _batches(self, parts: list[Part]) -> Iterator[pl.DataFrame]:
         """A part at a time: polars reads further ahead the more cores it has."""
-        store = self.table.store
-        for part in self.table.parts:
-            options = store.engine_options() or None
-            rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
-            yield from rows.select(self.columns).collect_batches(chunk_size=BATCH_ROWS)
+        for part in parts:
+            yield from self.table.scan([part]).select(self.columns).collect_batches(chunk_size=BATCH_ROWS)
 
     def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
         return hash_columns(frame, self.hashing, self._country)
@@ -103,7 +102,7 @@ class Selection:
         if flag not in people.schema.names:
             raise DataError(f"{PEOPLE} does not say who has opted out of {channel}", "Refresh it first.")
         consent = people.scan().select(PERSON_ID, flag)
-        rows = self.table.scan().select(pl.col(PERSON_ID).cast(pl.String))
+        rows = self.table.scan(self._order.parts).select(pl.col(PERSON_ID).cast(pl.String))
         opted_out = rows.join(consent, on=PERSON_ID, how="left", maintain_order="left").select(flag).collect()[flag]
         assert len(opted_out) == self.table.rows, f"{PEOPLE} has one row for each person"
         self.counts.update(opted_out=int(opted_out.sum()), unknown_person=opted_out.null_count())

@@ -31,6 +31,11 @@ def lost(store: Store, path: str) -> DataError:
     return DataError("this file of the lake is missing or damaged", remedy, file=store.uri(path))
 
 
+def fresh_name() -> str:
+    """Unique, and sorts in the order made."""
+    return f"{time.time_ns():016x}{secrets.token_hex(4)}"
+
+
 def read_part(store: Store, part: Part, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
     """A part's rows in order, in bounded memory. Columns that it lacks are left out."""
     try:
@@ -49,7 +54,7 @@ class PartWriter:
         self.parts: list[Part] = []
         self._store = store
         self._folder = folder
-        self._name = f"{time.time_ns():016x}{secrets.token_hex(4)}"
+        self._name = fresh_name()
         self._schema = schema
         self._open = ExitStack()
         self._writer: pq.ParquetWriter | None = None

@@ -15,7 +15,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
 from seamline.errors import TransientError
-from seamline.lake.parts import Part, PartWriter, lost, read_part
+from seamline.lake.parts import Part, PartWriter, fresh_name, lost, read_part
 from seamline.stores import Store
 
 _APP = "seamline"
@@ -99,10 +99,11 @@ class Table:
             raise lost(self.store, f"{folder}/state.json")
         return folder
 
-    def scan(self) -> pl.LazyFrame:
+    def scan(self, parts: Sequence[Part] = ()) -> pl.LazyFrame:
+        """The whole table, or only these of its parts."""
         if not self.parts:
             return pl.DataFrame(self.schema.empty_table()).lazy()
-        uris = [self.store.uri(part.path) for part in self.parts]
+        uris = [self.store.uri(part.path) for part in parts or self.parts]
         options = self.store.engine_options() or None
         return pl.scan_parquet(uris, glob=False, hive_partitioning=False, storage_options=options)
 
@@ -155,7 +156,7 @@ class Change:
 
     def link(self, part: Part) -> None:
         """Add a part from elsewhere in the lake without encoding it again. It must have this schema."""
-        self.added.append(Part(f"{self._table.folder}/{secrets.token_hex(12)}.parquet", part.rows))
+        self.added.append(Part(f"{self._table.folder}/{fresh_name()}.parquet", part.rows))
         self._table.store.copy(part.path, self.added[-1].path)
 
     def commit(self, state: Mapping[str, Any] | None = None, keep: Iterable[Part] = ()) -> Table:

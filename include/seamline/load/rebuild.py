@@ -94,7 +94,9 @@ class Rebuild:
                 thinned.append(candidate)
 
         writers = min(os.cpu_count() or 1, _MOST_WRITERS, sum(each.survivors for each in thinned) // 500_000 + 1)
-        shares = [self._contest.survivors(thinned[turn::writers]) for turn in range(writers)]
+        # Each writer takes neighbouring parts, so that rows stay in order and an export need not sort them.
+        each = -(-len(thinned) // writers) or 1
+        shares = [self._contest.survivors(thinned[start : start + each]) for start in range(0, len(thinned), each)]
         with ThreadPoolExecutor(writers) as pool:
             list(pool.map(change.write, shares))
         self._ledger.shape = self._shape
