@@ -18,7 +18,7 @@ class FileDropTrigger(BaseTrigger):
     """Fires when the files are there, the deadline has passed, or looking fails for good. The task tells which."""
 
     def __init__(self, project: str, feed: str, courier: str, day: str, deadline: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.project = project
         self.feed = feed
         self.courier = courier

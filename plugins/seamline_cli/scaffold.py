@@ -25,8 +25,8 @@ def write_project(folder: Path, files: dict[str, str]) -> None:
     """Write `files` and the common ones, leaving alone any that exist."""
     common = {"seamline.schema.json": json_schema(), "dags/seamline_dag.py": _DAG_FILE, ".gitignore": _GITIGNORE}
     try:
-        for name in SQL_FOLDERS:
-            (folder / "sql" / name).mkdir(parents=True, exist_ok=True)
+        for kind in SQL_FOLDERS:
+            (folder / "sql" / kind).mkdir(parents=True, exist_ok=True)
         for name, text in (files | common).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             if not (folder / name).exists():

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from seamline.config.base import Model, one_or_more, suggest
-from seamline.config.joda import tokens
+from seamline.config.joda import Token, tokens
 from seamline.config.tags import Tag
 
 _PLAIN_TYPES = ("string", "integer", "float", "boolean", "date", "datetime")
@@ -54,7 +54,7 @@ def _format(pattern: str) -> str:
             f"`{pattern}` must give the year, month and day once each. "
             "Write yyyy for the year, MM for the month, dd for the day and mm for minutes."
         )
-    if ("ZZZ", True) in tokens(pattern):
+    if Token("ZZZ", is_field=True) in tokens(pattern):
         raise ValueError(f"`{pattern}` asks for a zone's name. Write Z for an offset, or set the feed's `timezone`.")
     if ("h" in fields) != ("a" in fields) or fields >= {"h", "H"}:
         raise ValueError(f"`{pattern}` leaves the hour open. Write HH for 0-23, or hh for 1-12 with `a` for AM or PM.")

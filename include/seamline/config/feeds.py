@@ -65,7 +65,7 @@ class Feed(_InputSettings):
     """The columns that identify a row."""
     updated: ColumnNames = ()
     """Of rows with one key, the greatest value here wins. Ties go to the later day, path and row."""
-    max_bad_rows: Share = Field(default="1%", validate_default=True)  # type: ignore[assignment]
+    max_bad_rows: Share = Field(default="1%", validate_default=True)
     """More bad rows than this in any one file, and nothing loads."""
     timezone: TimeZone | None = None
     """The zone of datetimes that state none. By default, the project's."""

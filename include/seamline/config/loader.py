@@ -98,7 +98,7 @@ def _line_of(node: Any, keys: Keys) -> int:
 
 def _explain(errors: list[ErrorDetails], document: Any) -> list[Problem]:
     problems = []
-    meant = set()
+    meant: set[Keys] = set()
     for error in sorted(errors, key=lambda error: error["type"] == "missing"):
         keys = tuple(key for key in error["loc"] if key != "[key]")
         if error["type"] == "extra_forbidden":

@@ -82,7 +82,7 @@ class Project(Model):
     """A run's day is its date in this zone."""
     country: Annotated[str, AfterValidator(_country)] = "US"
     """The country of phone numbers that state none."""
-    lake: Annotated[Url, AfterValidator(_lake)] = Field(default="lake", validate_default=True)  # type: ignore[assignment]
+    lake: Annotated[Url, AfterValidator(_lake)] = Field(default="lake", validate_default=True)
     """Where tables and their history are kept: a folder or a bucket URL."""
     retention: Duration = timedelta(days=90)
     """`seamline maintain` folds older history: its winning rows stay, but its days can no longer be corrected."""
@@ -167,7 +167,7 @@ class Project(Model):
         domain = self.queries("domain")
         queries = [TaggedTable(name, table.key, table.tags) for name, table in self.tables.items() if name in domain]
         if self.events:
-            user = {USER_ID: (self.events.user_id_tag,)}
+            user: dict[str, tuple[str, ...]] = {USER_ID: (self.events.user_id_tag,)}
             feeds.append(TaggedTable("event_users", (USER_ID,), user | self.events.trait_tags, ("last_seen",)))
             feeds.append(TaggedTable("user_mapping", EVENT_TABLES["user_mapping"].key, user))
         return sorted((table for table in feeds + queries if table.tags), key=lambda table: table.name)
