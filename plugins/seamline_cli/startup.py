@@ -1,10 +1,14 @@
 """Start-up savings that only a process of our own may make. Together they are a tenth of a large load."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import sys
 from importlib.abc import MetaPathFinder
+
+_M_ARENA_MAX = -8
 
 
 def tune_process() -> None:
@@ -14,6 +18,15 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
     # Nothing here multiplies matrices, and OpenBLAS's idle threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def hoard_no_memory() -> None:
+    """Each allocator would keep freed memory for each thread: a fifth of Stitch's peak. Call before importing them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        # Not a default: a parent process that has imported polars passes its own value on.
+        os.environ["_RJEM_MALLOC_CONF"] = "narenas:1,background_thread:true,dirty_decay_ms:100,muzzy_decay_ms:0"
 
 
 def start_arrow_without_pandas() -> None:

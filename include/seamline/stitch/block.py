@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seamline.stitch.compiled import Array, kernel
+from seamline.stitch.compiled import Array, kernel, release_memory
 from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
 from seamline.stitch.layout import Layout, Slot
-from seamline.stitch.pairs import run_bounds
 from seamline.stitch.records import Cells, Records, text_of
 
 _SMALLEST_CAP = 25
@@ -59,8 +58,9 @@ class Blocks:
     def __init__(self, rule: Rule, entries: Array) -> None:
         self.rule = rule
         entries.sort()
-        self._entries = entries[: _drop_repeats(entries, np.empty(len(entries), np.int16))]
-        self._bounds = run_bounds(self._entries >> 32)
+        rows, bounds = np.empty(len(entries), np.int32), np.zeros(len(entries) // 2 + 1, np.int64)
+        self._bounds = bounds[: _shared_keys(entries, rows, bounds) + 1]
+        self._rows = rows
         self._sizes = np.diff(self._bounds)
 
     def affordable_cap(self, records: int) -> int:
@@ -75,7 +75,7 @@ class Blocks:
         return int(np.count_nonzero(self._sizes > max(cap, 1)))
 
     def pairs(self, cap: int) -> Array:
-        return pairs_within(self._entries.astype(np.int32), self._bounds, cap, _CHAIN * self.rule.strong)
+        return pairs_within(self._rows, self._bounds, cap, _CHAIN * self.rule.strong)
 
 
 def pairs_within(rows: Array, bounds: Array, cap: int, chain: int = 0) -> Array:
@@ -86,12 +86,18 @@ def pairs_within(rows: Array, bounds: Array, cap: int, chain: int = 0) -> Array:
     return pairs
 
 
-def candidates(pairs_by_rule: list[Array]) -> tuple[Array, Array]:
-    """The distinct pairs in order, and how many blocks proposed each. The list is emptied, to save memory."""
-    pairs, end = np.empty(sum(map(len, pairs_by_rule)), np.int64), 0
-    while pairs_by_rule:
-        start, end = end, end + len(pairs_by_rule[-1])
-        pairs[start:end] = pairs_by_rule.pop()
+def drain(arrays: list[Array]) -> Array:
+    """The arrays as one, in any order. The list is emptied on the way, so that they are never held twice."""
+    whole, end = np.empty(sum(map(len, arrays)), np.int64), 0
+    while arrays:
+        start, end = end, end + len(arrays[-1])
+        whole[start:end] = arrays.pop()
+        release_memory()
+    return whole
+
+
+def candidates(pairs: Array) -> tuple[Array, Array]:
+    """The distinct pairs in order, and how many blocks proposed each. The array is reused for the result."""
     pairs.sort()
     support = np.zeros(len(pairs), np.int16)
     count = _drop_repeats(pairs, support)
@@ -145,6 +151,22 @@ def _entries(cells: Cells, slots: Array, lengths: Array, wanted: Array, entries:
             entries[count] = np.int64(key) << 32 | row
             count += wanted[np.int64(key) & (len(wanted) - 1)]
     return count
+
+
+@kernel
+def _shared_keys(entries: Array, rows: Array, bounds: Array) -> int:
+    """List the distinct rows of each key that has several, note where each such run ends, and count the runs."""
+    runs = end = 0
+    for entry in range(len(entries)):
+        following = entries[entry + 1] if entry + 1 < len(entries) else ~entries[entry]
+        rows[end] = entries[entry] & 0xFFFFFFFF
+        end += following != entries[entry]
+        if following >> 32 != entries[entry] >> 32:
+            if end - bounds[runs] > 1:
+                runs += 1
+                bounds[runs] = end
+            end = bounds[runs]
+    return runs
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from seamline.stitch.agglomerate import FORBIDDEN, FREE, JOINED, agglomerate
 from seamline.stitch.block import pairs_within
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.compiled import Array, in_parallel, release_memory
 from seamline.stitch.constraints import Constraints
 from seamline.stitch.graph import capped_components
 from seamline.stitch.pairs import is_among, pack, run_bounds, unpack
@@ -27,23 +27,28 @@ def cluster(links: Array, compare: Comparer, weights: Weights, constraints: Cons
     """Label each row with the first row of its person. `links` are pairs of rows, strongest first."""
     labels, separators = constraints.settle()
     while len(links := links[np.not_equal(*_ends(links, labels))]):
-        sizes = np.bincount(labels, minlength=len(labels)).clip(max=_REPRESENTATIVES)
-        groups = capped_components(sizes, pack(*_ends(links, labels)), _LARGEST_GROUP)[labels]
-        is_inside = np.equal(*_ends(links, groups))
-        rows = _representatives(labels, links[is_inside])
-        _, rows = unpack(np.sort(pack(groups[rows], rows)))
-
+        rows, bounds, links = _groups(labels, links)
+        release_memory()
         one, other = _ends(constraints.overrides.apart, labels)
         apart = np.sort(np.concatenate([pack(one, other), pack(other, one)]))
         judge = _Round(compare, weights, threshold, labels, separators, apart)
-        labels = _merge(labels, separators, rows, judge.firsts(rows, run_bounds(groups[rows])))
-        links = links[~is_inside]
+        labels = _merge(labels, separators, rows, judge.firsts(rows, bounds))
     return labels
+
+
+def _groups(labels: Array, links: Array) -> tuple[Array, Array, Array]:
+    """This round's rows, the bounds that divide them into groups, and the links that must wait for another round."""
+    sizes = np.bincount(labels, minlength=len(labels)).clip(max=_REPRESENTATIVES).astype(np.int32)
+    groups = capped_components(sizes, *_ends(links, labels), _LARGEST_GROUP).take(labels)
+    is_inside = np.equal(*_ends(links, groups))
+    rows = _representatives(labels, links[is_inside])
+    groups, rows = unpack(np.sort(pack(groups[rows], rows)))
+    return rows, run_bounds(groups), links[~is_inside]
 
 
 def _ends(pairs: Array, labels: Array) -> tuple[Array, Array]:
     left, right = unpack(pairs)
-    return labels[left], labels[right]
+    return labels.take(left), labels.take(right)
 
 
 def _representatives(labels: Array, links: Array) -> Array:
@@ -53,11 +58,11 @@ def _representatives(labels: Array, links: Array) -> Array:
         is_touched[side] = True
     is_linked = np.zeros(len(labels), np.bool_)
     is_linked[labels[is_touched]] = True
-    rows = np.flatnonzero(is_linked[labels])
-    rows = rows[np.argsort(2 * labels[rows].astype(np.int64) + ~is_touched[rows], kind="stable")]
-    bounds = run_bounds(labels[rows])
-    rank = np.arange(len(rows)) - np.repeat(bounds[:-1], np.diff(bounds))
-    return np.asarray(rows[rank < _REPRESENTATIVES])
+    rows = np.flatnonzero(is_linked[labels]).astype(np.int32)
+    _, rows = unpack(np.sort(pack(2 * labels[rows] + ~is_touched[rows], rows)))
+    clusters, is_kept = labels[rows], np.ones(len(rows), np.bool_)
+    is_kept[_REPRESENTATIVES:] = clusters[_REPRESENTATIVES:] != clusters[:-_REPRESENTATIVES]
+    return np.asarray(rows[is_kept])
 
 
 def _merge(labels: Array, separators: Array, rows: Array, firsts: Array) -> Array:

@@ -43,8 +43,8 @@ def kernel(function: _Function) -> _Function:
 
 
 def helper(function: _Function) -> _Function:
-    """Compile a function that only kernels call."""
-    return cast(_Function, _compile(function, no_cpython_wrapper=True))
+    """Compile a function that only kernels call. It is inlined: a call would copy every array's description."""
+    return cast(_Function, _compile(function, no_cpython_wrapper=True, forceinline=True))
 
 
 def inlined(function: _Function) -> _Function:

@@ -1,13 +1,13 @@
 """How common each value is. Two Smiths are weaker evidence than two Zuccarellis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import polars as pl
 
 from seamline.stitch.compiled import Array, in_parallel
-from seamline.stitch.hashing import NO_VALUE, HashIndex
+from seamline.stitch.hashing import NO_VALUE, HashIndex, repeated
 from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Slot
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT
 from seamline.stitch.records import Records
@@ -44,15 +44,15 @@ class Counts:
 
     @classmethod
     def of(cls, values: Array, unseen_records: int) -> Self:
-        distinct, counts = np.unique(values[values != NO_VALUE], return_counts=True)
-        return cls(distinct[counts > 1], counts[counts > 1].astype(np.uint32), int(counts.sum()) + unseen_records)
+        total = int(np.count_nonzero(values)) + unseen_records
+        return cls(*repeated(values, 1), total)
 
-    def others_with(self, values: Array) -> Array:
-        """How many other records have each value."""
-        return HashIndex(self.values).look_up((self.counts - 1).astype(np.float32), values, 0.5)
+    def others_with(self) -> Callable[[Array], Array]:
+        """Looks up how many other records have each value."""
+        return HashIndex(self.values).mapping((self.counts - 1).astype(np.float32), 0.5)
 
-    def rarities(self, values: Array) -> Array:
-        return HashIndex(self.values).look_up(self.rarity(self.counts - 1), values, int(self.rarity(0.5)))
+    def rarities(self) -> Callable[[Array], Array]:
+        return HashIndex(self.values).mapping(self.rarity(self.counts - 1), int(self.rarity(0.5)))
 
     def rarity(self, others: Array | float) -> Array:
         bits = np.log2(max(self.total, 1) / others)
@@ -70,7 +70,7 @@ class Frequencies:
         def count(slot: Slot) -> Counts:
             is_identifier = slot.kind == "attribute" and _is_identifier(records, groups[slot][0])
             unseen = _UNSEEN_IDENTIFIERS if is_identifier else _UNSEEN_RECORDS.get(slot.kind, 0)
-            return Counts.of(records.values(groups[slot])[np.tile(is_counted, len(groups[slot]))], unseen)
+            return Counts.of(records.values(groups[slot]) * np.tile(is_counted, len(groups[slot])), unseen)
 
         return cls(dict(zip(map(str, groups), in_parallel(count, groups), strict=True)))
 
@@ -81,33 +81,27 @@ class Frequencies:
 
     def apply(self, records: Records) -> None:
         """Put right the names that were entered the wrong way round, and note every value's rarity."""
-        records.swap(np.flatnonzero(self._look_swapped(records)), GIVEN, SURNAME)
+        as_given, as_surname = (self.by_slot[kind].others_with() for kind in ("given-name", "surname"))
+        rarities = {slot: counts.rarities() for slot, counts in self.by_slot.items()}
 
-        def rate(slot: int) -> Array:
-            return self.by_slot[str(records.layout.slots[slot])].rarities(records.values([slot]))
+        def apply_to(some: Records) -> None:
+            first, last = (as_given(names) / as_surname(names) for names in map(some.values, ([GIVEN], [SURNAME])))
+            some.swap(np.flatnonzero(last > _SWAP_ODDS * first), GIVEN, SURNAME)
+            for slot in some.layout.of_kind(*_COMPARED_KINDS):
+                some.cells.rarity[:, slot] = rarities[str(some.layout.slots[slot])](some.values([slot]))
 
-        slots = records.layout.of_kind(*_COMPARED_KINDS)
-        for slot, rarities in zip(slots, in_parallel(rate, slots), strict=True):
-            records.cells.rarity[:, slot] = rarities
-
-    def _look_swapped(self, records: Records) -> Array:
-        def odds_of_being_given(slot: int) -> Array:
-            names = records.values([slot])
-            return np.asarray(
-                self.by_slot["given-name"].others_with(names) / self.by_slot["surname"].others_with(names)
-            )
-
-        first, last = in_parallel(odds_of_being_given, (GIVEN, SURNAME))
-        return np.asarray(last > _SWAP_ODDS * first)
+        in_parallel(apply_to, records.batches())
 
 
 def _one_row_each(records: Records) -> Array:
     """Marks one of the rows that share a name and a first contact, lest a busy customer's values look common."""
-    contacts = np.zeros(len(records), np.uint64)
-    for slot in (BIRTHDATE, *records.layout.of_kind("email", "phone", "postal", "city")):
-        contacts = np.where(contacts, contacts, records.values([slot]))
-    keys = pl.Series(records.values([GIVEN]) + 3 * records.values([SURNAME]) + 5 * contacts)
-    return (keys.is_first_distinct() | pl.Series(contacts == NO_VALUE)).to_numpy()
+
+    def keys_of(some: Records) -> Array:
+        contacts = some.first_filled([BIRTHDATE, *some.layout.of_kind("email", "phone", "postal", "city")])
+        return np.asarray((some.values([GIVEN]) + 3 * some.values([SURNAME]) + 5 * contacts) * (contacts != NO_VALUE))
+
+    keys = np.concatenate(in_parallel(keys_of, records.batches()))
+    return np.asarray(HashIndex(keys).firsts() | (keys == NO_VALUE))
 
 
 def _is_identifier(records: Records, slot: int) -> bool:

@@ -7,13 +7,13 @@ from seamline.stitch.pairs import unpack
 
 
 def components(rows: int, edges: Array) -> Array:
-    return capped_components(np.ones(rows, np.int32), edges, rows)
+    return capped_components(np.ones(rows, np.int32), *unpack(edges), rows)
 
 
-def capped_components(sizes: Array, edges: Array, cap: int) -> Array:
+def capped_components(sizes: Array, left: Array, right: Array, cap: int) -> Array:
     """Follow the edges in order, skipping any that would make a component larger than the cap."""
     labels = np.arange(len(sizes), dtype=np.int32)
-    _connect(labels, sizes.astype(np.int32), *unpack(edges), cap)
+    _connect(labels, sizes.astype(np.int32), left, right, cap)
     return labels
 
 

@@ -22,7 +22,7 @@ from seamline.stitch.links import Links
 from seamline.stitch.pairs import is_among, pack, unpack
 from seamline.stitch.records import Records
 from seamline.stitch.resolve import Resolution, prepare
-from seamline.stitch.roster import NOT_KNOWN, Cleaned
+from seamline.stitch.roster import NOT_KNOWN, Cleaned, later_rows
 from seamline.stitch.score import to_bits
 
 _KEY_BUCKETS = 1 << 20
@@ -72,15 +72,13 @@ def update(
 
 def _moves(earlier_rows: Array, junk: pl.DataFrame, earlier: Snapshot) -> _Moves:
     """A record also counts as changed if one of its values has become junk, or has ceased to be."""
-    later_rows = np.full(len(earlier.cleaned.identities) + 1, NOT_KNOWN, np.int32)  # The spare is for NOT_KNOWN.
-    later_rows[earlier_rows] = np.arange(len(earlier_rows))
-    was_junk = pack(later_rows[earlier.junk["row"].to_numpy()], earlier.junk["slot"].to_numpy())
+    later = later_rows(earlier_rows, len(earlier.cleaned.identities))
+    was_junk = pack(later[earlier.junk["row"].to_numpy()], earlier.junk["slot"].to_numpy())
     is_junk = pack(junk["row"].to_numpy(), junk["slot"].to_numpy())
     reopened, _ = unpack(np.setxor1d(was_junk[was_junk >= 0], is_junk, assume_unique=True))
-    later_rows[earlier_rows[reopened]] = NOT_KNOWN
     earlier_rows = earlier_rows.copy()
     earlier_rows[reopened] = NOT_KNOWN
-    return _Moves(earlier_rows, later_rows[:-1])
+    return _Moves(earlier_rows, later_rows(earlier_rows, len(later)))
 
 
 def _changed_candidates(records: Records, moves: _Moves, earlier: Snapshot) -> tuple[Array, Array, dict[str, int]]:
@@ -115,7 +113,7 @@ def _relink(
     earlier: Links, moves: _Moves, now: Array, then: Array, compare: Comparer, before: Resolution
 ) -> tuple[Links, Array]:
     """Today's links, and the pairs that have become or ceased to be one."""
-    (pairs, gains), (earlier_pairs, losses) = candidates([now]), candidates([then])
+    (pairs, gains), (earlier_pairs, losses) = candidates(now), candidates(then)
     kept_pairs, remain = moves.forward(earlier.pairs)
     kept = Links(kept_pairs, earlier.strength[remain], earlier.support[remain])
     for changed, change in ((pairs, gains), (earlier_pairs, -losses)):

@@ -8,7 +8,7 @@ import polars as pl
 
 from seamline.config.stitch import BlockableTag
 from seamline.stitch.compiled import Array, in_parallel
-from seamline.stitch.hashing import NO_VALUE, HashIndex
+from seamline.stitch.hashing import NO_VALUE, HashIndex, repeated
 from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, Layout
 from seamline.stitch.normalise import normalise
 from seamline.stitch.records import Records
@@ -54,7 +54,7 @@ def hashes_as_cleaned(values: Sequence[str], kind: str, country: str) -> Array:
 
 
 def _placeholders(records: Records) -> Iterator[_Finding]:
-    rows, slots = np.divmod(np.flatnonzero(records.placeholders), len(records.layout.slots))
+    rows, slots = np.divmod(records.placeholders, len(records.layout.slots))
     return (_Finding(slot, rows[slots == slot], "placeholder") for slot in np.unique(slots).tolist())
 
 
@@ -78,8 +78,7 @@ def _over_shared_in(records: Records, slots: list[int]) -> list[_Finding]:
     if kind == "address":
         homes, units = (records.values([slot + part for slot in slots]) for part in (HOME, UNIT))
         values = (homes + units) * (homes != NO_VALUE)
-    distinct, counts = np.unique(values, return_counts=True)
-    cells = np.flatnonzero(HashIndex(distinct[counts > limit]).contains(values))
+    cells = np.flatnonzero(HashIndex(repeated(values.copy(), limit)[0]).contains(values))
     positions, rows = np.divmod(cells, max(len(records), 1))
     holders = pl.DataFrame({"value": values[cells], "owner": _owners(records, rows, slots)})
     shares = holders.filter(pl.col("owner") != 0).group_by("value", "owner").len()
@@ -90,24 +89,22 @@ def _over_shared_in(records: Records, slots: list[int]) -> list[_Finding]:
 
 def _owners(records: Records, rows: Array, shared: list[int]) -> Array:
     """What tells the holders of a value apart: a surname, or failing that any other personal value."""
-    owners = np.zeros(len(rows), np.uint64)
-    for slot in (SURNAME, GIVEN, *records.layout.of_kind("email", "phone")):
-        if slot not in shared:
-            owners = np.where(owners, owners, records.cells.values[rows, slot])
-    return owners
+    slots = (SURNAME, GIVEN, *records.layout.of_kind("email", "phone"))
+    return records.take(rows).first_filled([slot for slot in slots if slot not in shared])
 
 
 def _spikes(records: Records) -> Iterator[_Finding]:
     """A form's default birthdate is far commoner than other dates, and than the same day of the years around it."""
     values = records.values([BIRTHDATE])
-    holders = pl.DataFrame({"value": values, "owner": records.values([SURNAME])}).with_row_index("row")
-    dates = holders.filter(pl.col("value") != 0).group_by("value").agg(pl.len(), pl.col("row").min())
+    holders = pl.DataFrame({"value": values}).with_row_index("row").filter(pl.col("value") != 0)
+    dates = holders.group_by("value").agg(pl.len(), pl.col("row").min())
     text = records.texts(dates["row"].to_numpy(), BIRTHDATE)
     dates = dates.with_columns(date=text, day=text.str.slice(4)).sort("date")
     count = pl.col("len")
     usual = pl.max_horizontal(count.median(), count.shift(1).over("day"), count.shift(-1).over("day"))
     spikes = dates.filter(count >= _SMALLEST_SPIKE, count > _SPIKE_RATIO * usual)
-    suspects = holders.filter(HashIndex(spikes["value"].to_numpy()).contains(values))
+    suspects = holders.filter(pl.col("value").is_in(spikes["value"].implode()))
+    suspects = suspects.with_columns(owner=records.cells.values[suspects["row"].to_numpy(), SURNAME])
     rows = suspects.filter(pl.col("owner").n_unique().over("value") * 3 > pl.len().over("value").clip(0, 150))["row"]
     yield _Finding(BIRTHDATE, rows.to_numpy(), "over-shared")
 

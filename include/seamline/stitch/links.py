@@ -33,7 +33,8 @@ class Links(NamedTuple):
             kept = np.flatnonzero(odds > _WEAKEST_LINK)
             # However rare a name is, it does not join two records that hold nothing else.
             bare = kept[compare.records.hold_only_a_name(left[kept])]
-            kept = np.setdiff1d(kept, bare[compare.records.hold_only_a_name(right[bare])], assume_unique=True)
+            odds[bare[compare.records.hold_only_a_name(right[bare])]] = _WEAKEST_LINK
+            kept = kept[odds[kept] > _WEAKEST_LINK]
             return cls(pairs[batch][kept], (odds[kept] * STEPS_PER_BIT).astype(np.int16), support[batch][kept])
 
         return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))

@@ -6,11 +6,14 @@ from seamline.stitch.compiled import Array
 
 
 def pack(high: Array, low: Array) -> Array:
-    return np.asarray(high.astype(np.int64) << 32 | low)
+    packed = np.left_shift(high, 32, dtype=np.int64)
+    packed |= low
+    return np.asarray(packed)
 
 
 def unpack(packed: Array) -> tuple[Array, Array]:
-    return (packed >> 32).astype(np.int32), packed.astype(np.int32)
+    high = np.right_shift(packed, 32, out=np.empty(len(packed), np.int32), casting="unsafe")
+    return high, packed.astype(np.int32)
 
 
 def run_bounds(ordered: Array) -> Array:

@@ -8,7 +8,7 @@ import polars as pl
 
 from seamline.errors import DataError
 from seamline.stitch.compiled import Array, helper, in_parallel, inlined, kernel, prefetch, slices
-from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
+from seamline.stitch.hashing import NO_VALUE, combine, hash_until
 from seamline.stitch.layout import BIRTHDATE, CITY, HOME, POSTAL, STREET, Layout
 from seamline.stitch.normalise.text import PLACEHOLDER, SEPARATOR
 from seamline.stitch.texts import Texts
@@ -16,7 +16,8 @@ from seamline.stitch.texts import Texts
 _SEPARATOR = ord(SEPARATOR)
 _PLACEHOLDER = ord(PLACEHOLDER)
 _LONGEST_RECORD = np.iinfo(np.uint16).max
-_BATCH_ROWS = 100_000
+_BATCH_ROWS = 32_768
+"""Few enough to stay in the processor's cache while one slot after another is read."""
 _LOOK_AHEAD = 4
 _CACHE_LINE = 64
 
@@ -64,7 +65,7 @@ class Records:
     layout: Layout
     cells: Cells
     placeholders: Array
-    """Marks each cell that only stands in for a value."""
+    """The cells that only stand in for a value, counted row by row. Rows that are taken from others list none."""
 
     @classmethod
     def index(cls, packed: Texts, layout: Layout) -> Self:
@@ -72,28 +73,43 @@ class Records:
             raise DataError("a record's tagged values are over 65,535 bytes long", "Check the columns tagged as keys.")
         shape = len(packed.offsets) - 1, len(layout.slots)
         cells = Cells(np.empty(shape, np.uint64), np.zeros(shape, np.uint8), np.empty((*shape, 2), np.uint16), *packed)
-        placeholders = np.zeros(shape, np.bool_)
         addresses = np.array(layout.of_kind("address"), np.int64)
-        in_parallel(
-            lambda rows: _index(cells, addresses, rows.start, rows.stop, placeholders), slices(shape[0], _BATCH_ROWS)
-        )
-        return cls(layout, cells, placeholders)
+
+        def fill(rows: slice) -> Array:
+            is_placeholder = np.zeros((rows.stop - rows.start, shape[1]), np.bool_)
+            _index(cells, addresses, rows.start, rows.stop, is_placeholder)
+            return np.asarray(np.flatnonzero(is_placeholder) + rows.start * shape[1])
+
+        return cls(layout, cells, np.concatenate(in_parallel(fill, slices(shape[0], _BATCH_ROWS))))
 
     def __len__(self) -> int:
         return len(self.cells.values)
 
-    def take(self, rows: Array) -> Self:
-        """Some of the rows. They share this one's text."""
+    def take(self, rows: Array | slice) -> Self:
+        """Some of the rows. They share this one's text and, if a slice, its cells."""
         values, rarity, spans, offsets, data = self.cells
         offsets = offsets[rows]
         offsets.flags.writeable = False
         return type(self)(
-            self.layout, Cells(values[rows], rarity[rows], spans[rows], offsets, data), self.placeholders[rows]
+            self.layout, Cells(values[rows], rarity[rows], spans[rows], offsets, data), self.placeholders[:0]
         )
+
+    def batches(self) -> list[Self]:
+        return [self.take(rows) for rows in slices(len(self), _BATCH_ROWS)]
+
+    def first_filled(self, slots: list[int]) -> Array:
+        """Each row's hash in the first of these slots that has one."""
+        found = np.zeros(len(self), np.uint64)
+        for slot in slots:
+            found += self.cells.values[:, slot] * (found == NO_VALUE)
+        return found
 
     def values(self, slots: list[int]) -> Array:
         """The hashes in these slots, one slot after the other."""
-        return np.ascontiguousarray(self.cells.values[:, slots].T).ravel()
+        found = np.empty((len(slots), len(self)), np.uint64)
+        for position, slot in enumerate(slots):
+            found[position] = self.cells.values[:, slot]
+        return found.ravel()
 
     def texts(self, rows: Array, slot: int) -> pl.Series:
         """The cleaned text of one slot, junk or not."""
@@ -123,13 +139,10 @@ def _index(cells: Cells, addresses: Array, first_row: int, end_row: int, placeho
         start = 0
         for slot in range(len(values)):
             if start < len(text) and text[start] == _PLACEHOLDER:
-                placeholders[row, slot] = True
+                placeholders[row - first_row, slot] = True
                 start += 1
-            end = start
-            while end < len(text) and text[end] != _SEPARATOR:
-                end += 1
+            end, values[slot] = hash_until(text, start, _SEPARATOR)
             cells.spans[row, slot, 0], cells.spans[row, slot, 1] = start, end
-            values[slot] = hash_bytes(text[start:end])
             start = end + 1
         for address in addresses:
             area = values[address + POSTAL] or values[address + CITY]

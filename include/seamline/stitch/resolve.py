@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from seamline.config.stitch import Stitch
-from seamline.stitch.block import Blocks, Rule, candidates, rules_for
+from seamline.stitch.block import Blocks, Rule, candidates, drain, rules_for
 from seamline.stitch.cluster import cluster
 from seamline.stitch.compare import Comparer
 from seamline.stitch.compiled import Array, in_parallel, release_memory
@@ -43,14 +43,15 @@ def resolve(records: Records, settings: Stitch, overrides: Overrides, model: Mod
         return blocks.pairs(cap)
 
     release_memory()
-    pairs, support = candidates(in_parallel(block, rules_for(records.layout, model.records if model else len(records))))
-    release_memory()
+    rules = rules_for(records.layout, model.records if model else len(records))
+    pairs, support = candidates(drain(in_parallel(block, rules)))
     model = model or Model(frequencies, dict(sorted(caps.items())), train(compare, pairs), len(records))
     links = Links.among(pairs, support, compare, model.weights)
     del pairs, support
     release_memory()
     constraints = Constraints(records, overrides, settings.strongest_key == "separation")
     labels = cluster(links.strongest_first(), compare, model.weights, constraints, to_bits(settings.threshold))
+    release_memory()
     return Resolution(
         model,
         components(len(records), constraints.with_forced(links.pairs)),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,15 +13,15 @@ import pyarrow as pa
 from seamline.config.project import TaggedTable
 from seamline.errors import DataError
 from seamline.lake.record_key import as_text, record_key
-from seamline.stitch.compiled import Array, in_parallel, release_memory
-from seamline.stitch.hashing import NO_VALUE, hash_texts
+from seamline.stitch.compiled import Array, in_parallel, release_memory, slices
+from seamline.stitch.hashing import hash_rows, hash_texts
 from seamline.stitch.layout import Layout, TaggedColumns
 from seamline.stitch.normalise import normalise
 from seamline.stitch.records import Records
 from seamline.stitch.texts import Texts
 
 NOT_KNOWN = -1
-_BATCH_ROWS = 125_000
+_BATCH_ROWS = 60_000
 _FEW_ROWS = 10_000
 _NO_ENTRIES = pl.DataFrame(
     schema={
@@ -52,10 +52,12 @@ class Cleaned:
 
     def rows_of(self, identities: Array) -> Array:
         """The row of each identity, or NOT_KNOWN."""
-        order = np.argsort(identities, kind="stable")  # A search is several times as fast in order.
+        if not len(self.identities):
+            return np.full(len(identities), NOT_KNOWN, np.int32)
+        order = np.argsort(identities)  # A search is several times as fast in order.
         rows = np.empty(len(order), np.int32)
         rows[order] = np.searchsorted(self.identities, identities[order])
-        return np.where(np.append(self.identities, NO_VALUE)[rows] == identities, rows, NOT_KNOWN)
+        return np.where(self.identities.take(rows, mode="clip") == identities, rows, NOT_KNOWN)
 
     def records(self, layout: Layout, rows: Array | None = None) -> Records:
         return Records.index(Texts.of(self.packed if rows is None else self.packed.take(rows)), layout)
@@ -84,52 +86,71 @@ def columns_read(table: TaggedTable) -> list[str]:
 
 def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None = None) -> Roster:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
-
-    entries, texts = _read(sources, layout, country, earlier)
-    release_memory()
+    entries, fresh = _read(sources, layout, country, earlier)
     positions = np.argsort(entries["identity"].to_numpy()).astype(np.int32)
     entries = entries[positions]
     _refuse_repeated_keys(entries, sources)
     identities, fingerprints, updated, earlier_rows = (
         entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "earlier")
     )
-    cleaned = Cleaned(identities, fingerprints, texts.take(entries["text"].to_arrow()))
+    release_memory()
+    pieces = _fresh_pieces(fresh, positions, earlier_rows) + (_kept_pieces(earlier, earlier_rows) if earlier else [])
+    cleaned = Cleaned(identities, fingerprints, Texts.interleave(pieces, len(entries)).to_arrow())
     return Roster(cleaned, entries.select("source_table", "record_key"), updated, earlier_rows, positions)
+
+
+def _fresh_pieces(fresh: list[Texts], positions: Array, earlier_rows: Array) -> list[tuple[Texts, Array]]:
+    """The texts that were cleaned today, in the order of reading, with their rows."""
+    rows = np.full(len(positions), NOT_KNOWN, np.int32)
+    fresh_rows = np.flatnonzero(earlier_rows == NOT_KNOWN)
+    rows[positions[fresh_rows]] = fresh_rows
+    ends = np.cumsum([len(texts.offsets) - 1 for texts in fresh], dtype=np.int64)
+    return list(zip(fresh, np.split(rows[rows != NOT_KNOWN], ends)[:-1], strict=True))
+
+
+def _kept_pieces(earlier: Cleaned, earlier_rows: Array) -> list[tuple[Texts, Array]]:
+    rows = later_rows(earlier_rows, len(earlier.identities))
+    return [(Texts.of(earlier.packed[batch]), rows[batch]) for batch in slices(len(rows), _BATCH_ROWS)]
+
+
+def later_rows(earlier_rows: Array, earlier_records: int) -> Array:
+    """The inverse of `earlier_rows`: today's row of each earlier record, or NOT_KNOWN."""
+    rows = np.full(earlier_records + 1, NOT_KNOWN, np.int32)  # The spare is for NOT_KNOWN.
+    rows[earlier_rows] = np.arange(len(earlier_rows), dtype=np.int32)
+    return rows[:-1]
 
 
 def _read(
     sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None
-) -> tuple[pl.DataFrame, pa.LargeStringArray]:
-    """Every record's entry, whose `text` is the position of its packed form among those returned."""
+) -> tuple[pl.DataFrame, list[Texts]]:
+    """Every record's entry, and the packed forms of those that the earlier run does not have."""
 
-    def read(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.DataFrame | pa.LargeStringArray]:
+    def read(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.DataFrame | Texts]:
         entries, values = _entries(table, batch)
         rows = _unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
-        fresh = values.filter(rows == NOT_KNOWN)
+        fresh = pl.DataFrame(values.filter(rows == NOT_KNOWN) if earlier else values).rechunk()
         return entries.with_columns(earlier=rows), fresh if len(fresh) < _FEW_ROWS else clean(table, fresh)
 
-    def clean(table: TaggedTable, values: pl.DataFrame) -> pa.LargeStringArray:
-        return Texts.of(normalise(values, table.tags, layout, country)).to_arrow()
+    def clean(table: TaggedTable, values: pl.DataFrame) -> Texts:
+        return Texts.of(normalise(values, table.tags, layout, country))
 
-    frames, texts = [_NO_ENTRIES], [earlier.packed if earlier else pa.nulls(0, pa.large_string())]
-    known = len(texts[0])
+    frames = [_NO_ENTRIES]
+    texts: list[Texts] = []
     for table, batches in sources:
         results = in_parallel(partial(read, table), _enlarged(batches))
         frames += [entries for entries, _ in results]
         # A day's few changes are spread over every batch, and are cleaned together.
         for is_raw, alike in groupby((fresh for _, fresh in results), lambda fresh: isinstance(fresh, pl.DataFrame)):
-            pieces = list(alike)
+            pieces: list[Any] = list(alike)
             texts += [clean(table, pl.concat(pieces))] if is_raw else pieces
-    is_fresh = pl.col("earlier") == NOT_KNOWN
-    text = pl.when(is_fresh).then(is_fresh.cum_sum() + known - 1).otherwise("earlier")
-    return pl.concat(frames, rechunk=True).with_columns(text=text), pa.concat_arrays(texts)
+    return pl.concat(frames, rechunk=True), texts
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Cleaning has a cost for each batch, and saves on each value that repeats within one."""
     for _, alike in groupby(batches, lambda batch: batch.schema):
         pending: list[pa.RecordBatch] = []
-        for batch in alike:
+        for batch in filter(len, alike):
             pending.append(batch)
             if sum(map(len, pending)) >= _BATCH_ROWS:
                 yield pa.Table.from_batches(pending)
@@ -138,16 +159,16 @@ def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
             yield pa.Table.from_batches(pending)
 
 
-def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pa.Table]:
     """What identifies each of the batch's records, and their tagged values as text."""
     present = [name for name in columns_read(table) if name in batch.schema.names]
     for name in present:
         if pa.types.is_nested(kind := batch.schema.field(name).type):
             raise DataError(f"the column `{name}` of `{table.name}` is a {kind}", "Tag only columns of single values.")
-    rows = pl.DataFrame(batch.select(present)).rechunk()
-    absent = pl.repeat(None, len(rows), dtype=pl.String)
-    values = rows.select(**{name: as_text(name, batch.schema) if name in present else absent for name in table.tags})
-    keys = rows.select(record_key(table.key, batch.schema) if set(table.key) <= set(present) else absent).to_series()
+    values = pa.table({name: _as_text(batch, name) for name in table.tags})
+    dated = (*TaggedColumns(table.tags).of("update-dt"), *table.updated[:1])
+    rows = pl.DataFrame(batch.select([name for name in present if name in (*table.key, *dated)])).rechunk()
+    keys = rows.select(record_key(table.key, batch.schema) if set(table.key) <= set(present) else None).to_series()
     if keys.has_nulls():
         raise DataError(
             f"`{table.name}` has rows with no {_key_name(table)}", "Give every row a key, or leave them out."
@@ -155,15 +176,24 @@ def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.Data
     entries = rows.select(
         source_table=pl.repeat(table.name, len(rows), dtype=pl.Categorical),
         record_key=keys,
-        updated=_day_updated(table, rows.schema),
+        updated=_day_updated(dated, rows.schema),
         identity=identities_of(table.name, keys),
-        fingerprint=values.hash_rows(),
+        fingerprint=hash_rows(values.columns, len(batch)),
     )
     return entries, values
 
 
-def _day_updated(table: TaggedTable, schema: pl.Schema) -> pl.Expr:
-    for name in (*TaggedColumns(table.tags).of("update-dt"), *table.updated[:1]):
+def _as_text(batch: pa.Table, name: str) -> pa.ChunkedArray:
+    if name not in batch.schema.names:
+        return pa.chunked_array([pa.repeat("", len(batch))])
+    if batch[name].type in (pa.string(), pa.large_string()):
+        return batch[name]
+    text = pl.DataFrame(batch.select([name])).select(as_text(name, batch.schema))
+    return text.to_arrow(compat_level=pl.CompatLevel.oldest())[name]
+
+
+def _day_updated(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
+    for name in columns:
         if schema.get(name) in (pl.Date, pl.Datetime):
             return pl.col(name).cast(pl.Date).cast(pl.Int32).fill_null(0)
     return pl.lit(0, pl.Int32)

@@ -1,7 +1,7 @@
 """What a run keeps in the state folder of `identities`, and how it publishes that with its four tables."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seamline.lake import Lake, Part, PartWriter, Table
 from seamline.lake.blocklist import BLOCKED_CELLS_FILE
-from seamline.lake.table import stored_schema
+from seamline.lake.table import CACHES, stored_schema
 from seamline.stitch.compiled import in_parallel
 from seamline.stitch.incremental import Snapshot
 from seamline.stitch.links import Links
@@ -34,10 +34,12 @@ _BATCH_ROWS = 1 << 18
 
 
 class Results(NamedTuple):
-    tables: Mapping[str, pl.DataFrame]
+    """The tables and the report are made while the snapshot is being written."""
+
+    tables: Mapping[str, Callable[[], pl.DataFrame]]
     snapshot: Snapshot
     blocked_cells: pl.DataFrame
-    quality: Mapping[str, Any]
+    quality: Callable[[], Mapping[str, Any]]
 
 
 def publish(lake: Lake, identities: Table, results: Results, state: Mapping[str, Any]) -> None:
@@ -49,16 +51,17 @@ def publish(lake: Lake, identities: Table, results: Results, state: Mapping[str,
     def write(name: str) -> list[Part]:
         target = identities.folder if name == IDENTITIES else f"{folder}/{name}"
         with PartWriter(lake.store, target, stored_schema(_SCHEMAS[name])) as writer:
-            for rows in tables[name].iter_slices(_BATCH_ROWS):
+            for rows in tables[name]().iter_slices(_BATCH_ROWS):
                 writer.write(rows.to_arrow())
         return writer.parts
 
-    with ThreadPoolExecutor(1) as background:
+    with ThreadPoolExecutor(2) as background:
         snapshot_written = background.submit(_write_snapshot, lake.store, folder, snapshot)
+        report = background.submit(quality)
         parts = dict(zip(_SCHEMAS, in_parallel(write, _SCHEMAS), strict=True))
         snapshot_written.result()
     change.added += parts.pop(IDENTITIES)
-    lake.store.write_bytes(f"{folder}/{_QUALITY_FILE}", json.dumps(quality).encode())
+    lake.store.write_bytes(f"{folder}/{_QUALITY_FILE}", json.dumps(report.result()).encode())
     with lake.store.create(f"{folder}/{BLOCKED_CELLS_FILE}") as file:
         blocked_cells.write_parquet(file)
     published = change.commit({**state, "parts": parts, "oversize_blocks": snapshot.resolution.oversize_blocks})
@@ -120,6 +123,7 @@ def _write_snapshot(store: Store, folder: str, snapshot: Snapshot) -> None:
         with store.create(f"{folder}/snapshot/{name}.arrow") as file, pa.ipc.new_file(file, table.schema) as writer:
             writer.write_table(table)
     store.write_bytes(f"{folder}/snapshot/model.npz", resolution.model.to_bytes())
+    store.sync(skip=CACHES)  # Now, while other threads are busy, rather than at the commit.
 
 
 def _discard_earlier_snapshots(identities: Table) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from seamline.stitch.roster import Roster, Source, columns_read
 from seamline.stitch.run import LastRun, Run, run_stitch
 from seamline.stitch.state import CHANGES, IDENTITIES, Results, catch_up, publish, read_snapshot, successors
 
-_METHOD = 5
+_METHOD = 6
 """Raise this with any change to cleaning, blocking or comparing: it makes stored snapshots obsolete."""
 
 _DRIFT = 0.1
@@ -119,12 +120,12 @@ def _results(context: Context, run: Run, assignment: Assignment) -> Results:
     ids = assignment.person_ids
     identities = run.roster.keys.with_columns(person_id=ids)
     tables = {
-        IDENTITIES: identities,
-        CHANGES: assignment.changes.with_columns(day=context.day),
-        "households": households(run.records, run.labels, run.roster.updated, ids, context.lake.secret),
-        "person_keys": person_keys(run.records, run.labels, ids),
+        IDENTITIES: lambda: identities,
+        CHANGES: lambda: assignment.changes.with_columns(day=context.day),
+        "households": lambda: households(run.records, run.labels, run.roster.updated, ids, context.lake.secret),
+        "person_keys": lambda: person_keys(run.records, run.labels, ids),
     }
-    quality = quality_report(run.records, run.snapshot, identities)
+    quality = partial(quality_report, run.records, run.snapshot, identities)
     return Results(tables, run.snapshot, _blocked_cells(context.project, run), quality)
 
 

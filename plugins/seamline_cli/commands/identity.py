@@ -1,6 +1,5 @@
 """`seamline stitch`: one file to people, with no project."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from seamline.errors import ConfigError, SeamlineError
 from seamline_cli.commands import people
 from seamline_cli.common import note
-from seamline_cli.startup import start_arrow_without_pandas
+from seamline_cli.startup import hoard_no_memory, start_arrow_without_pandas
 
 app = typer.Typer()
 app.add_typer(people.app)
@@ -28,8 +27,7 @@ def stitch(
     threshold: Annotated[float, typer.Option(min=0.1, max=0.999999, help="Higher merges less.")] = 0.5,
 ) -> None:
     """Find the people in one file. A column that is named like a tag, such as given_name, has that tag."""
-    # Polars would keep freed memory for over a second, which is a third of the peak.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+    hoard_no_memory()
     start_arrow_without_pandas()
     from phonenumbers import SUPPORTED_REGIONS
 

@@ -15,7 +15,6 @@ from seamline.stitch.normalise.text import (
     extract_where,
     mark_placeholders,
     or_else,
-    per_distinct,
     simplify,
     translate,
     where,
@@ -23,7 +22,8 @@ from seamline.stitch.normalise.text import (
 
 _WORDS = alphabet(string.ascii_lowercase + string.digits + ",#", spaces=string.whitespace + "./-")
 _UNIT_WORDS = "apt|appt|apartment|apto|unit|suite|ste|flat|room|whg|wohnung|piso|kv"
-_UNIT = rf"(?: |,|^)(?:{_UNIT_WORDS}) ?#? ?(?:\w*\d\w*(?: \w\b)?|\w\b)| # ?\w+"
+# The text is ASCII by now, and a pattern that says so is faster.
+_UNIT = rf"(?-u)(?: |,|^)(?:{_UNIT_WORDS}) ?#? ?(?:\w*\d\w*(?: \w\b)?|\w\b)| # ?\w+"
 _POSTCODES = r"\d{5}(?: \d{4})?|\d{6}|[a-z]{1,2}\d[a-z\d]? \d[a-z]{2}|[a-z]\d[a-z] ?\d[a-z]\d"
 _INLINE_POSTCODE = rf"\d.*[a-z].*[ ,]({_POSTCODES})\b"
 _INLINE_CITY = r"\d[^,]*,[ \d]*([a-z][a-z ]+)"
@@ -78,8 +78,8 @@ def clean_address(line: pl.Series, line2: pl.Series, postal: pl.Series, city: pl
     """A part's own column wins; the first line supplies what is missing."""
     words = simplify(line, _WORDS)
     has_unit = words.str.contains(_UNIT)
-    unit = _unit(extract_where(words, has_unit, f"({_UNIT})"))
-    unit = or_else(unit, per_distinct(line2, lambda lines: _unit(simplify(lines, _WORDS))))
+    unit = where(extract_where(words, has_unit, f"({_UNIT})"), has_unit, _unit)
+    unit = or_else(unit, where(line2, line2 != "", lambda lines: _unit(simplify(lines, _WORDS))))
     words = where(words, has_unit, lambda some: some.str.replace(_UNIT, ""))
 
     has_parts = words.str.contains(",", literal=True)

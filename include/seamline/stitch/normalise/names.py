@@ -112,7 +112,8 @@ def _without_affixes(values: pl.Series) -> tuple[pl.Series, pl.Series]:
     words = words.str.replace(_TITLES, "").str.replace(_DEGREES, "")
     has_generation = words.str.contains(_GENERATION)
     generation = extract_where(words, has_generation, _GENERATION)
-    return where(words, has_generation, lambda some: some.str.replace(_GENERATION, "${2}")), _generation(generation)
+    name = where(words, has_generation, lambda some: some.str.replace(_GENERATION, "${2}"))
+    return name, where(generation, has_generation, _generation)
 
 
 def _generation(values: pl.Series) -> pl.Series:

@@ -45,11 +45,14 @@ def blanks(length: int) -> pl.Series:
 
 def per_distinct(values: pl.Series, clean: Callable[[pl.Series], _Cleaned]) -> _Cleaned:
     """Clean each distinct value once."""
+    if not values.ne("").any():
+        return clean(values[:1])[np.zeros(len(values), np.uint32)]
     index = HashIndex(hash_texts(values) | 1)  # The empty text needs a place too.
     rows = np.full(len(index.table), -1, np.int32)
     rows[index.places] = np.arange(len(values))
-    is_used = rows >= 0
-    return clean(values[rows[is_used]])[(np.cumsum(is_used, dtype=np.uint32) - 1)[index.places]]
+    chosen = rows.compress(rows >= 0)
+    rows[index.places[chosen]] = np.arange(len(chosen))
+    return clean(values[chosen])[rows.take(index.places).view(np.uint32)]
 
 
 def where(values: pl.Series, chosen: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -90,13 +93,13 @@ def _translated(texts: Texts, table: Array) -> pl.Series:
 def _translate(offsets: Array, data: Array, table: Array, new_offsets: Array, new_data: Array) -> None:
     end = 0
     for row in range(len(offsets) - 1):
-        start = end
-        for position in range(offsets[row], offsets[row + 1]):
-            char = table[data[position]]
-            spare_space = char == _SPACE and (end == start or new_data[end - 1] == _SPACE)
-            if char and not spare_space and end - start < _LONGEST_VALUE:
-                new_data[end] = char
-                end += 1
+        start, previous, text = end, _SPACE, data[offsets[row] : offsets[row + 1]]
+        for position in range(len(text)):
+            # Each character is written, and then kept or not: a branch here would be hard to predict.
+            char = new_data[np.uint64(end)] = table[text[position]]
+            end += (char != 0) & ((char != _SPACE) | (previous != _SPACE))
+            previous = char or previous
+        end = min(end, start + _LONGEST_VALUE)
         if end > start and new_data[end - 1] == _SPACE:
             end -= 1
         new_offsets[row + 1] = end
@@ -117,7 +120,10 @@ def extract(values: pl.Series, pattern: str) -> pl.Series:
 
 def extract_where(values: pl.Series, chosen: pl.Series, pattern: str) -> pl.Series:
     """As `extract`, but trying only the chosen values."""
-    return where(blank_where(values, ~chosen), chosen, lambda some: extract(some, pattern))
+    rows = chosen.arg_true()
+    return (
+        blanks(len(values)).clone().scatter(rows, extract(values[rows], pattern)) if len(rows) else blanks(len(values))
+    )
 
 
 def blank_where(values: pl.Series, chosen: pl.Series) -> pl.Series:
