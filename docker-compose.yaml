@@ -38,9 +38,9 @@ services:
       - |
         cd /secrets
         for name in postgres fernet api jwt; do
-          [ -s $$name ] || head -c 32 /dev/urandom | base64 | tr '+/' '-_' > $$name
+          [ -s $$name ] || head -c 32 /dev/urandom | base64 | tr '+/' '-_' | tr -d '\n' > $$name
         done
-        echo "postgresql+psycopg://airflow:$$(cat postgres)@postgres/airflow" > database-url
+        printf %s "postgresql+psycopg://airflow:$$(cat postgres)@postgres/airflow" > database-url
 
   postgres:
     image: postgres:17

@@ -1,5 +1,8 @@
 import io
+import json
 import socket
+import subprocess
+import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -137,3 +140,10 @@ def test_an_index_may_be_computed_and_an_overflow_is_named(workspace):
     assert [tuple(row.values()) for row in rows] == [(None, None), ("x", None), ("b", 1)]
     for text, cause in [("array(1, 2)[-n]", "the query "), ("n * 9223372036854775807", "too large for its type")]:
         assert cause in workspace.seamline("sql", f"SELECT {text} FROM items", code=1).err
+
+
+def test_the_engine_starts_under_python_dash_c(workspace):
+    workspace.configure("name: test")
+    script = "from seamline_cli.main import main; main(['sql', 'SELECT 1 + 1 AS two', '--format', 'jsonl'])"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout) == {"two": 2}

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,8 @@ from pysail.spark import SparkConnectServer
 from seamline.errors import ConfigError, TransientError
 
 with warnings.catch_warnings():
+    # pyspark takes a main module with no file, as under `python -c`, for its own doctests, and exits.
+    vars(sys.modules["__main__"]).setdefault("__file__", None)
     warnings.simplefilter("ignore", FutureWarning)  # About pandas, which no result passes through.
     from pyspark.sql.connect.client import DefaultChannelBuilder
     from pyspark.sql.connect.session import SparkSession

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from seamline.config.base import suggest
 from seamline.errors import ConfigError
 from seamline_cli.common import ProjectFolder, note, open_project
 
@@ -25,6 +24,7 @@ def create(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Print a new token for one stream. It is never shown again."""
+    from seamline.config.base import suggest
     from seamline.sources.streams.server import streams_of
     from seamline.sources.streams.tokens import Tokens
 
