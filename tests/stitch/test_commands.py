@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import polars as pl
 import pytest
@@ -132,3 +133,32 @@ def test_seeding_keeps_the_old_ids_and_reports_the_differences(workspace, alread
         "names no record"
         in workspace.seamline("seed-ids", "old.csv", "--table", "x", "--key", "pk", "--id", "old", code=1).err
     )
+
+
+@pytest.mark.parametrize("rows", [0, 1, 3])
+def test_typed_and_empty_columns(workspace, rows):
+    """Integer ids, a column with no type, a dictionary, a date, and numbers for text."""
+    records = pl.DataFrame(
+        {
+            "id": [0, 1, 2],
+            "given_name": pl.Series(["Ann", "Ann", "Bob"], dtype=pl.Categorical),
+            "surname": ["Lee", "Lee", "Ray"],
+            "birthdate": [date(1980, 3, 4), date(1980, 3, 4), None],
+            "phone": [9375550142, 9375550142, None],
+            "postal": [45402.0, 45402.0, None],
+            "email": None,
+            "address": pl.Series([None] * 3, dtype=pl.String),
+            "fk_account": [0, 7, 0],
+        }
+    )
+    records.head(rows).write_parquet(workspace.root / "in.parquet")
+    workspace.seamline("stitch", "in.parquet", "--id", "id", "--out", "out.parquet")
+    out = pl.read_parquet("out.parquet")
+    assert out["id"].to_list() == [0, 1, 2][:rows]
+    assert out["person_id"].is_first_distinct().to_list() == [True, False, True][:rows]
+
+
+def test_records_with_no_values_stay_apart(workspace):
+    workspace.write("in.csv", "id,full_name,email,phone,address,birthdate\n1,,,,,\n2,,,,,\n")
+    workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet")
+    assert pl.read_parquet("out.parquet")["person_id"].n_unique() == 2

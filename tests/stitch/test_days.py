@@ -263,3 +263,9 @@ class TestTables:
         put("till", store=["a"], who=["Ann Lee"])
         with pytest.raises(ConfigError, match="no column `number`"):
             stitch(workspace.context())
+
+
+def test_a_value_that_moves_to_another_column_or_goes_is_a_change(shop, workspace):
+    shop.stitch(records(a={"given_name": "Lee"}, b=BOB, c=CAT))
+    shop.load(records(a={"surname": "Lee"}, b=BOB | {"email": None}, c=CAT))
+    assert stitch(workspace.context()).counts["changed"] == 2

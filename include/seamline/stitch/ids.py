@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from seamline.stitch.compiled import Array
+from seamline.stitch.compiled import Array, in_batches
 from seamline.stitch.hashing import NO_VALUE, HashIndex, hash_texts
 from seamline.stitch.roster import NOT_KNOWN, Roster, identities_of
 from seamline.stitch.texts import Texts
@@ -31,9 +31,9 @@ class EarlierIds:
 
     @classmethod
     def of(cls, identities: pl.DataFrame, roster: Roster) -> Self:
-        ids = identities["person_id"]
-        rows = roster.cleaned.rows_of(identities_of(identities["source_table"], identities["record_key"]))
-        positions = np.full(len(roster.keys) + 1, len(ids))  # The spare is for NOT_KNOWN.
+        tables, keys, ids = (identities[name] for name in ("source_table", "record_key", "person_id"))
+        rows = in_batches(lambda some: roster.cleaned.rows_of(identities_of(tables[some], keys[some])), len(ids))
+        positions = np.full(len(roster.keys) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
         positions[rows] = np.arange(len(ids))
         return cls(ids.clone().extend_constant(None, 1)[positions[:-1]], ids.filter(rows == NOT_KNOWN))
 
@@ -83,7 +83,7 @@ def assign_ids(
 
 def _settled(labels: Array, earlier_ids: pl.Series) -> Array:
     """Marks the rows of each cluster that is exactly what remains of one earlier person: on most days, nearly all."""
-    ids = hash_texts(earlier_ids)
+    ids = in_batches(lambda rows: hash_texts(earlier_ids[rows]), len(labels))
     is_odd = (ids != ids[labels]) | (ids == NO_VALUE)
     claims = np.sort(ids[is_odd | (labels == np.arange(len(labels)))])
     is_odd |= HashIndex(claims[1:][claims[1:] == claims[:-1]]).contains(ids)

@@ -1,6 +1,7 @@
 """Finds the values that say nothing about who a record is: placeholders, and those that many people share."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +33,7 @@ def remove_junk(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]
     """Blank every junk cell, and list them."""
     found = [JUNK_SCHEMA.to_frame()]
     # Each search is finished before its cells are blanked, and the next one sees them blank.
-    for search in (
-        _placeholders(records),
-        _listed(records, blocklist, country),
-        _over_shared(records),
-        _spikes(records),
-    ):
+    for search in (_placeholders(records), _listed(records, blocklist, country), _over_shared(records)):
         for slot, rows, reason in list(search):
             cells = pl.DataFrame({"row": rows, "value": records.texts(rows, slot)})
             found.append(cells.select("row", slot=slot, value="value", reason=pl.lit(reason)).cast(JUNK_SCHEMA))
@@ -66,8 +62,8 @@ def _listed(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], c
 
 
 def _over_shared(records: Records) -> Iterator[_Finding]:
-    groups = records.layout.groups(*_MOST_SURNAMES).values()
-    for findings in in_parallel(lambda slots: _over_shared_in(records, slots), groups):
+    searches = [partial(_over_shared_in, records, slots) for slots in records.layout.groups(*_MOST_SURNAMES).values()]
+    for findings in in_parallel(lambda search: search(), [*searches, partial(_spikes, records)]):
         yield from findings
 
 
@@ -93,7 +89,7 @@ def _owners(records: Records, rows: Array, shared: list[int]) -> Array:
     return records.take(rows).first_filled([slot for slot in slots if slot not in shared])
 
 
-def _spikes(records: Records) -> Iterator[_Finding]:
+def _spikes(records: Records) -> list[_Finding]:
     """A form's default birthdate is far commoner than other dates, and than the same day of the years around it."""
     values = records.values([BIRTHDATE])
     holders = pl.DataFrame({"value": values}).with_row_index("row").filter(pl.col("value") != 0)
@@ -106,7 +102,7 @@ def _spikes(records: Records) -> Iterator[_Finding]:
     suspects = holders.filter(pl.col("value").is_in(spikes["value"].implode()))
     suspects = suspects.with_columns(owner=records.cells.values[suspects["row"].to_numpy(), SURNAME])
     rows = suspects.filter(pl.col("owner").n_unique().over("value") * 3 > pl.len().over("value").clip(0, 150))["row"]
-    yield _Finding(BIRTHDATE, rows.to_numpy(), "over-shared")
+    return [_Finding(BIRTHDATE, rows.to_numpy(), "over-shared")]
 
 
 def blank_again(records: Records, junk: pl.DataFrame, rows: Array) -> None:

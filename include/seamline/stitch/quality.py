@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array
+from seamline.stitch.compiled import Array, slices
 from seamline.stitch.hashing import NO_VALUE
 from seamline.stitch.incremental import Snapshot
-from seamline.stitch.layout import BIRTHDATE, GIVEN, SURNAME
+from seamline.stitch.layout import BIRTHDATE, GIVEN, SURNAME, Slot
 from seamline.stitch.levels import STEPS_PER_BIT
 from seamline.stitch.pairs import pack, run_bounds, unpack
-from seamline.stitch.records import Records
+from seamline.stitch.records import BATCH_ROWS, Records
 from seamline.stitch.score import to_probability
 
 Rows = list[dict[str, Any]]
@@ -101,7 +101,7 @@ def _over_merging(records: Records, labels: Array, sizes: Array, person_ids: pl.
     for slot, most in _MOST_DISTINCT.items():
         rows = np.flatnonzero(row_sizes > most)
         values = records.cells.values[rows, slot]
-        people = _with_more_than(most, labels[rows][values != NO_VALUE], values[values != NO_VALUE].astype(np.uint32))
+        people = _with_more_than(most, pack(labels[rows], values.astype(np.uint32)).compress(values != NO_VALUE))
         sign = f"over {most} values of {records.layout.slots[slot]}"
         signs.append(
             {"sign": sign, "people": len(people), "example": person_ids[int(people[0])] if len(people) else ""}
@@ -110,22 +110,25 @@ def _over_merging(records: Records, labels: Array, sizes: Array, person_ids: pl.
 
 
 def _under_merging(records: Records, labels: Array) -> Rows:
-    given, surname = records.values([GIVEN]), records.values([SURNAME])
-    names = (given + 3 * surname) * (np.minimum(given, surname) != NO_VALUE)
-    signs = []
-    for slot, positions in records.layout.groups("email", "phone", "home").items():
-        values = records.values(positions).reshape(len(positions), len(labels))
-        known = np.minimum(values, names) != NO_VALUE
-        shared = _with_more_than(
-            1, (values + names)[known].astype(np.int32), np.broadcast_to(labels, known.shape)[known]
+    groups = records.layout.groups("email", "phone", "home")
+    held: dict[Slot, list[Array]] = {slot: [] for slot in groups}
+    for rows in slices(len(labels), BATCH_ROWS):
+        values = records.cells.values[rows]
+        names = (values[:, GIVEN] + 3 * values[:, SURNAME]) * (
+            np.minimum(values[:, GIVEN], values[:, SURNAME]) != NO_VALUE
         )
-        signs.append({"sign": f"one name and {slot} in several people", "cases": len(shared)})
-    return signs
+        for slot, positions in groups.items():
+            for own in (values[:, position] for position in positions):
+                pairs = pack((own + names).astype(np.int32), labels[rows])
+                held[slot].append(pairs.compress(np.minimum(own, names) != NO_VALUE))
+    return [
+        {"sign": f"one name and {slot} in several people", "cases": len(_with_more_than(1, np.concatenate(pairs)))}
+        for slot, pairs in held.items()
+    ]
 
 
-def _with_more_than(most: int, groups: Array, members: Array) -> Array:
-    """The groups that have more than `most` distinct members."""
-    pairs = np.sort(pack(groups, members))
-    groups, _ = unpack(pairs[run_bounds(pairs)[:-1]])
-    bounds = run_bounds(groups)
-    return np.asarray(groups[bounds[:-1][np.diff(bounds) > most]])
+def _with_more_than(most: int, pairs: Array) -> Array:
+    """The groups that have more than `most` distinct members, given each group packed with a member."""
+    pairs.sort()
+    groups, _ = unpack(pairs.take(run_bounds(pairs)[:-1]))
+    return np.unique(groups[most:].compress(groups[most:] == groups[:-most]))

@@ -16,7 +16,7 @@ from seamline.stitch.texts import Texts
 _SEPARATOR = ord(SEPARATOR)
 _PLACEHOLDER = ord(PLACEHOLDER)
 _LONGEST_RECORD = np.iinfo(np.uint16).max
-_BATCH_ROWS = 32_768
+BATCH_ROWS = 32_768
 """Few enough to stay in the processor's cache while one slot after another is read."""
 _LOOK_AHEAD = 4
 _CACHE_LINE = 64
@@ -54,8 +54,10 @@ def look_ahead(cells: Cells, rows: Array, position: int) -> None:
 
 @inlined
 def _fetch(array: Array, start: int, length: int) -> None:
-    for byte in range(start - start % _CACHE_LINE, start + length, _CACHE_LINE):
-        prefetch(array, byte)
+    # The same number of steps wherever the bytes start, which the processor can predict.
+    for line in range((length + _CACHE_LINE - 1) // _CACHE_LINE):
+        prefetch(array, start + line * _CACHE_LINE)
+    prefetch(array, start + length - 1)
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Records:
             _index(cells, addresses, rows.start, rows.stop, is_placeholder)
             return np.asarray(np.flatnonzero(is_placeholder) + rows.start * shape[1])
 
-        return cls(layout, cells, np.concatenate(in_parallel(fill, slices(shape[0], _BATCH_ROWS))))
+        return cls(layout, cells, np.concatenate(in_parallel(fill, slices(shape[0], BATCH_ROWS))))
 
     def __len__(self) -> int:
         return len(self.cells.values)
@@ -95,7 +97,7 @@ class Records:
         )
 
     def batches(self) -> list[Self]:
-        return [self.take(rows) for rows in slices(len(self), _BATCH_ROWS)]
+        return [self.take(rows) for rows in slices(len(self), BATCH_ROWS)]
 
     def first_filled(self, slots: list[int]) -> Array:
         """Each row's hash in the first of these slots that has one."""

@@ -26,7 +26,8 @@ class Comparer:
         """Each pair's evidence, by field. With `screen`, that of a hopeless pair may be left unfinished."""
         sections = self.records.layout.sections
         evidence = np.zeros((len(left), Field.ATTRIBUTE + sections.keys - sections.attributes), np.uint16)
-        left, right = (np.require(side, np.int32, ["C", "W"]) for side in (left, right))
+        # Unsigned, since numba checks every signed index for counting from the end.
+        left, right = (np.require(side, np.uint32, ["C", "W"]) for side in (left, right))
         _compare(self.records.cells, sections, self.nicknames, self.established, screen, left, right, evidence)
         return evidence
 
