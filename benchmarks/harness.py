@@ -37,6 +37,7 @@ def peer(script: str) -> list[str]:
 
 
 def measure(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Timing:
+    os.sync()  # No command should pay for writing out what the one before left.
     with tempfile.TemporaryFile() as output:
         cpu_before, started = _children_cpu(), time.perf_counter()
         process = psutil.Popen(command, cwd=cwd, env={**os.environ, **(env or {})}, stdout=output, stderr=output)
@@ -44,7 +45,7 @@ def measure(command: Command, cwd: Path | None = None, env: Mapping[str, str] | 
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 # Finding children reads every process on the machine, so it is done less often.
-                tree = tree if samples % 10 else [process, *process.children(recursive=True)]
+                tree = tree if samples % 25 else [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in tree))
             samples += 1
             time.sleep(0.02)

@@ -263,4 +263,4 @@ def test_each_file_is_on_disk_before_the_next_vouches_for_it(exporter, monkeypat
 
     monkeypatch.setattr(os, "fsync", record)
     exporter.send(ids(1, 2), success_file="DONE", **NUMBERED)
-    assert flushed == ["0000001.csv", "0000002.csv", "_people.manifest.json", "DONE"]
+    assert [*sorted(flushed[:2]), *flushed[2:]] == ["0000001.csv", "0000002.csv", "_people.manifest.json", "DONE"]

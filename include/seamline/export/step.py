@@ -14,7 +14,6 @@ from seamline.export.check import change_key, sends_changes
 from seamline.export.database import DatabaseSender
 from seamline.export.dynamodb import DynamoDbSender
 from seamline.export.gates import public_columns, require_ready
-from seamline.export.posting import HttpSender, SegmentSender
 from seamline.export.records import Delivery, Records, fingerprint
 from seamline.export.rows import Outgoing, Selection
 from seamline.export.upload import FileSender
@@ -120,11 +119,14 @@ class _Run:
             return DatabaseSender(context, name, self._stack)
         if destination.dynamodb:
             return DynamoDbSender(context, name, destination.dynamodb, self._records, self._stack)
+        if destination.url:
+            return FileSender(context, name, number, self._records, self._stack)
+        from seamline.export.posting import HttpSender, SegmentSender  # The HTTP client is slow to import.
+
         if destination.http:
             return HttpSender(context, name, number, destination.http, self._records, self._stack)
-        if destination.segment:
-            return SegmentSender(context, name, number, destination.segment, self._records, self._stack)
-        return FileSender(self._context, self._name, number, self._records, self._stack)
+        assert destination.segment
+        return SegmentSender(context, name, number, destination.segment, self._records, self._stack)
 
     def _selection(self, table: Table) -> Selection:
         project, export = self._context.project, self._export

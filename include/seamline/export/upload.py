@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from posixpath import join
 from typing import Any, BinaryIO, cast
@@ -17,6 +18,7 @@ from seamline.pgp import open_recipient
 from seamline.stores import open_store
 
 _CHUNK = 1 << 20
+_PARALLEL_UPLOADS = 4
 
 
 class FileSender:
@@ -45,7 +47,11 @@ class FileSender:
 
     def send(self) -> dict[str, int]:
         self._make_way()
-        entries = [self._upload(file) for file in self._files]
+        entries = []
+        with ThreadPoolExecutor(_PARALLEL_UPLOADS) as pool:
+            for file, entry in zip(self._files, pool.map(self._upload, self._files), strict=True):
+                self._staging.release(file.staged)
+                entries.append(entry)
         folders = sorted(set(self._folders.values()))
         for folder in folders:
             tables = [table for table in self._tables if self._folders[table.table] == folder]
@@ -109,7 +115,6 @@ class FileSender:
             except SeamlineError as error:
                 raise self._discreet(error) from None
             self._records.write(f"receipts/{fingerprint(file.path)}", receipt)
-        self._staging.release(file.staged)
         return describe(file, receipt["bytes"], receipt["sha256"])
 
     def _write(self, file: File) -> dict[str, Any]:
