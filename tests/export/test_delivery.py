@@ -255,12 +255,12 @@ def test_an_sftp_server_that_takes_each_file_as_it_closes(exporter, set_connecti
 
 
 def test_each_file_is_on_disk_before_the_next_vouches_for_it(exporter, monkeypatch):
-    flushed = []
+    flushed, names = [], ["0000001.csv", "0000002.csv", "_people.manifest.json", "DONE"]
 
     def record(descriptor):
-        inode = os.fstat(descriptor).st_ino
-        flushed.extend(name for name in exporter.files() if (exporter.out / name).stat().st_ino == inode)
+        written = (name for name in names if (exporter.out / name).exists())
+        flushed.extend(name for name in written if (exporter.out / name).stat().st_ino == os.fstat(descriptor).st_ino)
 
     monkeypatch.setattr(os, "fsync", record)
     exporter.send(ids(1, 2), success_file="DONE", **NUMBERED)
-    assert [*sorted(flushed[:2]), *flushed[2:]] == ["0000001.csv", "0000002.csv", "_people.manifest.json", "DONE"]
+    assert [*sorted(flushed[:2]), *flushed[2:]] == names
