@@ -84,6 +84,13 @@ APART = {
     "twins": [
         JOHN | {"given_name": name, "birthdate": "1999-04-05", "phone": "9375550142"} for name in ("Emma", "Ava")
     ],
+    **{
+        f"twins signed up by a parent: {names[0]}": [
+            JOHN | {"given_name": name, "birthdate": "1999-04-05", "phone": "9375550142", "email": "mum@a.example"}
+            for name in names
+        ]
+        for names in (("Liam", "Noah"), ("Emma", "Ella"), ("Mary", "Mark"))
+    },
     "twins with like names": [
         JOHN | {"given_name": name, "gender": gender, "birthdate": "1999-04-05", "email": email}
         for name, gender, email in (("Daniel", "M", "dk@a.example"), ("Daniela", "F", "star55@b.example"))
@@ -141,6 +148,15 @@ def test_families_stay_apart_even_when_they_are_much_of_the_data(workspace):
     score = accuracy(stitched(workspace, crowd.frame()))
     assert score.precision > 0.99
     assert score.recall > 0.95
+
+
+def test_a_small_project_of_nothing_but_twins_keeps_them_apart(workspace):
+    crowd = Crowd()
+    for names in [("Olivia", "Sophia"), ("Jacob", "Matthew"), ("Faith", "Hope"), ("Logan", "Daniel")] * 5:
+        twin = crowd.person()
+        for name in names:
+            crowd.add(crowd.relative(twin, "phone", "email", "birthdate", "gender", given_name=name), 1, slips=0)
+    assert accuracy(stitched(workspace, crowd.frame())).predicted == 0
 
 
 def test_distinct_people_are_not_merged(workspace):

@@ -36,6 +36,11 @@ LIKE_A_HOUSEHOLD = {
 }
 """Those in which it agrees as members of a household do. In the rest, it agrees only by chance."""
 
+TWINS_MAY_SHARE = (Field.SURNAME, Field.EMAIL, Field.PHONE, Field.AREA, Field.STREET, Field.UNIT)
+"""One parent often signs up both twins, so agreement in these is no sign of one person rather than two."""
+TWINS_WITHOUT_BIRTHDATES = -5
+"""In bits. Unless their birthdates agree, two people at one address are better explained as housemates."""
+
 
 class Prior(NamedTuple):
     """How often a field reaches a level."""
@@ -56,8 +61,9 @@ _NAME = {
     Level.SOUNDS_ALIKE: Prior(0.01, 0.01),
     Level.TWO_EDITS: Prior(0.01, 0.02),
     Level.INITIAL: Prior(0.04, 0.01, 0.003),
-    Level.ANOTHER_NAME: Prior(0.003, 0.06),
-    Level.SIMILAR: Prior(0.003, 0.06, 0.005),
+    # Far above how often twins have like names, because merging two people is worse than missing a match.
+    Level.ANOTHER_NAME: Prior(0.003, 0.8),
+    Level.SIMILAR: Prior(0.003, 0.8, 0.005),
     Level.OTHER_INITIAL: Prior(0.0005, 0.03, 0.03),
     Level.DIFFERENT: Prior(0.002, 0.8, 1),
 }

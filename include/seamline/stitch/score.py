@@ -8,7 +8,13 @@ import numpy as np
 
 from seamline.stitch.compiled import Array, helper, kernel
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
-from seamline.stitch.priors import LIKE_A_HOUSEHOLD, LIKE_ONE_PERSON, Relation
+from seamline.stitch.priors import (
+    LIKE_A_HOUSEHOLD,
+    LIKE_ONE_PERSON,
+    TWINS_MAY_SHARE,
+    TWINS_WITHOUT_BIRTHDATES,
+    Relation,
+)
 
 _RELATIONS = len(Relation)
 _NAMESAKES = Relation.NAMESAKES.value
@@ -47,7 +53,10 @@ class Weights:
             for relation, fields in fields_by_relation.items():
                 chosen = np.isin(kinds, fields)
                 bits[chosen, ..., relation] = weight[chosen]
+        shared = bits[list(TWINS_MAY_SHARE)]
+        bits[list(TWINS_MAY_SHARE), ..., Relation.TWINS] = shared[..., [Relation.SAME_PERSON, Relation.TWINS]].max(-1)
         bits[:, Level.MISSING] = 0
+        bits[Field.BIRTHDATE, Level.MISSING, :, Relation.TWINS] = TWINS_WITHOUT_BIRTHDATES
         return Scales(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
 
     def odds(self, evidence: Array) -> Array:

@@ -19,6 +19,8 @@ _PLAIN_STRANGERS = -12
 
 # What the priors count for, as numbers of pairs.
 _PRIOR_PAIRS = 30
+_PRIOR_GIVEN_NAME_PAIRS = 300
+"""With fewer, a small project with several twins learns that one person often has two given names."""
 _PRIOR_RANDOM_PAIRS = 2000
 _PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 24])
 _FEWEST_NAMESAKES = 0.07
@@ -98,7 +100,8 @@ def _relation_counts(counts: Array) -> Array:
 
 
 def _rates(levels: Array, belief: Array, prior: Array) -> Array:
-    counts = np.stack([np.bincount(field, belief, len(Level)) for field in levels]) + _PRIOR_PAIRS * prior
+    prior_pairs = np.where(np.arange(len(prior)) == Field.GIVEN_NAME, _PRIOR_GIVEN_NAME_PAIRS, _PRIOR_PAIRS)
+    counts = np.stack([np.bincount(field, belief, len(Level)) for field in levels]) + prior_pairs[:, None] * prior
     counts[:, Level.MISSING] = _NEVER
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
