@@ -97,6 +97,10 @@ APART = {
     ],
     "junior and senior": [JOHN | {"surname": f"Kowalski {suffix}", "phone": "9375550142"} for suffix in ("Jr.", "Sr")],
     "father and son": [JOHN | {"birthdate": born, "phone": "9375550142"} for born in ("1961-02-03", "1990-11-24")],
+    "father and son sharing everything": [
+        JOHN | {"birthdate": born, "phone": "9375550142", "email": "kowalskis@a.example"}
+        for born in ("1961-02-03", "1990-11-24")
+    ],
     "housemates": [JOHN | {"phone": "9375550142"}, HOME | {"full_name": "Peter Adeyemi", "phone": "9375550142"}],
     "namesakes": [
         JOHN | {"email": "jk@a.example", "phone": "9375550142"},

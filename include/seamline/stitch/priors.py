@@ -40,6 +40,8 @@ TWINS_MAY_SHARE = (Field.SURNAME, Field.EMAIL, Field.PHONE, Field.AREA, Field.ST
 """One parent often signs up both twins, so agreement in these is no sign of one person rather than two."""
 TWINS_WITHOUT_BIRTHDATES = -5
 """In bits. Unless their birthdates agree, two people at one address are better explained as housemates."""
+JUNIOR_WITH_ANOTHER_BIRTHDATE = 5
+"""In bits: more than a shared email and phone say for one person, since a parent and child may share those too."""
 
 
 class Prior(NamedTuple):

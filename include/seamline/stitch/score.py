@@ -9,6 +9,7 @@ import numpy as np
 from seamline.stitch.compiled import Array, helper, kernel
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
 from seamline.stitch.priors import (
+    JUNIOR_WITH_ANOTHER_BIRTHDATE,
     LIKE_A_HOUSEHOLD,
     LIKE_ONE_PERSON,
     TWINS_MAY_SHARE,
@@ -41,6 +42,8 @@ class Weights:
     chance: Array
     """How often strangers do; where `by_rarity`, as a multiple of the value's frequency."""
     by_rarity: Array
+    is_cautious: bool = True
+    """False while training: caution is not evidence, and would inflate the share of juniors that is learnt."""
 
     @cached_property
     def scales(self) -> Scales:
@@ -57,6 +60,8 @@ class Weights:
         bits[list(TWINS_MAY_SHARE), ..., Relation.TWINS] = shared[..., [Relation.SAME_PERSON, Relation.TWINS]].max(-1)
         bits[:, Level.MISSING] = 0
         bits[Field.BIRTHDATE, Level.MISSING, :, Relation.TWINS] = TWINS_WITHOUT_BIRTHDATES
+        if self.is_cautious:
+            bits[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += JUNIOR_WITH_ANOTHER_BIRTHDATE
         return Scales(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
 
     def odds(self, evidence: Array) -> Array:

@@ -19,8 +19,8 @@ _PLAIN_STRANGERS = -12
 
 # What the priors count for, as numbers of pairs.
 _PRIOR_PAIRS = 30
-_PRIOR_GIVEN_NAME_PAIRS = 300
-"""With fewer, a small project with several twins learns that one person often has two given names."""
+_PRIOR_PERSONAL_PAIRS = 300
+"""For given names and birthdates. With fewer, a small project of families learns that one person often has two."""
 _PRIOR_RANDOM_PAIRS = 2000
 _PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 24])
 _FEWEST_NAMESAKES = 0.07
@@ -33,7 +33,7 @@ def train(compare: Comparer, candidates: Array) -> Weights:
     sample = candidates[:: len(candidates) // _SAMPLED_CANDIDATES + 1]
     strangers, evidence = in_parallel(lambda pairs: compare(*pairs), (_random_pairs(records), unpack(sample)))
     priors = _prior_weights(evidence.shape[1], records)
-    weights = replace(priors, chance=_chance(strangers, evidence, priors))
+    weights = replace(priors, chance=_chance(strangers, evidence, priors), is_cautious=False)
 
     evidence = evidence[weights.relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
     levels = np.ascontiguousarray(evidence.T // RARITIES, np.intp)
@@ -47,7 +47,7 @@ def train(compare: Comparer, candidates: Array) -> Weights:
             person=_bounded(_rates(levels, beliefs[Relation.SAME_PERSON], priors.person), priors.person),
             household=_household_rates(levels, beliefs[Relation.HOUSEMATES], priors.household),
         )
-    return weights
+    return replace(weights, is_cautious=True)
 
 
 def _random_pairs(records: int) -> tuple[Array, Array]:
@@ -100,7 +100,8 @@ def _relation_counts(counts: Array) -> Array:
 
 
 def _rates(levels: Array, belief: Array, prior: Array) -> Array:
-    prior_pairs = np.where(np.arange(len(prior)) == Field.GIVEN_NAME, _PRIOR_GIVEN_NAME_PAIRS, _PRIOR_PAIRS)
+    is_personal = np.isin(np.arange(len(prior)), (Field.GIVEN_NAME, Field.BIRTHDATE))
+    prior_pairs = np.where(is_personal, _PRIOR_PERSONAL_PAIRS, _PRIOR_PAIRS)
     counts = np.stack([np.bincount(field, belief, len(Level)) for field in levels]) + prior_pairs[:, None] * prior
     counts[:, Level.MISSING] = _NEVER
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
