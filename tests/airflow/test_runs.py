@@ -122,14 +122,14 @@ def test_the_sensor_and_operators_work_in_a_users_own_dag(feed, in_airflow):
             LoadOperator(task_id="misspelt", **shared | dict(feed="itmes"))
 
             @task
-            def report(counts):
-                Path("loaded").write_text(str(counts["loaded"]))
+            def report(counts, day):
+                Path("loaded").write_text(f"{{counts['loaded']}} on {{day}}")
 
-            report(load.output)
+            report(load.output, "{{{{ macros.seamline.day_of_run(dag_run, 'America/Chicago') }}}}")
         """,
     )
     states, log = in_airflow(f'answer(run("{own}", "2025-01-01T02:00Z"))')
     assert states.pop("misspelt") == "failed 1"
     assert "Did you mean `load.items`?" in log
     assert set(states.values()) == {"success 1"}
-    assert (feed.workspace.root / "loaded").read_text() == "2"
+    assert (feed.workspace.root / "loaded").read_text() == "2 on 2024-12-31"
