@@ -8,7 +8,7 @@ import polars as pl
 
 from seamline.lake import Part, Table
 from seamline.lake.history import PROVENANCE
-from seamline.lake.ledger import Ledger
+from seamline.lake.ledger import Ledger, ranks_of
 from seamline.lake.spill import Spill
 
 _PLACE = "_place"
@@ -25,9 +25,7 @@ class Order(NamedTuple):
 def order_of(table: Table) -> Order:
     if not table.parts or not set(PROVENANCE.names) <= set(table.schema.names):
         return Order(table.parts, None)
-    arrivals = sorted((delivery.arrival for delivery in Ledger.of(table).live), key=lambda arrival: arrival.slot)
-    ranks = {arrival.id: rank for rank, arrival in enumerate(arrivals)}
-    number = pl.col("_delivery").replace_strict(ranks, return_dtype=pl.Int64)
+    number = pl.col("_delivery").replace_strict(ranks_of(Ledger.of(table).live), return_dtype=pl.Int64)
     position = number * (1 << _ROW_BITS) + pl.col("_row")
     in_part = {part: table.scan([part]).select(position).collect().to_series() for part in table.parts}
     parts = sorted(table.parts, key=lambda part: in_part[part].head(1).to_list())

@@ -161,5 +161,11 @@ _FILE = "ledger.json.gz"
 _JSON = TypeAdapter(Ledger)
 
 
+def ranks_of(deliveries: Iterable[Delivery]) -> dict[int, int]:
+    """By `_delivery`, each one's place in the order of days and paths."""
+    arrivals = sorted((delivery.arrival for delivery in deliveries), key=lambda arrival: arrival.slot)
+    return {arrival.id: rank for rank, arrival in enumerate(arrivals)}
+
+
 def read_ledger(table: Table) -> list[Delivery]:
     return Ledger.of(table).deliveries

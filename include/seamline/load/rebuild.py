@@ -12,7 +12,7 @@ import pyarrow as pa
 from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.history import parts_of
-from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect
+from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect, ranks_of
 from seamline.load.keys import KeyFilter, hash_keys
 from seamline.load.winners import Candidate, Contest
 
@@ -20,9 +20,7 @@ _MOST_WRITERS = 4
 
 
 def contest_for(table: Table, schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -> Contest:
-    ordered = sorted((delivery.arrival for delivery in deliveries), key=lambda arrival: arrival.slot)
-    ranks = {arrival.id: rank for rank, arrival in enumerate(ordered)}
-    return Contest(table.store, schema, shape.key, shape.updated, ranks)
+    return Contest(table.store, schema, shape.key, shape.updated, ranks_of(deliveries))
 
 
 def history_of(

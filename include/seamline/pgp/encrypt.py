@@ -6,7 +6,7 @@ import io
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, BinaryIO, NoReturn
+from typing import BinaryIO, NoReturn
 
 import gnupg
 
@@ -17,6 +17,7 @@ from seamline.pgp.home import open_home
 from seamline.pgp.keys import Key, KeySource, expiry_warnings
 from seamline.pgp.packets import bare_subkey
 from seamline.pgp.process import CHUNK, Filter
+from seamline.stores.streams import BlockWriter
 
 _ASK = "Ask the recipient for their current public key."
 _UNSIGNED = "--allow-non-selfsigned-uid"
@@ -50,7 +51,7 @@ class Recipient:
         """`target` is complete when the block ends, and stays open. If the block raises, it does not decrypt."""
         with closing(Filter(self._gpg, self._arguments)) as gpg:
             gpg.pump(lambda: shutil.copyfileobj(gpg.output, target, CHUNK))
-            sink = _Sink(gpg)
+            sink = BlockWriter(CHUNK, lambda block: _send(gpg, block))
             writer = io.BufferedWriter(sink, CHUNK)
             try:
                 yield writer
@@ -92,21 +93,8 @@ def _fail(gpg: Filter) -> NoReturn:
     raise TransientError(f"gpg stopped with exit code {exit_code}", "Run again.", stage="encrypt") from None
 
 
-class _Sink(io.RawIOBase):
-    def __init__(self, gpg: Filter) -> None:
-        self._gpg = gpg
-        self._position = 0
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def write(self, data: Any) -> int:
-        try:
-            count = self._gpg.input.write(data)
-        except BrokenPipeError:
-            _fail(self._gpg)
-        self._position += count
-        return count
+def _send(gpg: Filter, block: bytes) -> None:
+    try:
+        gpg.input.write(block)
+    except BrokenPipeError:
+        _fail(gpg)

@@ -34,7 +34,6 @@ def alphabet(kept: str, spaces: str = "") -> Array:
 
 
 LETTERS = alphabet(string.ascii_lowercase)
-DIGITS = alphabet(string.digits)
 LETTERS_AND_DIGITS = alphabet(string.ascii_lowercase + string.digits)
 
 
