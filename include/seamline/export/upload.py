@@ -30,6 +30,8 @@ class FileSender:
         destination = context.project.destinations[self._export.destination]
         assert destination.url
         self._store = open_store(destination.url, context.connections, rename=destination.rename)
+        # A server that takes each file as it closes would otherwise take the parts out of order.
+        self._uploads_at_once = _PARALLEL_UPLOADS if destination.rename else 1
         self._recipient = destination.pgp and stack.enter_context(open_recipient(destination.pgp, context.connections))
         self._staging = stack.enter_context(closing(Staging()))
         self._maker = FileMaker(context, name, number, self._staging)
@@ -48,7 +50,7 @@ class FileSender:
     def send(self) -> dict[str, int]:
         self._make_way()
         entries = []
-        with ThreadPoolExecutor(_PARALLEL_UPLOADS) as pool:
+        with ThreadPoolExecutor(self._uploads_at_once) as pool:
             for file, entry in zip(self._files, pool.map(self._upload, self._files), strict=True):
                 self._staging.release(file.staged)
                 entries.append(entry)
