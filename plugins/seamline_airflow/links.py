@@ -1,0 +1,49 @@
+"""Where each page is, for task links and alerts. The pages open inside Airflow's UI, after its login."""
+
+from urllib.parse import quote, urlsplit
+
+PREFIX = "/seamline"
+"""Where the API server mounts the pages."""
+NAVIGATION = "seamline"
+"""The route of the entry in Airflow's navigation that frames them."""
+
+
+def today_url(dag_id: str, day: object = None) -> str:
+    """A day's feeds, exports and holds. By default, the current day's."""
+    return _framed(page_path(dag_id, "days", day) if day else page_path(dag_id))
+
+
+def feed_url(dag_id: str, feed: str) -> str:
+    return _framed(page_path(dag_id, "feeds", feed))
+
+
+def courier_url(dag_id: str, courier: str) -> str:
+    return _framed(page_path(dag_id, "couriers", courier))
+
+
+def export_url(dag_id: str, export: str) -> str:
+    return _framed(page_path(dag_id, "exports", export))
+
+
+def identity_url(dag_id: str) -> str:
+    return _framed(page_path(dag_id, "identity"))
+
+
+def page_path(dag_id: str, *parts: object) -> str:
+    """A page without Airflow's frame, from the server's root."""
+    return airflow_path(PREFIX.strip("/"), "dags", dag_id, *parts)
+
+
+def airflow_path(*parts: object) -> str:
+    return "/".join([urlsplit(_base_url()).path, *(quote(str(part), safe="") for part in parts)])
+
+
+def _framed(path: str) -> str:
+    return f"{_base_url()}/plugin/{NAVIGATION}{path}"
+
+
+def _base_url() -> str:
+    from airflow.sdk.configuration import conf
+
+    # The address that Airflow's own links assume when `[api] base_url` is not set.
+    return (conf.get("api", "base_url", fallback="") or "http://localhost:8080").rstrip("/")
