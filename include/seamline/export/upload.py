@@ -55,10 +55,15 @@ class FileSender:
                 self._staging.release(file.staged)
                 entries.append(entry)
         folders = sorted(set(self._folders.values()))
+        manifests = {}
         for folder in folders:
             tables = [table for table in self._tables if self._folders[table.table] == folder]
             parts = [(file, entry) for file, entry in zip(self._files, entries, strict=True) if file.folder == folder]
-            self._mark(folder, f"_{self._name}.manifest.json", manifest(self._heading, folder, tables, parts))
+            name, content = f"_{self._name}.manifest.json", manifest(self._heading, folder, tables, parts)
+            self._mark(folder, name, content)
+            manifests[join(folder, name)] = content.decode()
+        # The recipient may remove what it has read, so the lake keeps what each manifest said.
+        self._records.write(f"manifests/{self._day}", manifests)
         if self._export.success_file:
             for folder in folders:
                 self._mark(folder, self._export.success_file, b"")
