@@ -35,5 +35,13 @@ class DataError(SeamlineError):
     """A file or a table is not as it should be. Retrying cannot help until the data changes."""
 
 
+class MissingFileError(DataError):
+    """A file that the day needs has not arrived."""
+
+
+class RejectsError(DataError):
+    """A file has more bad rows than its feed allows."""
+
+
 class TransientError(SeamlineError):
     """A server or a rival run got in the way. The only kind that is retried."""

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import time, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
@@ -62,6 +62,14 @@ def _duration(value: Any) -> timedelta:
     return timedelta(seconds=sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"(\d+) ?([smhd])", str(value))))
 
 
+def _clock_time(value: Any) -> time:
+    if isinstance(value, time):
+        return value
+    if not (match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", str(value))):
+        raise ValueError(f'`{value}` is not a time of day. Write it on the 24-hour clock, like "06:00" or "18:30".')
+    return time(int(match[1]), int(match[2]))
+
+
 def _share(value: Any) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%|0", str(value))
     if not match or float(match[1] or 0) > 100:
@@ -95,6 +103,7 @@ def one_or_more(item: Any = str) -> BeforeValidator:
 
 Name = Annotated[str, AfterValidator(_name)]
 Duration = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": ["string", "integer"]})]
+ClockTime = Annotated[time, BeforeValidator(_clock_time), WithJsonSchema({"type": "string"})]
 Share = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["string", "integer"]})]
 """Written as a percentage, held as a fraction."""
 TimeZone = Annotated[str, AfterValidator(_time_zone)]

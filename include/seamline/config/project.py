@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
-from seamline.config.base import Duration, Model, Name, TimeZone, declare, refers_to
+from seamline.config.alerts import Alerts
+from seamline.config.base import ClockTime, Duration, Model, Name, TimeZone, declare, refers_to
 from seamline.config.courier_base import Rates
 from seamline.config.couriers import Courier, DropCourier, model_of
 from seamline.config.event_tables import EVENT_TABLES, EVENTS, USER_ID, EventTable
@@ -80,6 +82,10 @@ class Project(Model):
     """When Airflow runs the day, as cron in `timezone`. Without it, runs are started by hand."""
     timezone: TimeZone = "UTC"
     """A run's day is its date in this zone."""
+    deadline: ClockTime | None = None
+    """When a day must be done, like "06:00", in `timezone`. A time before the scheduled start is the next day's."""
+    alerts: Alerts = Field(default_factory=Alerts)
+    """Who is told when something goes wrong."""
     country: Annotated[str, AfterValidator(_country)] = "US"
     """The country of phone numbers that state none."""
     lake: Annotated[Url, AfterValidator(_lake)] = Field(default="lake", validate_default=True)
@@ -137,6 +143,21 @@ class Project(Model):
     @property
     def root(self) -> Path:
         return self._root
+
+    def deadline_of(self, day: date) -> datetime | None:
+        """When a day must be done, in UTC."""
+        return self.clock_time_of(day, self.deadline) if self.deadline else None
+
+    def clock_time_of(self, day: date, clock: time, schedule: str | None = None) -> datetime:
+        """When the clock first shows this time after the day's scheduled start, in UTC."""
+        from croniter import croniter
+
+        schedule = schedule or self.schedule
+        eve = datetime.combine(day - timedelta(days=1), time.max)
+        is_overnight = schedule and clock <= croniter(schedule, eve).get_next(datetime).time()
+        return datetime.combine(day + timedelta(days=bool(is_overnight)), clock, ZoneInfo(self.timezone)).astimezone(
+            UTC
+        )
 
     def drop(self, courier: str) -> DropCourier:
         """A courier that the plan waits for."""

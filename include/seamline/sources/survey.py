@@ -8,7 +8,7 @@ from functools import cached_property
 from seamline.config.feeds import Input
 from seamline.config.patterns import is_dated, pattern_for_day
 from seamline.context import Context
-from seamline.errors import DataError
+from seamline.errors import MissingFileError
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.sources.matching import Match, date_in, find, near_misses
@@ -129,7 +129,7 @@ class Survey:
     def require_files(self) -> None:
         required = [drop for drop in self.missing if drop.source.required]
         if required and not self.context.skip_missing:
-            raise DataError(
+            raise MissingFileError(
                 "; ".join(self.describe_missing(drop) for drop in required),
                 "Ask the sender for it and run the day again, or go on without it with --skip-missing.",
                 stage="wait",

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from seamline.config.columns import Column
 from seamline.context import counted
-from seamline.errors import DataError
+from seamline.errors import DataError, RejectsError
 from seamline.lake.ledger import Parsed
 from seamline.load.parse.cells import UNSETTLED, Findings
 from seamline.load.parse.moments import DAY_FIRST, MONTH_FIRST
@@ -49,7 +49,7 @@ def check_bad_rows(reasons: Mapping[tuple[str | None, str], int], read: int, lim
     # As a float, 29% of 100 rows is less than 29.
     if rejected <= Fraction(limit).limit_denominator(10**9) * read:
         return
-    raise DataError(
+    raise RejectsError(
         f"{rejected:,} of {read:,} rows are bad, which is over `max_bad_rows` ({limit * 100:g}%), so nothing loaded. "
         + listed_reasons(reasons),
         "Correct the file or the feed's columns, or raise `max_bad_rows`.",
