@@ -155,9 +155,8 @@ class Project(Model):
         schedule = schedule or self.schedule
         eve = datetime.combine(day - timedelta(days=1), time.max)
         is_overnight = schedule and clock <= croniter(schedule, eve).get_next(datetime).time()
-        return datetime.combine(day + timedelta(days=bool(is_overnight)), clock, ZoneInfo(self.timezone)).astimezone(
-            UTC
-        )
+        local = datetime.combine(day + timedelta(days=bool(is_overnight)), clock, ZoneInfo(self.timezone))
+        return local.astimezone(UTC)
 
     def drop(self, courier: str) -> DropCourier:
         """A courier that the plan waits for."""

@@ -8,3 +8,7 @@ from seamline.config.project import Project
 def with_alerts(project: Project, dag_arguments: dict[str, Any], *, deadline: bool = True) -> dict[str, Any]:
     """Arguments for `DAG`, with our callbacks beside any that they have. Only the daily Dag has a `deadline`."""
     return dag_arguments
+
+
+def report(context: Any, error: Exception) -> None:
+    """Alert about a problem that does not fail its task. Never raises."""
