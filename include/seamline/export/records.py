@@ -1,6 +1,8 @@
 """The lake's memory of what an export has delivered. Nothing is ever inferred from the destination's contents."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import xxhash
 
 from seamline.context import Context
+from seamline.stores.locks import Lock, locked
 
 
 def fingerprint(*values: Any) -> str:
@@ -31,7 +34,8 @@ class Delivery:
 class Records:
     """Kept for each address, so an export that is pointed somewhere new starts afresh."""
 
-    def __init__(self, context: Context, name: str) -> None:
+    def __init__(self, context: Context, name: str, lock: Lock | None = None) -> None:
+        self._lock = lock
         project = context.project
         address = project.destinations[project.exports[name].destination].address
         self.store = context.lake.store
@@ -44,6 +48,8 @@ class Records:
             return None
 
     def write(self, name: str, value: Any) -> None:
+        if self._lock:
+            self._lock.confirm()  # A note comes before or after everything that is sent.
         self.store.write_bytes(f"{self.folder}/{name}.json", json.dumps(value).encode())
 
     def paths(self, folder: str) -> list[str]:
@@ -58,3 +64,10 @@ class Records:
 
     def save(self, day: date, delivery: Delivery) -> None:
         self.write(f"days/{day}", asdict(delivery))
+
+
+@contextmanager
+def sole_records(context: Context, name: str) -> Iterator[Records]:
+    """An export's records, for one run at a time: two would mix their parts, or send every row twice."""
+    with locked(context.lake.store, f"export.{name}", f"sending the export `{name}`") as lock:
+        yield Records(context, name, lock)

@@ -14,7 +14,7 @@ from seamline.export.check import change_key, sends_changes
 from seamline.export.database import DatabaseSender
 from seamline.export.dynamodb import DynamoDbSender
 from seamline.export.gates import public_columns, require_ready
-from seamline.export.records import Delivery, Records, fingerprint
+from seamline.export.records import Delivery, Records, fingerprint, sole_records
 from seamline.export.rows import Outgoing, Selection
 from seamline.export.upload import FileSender
 from seamline.lake import Table
@@ -37,10 +37,10 @@ def export(context: Context, name: str) -> Outcome:
     if not settings.is_due(context.day):
         return _nothing_sent(f"not due on a {context.day:%A}")
     try:
-        tables = {table: context.lake.table(table) for table in settings.reads}
-        require_ready(context, name, tables)
-        with ExitStack() as stack:
-            return _Run(context, name, tables, stack).run()
+        with sole_records(context, name) as records, ExitStack() as stack:
+            tables = {table: context.lake.table(table) for table in settings.reads}
+            require_ready(context, name, tables)
+            return _Run(context, name, tables, records, stack).run()
     except SeamlineError as error:
         error.locate(stage="export")
         raise
@@ -52,9 +52,9 @@ def export(context: Context, name: str) -> Outcome:
 
 def resend(context: Context, name: str) -> Outcome:
     """Deliver the day again though nothing has changed, as for a recipient who lost the files."""
-    records = Records(context, name)
-    if earlier := records.delivery(context.day):
-        records.save(context.day, replace(earlier, inputs="", content=""))
+    with sole_records(context, name) as records:
+        if earlier := records.delivery(context.day):
+            records.save(context.day, replace(earlier, inputs="", content=""))
     return export(context, name)
 
 
@@ -63,14 +63,16 @@ def _nothing_sent(summary: str) -> Outcome:
 
 
 class _Run:
-    def __init__(self, context: Context, name: str, tables: dict[str, Table], stack: ExitStack) -> None:
+    def __init__(
+        self, context: Context, name: str, tables: dict[str, Table], records: Records, stack: ExitStack
+    ) -> None:
         self._context = context
         self._name = name
         self._tables = tables
         self._stack = stack
         self._export = context.project.exports[name]
         self._destination = context.project.destinations[self._export.destination]
-        self._records = Records(context, name)
+        self._records = records
         self._earlier = self._records.delivery(context.day)
         self._baselines = (
             Baselines(self._records, context.day) if sends_changes(context.project, self._export) else None

@@ -1,7 +1,7 @@
 """Delivers files to a store: parts first and the manifest last, with a receipt for each so that none goes twice."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from posixpath import join
@@ -29,7 +29,7 @@ class FileSender:
         self._export = context.project.exports[name]
         destination = context.project.destinations[self._export.destination]
         assert destination.url
-        self._store = open_store(destination.url, context.connections, rename=destination.rename)
+        self._store = open_store(destination.url, context.connections, rename=destination.rename, writer=name)
         # A server that takes each file as it closes would otherwise take the parts out of order.
         self._uploads_at_once = _PARALLEL_UPLOADS if destination.rename else 1
         self._recipient = destination.pgp and stack.enter_context(open_recipient(destination.pgp, context.connections))
@@ -89,7 +89,7 @@ class FileSender:
         earlier = {path for slot in slots for path in self._records.read(slot) or ()}
         if earlier or self._export.success_file:
             self._withdraw_markers()
-        self._delete(earlier - {file.path for file in self._files})
+        self._delete(earlier, but={file.path for file in self._files})
         for slot, paths in slots.items():
             self._records.write(slot, paths)
         self._records.store.sync()
@@ -136,10 +136,11 @@ class FileSender:
         self._store.sync()  # Or a power cut could leave a receipt, or a manifest, for an empty file.
         return {"day": self._day, "digest": file.staged.sha256, "bytes": size, "sha256": sha256}
 
-    def _delete(self, paths: Iterable[str]) -> None:
+    def _delete(self, paths: Iterable[str], but: Container[str] = ()) -> None:
         try:
             if listed := list(paths):
-                self._store.delete(listed)
+                self._store.discard_unfinished(listed)
+                self._store.delete(path for path in listed if path not in but)
         except SeamlineError as error:
             raise self._discreet(error) from None
 

@@ -42,7 +42,9 @@ class Lake:
             except OSError as error:
                 remedy = "Set `lake` to a folder that this user can write to."
                 raise ConfigError(f"cannot make the lake: {error.strerror}", remedy, file=str(project.lake)) from error
-        return cls(open_store(project.lake, connections))
+        store = open_store(project.lake, connections, private=True)
+        store.protect("")
+        return cls(store)
 
     def table(self, name: str) -> Table:
         """The table as it is now; it may not exist yet."""

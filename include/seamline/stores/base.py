@@ -1,5 +1,6 @@
 """The interface of every store. Paths are relative to the store's root, use `/`, and are never patterns."""
 
+import hashlib
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -21,9 +22,10 @@ def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
-def partial_name(path: str) -> str:
-    """A hidden name beside `path`, to write under until the file is whole."""
-    return join(path.rpartition("/")[0], f".{secrets.token_hex(8)}.partial")
+def partial_name(path: str, writer: str = "") -> str:
+    """A hidden name beside `path`, to write under until the file is whole. A named writer always gets the same."""
+    token = hashlib.sha256(repr((writer, path)).encode()).hexdigest()[:16] if writer else secrets.token_hex(8)
+    return join(path.rpartition("/")[0], f".{token}.partial")
 
 
 class Entry(NamedTuple):
@@ -82,6 +84,12 @@ class Store(ABC):
         Paths that start with one of `skip` are left for a later call.
         """
 
+    def discard_unfinished(self, paths: Iterable[str]) -> None:  # noqa: B027 - most buckets do it themselves
+        """Remove what this store's `writer` left of these files when it was killed. It must be the only one at work."""
+
+    def protect(self, folder: str) -> None:  # noqa: B027 - a bucket's policy covers all that is in it
+        """Make a folder, and the files that another library has put in it, as private as the store's own."""
+
     def walk(self, folder: str = "") -> Iterator[Entry]:
         """Every file under `folder`."""
         for entry in self.list(folder):
@@ -89,6 +97,9 @@ class Store(ABC):
                 yield from self.walk(entry.path)
             else:
                 yield entry
+
+    def delete_folder(self, folder: str) -> None:
+        self.delete([entry.path for entry in self.walk(folder)])
 
     def read_bytes(self, path: str) -> bytes:
         with self.open(path) as file:

@@ -6,8 +6,10 @@ bucket from a missing folder.
 
 import time
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from os.path import commonprefix
 from typing import Any
 
 from fsspec.asyn import sync
@@ -91,6 +93,19 @@ class S3Store(BucketStore):
         # Only a listing has fractions of a second.
         modified = info["LastModified"].astimezone(UTC).replace(microsecond=0)
         return Entry(path, False, info["size"], modified, info["ETag"].strip('"'))
+
+    def discard_unfinished(self, paths: Iterable[str]) -> None:
+        """S3 keeps the parts of an unfinished upload, unseen, for ever."""
+        keys = [self._key(path) for path in paths]
+
+        def abort() -> None:
+            found = self._fs.call_s3("list_multipart_uploads", Bucket=self._bucket, Prefix=commonprefix(keys))
+            for upload in found.get("Uploads", ()):
+                if upload["Key"] in keys:
+                    self._fs.abort_mpu(self._bucket, upload["Key"], upload["UploadId"])
+
+        with suppress(ConfigError, FileNotFoundError):  # A partner's bucket may let us do nothing but write.
+            self._request("list", "", abort)
 
 
 class AzureStore(BucketStore):

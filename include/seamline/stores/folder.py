@@ -1,6 +1,7 @@
 """A folder on this machine, or mounted on it."""
 
 import errno
+import fcntl
 import os
 import shutil
 from collections import deque
@@ -9,24 +10,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from stat import S_ISDIR, S_ISREG
+from stat import S_IMODE, S_ISDIR, S_ISREG, S_ISVTX
 from threading import Lock
 from typing import BinaryIO
 
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
+from seamline.outages import DISK_FULL
 from seamline.stores.base import Entry, Store, inside, join, partial_name
 
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}
-_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _FORBIDDEN = {errno.EACCES, errno.EPERM, errno.EROFS}
 _BAD_PATH = {*_ABSENT, errno.EEXIST, errno.EISDIR, errno.ENAMETOOLONG, errno.EINVAL}
 # A journal commits the flushes that wait together in one go.
 _SYNC_THREADS = 16
+_GROUP_AND_OTHERS = 0o077
 
 
 class FolderStore(Store):
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, writer: str = "", private: bool = False) -> None:
         self.root = root
+        self._writer = writer
+        self._withheld = _GROUP_AND_OTHERS if private else 0
         self._unsynced: deque[str] = deque()
         self._syncing = Lock()
 
@@ -70,16 +74,18 @@ class FolderStore(Store):
 
     @contextmanager
     def create(self, path: str, *, exclusive: bool = False) -> Iterator[BinaryIO]:
-        target, partial = self._path(path), self._path(partial_name(path))
+        target, partial = self._path(path), self._path(partial_name(path, self._writer))
         with self._explained("write", path):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            file = partial.open("wb")
+            self._make_folder(target.parent)
+            if self._writer:
+                partial.unlink(missing_ok=True)
+            file = open(partial, "xb", opener=self._open_descriptor)  # noqa: SIM115 - closed below
         try:
             try:
                 yield file
             except OSError as error:
                 # Any other kind may come from something else that the block does.
-                if error.errno in _FULL:
+                if error.errno in DISK_FULL:
                     raise self._failure(error, "write", path) from None
                 raise
             with self._explained("write", path):
@@ -96,7 +102,7 @@ class FolderStore(Store):
 
     def copy(self, source: str, target: str) -> None:
         try:
-            self._path(target).parent.mkdir(parents=True, exist_ok=True)
+            self._make_folder(self._path(target).parent)
             self._path(target).hardlink_to(self._path(source))
             self._unsynced.append(target)
         except OSError:  # Some mounts have no hard links.
@@ -107,6 +113,35 @@ class FolderStore(Store):
         for path in paths:
             with self._explained("delete", path), suppress(FileNotFoundError, NotADirectoryError):
                 self._path(path).unlink()
+
+    def discard_unfinished(self, paths: Iterable[str]) -> None:
+        self.delete([partial_name(path, self._writer) for path in paths])
+
+    def protect(self, folder: str) -> None:
+        # Some mounts have no modes, and a volume's top folder may belong to root.
+        with suppress(OSError):
+            for path in (self._path(folder), *(self._path(folder).iterdir() if folder else ())):
+                mode = path.stat().st_mode
+                if mode & self._withheld and not mode & S_ISVTX:  # A sticky folder, like /tmp, is everybody's.
+                    path.chmod(S_IMODE(mode) & ~self._withheld)
+
+    def try_lock(self, path: str) -> int | None:
+        """A descriptor that holds the file's lock until it is closed, or None if another holds it."""
+        with self._explained("lock", path):
+            self._make_folder(self._path(path).parent)
+            descriptor = self._open_descriptor(self.uri(path), os.O_RDWR | os.O_CREAT)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                os.close(descriptor)
+                if isinstance(error, BlockingIOError):
+                    return None
+                raise
+        return descriptor
+
+    def delete_folder(self, folder: str) -> None:
+        with self._explained("delete", folder), suppress(FileNotFoundError):
+            shutil.rmtree(self._path(folder))
 
     def sync(self, *, skip: tuple[str, ...] = ()) -> None:
         with self._syncing, self._explained("write", ""):
@@ -126,6 +161,15 @@ class FolderStore(Store):
     def _path(self, path: str) -> Path:
         return self.root / inside(path)
 
+    def _make_folder(self, folder: Path) -> None:
+        """`mkdir(parents=True)` would give the mode to the last folder only."""
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir(0o777 & ~self._withheld, exist_ok=True)
+
+    def _open_descriptor(self, path: str, flags: int) -> int:
+        return os.open(path, flags, 0o666 & ~self._withheld)
+
     @contextmanager
     def _explained(self, verb: str, path: str) -> Iterator[None]:
         try:
@@ -140,7 +184,7 @@ class FolderStore(Store):
         if error.errno in _BAD_PATH:
             return ConfigError(cause, "Correct the path, or move what is in its way.", file=file)
         return TransientError(
-            cause, "Free some space and run again." if error.errno in _FULL else "Run again.", file=file
+            cause, "Free some space and run again." if error.errno in DISK_FULL else "Run again.", file=file
         )
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 import stat
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -22,9 +22,10 @@ class SftpStore(RemoteStore):
     read_block = 1 << 20
     write_block = 4 << 20
 
-    def __init__(self, location: Location, connections: Connections, *, rename: bool) -> None:
+    def __init__(self, location: Location, connections: Connections, *, rename: bool, writer: str) -> None:
         super().__init__(location, connections)
         self._renames = rename
+        self._writer = writer
 
     def _run(self, work: Callable[[Any], Awaitable[T]]) -> T:
         """Give `work` asyncssh's client: sshfs alone would fall back on a shell, and open a file for each block."""
@@ -93,7 +94,7 @@ class SftpStore(RemoteStore):
         )
 
     def _upload(self, path: str, *, exclusive: bool) -> Upload:
-        name = partial_name(path) if self._renames else path
+        name = partial_name(path, self._writer) if self._renames else path
         mode = "xb" if exclusive else "wb"
         try:
             file = self._open(name, mode)
@@ -119,6 +120,11 @@ class SftpStore(RemoteStore):
         return Upload(
             lambda block: self._run(lambda _: file.write(block)), lambda: self._run(publish), lambda: self._run(abandon)
         )
+
+    def discard_unfinished(self, paths: Iterable[str]) -> None:
+        if self._renames:
+            with suppress(ConfigError):  # A partner may forbid deleting. Writing the file again replaces it.
+                self.delete([partial_name(path, self._writer) for path in paths])
 
     def copy(self, source: str, target: str) -> None:
         with self.open(source) as original, self.create(target) as duplicate:

@@ -1,0 +1,57 @@
+"""Recognises a full disk or a failing bucket in any library's exception, so that the step is tried again.
+
+The exception's message is never quoted: it can hold a signed URL or a customer's value.
+"""
+
+import errno
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seamline.errors import ConfigError, SeamlineError, TransientError
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# delta-rs, polars and Sail pass on the system's error, or the bucket's, as text.
+_SYSTEM_ERROR = re.compile(r"\(os error (\d+)\)|\[Errno (\d+)\]")
+_BUCKET_ERROR = re.compile(r"object.?store error|Generic (S3|MicrosoftAzure|GCS) error|Error performing [A-Z]+ ", re.I)
+_STATUS = re.compile(r"status code:? (\d{3})\b")
+
+
+@contextmanager
+def explaining_outages() -> Iterator[None]:
+    _keep_to_tmpdir()
+    try:
+        yield
+    except SeamlineError:
+        raise
+    except Exception as error:
+        if failure := outage(error):
+            raise failure from None
+        raise
+
+
+def outage(error: BaseException) -> SeamlineError | None:
+    message = str(error)
+    found = _SYSTEM_ERROR.search(message)
+    number = getattr(error, "errno", None) or (found and int(found[found.lastindex or 0]))
+    if number in DISK_FULL:
+        remedy = f"Free some space in the lake and in TMPDIR ({tempfile.gettempdir()}), and run again."
+        return TransientError(f"a disk is full: {os.strerror(number)}", remedy)
+    if not _BUCKET_ERROR.search(message) or "://" not in message:
+        return None
+    status = _STATUS.search(message)
+    detail = f" (HTTP {status[1]})" if status else ""
+    if status and status[1] in ("401", "403"):
+        remedy = "Check the credentials in the lake's connection, and what they are allowed to do."
+        return ConfigError(f"access to the lake was refused{detail}", remedy)
+    remedy = "Run again. If it goes on, check the server and the lake's connection."
+    return TransientError(f"the lake's server failed or could not be reached{detail}", remedy)
+
+
+def _keep_to_tmpdir() -> None:
+    """Finding TMPDIR full, Python would quietly put plaintext in /var/tmp, or in the current folder."""
+    chosen = os.environ.get("TMPDIR") or "/tmp"
+    if tempfile.tempdir is None and os.access(chosen, os.W_OK | os.X_OK):
+        tempfile.tempdir = os.path.abspath(chosen)  # noqa: PTH100 - links stay as they are

@@ -1,0 +1,140 @@
+"""Locks for work that no commit can make atomic. A run that is killed never leaves one for a person to remove."""
+
+import os
+import random
+import re
+import secrets
+import socket
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Event, Thread
+
+import psutil
+
+from seamline.errors import SeamlineError, TransientError
+from seamline.stores.base import Store
+from seamline.stores.folder import FolderStore
+
+LEASE_SECONDS = 60.0
+"""How long a claim in a bucket counts without being renewed."""
+_RENEWALS_PER_LEASE = 6
+_LEASES_OF_PATIENCE = 2
+
+
+class Lock(ABC):
+    @abstractmethod
+    def take(self) -> bool:
+        """One attempt, which does not wait."""
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+    def confirm(self) -> None:  # noqa: B027 - only a lease can be lost
+        """Raise if a rival may have taken over. Call it before each write that the lock guards."""
+
+
+@contextmanager
+def locked(store: Store, name: str, doing: str) -> Iterator[Lock]:
+    """Wait a while for the lock `name`. `doing` completes `another run is`, such as `sending this export`."""
+    lock = _FileLock(store, f"locks/{name}") if isinstance(store, FolderStore) else _Lease(store, f"locks/{name}")
+    deadline, pause = time.monotonic() + _LEASES_OF_PATIENCE * LEASE_SECONDS, 0.05
+    try:
+        while not lock.take():
+            if time.monotonic() > deadline:
+                raise TransientError(f"another run is {doing}", "Run again once it has finished.")
+            time.sleep(random.uniform(0, pause))
+            pause = min(2 * pause, LEASE_SECONDS / 20)
+        yield lock
+    finally:
+        lock.release()
+
+
+class _FileLock(Lock):
+    """The kernel releases it when its process ends."""
+
+    def __init__(self, store: FolderStore, path: str) -> None:
+        self._store, self._path = store, path
+        self._descriptor: int | None = None
+
+    def take(self) -> bool:
+        self._descriptor = self._store.try_lock(self._path)
+        return self._descriptor is not None
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+
+class _Lease(Lock):
+    """Each rival writes a claim and then lists them all, so at most one finds itself alone. No clocks are compared."""
+
+    def __init__(self, store: Store, folder: str) -> None:
+        self._store, self._folder = store, folder
+        self._claim = f"{folder}/{_machine()}_{os.getpid()}_{secrets.token_hex(8)}"
+        self._first_seen: dict[tuple[str, str], float] = {}
+        self._renewed = 0.0
+        self._released = Event()
+        self._renewing = Thread(target=self._keep_renewing, name="lease", daemon=True)
+
+    def take(self) -> bool:
+        if self._has_rivals():
+            return False
+        self._renew()
+        if self._has_rivals():
+            self._store.delete([self._claim])
+            return False
+        self._renewing.start()
+        return True
+
+    def confirm(self) -> None:
+        if time.monotonic() - self._renewed > LEASE_SECONDS:
+            raise TransientError("this run lost its lock, which it could not renew in the lake", "Run again.")
+
+    def release(self) -> None:
+        self._released.set()
+        if self._renewing.is_alive():
+            self._renewing.join()
+        with suppress(SeamlineError):  # Then it lapses.
+            self._store.delete([self._claim])
+
+    def _has_rivals(self) -> bool:
+        now = time.monotonic()
+        claims = {each.path: each.version for each in self._store.list(self._folder) if each.path != self._claim}
+        lapsed = [
+            path
+            for path, version in claims.items()
+            if now - self._first_seen.setdefault((path, version), time.monotonic()) > LEASE_SECONDS or _is_dead(path)
+        ]
+        self._store.delete(lapsed)
+        return len(lapsed) < len(claims)
+
+    def _renew(self) -> None:
+        started = time.monotonic()
+        self._store.write_bytes(self._claim, secrets.token_hex(8).encode())
+        if self._renewing.is_alive():
+            self.confirm()  # A lease that has lapsed stays lost.
+        self._renewed = started
+
+    def _keep_renewing(self) -> None:
+        while not self._released.wait(LEASE_SECONDS / _RENEWALS_PER_LEASE):
+            with suppress(SeamlineError):
+                self.confirm()
+                self._renew()
+
+
+def _machine() -> str:
+    """Equal only for processes that share their process ids. Containers on one host do not."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}-{Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:
+        return f"{socket.gethostname()}-{psutil.boot_time():.0f}"
+
+
+def _is_dead(claim: str) -> bool:
+    """A claim from this machine need not be waited out."""
+    ours = re.search(rf"/{re.escape(_machine())}_(\d+)_\w+$", claim)
+    return ours is not None and not psutil.pid_exists(int(ours[1]))
