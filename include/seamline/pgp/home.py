@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import gnupg
 
 from seamline.errors import ConfigError
+from seamline.scratch import scratch_folder
 
 # gpg-agent's sockets live in the home, and a socket's path holds about 100 bytes.
 _LONGEST_PARENT = 55
@@ -21,14 +20,7 @@ LIGHT_STRETCHING = 65536
 _GPG_CONF = "trust-model always\nno-auto-check-trustdb\nno-random-seed-file\npinentry-mode loopback\n"
 _AGENT_CONF = "disable-scdaemon\nauto-expand-secmem\ns2k-count {stretching}\n"
 
-# `read` returns when we say so, or when our end of the pipe closes because we were killed.
-_JANITOR = """
-trap '' HUP INT TERM
-read -r _
-gpgconf --homedir "$1" --kill gpg-agent
-gpgconf --homedir "$1" --remove-socketdir
-rm -rf "$1"
-"""
+_STOP_AGENT = 'gpgconf --homedir "$1" --kill gpg-agent; gpgconf --homedir "$1" --remove-socketdir'
 
 
 @contextmanager
@@ -37,22 +29,12 @@ def open_home(stretching: int = LIGHT_STRETCHING) -> Iterator[gnupg.GPG]:
     if not shutil.which("gpg"):
         raise ConfigError("GnuPG is not installed", "Install it: `apt-get install gnupg` or `brew install gnupg`.")
     parent = tempfile.gettempdir()
-    home = Path(tempfile.mkdtemp(prefix="seamline-pgp-", dir=parent if _fits_a_socket(parent) else "/tmp"))
-    janitor = subprocess.Popen(
-        ["/bin/sh", "-c", _JANITOR, "seamline-pgp", home],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    try:
+    with scratch_folder("pgp", parent if _fits_a_socket(parent) else "/tmp", _STOP_AGENT) as home:
         (home / "gpg.conf").write_text(_GPG_CONF)
         (home / "gpg-agent.conf").write_text(_AGENT_CONF.format(stretching=stretching))
         gpg = gnupg.GPG(gnupghome=str(home))
         gpg.encoding = "utf-8"
         yield gpg
-    finally:
-        janitor.communicate(b"\n")
 
 
 def _fits_a_socket(parent: str) -> bool:

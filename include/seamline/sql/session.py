@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from sqlglot import exp
 
 from seamline.config.base import suggest
 from seamline.errors import ConfigError, DataError
+from seamline.scratch import scratch_folder
 from seamline.sql.dialect import render
 from seamline.sql.failures import planning_error, reading_error
 from seamline.sql.query import PERSON_ID, Query, find_cte
@@ -134,7 +134,7 @@ class Session:
         from seamline.sql.embedded import embedded_spark
 
         if self._spark is None:
-            self._scratch = Path(self._running.enter_context(TemporaryDirectory(prefix="seamline-sql-")))
+            self._scratch = self._running.enter_context(scratch_folder("sql"))
             self._spark = self._running.enter_context(embedded_spark(self._scratch, frugal=self._frugal))
             self._spark.conf.set("spark.sql.session.timeZone", str(self._now.tzinfo))
         return self._spark
