@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from seamline.errors import SeamlineError, TransientError
+from seamline.outages import explaining_outages
 
 
 @contextmanager
 def as_task_failure() -> Iterator[None]:
     """Airflow logs every exception in a chain, and a library's may quote customer data, so none is passed on."""
     try:
-        yield
+        with explaining_outages():
+            yield
     except AirflowException:
         raise
     except TransientError as error:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from seamline.errors import SeamlineError
+from seamline.outages import explaining_outages
 from seamline_cli.commands import (
     courier,
     demo,
@@ -46,7 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     tune_process()
     try:
-        app([argument for argument in arguments if argument != "--debug"], prog_name="seamline")
+        with explaining_outages():
+            app([argument for argument in arguments if argument != "--debug"], prog_name="seamline")
     except Exception as error:
         if "--debug" in arguments:
             raise

@@ -10,6 +10,7 @@ from seamline.config.plan import Kind, Step
 from seamline.context import Context, Outcome
 from seamline.errors import SeamlineError
 from seamline.lake.runs import StepRecord
+from seamline.outages import explaining_outages
 
 _FUNCTIONS: dict[Kind, str] = {
     "wait": "seamline.sources.wait:wait",
@@ -42,7 +43,8 @@ def run_step(context: Context, step: Step) -> Outcome:
         context.lake.runs.write(context.day, StepRecord(step.id, succeeded, finished, seconds, **vars(outcome)))
 
     try:
-        outcome = function(context, *(name for name in (step.name, step.courier) if name))
+        with explaining_outages():
+            outcome = function(context, *(name for name in (step.name, step.courier) if name))
     except SeamlineError as error:
         error.locate(stage=step.kind)
         with suppress(SeamlineError):  # The lake itself may be what failed.
