@@ -212,7 +212,7 @@ def _save(path: Path, text: str) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
             draft = Path(folder, path.name)
-            draft.touch(path.stat().st_mode & 0o660 if path.exists() else 0o600)
+            draft.touch(0o600)
             with draft.open("w") as file:
                 file.write(text)
                 file.flush()

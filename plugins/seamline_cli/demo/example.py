@@ -36,6 +36,7 @@ def make_drops(folder: Path, days: list[date], records: int) -> None:
         return
     key = generate_key("Seamline demo", None, bits=2048)
     (folder / "keys").mkdir(mode=0o700, exist_ok=True)
+    (folder / "keys/stores.asc").touch(0o600)
     (folder / "keys/stores.asc").write_text(key.private)
     (folder / "keys/stores.public.asc").write_text(key.public)
     retailer = Retailer(_SEED)
