@@ -17,6 +17,7 @@ from seamline_cli.commands import (
     export,
     identity,
     keys,
+    lake,
     project,
     read,
     run,
@@ -24,12 +25,13 @@ from seamline_cli.commands import (
     serve,
     sql,
     tokens,
+    up,
 )
 from seamline_cli.common import PROJECT_VARIABLE, note
 from seamline_cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (demo, project, run, courier, read, draft, sql, identity, export, serve, tokens, keys, secret):
+for module in (demo, project, run, lake, up, courier, read, draft, sql, identity, export, serve, tokens, keys, secret):
     app.add_typer(module.app)
 
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
+from seamline_cli.up.home import Home
+
 LOG_FILE = "airflow/demo.log"
 _TICK_SECONDS = 0.3
 
@@ -34,18 +36,13 @@ class PrivateAirflow:
 @contextmanager
 def start_airflow(folder: Path) -> Iterator[PrivateAirflow]:
     """Returns at once; Airflow makes its SQLite database meanwhile."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
-        "AIRFLOW_HOME": str(folder / "airflow"),
-        "AIRFLOW__CORE__DAGS_FOLDER": str(folder / "dags"),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
-        "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
-    }
-    (folder / "airflow").mkdir(exist_ok=True)
+    home = Home(folder)
     command = [sys.executable, "-P", "-m", "seamline_cli.demo.scheduler", str(folder / "dags/seamline_dag.py")]
     pipe = subprocess.PIPE
     with (
+        home.claim(),
         (folder / LOG_FILE).open("w") as log,
-        subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=log, text=True) as process,
+        subprocess.Popen(command, env=home.environment(), stdin=pipe, stdout=pipe, stderr=log, text=True) as process,
     ):
         try:
             yield PrivateAirflow(process)

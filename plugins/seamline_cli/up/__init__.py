@@ -1,0 +1,1 @@
+"""A whole Airflow for one project, on loopback and SQLite."""
