@@ -24,6 +24,7 @@ from seamline_cli.commands import (
     secret,
     serve,
     sql,
+    status,
     tokens,
     up,
 )
@@ -31,7 +32,24 @@ from seamline_cli.common import PROJECT_VARIABLE, note
 from seamline_cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (demo, project, run, lake, up, courier, read, draft, sql, identity, export, serve, tokens, keys, secret):
+for module in (
+    demo,
+    project,
+    run,
+    status,
+    lake,
+    up,
+    courier,
+    read,
+    draft,
+    sql,
+    identity,
+    export,
+    serve,
+    tokens,
+    keys,
+    secret,
+):
     app.add_typer(module.app)
 
 

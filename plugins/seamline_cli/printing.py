@@ -19,9 +19,13 @@ _UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x20
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 
 
+def printable(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
 def _table(result: Result) -> Iterator[str]:
     rows = (row for frame in _frames(result) for row in _as_text(frame).fill_null("NULL").iter_rows())
-    cells = ([cell.translate(_ESCAPES) for cell in row] for row in chain([result.schema.names], rows))
+    cells = ([printable(cell) for cell in row] for row in chain([result.schema.names], rows))
     header, *measured = (row for _, row in zip(range(_ROWS_MEASURED), cells, strict=False))
     widths = [max(map(cell_len, column)) for column in zip(header, *measured, strict=True)]
     numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in result.schema.types]

@@ -29,6 +29,9 @@ class Delivery:
     """Identifies the settings and the rows."""
     place: str
     complete: bool = False
+    rows: int = 0
+    sent: str = ""
+    """When it was complete: ISO 8601, in UTC."""
 
 
 class Records:

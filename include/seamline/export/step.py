@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Protocol
 
 from seamline.config.exports import PEOPLE
@@ -156,7 +157,7 @@ class _Run:
         counts = sender.send()
         if self._baselines:
             self._baselines.settle()
-        delivery.complete = True
+        delivery.complete, delivery.rows, delivery.sent = True, counts["rows"], datetime.now(UTC).isoformat()
         records.save(self._context.day, delivery)
         records.forget_receipts()
         return counts

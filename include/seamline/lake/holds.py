@@ -26,7 +26,7 @@ class Holds:
 
     def require_acceptance(self, table: str, change: str, reason: str) -> None:
         """Return if this very change was accepted; otherwise record the hold and raise."""
-        if any(hold.accepted and (hold.table, hold.change) == (table, change) for hold in self._all()):
+        if any(hold.accepted and (hold.table, hold.change) == (table, change) for hold in self.all()):
             return
         self._save(Hold(table, change, reason))
         raise HeldError(f"{reason}, so it is held", f"If that is right, run `seamline accept {table}` and run again.")
@@ -36,10 +36,10 @@ class Holds:
         self._save(Hold(table, "", reason))
 
     def waiting(self) -> list[Hold]:
-        return [hold for hold in self._all() if not hold.accepted]
+        return [hold for hold in self.all() if not hold.accepted]
 
     def is_accepted(self, table: str) -> bool:
-        return any(hold.accepted and hold.table == table for hold in self._all())
+        return any(hold.accepted and hold.table == table for hold in self.all())
 
     def accept(self, hold: Hold) -> None:
         self._save(replace(hold, accepted=True))
@@ -48,7 +48,8 @@ class Holds:
         """Forget a table's hold once the change, or one that replaces it, is published."""
         self._store.delete([f"holds/{table}.json"])
 
-    def _all(self) -> list[Hold]:
+    def all(self) -> list[Hold]:
+        """Also those that are accepted, and not yet published."""
         paths = sorted(entry.path for entry in self._store.list("holds") if entry.path.endswith(".json"))
         return [Hold(**json.loads(self._store.read_bytes(path))) for path in paths]
 

@@ -46,6 +46,11 @@ class Lake:
         store.protect("")
         return cls(store)
 
+    @staticmethod
+    def exists(project: Project, connections: Connections) -> bool:
+        """For readers, which must not make a lake where one has only not been mounted."""
+        return bool(open_store(project.lake, connections).stat(_DESCRIPTOR))
+
     def table(self, name: str) -> Table:
         """The table as it is now; it may not exist yet."""
         return Table(self.store, name)

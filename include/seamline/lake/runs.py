@@ -17,6 +17,8 @@ class StepRecord:
     summary: str
     counts: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    remedy: str = ""
+    """Of a failure; its summary ends with it."""
 
 
 class Runs:

@@ -38,9 +38,11 @@ def run_step(context: Context, step: Step) -> Outcome:
     function: Callable[..., Outcome] = resolve_name(path)
     started = time.monotonic()
 
-    def record(outcome: Outcome, *, succeeded: bool) -> None:
+    def record(outcome: Outcome, *, succeeded: bool, remedy: str = "") -> None:
         finished, seconds = datetime.now(UTC).isoformat(), round(time.monotonic() - started, 3)
-        context.lake.runs.write(context.day, StepRecord(step.id, succeeded, finished, seconds, **vars(outcome)))
+        context.lake.runs.write(
+            context.day, StepRecord(step.id, succeeded, finished, seconds, **vars(outcome), remedy=remedy)
+        )
 
     try:
         with explaining_outages():
@@ -48,7 +50,7 @@ def run_step(context: Context, step: Step) -> Outcome:
     except SeamlineError as error:
         error.locate(stage=step.kind)
         with suppress(SeamlineError):  # The lake itself may be what failed.
-            record(Outcome(str(error)), succeeded=False)
+            record(Outcome(str(error)), succeeded=False, remedy=error.remedy)
         raise
     record(outcome, succeeded=True)
     return outcome

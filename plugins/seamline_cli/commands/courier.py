@@ -53,18 +53,14 @@ def history(
 
 def _describe(courier: str, records: Sequence[PullRecord]) -> Iterator[str]:
     from seamline.context import counted
+    from seamline.sources.pull.history import with_changes
 
     if not records:
         yield f"{courier}: no pulls yet"
-    versions: list[dict[str, str]] = []
-    previous: dict[str, str] = {}
-    for record in records:
-        if record.definition != previous:
-            if record.definition not in versions:
-                versions.append(record.definition)
-            yield f"{courier}, definition {versions.index(record.definition) + 1}"
-            yield from _changes(previous, record.definition)
-            previous = record.definition
+    for record, version, changes in with_changes(records):
+        if changes:
+            yield f"{courier}, definition {version}"
+            yield from (f"  {change}" for change in changes)
         yield (
             f"  {record.started:%Y-%m-%d %H:%M:%S} UTC  day {record.day}  {record.feed or '(raw)'}  "
             f"{counted(record.requests, 'request')}  {counted(record.bytes, 'byte')}  {counted(record.rows, 'row')}  "
@@ -72,10 +68,3 @@ def _describe(courier: str, records: Sequence[PullRecord]) -> Iterator[str]:
             + f"  failed: {record.error}"
             * bool(record.error)
         )
-
-
-def _changes(before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
-    for key in sorted(before | after):
-        for sign, settings in (("-", before), ("+", after)):
-            if key in settings and before.get(key) != after.get(key):
-                yield f"  {sign} {key}: {' '.join(settings[key].split())}"

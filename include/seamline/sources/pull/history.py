@@ -1,7 +1,8 @@
 """A record of every pull, with the definition that it used."""
 
 import hmac
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -15,6 +16,7 @@ from seamline.lake.table import fresh_id
 
 # Whatever is sent to an API as it was written may be a key that belongs in a connection.
 _SENT_AS_WRITTEN = ("parameters", "headers", "body", "paging.start", "incremental.start")
+_READS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,30 @@ def write_record(lake: Lake, courier: str, record: PullRecord) -> None:
     lake.store.write_bytes(f"couriers/{courier}/{fresh_id()}.json", _JSON.dump_json(record))
 
 
-def read_records(lake: Lake, courier: str) -> list[PullRecord]:
-    """Oldest first."""
-    paths = (entry.path for entry in lake.store.list(f"couriers/{courier}") if entry.path.endswith(".json"))
-    records = (_JSON.validate_json(lake.store.read_bytes(path)) for path in paths)
+def read_records(lake: Lake, courier: str, latest: int = 0) -> list[PullRecord]:
+    """All, or only so many of the latest. Oldest first."""
+    paths = sorted(entry.path for entry in lake.store.list(f"couriers/{courier}") if entry.path.endswith(".json"))
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        records = map(_JSON.validate_json, pool.map(lake.store.read_bytes, paths[-latest:]))
     return sorted(records, key=lambda record: record.started)
+
+
+def with_changes(records: Sequence[PullRecord]) -> Iterator[tuple[PullRecord, int, list[str]]]:
+    """Each pull with its definition's number, and the settings that have gone (-) and come (+) since the last."""
+    versions: list[dict[str, str]] = []
+    before: dict[str, str] = {}
+    for record in records:
+        after = record.definition
+        if after not in versions:
+            versions.append(after)
+        changes = [
+            f"{sign} {key}: {' '.join(settings[key].split())}"
+            for key in sorted(before | after)
+            for sign, settings in (("-", before), ("+", after))
+            if key in settings and before.get(key) != after.get(key)
+        ]
+        yield record, versions.index(after) + 1, changes
+        before = after
 
 
 def definition_of(courier: PullCourier, lake: Lake) -> dict[str, str]:

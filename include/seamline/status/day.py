@@ -1,0 +1,145 @@
+"""A day at a glance: what is wrong, each feed and export, the deadline, and the days before."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from croniter import croniter
+
+from seamline.config.plan import Step
+from seamline.config.project import Project
+from seamline.context import Context, counted
+from seamline.lake import Lake
+from seamline.status.exports import ExportStatus, deliveries, export_status
+from seamline.status.feeds import FeedHistory, FeedStatus
+from seamline.status.problems import Problem, find_problems
+from seamline.status.steps import READS_AT_ONCE, Attempt, State, Steps, StepStatus, read_steps, worst
+from seamline.status.words import duration
+
+TREND_DAYS = 14
+
+
+@dataclass(frozen=True)
+class DaySummary:
+    day: date
+    state: State
+    """Off if nothing ran."""
+    seconds: float
+    """The sum of its steps' latest attempts."""
+    people: int | None
+
+
+@dataclass(frozen=True)
+class Deadline:
+    at: datetime
+    seconds_left: float
+    """Now, or when the day was done. Negative if it has passed."""
+    verdict: str
+
+
+@dataclass(frozen=True)
+class DayStatus:
+    project: str
+    day: date
+    timezone: str
+    is_current: bool
+    state: State
+    headline: str
+    steps_done: int
+    steps_due: int
+    deadline: Deadline | None
+    problems: list[Problem]
+    warnings: list[tuple[Step, str]]
+    feeds: list[FeedStatus]
+    other_steps: list[StepStatus]
+    """Those of no feed and no export."""
+    exports: list[ExportStatus]
+    trend: list[DaySummary]
+
+
+def find_lake(context: Context) -> Lake | None:
+    return context.lake if Lake.exists(context.project, context.connections) else None
+
+
+def current_day(project: Project, lake: Lake | None, now: datetime) -> date:
+    """The last day that is due or has begun. At 01:00, before the night's run, that is still yesterday."""
+    local = now.astimezone(ZoneInfo(project.timezone))
+    names = [entry.path.rpartition("/")[2] for entry in lake.store.list("runs") if entry.is_folder] if lake else []
+    days = [date.fromisoformat(name) for name in names if name[0].isdigit() and name <= str(local.date())]
+    if project.schedule:
+        days.append(croniter(project.schedule, local).get_prev(datetime).date())
+    return max(days, default=local.date())
+
+
+def days_until(last: date, count: int = TREND_DAYS) -> list[date]:
+    return [last - timedelta(days=back) for back in reversed(range(count))]
+
+
+def read_day(
+    context: Context, lake: Lake | None, *, is_current: bool, attempts: Mapping[date, Mapping[Step, Attempt]] = {}
+) -> DayStatus:
+    project, days = context.project, days_until(context.day)
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+        histories = pool.map(lambda name: FeedHistory(project, lake, name), project.feeds)
+        sent = pool.map(lambda name: deliveries(context, name, days) if lake else [], project.exports)
+        by_day = read_steps(project, lake, {day: attempts.get(day, {}) for day in days})
+    steps = by_day[context.day]
+    exports = [
+        export_status(context, steps[Step("export", name)], own)
+        for name, own in zip(project.exports, sent, strict=True)
+    ]
+    problems = find_problems(project, steps, lake.holds.all() if lake else [], with_other_holds=is_current)
+    due = [each for each in steps.values() if each.state != "off"]
+    done = [each for each in due if each.state in ("done", "missing")]
+    state = worst([*(each.state for each in due), *(problem.state for problem in problems)])
+    finished = _finished(done, exports) if len(done) == len(due) else None
+    return DayStatus(
+        project=project.name,
+        day=context.day,
+        timezone=project.timezone,
+        is_current=is_current,
+        state=state,
+        headline=_headline(state, problems, has_begun=bool(done), is_current=is_current),
+        steps_done=len(done),
+        steps_due=len(due),
+        deadline=_deadline(project, context.day, finished) if is_current or finished else None,
+        problems=problems,
+        warnings=[(step, warning) for step, each in steps.items() for warning in each.warnings],
+        feeds=[history.status(days, steps) for history in histories],
+        other_steps=[each for step, each in steps.items() if not step.name],
+        exports=exports,
+        trend=[_summary(day, own) for day, own in by_day.items()],
+    )
+
+
+def _headline(state: State, problems: Sequence[Problem], *, has_begun: bool, is_current: bool) -> str:
+    if problems:
+        return f"{counted(len(problems), 'problem needs', 'problems need')} attention"
+    if state == "running":
+        return "Running"
+    if state == "waiting":
+        return ("Not finished yet" if is_current else "Partly run") if has_begun else "Nothing has run"
+    return "Done, without some files" if state == "missing" else "All done"
+
+
+def _finished(steps: Sequence[StepStatus], exports: Sequence[ExportStatus]) -> datetime | None:
+    """A rerun that sends nothing new does not make a punctual day late."""
+    sent = [export.sent.at for export in exports if export.sent and export.sent.at]
+    return max(sent or [each.finished for each in steps if each.finished], default=None)
+
+
+def _deadline(project: Project, day: date, finished: datetime | None) -> Deadline | None:
+    if not (at := project.deadline_of(day)):
+        return None
+    left = (at - (finished or datetime.now(UTC))).total_seconds()
+    early, late = ("met with {} to spare", "missed by {}") if finished else ("{} left", "{} overdue")
+    return Deadline(at, left, (early if left >= 0 else late).format(duration(abs(left))))
+
+
+def _summary(day: date, steps: Steps) -> DaySummary:
+    has_run = any(each.state not in ("waiting", "off") for each in steps.values())
+    stitch = steps.get(Step("stitch"))
+    state = worst(each.state for each in steps.values()) if has_run else "off"
+    return DaySummary(day, state, sum(each.seconds for each in steps.values()), stitch and stitch.counts.get("people"))

@@ -1,0 +1,163 @@
+"""A feed's files, rows and rejects. They come from its ledger: a step's record forgets them when a day is rerun."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Any, Literal
+
+from seamline.config.project import Project
+from seamline.lake import Lake
+from seamline.lake.history import rows_of
+from seamline.lake.inbox import Inbox
+from seamline.lake.ledger import Arrival, Delivery, Ledger
+from seamline.lake.table import time_of
+from seamline.status.steps import State, Steps, worst
+
+FileState = Literal["loaded", "replaced", "undone", "not loaded"]
+REJECTS_A_PAGE = 50
+
+
+@dataclass(frozen=True)
+class File:
+    id: int
+    day: date
+    """Of the run that it is due in."""
+    courier: str
+    path: str
+    size: int
+    arrived: datetime
+    state: FileState
+    read: int = 0
+    loaded: int = 0
+    superseded: int = 0
+    rejected: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Volume:
+    day: date
+    read: int
+    rejected: int
+
+
+@dataclass(frozen=True)
+class FeedStatus:
+    name: str
+    couriers: list[str]
+    state: State
+    note: str
+    """The state in a word or two."""
+    arrived: datetime | None
+    files: int
+    read: int
+    loaded: int
+    rejected: int
+    table_rows: int
+    """Now, whatever the day."""
+    newest_day: date | None
+    """The last day, up to this one, whose files have loaded."""
+    trend: list[Volume]
+
+
+@dataclass(frozen=True)
+class Rejects:
+    total: int
+    reasons: list[tuple[str | None, str, int]]
+    """Each column and reason with its rows, commonest first."""
+    rows: list[dict[str, Any]]
+    """One page of them."""
+
+
+class FeedHistory:
+    def __init__(self, project: Project, lake: Lake | None, name: str) -> None:
+        self._project, self._lake, self._name = project, lake, name
+        self._sources = project.feeds[name].sources
+        table = lake.table(name) if lake else None
+        self.table_rows = table.rows if table else 0
+        self._ledger = Ledger.of(table) if table else Ledger()
+        loaded = {(each.arrival.id, each.arrival.fetched) for each in self._ledger.deliveries}
+        fetched = (each for note in (Inbox(lake.store, name).read() if lake else ()) for each in note.arrivals)
+        files = [self._loaded(each) for each in self._ledger.deliveries]
+        files += [self._file(each, "not loaded") for each in fetched if (each.id, each.fetched) not in loaded]
+        self.files = sorted(files, key=lambda file: (file.day, file.arrived, file.path), reverse=True)
+        """Newest first."""
+
+    def volumes(self, days: Sequence[date]) -> list[Volume]:
+        read, rejected = Counter[date](), Counter[date]()
+        for file in self.files:
+            if file.state == "loaded":
+                read[file.day] += file.read
+                rejected[file.day] += file.rejected
+        return [Volume(day, read[day], rejected[day]) for day in days]
+
+    def status(self, days: Sequence[date], steps: Steps) -> FeedStatus:
+        """On the last of the days, which `steps` are of."""
+        day = days[-1]
+        own = [each for step, each in steps.items() if step.stage == "load" and step.name == self._name]
+        state = worst(each.state for each in own)
+        files = [file for file in self.files if file.day == day and file.state in ("loaded", "not loaded")]
+        read, rejected = sum(file.read for file in files), sum(file.rejected for file in files)
+        if any(file.state == "not loaded" for file in files):
+            parsed = next(each.counts for each in own if each.step.kind == "parse")
+            read, rejected = read + parsed.get("read", 0), rejected + parsed.get("rejected", 0)
+        at = next(each.step.kind for each in own if each.state == state)
+        return FeedStatus(
+            self._name,
+            self._project.feeds[self._name].couriers,
+            state,
+            self._note(day, state, at, files),
+            max((file.arrived for file in files), default=None),
+            len(files),
+            read,
+            sum(file.loaded for file in files),
+            rejected,
+            self.table_rows,
+            next((file.day for file in self.files if file.state == "loaded" and file.day <= day), None),
+            self.volumes(days),
+        )
+
+    def rejects(self, files: Sequence[File], page: int, *, with_values: bool) -> Rejects:
+        """A row's `text` is the customer's, and is left out unless `with_values`."""
+        wanted = {file.id for file in files if file.rejected and file.state == "loaded"}
+        deliveries = [each for each in self._ledger.live if each.arrival.id in wanted]
+        reasons = Counter[tuple[str | None, str]]()
+        rows: list[dict[str, Any]] = []
+        for frame in rows_of(self._lake.store, self._ledger, deliveries, "rejects") if self._lake else ():
+            skipped = max(0, page * REJECTS_A_PAGE - reasons.total())
+            shown = frame.slice(skipped, REJECTS_A_PAGE - len(rows))
+            rows += shown.select("file", "row", "column", "reason", *["text"] * with_values).to_dicts()
+            reasons.update(
+                {(column, why): count for column, why, count in frame.group_by("column", "reason").len().rows()}
+            )
+        return Rejects(reasons.total(), [(*reason, count) for reason, count in reasons.most_common()], rows)
+
+    def _note(self, day: date, state: State, at: str, files: Sequence[File]) -> str:
+        """`at` is the kind of the step that is in that state."""
+        if state == "done" and not files:
+            is_due = any(each.expects(day + timedelta(days=each.day_offset)) for each in self._sources)
+            return "nothing new" if is_due else "not due"
+        if state == "missing":
+            return "partly missing" if files else "went on without"
+        if at == "wait" and state in ("failed", "running"):
+            return "not arrived" if state == "failed" else "waiting for files"
+        return {"done": "loaded", "waiting": "not loaded yet" if files else "not started"}.get(state, state)
+
+    def _loaded(self, delivery: Delivery) -> File:
+        parsed = delivery.parsed
+        return self._file(
+            delivery.arrival,
+            "replaced" if delivery.replaced else "undone" if delivery.undone else "loaded",
+            read=parsed.read,
+            loaded=delivery.loaded,
+            superseded=delivery.superseded,
+            rejected=parsed.rejected,
+            warnings=parsed.warnings,
+        )
+
+    def _file(self, arrival: Arrival, state: FileState, **counts: Any) -> File:
+        # Only a dropped file is filed under the date in its path; a pull is filed under its run's day.
+        source = self._sources[arrival.source] if arrival.source < len(self._sources) else None
+        day = arrival.day - timedelta(days=source.day_offset if source and source.files else 0)
+        return File(arrival.id, day, *arrival.place, arrival.size, time_of(arrival.fetched), state, **counts)

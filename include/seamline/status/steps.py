@@ -1,0 +1,90 @@
+"""How far each step of a day has come."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from itertools import product
+from typing import Literal, NamedTuple, get_args
+
+from seamline.config.plan import Step, make_plan
+from seamline.config.project import Project
+from seamline.lake import Lake
+from seamline.lake.runs import StepRecord
+
+State = Literal["failed", "held", "running", "blocked", "waiting", "missing", "done", "off"]
+"""Worst first. A blocked step follows one that has stopped; a missing one went on without its files; off is not due."""
+STOPPED: tuple[State, ...] = ("failed", "held", "blocked")
+READS_AT_ONCE = 16
+
+_HELD = ("so it is held", "held back: ")
+
+
+class Attempt(NamedTuple):
+    """What a scheduler knows and the lake cannot: that a step is under way, or has died without a word."""
+
+    state: Literal["running", "failed"]
+    started: datetime
+
+
+@dataclass(frozen=True)
+class StepStatus:
+    step: Step
+    state: State
+    summary: str = ""
+    """What it did, or why it failed."""
+    remedy: str = ""
+    finished: datetime | None = None
+    seconds: float = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+Steps = dict[Step, StepStatus]
+
+
+def worst(states: Iterable[State]) -> State:
+    return min(states, key=get_args(State).index, default="off")
+
+
+def read_steps(
+    project: Project, lake: Lake | None, attempts: Mapping[date, Mapping[Step, Attempt]]
+) -> dict[date, Steps]:
+    """For each day of `attempts`, every step in the plan's order."""
+    plan = make_plan(project)
+    wanted = list(product(attempts, plan))
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+        records = list(pool.map(lambda each: lake and lake.runs.read(each[0], each[1].id), wanted))
+    days: dict[date, Steps] = {day: {} for day in attempts}
+    for (day, step), record in zip(wanted, records, strict=True):
+        upstream = [days[day][earlier] for earlier in plan[step]]
+        status = _recorded(step, record) if record else _unrecorded(project, day, step, upstream)
+        days[day][step] = _with_attempt(status, attempts[day].get(step))
+    return days
+
+
+def _recorded(step: Step, record: StepRecord) -> StepStatus:
+    state: State
+    if record.succeeded:
+        state = "missing" if record.counts.get("missing") else "done"
+    else:
+        state = "held" if any(words in record.summary for words in _HELD) else "failed"
+    summary = record.summary.removeprefix(f"{step.kind}: ").removesuffix(record.remedy).strip()
+    finished = datetime.fromisoformat(record.finished)
+    return StepStatus(step, state, summary, record.remedy, finished, record.seconds, record.counts, record.warnings)
+
+
+def _unrecorded(project: Project, day: date, step: Step, upstream: Sequence[StepStatus]) -> StepStatus:
+    if step.kind == "export" and not project.exports[step.name].is_due(day):
+        return StepStatus(step, "off")
+    return StepStatus(step, "blocked" if any(each.state in STOPPED for each in upstream) else "waiting")
+
+
+def _with_attempt(status: StepStatus, attempt: Attempt | None) -> StepStatus:
+    """A record that was written since the attempt began knows better."""
+    if not attempt or (status.finished and status.finished >= attempt.started):
+        return status
+    if attempt.state == "running":
+        return StepStatus(status.step, "running")
+    remedy = "Read the task's log: it may have been killed, or have run out of memory. Then clear the task."
+    return StepStatus(status.step, "failed", "the task stopped without recording why.", remedy)

@@ -1,0 +1,39 @@
+"""`seamline status`: the Today page in a terminal."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seamline_cli.common import ProjectFolder, note, open_project
+
+app = typer.Typer()
+
+
+@app.command()
+def status(
+    day: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="By default, the last that is due or has begun."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Show a day's problems, feeds and exports, and the time left to its deadline."""
+    from pydantic import TypeAdapter
+
+    from seamline.status.day import DayStatus, current_day, find_lake, read_day
+    from seamline_cli.status_view import print_day
+
+    context = open_project(folder)
+    if not (lake := find_lake(context)):
+        note(f"There is no lake at {context.project.lake} yet. The first `seamline run` makes it.")
+    current = current_day(context.project, lake, datetime.now(UTC))
+    chosen = day.date() if day else current
+    found = read_day(replace(context, day=chosen), lake, is_current=chosen == current)
+    if as_json:
+        typer.echo(TypeAdapter(DayStatus).dump_json(found, indent=2))
+    else:
+        print_day(found)

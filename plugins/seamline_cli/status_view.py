@@ -1,0 +1,105 @@
+"""Draws a day's status in a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from seamline.status.day import TREND_DAYS, DayStatus
+from seamline.status.problems import Problem
+from seamline.status.steps import State
+from seamline.status.words import clock, duration, freshness
+from seamline_cli.printing import printable
+
+_MARKS: dict[State, tuple[str, str]] = {
+    "failed": ("✗", "red"),
+    "held": ("!", "yellow"),
+    "running": ("▸", "blue"),
+    "blocked": ("-", "dim"),
+    "waiting": ("·", "dim"),
+    "missing": ("!", "yellow"),
+    "done": ("✓", "green"),
+    "off": (" ", "dim"),
+}
+_BARS = "▁▂▃▄▅▆▇█"
+_FIGURES = {"Read", "Loaded", "Rejected", "In table", "Rows", "Took"}
+_PIPED_WIDTH = 1000
+
+
+def print_day(day: DayStatus) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    for block in _blocks(day):
+        with console.capture() as drawn:
+            console.print(block)
+        print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
+def _blocks(day: DayStatus) -> Iterator[RenderableType]:
+    at = partial(clock, timezone=day.timezone, day=day.day)
+    yield Text(f"{day.project}, {day.day:%A} {day.day} ({day.timezone})", "bold")
+    yield _marked(day.state, f"{day.headline}: {day.steps_done} of {day.steps_due} steps done")
+    if deadline := day.deadline:
+        yield Text(f"  Deadline {at(deadline.at)}: {deadline.verdict}", "red" if deadline.seconds_left < 0 else "")
+    for problem in day.problems:
+        yield Text("\n") + _marked(problem.state, problem.title)
+        yield Text("\n".join(f"  {printable(line)}" for line in _advice(problem)))
+    trend = f"{TREND_DAYS} days"
+    feeds = (
+        (
+            feed.name,
+            _marked(feed.state, feed.note),
+            at(feed.arrived) if feed.arrived else "",
+            *(f"{count:,}" for count in (feed.read, feed.loaded, feed.rejected, feed.table_rows)),
+            freshness(feed.newest_day, day.day),
+            _spark([each.read for each in feed.trend]),
+        )
+        for feed in day.feeds
+    )
+    yield from _table(("Feed", "State", "Arrived", "Read", "Loaded", "Rejected", "In table", "Freshness", trend), feeds)
+    steps = (
+        (each.step.id, _marked(each.state, each.state), duration(each.seconds) * bool(each.finished), each.summary)
+        for each in day.other_steps
+    )
+    yield from _table(("Step", "State", "Took", "Result"), steps)
+    exports = (
+        (export.name, _marked(export.state, export.note))
+        + ((at(sent.at), f"{sent.rows:,}", sent.place) if (sent := export.sent) and sent.at else ())
+        for export in day.exports
+    )
+    yield from _table(("Export", "State", "Sent", "Rows", "To"), exports)
+    if day.warnings:
+        yield Text("".join(f"\nwarning: {step.id}: {printable(warning)}" for step, warning in day.warnings), "yellow")
+
+
+def _advice(problem: Problem) -> Iterator[str]:
+    yield problem.cause
+    if problem.holds_up:
+        yield f"Holds up: {', '.join(problem.holds_up)}"
+    if problem.remedy:
+        yield f"To do: {problem.remedy}"
+    if (hold := problem.hold) and hold.change and not hold.accepted:
+        yield f"To accept: seamline accept {hold.table}"
+
+
+def _marked(state: State, words: str) -> Text:
+    mark, style = _MARKS[state]
+    return Text(f"{mark} {words}", style)
+
+
+def _spark(values: Sequence[int]) -> str:
+    return "".join(_BARS[value * (len(_BARS) - 1) // max(values)] if value else "·" for value in values)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Iterator[RenderableType]:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading in _FIGURES else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(cell) if isinstance(cell, str) else cell for cell in row))
+    if table.rows:
+        yield ""
+        yield table
