@@ -78,6 +78,14 @@ def test_many_files_from_several_threads(keyring, pgp_key):
         assert list(pool.map(lambda content: read(keyring, pgp_key.encrypt(content)), contents)) == contents
 
 
+def test_threads_may_race_to_use_a_key_for_the_first_time(keyring_with, pgp_key):
+    message = pgp_key.encrypt(b"x")
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(25):
+            with keyring_with() as keyring:
+                assert list(pool.map(read, [keyring] * 8, [message] * 8)) == [b"x"] * 8
+
+
 def test_an_unknown_signer_is_fine_unless_one_is_required(keyring, pgp_key, other_pgp_key):
     assert read(keyring, pgp_key.encrypt(CSV, signer=other_pgp_key)) == CSV
 

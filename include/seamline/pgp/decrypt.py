@@ -5,9 +5,9 @@ from __future__ import annotations
 import io
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from threading import RLock
-from typing import Any, BinaryIO, cast
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from threading import Lock, RLock
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import gnupg
 
@@ -35,6 +35,8 @@ class Keyring:
         self.keys = source.import_into(gpg, private=True)
         signers = KeySource.from_file(settings.signer_file).import_into(gpg) if settings.signer_file else []
         self._expected = Expectations(source.origin, self.keys, signers, settings.allow_no_mdc)
+        self._unused = {part.fingerprint for key in self.keys for part in (key, *key.subkeys) if part.encrypts}
+        self._first_use = Lock()
         self._options = [] if signers else ["--skip-verify"]
         self.warnings = [
             *expiry_warnings(self.keys, source.origin, "Replace it: see `seamline keys status`."),
@@ -47,9 +49,15 @@ class Keyring:
     @contextmanager
     def decrypt(self, file: BinaryIO) -> Iterator[Plaintext]:
         """Reading past the end, or leaving the block, raises unless gpg vouches for the whole file."""
-        with closing(Filter(self._gpg, [*self._options, "--decrypt"], self._source.passphrase)) as gpg:
-            gpg.pump(lambda: _feed(file, gpg))
-            stream = _Stream(gpg, self._expected)
+        with ExitStack() as stack:
+            # gpg-agent rewrites a key's file the first time it is used, and a second gpg would read half of it.
+            with self._first_use if self._unused else nullcontext():
+                arguments = [*self._options, "--decrypt"]
+                gpg = stack.enter_context(closing(Filter(self._gpg, arguments, self._source.passphrase)))
+                gpg.pump(lambda: _feed(file, gpg))
+                stream = _Stream(gpg, self._expected)
+                if self._unused:
+                    self._unused.discard(stream.keys().subkey)
             try:
                 yield Plaintext(stream, CHUNK)
             except Exception:
@@ -75,6 +83,11 @@ def _feed(file: BinaryIO, gpg: Filter) -> None:
     gpg.end_input()
 
 
+class _Keys(NamedTuple):
+    subkey: str = ""
+    primary: str = ""
+
+
 class _Stream(io.RawIOBase):
     def __init__(self, gpg: Filter, expected: Expectations) -> None:
         self._gpg = gpg
@@ -84,7 +97,7 @@ class _Stream(io.RawIOBase):
         self._position = 0
         self._has_ended = False
         self._error: Exception | None = None
-        self._key = ""
+        self._keys = _Keys()
 
     def readable(self) -> bool:
         return True
@@ -106,17 +119,17 @@ class _Stream(io.RawIOBase):
                 while self._gpg.output.read(CHUNK):
                     pass
                 self._error = self._verdict()
-                self._key = self.key()
+                self._keys = self.keys()
                 self._has_ended = True
         if self._error:
             raise self._error from None
 
-    def key(self) -> str:
+    def keys(self) -> _Keys:
         with self._lock:
             if self._has_ended:
-                return self._key
+                return self._keys
             cast(io.BufferedReader, self._gpg.output).peek(1)  # gpg names the key before it writes anything.
-            return self._gpg.status().get("DECRYPTION_KEY", [["", ""]])[0][1]
+            return _Keys(*self._gpg.status().get("DECRYPTION_KEY", [[]])[0][:2])
 
     def _verdict(self) -> Exception | None:
         try:
@@ -135,4 +148,4 @@ class Plaintext(io.BufferedReader):
     @property
     def key(self) -> str:
         """The fingerprint of the primary key that decrypted it."""
-        return cast(_Stream, self.raw).key()
+        return cast(_Stream, self.raw).keys().primary

@@ -11,7 +11,7 @@ from seamline.errors import ConfigError, DataError, SeamlineError, TransientErro
 from seamline.pgp.keys import Key
 from seamline.pgp.process import Status
 
-_BAD_PASSPHRASE, _NO_PASSPHRASE = 11, 177
+_BAD_PASSPHRASE, _NO_AGENT, _NO_PASSPHRASE, _AGENT_HUNG_UP, _FIRST_SYSTEM_ERROR = 11, 77, 177, 16383, 32768
 _RESEND = "Ask the sender to send it again; if it travels by FTP, in binary mode."
 
 
@@ -26,14 +26,20 @@ class Expectations:
 def objection(status: Status, exit_code: int, expected: Expectations) -> SeamlineError | None:
     if exit_code < 0:
         return TransientError(f"gpg was stopped by signal {-exit_code}", "Run again.")
+    if any(code in (_NO_AGENT, _AGENT_HUNG_UP) or code >= _FIRST_SYSTEM_ERROR for code in _error_codes(status)):
+        return TransientError("gpg-agent failed", "Check that the worker has memory and room in TMPDIR, and run again.")
     if "DECRYPTION_KEY" not in status or "DECRYPTION_INFO" not in status:
         return passphrase_objection(status, expected.origin) or _why_unopened(status, expected)
     return _integrity_objection(status, exit_code, expected) or _signature_objection(status, expected.signers)
 
 
+def _error_codes(status: Status) -> set[int]:
+    """libgpg-error's numbers, without their source."""
+    return {int(line[1]) & 0xFFFF for line in status.get("ERROR", ()) if len(line) > 1 and line[1].isdigit()}
+
+
 def passphrase_objection(status: Status, origin: str) -> ConfigError | None:
-    numbers = [line[1] for line in status.get("ERROR", ()) if len(line) > 1 and line[1].isdigit()]
-    codes = {int(number) & 0xFFFF for number in numbers}
+    codes = _error_codes(status)
     remedy = "Put it in the variable that `passphrase_env` names, or in the connection's password."
     if _BAD_PASSPHRASE in codes:
         return ConfigError(f"the passphrase of the PGP key in {origin} is wrong", remedy)
