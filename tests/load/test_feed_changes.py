@@ -123,5 +123,5 @@ def test_overtaken_snapshots_stop_neither_a_reload_nor_a_fold(feed):
         feed.workspace.run(day)
     feed.configure(f"{SETTINGS}, load: truncate", columns="code: integer")
     feed.workspace.seamline("reload", "items")
-    assert "folded 1 file" in feed.workspace.seamline("maintain").out
+    assert "folded the history of 1 file" in feed.workspace.seamline("maintain").out
     assert feed.workspace.rows("items", "code") == [(7,)]

@@ -11,7 +11,7 @@ def folded(feed):
     feed.drop("2025-01-03.csv", "1,kept", "2,D")
     feed.run(2)
     feed.run(3)
-    assert "folded 2 files" in feed.workspace.seamline("maintain").out
+    assert "folded the history of 2 files" in feed.workspace.seamline("maintain").out
     return feed
 
 
@@ -20,7 +20,7 @@ def test_folding_keeps_the_table_and_drops_losers_and_landed_files(folded):
     assert folded.rows == ["1,kept", "3,kept"]
     assert sorted(pl.read_parquet(lake / "history/**/*.parquet")["value"]) == ["D", "kept", "kept"]
     assert list((lake / "landed/items").iterdir()) == []
-    assert "nothing to fold" in folded.workspace.seamline("maintain").out
+    assert "folded the history of 0 files" in folded.workspace.seamline("maintain").out
     assert "nothing new" in folded.run(3).out
 
 

@@ -11,14 +11,16 @@ from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_v
 
 from seamline.config.alerts import Alerts
 from seamline.config.base import ClockTime, Duration, Model, Name, TimeZone, declare, refers_to
-from seamline.config.courier_base import Rates
+from seamline.config.courier_base import People, Rates
 from seamline.config.couriers import Courier, DropCourier, model_of
+from seamline.config.engine import Engine
 from seamline.config.event_tables import EVENT_TABLES, EVENTS, USER_ID, EventTable
 from seamline.config.events import Events
 from seamline.config.exports import Destination, Export
 from seamline.config.feeds import Feed
 from seamline.config.locations import Location, Url
 from seamline.config.profiles import Profiles
+from seamline.config.schedules import Cron, first_start, last_start_before
 from seamline.config.stitch import Stitch
 from seamline.config.tables import SqlTable
 from seamline.config.tags import is_profile_tag
@@ -53,14 +55,6 @@ def _project_name(name: str) -> str:
     return name
 
 
-def _cron(schedule: str) -> str:
-    from croniter import croniter
-
-    if not croniter.is_valid(schedule):
-        raise ValueError(f'`{schedule}` is not a cron expression. For 02:00 every day, write "0 2 * * *".')
-    return schedule
-
-
 def _country(code: str) -> str:
     from phonenumbers import SUPPORTED_REGIONS
 
@@ -78,7 +72,7 @@ def _lake(location: Location) -> Location:
 class Project(Model):
     name: Annotated[str, AfterValidator(_project_name)]
     """Names the project's Dag, `seamline_NAME`."""
-    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    schedule: Cron | None = None
     """When Airflow runs the day, as cron in `timezone`. Without it, runs are started by hand."""
     timezone: TimeZone = "UTC"
     """A run's day is its date in this zone."""
@@ -86,14 +80,24 @@ class Project(Model):
     """When a day must be done, like "06:00", in `timezone`. A time before the scheduled start is the next day's."""
     alerts: Alerts = Field(default_factory=Alerts)
     """Who is told when something goes wrong."""
+    ask: Duration = timedelta()
+    """How long a task waits in Airflow's UI for a decision on a missing file or a hold. By default it fails at once."""
+    owners: People = ()
+    """Whom to ask about the project: the owners of its Dags."""
+    roles: People = ()
+    """The Airflow roles that may see and run its Dags. Only the FAB auth manager enforces them."""
+    maintenance: Cron = "0 14 * * *"
+    """When Airflow compacts tables and applies `retention`, as cron in `timezone`."""
     country: Annotated[str, AfterValidator(_country)] = "US"
     """The country of phone numbers that state none."""
     lake: Annotated[Url, AfterValidator(_lake)] = Field(default="lake", validate_default=True)
     """Where tables and their history are kept: a folder or a bucket URL."""
     retention: Duration = timedelta(days=90)
     """`seamline maintain` folds older history: its winning rows stay, but its days can no longer be corrected."""
-    engine: Literal["embedded"] = "embedded"
-    """What runs SQL."""
+    old_versions: Duration = timedelta(days=7)
+    """How long `seamline maintain` leaves a table's replaced versions readable."""
+    engine: Engine = "embedded"
+    """What runs the heavy steps: `embedded`, or an Apache Spark cluster, as sc://HOST:PORT or {connection: CONN}."""
     couriers: dict[Name, Courier] = {}
     """The places that data comes from: file drops, APIs, databases and streams."""
     rates: Rates = Field(default_factory=Rates)
@@ -150,13 +154,25 @@ class Project(Model):
 
     def clock_time_of(self, day: date, clock: time, schedule: str | None = None) -> datetime:
         """When the clock first shows this time after the day's scheduled start, in UTC."""
-        from croniter import croniter
-
         schedule = schedule or self.schedule
-        eve = datetime.combine(day - timedelta(days=1), time.max)
-        is_overnight = schedule and clock <= croniter(schedule, eve).get_next(datetime).time()
+        is_overnight = schedule and clock <= first_start(schedule, day).time()
         local = datetime.combine(day + timedelta(days=bool(is_overnight)), clock, ZoneInfo(self.timezone))
         return local.astimezone(UTC)
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.engine != "embedded"
+
+    def couriers_due(self, day: date) -> list[str]:
+        """All but those whose own schedule leaves the day out."""
+        return [name for name, each in self.couriers.items() if each.is_due(day)]
+
+    def last_day_due(self, courier: str, day: date) -> date:
+        """The day of the courier's last run before this day's exports."""
+        if not (own := self.couriers[courier].schedule):
+            return day
+        start = first_start(self.schedule, day).time() if self.schedule else time.max
+        return last_start_before(own, datetime.combine(day, start)).date()
 
     def drop(self, courier: str) -> DropCourier:
         """A courier that the plan waits for."""

@@ -95,6 +95,14 @@ class Delivery:
     """Rows that lost to another row with their key, or to a newer snapshot."""
     replaced: bool = False
     """Whether a correction has taken its place."""
+    replaced_by: int = 0
+    """The `fetched` of that correction, so that undoing it can bring this back."""
+    undone: bool = False
+    """Whether its rows were taken out by hand. It stays known, so that it is not fetched and loaded again."""
+
+    @property
+    def stands(self) -> bool:
+        return not (self.replaced or self.undone)
 
     @property
     def loaded(self) -> int:
@@ -102,14 +110,14 @@ class Delivery:
 
 
 def first_day_in_effect(deliveries: Iterable[Delivery]) -> date:
-    days = (each.arrival.day for each in deliveries if each.arrival.snapshot and not each.replaced)
+    days = (each.arrival.day for each in deliveries if each.arrival.snapshot and each.stands)
     return max(days, default=date.min)
 
 
 def in_effect(deliveries: Sequence[Delivery]) -> list[Delivery]:
     """The newest snapshot, and the changes from its day on."""
     since = first_day_in_effect(deliveries)
-    return [delivery for delivery in deliveries if not delivery.replaced and delivery.arrival.day >= since]
+    return [delivery for delivery in deliveries if delivery.stands and delivery.arrival.day >= since]
 
 
 @dataclass(frozen=True)
@@ -133,6 +141,10 @@ class Load:
     is_base: bool = False
     """Whether it holds only the winners of the old loads that were folded into it."""
 
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.rows, *self.deletes, *self.rejects]
+
 
 @dataclass
 class Ledger:
@@ -152,6 +164,10 @@ class Ledger:
         if not table.stamp:
             return Ledger()
         return _JSON.validate_json(gzip.decompress(table.store.read_bytes(f"{table.state_folder}/{_FILE}")))
+
+    @staticmethod
+    def is_kept_by(table: Table) -> bool:
+        return table.store.stat(f"{table.state_folder}/{_FILE}") is not None
 
     def save(self, table: Table, change: Change) -> None:
         table.store.write_bytes(f"{change.state_folder}/{_FILE}", gzip.compress(_JSON.dump_json(self), 1))

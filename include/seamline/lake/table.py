@@ -1,10 +1,12 @@
 """Delta tables, and the one commit that publishes a change together with the state that goes with it."""
 
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +16,9 @@ from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
-from seamline.errors import TransientError
+from seamline.errors import SeamlineError, TransientError
 from seamline.lake.parts import Part, PartWriter, fresh_name, lost, read_part
+from seamline.outages import outage
 from seamline.stores import Store
 
 _APP = "seamline"
@@ -23,9 +26,13 @@ CACHES = ("landed/",)
 """What a commit does not rely on, and so need not wait for the disk to hold."""
 
 
+def _milliseconds() -> int:
+    return time.time_ns() // 1_000_000
+
+
 def fresh_id() -> int:
     """Unique, in order of time, and small enough to be a Delta transaction version."""
-    return time.time_ns() // 1_000_000 << 20 | secrets.randbits(20)
+    return _milliseconds() << 20 | secrets.randbits(20)
 
 
 def time_of(identifier: int) -> datetime:
@@ -56,8 +63,16 @@ class Table:
             return DeltaTable(self.store.uri(self.folder), storage_options=self.store.engine_options())
         except TableNotFoundError:
             return None
+        except DeltaError:
+            raise lost(self.store, f"{self.folder}/_delta_log") from None
         except OSError as error:
-            raise TransientError(f"cannot read the table `{self.name}`: {error}", "Run again.") from error
+            raise self._failure("read", error) from None
+
+    def _failure(self, verb: str, error: Exception) -> SeamlineError:
+        """delta-rs quotes the URL of a request that failed, which may be signed."""
+        failure = outage(error) or TransientError(re.sub(r"\?\S+", "", str(error)), "Run again.")
+        failure.cause = f"cannot {verb} the table `{self.name}`: {failure.cause}"
+        return failure
 
     @property
     def exists(self) -> bool:
@@ -114,9 +129,38 @@ class Table:
     def change(self, schema: pa.Schema) -> "Change":
         return Change(self, schema)
 
+    def rearrange(self, old: Sequence[Part] = (), new: Sequence[Part] = ()) -> "Table":
+        """Swap parts for others with the same rows, keeping the stamp. Even with none, changes under way then fail."""
+        assert self._delta
+        actions: list[AddAction | RemoveAction] = [*self._additions(new, changes_data=False)]
+        actions += self._removals(old, changes_data=False)
+        self.store.sync(skip=CACHES)
+        with self._committing():
+            properties = CommitProperties(max_commit_retries=0)
+            self._delta.create_write_transaction(actions, "append", self._delta.schema(), commit_properties=properties)
+        return Table(self.store, self.name)
+
+    def unused_files(self, age: timedelta) -> list[str]:
+        """Data files that no version has used, and nothing has written, for this long."""
+        assert self._delta
+        hours = age // timedelta(hours=1)
+        names = self._delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
+        return [f"{self.folder}/{name}" for name in names]
+
+    @contextmanager
+    def _committing(self) -> Iterator[None]:
+        version = self.version
+        try:
+            yield
+        except (DeltaError, OSError) as error:
+            if Table(self.store, self.name).version != version:
+                raise TransientError(f"another run changed the table `{self.name}` first", "Run again.") from None
+            raise self._failure("commit to", error) from None
+        finally:
+            self.store.protect(f"{self.folder}/_delta_log")
+
     def _publish(self, change: "Change", kept: set[Part]) -> None:
-        now = time.time_ns() // 1_000_000
-        added = [self._add_action(part, now) for part in change.added]
+        added = list(self._additions(change.added))
         # With no retries, any commit since this version was read makes ours fail.
         properties = CommitProperties(max_commit_retries=0, app_transactions=[Transaction(_APP, change.id)])
         schema = Schema.from_arrow(change.schema)
@@ -124,17 +168,22 @@ class Table:
             uri, options = self.store.uri(self.folder), self.store.engine_options()
             create_table_with_add_actions(uri, schema, added, storage_options=options, commit_properties=properties)
         elif kept:
-            gone = [part.path.removeprefix(f"{self.folder}/") for part in self.parts if part not in kept]
-            removed = [RemoveAction(path=path, data_change=True, deletion_timestamp=now) for path in gone]
+            removed = self._removals(part for part in self.parts if part not in kept)
             self._delta.create_write_transaction([*added, *removed], "append", schema, commit_properties=properties)
         else:
             self._delta.create_write_transaction([*added], "overwrite", schema, commit_properties=properties)
 
-    def _add_action(self, part: Part, now: int) -> AddAction:
-        entry = self.store.stat(part.path)
-        assert entry, f"{part.path} was not written"
-        statistics = json.dumps({"numRecords": part.rows})
-        return AddAction(part.path.removeprefix(f"{self.folder}/"), entry.size, {}, now, True, statistics)
+    def _additions(self, parts: Iterable[Part], *, changes_data: bool = True) -> Iterator[AddAction]:
+        for part in parts:
+            if not (entry := self.store.stat(part.path)):
+                raise TransientError(f"another run removed a new file of the table `{self.name}`", "Run again.")
+            path, statistics = part.path.removeprefix(f"{self.folder}/"), json.dumps({"numRecords": part.rows})
+            yield AddAction(path, entry.size, {}, _milliseconds(), changes_data, statistics)
+
+    def _removals(self, parts: Iterable[Part], *, changes_data: bool = True) -> Iterator[RemoveAction]:
+        for part in parts:
+            path = part.path.removeprefix(f"{self.folder}/")
+            yield RemoveAction(path=path, data_change=changes_data, deletion_timestamp=_milliseconds())
 
 
 class Change:
@@ -164,13 +213,9 @@ class Change:
 
         The Table that this change was made from must not be used afterwards; use the one returned.
         """
-        table, version = self._table, self._table.version
+        table = self._table
         table.store.write_bytes(f"{self.state_folder}/state.json", json.dumps(state or {}).encode())
         table.store.sync(skip=CACHES)
-        try:
+        with table._committing():
             table._publish(self, set(keep))
-        except (DeltaError, OSError) as error:
-            if Table(table.store, table.name).version != version:
-                raise TransientError(f"another run changed the table `{table.name}` first", "Run again.") from error
-            raise TransientError(f"cannot commit to the table `{table.name}`: {error}", "Run again.") from error
         return Table(table.store, table.name)

@@ -30,7 +30,9 @@ def without_resends(
     changed = [delivery for delivery in parsed if by_slot.get(delivery.arrival.slot) != delivery.parsed.content]
     news = [delivery for delivery in changed if not is_repeat(delivery)]
     # A snapshot is all of its day's files, so one changed part makes the unchanged parts count too.
-    snapshot_days = {delivery.arrival.day for delivery in (*live, *news) if delivery.arrival.snapshot}
+    snapshot_days = {
+        delivery.arrival.day for delivery in (*live, *news) if delivery.arrival.snapshot and delivery.stands
+    }
     return [
         delivery
         for delivery in changed
@@ -40,7 +42,7 @@ def without_resends(
 
 def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Collection[int]) -> None:
     """Add deliveries to the ledger, retiring those that they correct."""
-    slots = {delivery.arrival.slot for delivery in new}
+    slots = {delivery.arrival.slot: delivery.arrival.fetched for delivery in new}
     corrected = [
         each
         for each in ledger.live
@@ -53,8 +55,10 @@ def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Co
                 "Remove it from the drop, run its day with --skip-missing, and have its rows sent for a later day.",
                 file=delivery.arrival.path,
             )
+    newest = max(slots.values())
     for delivery in corrected:
         delivery.replaced = True
+        delivery.replaced_by = slots.get(inputs.under_todays_courier(delivery.arrival).slot, newest)
     ledger.deliveries += new
 
 

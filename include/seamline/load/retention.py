@@ -1,13 +1,15 @@
 """Folds history that is older than the retention period into a base of its winning rows."""
 
+import re
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime
 
 import polars as pl
 
-from seamline.context import Context, Outcome, counted
+from seamline.context import Context
 from seamline.lake import Part, PartWriter, Table
 from seamline.lake.history import REJECTS, rows_of
+from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
 from seamline.load.parse import history_schema
 from seamline.load.rebuild import changes, check_shapes, contest_for, history_of
@@ -17,15 +19,18 @@ from seamline.sql.layout import channels
 from seamline.sql.lineage import Lineage
 from seamline.sql.opt_outs import may_refuse
 
+# A raw courier may land its pulls in the same folder, under other names.
+_DROPPED_FILE = re.compile(r"/[0-9a-f]{32}$")
 
-def fold_history(context: Context, feed: str) -> Outcome:
-    """The table's rows stay as they are. The folded days can no longer be corrected or read again."""
+
+def fold_history(context: Context, feed: str) -> int:
+    """Return how many files were folded. The table's rows stay, but those days can no longer be corrected or read."""
     table, horizon = context.lake.table(feed), context.day - context.project.retention
     ledger = Ledger.of(table)
     recent = {delivery.load for delivery in ledger.deliveries if delivery.arrival.day >= horizon}
     old = {number: load for number, load in ledger.loads.items() if number not in recent}
     if all(load.is_base for load in old.values()):
-        return Outcome(f"nothing to fold before {horizon}")
+        return 0
 
     folded = [delivery for delivery in ledger.deliveries if delivery.load in old]
     landed = {delivery.arrival.landed for delivery in folded}
@@ -33,9 +38,21 @@ def fold_history(context: Context, feed: str) -> Outcome:
     # The next snapshot may leave some parts of this one unchanged, and those are read from their landed files.
     landed -= {delivery.arrival.landed for delivery in in_effect(ledger.deliveries) if delivery.arrival.snapshot}
     _publish_base(context, table, ledger, folded, horizon)
-    parts = [part.path for load in old.values() for part in (*load.rows, *load.deletes, *load.rejects)]
+    parts = [part.path for load in old.values() for part in load.parts]
     context.lake.store.delete([*parts, *landed])
-    return Outcome(f"folded {counted(len(folded), 'file')} from before {horizon}", {"files": len(folded)})
+    return len(folded)
+
+
+def delete_unloaded_copies(context: Context, feed: str) -> int:
+    """Dropped files that were fetched and then skipped as re-sends, or given up, go after the retention period."""
+    store, horizon = context.lake.store, datetime.now(UTC) - context.project.retention
+    copies = (entry for entry in store.list(f"landed/{feed}") if _DROPPED_FILE.search(entry.path))
+    old = {entry.path for entry in copies if entry.modified and entry.modified < horizon}
+    # The inbox first: a rival load moves files from it to the ledger.
+    old -= {arrival.landed for each in Inbox(store, feed).read() for arrival in each.arrivals}
+    old -= {delivery.arrival.landed for delivery in Ledger.of(context.lake.table(feed)).deliveries}
+    store.delete(old)
+    return len(old)
 
 
 def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[Delivery], horizon: date) -> None:

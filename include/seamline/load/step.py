@@ -1,20 +1,18 @@
 """The load step: enters parsed files in the ledger and publishes the table with one commit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import xxhash
 
 from seamline.context import Context, Outcome, counted
-from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.inbox import Consignment, Inbox
-from seamline.lake.ledger import Arrival, Delivery, Ledger, first_day_in_effect, in_effect
+from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effect
 from seamline.load.deliveries import enter, without_resends
 from seamline.load.inputs import Inputs
-from seamline.load.parse import history_schema, warnings_of
+from seamline.load.parse import history_schema
 from seamline.load.rebuild import Rebuild
-from seamline.load.staging import shape_of, stage, stage_consignments, unloaded, unstage
+from seamline.load.staging import shape_of, stage_consignments, unloaded, unstage
 
 _SMALLEST_GUARDED_TABLE = 1000
 
@@ -33,7 +31,7 @@ def load(context: Context, feed: str) -> Outcome:
         if new := without_resends(ledger, inputs, staged.deliveries, between.difference(staged.arrivals)):
             enter(ledger, inputs, new, {delivery for each in todays for delivery in each.withdrawn})
             ledger.loads[staged.id] = staged.as_load(shape_of(settings))
-    outcome = _publish(context, table, ledger, before, new)
+    outcome = publish(context, table, ledger, before, new)
 
     unstage(context, feed)
     if staged and staged.id not in ledger.loads:
@@ -43,7 +41,7 @@ def load(context: Context, feed: str) -> Outcome:
     done = [each for each in waiting if each not in left]
     inbox.remove(done)
     outcome.warnings += _orphans(inputs, done)
-    outcome.warnings += _review_waiting(context, feed, ledger, left)
+    outcome.warnings += review_waiting(context, feed, ledger, left)
     return outcome
 
 
@@ -52,7 +50,7 @@ def _orphans(inputs: Inputs, consignments: Sequence[Consignment]) -> Iterator[st
         yield f"{arrival.path} has not loaded, and its input has left the feed; its copy is {arrival.landed}"
 
 
-def _review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[Consignment]) -> list[str]:
+def review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[Consignment]) -> list[str]:
     """Other days' files matter, and a snapshot among them stays held, until a newer snapshot overtakes them."""
     since, inputs = first_day_in_effect(ledger.deliveries), Inputs(context.project.feeds[feed])
     due = [(each.run_day, file) for each in left for file in unloaded(ledger, inputs, [each]) if file.day >= since]
@@ -62,41 +60,7 @@ def _review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[
     return [f"files fetched on {', '.join(days)} have not loaded; run those days again"] if days else []
 
 
-def reload(context: Context, feed: str) -> Outcome:
-    """Read the landed files that make up a feed's table again, with today's settings."""
-    table, settings = context.lake.table(feed), context.project.feeds[feed]
-    ledger = Ledger.of(table)
-    before, new = in_effect(ledger.deliveries), []
-    again = _to_read_again(ledger, Inputs(settings))
-    if staged := stage(context, feed, [arrival for _, arrival in again]):
-        for delivery, _ in again:
-            delivery.replaced = True
-        new = staged.deliveries
-        ledger.deliveries += new
-        ledger.loads[staged.id] = staged.as_load(shape_of(settings))
-    outcome = _publish(context, table, ledger, before, new)
-    unstage(context, feed)
-    _review_waiting(context, feed, ledger, Inbox(context.lake.store, feed).read())
-    return replace(outcome, warnings=warnings_of(feed, [delivery.parsed for delivery in new]))
-
-
-def _to_read_again(ledger: Ledger, inputs: Inputs) -> list[tuple[Delivery, Arrival]]:
-    """Unfolded deliveries, each with its file as it would arrive today. Those that a snapshot overtook are left."""
-    kept = [(each, inputs.adopt(each.arrival)) for each in ledger.live if not ledger.loads[each.load].is_base]
-    folded = [each for each in ledger.live if ledger.loads[each.load].is_base]
-    since = first_day_in_effect([*folded, *(replace(each, arrival=now or each.arrival) for each, now in kept)])
-    again = []
-    for delivery, arrival in kept:
-        if delivery.arrival.day < since:
-            continue
-        if not arrival:
-            remedy = "Put it back, with `required: false` if it brings no more files."
-            raise ConfigError("the input that brought this file has left the feed", remedy, file=delivery.arrival.path)
-        again.append((delivery, arrival))
-    return again
-
-
-def _publish(
+def publish(
     context: Context, table: Table, ledger: Ledger, before: Sequence[Delivery], new: Sequence[Delivery]
 ) -> Outcome:
     """`before` was in effect until the `new` deliveries were entered in the ledger."""

@@ -23,10 +23,13 @@ class Handover:
         # The inbox first: a rival load moves arrivals from it to the ledger, and none may slip between the two reads.
         self._consignments = [each for each in self._inbox.read() if each.courier == courier]
         self.ledger = Ledger.of(context.lake.table(feed))
-        own = (delivery.arrival for delivery in self.ledger.live if delivery.arrival.courier == courier)
-        self.loaded = sorted(own, key=lambda arrival: arrival.fetched)
+        own = [delivery for delivery in self.ledger.live if delivery.arrival.courier == courier]
+        own.sort(key=lambda delivery: delivery.arrival.fetched)
+        self.published = [delivery.arrival for delivery in own]
         """What the table's commits have published, oldest first."""
-        published = {arrival.slot: arrival.fetched for arrival in self.loaded}
+        self.loaded = [delivery.arrival for delivery in own if not delivery.undone]
+        """The same without what was undone, which a source is asked for again."""
+        published = {arrival.slot: arrival.fetched for arrival in self.published}
         self.waiting = {
             arrival: each.run_day
             for each in self._consignments

@@ -28,6 +28,11 @@ def partial_name(path: str, writer: str = "") -> str:
     return join(path.rpartition("/")[0], f".{token}.partial")
 
 
+def is_partial(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name.startswith(".") and name.endswith(".partial")
+
+
 class Entry(NamedTuple):
     path: str
     is_folder: bool

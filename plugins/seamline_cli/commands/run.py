@@ -108,28 +108,3 @@ def accept(
         typer.echo(f"Accepted: {waiting[table].reason}. Run the day again to publish it.")
     else:
         raise ConfigError(f"no change to `{table}` is held", "Run `seamline accept` to list what is.")
-
-
-@app.command()
-def reload(feed: str, folder: ProjectFolder = Path()) -> None:
-    """Read a feed's landed files again, after a change to its columns, key or settings."""
-    from seamline.config.base import suggest
-    from seamline.load.step import reload as reload_feed
-
-    context = open_project(folder)
-    if feed not in context.project.feeds:
-        raise ConfigError(f"there is no feed named `{feed}`", suggest(feed, context.project.feeds))
-    outcome = reload_feed(context, feed)
-    typer.echo(f"load {feed}: {outcome.summary}")
-    for warning in outcome.warnings:
-        note(f"warning: {warning}")
-
-
-@app.command()
-def maintain(folder: ProjectFolder = Path()) -> None:
-    """Fold each feed's history that is older than the project's `retention`."""
-    from seamline.load.retention import fold_history
-
-    context = open_project(folder)
-    for feed in context.project.feeds:
-        typer.echo(f"{feed}: {fold_history(context, feed).summary}")

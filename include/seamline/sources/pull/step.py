@@ -72,7 +72,7 @@ class _Fetch:
 
     def _delivery_day(self) -> date:
         """The present is never filed under an earlier day than rows that are older."""
-        snapshots = (each.arrival for each in self.handover.ledger.live if each.arrival.snapshot)
+        snapshots = (each.arrival for each in self.handover.ledger.live if each.arrival.snapshot and each.stands)
         older = () if self.is_per_day else (*self.known, *snapshots)
         return max([self.context.day, *(arrival.day for arrival in older)])
 

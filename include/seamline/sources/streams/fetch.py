@@ -16,7 +16,7 @@ def fetch(context: Context, feed: str, courier: str) -> Outcome:
     logs = spool.logs()
     handover = Handover(context, feed, courier)
     arrivals, warnings = list(handover.waiting), []
-    taken = _ends([*handover.loaded, *arrivals])
+    taken = _ends([*handover.published, *arrivals])
     for log in logs:
         start = taken.get(log.name, 0)
         # Once the feed has gone on to a later log, this is old news.

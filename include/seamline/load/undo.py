@@ -1,0 +1,140 @@
+"""Takes a loaded file out of its tables, or puts it back. History keeps its rows either way."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from difflib import get_close_matches
+from posixpath import dirname, normpath
+
+from seamline.context import Context, counted
+from seamline.errors import ConfigError, DataError
+from seamline.lake import Table
+from seamline.lake.ledger import Delivery, Ledger, in_effect
+from seamline.load.parse import history_schema
+from seamline.load.rebuild import Rebuild, changes
+from seamline.load.reload import read_again
+from seamline.load.staging import shape_of, unstage
+
+_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A file as a user names it: by its path under the courier, the end of that, or its whole address."""
+
+    file: str
+    day: date | None = None
+    feed: str | None = None
+
+
+@dataclass
+class _Found:
+    table: Table
+    ledger: Ledger
+    deliveries: list[Delivery]
+
+
+def undo(context: Context, wanted: Wanted, *, dry_run: bool = False) -> Iterator[str]:
+    """Yield a line for each table. If the file corrected another, that one comes back."""
+    for found in _find(context, wanted, undone=False):
+        before = in_effect(found.ledger.deliveries)
+        for delivery in found.deliveries:
+            delivery.undone = True
+        back = [each for each in _corrected_by(found) if each.replaced]
+        for delivery in back:
+            delivery.replaced = False
+        earlier = ", and its earlier version is back" * any(each.stands for each in back)
+        yield f"{_name(found)} is out{earlier}; {_rebuild(context, found, before, dry_run=dry_run)}"
+
+
+def redo(context: Context, wanted: Wanted) -> Iterator[str]:
+    for found in _find(context, wanted, undone=True):
+        before, slots = in_effect(found.ledger.deliveries), {each.arrival.slot for each in found.deliveries}
+        rivals = [each for each in found.ledger.deliveries if each.stands and each.arrival.slot in slots]
+        for delivery in (*rivals, *_corrected_by(found)):
+            delivery.replaced, delivery.replaced_by = True, found.deliveries[-1].arrival.fetched
+        for delivery in found.deliveries:
+            delivery.undone = False
+        yield f"{_name(found)} is back; {_rebuild(context, found, before, dry_run=False)}"
+
+
+def _corrected_by(found: _Found) -> list[Delivery]:
+    """The parts of a Parquet folder are renamed by its correction, so they follow the whole of it."""
+    arrivals = [delivery.arrival for delivery in found.deliveries]
+    fetches, slots = {each.fetched for each in arrivals}, {each.slot for each in arrivals}
+    others = [each.arrival for each in found.ledger.live if each.arrival.slot not in slots]
+    folders = {(each.day, dirname(each.path)) for each in arrivals}
+    folders -= {(each.day, dirname(each.path)) for each in others if each.fetched in fetches}
+    return [
+        each
+        for each in found.ledger.deliveries
+        if each.replaced_by
+        and each.replaced_by in fetches
+        and (each.arrival.slot in slots or (each.arrival.day, dirname(each.arrival.path)) in folders)
+    ]
+
+
+def _rebuild(context: Context, found: _Found, before: Sequence[Delivery], *, dry_run: bool) -> str:
+    table, ledger, feed = found.table, found.ledger, context.project.feeds[found.table.name]
+    shape, was, rows = shape_of(feed), {id(delivery) for delivery in before}, table.rows
+    # A reload reads only what is in effect, so what comes back may still have the feed's former types.
+    back = [(each, ledger.loads[each.load]) for each in in_effect(ledger.deliveries) if id(each) not in was]
+    read_again(context, table.name, ledger, [e for e, load in back if changes(load.shape, shape) and not load.is_base])
+    rebuild = Rebuild(table, ledger, before, history_schema(feed), shape)
+    if not dry_run:
+        rebuild.publish()
+        unstage(context, table.name)
+    return f"the table goes from {counted(rows, 'row')} to {rebuild.rows:,}"
+
+
+def _name(found: _Found) -> str:
+    arrival, count = found.deliveries[0].arrival, len(found.deliveries)
+    file = arrival.path if count == 1 else f"{dirname(arrival.path)} ({count} files)"
+    return f"{found.table.name}: {file} of {arrival.day}"
+
+
+def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Found]:
+    """One file on one day, in every feed that has loaded it."""
+    tables = [context.lake.table(feed) for feed in context.project.feeds if wanted.feed in (None, feed)]
+    ledgers = [(table, Ledger.of(table)) for table in tables]
+    live = [each for _, ledger in ledgers for each in ledger.live if wanted.day in (None, each.arrival.day)]
+    path = _closest_path(normpath(wanted.file), {delivery.arrival.path for delivery in live})
+    named = [each for each in live if f"{each.arrival.path}/".startswith(f"{path}/") and each.undone == undone]
+    if not named:
+        cause = "this file has not been undone" if undone else "this file has been undone already"
+        raise ConfigError(cause, "" if undone else "`seamline redo` puts it back.", file=path)
+    if len(days := sorted({str(each.arrival.day) for each in named})) > 1:
+        raise ConfigError(f"it was delivered on several days ({_listed(days[::-1])})", "Add --day.", file=path)
+    if len(couriers := sorted({each.arrival.courier for each in named})) > 1:
+        raise ConfigError(f"several couriers brought such a file ({_listed(couriers)})", "Add --feed.", file=path)
+
+    chosen, found = {id(delivery) for delivery in named}, []
+    for table, ledger in ledgers:
+        # Of several undone versions of a file, the newest goes back.
+        own = {each.arrival.slot: each for each in ledger.deliveries if id(each) in chosen}
+        if any(ledger.loads[each.load].is_base for each in own.values()):
+            remedy = "Have the right rows sent for a later day."
+            raise DataError(
+                f"history before {ledger.folded_before} has been folded in `{table.name}`", remedy, file=path
+            )
+        found += [_Found(table, ledger, list(own.values()))] * bool(own)
+    return found
+
+
+def _closest_path(file: str, paths: set[str]) -> str:
+    """The loaded file, or folder of files, that `file` names."""
+    known = paths | ({dirname(path) for path in paths} - {""})
+    if whole := [path for path in known if f"/{file}".endswith(f"/{path}")]:
+        return max(whole, key=len)
+    ending = sorted((path for path in known if path.endswith(f"/{file}")), reverse=True)
+    if len(ending) > 1:
+        raise ConfigError(f"several loaded files have this name ({_listed(ending)})", "Give one's path.", file=file)
+    if not ending:
+        near = get_close_matches(file, paths)
+        remedy = f"The nearest: {_listed(near)}." if near else "A table's `_file` column has each row's path."
+        raise ConfigError("no such file has loaded", remedy, file=file)
+    return ending[0]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)

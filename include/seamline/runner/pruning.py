@@ -1,0 +1,84 @@
+"""Finds and deletes what the lake holds for tables, streams and exports that the project no longer has."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from seamline.config.courier_base import PullCourier
+from seamline.context import Context
+from seamline.errors import DataError
+from seamline.lake.inbox import Inbox
+from seamline.lake.ledger import Ledger
+from seamline.sql.lineage import Lineage
+from seamline.stores import Store
+
+_OF_A_TABLE = ("tables", "state")
+_OF_A_FEED = ("inbox", "staged", "history", "rejects")
+
+
+@dataclass(frozen=True)
+class Leftover:
+    what: str
+    folders: list[str]
+    files: list[str] = field(default_factory=list)
+
+    def size(self, store: Store) -> int:
+        entries = [*filter(None, map(store.stat, self.files)), *(e for each in self.folders for e in store.walk(each))]
+        return sum({entry.path: entry.size for entry in entries}.values())
+
+    def delete(self, store: Store) -> None:
+        store.delete(self.files)
+        for folder in self.folders:
+            store.delete_folder(folder)
+
+
+def leftovers(context: Context) -> list[Leftover]:
+    project, store = context.project, context.lake.store
+    feeds = _others(store, _OF_A_FEED, project.feeds)
+    tables = _others(store, _OF_A_TABLE, Lineage(project).names.values())
+    found = [_of_table(context, name, name in feeds, name in tables) for name in sorted(feeds | tables)]
+    streams = sorted(_others(store, ["streams"], project.couriers))
+    found += [Leftover(f"the stream `{name}`, with any events not loaded", [f"streams/{name}"]) for name in streams]
+    return [*found, *_of_exports(context)]
+
+
+def _others(store: Store, areas: Collection[str], wanted: Collection[str]) -> set[str]:
+    folders = (entry.path for area in areas for entry in store.list(area) if entry.is_folder)
+    return {folder.rpartition("/")[2] for folder in folders}.difference(wanted)
+
+
+def _of_table(context: Context, name: str, was_feed: bool, is_gone: bool) -> Leftover:
+    """A feed that a SQL table has replaced leaves only its history and its files."""
+    folders, files = [], []
+    if was_feed:
+        files = _landed_files(context, name)
+        folders += [] if _is_landed_in(context, name) else [f"landed/{name}"]
+    if is_gone:
+        files.append(f"holds/{name}.json")
+        # The log first: without it there is no table, so an interrupted prune leaves no half of one.
+        folders += [f"tables/{name}/_delta_log", *(f"{area}/{name}" for area in _OF_A_TABLE)]
+    folders += [f"{area}/{name}" for area in _OF_A_FEED if was_feed]
+    return Leftover(
+        f"the feed `{name}`, with its history and files" if was_feed else f"the table `{name}`", folders, files
+    )
+
+
+def _landed_files(context: Context, feed: str) -> list[str]:
+    arrivals = [arrival for each in Inbox(context.lake.store, feed).read() for arrival in each.arrivals]
+    with suppress(DataError, FileNotFoundError):  # The ledger is gone, and an interrupted prune deleted these first.
+        arrivals += [delivery.arrival for delivery in Ledger.of(context.lake.table(feed)).deliveries]
+    return sorted({arrival.landed for arrival in arrivals})
+
+
+def _is_landed_in(context: Context, folder: str) -> bool:
+    pulls = ((name, each) for name, each in context.project.couriers.items() if isinstance(each, PullCourier))
+    return any((each.landing or name * each.raw).partition("/")[0] == folder for name, each in pulls)
+
+
+def _of_exports(context: Context) -> Iterator[Leftover]:
+    """What was delivered, and to whom, stays on record: an erasure has to list it."""
+    store = context.lake.store
+    for name in sorted(_others(store, ["exports"], context.project.exports)):
+        copies = [f"{address.path}/baselines" for address in store.list(f"exports/{name}")]
+        if any(any(store.list(folder)) for folder in copies):
+            yield Leftover(f"the rows that the export `{name}` last sent", copies, [f"{each}.json" for each in copies])

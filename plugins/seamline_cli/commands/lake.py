@@ -1,0 +1,115 @@
+"""Commands that change what has loaded, or tidy the lake."""
+
+from __future__ import annotations
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seamline.errors import ConfigError
+from seamline_cli.common import ProjectFolder, note, open_project
+
+if TYPE_CHECKING:
+    from seamline.context import Context
+    from seamline.load.undo import Wanted
+
+app = typer.Typer()
+
+File = Annotated[str, typer.Argument(help="Its path under the courier, its name, or a folder of files.")]
+Day = Annotated[
+    datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="If it came on several days.")
+]
+OneFeed = Annotated[str | None, typer.Option(help="By default, every feed that loaded it.")]
+_NEXT = "The next run rebuilds the people, tables and exports that depend on it."
+
+
+@app.command()
+def undo(
+    file: File,
+    day: Day = None,
+    feed: OneFeed = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Take a bad file out of its table, and restore the rows that it overwrote."""
+    from seamline.load.undo import undo as take_out
+
+    context = open_project(folder)
+    for line in take_out(context, _wanted(context, file, day, feed), dry_run=dry_run):
+        typer.echo(line)
+    note("This was a dry run: nothing changed." if dry_run else f"{_NEXT} `seamline redo` puts the file back.")
+
+
+@app.command()
+def redo(file: File, day: Day = None, feed: OneFeed = None, folder: ProjectFolder = Path()) -> None:
+    """Put back a file that was undone."""
+    from seamline.load.undo import redo as put_back
+
+    context = open_project(folder)
+    for line in put_back(context, _wanted(context, file, day, feed)):
+        typer.echo(line)
+    note(_NEXT)
+
+
+@app.command()
+def reload(
+    feed: str,
+    rejected: Annotated[bool, typer.Option("--rejected", help="Only the files that have rejected rows.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Read a feed's landed files again, after a change to its columns, key or settings."""
+    from seamline.load.reload import reload as reload_feed
+
+    context = open_project(folder)
+    _check_feed(context, feed)
+    outcome = reload_feed(context, feed, only_rejected=rejected)
+    typer.echo(f"load {feed}: {outcome.summary}")
+    for warning in outcome.warnings:
+        note(f"warning: {warning}")
+
+
+@app.command()
+def maintain(folder: ProjectFolder = Path()) -> None:
+    """Fold history older than `retention`, join small files, and delete versions older than `old_versions`."""
+    from seamline.runner.maintenance import maintain as maintain_lake
+
+    typer.echo(maintain_lake(open_project(folder)).summary)
+
+
+@app.command()
+def prune(
+    yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False, folder: ProjectFolder = Path()
+) -> None:
+    """Delete what the lake holds for feeds, tables, streams and exports that the project no longer has."""
+    from seamline.runner.pruning import leftovers
+
+    context = open_project(folder)
+    if not (found := leftovers(context)):
+        typer.echo("The lake holds nothing that the project has dropped.")
+        return
+    for leftover in found:
+        typer.echo(f"{leftover.what}: {leftover.size(context.lake.store) / 1e6:,.1f} MB")
+    if not (yes or (sys.stdin.isatty() and typer.confirm("Delete these for good?", err=True))):
+        note("Nothing was deleted. Add --yes to delete these for good.")
+        return
+    for leftover in found:
+        leftover.delete(context.lake.store)
+    note("Deleted.")
+
+
+def _wanted(context: Context, file: str, day: datetime | None, feed: str | None) -> Wanted:
+    from seamline.load.undo import Wanted
+
+    if feed:
+        _check_feed(context, feed)
+    return Wanted(file, day.date() if day else None, feed)
+
+
+def _check_feed(context: Context, feed: str) -> None:
+    from seamline.config.base import suggest
+
+    if feed not in context.project.feeds:
+        raise ConfigError(f"there is no feed named `{feed}`", suggest(feed, context.project.feeds))
