@@ -6,6 +6,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -14,25 +15,36 @@ import pytest
 from tests.support.servers import DEBIAN, free_port
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
-    programs = next(path for root in (Path("/"), DEBIAN) for path in root.glob("usr/lib/postgresql/*/bin"))
+def postgres_programs():
+    return next(path for root in (Path("/"), DEBIAN) for path in root.glob("usr/lib/postgresql/*/bin"))
+
+
+@contextmanager
+def running_postgres(login, password, port):
+    programs = postgres_programs()
     # PostgreSQL refuses to run as root, and `nobody` cannot enter pytest's folders.
     user = pwd.getpwnam("nobody").pw_uid if os.getuid() == 0 else None
     libraries = os.pathsep.join(str(path) for path in DEBIAN.glob("**/lib/*-linux-gnu"))
-    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text("secret")
+        Path(folder, "password").write_text(password)
         if user:
             shutil.chown(folder, user)
         how = {"cwd": folder, "user": user, "env": {"LD_LIBRARY_PATH": libraries}, "stdout": subprocess.DEVNULL}
-        setup = ["-U", "seamline", "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync", "data"]
+        setup = ["-U", login, "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync", "data"]
         subprocess.run([programs / "initdb", *setup], check=True, **how)
         control = [programs / "pg_ctl", "-D", "data", "--wait"]
         options = f"-h 127.0.0.1 -p {port} -k '' -F"
         subprocess.run([*control, "-l", "log", "-o", options, "start"], check=True, **how)
-        yield {"host": "127.0.0.1", "port": port, "password": "secret"}
-        subprocess.run([*control, "-m", "immediate", "stop"], check=True, **how)
+        try:
+            yield {"host": "127.0.0.1", "port": port, "password": password}
+        finally:
+            subprocess.run([*control, "-m", "immediate", "stop"], check=True, **how)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with running_postgres("seamline", "secret", free_port()) as server:
+        yield server
 
 
 @pytest.fixture
