@@ -111,7 +111,8 @@ def test_the_next_run_rebuilds_people_and_exports(workspace):
         name: test
         couriers: {office: {url: drops}}
         feeds:
-          people: {courier: office, files: "{{day}}.csv", key: [id], columns: {id: string, email: {type: string, tag: email}}}
+          people:
+            {courier: office, files: "{{day}}.csv", key: [id], columns: {id: string, email: {type: string, tag: email}}}
         destinations: {crm: {url: out}}
         exports: {all: {table: customer_360, destination: crm, path: all.csv, columns: [email]}}
     """)
@@ -147,7 +148,7 @@ def test_any_undo_gives_the_table_as_if_the_file_had_never_come(feed, seed):
             feed.workspace.seamline("undo", f"{day(number)}/{name}.csv")
         else:
             number, name = rng.randint(1, 3), rng.choice(["full_a", "delta_a", "delta_a", "delta_b"])
-            rows = invent_rows(rng, with_deletes=name != "full_a") + [(9, f"v{rng.random()}", 1)]
+            rows = [*invent_rows(rng, with_deletes=name != "full_a"), (9, f"v{rng.random()}", 1)]
             versions.setdefault((number, name), []).append(rows)
             feed.drop(f"{day(number)}/{name}.csv", *(f"{k},{v},{at or ''}" for k, v, at in rows), header="id,value,at")
         feed.run(number)

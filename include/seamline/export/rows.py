@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
 from seamline.export.hashing import hash_columns
 from seamline.export.order import in_order, order_of
+from seamline.export.recipients import TRACED_BY, marked
 from seamline.lake import Part, Table
 from seamline.lake.parts import BATCH_ROWS
 
@@ -60,7 +62,7 @@ class Selection:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         parts, places = self._order
-        position, batches, keep = 0, self._batches(parts), self._keep
+        position, batches, keep = 0, self._batches(parts, self.columns), self._keep
         if places is not None:
             batches, keep = in_order(batches, places), None if keep is None else keep[places.arg_sort()]
         for batch in batches:
@@ -76,18 +78,34 @@ class Selection:
                 "Set the export's `key` to columns that identify a row.",
             )
 
-    def _with_keys(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def traces(self, day: date) -> Iterator[pl.DataFrame]:
+        """Who and what the frames hold."""
+        columns = [name for name in TRACED_BY if name in self.table.schema.names]
+        if not columns and self.table.rows:
+            yield marked(pl.DataFrame({PERSON_ID: [None]}), self.table.name, day)
+        position = 0
+        for batch in self._batches(self._order.parts, {*columns, *self._key}) if columns else ():
+            frame = batch if self._keep is None else batch.filter(self._keep[position : position + batch.height])
+            position += batch.height
+            frame = frame.filter(self._keys(frame)[1]) if self._key else frame
+            yield marked(frame.select(columns).filter(pl.any_horizontal(pl.all().is_not_null())), self.table.name, day)
+
+    def _keys(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+        """As they are sent, and whether each is filled."""
         hashing = {name: self.hashing[name] for name in self._key if name in self.hashing}
         keys = hash_columns(frame.select(self._key), hashing, self._country)
-        filled = keys.select(pl.all_horizontal(_is_filled(*each) for each in keys.schema.items())).to_series()
+        return keys, keys.select(pl.all_horizontal(_is_filled(*each) for each in keys.schema.items())).to_series()
+
+    def _with_keys(self, frame: pl.DataFrame) -> pl.DataFrame:
+        keys, filled = self._keys(frame)
         self.counts["no_key"] += frame.height - int(filled.sum())
         self._key_hashes.append(keys.filter(filled).hash_rows())
         return frame.filter(filled)
 
-    def _batches(self, parts: list[Part]) -> Iterator[pl.DataFrame]:
+    def _batches(self, parts: list[Part], columns: Iterable[str]) -> Iterator[pl.DataFrame]:
         """A part at a time: polars reads further ahead the more cores it has."""
         for part in parts:
-            yield from self.table.scan([part]).select(self.columns).collect_batches(chunk_size=BATCH_ROWS)
+            yield from self.table.scan([part]).select(*columns).collect_batches(chunk_size=BATCH_ROWS)
 
     def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
         return hash_columns(frame, self.hashing, self._country)

@@ -15,6 +15,7 @@ from seamline.export.check import change_key, sends_changes
 from seamline.export.database import DatabaseSender
 from seamline.export.dynamodb import DynamoDbSender
 from seamline.export.gates import public_columns, require_ready
+from seamline.export.recipients import remember
 from seamline.export.records import Delivery, Records, fingerprint, sole_records
 from seamline.export.rows import Outgoing, Selection
 from seamline.export.upload import FileSender
@@ -97,6 +98,10 @@ class _Run:
             earlier.inputs = inputs
             self._records.save(day, earlier)
             return _unchanged(earlier)
+        self._records.write(
+            "recipient", {"destination": self._export.destination, "address": self._destination.address}
+        )
+        remember(self._records, f"{day}-{inputs}", (frame for each in selections for frame in each.traces(day)))
         sent = self._deliver(sender, Delivery(number, inputs, content, sender.place))
         return self._outcome(sender, number, sent, selections)
 

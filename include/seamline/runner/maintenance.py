@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError
+from seamline.export.recipients import fold_recipients
 from seamline.lake.compaction import compact
 from seamline.lake.sweeping import sweep, sweep_unfinished
 from seamline.load.retention import delete_unloaded_copies, fold_history
@@ -22,6 +23,7 @@ def maintain(context: Context) -> Outcome:
         except SeamlineError as error:
             error.locate(stage="maintain", file=name)
             failures.append(error)
+    fold_recipients(context.lake.store, context.day - context.project.retention)
     if context.project.lake.scheme == "file":
         counts["deleted"] += sweep_unfinished(context.lake, _LONGEST_WRITE)
     if failures:
