@@ -5,7 +5,7 @@ import pytest
 from tests.support.feeds import FeedProject
 from tests.support.workspace import Workspace
 
-pytest_plugins = ["tests.support.servers", "tests.support.keys", "tests.support.postgres"]
+pytest_plugins = ["tests.support.servers", "tests.support.keys", "tests.support.postgres", "tests.support.spark"]
 
 # No client that a test makes may look for real credentials or leave this machine.
 os.environ.update(

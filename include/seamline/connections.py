@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -25,6 +25,19 @@ class Remote:
     """Whether to ask for the next blocks of a file before they are needed."""
 
 
+@dataclass(frozen=True)
+class ClusterAddress:
+    """A Spark Connect server."""
+
+    host: str
+    port: int
+    user: str = ""
+    token: str = field(default="", repr=False)
+    tls: bool = False
+    ca: str = ""
+    """The PEM certificate of a private authority to trust."""
+
+
 class Connections(Protocol):
     """Every method raises ConfigError for a connection that is missing or unusable."""
 
@@ -42,3 +55,9 @@ class Connections(Protocol):
 
     def database(self, connection: str) -> Database:
         """A database that couriers read or exports are written to."""
+
+    def cluster(self, connection: str) -> ClusterAddress:
+        """Where a Spark cluster is, and the token for it."""
+
+    def portable(self, connections: Iterable[str]) -> Connections:
+        """These connections alone, looked up now, in a form that can be pickled and used away from Airflow."""

@@ -27,7 +27,8 @@ from seamline.config.tags import is_profile_tag
 
 SqlFolder = Literal["domain", "database", "segments"]
 SQL_FOLDERS: tuple[SqlFolder, ...] = get_args(SqlFolder)
-BUILT_IN_TABLES = ("identities", "identity_changes", "person_keys", "households", "customer_360")
+STITCH_TABLES = ("identities", "identity_changes", "person_keys", "households")
+BUILT_IN_TABLES = (*STITCH_TABLES, "customer_360")
 
 
 def sql_files(root: Path, folder: SqlFolder) -> list[Path]:

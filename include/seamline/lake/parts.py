@@ -50,11 +50,11 @@ def read_part(store: Store, part: Part, columns: Sequence[str] | None = None) ->
 class PartWriter:
     """Writes batches to as many parts as they need. If the block raises, the unfinished part is dropped."""
 
-    def __init__(self, store: Store, folder: str, schema: pa.Schema) -> None:
+    def __init__(self, store: Store, folder: str, schema: pa.Schema, name: str = "") -> None:
         self.parts: list[Part] = []
         self._store = store
         self._folder = folder
-        self._name = fresh_name()
+        self._name = name or fresh_name()
         self._schema = schema
         self._open = ExitStack()
         self._writer: pq.ParquetWriter | None = None

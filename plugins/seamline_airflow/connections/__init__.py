@@ -5,14 +5,17 @@ The providers' own `get_fs` is not used: it checks no SFTP host key, and falls b
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from seamline.errors import ConfigError, SeamlineError
-from seamline_airflow.connections.lookup import Settings, find_connection
+from seamline_airflow.connections.lookup import Settings, connection_from, fields_of, find_connection
 
 if TYPE_CHECKING:
-    from seamline.connections import Remote
+    from airflow.sdk import Connection
+
+    from seamline.connections import ClusterAddress, Remote
     from seamline.databases import Database
 
 # Each is both a module of this package and an extra of the wheel.
@@ -25,28 +28,49 @@ class AirflowConnections:
     def remote(self, scheme: str, connection: str) -> Remote:
         from seamline.connections import Remote
 
-        settings = Settings(find_connection(connection))
+        settings = Settings(self._find(connection))
         filesystem, engine_options = _connect(settings, _EXTRAS[scheme], _EXTRAS[scheme], f"{scheme}://")
         return Remote(filesystem, engine_options, settings.timeout, settings.flag("prefetch", default=True))
 
     def pgp_key(self, connection: str) -> tuple[str, str | None]:
-        settings = Settings(find_connection(connection))
+        settings = Settings(self._find(connection))
         if not (key := settings.get("key")):
             raise settings.error("holds no PGP key", 'Put the armoured key in its extras, as {"key": "-----BEGIN..."}.')
         return str(key), settings.connection.password
 
     def login(self, connection: str) -> tuple[str, str]:
-        found = find_connection(connection)
+        found = self._find(connection)
         return found.login or "", found.password or ""
 
     def dynamodb(self, connection: str) -> Any:
-        return _connect(Settings(find_connection(connection)), "dynamodb", "s3", "DynamoDB")
+        return _connect(Settings(self._find(connection)), "dynamodb", "s3", "DynamoDB")
 
     def database(self, connection: str) -> Database:
-        found = find_connection(connection)
+        found = self._find(connection)
         from seamline_airflow.databases import HookDatabase
 
         return HookDatabase(found)
+
+    def cluster(self, connection: str) -> ClusterAddress:
+        from seamline_airflow.connections.spark import address
+
+        return address(Settings(self._find(connection)))
+
+    def portable(self, connections: Iterable[str]) -> AirflowConnections:
+        return _Carried({name: fields_of(self._find(name)) for name in connections})
+
+    def _find(self, connection: str) -> Connection:
+        return find_connection(connection)
+
+
+class _Carried(AirflowConnections):
+    """On a Spark executor, which has no way to Airflow's secrets."""
+
+    def __init__(self, fields: dict[str, dict[str, Any]]) -> None:
+        self._fields = fields
+
+    def _find(self, connection: str) -> Connection:
+        return connection_from(connection, self._fields[connection])
 
 
 def _connect(settings: Settings, module: str, extra: str, service: str) -> Any:

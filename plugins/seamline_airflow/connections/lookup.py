@@ -34,13 +34,23 @@ def find_connection(name: str) -> Connection:
         from airflow.models.connection import Connection as StoredConnection
 
         with suppress(AirflowNotFoundException):
-            stored = StoredConnection.get_connection_from_secrets(name)
-            fields = ("conn_type", "host", "schema", "login", "password", "port", "extra")
-            return Connection(conn_id=name, **{field: getattr(stored, field) for field in fields})
+            return connection_from(name, fields_of(StoredConnection.get_connection_from_secrets(name)))
     raise ConfigError(
         f"there is no Airflow connection named `{name}`, or it cannot be read",
         f"Add it in Airflow or its secrets backend, or set AIRFLOW_CONN_{name.upper()} to valid JSON.",
     )
+
+
+def fields_of(connection: Any) -> dict[str, Any]:
+    names = ("conn_type", "host", "schema", "login", "password", "port", "extra")
+    return {name: getattr(connection, name) for name in names}
+
+
+def connection_from(name: str, fields: dict[str, Any]) -> Connection:
+    _import_airflow()
+    from airflow.sdk import Connection
+
+    return Connection(conn_id=name, **fields)
 
 
 def _import_airflow() -> None:

@@ -1,0 +1,40 @@
+"""The Spark Connect client, which talks to the embedded engine and to clusters alike."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+with warnings.catch_warnings():
+    # pyspark takes a main module with no file, as under `python -c`, for its own doctests, and exits.
+    vars(sys.modules["__main__"]).setdefault("__file__", None)
+    warnings.simplefilter("ignore", FutureWarning)  # About pandas, which no result passes through.
+    from pyspark.sql.connect import functions
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+    from pyspark.sql.connect.dataframe import DataFrame
+    from pyspark.sql.connect.session import SparkSession
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.types import StructType
+
+__all__ = ["DataFrame", "DefaultChannelBuilder", "SparkSession", "arrow_schema", "functions", "spark_schema", "stream"]
+
+
+def arrow_schema(schema: StructType) -> pa.Schema:
+    return to_arrow_schema(schema.toNullable(), timezone="UTC")
+
+
+def spark_schema(schema: pa.Schema) -> StructType:
+    return from_arrow_schema(schema).toNullable()
+
+
+def quoted(column: str) -> str:
+    return "`" + column.replace("`", "``") + "`"
+
+
+def stream(frame: DataFrame) -> Iterator[pa.Table]:
+    """The rows in order, a batch at a time. The public ways to get Arrow out of a DataFrame all collect it first."""
+    client, schema = frame.sparkSession.client, arrow_schema(frame.schema)
+    for rows in client.to_table_as_iterator(frame._plan.to_proto(client), {}):
+        if isinstance(rows, pa.Table):
+            yield rows.rename_columns(schema.names).cast(schema)

@@ -1,0 +1,189 @@
+"""Runs our functions on a cluster's executors, and moves rows between the lake and DataFrames.
+
+A function may close over anything that pickles, secrets included: it is sealed. It may run more than once, so it
+writes only under fresh names, and what it wrote counts only through what it returns. It gives Arrow tables, batches
+or polars frames that have the declared columns.
+"""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, TypeVar, cast
+
+import grpc
+import pyarrow as pa
+from pyspark.errors import PySparkException
+
+from seamline.cluster import tasks
+from seamline.cluster.client import DataFrame, arrow_schema, quoted, spark_schema, stream
+from seamline.cluster.failures import VERSION_MARK, explain
+from seamline.cluster.places import Place
+from seamline.cluster.sealing import seal, unseal
+from seamline.cluster.session import Session, address_of, session_at
+from seamline.context import Context
+from seamline.errors import SeamlineError
+from seamline.lake import Change, Part, Table
+from seamline.lake.table import fresh_id
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+Batches = Iterator[pa.RecordBatch]
+
+SCRATCH = "scratch"
+_VERSION = version("seamline")
+_FAILURES = (PySparkException, grpc.RpcError)
+_TASK_ROWS = 500_000
+
+
+@contextmanager
+def open_cluster(context: Context) -> Iterator["Cluster"]:
+    """The project's cluster. Spark's errors leave the block as ours, and what `keep` wrote is deleted."""
+    address, key = address_of(context), b""
+    try:
+        session = session_at(address)
+        key, cluster = session.key, Cluster(context, session)
+        try:
+            yield cluster
+        finally:
+            cluster.discard_scratch()
+    except _FAILURES as error:
+        raise explain(error, key, _VERSION) from None
+
+
+class Cluster:
+    def __init__(self, context: Context, session: Session) -> None:
+        self.spark = session.spark
+        self.scratch = f"{SCRATCH}/{fresh_id()}"
+        """A folder of the lake that lasts as long as the block."""
+        self._context = context
+        self._key = session.key
+
+    @cached_property
+    def lake(self) -> Place:
+        """For a function to close over: `with lake.opened() as store`."""
+        location = self._context.project.lake
+        assert self._context.lake  # Opening it makes it.
+        connections = self._context.connections.portable(filter(None, [location.connection]))
+        return Place(location, connections, "lake.json", private=True)
+
+    @cached_property
+    def partitions(self) -> int:
+        """How many ways the cluster's owner wants work split."""
+        return int(self.spark.conf.get("spark.sql.shuffle.partitions") or 1)
+
+    def read(self, table: Table, columns: Sequence[str] | None = None) -> DataFrame:
+        schema = table.schema if columns is None else pa.schema([table.schema.field(name) for name in columns])
+        return self.read_parts(table.parts, schema)
+
+    def read_parts(self, parts: Sequence[Part], schema: pa.Schema) -> DataFrame:
+        """These columns of the parts, in order. A column that a part lacks is null."""
+        return self.spread(in_tasks(parts), tasks.reader(self.lake, schema), schema)
+
+    def write(self, frame: DataFrame, table: Table, schema: pa.Schema | None = None) -> Change:
+        """A change that adds the rows to the table, for the caller to commit."""
+        change = table.change(schema or arrow_schema(frame.schema))
+        change.added += self.write_parts(frame, table.folder, change.schema)
+        return change
+
+    def write_parts(self, frame: DataFrame, folder: str, schema: pa.Schema) -> list[Part]:
+        """Write the rows under a folder of the lake. Both the list and the parts' names are in the frame's order."""
+        written = self.each_partition(frame.select(*map(quoted, schema.names)), tasks.writer(self.lake, folder, schema))
+        return [part for parts in written for part in parts]
+
+    def keep(self, frame: DataFrame) -> DataFrame:
+        """Compute the rows now and once. Unlike Spark's local checkpoints, they outlive a worker."""
+        schema = arrow_schema(frame.schema)
+        return self.read_parts(self.write_parts(frame, self.scratch, schema), schema)
+
+    def spread(self, items: Sequence[Item], function: Callable[[Item], Iterable[Any]], schema: pa.Schema) -> DataFrame:
+        """The rows that the function gives for each item, an item a task."""
+        numbers = self.spark.range(0, len(items), 1, max(len(items), 1))
+        return self._map(numbers, tasks.for_items(items, function), schema)
+
+    def gather(self, items: Sequence[Item], function: Callable[[Item], Answer]) -> list[Answer]:
+        """The function's small answer for each item, an item a task."""
+        return self._answers(self.spread(items, tasks.answering(function), tasks.ANSWERS)) if items else []
+
+    def map(self, frame: DataFrame, function: Callable[[Batches], Iterable[Any]], schema: pa.Schema) -> DataFrame:
+        """The rows that the function gives for each partition's batches."""
+        given = arrow_schema(frame.schema)
+        numbered = cast(DataFrame, frame.toDF(*(f"_{number}" for number in range(len(given)))))
+        return self._map(numbered, tasks.with_schema(function, given), schema)
+
+    def each_partition(self, frame: DataFrame, function: Callable[[Batches], Answer]) -> list[Answer]:
+        """The function's small answer for each partition, in order."""
+        return self._answers(self.map(frame, tasks.answering(function), tasks.ANSWERS))
+
+    def apply(self, groups: Any, function: Callable[..., Any], schema: pa.Schema) -> DataFrame:
+        """The one table that the function gives for each group, which it gets whole, as an Arrow table.
+
+        `groups` is `frame.groupBy(…)`, or `left.groupBy(…).cogroup(right.groupBy(…))` for a function of two tables.
+        """
+        run, result = self._task(tasks.one_result(function), schema), arrow_schema(spark_schema(schema))
+
+        def of_two(left, right):  # type: ignore[no-untyped-def]  # pyspark reads the arguments and their hints.
+            return pa.Table.from_batches(run(left, right), result)
+
+        def of_one(rows):  # type: ignore[no-untyped-def]
+            return pa.Table.from_batches(run(rows), result)
+
+        applied: DataFrame = groups.applyInArrow(of_one if hasattr(groups, "cogroup") else of_two, spark_schema(schema))
+        return applied
+
+    def stream(self, frame: DataFrame) -> Iterator[pa.Table]:
+        """The rows in order, through this process, with failures already ours."""
+        with self.explained():
+            yield from stream(frame)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """For code that must catch our errors before the block of `open_cluster` ends."""
+        try:
+            yield
+        except _FAILURES as error:
+            raise explain(error, self._key, _VERSION) from None
+
+    def discard_scratch(self) -> None:
+        store = self._context.lake.store
+        with suppress(SeamlineError):  # Maintenance sweeps up what is left.
+            store.delete([entry.path for entry in store.walk(self.scratch)])
+            if self._context.project.lake.scheme == "file":
+                shutil.rmtree(store.uri(self.scratch), ignore_errors=True)
+
+    def _map(self, frame: DataFrame, function: Callable[[Batches], Iterable[Any]], schema: pa.Schema) -> DataFrame:
+        return cast(DataFrame, frame.mapInArrow(self._task(function, schema), spark_schema(schema)))
+
+    def _answers(self, frame: DataFrame) -> list[Any]:
+        return [unseal(self._key, answer) for rows in self.stream(frame) for answer in rows[0].to_pylist()]
+
+    def _task(self, function: Callable[..., Iterable[Any]], schema: pa.Schema) -> Callable[..., Batches]:
+        sealed = seal(self._key, (function, arrow_schema(spark_schema(schema))))
+        started: list[Any] = []
+
+        # This is sent as code, and names nothing of ours until it has seen that the executor has the same Seamline.
+        def run(*inputs: Any) -> Any:
+            if not started:
+                from importlib import import_module, metadata
+
+                found = next((each.version for each in metadata.distributions(name="seamline")), "none")
+                if found != _VERSION:
+                    raise ImportError(VERSION_MARK + found)
+                started.append(import_module("seamline.cluster.executor").start(sealed))
+            return started[0](*inputs)
+
+        return run
+
+
+def in_tasks(parts: Sequence[Part]) -> list[list[Part]]:
+    """The parts in order, with small ones put together."""
+    groups: list[list[Part]] = []
+    rows = _TASK_ROWS
+    for part in parts:
+        if rows + part.rows > _TASK_ROWS or not groups:
+            groups.append([])
+            rows = 0
+        groups[-1].append(part)
+        rows += part.rows
+    return groups

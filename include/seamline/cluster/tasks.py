@@ -1,0 +1,64 @@
+"""The shapes of function that `Cluster` sends to executors."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+
+from seamline.cluster import executor
+from seamline.cluster.places import Place
+from seamline.cluster.sealing import seal
+from seamline.lake.parts import Part, PartWriter, fresh_name, read_part
+
+Batches = Iterator[pa.RecordBatch]
+ANSWERS = pa.schema([("answer", pa.binary())])
+
+
+def for_items(items: Sequence[Any], function: Callable[[Any], Iterable[Any]]) -> Callable[[Batches], Iterator[Any]]:
+    def run(batches: Batches) -> Iterator[Any]:
+        for number in [number for batch in batches for number in batch[0].to_pylist()]:
+            yield from function(items[number])
+
+    return run
+
+
+def answering(function: Callable[[Any], Any]) -> Callable[[Any], list[pa.Table]]:
+    return lambda given: [pa.table([[seal(executor.session_key(), function(given))]], ANSWERS)]
+
+
+def one_result(function: Callable[..., Any]) -> Callable[..., list[Any]]:
+    return lambda *tables: [function(*tables)]
+
+
+def with_schema(function: Callable[[Batches], Iterable[Any]], schema: pa.Schema) -> Callable[[Batches], Iterable[Any]]:
+    """Spark labels instants with the session's zone, and cannot pass on a column that has a dot in its name."""
+    return lambda batches: function(batch.rename_columns(schema.names).cast(schema) for batch in batches)
+
+
+def reader(lake: Place, schema: pa.Schema) -> Callable[[Sequence[Part]], Iterator[pa.Table]]:
+    def read(parts: Sequence[Part]) -> Iterator[pa.Table]:
+        with lake.opened() as store:
+            for batch in (batch for part in parts for batch in read_part(store, part, schema.names)):
+                present = batch.schema.names
+                yield pa.table(
+                    {name: batch[name] if name in present else pa.nulls(len(batch)) for name in schema.names}
+                )
+
+    return read
+
+
+def writer(lake: Place, folder: str, schema: pa.Schema) -> Callable[[Batches], list[Part]]:
+    job = fresh_name()
+
+    def write(batches: Batches) -> list[Part]:
+        task = TaskContext.get()
+        assert task
+        # Each attempt has names of its own, so a lost or a speculative one overwrites nothing.
+        name = f"{job}-{task.partitionId():06}-{task.taskAttemptId()}"
+        with lake.opened() as store, PartWriter(store, folder, schema, name) as parts:
+            for batch in batches:
+                parts.write(batch)
+        return parts.parts
+
+    return write

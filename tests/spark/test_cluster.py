@@ -1,0 +1,101 @@
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from seamline.cluster import frames
+from seamline.cluster.client import functions
+from seamline.cluster.frames import open_cluster
+from seamline.errors import ConfigError, DataError
+from seamline.lake.holds import HeldError
+
+pytestmark = pytest.mark.server
+
+ROWS = pa.table(
+    {
+        "id": [1, 2, 3],
+        "odd `name`.x": ["é", None, ""],
+        "at": pa.array([datetime(2025, 3, 9, 7, tzinfo=UTC), None, datetime(1500, 1, 1, tzinfo=UTC)]),
+        "on": [date(1, 1, 1), date(2025, 1, 1), None],
+        "paid": pa.array([Decimal("1.50"), None, Decimal("-2.00")], pa.decimal128(10, 2)),
+        "list": [["a"], [], None],
+    }
+)
+COUNTS = pa.schema([("rows", pa.int64())])
+
+
+@pytest.fixture
+def context(workspace, spark_cluster):
+    workspace.configure(f"name: shop\nengine: {spark_cluster.url}")
+    return workspace.context()
+
+
+def publish(context, rows):
+    change = context.lake.table("source").change(rows.schema)
+    for batch in rows.to_batches(max_chunksize=2):
+        change.write([batch])
+    return change.commit()
+
+
+@pytest.mark.parametrize("lake", ["folder_url", "s3_url"])
+def test_a_table_goes_through_the_cluster_unchanged_and_in_order(workspace, spark_cluster, request, lake):
+    workspace.configure(
+        json.dumps({"name": "shop", "engine": spark_cluster.url, "lake": request.getfixturevalue(lake)})
+    )
+    context = workspace.context()
+    source = publish(context, ROWS)
+    with open_cluster(context) as cluster:
+        copy = cluster.write(cluster.keep(cluster.read(source)), context.lake.table("copy")).commit()
+    assert pa.Table.from_batches(copy.batches()).to_pylist() == ROWS.to_pylist()
+    assert not list(context.lake.store.walk("scratch"))
+
+
+def test_functions_run_on_items_groups_and_pairs_of_groups(context):
+    with open_cluster(context) as cluster:
+        groups = cluster.read(publish(context, ROWS), ["id"]).groupBy(functions.col("id") % 2)
+        others = cluster.read(context.lake.table("source"), ["id"]).groupBy(functions.col("id") % 2)
+        single = cluster.apply(groups, lambda rows: pl.DataFrame({"rows": [len(rows)]}), COUNTS)
+        paired = cluster.apply(groups.cogroup(others), lambda a, b: pa.table({"rows": [len(a) + len(b)]}), COUNTS)
+        assert sorted(row.rows for row in single.union(paired).collect()) == [1, 2, 2, 4]
+        assert cluster.gather(["a", "b", "c"], str.upper) == ["A", "B", "C"]
+        assert cluster.write_parts(cluster.read_parts([], COUNTS), cluster.scratch, COUNTS) == []
+
+
+def test_our_errors_arrive_as_themselves(context):
+    def hold(_):
+        raise HeldError("it is held", "Accept it.", stage="parse", file="a.csv")
+
+    with pytest.raises(HeldError, match=r"^parse: a.csv: it is held. Accept it.$"), open_cluster(context) as cluster:
+        cluster.gather([0], hold)
+
+
+def test_other_errors_quote_no_value_here_or_in_the_clusters_logs(context, spark_cluster):
+    with pytest.raises(DataError, match="ValueError") as caught, open_cluster(context) as cluster:
+        cluster.gather(["ann@private.example"], int)
+    assert "ann@private" not in str(caught.value)
+    assert not spark_cluster.mentions("ann@private")
+
+
+def test_executors_with_another_version_are_refused(context, monkeypatch):
+    monkeypatch.setattr(frames, "_VERSION", "9.9")
+    with (
+        pytest.raises(ConfigError, match=r"executors have Seamline \d.*Install Seamline 9\.9"),
+        open_cluster(context) as cluster,
+    ):
+        cluster.gather([0], str)
+
+
+def test_a_folder_that_executors_cannot_see_is_refused(context):
+    def look(_):
+        with lake.opened():
+            pass
+
+    with open_cluster(context) as cluster:
+        lake = cluster.lake
+        Path(context.lake.store.uri("lake.json")).unlink()
+        with pytest.raises(ConfigError, match="executors cannot see this folder"):
+            cluster.gather([0], look)
