@@ -13,9 +13,10 @@ import pytest
 from backports import zstd
 from inflate64 import Deflater
 
+from seamline import limits
 from seamline.config.reading import Reading
 from seamline.errors import DataError, TransientError
-from seamline.formats import limits, read_stream
+from seamline.formats import read_stream
 
 CSV = b"id,name\n1,Ann\n2,Bob\n"
 ROWS = [["1", "Ann"], ["2", "Bob"]]
@@ -186,7 +187,7 @@ def test_depth_members_and_expansion_are_bounded(read, monkeypatch):
     with pytest.raises(DataError, match="over 2 files"):
         read(zipped(dict.fromkeys("abc", CSV)))
     monkeypatch.setattr(limits, "EXPANSION_ALLOWANCE", 1 << 20)
-    with pytest.raises(DataError, match="over 500 times"):
+    with pytest.raises(DataError, match="over 4,000 times"):
         read(bz2.compress(b"id\n" + b"1\n" * 2_000_000))
 
 

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import header_key, limits
+from seamline.formats import header_key
 
 WANTED = ["id", "first_name", "city"]
 CLEAN = 'id,first_name,city\n1,Zoë,"Paris, TX"\n2,Bob,\n'

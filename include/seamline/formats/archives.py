@@ -1,20 +1,22 @@
 """Compression and archives, told by their first bytes and unwrapped in any order. Nothing is extracted to disk."""
 
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections import Counter
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from importlib import import_module
 from posixpath import normpath, splitext
 from typing import Self
 
+from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import limits
+from seamline.formats.inflating import Read
 from seamline.formats.rows import Member
 from seamline.formats.source import Source, damage_to
 
-Read = Callable[[int], bytes]
-
+HEADER_BYTES = 64 << 10
+"""Of a tar member's long name and attributes."""
 _COMPRESSIONS = (
     (re.compile(rb"\x1f\x8b"), "gzip", "isal.igzip"),
     (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), "bzip2", "bz2"),
@@ -47,18 +49,23 @@ def unpack(file: Member, name: str) -> Generator[Member, None, None]:
 class _Unpacker:
     def __init__(self, file: Member) -> None:
         self._file = file
-        self._unpacked = 0
+        self._unpacked: Counter[int] = Counter()
+        """By depth, so that the bytes of a .tar.gz do not count twice."""
         self._entries = 0
         self.found = False
 
     def unwrap(self, source: Source, name: str, path: str, depth: int) -> Iterator[Member]:
         if depth > limits.ARCHIVE_DEPTH:
-            raise DataError(f"archives are nested over {limits.ARCHIVE_DEPTH} deep", "Ask for a simpler packing.")
+            raise limits.LimitError(
+                f"archives are nested over {limits.ARCHIVE_DEPTH} deep", "Ask for a simpler packing."
+            )
         head = source.head
         if compression := next((each for each in _COMPRESSIONS if each[0].match(head)), None):
             _, kind, module = compression
+            if kind != "gzip":
+                self._file.expansion.allow_strong_compression()
             with import_module(module).open(source) as inflated:
-                yield from self.unwrap(self._layer(inflated.read, kind), name, path, depth + 1)
+                yield from self.unwrap(self._layer(inflated.read, kind, depth), name, path, depth + 1)
         elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             yield from self._unzip(source, path, depth)
         elif head[257:265] in (b"ustar\x0000", b"ustar  \0") or (head == bytes(512) and ".t" in name.lower()):
@@ -69,24 +76,37 @@ class _Unpacker:
         source.drain()
 
     def _unzip(self, source: Source, path: str, depth: int) -> Iterator[Member]:
-        from seamline.formats.zips import is_workbook, open_zip, zip_entries
+        from seamline.formats.zips import STRONG_METHODS, ZipEntry, is_workbook, open_zip
 
         with source.as_file() as file, open_zip(file) as archive:
             if is_workbook(archive):
                 file.seek(0)
                 yield from self._data(Source(file.read, file), ".xlsx", path)
-            else:
-                yield from self._each(zip_entries(archive, file), "zip", path, depth)
+                return
+            chosen = [entry for entry in archive.infolist() if self._chosen_path(path, entry.filename)]
+            if any(entry.compress_type in STRONG_METHODS for entry in chosen):
+                self._file.expansion.allow_strong_compression()
+            # No entry is read past its stated size, so these tell at once.
+            self._file.expansion.check(self._unpacked[depth] + sum(entry.file_size for entry in chosen))
+            entries = ((entry.filename, ZipEntry(archive, file, entry).read) for entry in archive.infolist())
+            yield from self._each(entries, "zip", path, depth)
 
-    def _each(self, entries: Iterator[tuple[str, Read]], kind: str, parent: str, depth: int) -> Iterator[Member]:
+    def _each(self, entries: Iterator[tuple[str, Read | None]], kind: str, parent: str, depth: int) -> Iterator[Member]:
+        """Folders and links have nothing to read, but they count."""
         for name, read in entries:
             self._entries += 1
             if self._entries > limits.ARCHIVE_MEMBERS:
-                raise DataError(f"the archive holds over {limits.ARCHIVE_MEMBERS:,} files", "Ask for it in parts.")
-            name = normpath(name.replace("\\", "/")).encode(errors="replace").decode()
-            path = f"{parent}/{name}" if parent else name
-            if not is_clutter(name) and self._is_chosen(path.lower()):
-                yield from self.unwrap(self._layer(read, kind), name, path, depth + 1)
+                raise limits.too_many_members()
+            if read and (path := self._chosen_path(parent, name)):
+                yield from self.unwrap(self._layer(read, kind, depth), path.rpartition("/")[2], path, depth + 1)
+
+    def _chosen_path(self, parent: str, name: str) -> str | None:
+        """An entry's path, if it is to be read. It only labels rows: nothing is ever written there."""
+        if name.endswith(("/", "\\")):
+            return None
+        name = normpath(name.replace("\\", "/")).encode(errors="replace").decode()
+        path = f"{parent}/{name}" if parent else name
+        return path if not is_clutter(name) and self._is_chosen(path.lower()) else None
 
     def _is_chosen(self, path: str) -> bool:
         """An inner archive is opened if a pattern names it, or names a path through it."""
@@ -102,18 +122,18 @@ class _Unpacker:
         self.found = True
         yield replace(self._file, path=path, suffix=suffix, source=source)
 
-    def _layer(self, read: Read, kind: str) -> Source:
+    def _layer(self, read: Read, kind: str, depth: int) -> Source:
         def read_within_limit(size: int) -> bytes:
             with damage_to(kind):
                 piece = read(size)
-            self._unpacked += len(piece)
-            limits.check_expansion(self._file.source.size, self._unpacked)
+            self._unpacked[depth] += len(piece)
+            self._file.expansion.check(self._unpacked[depth])
             return piece
 
         return Source(read_within_limit)
 
 
-def _tar_entries(source: Source) -> Iterator[tuple[str, Read]]:
+def _tar_entries(source: Source) -> Iterator[tuple[str, Read | None]]:
     import tarfile
 
     class Entry(tarfile.TarInfo):
@@ -127,7 +147,15 @@ def _tar_entries(source: Source) -> Iterator[tuple[str, Read]]:
                     raise
                 raise tarfile.ReadError from None
 
+        def _proc_member(self, archive: tarfile.TarFile) -> Self:
+            """tarfile's hook for subclasses. It would read a header of any size into memory."""
+            if self.type in (b"L", b"K", b"x", b"X", b"g") and not 0 <= self.size <= HEADER_BYTES:
+                cause = f"a file's name and attributes in the tar take over {HEADER_BYTES >> 10} KiB"
+                raise limits.LimitError(cause, "Ask the sender to pack it without extended attributes.")
+            return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+
     with damage_to("tar"), tarfile.open(fileobj=source, mode="r|", bufsize=1 << 16, tarinfo=Entry) as archive:
-        for entry in archive:
-            if entry.isfile() and (file := archive.extractfile(entry)):
-                yield entry.name, file.read
+        while entry := archive.next():
+            file = archive.extractfile(entry) if entry.isfile() else None
+            yield entry.name, file.read if file else None
+            archive.members.clear()  # type: ignore[attr-defined]

@@ -1,33 +1,138 @@
-"""Avro container files."""
+"""Avro container files. fastavro would unpack each block whole, however large, so it is given only the records."""
 
 import io
+import json
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import fastavro
 import pyarrow as pa
+from cramjam import snappy
+from fastavro.read import HEADER_SCHEMA
 
+from seamline import limits
 from seamline.errors import DataError
+from seamline.formats.inflating import Read, inflated, pieces_of, reader
 from seamline.formats.records import record_rows, typed_array
 from seamline.formats.rows import Member, Rows
-from seamline.formats.source import damage_to
+from seamline.formats.source import Metered, damage_to
+
+_STRONG_CODECS = {
+    "bzip2": ("bz2", "BZ2Decompressor"),
+    "xz": ("lzma", "LZMADecompressor"),
+    "zstandard": ("backports.zstd", "ZstdDecompressor"),
+}
+_SNAPPY_RATIO = 22
+"""The most that Snappy's format can reach."""
+_CHECKSUM_BYTES = 4
 
 
 def read(member: Member) -> Iterator[Rows]:
     with damage_to("Avro"):
-        records: Any = fastavro.reader(io.BufferedReader(member.source, 1 << 16))
-        schema = records.writer_schema
-        if not isinstance(schema, dict) or "fields" not in schema:
-            raise DataError("the Avro file holds single values, not records", "Ask the sender for a record schema.")
-        fields = {field["name"]: field["type"] for field in schema["fields"]}
+        container = _Container(member)
+        fields = container.fields
         floats = [name for name, kind in fields.items() if kind in ("float", ["null", "float"], ["float", "null"])]
-        for rows in record_rows(member, enumerate(records, 1), typed_array, list(fields)):
+        records = enumerate(container.records(), 1)
+        for rows in record_rows(member, records, typed_array, list(fields), lambda: container.unpacked):
             yield replace(rows, batch=_narrow(rows.batch, floats))
+
+
+class _Container:
+    def __init__(self, member: Member) -> None:
+        self._file = member.source
+        self._expansion = member.expansion
+        self.unpacked = 0
+        header: Any = fastavro.schemaless_reader(Metered(self._file.read), HEADER_SCHEMA)
+        if header["magic"] != b"Obj\x01":
+            raise ValueError
+        self._sync = header["sync"]
+        self._codec = header["meta"].get("avro.codec", b"null").decode()
+        if self._codec in _STRONG_CODECS:
+            self._expansion.allow_strong_compression()
+        elif self._codec not in ("null", "deflate", "snappy"):
+            raise DataError("the Avro file's codec is not a standard one", "Ask the sender for deflate or snappy.")
+        # As when fastavro opens a file: a writer's faulty default values do not matter to a reader.
+        self._schema: Any = fastavro.parse_schema(json.loads(header["meta"]["avro.schema"]), _ignore_default_error=True)
+        if not isinstance(self._schema, dict) or "fields" not in self._schema:
+            raise DataError("the Avro file holds single values, not records", "Ask the sender for a record schema.")
+        self.fields = {field["name"]: field["type"] for field in self._schema["fields"]}
+        limits.check_width(len(self.fields))
+        self._may_nest = any(map(_may_nest, self.fields.values()))
+
+    def records(self) -> Iterator[Any]:
+        while (count := self._long()) is not None:
+            size = self._long()
+            if size is None or min(count, size) < 0:
+                raise ValueError
+            yield from self._block(count, pieces_of(self._file.read, size))
+            if self._file.read(len(self._sync)) != self._sync:
+                raise ValueError
+
+    def _long(self) -> int | None:
+        """None at the end of the file."""
+        written = self._file.read(1)
+        while written and written[-1] & 0x80 and len(written) < 10:
+            written += self._file.read(1) or b"\xff"
+        return fastavro.schemaless_reader(io.BytesIO(written), "long") if written else None  # type: ignore[return-value]
+
+    def _block(self, count: int, packed: Iterator[bytes]) -> Iterator[Any]:
+        unpack = self._unpacker(packed)
+
+        def read_counting(size: int) -> bytes:
+            piece = unpack(size)
+            self.unpacked += len(piece)
+            self._expansion.check(self.unpacked)
+            return piece
+
+        meter = Metered(read_counting)
+        stream = io.BufferedReader(meter, Metered.BUFFER_BYTES)
+        for _ in range(count):
+            try:
+                record = fastavro.schemaless_reader(stream, self._schema)
+            except RecursionError:
+                raise limits.too_deep() from None
+            if not meter.end_row(stream.tell()):
+                raise DataError("the Avro file's records can hold nothing", "Ask the sender to check its schema.")
+            if self._may_nest:
+                limits.check_nesting(record)
+            yield record
+        if stream.read(1):
+            raise ValueError
+
+    def _unpacker(self, packed: Iterator[bytes]) -> Read:
+        if self._codec == "null":
+            return reader(packed)
+        if self._codec == "snappy":
+            block = b"".join(packed)
+            body, checksum = block[:-_CHECKSUM_BYTES], int.from_bytes(block[-_CHECKSUM_BYTES:])
+            if snappy.decompress_raw_len(body) > _SNAPPY_RATIO * len(body):
+                raise ValueError
+            plain = bytes(snappy.decompress_raw(body))
+            if zlib.crc32(plain) != checksum:
+                raise ValueError
+            return io.BytesIO(plain).read
+        if self._codec == "deflate":
+            from isal.igzip_lib import DECOMP_DEFLATE, IgzipDecompressor
+
+            return reader(inflated(IgzipDecompressor(DECOMP_DEFLATE), packed))
+        module, name = _STRONG_CODECS[self._codec]
+        return reader(inflated(getattr(import_module(module), name)(), packed))
+
+
+def _may_nest(kind: Any) -> bool:
+    if isinstance(kind, list):
+        return any(map(_may_nest, kind))
+    name = kind["type"] if isinstance(kind, dict) else kind
+    return name not in ("null", "boolean", "int", "long", "float", "double", "bytes", "string", "enum", "fixed")
 
 
 def _narrow(batch: pa.RecordBatch, floats: list[str]) -> pa.RecordBatch:
     """Python widens a 32-bit 0.1 to 0.10000000149, which is not what the sender meant."""
+    if not floats:
+        return batch
     return batch.cast(
         pa.schema(field.with_type(pa.float32()) if field.name in floats else field for field in batch.schema)
     )

@@ -6,16 +6,41 @@ from typing import Any
 
 import cbor2
 
-from seamline.formats import limits
+from seamline import limits
+from seamline.errors import DataError
 from seamline.formats.records import Numbered, no_rows_at, record_rows, row_keys, typed_array
 from seamline.formats.rows import BadRow, Member, Rows
-from seamline.formats.source import damage_to
+from seamline.formats.source import Metered, damage_to
 from seamline.formats.spelling import as_json
 
 _SELF_DESCRIBED = b"\xd9\xd9\xf7"
 _BREAK = b"\xff"
 _ARRAY, _MAP = 4, 5
 _INDEFINITE = 31
+NUMBER_BYTES = 1024
+"""Arithmetic on longer numbers, as fractions and decimals need, takes quadratic time."""
+
+
+def _big_number(digits: bytes, _immutable: bool = False) -> int:
+    if len(digits) > NUMBER_BYTES:
+        raise limits.LimitError(f"a number is longer than {NUMBER_BYTES:,} bytes", "Ask the sender to send it as text.")
+    return int.from_bytes(digits)
+
+
+def _refuse_reference(*_: object) -> None:
+    raise DataError(
+        "the CBOR refers back to earlier values, which are never expanded",
+        "Ask the sender to switch off value sharing and string referencing.",
+    )
+
+
+_TAGS: dict[int, Any] = {
+    2: _big_number,
+    3: lambda digits, _: -1 - _big_number(digits),
+    **dict.fromkeys((25, 29), _refuse_reference),
+    # A regular expression and a MIME message stay text.
+    **dict.fromkeys((35, 36), lambda text, _: text),
+}
 
 
 def read(member: Member) -> Iterator[Rows]:
@@ -38,8 +63,22 @@ class _Items:
     def __init__(self, member: Member) -> None:
         self._keys = row_keys(member.reading.row_path)
         self._source = member.source
-        self._stream = io.BufferedReader(member.source, 1 << 16)
-        self._decode = cbor2.CBORDecoder(self._stream, read_size=1, max_depth=limits.NESTING).decode
+        self._meter = Metered(member.source.read, "If the rows lie within one map, set `read.row_path`.")
+        self._stream = io.BufferedReader(self._meter, Metered.BUFFER_BYTES)
+        self._decoder = cbor2.CBORDecoder(self._stream, read_size=1, max_depth=limits.NESTING, semantic_decoders=_TAGS)
+
+    def _decode(self) -> Any:
+        try:
+            value = self._decoder.decode()
+        except cbor2.CBORDecodeError as error:
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, DataError):
+                cause = cause.__cause__
+            if isinstance(cause, DataError):
+                raise cause from None
+            raise (limits.too_deep() if "nesting depth" in str(cause) else error) from None
+        self._meter.end_row(self._stream.tell())
+        return value
 
     def __iter__(self) -> Iterator[Any]:
         with damage_to("CBOR"):
@@ -48,11 +87,13 @@ class _Items:
             while self._stream.peek(1):
                 yield from self._values_at(self._keys)
 
-    def _values_at(self, keys: Sequence[str]) -> Iterator[Any]:
+    def _values_at(self, keys: Sequence[str], depth: int = 0) -> Iterator[Any]:
+        if depth > limits.NESTING:
+            raise limits.too_deep()
         kind = self._stream.peek(1)[0] >> 5
         if kind == _ARRAY:
             for _ in self._each():
-                yield from self._values_at(keys) if keys else [self._decode()]
+                yield from self._values_at(keys, depth + 1) if keys else [self._decode()]
         elif not keys:
             yield self._decode()
         else:
@@ -60,11 +101,16 @@ class _Items:
             for _ in self._each() if kind == _MAP else ():
                 if self._decode() == keys[0]:
                     found = True
-                    yield from self._values_at(keys[1:])
+                    yield from self._values_at(keys[1:], depth + 1)
                 else:
-                    self._decode()
+                    self._skip()
             if not found:
                 raise no_rows_at(keys[0])
+
+    def _skip(self) -> None:
+        """Another array beside the rows may be as long as they are."""
+        for _ in self._each() if self._stream.peek(1)[0] >> 5 == _ARRAY else [None]:
+            self._decode()
 
     def _each(self) -> Iterator[None]:
         """Stop before each item of an array or a map."""

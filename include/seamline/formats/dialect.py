@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
+from seamline import limits
 from seamline.errors import DataError
 from seamline.formats.headers import (
     SAMPLE_ROWS,
@@ -44,21 +45,27 @@ class Dialect:
         self.record = re.compile(rb"%b(?:%b%b)*+(?:\r\n?|\n)" % (field, d, field))
         self.open_record = re.compile(rb"(?:%b%b)*+%b%b%b\Z" % (field, d, pad, q, inside))
         """A record whose last quote is still open where the text ends."""
+        self.well_formed = re.compile(rb"(?:%b%b)*+(?:%b%b%b)?" % (field, d, pad, q, inside))
+        """As much of a malformed record as is in order."""
         self.field = re.compile(rb"(?:%b(%b%b%b)%b|(%b))(?:%b|\r\n?|\n)" % (pad, q, inside, q, pad, bare, d))
         """A quoted or else a bare field, with what ends it."""
 
     def records(self, text: bytes, start: int) -> Iterator[tuple[list[str], int]]:
-        """Each record's fields, and where it ends. A malformed line is split as if its quotes were text."""
+        """Each record's fields, and where it ends. A malformed line is split as if its quotes were text.
+
+        Splitting stops just past the limit on columns.
+        """
         delimiter = self.delimiter.decode()
         while line := LINE.match(text, start):
             marked = any(mark and mark in line[0] for mark in (self.quote, self.escape))
             if marked and (record := self.record.match(text, start)):
                 start = record.end()
-                fields = (self._unquote(quoted) or bare for quoted, bare in self.field.findall(record[0]))
+                found = islice(self.field.finditer(record[0]), limits.COLUMNS + 1)
+                fields = (self._unquote(field[1]) if field[1] else field[2] for field in found)
                 yield [field.decode(errors="replace") for field in fields], start
             else:
                 start = line.end()
-                yield line[0].rstrip(b"\r\n").decode(errors="replace").split(delimiter), start
+                yield line[0].rstrip(b"\r\n").decode(errors="replace").split(delimiter, limits.COLUMNS), start
 
     def _unquote(self, field: bytes) -> bytes:
         return field[1:-1].replace(self.quote * 2, self.quote)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from seamline.errors import DataError
-from seamline.formats import limits
 from seamline.formats.rows import Member
+from seamline.limits import check_width
 
 SAMPLE_ROWS = 40
 Cells = Sequence[str]
@@ -100,11 +100,6 @@ def column_names(header: Cells, wanted: Sequence[str]) -> list[str]:
 def names_without_header(member: Member, width: int) -> list[str]:
     check_width(width)
     return list(member.reading.names or member.wanted) or [unnamed(place) for place in range(width)]
-
-
-def check_width(width: int) -> None:
-    if width > limits.COLUMNS:
-        raise DataError(f"there are over {limits.COLUMNS:,} columns", "Check `read.delimiter` or `read.row_path`.")
 
 
 def no_header() -> DataError:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
+from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import limits
-from seamline.formats.records import Numbered, no_rows_at, record_rows, row_keys, too_deep
+from seamline.formats.records import Numbered, no_rows_at, record_rows, row_keys
 from seamline.formats.rows import BadRow, Member, Rows
 from seamline.formats.spelling import Numeral, as_json
-from seamline.formats.text import not_text, row_too_long, utf8_chunks
+from seamline.formats.text import not_text, utf8_chunks
 
 _decode = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, parse_constant=str).raw_decode
 # 0x1E separates the records of a JSON text sequence.
@@ -20,6 +20,7 @@ _TOKEN = re.compile(r"[^ \t\r\n\x1e\ufeff]")
 _NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])|\}[ \t]*(?=\{)")
 _LONGEST_TOKEN = len(r"\ud83d\ude0e")
 _NOT_AN_OBJECT = "not a JSON object"
+_SET_ROW_PATH = "If the rows lie within one object, set `read.row_path`."
 _STEP = 1 << 17
 """Bytes decoded at a time. The parser's error for a bad line costs in proportion."""
 
@@ -67,8 +68,9 @@ class _Cursor:
         """Hold about twice as much, so that a long value is parsed only a few times over."""
         line, held = self.line, self._text[self._at :]
         if len(held) > limits.ROW_BYTES:
-            raise row_too_long("If the rows lie within one object, set `read.row_path`.")
-        pieces = [piece for _ in range(1 + len(held) // _STEP) if (piece := next(self._pieces, b""))]
+            raise limits.row_too_long(_SET_ROW_PATH)
+        more = min(len(held), limits.ROW_BYTES - len(held))
+        pieces = [piece for _ in range(1 + more // _STEP) if (piece := next(self._pieces, b""))]
         try:
             self._text = held + self._decoder.decode(b"".join(pieces), final=not pieces)
         except UnicodeDecodeError as error:
@@ -106,10 +108,12 @@ class _Cursor:
                 if not (may_be_cut and self._fill()):
                     raise _MalformedError(line, re.sub("( starting)? at$", "", error.msg.lower())) from None
             except RecursionError:
-                raise too_deep() from None
+                raise limits.too_deep() from None
             else:
                 # A number at the very end may go on.
                 if type(value) is not Numeral or end + 2 < len(self._text):
+                    if self._text.count("{", self._at, end) + self._text.count("[", self._at, end) > limits.NESTING:
+                        limits.check_nesting(value)
                     self._at = end
                     return value
                 length = end - self._at
@@ -162,7 +166,7 @@ def _in_documents(cursor: _Cursor, keys: Sequence[str]) -> Iterator[Numbered | B
 
 def _values_at(cursor: _Cursor, keys: Sequence[str], depth: int = 0) -> Iterator[Any]:
     if depth > limits.NESTING:
-        raise too_deep()
+        raise limits.too_deep()
     if cursor.peek() == "[":
         for _ in cursor.each("[", "]"):
             yield from _values_at(cursor, keys, depth + 1) if keys else [cursor.value()]

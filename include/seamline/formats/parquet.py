@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from seamline import limits
 from seamline.errors import DataError
+from seamline.formats.parquet_sizes import checked_size, depth_of, rows_at_once
 from seamline.formats.rows import Member, Rows
 from seamline.formats.source import damage_to
 from seamline.formats.typed import typed_rows
@@ -19,11 +21,36 @@ _YEARS_1_TO_9999 = range(-62_135_596_800, 253_402_300_800)
 
 def read(member: Member) -> Iterator[Rows]:
     with member.source.as_file() as file, damage_to("Parquet"):
+        parquet = _open(file)
+        limits.check_width(len(parquet.schema_arrow))
+        if depth_of(pa.struct(parquet.schema_arrow)) > limits.NESTING:
+            raise limits.too_deep()
+        member.expansion.allow_strong_compression()
+        batch_rows = rows_at_once(file, parquet.metadata, member.expansion)
         _check_int96(file)
-        # In the default nanoseconds, a year past 2262 wraps round to another.
-        parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=1 << 20)
-        batches = parquet.iter_batches(_BATCH_ROWS, use_threads=False)
+        batches = _within_limits(parquet.iter_batches(batch_rows, use_threads=False), member.expansion)
         yield from typed_rows(member, batches, parquet.schema_arrow)
+
+
+def _open(file: IO[bytes]) -> pq.ParquetFile:
+    try:
+        return pq.ParquetFile(
+            file,
+            # In the default nanoseconds, a year past 2262 wraps round to another.
+            coerce_int96_timestamp_unit="us",
+            pre_buffer=False,
+            buffer_size=1 << 20,
+        )
+    except (OSError, pa.ArrowException) as error:
+        raise (limits.too_deep() if "nested" in str(error) or "depth" in str(error) else error) from None
+
+
+def _within_limits(batches: Iterator[pa.RecordBatch], expansion: limits.Expansion) -> Iterator[pa.RecordBatch]:
+    unpacked = 0
+    for batch in batches:
+        unpacked += checked_size(batch)
+        expansion.check(unpacked)
+        yield batch
 
 
 def _check_int96(file: IO[bytes]) -> None:

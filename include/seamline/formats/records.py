@@ -8,22 +8,19 @@ from typing import Any
 
 import pyarrow as pa
 
+from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import limits
-from seamline.formats.headers import check_width, header_key
-from seamline.formats.rows import BadRow, Member, Rows, empty_as_null
+from seamline.formats.headers import header_key
+from seamline.formats.rows import BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, BadRow, Member, Rows, empty_as_null
 from seamline.formats.spelling import Numeral, as_json, as_text
 
 Record = Mapping[Any, Any]
 Numbered = tuple[int, Record]
 ToArray = Callable[[list[Any]], pa.Array]
 
-_BATCH_RECORDS = 8192
-_BATCH_BYTES = 16 << 20
 
-
-def too_deep() -> DataError:
-    return DataError(f"values are nested over {limits.NESTING} deep", "Ask the sender for flatter records.")
+class _TooManyCellsError(Exception):
+    """Records that each bring keys of their own make a batch that is nearly all nulls."""
 
 
 def row_keys(row_path: str | None) -> list[str]:
@@ -54,17 +51,20 @@ def typed_array(values: list[Any]) -> pa.Array:
 
 
 def record_rows(
-    member: Member, items: Iterable[Numbered | BadRow], to_array: ToArray = text_array, names: Sequence[str] = ()
+    member: Member,
+    items: Iterable[Numbered | BadRow],
+    to_array: ToArray = text_array,
+    names: Sequence[str] = (),
+    position: Callable[[], int] | None = None,
 ) -> Iterator[Rows]:
-    """`names` are the columns, if the format declares them."""
+    """`names` are the columns, if the format declares them. `position` counts its bytes, if it unpacks them itself."""
     keys = set(map(header_key, member.wanted))
     rows, matched = None, False
-    for records, bad in _gather(member, items):
-        try:
-            arrays = _arrays([record for _, record in records], keys, to_array)
-        except UnicodeEncodeError:
-            records = list(_without_broken_text(records, bad))
-            arrays = _arrays([record for _, record in records], keys, to_array)
+    seen: set[str] = set()
+    gathered = _gather(items, position or (lambda: member.source.size))
+    for records, bad, arrays in chain.from_iterable(_convert(*each, keys, to_array) for each in gathered):
+        seen.update(arrays)
+        limits.check_width(len(seen))
         matched = matched or not keys.isdisjoint(map(header_key, arrays))
         batch = pa.RecordBatch.from_pydict(arrays) if arrays else _no_columns(len(records))
         if keys and records and not matched and not names:
@@ -77,18 +77,38 @@ def record_rows(
         yield member.no_rows(names)
 
 
-def _gather(member: Member, items: Iterable[Numbered | BadRow]) -> Iterator[tuple[list[Numbered], list[BadRow]]]:
+def _convert(
+    records: list[Numbered], bad: list[BadRow], wanted: set[str], to_array: ToArray
+) -> Iterator[tuple[list[Numbered], list[BadRow], dict[str, pa.Array]]]:
+    try:
+        try:
+            arrays = _arrays([record for _, record in records], wanted, to_array)
+        except UnicodeEncodeError:
+            records = list(_without_broken_text(records, bad))
+            arrays = _arrays([record for _, record in records], wanted, to_array)
+    except _TooManyCellsError:
+        half = len(records) // 2
+        middle = records[half][0]
+        yield from _convert(records[:half], [row for row in bad if row.number < middle], wanted, to_array)
+        yield from _convert(records[half:], [row for row in bad if row.number >= middle], wanted, to_array)
+    else:
+        yield records, bad, arrays
+
+
+def _gather(
+    items: Iterable[Numbered | BadRow], position: Callable[[], int]
+) -> Iterator[tuple[list[Numbered], list[BadRow]]]:
     records: list[Numbered] = []
     bad: list[BadRow] = []
-    full_at = _BATCH_BYTES
+    full_at = BATCH_BYTES
     for item in items:
         if isinstance(item, BadRow):
             bad.append(item)
         else:
             records.append(item)
-        if len(records) + len(bad) >= _BATCH_RECORDS or member.source.size > full_at:
+        if len(records) + len(bad) >= BATCH_ROWS or position() > full_at:
             yield records, bad
-            records, bad, full_at = [], [], member.source.size + _BATCH_BYTES
+            records, bad, full_at = [], [], position() + BATCH_BYTES
     if records or bad:
         yield records, bad
 
@@ -115,20 +135,24 @@ def _arrays(records: list[Record], wanted: set[str], to_array: ToArray) -> dict[
             columns[key] = (
                 (columns[key][0], _merge(columns[key][1], values, name)) if key in columns else (name, values)
             )
-            check_width(len(columns))
+            _check_shape(len(records), len(columns))
         return {name.encode().decode(): to_array(values) for name, values in columns.values()}
     except RecursionError:
-        raise too_deep() from None
+        raise limits.too_deep() from None
+
+
+def _check_shape(rows: int, columns: int) -> None:
+    limits.check_width(columns)
+    if rows * columns > BATCH_CELLS:
+        raise _TooManyCellsError
 
 
 def _columns(
     records: Sequence[Record], wanted: set[str], *, flatten: bool, path: tuple[str, ...] = ()
 ) -> Iterator[tuple[str, list[Any]]]:
     """An object's fields become columns like `address.city`: those that the feed asks for, or else all if `flatten`."""
-    if len(path) > limits.NESTING:
-        raise too_deep()
     fields = dict.fromkeys(chain.from_iterable(records))
-    check_width(len(fields))
+    _check_shape(len(records), len(fields))
     for field in fields:
         here = (*path, as_text(field))
         name, values = ".".join(here), [record.get(field) for record in records]

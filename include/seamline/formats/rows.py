@@ -11,8 +11,14 @@ from numpy.typing import NDArray
 
 from seamline.config.reading import Reading
 from seamline.formats.source import Source
+from seamline.limits import Expansion
 
 Numbers = NDArray[np.int64]
+
+BATCH_ROWS = 8192
+BATCH_BYTES = 16 << 20
+BATCH_CELLS = 1 << 20
+"""With the two above, the size of a batch that is gathered as Python objects."""
 
 
 class BadRow(NamedTuple):
@@ -46,6 +52,7 @@ class Member:
     source: Source
     reading: Reading
     wanted: Sequence[str]
+    expansion: Expansion
 
     def rows(self, batch: pa.RecordBatch, numbers: Sequence[int] | Numbers, bad: Sequence[BadRow] = ()) -> Rows:
         return Rows(self.path, batch, np.asarray(numbers, np.int64), sorted(bad))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from seamline.formats import limits
+from seamline import limits
 from seamline.formats.dialect import Dialect
 from seamline.formats.rows import Numbers
 
@@ -91,12 +91,15 @@ def _split_by_grammar(split: Split, block: bytes, dialect: Dialect, last: bool) 
     marks = np.sort(np.concatenate([_places(data, mark) for mark in dialect.quote + dialect.escape]))
     marked_lines = np.flatnonzero(np.diff(np.searchsorted(marks, split.bounds)))
     bounds = split.bounds.tolist()
-    following = 0
+    following = doomed_until = 0
     for line in marked_lines.tolist():
         if line < following:
             continue
         start = bounds[line]
-        if record := dialect.record.match(block, start):
+        # A quote left open here joins the one that has just failed, and following each to its end is quadratic.
+        if bounds[line + 1] <= doomed_until and dialect.open_record.match(block, start, bounds[line + 1]):
+            split.faults[line] = _UNCLOSED
+        elif record := dialect.record.match(block, start):
             following = line + 1
             while bounds[following] < record.end():
                 split.begins[following] = False
@@ -107,6 +110,8 @@ def _split_by_grammar(split: Split, block: bytes, dialect: Dialect, last: bool) 
             return
         else:
             split.faults[line] = _UNCLOSED
+            if well_formed := dialect.well_formed.match(block, start):
+                doomed_until = max(doomed_until, well_formed.end())
 
 
 def _may_go_on(block: bytes, start: int, dialect: Dialect) -> bool:

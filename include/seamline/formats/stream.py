@@ -16,6 +16,7 @@ from seamline.formats.partitions import partitions_in, with_partitions
 from seamline.formats.rows import Member, Rows
 from seamline.formats.source import Source
 from seamline.formats.text import opening_text
+from seamline.limits import Expansion, LimitError
 from seamline.pgp import looks_encrypted
 
 _READERS: dict[Format, str] = {
@@ -70,7 +71,10 @@ class RowStream:
 
 
 def read_stream(stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str] = ()) -> RowStream:
-    """Read a decrypted stream to its end. `wanted` is the headers that the feed expects."""
+    """Read a decrypted stream to its end. `wanted` is the headers that the feed expects.
+
+    A stream that has been unpacked already, as gpg's has, brings its `expansion`.
+    """
     return RowStream(lambda content: _read(stream, name, reading, wanted, content))
 
 
@@ -100,8 +104,9 @@ def _read(
     stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str], content: xxhash.xxh3_128, path: str = ""
 ) -> Generator[Rows, None, None]:
     source = Source(stream.read, stream if stream.seekable() and stream.tell() == 0 else None)
+    expansion = getattr(stream, "expansion", None) or Expansion(lambda: source.size)
     try:
-        with closing(unpack(Member(path, "", source, reading, wanted), name)) as members:
+        with closing(unpack(Member(path, "", source, reading, wanted, expansion), name)) as members:
             for member in members:
                 is_parquet = member.source.head.startswith(b"PAR1")
                 partitions = partitions_in(f"{name}/{member.path}", wanted) if is_parquet else {}
@@ -112,7 +117,7 @@ def _read(
         # A stream that failed, or that fails its check at the end, explains whatever went wrong with its bytes.
         if source.failure:
             raise source.failure from source.failure.__cause__
-        if isinstance(error, SeamlineError):
+        if isinstance(error, SeamlineError) and not isinstance(error, LimitError):
             source.drain()
         raise
     source.drain()
@@ -126,7 +131,8 @@ def _read_member(member: Member) -> Generator[Rows, None, None]:
         if error is member.source.failure:
             raise
         # Damaged compression can unpack to garbage before its checksum gives it away.
-        member.source.drain()
+        if not isinstance(error, LimitError):
+            member.source.drain()
         if member.path:
             error.cause = f"in `{member.path}`, {error.cause}"
             if member.suffix not in _SUFFIXES:

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pyarrow as pa
 
+from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import limits
 from seamline.formats.rows import Member
 from seamline.formats.source import Source
 
@@ -62,10 +62,6 @@ def check_utf8(block: bytes | memoryview, first_line: int) -> None:
             raise not_text(error, first_line) from None
 
 
-def row_too_long(remedy: str) -> DataError:
-    return DataError(f"a row is longer than {limits.ROW_BYTES >> 20} MiB", remedy)
-
-
 def utf8_chunks(member: Member) -> Generator[bytes, None, None]:
     """Text that claims to be UTF-8 already is passed on unchecked."""
     mark, encoding = _mark_and_encoding(member)
@@ -103,6 +99,8 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         yield decoder.decode(b"", final=True).encode()
     except UnicodeDecodeError as error:
         raise not_text(error, line, encoding) from None
+    except UnicodeError:
+        raise DataError(f"the text after line {line} is not {encoding}", _DECLARE_ENCODING) from None
 
 
 def line_blocks(member: Member) -> Generator[bytes, None, None]:
@@ -121,15 +119,20 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         # A CR in the last place may be half of a CRLF.
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        if len(rest) + len(chunk) > limits.ROW_BYTES and len(rest) + _line_length(chunk) > limits.ROW_BYTES + 1:
+            raise limits.row_too_long("Check that the file is text with one row a line, or set `read.format`.")
         if end:
             yield b"".join((rest, memoryview(chunk)[:end])) if rest else chunk[:end]
             rest = b""
         rest += chunk[end:]
-        if len(rest) > limits.ROW_BYTES:
-            raise row_too_long("Check that the file is text with one row a line, or set `read.format`.")
     # DOS programs end a file with Ctrl-Z.
     if rest := rest.removesuffix(b"\x1a"):
         yield rest + b"\n"
+
+
+def _line_length(chunk: bytes) -> int:
+    line = LINE.match(chunk)
+    return line.end() - 1 if line else len(chunk)
 
 
 def _without_first(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:

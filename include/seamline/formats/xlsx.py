@@ -9,16 +9,14 @@ from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
 from itertools import chain, islice
-from typing import IO, Any
-from zipfile import ZipFile
+from typing import Any
 
-import openpyxl
 import pyarrow as pa
 from openpyxl.utils import column_index_from_string
 
+from seamline import limits
 from seamline.config.base import suggest
 from seamline.errors import DataError
-from seamline.formats import limits
 from seamline.formats.headers import (
     SAMPLE_ROWS,
     column_names,
@@ -27,15 +25,15 @@ from seamline.formats.headers import (
     names_without_header,
     no_header,
 )
-from seamline.formats.rows import BadRow, Member, Rows
+from seamline.formats.rows import BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, BadRow, Member, Rows
 from seamline.formats.source import damage_to
 from seamline.formats.spelling import as_text
 from seamline.formats.totals import refuse_totals
+from seamline.formats.workbooks import open_workbook
 
 Line = tuple[int, list[str]]
 """A row's number, and its cells up to the last that is filled."""
 
-_BATCH_ROWS = 8192
 _ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _NO_RESULT = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 _UNCALCULATED = "a formula has no saved result (opening and saving the workbook gives it one)"
@@ -50,20 +48,30 @@ def read(member: Member) -> Iterator[Rows]:
 
 
 def _read(member: Member) -> Generator[Rows, None, None]:
-    with member.source.as_file() as file, damage_to("xlsx"):
-        _check_expansion(file)
-        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as workbook:
-            table = _choose_table(member, workbook)
-            uncalculated = _uncalculated(workbook[table.sheet])
-            lines = _without_footer(table.lines, member.reading.footer_rows)
-            yield _rows(member, table, list(islice(lines, _BATCH_ROWS)), uncalculated)
-            while some := list(islice(lines, _BATCH_ROWS)):
-                yield _rows(member, table, some, uncalculated)
+    with (
+        member.source.as_file() as file,
+        damage_to("xlsx"),
+        closing(open_workbook(file, member.expansion)) as workbook,
+    ):
+        table = _choose_table(member, workbook)
+        uncalculated = _uncalculated(workbook[table.sheet])
+        lines = _without_footer(table.lines, member.reading.footer_rows)
+        for some in _batches(lines, table.width, member.expansion):
+            yield _rows(member, table, some, uncalculated)
 
 
-def _check_expansion(file: IO[bytes]) -> None:
-    entries = ZipFile(file).infolist()
-    limits.check_expansion(sum(each.compress_size for each in entries), sum(each.file_size for each in entries))
+def _batches(lines: Iterator[Line], width: int, expansion: limits.Expansion) -> Iterator[list[Line]]:
+    """At least one. Any number of cells can show one shared text, so their size is counted here."""
+    some: list[Line] = []
+    size, full_at = 0, BATCH_BYTES
+    for line in lines:
+        if len(some) >= min(BATCH_ROWS, BATCH_CELLS // width) or size > full_at:
+            yield some
+            some, full_at = [], size + BATCH_BYTES
+        some.append(line)
+        size, width = size + sum(map(len, line[1])), max(width, len(line[1]))
+        expansion.check(size)
+    yield some
 
 
 @dataclass(frozen=True)
@@ -157,6 +165,8 @@ def _rows(member: Member, table: _Table, lines: list[Line], uncalculated: dict[i
 
 
 def _cells(row: tuple[Any, ...]) -> list[str]:
+    if sum(len(cell.value) for cell in row if type(cell.value) is str) > limits.ROW_BYTES:
+        raise limits.row_too_long()
     cells = [_text(cell) for cell in row]
     while cells and not cells[-1].strip():
         cells.pop()

@@ -7,15 +7,16 @@ from itertools import chain
 from typing import Any
 from xml.parsers import expat
 
+from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import limits
 from seamline.formats.headers import count_wanted
-from seamline.formats.records import Numbered, no_rows_at, record_rows, too_deep
+from seamline.formats.records import Numbered, no_rows_at, record_rows
 from seamline.formats.rows import Member, Rows
-from seamline.formats.text import is_encoding_known, row_too_long, utf8_chunks
+from seamline.formats.text import is_encoding_known, utf8_chunks
 
 Path = tuple[str, ...]
 _STEP = 1 << 18
+_NO_DOCTYPE = "Ask for it without a DOCTYPE."
 
 
 def read(member: Member) -> Iterator[Rows]:
@@ -44,14 +45,26 @@ def _fields(attributes: dict[str, str]) -> dict[str, Any]:
 
 
 def _refuse_entities(*_: object) -> None:
-    raise DataError("the XML uses entities of its own, which are never expanded", "Ask for it without a DOCTYPE.")
+    raise DataError("the XML uses entities of its own, which are never expanded", _NO_DOCTYPE)
+
+
+def _refuse_defaults(_element: str, _name: str, _kind: str, default: str | None, _required: int) -> None:
+    """Like an entity, a default is written once and can fill every row."""
+    if default:
+        raise DataError("the XML gives its attributes defaults, which are never filled in", _NO_DOCTYPE)
+
+
+def safe_parser(encoding: str | None) -> expat.XMLParserType:
+    parser = expat.ParserCreate(encoding)
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = _refuse_entities
+    parser.AttlistDeclHandler = _refuse_defaults
+    return parser
 
 
 class _Walker:
     def __init__(self, encoding: str | None) -> None:
-        self.parser = expat.ParserCreate(encoding)
+        self.parser = safe_parser(encoding)
         self.parser.buffer_text = True
-        self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = _refuse_entities
         self.path: list[str] = []
         self.root = ""
 
@@ -59,7 +72,7 @@ class _Walker:
         self.path.append(_local(tag))
         self.root = self.path[0]
         if len(self.path) > limits.NESTING:
-            raise too_deep()
+            raise limits.too_deep()
 
     def feed(self, text: bytes, *, last: bool = False) -> None:
         try:
@@ -134,12 +147,15 @@ class _Collector(_Walker):
         self.parser.CharacterDataHandler = self._text
 
     def records(self, chunks: Iterator[bytes], is_declared: bool) -> Iterator[Numbered]:
-        since_row = 0
+        since_row = fed = 0
         for piece in (chunk[at : at + _STEP] for chunk in chunks for at in range(0, len(chunk), _STEP)):
             self.feed(piece)
             since_row = 0 if self._done or not self._open else since_row + len(piece)
-            if since_row > limits.ROW_BYTES:
-                raise row_too_long("Name the element that is one row in `read.row_path`.")
+            fed += len(piece)
+            # Between rows too, expat holds a tag or a comment until it ends. Its index may wrap round at 32 bits.
+            unfinished = (fed - self.parser.CurrentByteIndex) % (1 << 32)
+            if max(since_row, unfinished) > limits.ROW_BYTES:
+                raise limits.row_too_long("Name the element that is one row in `read.row_path`.")
             yield from self._done
             self._done = []
         self.feed(b"", last=True)

@@ -2,25 +2,35 @@
 
 import io
 import struct
+import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 from typing import IO
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
+from seamline import limits
 from seamline.errors import DataError
+from seamline.formats.inflating import Read, inflated, pieces_of, reader
 from seamline.formats.source import damage_to
 
 _DEFLATE64 = 9
-_SUPPORTED_METHODS = (0, 8, _DEFLATE64, 12, 14)
+STRONG_METHODS = (_DEFLATE64, ZIP_BZIP2, ZIP_LZMA)
 _OTHER_METHODS = {93: "Zstandard", 95: "XZ", 98: "PPMd"}
 _ENCRYPTED = 0x1
-_INFLATE_STEP = 1 << 13
+_INFLATE_STEP = 1 << 11
 """Small, because Deflate64 can expand many thousand times in one call."""
 _LOCAL_HEADER = struct.Struct("<26xHH")
+_DIRECTORY_BYTES_A_MEMBER = 400
 
 
 def open_zip(file: IO[bytes]) -> ZipFile:
     with damage_to("zip"):
+        # ZipFile reads the whole directory before it can say how long that is.
+        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+        members, directory_bytes = end[4:6]
+        if max(members, directory_bytes // _DIRECTORY_BYTES_A_MEMBER) > limits.ARCHIVE_MEMBERS:
+            raise limits.too_many_members()
         return ZipFile(file)
 
 
@@ -31,69 +41,68 @@ def is_workbook(archive: ZipFile) -> bool:
     return "xl/workbook.xml" in names
 
 
-def zip_entries(archive: ZipFile, file: IO[bytes]) -> Iterator[tuple[str, Callable[[int], bytes]]]:
-    for entry in archive.infolist():
-        if not entry.filename.endswith(("/", "\\")):
-            yield entry.filename, _Entry(archive, file, entry).read
-
-
-class _Entry:
+class ZipEntry:
     """Opened at its first read, so that one which is passed over cannot fail."""
 
     def __init__(self, archive: ZipFile, file: IO[bytes], entry: ZipInfo) -> None:
         self._archive = archive
         self._file = file
         self._entry = entry
-        self._read: Callable[[int], bytes] | None = None
+        self._read: Read | None = None
 
     def read(self, size: int) -> bytes:
         self._read = self._read or self._open()
         return self._read(size)
 
-    def _open(self) -> Callable[[int], bytes]:
+    def _open(self) -> Read:
         name, method = self._entry.filename, self._entry.compress_type
         if self._entry.flag_bits & _ENCRYPTED:
             raise DataError(f"`{name}` in the zip has a password", "Ask the sender to use PGP instead.")
-        if method not in _SUPPORTED_METHODS:
+        if method in (ZIP_STORED, ZIP_DEFLATED):
+            return self._archive.open(self._entry).read
+        if method not in STRONG_METHODS:
             raise DataError(
                 f"`{name}` in the zip is compressed with {_OTHER_METHODS.get(method, f'method {method}')}",
                 "Ask the sender to use Deflate, the usual method.",
             )
-        if method == _DEFLATE64:
-            return _reader(self._inflate64())
-        return self._archive.open(self._entry).read
+        # ZipFile lacks Deflate64, and puts no bound on what one read of the other two unpacks to.
+        return reader(self._checked(self._unpacked()))
 
-    def _inflate64(self) -> Iterator[bytes]:
-        from inflate64 import Inflater
+    def _unpacked(self) -> Iterator[bytes]:
+        self._file.seek(self._entry.header_offset)
+        self._file.seek(sum(_LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+        packed = pieces_of(self._file.read, self._entry.compress_size, _INFLATE_STEP)
+        if self._entry.compress_type == _DEFLATE64:
+            return _inflate64(packed)
+        if self._entry.compress_type == ZIP_BZIP2:
+            from bz2 import BZ2Decompressor
 
+            return inflated(BZ2Decompressor(), packed)
+        from lzma import FORMAT_ALONE, LZMADecompressor
+
+        # Zip's header is a version, a length and five bytes of settings. An .lzma file's is those and the size.
+        first = next(packed)
+        as_a_file = first[4:9] + self._entry.file_size.to_bytes(8, "little") + first[9:]
+        return inflated(LZMADecompressor(FORMAT_ALONE), chain([as_a_file], packed))
+
+    def _checked(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
         checksum = size = 0
-        for piece in map(Inflater().inflate, self._compressed()):
+        for piece in pieces:
             checksum, size = zlib.crc32(piece, checksum), size + len(piece)
+            if size > self._entry.file_size:
+                break
             yield piece
         if (checksum, size) != (self._entry.CRC, self._entry.file_size):
             raise BadZipFile
 
-    def _compressed(self) -> Iterator[bytes | bytearray]:
-        self._file.seek(self._entry.header_offset)
-        self._file.seek(sum(_LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
-        # inflate64 never frees what it is given, so it is given the same buffer each time.
-        buffer = bytearray(_INFLATE_STEP)
-        left = self._entry.compress_size
-        while len(piece := self._file.read(min(left, _INFLATE_STEP))) == _INFLATE_STEP:
-            left -= _INFLATE_STEP
+
+def _inflate64(packed: Iterator[bytes]) -> Iterator[bytes]:
+    from inflate64 import Inflater
+
+    inflate = Inflater().inflate
+    # inflate64 never frees what it is given, so it is given the same buffer each time.
+    buffer = bytearray(_INFLATE_STEP)
+    for piece in packed:
+        if len(piece) == len(buffer):
             buffer[:] = piece
-            yield buffer
-        yield piece
-
-
-def _reader(pieces: Iterator[bytes]) -> Callable[[int], bytes]:
-    held = io.BytesIO()
-
-    def read(size: int) -> bytes:
-        nonlocal held
-        if piece := held.read(size):
-            return piece
-        held = io.BytesIO(next(filter(None, pieces), b""))
-        return held.read(size)
-
-    return read
+        yield inflate(buffer if len(piece) == len(buffer) else piece)

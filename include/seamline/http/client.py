@@ -12,6 +12,7 @@ from urllib.parse import urljoin
 
 import requests
 
+from seamline import limits
 from seamline.config.apis import Auth
 from seamline.connections import Connections
 from seamline.deadline import Deadline
@@ -154,10 +155,14 @@ class Client:
     def _download(self, response: requests.Response, into: IO[bytes]) -> None:
         into.seek(0)
         into.truncate()
+        expansion = limits.Expansion(response.raw.tell)
         try:
             # `read` would wait for a whole chunk, however slowly it trickled in.
             while chunk := response.raw.read1(_CHUNK, decode_content=True):
                 into.write(chunk)
+                expansion.check(into.tell())
+                if isinstance(into, BytesIO):
+                    limits.check_page(into.tell())
                 left = self.deadline.left()
                 if socket := getattr(response.raw.connection, "sock", None):
                     socket.settimeout(min(left, _LONGEST_SILENCE))

@@ -13,6 +13,7 @@ import gnupg
 
 from seamline.config.pgp import Decryption
 from seamline.connections import Connections
+from seamline.limits import Expansion, LimitError
 from seamline.pgp.home import open_home
 from seamline.pgp.keys import KeySource, expiry_warnings
 from seamline.pgp.process import CHUNK, Filter
@@ -54,12 +55,14 @@ class Keyring:
             with self._first_use if self._unused else nullcontext():
                 arguments = [*self._options, "--decrypt"]
                 gpg = stack.enter_context(closing(Filter(self._gpg, arguments, self._source.passphrase)))
-                gpg.pump(lambda: _feed(file, gpg))
                 stream = _Stream(gpg, self._expected)
+                gpg.pump(lambda: stream.feed(file))
                 if self._unused:
                     self._unused.discard(stream.keys().subkey)
             try:
                 yield Plaintext(stream, CHUNK)
+            except LimitError:
+                raise
             except Exception:
                 # Damaged ciphertext decrypts to garbage, and a parser's complaint about that would mislead.
                 stream.finish()
@@ -73,14 +76,6 @@ class Keyring:
                 gpg.wait()
                 if error := passphrase_objection(gpg.status(), self._source.origin):
                     raise error
-
-
-def _feed(file: BinaryIO, gpg: Filter) -> None:
-    with suppress(BrokenPipeError):
-        gpg.input.write(file.read(CHUNK).removeprefix(BOM_UTF8))
-        while chunk := file.read(CHUNK):
-            gpg.input.write(chunk)
-    gpg.end_input()
 
 
 class _Keys(NamedTuple):
@@ -98,6 +93,19 @@ class _Stream(io.RawIOBase):
         self._has_ended = False
         self._error: Exception | None = None
         self._keys = _Keys()
+        self._fed = 0
+        self.expansion = Expansion(lambda: self._fed)
+
+    def feed(self, file: BinaryIO) -> None:
+        with suppress(BrokenPipeError):
+            while chunk := file.read(CHUNK):
+                is_first, self._fed = not self._fed, self._fed + len(chunk)
+                self._gpg.input.write(chunk.removeprefix(BOM_UTF8) if is_first else chunk)
+        self._gpg.end_input()
+
+    def _count(self, size: int) -> None:
+        self._position += size
+        self.expansion.check(self._position)
 
     def readable(self) -> bool:
         return True
@@ -108,7 +116,7 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with self._lock:
             count = 0 if self._has_ended else cast(io.BufferedReader, self._gpg.output).readinto(buffer)
-            self._position += count
+            self._count(count)
             if not count and len(buffer):
                 self.finish()
             return count
@@ -116,8 +124,8 @@ class _Stream(io.RawIOBase):
     def finish(self) -> None:
         with self._lock:
             if not self._has_ended:
-                while self._gpg.output.read(CHUNK):
-                    pass
+                while unread := self._gpg.output.read(CHUNK):
+                    self._count(len(unread))
                 self._error = self._verdict()
                 self._keys = self.keys()
                 self._has_ended = True
@@ -144,6 +152,11 @@ class _Stream(io.RawIOBase):
 
 class Plaintext(io.BufferedReader):
     """A decrypted file. It cannot seek."""
+
+    @property
+    def expansion(self) -> Expansion:
+        """Counts from the encrypted file, since gpg compresses too."""
+        return cast(_Stream, self.raw).expansion
 
     @property
     def key(self) -> str:

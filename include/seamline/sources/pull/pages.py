@@ -10,6 +10,7 @@ from io import SEEK_END
 from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
+from seamline import limits
 from seamline.config.reading import Reading
 from seamline.errors import ConfigError, DataError
 from seamline.formats import Rows, read_stream
@@ -55,6 +56,7 @@ class Page:
         return next((suffix for ending, suffix in _TYPE_SUFFIXES.items() if kind.endswith(ending)), "")
 
     def content(self) -> bytes:
+        limits.check_page(self.size)
         self.body.seek(0)
         return self.body.read()
 
@@ -64,8 +66,10 @@ class Page:
         try:
             text = content.decode(self._encoding) if self._reading.encoding else content
             return json.loads(text, parse_int=Numeral, parse_float=Numeral, parse_constant=str)
-        except (ValueError, RecursionError):
+        except ValueError:
             return _NOT_JSON
+        except RecursionError:
+            raise limits.too_deep() from None
 
     @property
     def is_json(self) -> bool:
@@ -101,9 +105,11 @@ class Page:
         """What lands. Of JSON, that is only the way to the rows, since a link beside them may hold a key."""
         if not (self.is_json and self._reading.row_path):
             return self.content()
-        return as_json(_pruned(self.document, row_keys(self._reading.row_path))).encode(
-            self._encoding, "backslashreplace"
-        )
+        try:
+            text = as_json(_pruned(self.document, row_keys(self._reading.row_path)))
+        except RecursionError:
+            raise limits.too_deep() from None
+        return text.encode(self._encoding, "backslashreplace")
 
 
 def read_rows(file: BinaryIO, suffix: str, reading: Reading, wanted: Sequence[str]) -> Iterator[Rows]:
@@ -119,14 +125,16 @@ def read_rows(file: BinaryIO, suffix: str, reading: Reading, wanted: Sequence[st
                 yield rows
 
 
-def _count(node: Any, keys: Sequence[str]) -> int:
+def _count(node: Any, keys: Sequence[str], depth: int = 0) -> int:
+    if depth > limits.NESTING:
+        raise limits.too_deep()
     if isinstance(node, list):
-        return sum(_count(item, keys) for item in node) if keys else len(node)
+        return sum(_count(item, keys, depth + 1) for item in node) if keys else len(node)
     if not keys:
         return int(node is not None)
     if not isinstance(node, dict) or keys[0] not in node:
         raise no_rows_at(keys[0])
-    return _count(node[keys[0]], keys[1:])
+    return _count(node[keys[0]], keys[1:], depth + 1)
 
 
 def _pruned(node: Any, keys: Sequence[str]) -> Any:

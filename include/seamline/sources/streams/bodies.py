@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
+from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import limits
 from seamline.formats.xml_rows import read_document
 from seamline.sources.streams.refusals import Refusal
 
@@ -100,20 +100,11 @@ def _values_at(values: list[Any], keys: Sequence[str]) -> Iterator[Any]:
 def line_of(event: dict[str, Any]) -> bytes:
     try:
         line = encode(event)
-    except RecursionError:
+        if line.count(b"{") + line.count(b"[") > limits.NESTING:
+            limits.check_nesting(event)
+    except (RecursionError, limits.LimitError):
         raise _too_deep() from None
-    if line.count(b"{") + line.count(b"[") > limits.NESTING:
-        _check_depth(event)
     return line
-
-
-def _check_depth(event: dict[str, Any]) -> None:
-    level: list[Any] = [event]
-    for _ in range(limits.NESTING):
-        inner = (item for value in level for item in (value.values() if type(value) is dict else value))
-        level = [item for item in inner if type(item) in (dict, list)]
-    if level:
-        raise _too_deep()
 
 
 def _too_deep() -> Refusal:
