@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -23,6 +24,15 @@ def wait_for(condition, explain=lambda: ""):
         assert time.monotonic() < limit, f"still waiting\n{explain()}"
         time.sleep(1)
     return value
+
+
+@contextmanager
+def reserved_port():
+    """For a server that is slow to start: it can bind the port, but the system hands it to nobody else."""
+    with socket.socket() as placeholder:
+        placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        placeholder.bind(("127.0.0.1", 0))
+        yield placeholder.getsockname()[1]
 
 
 class Airflow:
@@ -105,10 +115,12 @@ class Dag:
 def seamline_up(root, **variables):
     """`seamline up` in the project at `root`, once its Dags are read. Its `process` writes stderr to `stderr`."""
     home, stderr = Home(root), root / "up.err"
-    command = [sys.executable, "-P", "-m", "seamline_cli", "up", "--port", "0", "--project", root]
+    command = [sys.executable, "-P", "-m", "seamline_cli", "up", "--project", root, "--port"]
+    how = {"env": os.environ | variables, "stdout": subprocess.PIPE, "text": True}
     with (
+        reserved_port() as port,
         stderr.open("w") as errors,
-        subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, stderr=errors, text=True) as up,
+        subprocess.Popen([*command, str(port)], stderr=errors, **how) as up,
     ):
         try:
             printed = [up.stdout.readline() for _ in range(4)]

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import psutil
 
-_GRACE_SECONDS = 8
+_GRACE_SECONDS = 5
 _TICK_SECONDS = 0.2
 
 
