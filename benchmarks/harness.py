@@ -1,15 +1,18 @@
 """Times whole commands side by side: wall time, CPU time, and the peak memory of the process tree."""
 
+import argparse
 import contextlib
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -34,6 +37,39 @@ def peer(script: str) -> list[str]:
     subprocess.run([uv, "sync", "--quiet", "--compile-bytecode", "--script", path], check=True)
     python = subprocess.run([uv, "python", "find", "--script", path], check=True, capture_output=True, text=True)
     return [python.stdout.strip(), path]
+
+
+def emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def generated(work: Path, script: str, records: int, seed: int = 2) -> Path:
+    """The Parquet file that a generator in benchmarks/peers makes, kept for later runs in the same work folder."""
+    path = work / f"{script}-{records}-{seed}.parquet"
+    if not path.exists():
+        subprocess.run([*peer(f"{script}.py"), str(records), path, str(seed)], check=True)
+    return path
+
+
+@contextlib.contextmanager
+def command_line(
+    description: str | None, cases: Sequence[Callable[[Any], None]], **defaults: Any
+) -> Iterator[argparse.Namespace]:
+    """A benchmark's options: the `cases` chosen, a `work` folder, `repeats`, and one for each of `defaults`."""
+    by_name = {case.__name__: case for case in cases}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(by_name)}; by default all")
+    parser.add_argument("--work", type=Path, help="a folder in which to keep the inputs between runs")
+    for name, default in {"repeats": 3, **defaults}.items():
+        parser.add_argument(f"--{name}", type=Path if default is None else type(default), default=default)
+    options = parser.parse_args()
+    options.cases = [by_name[name] for name in options.cases or by_name]
+    with contextlib.nullcontext(options.work) if options.work else tempfile.TemporaryDirectory() as work:
+        options.work = Path(work).resolve()
+        options.work.mkdir(parents=True, exist_ok=True)
+        yield options
 
 
 def measure(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Timing:

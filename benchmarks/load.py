@@ -3,26 +3,16 @@
 python benchmarks/load.py [CASE...] [--rows N] [--repeats N] [--work DIR]
 """
 
-import argparse
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from deltalake import DeltaTable
-from harness import SEAMLINE, Timing, compare, measure, peer
-from isal import igzip
+from encryption import Key, write_packed
+from harness import SEAMLINE, Timing, command_line, compare, emptied, measure, peer
 from peers.make_drop import as_csv, csv_pieces, customers
 
-from seamline.config.pgp import Encryption
-from seamline.pgp import generate_key, open_recipient
-from seamline.pgp.home import open_home
-from seamline_airflow.connections import AirflowConnections
-
-PASSPHRASE = "benchmark"
 FIRST_DAY, SECOND_DAY = "2025-01-01", "2025-01-02"
 SMALL_FILES = 3000
 LISTED_NAMES = 500_000
@@ -58,63 +48,41 @@ feeds:
 class Bench:
     def __init__(self, work: Path, rows: int, repeats: int) -> None:
         self.work, self.rows, self.repeats = work, rows, repeats
-        self._private, self._public = work / "private.asc", work / "public.asc"
-        if not self._public.exists():
-            pair = generate_key("Benchmark", PASSPHRASE)
-            self._private.write_text(pair.private)
-            self._public.write_text(pair.public)
+        self._key = Key(work)
 
     def drop(self, name: str, files: Iterable[tuple[str, Iterable[bytes]]], *, encrypted: bool = True) -> Path:
         """A folder of (day, content) files, kept for later runs in the same work folder."""
         folder, partial = self.work / name, self.work / "partial"
         if folder.exists():
             return folder
-        _emptied(partial)
-        with open_recipient(Encryption(key_file=self._public), AirflowConnections()) as recipient:
+        emptied(partial)
+        with self._key.recipient() as recipient:
             for number, (day, pieces) in enumerate(files):
-                with (
-                    (partial / f"customers_{day}_{number:04}.csv.gz{'.pgp' * encrypted}").open("wb") as file,
-                    recipient.encrypt(file) if encrypted else nullcontext(file) as sealed,
-                    igzip.open(sealed, "wb", compresslevel=2) as packed,
-                ):
-                    packed.writelines(pieces)
+                path = partial / f"customers_{day}_{number:04}.csv.gz{'.pgp' * encrypted}"
+                write_packed(path, pieces, recipient if encrypted else None)
         return partial.rename(folder)
 
     def seamline(self, drops: Path, rows: int, days: Iterable[str] = (FIRST_DAY,), *, encrypted: bool = True) -> Timing:
         """Load the days into a new lake, and time the last."""
-        project = _emptied(self.work / "project")
-        pgp = f"pgp: {{key_file: {self._private}, passphrase_env: PASSPHRASE}}" * encrypted
+        project = emptied(self.work / "project")
+        pgp = f"pgp: {self._key.setting}" * encrypted
         (project / "seamline.yaml").write_text(PROJECT.format(drops=drops, pgp=pgp))
         command = [*SEAMLINE, "run", "--through", "load", "--day"]
-        timings = [measure([*command, day], project, {"PASSPHRASE": PASSPHRASE}) for day in days]
+        timings = [measure([*command, day], project, self._key.variables) for day in days]
         _check_rows(project / "lake/tables/customers", rows)
         shutil.rmtree(project)
         return timings[-1]
 
     def dlt(self, drops: Path, rows: int, mode: str = "replace") -> Timing:
         """Load the files in turn into a new lake, and time the last."""
-        out, command = _emptied(self.work / "dlt"), peer("dlt_load.py")
-        with self._gpg_home() as home:
+        out, command = emptied(self.work / "dlt"), peer("dlt_load.py")
+        with self._key.gpg_home() as home:
             timings = [
                 measure([*command, file, out, mode], env={"GNUPGHOME": home}) for file in sorted(drops.iterdir())
             ]
         _check_rows(out / "lake/peer/customers", rows)
         shutil.rmtree(out)
         return timings[-1]
-
-    @contextmanager
-    def _gpg_home(self) -> Iterator[str]:
-        with open_home() as gpg:
-            with Path(gpg.gnupghome, "gpg.conf").open("a") as settings:
-                settings.write(f"passphrase {PASSPHRASE}\n")
-            subprocess.run(["gpg", "--homedir", gpg.gnupghome, "-q", "--batch", "--import", self._private], check=True)
-            yield gpg.gnupghome
-
-
-def _emptied(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    return folder
 
 
 def _check_rows(table: Path, rows: int) -> None:
@@ -184,18 +152,10 @@ def listing(bench: Bench) -> None:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (first, tenfold, upsert, small, listing)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; by default all")
-    parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, help="a folder in which to keep the inputs between runs")
-    options = parser.parse_args()
-    with nullcontext(options.work) if options.work else tempfile.TemporaryDirectory() as work:
-        Path(work).mkdir(parents=True, exist_ok=True)
-        bench = Bench(Path(work).resolve(), options.rows, options.repeats)
-        for name in options.cases or cases:
-            cases[name](bench)
+    with command_line(__doc__, (first, tenfold, upsert, small, listing), rows=4_000_000) as options:
+        bench = Bench(options.work, options.rows, options.repeats)
+        for case in options.cases:
+            case(bench)
 
 
 if __name__ == "__main__":

@@ -5,18 +5,14 @@ python benchmarks/stitch.py [CASE...] [--labelled DIR] [--records N] [--repeats 
 DIR holds Parquet files with `record_id`, `true_id` and columns named as tags; any other but `source` is an attribute.
 """
 
-import argparse
 import shutil
-import subprocess
-import tempfile
 import time
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import polars as pl
-from harness import SEAMLINE, Timing, compare, measure, peer
+from harness import SEAMLINE, Timing, command_line, compare, generated, measure, peer
 
 from seamline.config.tags import PROFILE_TAGS
 from seamline.stitch.accuracy import Accuracy, pairwise_accuracy
@@ -48,12 +44,6 @@ class Bench:
     def out(self) -> Path:
         return self.work / "out.parquet"
 
-    def generate(self, script: str, records: int, seed: int = 2) -> Path:
-        path = self.work / f"{script}-{records}-{seed}.parquet"
-        if not path.exists():
-            subprocess.run([*peer(f"{script}.py"), str(records), path, str(seed)], check=True)
-        return path
-
     def seamline(self, data: Path) -> Timing:
         others = [name for name, tag in _tags(data).items() if tag == "attribute"]
         tags = (f"--tag={name}=attribute" for name in others)
@@ -71,7 +61,7 @@ def _tags(data: Path) -> dict[str, str]:
 
 
 def accuracy(bench: Bench) -> None:
-    retail = pl.read_parquet(bench.generate("make_people", 100_000, seed=1))
+    retail = pl.read_parquet(generated(bench.work, "make_people", 100_000, seed=1))
     full_name = pl.concat_str("given_name", "surname", separator=" ", ignore_nulls=True)
     sets = (
         {path.stem: pl.read_parquet(path) for path in sorted(bench.labelled.glob("*.parquet"))}
@@ -84,7 +74,7 @@ def accuracy(bench: Bench) -> None:
         "retail, name and email": retail.select("record_id", "true_id", "given_name", "surname", "email"),
         "retail, no duplicates": retail.unique("true_id", keep="first", maintain_order=True),
         "retail, tiny": retail.sort("true_id").head(300),
-        "ten countries": pl.read_parquet(bench.generate("make_world", 50_000, seed=1)),
+        "ten countries": pl.read_parquet(generated(bench.work, "make_world", 50_000, seed=1)),
     }
     print("Accuracy, over pairs of records")
     data = bench.work / "labelled.parquet"
@@ -97,7 +87,7 @@ def accuracy(bench: Bench) -> None:
 
 
 def _beside_splink(bench: Bench, records: int) -> None:
-    data, splink, scores = bench.generate("make_people", records), peer("splink_retail.py"), {}
+    data, splink, scores = generated(bench.work, "make_people", records), peer("splink_retail.py"), {}
 
     def scored(name: str, timing: Timing) -> Timing:
         scores[name] = bench.accuracy(data)
@@ -121,14 +111,18 @@ def threefold(bench: Bench) -> None:
 
 
 def tenfold(bench: Bench) -> None:
-    data = bench.generate("make_people", 10 * bench.records)
+    data = generated(bench.work, "make_people", 10 * bench.records)
     compare(f"Stitching {10 * bench.records:,} records", {"Seamline": lambda: bench.seamline(data)}, 1)
     print(f"  {'Seamline':<34}{bench.accuracy(data)}")
 
 
 def day(bench: Bench) -> None:
     """The step alone, in this process: a day's run has paid for its imports before it comes to stitch."""
-    data, project, kept = bench.generate("make_people", bench.records), bench.work / "project", bench.work / "lake"
+    data, project, kept = (
+        generated(bench.work, "make_people", bench.records),
+        bench.work / "project",
+        bench.work / "lake",
+    )
     records, third = pl.read_parquet(data).drop("true_id", "source"), bench.records // 300
     edited = records[-third:].with_columns(email=records["email"][-2 * third : -third])
     days = {"2025-01-01": records[third:], "2025-01-02": pl.concat([records[: -2 * third], edited])}
@@ -154,20 +148,12 @@ def day(bench: Bench) -> None:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (accuracy, speed, threefold, tenfold, day)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)}; by default all")
-    parser.add_argument("--labelled", type=Path, metavar="DIR", help="a folder of labelled data sets")
-    parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, help="a folder in which to keep the inputs between runs")
-    options = parser.parse_args()
-    with nullcontext(options.work) if options.work else tempfile.TemporaryDirectory() as work:
-        Path(work).mkdir(parents=True, exist_ok=True)
-        bench = Bench(Path(work).resolve(), options.records, options.repeats, options.labelled)
-        bench.seamline(bench.generate("make_people", 10_000))  # Compiles the kernels, if they are not cached.
-        for name in options.cases or cases:
-            cases[name](bench)
+    cases = (accuracy, speed, threefold, tenfold, day)
+    with command_line(__doc__, cases, records=1_000_000, labelled=None) as options:
+        bench = Bench(options.work, options.records, options.repeats, options.labelled)
+        bench.seamline(generated(bench.work, "make_people", 10_000))  # Compiles the kernels, if they are not cached.
+        for case in options.cases:
+            case(bench)
 
 
 if __name__ == "__main__":
