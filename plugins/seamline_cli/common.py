@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+from seamline_cli.terminal import defused
+
 if TYPE_CHECKING:
     from seamline.context import Context
 
@@ -23,7 +25,7 @@ ProjectFolder = Annotated[
 
 def note(message: str) -> None:
     """Progress, warnings and errors go to stderr; only results go to stdout."""
-    print(message, file=sys.stderr, flush=True)
+    print(defused(message), file=sys.stderr, flush=True)
 
 
 def open_project(folder: Path, day: date | None = None) -> Context:

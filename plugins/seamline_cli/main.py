@@ -30,6 +30,7 @@ from seamline_cli.commands import (
 )
 from seamline_cli.common import PROJECT_VARIABLE, note
 from seamline_cli.startup import tune_process
+from seamline_cli.terminal import guarding_stdout
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (
@@ -67,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     tune_process()
     try:
-        with explaining_outages():
+        with explaining_outages(), guarding_stdout():
             app([argument for argument in arguments if argument != "--debug"], prog_name="seamline")
     except Exception as error:
         if "--debug" in arguments:

@@ -12,11 +12,10 @@ from seamline.context import counted
 from seamline.export.cells import as_text, flatten, guard_formulas, without_binary
 from seamline.sql.session import Result
 from seamline_cli.common import note
+from seamline_cli.terminal import UNSAFE
 
 _ROWS_MEASURED = 1000
-# Control characters can drive a terminal, and direction marks can reorder the line that they are on.
-_UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in UNSAFE}
 
 
 def printable(text: str) -> str:
@@ -38,9 +37,12 @@ def _table(result: Result) -> Iterator[str]:
 def _csv(result: Result) -> Iterator[str]:
     guarded = 0
     for number, frame in enumerate(_frames(result)):
+        if not number:
+            header, guarded = guard_formulas(pl.DataFrame([frame.columns], orient="row"))
+            yield header.write_csv(include_header=False)
         safe, count = guard_formulas(frame)
         guarded += count
-        yield _as_text(safe).write_csv(include_header=number == 0)
+        yield _as_text(safe).write_csv(include_header=False)
     if guarded:
         note(f"Put ' before {counted(guarded, 'cell')} that a spreadsheet would run. --format jsonl changes nothing.")
 

@@ -12,6 +12,7 @@ from seamline.status.problems import Problem
 from seamline.status.steps import State
 from seamline.status.words import clock, duration, freshness
 from seamline_cli.printing import printable
+from seamline_cli.terminal import unguarded_stdout
 
 _MARKS: dict[State, tuple[str, str]] = {
     "failed": ("✗", "red"),
@@ -35,7 +36,7 @@ def print_day(day: DayStatus) -> None:
     for block in _blocks(day):
         with console.capture() as drawn:
             console.print(block)
-        print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+        print("\n".join(line.rstrip() for line in drawn.get().splitlines()), file=unguarded_stdout())
 
 
 def _blocks(day: DayStatus) -> Iterator[RenderableType]:
@@ -87,7 +88,7 @@ def _advice(problem: Problem) -> Iterator[str]:
 
 def _marked(state: State, words: str) -> Text:
     mark, style = _MARKS[state]
-    return Text(f"{mark} {words}", style)
+    return Text(f"{mark} {printable(words)}", style)
 
 
 def _spark(values: Sequence[int]) -> str:

@@ -13,6 +13,7 @@ import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.terminal import defused
 
 if TYPE_CHECKING:
     from seamline.config.base import Model
@@ -176,7 +177,8 @@ def _print(stream: RowStream, limit: int | None) -> set[str]:
     for rows in stream:
         headers.update(rows.batch.schema.names)
         batch = rows.batch.slice(0, limit and limit - printed)
-        sys.stdout.buffer.write("".join(f"{line}\n" for line in json_lines(batch)).encode())
+        text = "".join(f"{line}\n" for line in json_lines(batch))
+        sys.stdout.buffer.write((defused(text) if sys.stdout.isatty() else text).encode())
         sys.stdout.buffer.flush()
         printed += batch.num_rows
         for bad in rows.bad:
