@@ -6,6 +6,8 @@ PREFIX = "/seamline"
 """Where the API server mounts the pages."""
 NAVIGATION = "seamline"
 """The route of the entry in Airflow's navigation that frames them."""
+TAG = "seamline"
+"""The Dags that have it are listed, and get a tab."""
 
 
 def today_url(dag_id: str, day: object = None) -> str:
@@ -29,20 +31,29 @@ def identity_url(dag_id: str) -> str:
     return _framed(page_path(dag_id, "identity"))
 
 
+def run_url(dag_id: str, run_id: str) -> str:
+    """Airflow's own page of a run."""
+    return f"{_base_url()}/dags/{dag_id}/runs/{quote(run_id, safe='')}"
+
+
 def page_path(dag_id: str, *parts: object) -> str:
     """A page without Airflow's frame, from the server's root."""
-    return airflow_path(PREFIX.strip("/"), "dags", dag_id, *parts)
+    return pages_path("dags", dag_id, *parts)
+
+
+def pages_path(*parts: object) -> str:
+    return airflow_path(PREFIX.strip("/"), *parts)
 
 
 def airflow_path(*parts: object) -> str:
-    return "/".join([urlsplit(_base_url()).path, *(quote(str(part), safe="") for part in parts)])
+    return "/".join([urlsplit(base_url()).path, *(quote(str(part), safe="") for part in parts)])
 
 
 def _framed(path: str) -> str:
-    return f"{_base_url()}/plugin/{NAVIGATION}{path}"
+    return f"{base_url()}/plugin/{NAVIGATION}{path}"
 
 
-def _base_url() -> str:
+def base_url() -> str:
     from airflow.sdk.configuration import conf
 
     # The address that Airflow's own links assume when `[api] base_url` is not set.
