@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from croniter import croniter
-
 from seamline.config.plan import Step
 from seamline.config.project import Project
+from seamline.config.schedules import last_start_before
 from seamline.context import Context, counted
 from seamline.lake import Lake
 from seamline.status.exports import ExportStatus, deliveries, export_status
@@ -28,6 +27,8 @@ class DaySummary:
     """Off if nothing ran."""
     seconds: float
     """The sum of its steps' latest attempts."""
+    read: int
+    rejected: int
     people: int | None
 
 
@@ -69,7 +70,7 @@ def current_day(project: Project, lake: Lake | None, now: datetime) -> date:
     names = [entry.path.rpartition("/")[2] for entry in lake.store.list("runs") if entry.is_folder] if lake else []
     days = [date.fromisoformat(name) for name in names if name[0].isdigit() and name <= str(local.date())]
     if project.schedule:
-        days.append(croniter(project.schedule, local).get_prev(datetime).date())
+        days.append(last_start_before(project.schedule, local.replace(tzinfo=None)).date())
     return max(days, default=local.date())
 
 
@@ -86,8 +87,9 @@ def read_day(
         sent = pool.map(lambda name: deliveries(context, name, days) if lake else [], project.exports)
         by_day = read_steps(project, lake, {day: attempts.get(day, {}) for day in days})
     steps = by_day[context.day]
+    feeds = [history.status(days, steps) for history in histories]
     exports = [
-        export_status(context, steps[Step("export", name)], own)
+        export_status(context, steps[Step("export", name)], days, own)
         for name, own in zip(project.exports, sent, strict=True)
     ]
     problems = find_problems(project, steps, lake.holds.all() if lake else [], with_other_holds=is_current)
@@ -107,10 +109,10 @@ def read_day(
         deadline=_deadline(project, context.day, finished) if is_current or finished else None,
         problems=problems,
         warnings=[(step, warning) for step, each in steps.items() for warning in each.warnings],
-        feeds=[history.status(days, steps) for history in histories],
+        feeds=feeds,
         other_steps=[each for step, each in steps.items() if not step.name],
         exports=exports,
-        trend=[_summary(day, own) for day, own in by_day.items()],
+        trend=[_summary(day, own, feeds) for day, own in by_day.items()],
     )
 
 
@@ -138,8 +140,16 @@ def _deadline(project: Project, day: date, finished: datetime | None) -> Deadlin
     return Deadline(at, left, (early if left >= 0 else late).format(duration(abs(left))))
 
 
-def _summary(day: date, steps: Steps) -> DaySummary:
+def _summary(day: date, steps: Steps, feeds: Sequence[FeedStatus]) -> DaySummary:
     has_run = any(each.state not in ("waiting", "off") for each in steps.values())
     stitch = steps.get(Step("stitch"))
     state = worst(each.state for each in steps.values()) if has_run else "off"
-    return DaySummary(day, state, sum(each.seconds for each in steps.values()), stitch and stitch.counts.get("people"))
+    volumes = [each for feed in feeds for each in feed.trend if each.day == day]
+    return DaySummary(
+        day,
+        state,
+        round(sum(each.seconds for each in steps.values()), 1),
+        sum(each.read for each in volumes),
+        sum(each.rejected for each in volumes),
+        stitch.counts.get("people") if stitch else None,
+    )

@@ -1,7 +1,7 @@
 """What an export has delivered, from the lake's records. The destination is never asked."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -33,7 +33,8 @@ class ExportStatus:
     note: str
     """The state in a word or two."""
     sent: Sent | None
-    trend: list[Sent]
+    trend: list[int]
+    """The rows sent on each of the days up to this one."""
 
 
 def deliveries(context: Context, name: str, days: Sequence[date]) -> list[Sent]:
@@ -53,13 +54,17 @@ def delivery_days(context: Context, name: str) -> list[date]:
     return sorted((date.fromisoformat(name.removesuffix(".json")) for name in names), reverse=True)
 
 
-def export_status(context: Context, status: StepStatus, attempts: Sequence[Sent]) -> ExportStatus:
+def export_status(context: Context, status: StepStatus, days: Sequence[date], attempts: Sequence[Sent]) -> ExportStatus:
     export = context.project.exports[status.step.name]
-    trend = [each for each in attempts if each.at]
-    sent = next((each for each in trend if each.day == context.day), None)
+    sent = next((each for each in attempts if each.at and each.day == context.day), None)
     state = status.state if sent or export.is_due(context.day) else "off"
     note = ("delivered" if sent else "nothing to send") if state == "done" else _NOTES.get(state, state)
-    return ExportStatus(status.step.name, export.destination, state, note, sent, trend)
+    return ExportStatus(status.step.name, export.destination, state, note, sent, rows_by_day(days, attempts))
+
+
+def rows_by_day(days: Sequence[date], attempts: Iterable[Sent]) -> list[int]:
+    rows = {each.day: each.rows for each in attempts}
+    return [rows.get(day, 0) for day in days]
 
 
 def manifests(context: Context, name: str, day: date, *, with_values: bool) -> list[dict[str, Any]]:

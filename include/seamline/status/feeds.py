@@ -1,5 +1,6 @@
 """A feed's files, rows and rejects. They come from its ledger: a step's record forgets them when a day is rerun."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,12 @@ from seamline.lake.history import rows_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger
 from seamline.lake.table import time_of
-from seamline.status.steps import State, Steps, worst
+from seamline.status.steps import State, Steps, StepStatus, read_steps, worst
 
 FileState = Literal["loaded", "replaced", "undone", "not loaded"]
-REJECTS_A_PAGE = 50
+REJECTS_A_PAGE = 20
+_FAILED_DAYS = 5
+_LONGEST_CELL = 500
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class File:
     loaded: int = 0
     superseded: int = 0
     rejected: int = 0
+    suppressed: int = 0
     warnings: list[str] = field(default_factory=list)
 
 
@@ -95,7 +99,7 @@ class FeedHistory:
     def status(self, days: Sequence[date], steps: Steps) -> FeedStatus:
         """On the last of the days, which `steps` are of."""
         day = days[-1]
-        own = [each for step, each in steps.items() if step.stage == "load" and step.name == self._name]
+        own = self._own(steps)
         state = worst(each.state for each in own)
         files = [file for file in self.files if file.day == day and file.state in ("loaded", "not loaded")]
         read, rejected = sum(file.read for file in files), sum(file.rejected for file in files)
@@ -114,24 +118,36 @@ class FeedHistory:
             sum(file.loaded for file in files),
             rejected,
             self.table_rows,
-            next((file.day for file in self.files if file.state == "loaded" and file.day <= day), None),
+            self.newest_day(day),
             self.volumes(days),
         )
 
-    def rejects(self, files: Sequence[File], page: int, *, with_values: bool) -> Rejects:
-        """A row's `text` is the customer's, and is left out unless `with_values`."""
-        wanted = {file.id for file in files if file.rejected and file.state == "loaded"}
-        deliveries = [each for each in self._ledger.live if each.arrival.id in wanted]
+    def newest_day(self, until: date) -> date | None:
+        return next((file.day for file in self.files if file.state == "loaded" and file.day <= until), None)
+
+    def failures(self, today: date) -> list[tuple[date, StepStatus]]:
+        """What has stopped the feed today, and on the latest days whose files are still not loaded."""
+        days = [*dict.fromkeys([today, *(file.day for file in self.files if file.state == "not loaded")])]
+        found = read_steps(self._project, self._lake, {day: {} for day in days[:_FAILED_DAYS]})
+        return [(day, each) for day in found for each in self._own(found[day]) if each.state in ("failed", "held")]
+
+    def rejects(self, file: File, page: int, *, with_values: bool) -> Rejects:
+        """A row's `cells` are the customer's, and are left out unless `with_values`."""
+        assert self._lake
+        deliveries = [each for each in self._ledger.live if each.arrival.id == file.id]
         reasons = Counter[tuple[str | None, str]]()
         rows: list[dict[str, Any]] = []
-        for frame in rows_of(self._lake.store, self._ledger, deliveries, "rejects") if self._lake else ():
-            skipped = max(0, page * REJECTS_A_PAGE - reasons.total())
-            shown = frame.slice(skipped, REJECTS_A_PAGE - len(rows))
-            rows += shown.select("file", "row", "column", "reason", *["text"] * with_values).to_dicts()
-            reasons.update(
-                {(column, why): count for column, why, count in frame.group_by("column", "reason").len().rows()}
-            )
+        for frame in rows_of(self._lake.store, self._ledger, deliveries, "rejects"):
+            shown = frame.slice(max(0, page * REJECTS_A_PAGE - reasons.total()), REJECTS_A_PAGE - len(rows))
+            for row in shown.select("file", "row", "column", "reason", "text").to_dicts():
+                text = row.pop("text")
+                rows.append(row | {"cells": _cells(text, row["column"])} if with_values else row)
+            counts = frame.group_by("column", "reason", maintain_order=True).len()
+            reasons.update({(column, reason): count for column, reason, count in counts.rows()})
         return Rejects(reasons.total(), [(*reason, count) for reason, count in reasons.most_common()], rows)
+
+    def _own(self, steps: Steps) -> list[StepStatus]:
+        return [each for step, each in steps.items() if step.stage == "load" and step.name == self._name]
 
     def _note(self, day: date, state: State, at: str, files: Sequence[File]) -> str:
         """`at` is the kind of the step that is in that state."""
@@ -153,6 +169,7 @@ class FeedHistory:
             loaded=delivery.loaded,
             superseded=delivery.superseded,
             rejected=parsed.rejected,
+            suppressed=parsed.suppressed,
             warnings=parsed.warnings,
         )
 
@@ -161,3 +178,9 @@ class FeedHistory:
         source = self._sources[arrival.source] if arrival.source < len(self._sources) else None
         day = arrival.day - timedelta(days=source.day_offset if source and source.files else 0)
         return File(arrival.id, day, *arrival.place, arrival.size, time_of(arrival.fetched), state, **counts)
+
+
+def _cells(text: str | None, column: str | None) -> dict[str, str]:
+    """A row that is blamed on a column is kept as JSON; one that could not be split into columns, as it came."""
+    cells = json.loads(text) if text and column else {"": text}
+    return {name: value[:_LONGEST_CELL] + "…" * (len(value) > _LONGEST_CELL) for name, value in cells.items() if value}

@@ -47,6 +47,12 @@ class Record:
         """Of a tag that several columns have."""
         return next((value for label, value in self.values.items() if label.partition(" ")[0] == tag), "")
 
+    def besides(self, *tags: str) -> list[str]:
+        """The values that `first` does not give for these tags, each with its own."""
+        given = {(tag, self.first(tag)) for tag in tags}
+        rest = (each for each in self.values.items() if (each[0].partition(" ")[0], each[1]) not in given)
+        return [f"{label}: {value}" for label, value in rest]
+
 
 @dataclass(frozen=True)
 class Person:
