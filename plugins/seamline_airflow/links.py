@@ -33,7 +33,7 @@ def identity_url(dag_id: str) -> str:
 
 def run_url(dag_id: str, run_id: str) -> str:
     """Airflow's own page of a run."""
-    return f"{_base_url()}/dags/{dag_id}/runs/{quote(run_id, safe='')}"
+    return f"{base_url()}/dags/{dag_id}/runs/{quote(run_id, safe='')}"
 
 
 def page_path(dag_id: str, *parts: object) -> str:
