@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import accumulate
 from types import TracebackType
 from typing import NamedTuple, Self
 
@@ -36,15 +37,23 @@ def fresh_name() -> str:
     return f"{time.time_ns():016x}{secrets.token_hex(4)}"
 
 
-def read_part(store: Store, part: Part, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-    """A part's rows in order, in bounded memory. Columns that it lacks are left out."""
+def read_part(
+    store: Store, part: Part, columns: Sequence[str] | None = None, starting_in: range | None = None
+) -> Iterator[pa.RecordBatch]:
+    """A part's rows in order, in bounded memory. Columns that it lacks are left out.
+
+    Several readers can share a part: each takes the row groups whose first row is in its `starting_in`.
+    """
     try:
         file = store.open(part.path)
     except FileNotFoundError:
         raise lost(store, part.path) from None
     with file:
         parquet = pq.ParquetFile(file, pre_buffer=False)
-        yield from parquet.iter_batches(BATCH_ROWS, columns=columns)
+        sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+        starts = enumerate(accumulate(sizes[:-1], initial=0))
+        if groups := [group for group, start in starts if sizes and (starting_in is None or start in starting_in)]:
+            yield from parquet.iter_batches(BATCH_ROWS, groups, columns)
 
 
 class PartWriter:
