@@ -1,9 +1,9 @@
 """Registers Seamline as an Airflow plugin. Every Airflow process imports this, so it must stay light."""
 
-from typing import Any, ClassVar
-
+# ruff: noqa: RUF012 - Airflow reads these lists from the class
 from airflow.plugins_manager import AirflowPlugin
 
+from seamline_airflow.alerts.deadline import LastSafeStart
 from seamline_airflow.days import day_of_run
 from seamline_airflow.links import NAVIGATION, PREFIX, TAG, pages_path
 from seamline_airflow.pages import Pages
@@ -11,9 +11,10 @@ from seamline_airflow.pages import Pages
 
 class SeamlinePlugin(AirflowPlugin):
     name = "seamline"
-    macros: ClassVar[list[Any]] = [day_of_run]  # type: ignore[misc]
-    fastapi_apps: ClassVar[list[Any]] = [{"name": "Seamline", "app": Pages(), "url_prefix": PREFIX}]  # type: ignore[misc]
-    external_views: ClassVar[list[Any]] = [  # type: ignore[misc]
+    macros = [day_of_run]
+    deadline_references = [LastSafeStart]
+    fastapi_apps = [{"name": "Seamline", "app": Pages(), "url_prefix": PREFIX}]
+    external_views = [
         {
             "name": "Seamline",
             "destination": "nav",

@@ -6,8 +6,9 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, Field, model_validator
 
 from seamline.config.base import Model, one_or_more, refers_to
+from seamline.config.courier_base import ConnectionName
 
-AlertKind = Literal["failure", "missing-file", "rejects", "volume", "id-churn", "key-expiry", "deadline"]
+AlertKind = Literal["failure", "missing-file", "rejects", "volume", "id-churn", "key-expiry", "deadline", "approval"]
 ALERT_KINDS: tuple[AlertKind, ...] = get_args(AlertKind)
 
 
@@ -17,24 +18,14 @@ def _address(text: str) -> str:
     return text
 
 
-def _connection_id(text: str) -> str:
-    # Not quoted: a webhook's URL, pasted here by mistake, is a secret.
-    if not re.fullmatch(r"[\w.-]+", text):
-        raise ValueError("this is not the id of an Airflow connection. Put the URL in a connection, and its id here.")
-    return text
-
-
-_ConnectionId = Annotated[str, AfterValidator(_connection_id)]
-
-
 class Channel(Model):
     email: Annotated[tuple[Annotated[str, AfterValidator(_address)], ...], one_or_more()] = ()
     """The addresses to mail."""
-    smtp: _ConnectionId = "smtp_default"
+    smtp: ConnectionName = "smtp_default"
     """The SMTP connection that mail is sent through."""
-    slack: _ConnectionId | None = None
+    slack: ConnectionName | None = None
     """The connection of a Slack incoming webhook."""
-    webhook: _ConnectionId | None = None
+    webhook: ConnectionName | None = None
     """The HTTP connection that alerts are posted to, as JSON."""
     only: Annotated[tuple[AlertKind, ...], one_or_more(AlertKind), Field(min_length=1)] = ALERT_KINDS
     """The kinds of alert that it gets. By default, all."""
@@ -44,6 +35,10 @@ class Channel(Model):
         if sum(map(bool, (self.email, self.slack, self.webhook))) != 1:
             raise ValueError("a channel is one of `email`, `slack` and `webhook`. Give each its own entry in `to`.")
         return self
+
+    @property
+    def connection(self) -> str:
+        return self.slack or self.webhook or self.smtp
 
 
 class Alerts(Model):

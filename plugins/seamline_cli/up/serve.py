@@ -24,13 +24,13 @@ _ANSWER_SECONDS = 30
 def serve_project(folder: Path, port: int) -> None:
     root = load_project(folder).root.resolve()
     home = Home(root)
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), home.claim() as lock:
         port, password = _free_port(port), home.logins()["admin"]
         if written := write_dag_file(root):
             note(f"Wrote {written}, since the project had no Dag file.")
         services, url = Services(home, port, lock), f"http://{HOST}:{port}"
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.default_int_handler)
         with services.running():
             note(f"Starting Airflow. Its state and logs are in {home.folder}")
             while not _is_ready(url, password):

@@ -1,0 +1,115 @@
+"""Watches a run near its deadline, and alerts as soon as the steps that are left no longer fit."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+from statistics import median
+from types import SimpleNamespace
+from typing import Any
+
+from seamline.config.loader import load_project
+from seamline.config.plan import Step, make_plan
+from seamline.context import Context
+from seamline.status.words import clock, duration
+from seamline_airflow import links
+from seamline_airflow.alerts.channels import contained, send, send_once
+from seamline_airflow.alerts.held_up import held_up
+from seamline_airflow.alerts.message import Alert
+from seamline_airflow.connections import AirflowConnections
+from seamline_airflow.days import day_of_run
+
+_RECENT_DAYS = 14
+_LOOK_SECONDS = 20
+_MOMENTS = ("logical_date", "run_after", "start_date")
+_REMEDY = "Open the run to see what it waits for. Chase a late file or go on without it, and warn those who wait."
+
+
+class Forecast:
+    """When a day's steps will end, if each takes what it has on recent days and missing files come now."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._plan = context, make_plan(context.project)
+        self._usual = cache(self._usual_time)
+
+    def unfinished(self, started: datetime, now: datetime) -> dict[Step, datetime]:
+        records = {step: self._context.lake.runs.read(self._context.day, step.id) for step in self._plan}
+        done = {step for step, record in records.items() if record and record.succeeded}
+        for step in reversed(self._plan):
+            # What the day went on without is not waited for.
+            if step in done or self._runs_apart(step):
+                done.update([step, *self._plan[step]])
+        ends: dict[Step, datetime] = {}
+        for step, upstream in self._plan.items():
+            record = records[step]
+            if step in done:
+                ends[step] = datetime.fromisoformat(record.finished) if record else started
+            else:
+                # One that has failed must start again; any other began when those before it ended.
+                start = max([now if record else started, *(ends[each] for each in upstream)])
+                ends[step] = max(now, start + self._usual(step))
+        return {step: end for step, end in ends.items() if step not in done}
+
+    def _runs_apart(self, step: Step) -> bool:
+        project = self._context.project
+        couriers = project.feeds[step.name].couriers if step.kind == "load" else [step.courier] * (step.kind == "land")
+        return bool(couriers) and all(project.couriers[name].schedule for name in couriers)
+
+    def _usual_time(self, step: Step) -> timedelta:
+        days = (self._context.day - timedelta(days=back) for back in range(1, _RECENT_DAYS + 1))
+        records = (self._context.lake.runs.read(day, step.id) for day in days if step.kind != "wait")
+        return timedelta(seconds=median([each.seconds for each in records if each and each.succeeded] or [0]))
+
+
+async def watch(folder: str, described: dict[str, Any]) -> None:
+    # Stores and hooks block, and the triggerer's loop serves every other trigger.
+    watcher = await asyncio.to_thread(_Watcher, Path(folder), described)
+    while await asyncio.to_thread(watcher.is_open):
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+class _Watcher:
+    def __init__(self, folder: Path, described: dict[str, Any]) -> None:
+        moments = {name: datetime.fromisoformat(described[name]) for name in _MOMENTS if described[name]}
+        self._run = SimpleNamespace(**described | moments, consumed_asset_events=())
+        self._project = project = load_project(folder)
+        self._context = Context(project, AirflowConnections(), day_of_run(self._run, project.timezone))
+        self._forecast = Forecast(self._context)
+
+    def is_open(self) -> bool:
+        """Whether it is too early to tell. If the day will be late, this says so."""
+        deadline, now = self._project.deadline_of(self._context.day), datetime.now(UTC)
+        if not deadline or self._has_succeeded():
+            return False
+        with contained("The run's end could not be forecast"):
+            ends = self._forecast.unfinished(self._run.start_date or now, now)
+            if ends and max(ends.values()) > deadline:
+                alert = self._alert(deadline, now, ends)
+                send_once(self._project.alerts, alert, self._context.lake.store, f"{self._context.day}/deadline")
+            return bool(ends) and max(ends.values()) <= deadline
+        if now > deadline:  # The lake itself may be what holds the day up.
+            send(self._project.alerts, self._alert(deadline, now, dict.fromkeys(make_plan(self._project), now)))
+        return now <= deadline
+
+    def _has_succeeded(self) -> bool:
+        from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+        with contained("The run's state could not be read"):
+            return RuntimeTaskInstance.get_dagrun_state(self._run.dag_id, self._run.dag_run_id) == "success"
+        return False
+
+    def _alert(self, deadline: datetime, now: datetime, ends: dict[Step, datetime]) -> Alert:
+        zone, plan, day = self._project.timezone, make_plan(self._project), self._context.day
+        current = ", ".join(f"`{step.id}`" for step in ends if not any(each in ends for each in plan[step]))
+        end = max(ends.values())
+        misses = "has missed" if now > deadline else "will miss"
+        headline = f"the day {misses} its deadline, {clock(deadline, zone, day)} {zone}"
+        broke = (
+            f"the run is at {current}. Going by recent days, the rest takes {duration((end - now).total_seconds())}, "
+            f"so it ends at {clock(end, zone, day)} at the earliest."
+        )
+        where = {
+            "Run": links.run_url(self._run.dag_id, self._run.dag_run_id),
+            "Today": links.today_url(self._run.dag_id, day),
+        }
+        return Alert("deadline", self._project.name, day, headline, broke, held_up(ends), _REMEDY, where)

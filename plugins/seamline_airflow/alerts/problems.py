@@ -1,0 +1,85 @@
+"""The alerts of a task that has failed, or waits for an answer. Their kinds come from errors' types, not wording."""
+
+from seamline.config.alerts import AlertKind
+from seamline.config.plan import Step
+from seamline.errors import HeldBackError, MissingFileError, RejectsError, SeamlineError
+from seamline.lake.holds import HeldError
+from seamline_airflow.alerts.channels import claim, contained
+from seamline_airflow.alerts.tasks import TaskRun
+
+_HEADLINES: dict[AlertKind, str] = {
+    "failure": "{task} failed",
+    "missing-file": "a file is missing for {subject}",
+    "rejects": "too many rows of {subject} were rejected",
+    "id-churn": "Stitch stopped before changing many person ids",
+}
+_CLEAR = "In Airflow, clear the task `{task}` with its downstream tasks."
+_ACCEPT = "In Airflow, accept the hold on the Today page, then clear the task `{task}` with its downstream tasks."
+_GO_ON = "In Airflow, clear the task `{task}` once the file is there, or mark it a success to go on without it."
+
+
+def failed(task: TaskRun) -> None:
+    """Airflow calls back after the last try only, and not for the tasks that the failure keeps from starting."""
+    error = _error_of(task.context.get("exception"))
+    kind = _kind(task, error) or "failure"
+    headline = _HEADLINES[kind].format(task=task.id, subject=(task.step and task.step.name) or "a feed")
+    broke = ": ".join(filter(None, (error.stage, error.file, error.cause)))
+    remedy = f"{error.remedy} {_next_move(task, error).format(task=task.id)}".strip()
+    if isinstance(error, HeldBackError):
+        alert = task.alert(kind, f"exports wait for {error.table}", broke, task.exports_held_by(error.table), remedy)
+        task.send_once(alert, trouble_with(task, error.table))
+    elif task.step == Step("checks") and (tables := _held_tables(task)):
+        # It runs beside the exports that it holds back, so one of those may have told of it first.
+        if [table for table in tables if claim(task.engine.lake.store, trouble_with(task, table))]:
+            task.send(task.alert(kind, headline, broke, task.exports_held_by(*tables), remedy))
+    elif task.send(task.alert(kind, headline, broke, task.downstream(), remedy)):
+        _note_trouble(task)
+
+
+def asked(task: TaskRun, subject: str, body: str, error: SeamlineError) -> None:
+    remedy = f"In Airflow, answer the task `{task.id}` under Required Actions."
+    if task.send(task.alert(_kind(task, error) or "approval", subject, body, task.downstream(), remedy)):
+        _note_trouble(task)
+
+
+def trouble_with(task: TaskRun, table: str) -> str:
+    """Once this occasion is told of, the exports that the table holds back need no alerts of their own."""
+    return f"{task.day}/trouble.{table}"
+
+
+def _note_trouble(task: TaskRun) -> None:
+    if task.step and task.step.stage == "load" and task.step.name:
+        with contained("The alert could not be noted in the lake"):
+            claim(task.engine.lake.store, trouble_with(task, task.step.name))
+
+
+def _held_tables(task: TaskRun) -> list[str]:
+    from seamline.runner.checks import failed_checks
+
+    with contained("The held tables could not be read"):
+        return [hold.table for hold in failed_checks(task.engine)]
+    return []
+
+
+def _error_of(exception: object) -> SeamlineError:
+    if isinstance(error := getattr(exception, "error", None), SeamlineError):
+        return error
+    if isinstance(exception, BaseException):
+        # Another library's message may quote customer data.
+        return SeamlineError(f"the task failed unexpectedly ({type(exception).__name__})", "Read the task's log.")
+    remedy = "Unless someone stopped it, check its worker, and whether it ran out of memory."
+    return SeamlineError("the task ended without a word: it was killed, or its worker was lost", remedy)
+
+
+def _kind(task: TaskRun, error: SeamlineError) -> AlertKind | None:
+    if isinstance(error, MissingFileError):
+        return "missing-file"
+    if isinstance(error, RejectsError):
+        return "rejects"
+    return "id-churn" if isinstance(error, HeldError) and task.step == Step("stitch") else None
+
+
+def _next_move(task: TaskRun, error: SeamlineError) -> str:
+    if isinstance(error, MissingFileError) and task.step and task.step.kind == "wait":
+        return _GO_ON
+    return _ACCEPT if isinstance(error, HeldError) else _CLEAR

@@ -1,0 +1,66 @@
+"""What an alert needs to know of the task that gives rise to it."""
+
+from __future__ import annotations
+
+from datetime import date, datetime
+from functools import cached_property
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from seamline.config.alerts import AlertKind
+from seamline.config.plan import Step
+from seamline.config.project import Project
+from seamline.context import Context
+from seamline_airflow import links
+from seamline_airflow.alerts.channels import contained, send, send_once
+from seamline_airflow.alerts.held_up import held_up
+from seamline_airflow.alerts.message import Alert
+from seamline_airflow.connections import AirflowConnections
+from seamline_airflow.days import day_of_run
+
+
+class TaskRun:
+    def __init__(self, project: Project, context: Any) -> None:
+        self.project, self.context, self._task = project, context, context["task"]
+        self.id: str = self._task.task_id
+        self.step: Step | None = getattr(self._task, "step", None)
+        """None for a task that a user has added to the Dag."""
+
+    @cached_property
+    def day(self) -> date:
+        with contained("The run has no day"):
+            return day_of_run(self.context["dag_run"], self.project.timezone)
+        return datetime.now(ZoneInfo(self.project.timezone)).date()
+
+    @cached_property
+    def engine(self) -> Context:
+        return Context(self.project, AirflowConnections(), self.day)
+
+    def alert(self, kind: AlertKind, headline: str, broke: str, held: str, remedy: str) -> Alert:
+        return Alert(kind, self.project.name, self.day, headline, broke, held, remedy, self._links())
+
+    def send(self, alert: Alert) -> bool:
+        return send(self.project.alerts, alert)
+
+    def send_once(self, alert: Alert, occasion: str) -> None:
+        send_once(self.project.alerts, alert, self.engine.lake.store, occasion)
+
+    def downstream(self) -> str:
+        tasks = (self._task, *self._task.get_flat_relatives(upstream=False))
+        return held_up(getattr(task, "step", None) for task in tasks)
+
+    def exports_held_by(self, *tables: str) -> str:
+        from seamline.export.gates import exports_held_by
+
+        return held_up(Step("export", name) for table in tables for name in exports_held_by(self.engine, table))
+
+    def _links(self) -> dict[str, str]:
+        dag, step = self._task.dag_id, self.step
+        where = {"Task": self.context["ti"].log_url, "Today": links.today_url(dag, self.day)}
+        if step and step.kind == "stitch":
+            where["Identity"] = links.identity_url(dag)
+        elif step and step.kind == "export":
+            where["Export"] = links.export_url(dag, step.name)
+        elif step and step.name:
+            where["Feed"] = links.feed_url(dag, step.name)
+        return where
