@@ -29,6 +29,20 @@ def without_calling_code(dialled: Text, country: str) -> Text:
     return dialled.str.replace(_calling_code(country), "$1").str.replace_all("+", "", literal=True)
 
 
+def mailbox(email: pl.Expr) -> pl.Expr:
+    """Spellings that reach one inbox: with a name round it, with a +suffix or, at Gmail, with dots."""
+    bare = bare_address(email.str.replace_all(r"\s", ""))
+    is_gmail = bare.str.contains(r"@g(?:oogle)?mail\.com$")
+    return pl.when(is_gmail).then(gmail_mailbox(bare) + "@gmail.com").when(bare.str.contains("@")).then(bare)
+
+
+def numbers(phone: pl.Expr, country: str) -> list[pl.Expr]:
+    """The last digits of the national number, and of the whole one: a foreign number may have lost its `+`."""
+    dialled = without_fraction(phone).str.replace(r"(\d)[\s,]*(x|ext|#).*", "$1").str.replace_all(r"\(0\)|[^0-9+]", "")
+    numbers = (number.str.strip_chars_start("+0") for number in (without_calling_code(dialled, country), dialled))
+    return [pl.when(number.str.len_bytes() >= 6).then(number.str.tail(LONGEST_NATIONAL_PHONE)) for number in numbers]
+
+
 @cache
 def _calling_code(country: str) -> str:
     """Any country's code after an international prefix, or this country's at the start of a long number."""

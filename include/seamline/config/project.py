@@ -19,6 +19,7 @@ from seamline.config.events import Events
 from seamline.config.exports import Destination, Export
 from seamline.config.feeds import Feed
 from seamline.config.locations import Location, Url
+from seamline.config.privacy import Privacy
 from seamline.config.profiles import Profiles
 from seamline.config.schedules import Cron, first_start, last_start_before
 from seamline.config.stitch import Stitch
@@ -113,6 +114,8 @@ class Project(Model):
     """How records become people."""
     customer_360: Profiles = Field(default_factory=Profiles)
     """How a person's records become one row."""
+    privacy: Privacy = Field(default_factory=Privacy)
+    """Requests to be erased."""
     destinations: dict[Name, Destination] = {}
     """The places that exports are sent."""
     exports: dict[Name, Export] = {}

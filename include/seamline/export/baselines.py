@@ -1,6 +1,6 @@
 """Copies of the rows last delivered, which an export of changes compares with."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import date
 
@@ -9,6 +9,7 @@ import polars as pl
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Selection
 from seamline.lake.parts import Part, PartWriter, read_part
+from seamline.lake.sealing import SEALED, unsealed
 from seamline.lake.table import stored_schema
 
 _NAME = "baselines"
@@ -58,8 +59,7 @@ class Baselines:
         return self._next[name]
 
     def frames(self, copy: Copy | None) -> Iterator[pl.DataFrame]:
-        for path in copy.paths if copy else ():
-            yield from map(pl.DataFrame, read_part(self._records.store, Part(path, 0)))
+        return frames_of(self._records, copy) if copy else iter(())
 
     def begin(self) -> None:
         """Call before anything is sent."""
@@ -74,6 +74,25 @@ class Baselines:
         states = [{name: asdict(copy) for name, copy in state.items()} for state in self._states]
         self._records.store.sync()
         self._records.write(_NAME, {"day": str(self._day), "settled": settled, "states": states})
+
+
+def frames_of(records: Records, copy: Copy) -> Iterator[pl.DataFrame]:
+    """An erasure seals the rows that have yet to be removed."""
+    for path in copy.paths:
+        if path.endswith(SEALED):
+            yield unsealed(records.lake, path)
+        else:
+            yield from map(pl.DataFrame, read_part(records.store, Part(path, 0)))
+
+
+def rewrite_copies(records: Records, rewrite: Callable[[str, Copy], Copy]) -> None:
+    """`rewrite` is given each copy with the name that it is kept under."""
+    if saved := records.read(_NAME):
+        for state in saved["states"]:
+            state.update({name: asdict(rewrite(name, Copy(**copy))) for name, copy in state.items()})
+        records.store.sync()
+        records.write(_NAME, saved)
+    delete_unused_copies(records)
 
 
 def forget_baselines(records: Records) -> None:

@@ -41,6 +41,7 @@ class Records:
         self._lock = lock
         project = context.project
         address = project.destinations[project.exports[name].destination].address
+        self.lake = context.lake
         self.store = context.lake.store
         self.folder = f"exports/{name}/{fingerprint(address.removeprefix(f'{project.root}/'))[:16]}"
 

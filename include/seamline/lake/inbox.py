@@ -6,7 +6,9 @@ from datetime import date
 
 from pydantic import TypeAdapter
 
-from seamline.lake.ledger import Arrival
+from seamline.lake.erasures import anybody_is_erased
+from seamline.lake.ledger import Arrival, Ledger
+from seamline.lake.table import Table
 from seamline.stores import Store
 
 
@@ -39,6 +41,7 @@ _JSON = TypeAdapter(Consignment)
 class Inbox:
     def __init__(self, store: Store, feed: str) -> None:
         self._store = store
+        self._feed = feed
         self._folder = f"inbox/{feed}"
 
     def read(self) -> list[Consignment]:
@@ -53,7 +56,17 @@ class Inbox:
         self._store.write_bytes(self._path(consignment), _JSON.dump_json(consignment))
 
     def remove(self, consignments: list[Consignment]) -> None:
+        if consignments and anybody_is_erased(self._store):
+            self._store.delete(self._unvetted_copies(consignments))
         self._store.delete([self._path(consignment) for consignment in consignments])
+
+    def _unvetted_copies(self, leaving: list[Consignment]) -> set[str]:
+        """A landed file stays only while it waits to load, or if it has loaded and holds no erased person."""
+        ids = {consignment.id for consignment in leaving}
+        needed = {arrival.landed for each in self.read() if each.id not in ids for arrival in each.arrivals}
+        loaded = Ledger.of(Table(self._store, self._feed)).deliveries
+        needed |= {delivery.arrival.landed for delivery in loaded if not delivery.parsed.holds_erased}
+        return {arrival.landed for each in leaving for arrival in each.arrivals} - needed
 
     def _path(self, consignment: Consignment) -> str:
         return f"{self._folder}/{consignment.id}.json"

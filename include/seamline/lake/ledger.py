@@ -74,6 +74,10 @@ class Parsed:
     """A hash of the decrypted, unpacked bytes: encrypting a file again changes its digest, but not this."""
     read: int = 0
     rejected: int = 0
+    suppressed: int = 0
+    """Rows of erased people."""
+    holds_erased: bool = False
+    """Whether it holds anything of an erased person, so that the lake keeps no copy of it."""
     pgp_key: str = ""
     """The fingerprint of the key that decrypted it."""
     new_columns: list[str] = field(default_factory=list)
@@ -85,7 +89,7 @@ class Parsed:
 
 @dataclass
 class Delivery:
-    """A loaded arrival. When it was loaded, parsed.read = loaded + superseded + parsed.rejected."""
+    """A loaded arrival. When it was loaded, read = loaded + superseded + rejected + suppressed."""
 
     arrival: Arrival
     parsed: Parsed
@@ -106,7 +110,7 @@ class Delivery:
 
     @property
     def loaded(self) -> int:
-        return self.parsed.read - self.parsed.rejected - self.superseded
+        return self.parsed.read - self.parsed.rejected - self.parsed.suppressed - self.superseded
 
 
 def first_day_in_effect(deliveries: Iterable[Delivery]) -> date:

@@ -26,6 +26,10 @@ CACHES = ("landed/",)
 """What a commit does not rely on, and so need not wait for the disk to hold."""
 
 
+class RivalError(TransientError):
+    """Another run committed to a table first."""
+
+
 def _milliseconds() -> int:
     return time.time_ns() // 1_000_000
 
@@ -147,6 +151,18 @@ class Table:
         names = self._delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
         return [f"{self.folder}/{name}" for name in names]
 
+    def forget_statistics(self) -> None:
+        """A file that another tool wrote leaves its least and greatest values in the log, even once it is gone."""
+        log = f"{self.folder}/_delta_log"
+        entries = [entry.path for entry in self.store.list(log) if not entry.is_folder]
+        commits = (self.store.read_bytes(path) for path in entries if path.endswith(".json"))
+        if self._delta and any(b"minValues" in commit for commit in commits):
+            latest = Table(self.store, self.name).rearrange()
+            assert latest._delta
+            latest._delta.create_checkpoint()
+            self.store.protect(log)
+            self.store.delete(sorted(path for path in entries if not path.endswith("_last_checkpoint")))
+
     @contextmanager
     def _committing(self) -> Iterator[None]:
         version = self.version
@@ -154,7 +170,7 @@ class Table:
             yield
         except (DeltaError, OSError) as error:
             if Table(self.store, self.name).version != version:
-                raise TransientError(f"another run changed the table `{self.name}` first", "Run again.") from None
+                raise RivalError(f"another run changed the table `{self.name}` first", "Run again.") from None
             raise self._failure("commit to", error) from None
         finally:
             self.store.protect(f"{self.folder}/_delta_log")
@@ -216,6 +232,16 @@ class Change:
         table = self._table
         table.store.write_bytes(f"{self.state_folder}/state.json", json.dumps(state or {}).encode())
         table.store.sync(skip=CACHES)
-        with table._committing():
-            table._publish(self, set(keep))
+        try:
+            with table._committing():
+                table._publish(self, set(keep))
+        except RivalError:
+            self._discard(Table(table.store, table.name))
+            raise
         return Table(table.store, table.name)
+
+    def _discard(self, current: Table) -> None:
+        """The rival may have been an erasure, and this change still holds the person."""
+        if current.stamp != str(self.id):  # Or only the reply to this commit was lost.
+            current.store.delete(part.path for part in set(self.added) - set(current.parts))
+            current.store.delete_folder(self.state_folder)

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from seamline.config.feeds import Feed
 from seamline.context import Context, Outcome, counted
+from seamline.lake.erasures import Suppression
 from seamline.lake.history import PROVENANCE, History
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape
@@ -73,14 +74,16 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
     if not arrivals:
         return None
     store, path = context.lake.store, _note_path(context, feed)
-    settings = xxhash.xxh3_64_hexdigest(repr((context.project.feeds[feed], context.project.timezone)).encode())
+    suppression = Suppression.of(context.lake)
+    recipe = context.project.feeds[feed], context.project.timezone, suppression.version
+    settings = xxhash.xxh3_64_hexdigest(repr(recipe).encode())
     with suppress(FileNotFoundError):
         staged = _JSON.validate_json(store.read_bytes(path))
         is_whole = all(store.stat(part.path) for part in staged.as_load(shape_of(context.project.feeds[feed])).parts)
         if is_whole and (staged.settings, staged.arrivals) == (settings, arrivals):
             return staged
     load_id = fresh_id()
-    staged = Staged(load_id, settings, arrivals, parse_arrivals(context, feed, arrivals, load_id))
+    staged = Staged(load_id, settings, arrivals, parse_arrivals(context, feed, arrivals, load_id, suppression))
     store.sync(skip=CACHES)  # The commit may come from another process, which cannot know what this one wrote.
     store.write_bytes(path, _JSON.dump_json(staged))
     return staged

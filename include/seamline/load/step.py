@@ -71,7 +71,7 @@ def publish(
         _guard_snapshot(context, table, before, rebuild)
         effective = {id(delivery) for delivery in rebuild.gained}
         for delivery in new:
-            valid = delivery.parsed.read - delivery.parsed.rejected
+            valid = delivery.parsed.read - delivery.parsed.rejected - delivery.parsed.suppressed
             delivery.superseded = rebuild.losers[delivery.arrival.id] if id(delivery) in effective else valid
         loads = (ledger.loads[each.load] for each in rebuild.after)
         if ledger.shape != shape and any(set(shape.columns) - set(each.shape.columns) for each in loads):
@@ -103,7 +103,9 @@ def _outcome(new: Sequence[Delivery], table: Table, warnings: list[str]) -> Outc
         "loaded": sum(delivery.loaded for delivery in new),
         "superseded": sum(delivery.superseded for delivery in new),
         "rejected": sum(delivery.parsed.rejected for delivery in new),
+        "suppressed": sum(delivery.parsed.suppressed for delivery in new),
         "rows": table.rows,
     }
     accounts = "{read:,} read = {loaded:,} loaded + {superseded:,} superseded + {rejected:,} rejected".format(**counts)
+    accounts += f" + {counts['suppressed']:,} suppressed" * bool(counts["suppressed"])
     return Outcome(f"{accounts if new else 'nothing new'}; {counted(table.rows, 'row')} in the table", counts, warnings)

@@ -1,30 +1,37 @@
 """Who must not be contacted on a channel. In any doubt, a person is opted out."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 
-from seamline.contacts import (
-    LONGEST_NATIONAL_PHONE,
-    bare_address,
-    gmail_mailbox,
-    without_calling_code,
-    without_fraction,
-)
+from seamline.contacts import mailbox, numbers
 from seamline.context import counted
 from seamline.errors import ConfigError
+from seamline.lake.erasures import Suppression
 from seamline.profiles.records import PERSON, Source, Sources
 from seamline.profiles.rejected import Reject, standing_rejects, with_their_keys
 from seamline.sql.layout import CHANNELS, consent_tags, namespaces, tables_with
 from seamline.sql.opt_outs import NO, YES, feeds_behind
 from seamline.sql.people import foreign_keys
+from seamline.suppression.values import closed as closed_kind
 
 _HANDLE = "_handle"
 
 
+class Consent(NamedTuple):
+    refusing: pl.Series
+    """The ids of those who opted out."""
+    opted_out: pl.Series
+    """The same, and of everyone who shares an address with one of them or with an erased person who had."""
+
+
 def opted_out(sources: Sources, channel: str, warn: Callable[[str], None]) -> pl.Series:
-    """The ids of those who opted out, and of everyone who shares an address with one of them."""
+    return consent(sources, channel, warn).opted_out
+
+
+def consent(sources: Sources, channel: str, warn: Callable[[str], None]) -> Consent:
     stating = sources.of(tables_with(sources.project, *consent_tags(channel)))
     known = {source.name: source for source in (*sources.stitched, *stating)}.values()
     addresses = {source.name: _addresses(source, channel, sources.project.country) for source in known}
@@ -49,8 +56,12 @@ def opted_out(sources: Sources, channel: str, warn: Callable[[str], None]) -> pl
     last_resorts = pl.concat(_handles(junk[name], handles) for name, handles in addresses.items())
     owned = pl.concat([owned, last_resorts.join(owned, on=PERSON, how="anti")])
     closed.append(owned.join(refusing, on=PERSON, how="semi"))
+    if erased := Suppression.of(sources.snapshot.lake):
+        everyones = owned.collect()
+        closed.append(everyones.filter(erased.holds(closed_kind(CHANNELS[channel]), everyones[_HANDLE])).lazy())
     sharing = owned.join(pl.concat(closed), on=_HANDLE, how="semi").select(PERSON)
-    return pl.concat([refusing, sharing]).drop_nulls().unique().collect().to_series()
+    everyone = pl.concat([refusing, sharing]).drop_nulls().unique()
+    return Consent(refusing.collect().to_series(), everyone.collect().to_series())
 
 
 def _rejects(sources: Sources, stating: list[Source], channel: str, warn: Callable[[str], None]) -> list[list[Reject]]:
@@ -133,7 +144,7 @@ def _addresses(source: Source, channel: str, country: str) -> list[pl.Expr]:
 
 
 def _spellings(address: pl.Expr, channel: str, country: str) -> list[pl.Expr]:
-    return [_mailbox(address)] if channel == "email" else _numbers(address, country)
+    return [mailbox(address)] if channel == "email" else numbers(address, country)
 
 
 def _address_columns(source: Source, channel: str) -> list[str]:
@@ -144,20 +155,6 @@ def _address_columns(source: Source, channel: str) -> list[str]:
 
 def _could_be_address(source: Source, column: str) -> bool:
     return not pa.types.is_boolean(source.type_of(column)) and not pa.types.is_temporal(source.type_of(column))
-
-
-def _mailbox(email: pl.Expr) -> pl.Expr:
-    """Spellings that reach one inbox: with a name round it, with a +suffix or, at Gmail, with dots."""
-    bare = bare_address(email.str.replace_all(r"\s", ""))
-    is_gmail = bare.str.contains(r"@g(?:oogle)?mail\.com$")
-    return pl.when(is_gmail).then(gmail_mailbox(bare) + "@gmail.com").when(bare.str.contains("@")).then(bare)
-
-
-def _numbers(phone: pl.Expr, country: str) -> list[pl.Expr]:
-    """The last digits of the national number, and of the whole one: a foreign number may have lost its `+`."""
-    dialled = without_fraction(phone).str.replace(r"(\d)[\s,]*(x|ext|#).*", "$1").str.replace_all(r"\(0\)|[^0-9+]", "")
-    numbers = (number.str.strip_chars_start("+0") for number in (without_calling_code(dialled, country), dialled))
-    return [pl.when(number.str.len_bytes() >= 6).then(number.str.tail(LONGEST_NATIONAL_PHONE)) for number in numbers]
 
 
 def _keys(source: Source) -> list[pl.Expr]:

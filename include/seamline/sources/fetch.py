@@ -119,10 +119,16 @@ class _Fetch:
             day = drop.day_of(match)
             is_sent_again = _was_sent_again(match, latest, started.get(day))
             if day != latest.day and (is_sent_again or (day, match.folder or latest.day) in renewed):
-                arrivals.append(replace(latest, day=day, fetched=self.id))
+                arrivals.append(replace(latest, day=day, fetched=self.id, landed=self._copy_of(match, latest)))
             elif self.survey.loaded.get(latest.slot) != latest:
-                arrivals.append(latest)
+                arrivals.append(replace(latest, landed=self._copy_of(match, latest)))
         return arrivals
+
+    def _copy_of(self, match: Match, latest: Arrival) -> str:
+        """An erasure may have deleted the one that landed before."""
+        if self.survey.context.lake.store.stat(latest.landed):
+            return latest.landed
+        return land(self.survey, [match.entry])[match.entry.path].path
 
     def _arrival(self, drop: Drop, match: Match, file: Landed) -> Arrival:
         return Arrival(

@@ -13,12 +13,12 @@ from seamline.sql.people import with_person
 class Snapshot:
     def __init__(self, lake: Lake, lineage: Lineage) -> None:
         self.lineage = lineage
-        self._lake = lake
+        self.lake = lake
         self._tables: dict[str, Table] = {}
 
     def __getitem__(self, name: str) -> Table:
         if name not in self._tables:
-            self._tables[name] = self._lake.table(name)
+            self._tables[name] = self.lake.table(name)
         return self._tables[name]
 
     def advance(self, table: Table) -> None:
@@ -42,5 +42,5 @@ class Snapshot:
         if self.lineage.project.lake.scheme == "file":
             target.symlink_to(Path(self.lineage.project.lake.path, path))
             return
-        with self._lake.store.open(path) as source, target.open("wb") as copy:
+        with self.lake.store.open(path) as source, target.open("wb") as copy:
             shutil.copyfileobj(source, copy, 8 << 20)

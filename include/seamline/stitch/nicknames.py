@@ -16,14 +16,17 @@ NameLists = Mapping[str, Sequence[str]]
 def nickname_table(added: NameLists, removed: NameLists) -> Array:
     """A hash table of every listed name, of the XOR of each name's hash with each of its nicknames', and of the
     negated XOR of every two nicknames of one name."""
-    with with_names_csv_path() as path:
-        built_in = pl.read_csv(path, columns=["name1", "name2"]).rows()
-    names, nicknames = _hashes([*built_in, *_pairs(added)])
+    names, nicknames = _hashes([*built_in_nicknames(), *_pairs(added)])
     dropped = np.bitwise_xor(*_hashes(_pairs(removed)))
     kept = pl.DataFrame({"name": names, "nickname": nicknames}).filter(~np.isin(names ^ nicknames, dropped))
     siblings = kept.join(kept, on="name").select(pl.col("nickname") ^ pl.col("nickname_right")).to_series().to_numpy()
     pairs = (kept["name"] ^ kept["nickname"]).to_numpy()
     return HashIndex(np.concatenate([names, nicknames, pairs, ~np.setdiff1d(siblings, dropped)])).table
+
+
+def built_in_nicknames() -> list[tuple[str, str]]:
+    with with_names_csv_path() as path:
+        return pl.read_csv(path, columns=["name1", "name2"]).rows()
 
 
 def _pairs(lists: NameLists) -> list[tuple[str, str]]:

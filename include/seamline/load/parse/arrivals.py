@@ -2,36 +2,57 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from functools import cache
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
+import pyarrow as pa
 
 from seamline.config.reading import Reading
 from seamline.context import Context
+from seamline.errors import DataError, TransientError
 from seamline.formats import header_key
+from seamline.lake.erasures import Suppression
 from seamline.lake.history import History
-from seamline.lake.ledger import Arrival, Parsed, read_ledger
+from seamline.lake.ledger import Arrival, Delivery, Ledger, Parsed, read_ledger
+from seamline.load.parse.binding import Binding
 from seamline.load.parse.chunks import Chunk, Origin
-from seamline.load.parse.files import LandedFiles, located
+from seamline.load.parse.files import NO_COPY, LandedFiles, located
+from seamline.load.parse.recall import recalled_rows
 from seamline.load.parse.schema import history_schema
 from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import Sorter
+from seamline.load.parse.suppressing import without_erased
 from seamline.load.parse.verdict import check_bad_rows, check_settled, listed_reasons, remarks
 from seamline.load.parse.writing import HistoryWriter
+from seamline.suppression import Sieve, roles_of
 
 # JSON shows its columns only as they are used, but a file with no key in this many rows is not worth finishing.
 _ROWS_WITHOUT_KEY = 100_000
 
 
-def parse_arrivals(context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int) -> History:
+def parse_arrivals(
+    context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int, suppression: Suppression
+) -> History:
     """Write the arrivals' typed rows, delete markers and rejects. If any file fails, nothing is left behind."""
-    parse = _Parse(context, feed_name, arrivals, load_id)
+    parse = _Parse(context, feed_name, arrivals, load_id, suppression)
     try:
-        return parse.run()
+        with _unless_overtaken(context, suppression):
+            return parse.run()
     except BaseException:
         parse.writer.discard()
         raise
+
+
+@contextmanager
+def _unless_overtaken(context: Context, suppression: Suppression) -> Iterator[None]:
+    """An erasure that began meanwhile outdates what was written, and explains any file that has vanished."""
+    try:
+        yield
+    finally:
+        if Suppression.of(context.lake).version != suppression.version:
+            raise TransientError("someone was erased while these files were being read", "Run again.") from None
 
 
 def _left_out_before(context: Context, feed_name: str) -> set[str]:
@@ -40,7 +61,9 @@ def _left_out_before(context: Context, feed_name: str) -> set[str]:
 
 
 class _Parse:
-    def __init__(self, context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int) -> None:
+    def __init__(
+        self, context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int, suppression: Suppression
+    ) -> None:
         self._context = context
         self._feed = feed = context.project.feeds[feed_name]
         self._zone = feed.timezone or context.project.timezone
@@ -51,7 +74,11 @@ class _Parse:
         self._files = [Parsed() for _ in arrivals]
         self._origins: list[Origin] = []
         self._sorter = Sorter(feed, self._zone, self._origins)
-        self.writer = HistoryWriter(context.lake.store, f"{feed_name}/{load_id}", history_schema(feed), self._sorter)
+        self._sieve = Sieve(suppression, roles_of(context.project, feed_name)) if suppression else None
+        self._ledger = Ledger.of(context.lake.table(feed_name)) if suppression else Ledger()
+        sift = partial(without_erased, sieve=self._sieve, feed=feed) if self._sieve else None
+        folder = f"{feed_name}/{load_id}"
+        self.writer = HistoryWriter(context.lake.store, folder, history_schema(feed), self._sorter, sift)
 
     def run(self) -> History:
         with closing(self._chunks()) as chunks:
@@ -71,6 +98,7 @@ class _Parse:
             elif parsed.rejected:
                 reasons = listed_reasons(by_file[index])
                 parsed.warnings.append(f"{parsed.rejected:,} of {parsed.read:,} events were rejected. {reasons}")
+            self.writer.suppressed.enter(arrival.id, parsed)
         return History(self._files, *self.writer.parts())
 
     def _is_streamed(self, arrival: Arrival) -> bool:
@@ -79,8 +107,26 @@ class _Parse:
 
     def _chunks(self) -> Generator[Chunk, None, None]:
         with LandedFiles(self._context, self._arrivals, self._files) as landed:
-            for index in range(len(self._arrivals)):
-                yield from self._read(landed, index)
+            loaded = {each.arrival.id: each for each in self._ledger.deliveries}
+            for index, arrival in enumerate(self._arrivals):
+                if arrival.id in loaded and not self._context.lake.store.stat(arrival.landed):
+                    yield from self._recall(index, loaded[arrival.id])
+                else:
+                    yield from self._read(landed, index)
+
+    def _recall(self, index: int, delivery: Delivery) -> Iterator[Chunk]:
+        arrival, place = self._arrivals[index], len(self._origins)
+        if self._ledger.loads[delivery.load].is_base:
+            raise DataError(NO_COPY, "Have its rows sent for a later day.", file=arrival.path)
+        origin = Origin(index, arrival, "", 0, is_recalled=True)
+        self._origins.append(origin)
+        for rows in recalled_rows(self._context.lake.store, self._ledger, delivery, self._feed):
+            origin.count(rows)
+            bad = [(place, row) for row in rows.bad]
+            yield Chunk(arrival.source, rows.batch, np.full(len(rows.numbers), place), rows.numbers, bad)
+        gone = delivery.parsed.read - origin.read
+        warning = f"{arrival.path} held an erased person, so it was read from history, where new columns stay null"
+        self._files[index] = replace(delivery.parsed, read=gone, rejected=0, suppressed=gone, warnings=[warning])
 
     def _read(self, landed: LandedFiles, index: int) -> Iterator[Chunk]:
         arrival = self._arrivals[index]
@@ -97,20 +143,26 @@ class _Parse:
                 origin.count(rows)
                 if origin.read > _ROWS_WITHOUT_KEY and not is_streamed:
                     binding.check_key(origin.headers)
+                self._look_beyond_the_feed(index, binding, rows.batch)
                 place = len(self._origins) - 1
                 bad = [(place, row) for row in rows.bad]
                 yield Chunk(
                     arrival.source, binding.select(rows.batch), np.full(len(rows.numbers), place), rows.numbers, bad
                 )
 
+    def _look_beyond_the_feed(self, index: int, binding: Binding, batch: pa.RecordBatch) -> None:
+        """The landed file also has the columns that the feed leaves out."""
+        if self._sieve and (others := binding.undeclared(batch.schema.names)):
+            self._files[index].holds_erased |= self._sieve.sift(batch.select(others)).is_changed
+
     def _close_origin(self, place: int, origin: Origin, rejected: int) -> None:
         parsed, binding = self._files[origin.index], self._bindings[origin.arrival.source]
         parsed.read += origin.read
         parsed.rejected += rejected
-        if self._is_streamed(origin.arrival):
+        if self._is_streamed(origin.arrival) and not origin.is_recalled:
             parsed.new_columns = binding.undeclared(origin.headers)
         # A file of records that has none, or only broken ones, shows no columns.
-        elif origin.headers or origin.read > rejected:
+        elif (origin.headers or origin.read > rejected) and not origin.is_recalled:
             deleted = self.writer.deleted[place]
             can_delete = bool(self._sources[origin.arrival.source].delete)
             only_deletes = can_delete and deleted + rejected == origin.read and (deleted > 0 or not rejected)

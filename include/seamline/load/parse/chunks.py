@@ -29,6 +29,8 @@ class Origin:
     headers: dict[str, None] = field(default_factory=dict)
     read: int = 0
     last_row: int = 0
+    is_recalled: bool = False
+    """Whether its rows come from history, and so have no header to check."""
 
     def goes_on_with(self, rows: Rows) -> bool:
         """Two members of an archive can have one name; the second's row numbers start again."""

@@ -13,6 +13,8 @@ from seamline.formats import RowStream, read_stream
 from seamline.lake.ledger import Arrival, Parsed
 from seamline.pgp import Keyring, looks_encrypted, open_keyring
 
+NO_COPY = "the lake no longer has its copy of this file"
+
 _FILES_AHEAD = 4
 _SMALL_FILE_BYTES = 1 << 20
 _HELD_BYTES = 8 << 20
@@ -83,7 +85,7 @@ class LandedFiles(ExitStack):
         try:
             file = self._context.lake.store.open(arrival.landed)
         except FileNotFoundError:
-            raise DataError("the lake no longer has its copy of this file", "Have it sent again.") from None
+            raise DataError(NO_COPY, "Have it sent again.") from None
         with file:
             if keyring := self._keyrings.get(arrival.courier):
                 with keyring.decrypt(file) as plain:

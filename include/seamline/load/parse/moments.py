@@ -199,7 +199,12 @@ def _from_count(text: pl.Series, unit: str) -> pl.DataFrame:
 def _as_date(cells: Cells, frame: pl.DataFrame) -> Cast:
     has_time = (pl.col("clock").dt.truncate("1d") != pl.col("clock")) | pl.col("finer")
     reason = "has a time of day (declare a datetime; `round: true` drops it)"
-    problem = pl.when(has_time & (not cells.column.round)).then(pl.lit(reason))
+    problem = (
+        pl.when(has_time & (not cells.column.round))
+        .then(pl.lit(reason))
+        .when(pl.col("clock").to_physical() > LAST)
+        .then(pl.lit("is outside the years 1 to 9999"))
+    )
     return cast_of(frame, pl.col("clock").dt.date(), pl.coalesce("problem", problem), pa.date32())
 
 

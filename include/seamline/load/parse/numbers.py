@@ -92,8 +92,11 @@ def _written_with(mark: str, grouping: str) -> str:
 def _cast_spelled(cells: Cells) -> Cast:
     text = cells.text
     if text.str.contains(r"[−(\p{Sc}]|-$").any():
+        signed = text
         for pattern, replacement in _SIGNS:
-            text = text.str.replace(pattern, replacement)
+            signed = signed.str.replace(pattern, replacement)
+        # A currency's mark alone is not an empty cell.
+        text = signed.zip_with(signed != "", text)
     frame = pl.DataFrame(
         {
             "text": text,

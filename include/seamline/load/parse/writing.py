@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter, deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from tempfile import SpooledTemporaryFile
@@ -14,6 +14,7 @@ from seamline.lake.history import REJECTS
 from seamline.lake.parts import Part, PartWriter
 from seamline.load.parse.chunks import Chunk, gathered
 from seamline.load.parse.sorting import Sorted, Sorter
+from seamline.load.parse.suppressing import Suppressed
 from seamline.stores import Store
 
 # One thread reads and one writes, and they cannot keep more than this many busy.
@@ -22,16 +23,19 @@ _CHUNKS_UNDER_WAY = 4
 _WAITING_IN_MEMORY = 16 << 20
 Reason = tuple[int, str | None, str]
 """An origin, the column to blame, and why."""
+Sift = Callable[[Sorted], tuple[Sorted, Suppressed]]
 
 
 class HistoryWriter:
     """Rows are written in the order read, except those that wait for their file's end."""
 
-    def __init__(self, store: Store, folder: str, schema: pa.Schema, sorter: Sorter) -> None:
+    def __init__(self, store: Store, folder: str, schema: pa.Schema, sorter: Sorter, sift: Sift | None) -> None:
         self.reasons: Counter[Reason] = Counter()
         """Rejected rows."""
         self.deleted: Counter[int] = Counter()
         """Delete markers by origin."""
+        self.suppressed = Suppressed()
+        self._sift = sift
         self._store = store
         self._sorter = sorter
         self._rows = PartWriter(store, f"history/{folder}", schema)
@@ -63,18 +67,25 @@ class HistoryWriter:
         running: deque[Future[Chunk]] = deque()
         with ThreadPoolExecutor(_CASTING_THREADS, "cast") as casting, ThreadPoolExecutor(1, "write") as writing:
             for chunk in chunks:
-                running.append(writing.submit(self._write, casting.submit(self._sorter.sort, chunk)))
+                running.append(writing.submit(self._write, casting.submit(self._cast, chunk)))
                 if len(running) > _CHUNKS_UNDER_WAY:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
 
-    def _write(self, casting: Future[Sorted]) -> Chunk:
-        result = casting.result()
-        self._rows.write(result.rows)
-        self._deletes.write(result.deletes)
+    def _cast(self, chunk: Chunk) -> tuple[Sorted, Sorted, Suppressed]:
+        """As it was read, and without the erased."""
+        result = self._sorter.sort(chunk)
+        return result, *(self._sift(result) if self._sift else (result, Suppressed()))
+
+    def _write(self, casting: Future[tuple[Sorted, Sorted, Suppressed]]) -> Chunk:
+        result, kept, suppressed = casting.result()
+        self.suppressed.add(suppressed)
+        self._rows.write(kept.rows)
+        self._deletes.write(kept.deletes)
+        if kept.rejects is not None:
+            self._rejects.write(kept.rejects.to_arrow())
         if result.rejects is not None:
-            self._rejects.write(result.rejects.to_arrow())
             self.reasons.update(result.rejects.select("origin", "column", "reason").iter_rows())
         origins, counts = np.unique(result.delete_origins, return_counts=True)
         self.deleted.update(dict(zip(origins.tolist(), counts.tolist(), strict=True)))

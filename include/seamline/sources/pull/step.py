@@ -11,11 +11,14 @@ import xxhash
 from seamline.config.plan import Step
 from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError, TransientError
+from seamline.lake.erasures import Suppression
 from seamline.lake.ledger import Arrival, Cursor
 from seamline.lake.table import fresh_id
 from seamline.sources.handover import Handover
 from seamline.sources.pull.job import Pulled, Usage
 from seamline.sources.pull.metering import Pull
+from seamline.sources.raw import mentions_erased
+from seamline.suppression import Roles, Sieve
 
 
 def fetch(context: Context, feed: str, courier: str) -> Outcome:
@@ -26,6 +29,11 @@ def land(context: Context, courier: str) -> Outcome:
     pull = Pull(context, courier)
     with pull.download() as (pulled, job):
         path = f"landed/{pull.folder(pulled.suffix)}/{fresh_id()}-{courier}{pulled.suffix}"
+        erased = Suppression.of(context.lake)
+        if erased and mentions_erased(Sieve(erased, Roles("", context.project.country)), job.file, path):
+            warning = f"what the courier `{courier}` pulled holds an erased person, so it is not kept"
+            return Outcome(f"nothing landed ({_spent(pull.usage)})", _counts(pull.usage), [warning])
+        job.file.seek(0)
         with context.lake.store.create(path) as copy:
             shutil.copyfileobj(job.file, copy)
     return Outcome(f"{path} ({_spent(pull.usage)})", _counts(pull.usage, files=1))

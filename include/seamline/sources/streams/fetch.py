@@ -52,6 +52,11 @@ def _land(context: Context, handover: Handover, feed: str, spool: Spool, log: Lo
         yield Arrival(courier, path, day_of(log.name), handover.index, digest, digest, size, landed, cursor=cursor)
 
 
+def clear_loaded(context: Context, courier: str) -> None:
+    spool = Spool(context.lake.store, courier)
+    _clear_loaded(context, courier, spool, spool.logs())
+
+
 def _clear_loaded(context: Context, courier: str, spool: Spool, logs: list[Log]) -> None:
     """Delete what every feed of the stream has published."""
     feeds = [name for name, feed in context.project.feeds.items() if courier in feed.couriers]

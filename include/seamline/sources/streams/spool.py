@@ -64,7 +64,9 @@ class Spool:
         return piece
 
     def merge(self, pieces: list[Piece], lines: bytes) -> None:
-        """Replace consecutive pieces, which hold `lines`, with one."""
+        """Replace consecutive pieces, which hold `lines`, with one, unless they have loaded and gone."""
+        if not self._store.stat(self._path(pieces[0])):
+            return
         self.write(pieces[0].log, pieces[0].start, lines)
         self._delete(pieces)
 

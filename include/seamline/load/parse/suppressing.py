@@ -1,0 +1,51 @@
+"""Keeps erased people out of what a load writes."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+import pyarrow as pa
+
+from seamline.config.feeds import Feed
+from seamline.lake.ledger import Parsed
+from seamline.load.parse.sorting import Sorted
+from seamline.suppression import Sieve, Sifted, sift_rejects
+
+
+@dataclass
+class Suppressed:
+    """By `_delivery`."""
+
+    rows: Counter[int] = field(default_factory=Counter)
+    rejects: Counter[int] = field(default_factory=Counter)
+    holders: set[int] = field(default_factory=set)
+    """The files that hold anything of an erased person, if only a mention."""
+
+    def add(self, other: "Suppressed") -> None:
+        self.rows += other.rows
+        self.rejects += other.rejects
+        self.holders |= other.holders
+
+    def enter(self, delivery: int, parsed: Parsed) -> None:
+        """An erased person's bad row counts towards `max_bad_rows` as it would have, and is then not kept."""
+        parsed.suppressed += self.rows[delivery] + self.rejects[delivery]
+        parsed.rejected -= self.rejects[delivery]
+        parsed.holds_erased |= delivery in self.holders
+
+
+def without_erased(chunk: Sorted, sieve: Sieve, feed: Feed) -> tuple[Sorted, Suppressed]:
+    found = Suppressed()
+
+    def kept(sifted: Sifted, counts: Counter[int]) -> pa.RecordBatch:
+        if sifted.is_changed:
+            deliveries = sifted.batch["_delivery"].to_numpy()
+            counts.update(deliveries[sifted.is_theirs].tolist())
+            found.holders.update(deliveries[sifted.is_theirs | sifted.is_mentioning].tolist())
+        return sifted.kept
+
+    rows, deletes = kept(sieve.sift(chunk.rows), found.rows), kept(sieve.sift_markers(chunk.deletes), found.rows)
+    rejects = None
+    if chunk.rejects is not None:
+        (batch,) = chunk.rejects.rechunk().to_arrow().to_batches()
+        rejects = pl.DataFrame(kept(sift_rejects(sieve, feed, batch), found.rejects))
+    return replace(chunk, rows=rows, deletes=deletes, rejects=rejects), found

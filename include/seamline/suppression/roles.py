@@ -1,0 +1,65 @@
+"""Which of a table's columns say whose a row is."""
+
+from dataclasses import dataclass, field
+
+from seamline.config.event_tables import EVENTS, USER_ID
+from seamline.config.project import Project
+from seamline.config.tags import split_tag
+
+PERSON = "person"
+DEVICE = "device"
+_PERSON_COLUMNS = {"identity_changes": ("old_id", "new_id")}
+
+
+@dataclass(frozen=True)
+class Roles:
+    table: str
+    country: str
+    key: tuple[str, ...] = ()
+    updated: tuple[str, ...] = ()
+    is_stitched: bool = False
+    owners: dict[str, str] = field(default_factory=dict)
+    """The columns that hold the id of a row's person, each with the kind of that id."""
+    references: dict[str, str] = field(default_factory=dict)
+    """Further columns of those kinds, which name somebody else: a gift's recipient, say."""
+    contacts: dict[str, str] = field(default_factory=dict)
+    """Columns, or an event's traits, that are tagged `email` or `phone`."""
+    names: tuple[str, ...] = ()
+    """Where the given name is, best first."""
+    device: str | None = None
+    traits: str | None = None
+
+    @property
+    def key_kind(self) -> str:
+        return f"record {self.table}"
+
+
+def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
+    """`key` is for a table that has left the project."""
+    tagged = next((each for each in project.tagged_tables if each.name == table), None)
+    declared = project.feeds.get(table) or project.event_tables.get(table) or project.tables.get(table)
+    tags = dict(tagged.tags) if tagged else {}
+    is_of_events = table in project.event_tables or (table == EVENTS and bool(project.events))
+    if project.events and is_of_events:
+        tags = project.events.trait_tags | {USER_ID: (project.events.user_id_tag,)}
+    bases = [(column, split_tag(tag).base, tag) for column, own in tags.items() for tag in own]
+
+    # Only a key that a stitched table has can be a person's: `fk-store` is not.
+    personal = {tag for each in project.tagged_tables if each.is_stitched for own in each.tags.values() for tag in own}
+    ids = {column: tag for column, base, tag in bases if base in ("fk", "loyalty-id") and tag in personal}
+    is_stitched = bool(tagged and tagged.is_stitched)
+    firsts = {kind: column for column, kind in reversed(ids.items())}
+    owners = ids if is_stitched else {column: kind for kind, column in firsts.items()}
+    return Roles(
+        table,
+        project.country,
+        declared.key if declared else key,
+        project.feeds[table].updated if table in project.feeds else (),
+        is_stitched,
+        dict.fromkeys(_PERSON_COLUMNS.get(table, ("person_id",)), PERSON) | owners,
+        {column: kind for column, kind in ids.items() if column not in owners},
+        {column: base for column, base, _ in bases if base in ("email", "phone")},
+        tuple(column for wanted in ("given-name", "full-name") for column, base, _ in bases if base == wanted),
+        "anonymousId" if is_of_events else None,
+        "traits" if is_of_events else None,
+    )

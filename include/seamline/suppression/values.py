@@ -1,0 +1,77 @@
+"""The forms in which identifiers are hashed, and how they are found in text."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
+from seamline.contacts import mailbox, numbers
+
+ANY_NAME = "*"
+EMAIL = r"\w[\w.%+'-]*(?:@|%40)[\w-]+(?:\.[\w-]+)*"
+PHONE_LABEL = r"(?i)phone|mobile|msisdn|(?:^|[\W_])(?:tel|cell|sms)(?:$|[\W_])"
+"""The names of untagged columns that hold phone numbers. In any other, ten digits may as well be an order's number."""
+NAME_START = 3
+"""How many letters Ann, Anne and Annie must have in common."""
+_PLAIN_EMAIL = r"^[A-Za-z0-9][A-Za-z0-9._-]*@[A-Za-z0-9.-]*[A-Za-z0-9]$"
+_TITLE = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof)\b\W*)+"
+
+
+def alone(kind: str) -> str:
+    """The kind of an email or a phone that nobody else had."""
+    return f"{kind} alone"
+
+
+def named(kind: str) -> str:
+    """The kind of an email or a phone that is hashed together with a given name."""
+    return f"{kind} named"
+
+
+def closed(kind: str) -> str:
+    """The kind of a shared email or phone that an erased person had opted out."""
+    return f"{kind} closed"
+
+
+def with_name(contact: str, name: str, *, exactly: bool = False) -> str:
+    return f"{contact}={name}" if exactly else f"{contact}~{name[:NAME_START]}"
+
+
+def plain(kind: str, text: pl.Expr, country: str) -> pl.Expr:
+    """The one spelling of a value of this kind, or null if it cannot be one."""
+    if kind == "phone":
+        return numbers(text.str.to_lowercase(), country)[0]
+    word = text.str.strip_chars().str.to_lowercase()
+    return mailbox(word) if kind == "email" else pl.when(word != "").then(word)
+
+
+def is_an_id(value: pl.Expr) -> pl.Expr:
+    return (~value.is_in(NON_KEYS) & ~value.str.contains(ONLY_ZEROS)).fill_null(False)
+
+
+def given_name(columns: Sequence[pl.Expr]) -> pl.Expr:
+    """The first word of a given or a full name, without accents; empty if there is none."""
+    bare = (each.str.normalize("NFKD").str.to_lowercase().str.replace_all(r"\p{M}", "") for each in columns)
+    ordered = (each.str.replace(r",\s*(?:jr|sr|ii|iii|iv)\W*$", "").str.replace(r"^.*,", "") for each in bare)
+    words = (each.str.strip_chars().str.replace(_TITLE, "").str.extract(r"(\p{L}+)") for each in ordered)
+    return pl.coalesce(*words, pl.lit(""))
+
+
+def emails_in(texts: pl.Series) -> pl.DataFrame:
+    """Each address in the cells: its `place`, its `text` as written, its `value`, and if it `is_whole` the cell."""
+    text = pl.col("text")
+    cells = texts.to_frame("text").with_row_index("place").filter(text.str.contains("@|%40"))
+    is_plain = cells["text"].str.contains(_PLAIN_EMAIL) & ~cells["text"].str.contains("(?i)@g(?:oogle)?mail\\.com$")
+    simple = cells.filter(is_plain).with_columns(value=text.str.to_lowercase(), is_whole=True)
+    if is_plain.all():
+        return simple
+    found = cells.filter(~is_plain).with_columns(text.str.extract_all(EMAIL), cell=text).explode("text").drop_nulls()
+    # In a URL, what comes before an address may be escaped too.
+    unescaped = text.str.to_lowercase().str.replace_many(["%40", "%2b"], ["@", "+"]).str.replace(r".*%[0-9a-f]{2}", "")
+    bare_cell = pl.col("cell").str.replace_all(r"^[^@]*<|>\s*$|^\s*mailto:", "").str.strip_chars()
+    return pl.concat([simple, found.select("place", "text", value=mailbox(unescaped), is_whole=bare_cell == text)])
+
+
+def phones_in(texts: pl.Series, country: str) -> pl.DataFrame:
+    """As `emails_in`, for cells that hold one number each."""
+    cells = texts.to_frame("text").with_row_index("place").drop_nulls()
+    return cells.with_columns(value=plain("phone", pl.col("text"), country), is_whole=True)
