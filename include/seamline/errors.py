@@ -43,5 +43,19 @@ class RejectsError(DataError):
     """A file has more bad rows than its feed allows."""
 
 
+class HeldBackError(DataError):
+    """An export cannot go because of trouble with a table: it is held, or is a feed that is not fresh."""
+
+    def __init__(self, cause: str, remedy: str = "", *, table: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.table = table
+
+
+class UnapprovedError(DataError):
+    """An export is ready, and nobody has approved it. `content` identifies its rows."""
+
+    content = ""
+
+
 class TransientError(SeamlineError):
     """A server or a rival run got in the way. The only kind that is retried."""

@@ -6,7 +6,7 @@ from seamline.config.exports import PEOPLE, Export
 from seamline.config.loader import Problem
 from seamline.config.project import Project
 from seamline.context import Context
-from seamline.errors import ConfigError, DataError
+from seamline.errors import ConfigError, DataError, HeldBackError
 from seamline.export.check import column_problems, consent_tables, setting_problems
 from seamline.lake import Table
 
@@ -18,9 +18,10 @@ def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> N
     for feed in _feeds_to_be_fresh(context, export):
         if not context.is_fresh(feed):
             why = "this export requires it" if export.fresh else "people may have opted out since"
-            raise DataError(
+            raise HeldBackError(
                 f"held back: the feed `{feed}` has not loaded {context.day}, and {why}",
                 "Run the day again once its files have arrived, or set the export's `fresh`.",
+                table=feed,
             )
     for table in tables.values():
         if not table.exists:
@@ -28,6 +29,17 @@ def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> N
     if export.channel:
         _require_latest_opt_outs(context, tables[PEOPLE], export.channel)
     _raise_first(column_problems(project, name, {table: public_columns(tables[table]) for table in export.tables}))
+
+
+def exports_held_by(context: Context, table: str) -> list[str]:
+    """Those that wait while this table is held or, if it is a feed, is not fresh."""
+    is_held = any(hold.table == table for hold in context.lake.holds.waiting())
+    return [
+        name
+        for name, export in context.project.exports.items()
+        if table in _feeds_to_be_fresh(context, export)
+        or (is_held and table in _with_sources(context.project, export.reads))
+    ]
 
 
 def public_columns(table: Table) -> list[str]:
@@ -45,9 +57,10 @@ def _require_no_holds(context: Context, export: Export) -> None:
     for hold in holds:
         if hold.table in needed:
             otherwise = f"run `seamline accept {hold.table}`" if hold.change else "its query"
-            raise DataError(
+            raise HeldBackError(
                 f"held back: it depends on `{hold.table}`, where {hold.reason}",
                 f"Correct the data or {otherwise}, then run again.",
+                table=hold.table,
             )
 
 

@@ -2,12 +2,16 @@
 
 from seamline.context import Context, Outcome
 from seamline.errors import DataError
+from seamline.lake.holds import Hold
+
+
+def failed_checks(context: Context) -> list[Hold]:
+    # A hold on a feed or on Stitch fails its own step.
+    return [hold for hold in context.lake.holds.waiting() if hold.table not in (*context.project.feeds, "identities")]
 
 
 def report_failed_checks(context: Context) -> Outcome:
-    # A hold on a feed or on Stitch fails its own step.
-    held = [hold for hold in context.lake.holds.waiting() if hold.table not in (*context.project.feeds, "identities")]
-    if not held:
+    if not (held := failed_checks(context)):
         return Outcome("all passed")
     remedy = "The last good version is kept, and exports that depend on it are held back. Fix the cause and run again."
     if acceptable := [hold.table for hold in held if hold.change]:
