@@ -2,7 +2,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from seamline.lake.blocklist import BLOCKED_CELLS_FILE
+from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER
 from seamline.profiles.step import refresh
 from tests.support.tables import put
 
@@ -41,7 +41,7 @@ class People:
         """The customer 360 once Stitch has found these records' cells to be junk."""
         identities = self.workspace.context().lake.table("identities")
         change = identities.change(identities.schema)
-        with identities.store.create(f"{change.state_folder}/{BLOCKED_CELLS_FILE}") as file:
+        with identities.store.create(f"{change.state_folder}/{BLOCKED_CELLS_FOLDER}/0.parquet") as file:
             pl.DataFrame({"source_table": table, "record_key": keys, "column": column}).write_parquet(file)
         change.commit(keep=identities.parts)
         return self.refresh()

@@ -9,6 +9,7 @@ import pytest
 from seamline.errors import ConfigError, DataError
 from seamline.lake.blocklist import blocked_cells
 from seamline.stitch import state
+from seamline.stitch.snapshot import read_snapshot
 from seamline.stitch.step import stitch
 from tests.support.people import Crowd, Shop, clusters
 
@@ -121,12 +122,12 @@ def test_incremental_days_equal_a_full_run_under_the_same_model(workspace, seed)
         counts = stitch(workspace.context()).counts
         assert counts["changed"] < 50
         assert not counts["refitted"]
-    incremental, links = shop.ids(), state.read_snapshot(workspace.context().lake.table("identities")).resolution.links
+    incremental, links = shop.ids(), read_snapshot(workspace.context().lake.table("identities")).resolution.links
     shop.configure("{nicknames: {unused: name}}")  # A change of settings redoes every record, and keeps the model.
     assert not stitch(workspace.context()).counts["refitted"]
     assert shop.ids() == incremental
     assert (
-        state.read_snapshot(workspace.context().lake.table("identities")).resolution.links.pairs.tolist()
+        read_snapshot(workspace.context().lake.table("identities")).resolution.links.pairs.tolist()
         == links.pairs.tolist()
     )
 

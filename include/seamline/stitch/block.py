@@ -10,6 +10,7 @@ import numpy as np
 from seamline.stitch.compiled import Array, kernel, release_memory
 from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
 from seamline.stitch.layout import Layout, Slot
+from seamline.stitch.pairs import distinct, run_bounds
 from seamline.stitch.records import Cells, Records, text_of
 
 _SMALLEST_CAP = 25
@@ -51,6 +52,13 @@ class Rule:
             count += _entries(records.cells, np.array(slots), lengths, wanted, entries[count:])
         return entries[:count]
 
+    def affordable_cap(self, census: Array, records: int) -> int:
+        """The largest size of block up to which all pairs fit the budget."""
+        size = np.arange(_LARGEST_CAP + 1)
+        budget = max(records * self.budget, _SMALLEST_BUDGET)
+        cap = int(np.searchsorted(np.cumsum(census[size] * size * (size - 1) // 2), budget, "right")) - 1
+        return max(cap, _SMALLEST_CAP) if self.strong else cap
+
 
 class Blocks:
     """The records that share each key of one rule."""
@@ -61,21 +69,31 @@ class Blocks:
         rows, bounds = np.empty(len(entries), np.int32), np.zeros(len(entries) // 2 + 1, np.int64)
         self._bounds = bounds[: _shared_keys(entries, rows, bounds) + 1]
         self._rows = rows
-        self._sizes = np.diff(self._bounds)
-
-    def affordable_cap(self, records: int) -> int:
-        """The largest size of block up to which all pairs fit the rule's budget."""
-        size = np.arange(_LARGEST_CAP + 1)
-        blocks = np.bincount(self._sizes[self._sizes <= _LARGEST_CAP], minlength=len(size))
-        budget = max(records * self.rule.budget, _SMALLEST_BUDGET)
-        cap = int(np.searchsorted(np.cumsum(blocks * size * (size - 1) // 2), budget, "right")) - 1
-        return max(cap, _SMALLEST_CAP) if self.rule.strong else cap
-
-    def over(self, cap: int) -> int:
-        return int(np.count_nonzero(self._sizes > max(cap, 1)))
+        self.census = np.bincount(np.diff(self._bounds).clip(max=_LARGEST_CAP + 1), minlength=_LARGEST_CAP + 2)
+        """How many blocks have each size. The last counts all that are larger than any cap."""
 
     def pairs(self, cap: int) -> Array:
         return pairs_within(self._rows, self._bounds, cap, _CHAIN * self.rule.strong)
+
+
+def over_cap(census: Array, cap: int) -> int:
+    return int(census[max(cap, 1) + 1 :].sum())
+
+
+def abridge(rule: Rule, entries: Array) -> tuple[Array, Array, Array]:
+    """Shorten the blocks that are over any cap among one range of rows, before they meet those of other ranges.
+
+    Returns the entries that are left, and the pairs to add to and to take from what their blocks will propose.
+    """
+    entries = distinct(entries)
+    bounds = run_bounds(entries >> 32)
+    sizes, is_kept = np.diff(bounds), np.ones(len(entries), np.bool_)
+    is_long = sizes > _LARGEST_CAP + 1 + _CHAIN
+    for start, end in zip(bounds[:-1][is_long], bounds[1:][is_long], strict=True):
+        is_kept[start + _LARGEST_CAP + 1 : end - _CHAIN] = False
+    is_affected = np.repeat(is_long, sizes)
+    whole, shortened = (Blocks(rule, entries[chosen]).pairs(0) for chosen in (is_affected, is_affected & is_kept))
+    return entries[is_kept], whole, shortened
 
 
 def pairs_within(rows: Array, bounds: Array, cap: int, chain: int = 0) -> Array:

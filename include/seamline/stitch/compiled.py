@@ -1,6 +1,7 @@
 """Compiles kernels once per installation, and runs them on every core."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -22,9 +23,20 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _BATCH_ITEMS = 65_536
 
-# Numba notices a change only in a kernel's own file, but kernels take code and constants from others.
-_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_VERSION = hashlib.sha256(b"".join(_SOURCES)).hexdigest()
+
+def _version() -> str:
+    """Numba notices a change only in a kernel's own file, but kernels take code and constants from others."""
+    folder = Path(__file__).parent
+    sources = {
+        ".".join(path.relative_to(folder).with_suffix("").parts): path.read_bytes() for path in folder.rglob("*.py")
+    }
+    compiled = [name for name, source in sources.items() if re.search(rb"\n@(?:kernel|helper|inlined)\b", source)]
+    imported = re.findall(rb"\nfrom seamline\.stitch\.([\w.]+)", b"".join(sources[name] for name in compiled))
+    names = sorted({*compiled, *map(bytes.decode, imported)} & sources.keys())
+    return hashlib.sha256(b"".join(sources[name] for name in names)).hexdigest()
+
+
+_VERSION = _version()
 
 
 class _Cache(FunctionCache):

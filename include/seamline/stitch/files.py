@@ -48,12 +48,14 @@ def stitch_file(
             yield batch
 
     run = run_stitch([Source(table, keeping())], settings, country)
-    junk = blocklisted(run.records, run.snapshot.junk).group_by("tag", maintain_order=True).agg(pl.sum("records"))
+    junk = (
+        blocklisted(run.records.layout, run.snapshot.junk).group_by("tag", maintain_order=True).agg(pl.sum("records"))
+    )
     roster, labels, people = run.roster, run.labels, run.people
     del run
     rows = np.empty_like(roster.positions)
     rows[roster.positions] = np.arange(len(rows))
-    person_ids = assign_ids(roster, labels, _NO_SECRET).person_ids[rows]
+    person_ids = assign_ids(roster.cleaned.identities, labels, _NO_SECRET).person_ids[rows]
     return FileResult(pl.concat(columns, how="diagonal_relaxed").with_columns(person_ids), people, dict(junk.rows()))
 
 

@@ -1,16 +1,20 @@
 """How common each value is. Two Smiths are weaker evidence than two Zuccarellis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.hashing import NO_VALUE, HashIndex, repeated
-from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Slot
+from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT
 from seamline.stitch.records import Records
+
+COUNTS_SCHEMA = pl.Schema({"kind": pl.Int16, "value": pl.UInt64, "count": pl.UInt32})
+"""A `kind` is a position among the `compared` groups."""
 
 _COMPARED_KINDS = (*PERSONAL_KINDS, "email", "phone", *ADDRESS_KINDS, "attribute")
 # In a small project every value looks common, so values are counted among this many further records.
@@ -65,14 +69,47 @@ class Frequencies:
 
     @classmethod
     def count(cls, records: Records) -> Self:
-        groups, is_counted = records.layout.groups(*_COMPARED_KINDS), _one_row_each(records)
+        groups, is_counted = compared(records.layout), one_row_each(customer_keys(records))
 
         def count(slot: Slot) -> Counts:
-            is_identifier = slot.kind == "attribute" and _is_identifier(records, groups[slot][0])
-            unseen = _UNSEEN_IDENTIFIERS if is_identifier else _UNSEEN_RECORDS.get(slot.kind, 0)
+            unseen = unseen_records(slot, sample_of(records, groups[slot][0]))
             return Counts.of(records.values(groups[slot]) * np.tile(is_counted, len(groups[slot])), unseen)
 
         return cls(dict(zip(map(str, groups), in_parallel(count, groups), strict=True)))
+
+    @classmethod
+    def of(cls, totals: Mapping[str, int], counts: pl.DataFrame | None = None) -> Self:
+        """From `totals` and `to_frame`. Counts are needed only for the values of the records that it is applied to."""
+        counts = COUNTS_SCHEMA.to_frame() if counts is None else counts
+        own = (counts.filter(kind=position) for position in range(len(totals)))
+        return cls(
+            {
+                slot: Counts(some["value"].to_numpy(), some["count"].to_numpy(), total)
+                for (slot, total), some in zip(totals.items(), own, strict=True)
+            }
+        )
+
+    @property
+    def totals(self) -> dict[str, int]:
+        return {slot: counts.total for slot, counts in self.by_slot.items()}
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.concat(
+            pl.DataFrame({"value": each.values, "count": each.counts}).select(
+                pl.lit(kind, pl.Int16).alias("kind"), pl.all()
+            )
+            for kind, each in enumerate(self.by_slot.values())
+        )
+
+    def held_by(self, records: Records) -> Self:
+        """Without the counts that applying it to these records would not use."""
+
+        def held(counts: Counts, slots: list[int]) -> Counts:
+            is_held = HashIndex(records.values(slots + alternatives(slots))).contains(counts.values)
+            return Counts(counts.values[is_held], counts.counts[is_held], counts.total)
+
+        groups = compared(records.layout)
+        return type(self)({str(slot): held(self.by_slot[str(slot)], slots) for slot, slots in groups.items()})
 
     @property
     def established(self) -> int:
@@ -93,18 +130,44 @@ class Frequencies:
         in_parallel(apply_to, records.batches())
 
 
-def _one_row_each(records: Records) -> Array:
-    """Marks one of the rows that share a name and a first contact, lest a busy customer's values look common."""
+def compared(layout: Layout) -> dict[Slot, list[int]]:
+    """The groups of slots whose values are counted."""
+    return layout.groups(*_COMPARED_KINDS)
+
+
+def alternatives(slots: list[int]) -> list[int]:
+    """Other slots whose values are looked up as this group's, since names may be the wrong way round."""
+    return {GIVEN: [SURNAME], SURNAME: [GIVEN]}.get(slots[0], [])
+
+
+def customer_keys(records: Records) -> Array:
+    """Equal for the rows that share a name and a first contact; NO_VALUE for those with no contact."""
 
     def keys_of(some: Records) -> Array:
         contacts = some.first_filled([BIRTHDATE, *some.layout.of_kind("email", "phone", "postal", "city")])
         return np.asarray((some.values([GIVEN]) + 3 * some.values([SURNAME]) + 5 * contacts) * (contacts != NO_VALUE))
 
-    keys = np.concatenate(in_parallel(keys_of, records.batches()))
-    return np.asarray(HashIndex(keys).firsts() | (keys == NO_VALUE))
+    return np.concatenate(in_parallel(keys_of, records.batches()))
 
 
-def _is_identifier(records: Records, slot: int) -> bool:
-    """Whether an attribute is like a passport number, rather than like an occupation or a store's number."""
-    sample = records.texts(np.flatnonzero(records.values([slot]))[:_SAMPLED_ATTRIBUTES], slot)
-    return 2 * int(sample.str.contains(r"(\d.*){4}").sum()) > len(sample) and 4 * sample.n_unique() > len(sample)
+def one_row_each(keys: Array) -> Array:
+    """Marks the first row with each of the `customer_keys`, lest a busy customer's values look common."""
+    has_none = keys == NO_VALUE
+    # In an index, NO_VALUE would share the place of some other key.
+    return np.asarray(HashIndex(keys | has_none).firsts() | has_none)
+
+
+def sample_of(records: Records, slot: int) -> list[str]:
+    """An attribute's first values."""
+    if records.layout.slots[slot].kind != "attribute":
+        return []
+    return records.texts(np.flatnonzero(records.values([slot]))[:_SAMPLED_ATTRIBUTES], slot).to_list()
+
+
+def unseen_records(slot: Slot, first_values: list[str]) -> int:
+    """More for an attribute that is like a passport number, rather than like an occupation or a store's number."""
+    sample = pl.Series(first_values[:_SAMPLED_ATTRIBUTES], dtype=pl.String)
+    is_identifier = 2 * int(sample.str.contains(r"(\d.*){4}").sum()) > len(sample) and 4 * sample.n_unique() > len(
+        sample
+    )
+    return _UNSEEN_IDENTIFIERS if is_identifier else _UNSEEN_RECORDS.get(slot.kind, 0)

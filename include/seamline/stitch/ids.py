@@ -1,7 +1,7 @@
 """Gives each cluster an id: that of the earlier person it overlaps most, or else a new one."""
 
 import hashlib
-from binascii import hexlify
+from binascii import hexlify, unhexlify
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from seamline.stitch.compiled import Array, in_batches
 from seamline.stitch.hashing import NO_VALUE, HashIndex, hash_texts
-from seamline.stitch.roster import NOT_KNOWN, Roster, identities_of
+from seamline.stitch.roster import NOT_KNOWN, Cleaned, identities_of
 from seamline.stitch.texts import Texts
 
 CHANGES_SCHEMA = pl.Schema({"change": pl.String, "old_id": pl.String, "new_id": pl.String, "records": pl.Int64})
@@ -30,10 +30,16 @@ class EarlierIds:
     """The id of each record that has gone since."""
 
     @classmethod
-    def of(cls, identities: pl.DataFrame, roster: Roster) -> Self:
+    def of(cls, identities: pl.DataFrame, cleaned: Cleaned) -> Self:
         tables, keys, ids = (identities[name] for name in ("source_table", "record_key", "person_id"))
-        rows = in_batches(lambda some: roster.cleaned.rows_of(identities_of(tables[some], keys[some])), len(ids))
-        positions = np.full(len(roster.keys) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
+        return cls.at(
+            in_batches(lambda some: cleaned.rows_of(identities_of(tables[some], keys[some])), len(ids)), ids, cleaned
+        )
+
+    @classmethod
+    def at(cls, rows: Array, ids: pl.Series, cleaned: Cleaned) -> Self:
+        """`rows` has today's row for each of the ids, or NOT_KNOWN."""
+        positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
         positions[rows] = np.arange(len(ids))
         return cls(ids.clone().extend_constant(None, 1)[positions[:-1]], ids.filter(rows == NOT_KNOWN))
 
@@ -47,14 +53,28 @@ class Assignment:
 
 def keyed_ids(secret: bytes, purpose: str, seeds: Array, attempt: int = 0) -> pl.Series:
     """32 hexadecimal digits for each 64-bit seed. A block cipher makes them distinct, and opaque without the secret."""
-    key = hashlib.sha256(secret + purpose.encode()).digest()
     blocks = np.column_stack([seeds, np.full_like(seeds, attempt)]).astype("<u8")
-    digits = hexlify(Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks.tobytes()))
+    digits = hexlify(_cipher(secret, purpose).encryptor().update(blocks.tobytes()))
     return Texts(np.arange(len(seeds) + 1) * _ID_LENGTH, np.frombuffer(digits, np.uint8)).to_series()
 
 
+def founders_of(secret: bytes, ids: pl.Series) -> pl.DataFrame:
+    """Each `person_id` that could be one of this lake's, and the `identity` of the only record that could found it."""
+    ids = ids.filter(ids.str.contains(f"^[0-9a-f]{{{_ID_LENGTH}}}$"))
+    blocks = _cipher(secret, "person").decryptor().update(unhexlify(ids.str.join().item()))
+    return pl.DataFrame({"person_id": ids, "identity": np.frombuffer(blocks, "<u8")[::2]})
+
+
+def _cipher(secret: bytes, purpose: str) -> Cipher[modes.ECB]:
+    return Cipher(algorithms.AES(hashlib.sha256(secret + purpose.encode()).digest()), modes.ECB())
+
+
 def assign_ids(
-    roster: Roster, labels: Array, secret: bytes, earlier: Sequence[EarlierIds] = (), retired: Sequence[pl.Series] = ()
+    identities: Array,
+    labels: Array,
+    secret: bytes,
+    earlier: Sequence[EarlierIds] = (),
+    retired: Sequence[pl.Series] = (),
 ) -> Assignment:
     """Of several sets of earlier ids, the first has the first claim. A retired id is never given again."""
     rows = np.flatnonzero(~_settled(labels, earlier[0].by_row)) if len(earlier) == 1 else np.arange(len(labels))
@@ -68,7 +88,7 @@ def assign_ids(
     records[heirs["label"].to_numpy()] = 0
     founders = np.flatnonzero(records).astype(np.int32)
     used = [*(ids.by_row for ids in earlier), *(ids.departed for ids in earlier), *retired]
-    new_ids = _new_ids(roster.cleaned.identities[founders], secret, used)
+    new_ids = _new_ids(identities[founders], secret, used)
     founded = pl.DataFrame({"label": founders, "new_id": new_ids, "records": records[founders]})
     decided = pl.concat([heirs.rename({"old_id": "new_id"}), founded.drop("records")])
     person_ids = _by_row(labels, decided, earlier[0].by_row if earlier else new_ids.clear())
@@ -76,7 +96,7 @@ def assign_ids(
     changes = [CHANGES_SCHEMA.to_frame()]
     for ids, claims in zip(earlier, overlaps, strict=True):
         founded = founded.join(claims, on="label", how="anti")
-        changes += [_moves(claims.with_columns(new_id=person_ids[claims["label"]])), _retirements(ids)]
+        changes += [_moves(claims.with_columns(new_id=person_ids[claims["label"]])), retirements(ids)]
     changes.append(founded.with_columns(change=pl.lit("new")))
     return Assignment(person_ids, pl.concat(changes, how="diagonal_relaxed").select(CHANGES_SCHEMA.names()))
 
@@ -136,7 +156,7 @@ def _moves(flows: pl.DataFrame) -> pl.DataFrame:
     return ranked.with_columns(change=change).filter(pl.col("new_id") != _OLD)
 
 
-def _retirements(earlier: EarlierIds) -> pl.DataFrame:
+def retirements(earlier: EarlierIds) -> pl.DataFrame:
     remaining = earlier.by_row.filter(earlier.by_row.is_in(earlier.departed.implode()))
     ended = earlier.departed.filter(~earlier.departed.is_in(remaining.implode()))
     return ended.alias("old_id").value_counts(name="records").with_columns(change=pl.lit("retired"))

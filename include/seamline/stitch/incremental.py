@@ -11,11 +11,12 @@ import numpy as np
 import polars as pl
 
 from seamline.config.stitch import Stitch
-from seamline.stitch.block import Blocks, Rule, candidates, rules_for
+from seamline.stitch.block import Blocks, Rule, candidates, over_cap, rules_for
 from seamline.stitch.cluster import cluster
 from seamline.stitch.compare import Comparer
 from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.constraints import Constraints, Overrides
+from seamline.stitch.giants import without_giants
 from seamline.stitch.graph import components
 from seamline.stitch.junk import blank_again
 from seamline.stitch.links import Links
@@ -64,8 +65,11 @@ def update(
     constraints = Constraints(records, overrides, settings.strongest_key == "separation")
     linked = components(len(records), constraints.with_forced(links.pairs))
     is_open = _reopened(linked, relinked, moves, before.components)
-    open_links = links.take(is_open[unpack(links.pairs)[0]]).strongest_first()
-    labels = cluster(open_links, compare, before.model.weights, constraints, to_bits(settings.threshold))
+    open_links = without_giants(links, constraints, linked)
+    open_links = open_links.take(is_open[unpack(open_links.pairs)[0]])
+    labels = cluster(
+        open_links.strongest_first(), compare, before.model.weights, constraints, to_bits(settings.threshold)
+    )
     labels[~is_open] = moves.later_rows[before.labels[moves.earlier_rows[~is_open]]]
     return Resolution(before.model, linked, links, labels, oversize)
 
@@ -100,7 +104,7 @@ def _changed_candidates(records: Records, moves: _Moves, earlier: Snapshot) -> t
         stayed = pack(keys, rows)[rows != NOT_KNOWN]
         now, then = Blocks(rule, entries), Blocks(rule, np.concatenate([stayed, pack(gone_keys, gone_rows[positions])]))
         cap = model.caps[str(rule)]
-        oversize[str(rule)] += now.over(cap) - then.over(cap)
+        oversize[str(rule)] += over_cap(now.census, cap) - over_cap(then.census, cap)
         return now.pairs(cap), moves.forward(then.pairs(cap))[0]
 
     now, then = map(
@@ -125,7 +129,7 @@ def _relink(
     added = Links.among(pairs[is_new], gains[is_new], compare, before.model.weights)
     links = Links.concatenate([kept.take(kept.support > 0), added])
     relinked = np.concatenate([added.pairs, kept.pairs[kept.support == 0]])
-    return links.take(np.argsort(links.pairs, kind="stable")), relinked
+    return links.in_order(), relinked
 
 
 def _reopened(linked: Array, relinked: Array, moves: _Moves, linked_before: Array) -> Array:

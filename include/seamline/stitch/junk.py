@@ -1,6 +1,6 @@
 """Finds the values that say nothing about who a record is: placeholders, and those that many people share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import polars as pl
 from seamline.config.stitch import BlockableTag
 from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.hashing import NO_VALUE, HashIndex, repeated
-from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, Layout
+from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, Layout, Slot
 from seamline.stitch.normalise import normalise
 from seamline.stitch.records import Records
 from seamline.stitch.texts import Texts
@@ -31,13 +31,31 @@ class _Finding(NamedTuple):
 
 def remove_junk(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str) -> pl.DataFrame:
     """Blank every junk cell, and list them."""
+    return pl.concat([remove_evident_junk(records, blocklist, country), _remove(records, _over_shared(records))])
+
+
+def remove_evident_junk(
+    records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str
+) -> pl.DataFrame:
+    """The part of `remove_junk` that needs no other records, and comes first."""
+    return pl.concat([_remove(records, _placeholders(records)), _remove(records, _listed(records, blocklist, country))])
+
+
+def remove_values(records: Records, over_shared: Mapping[Slot, Array]) -> pl.DataFrame:
+    """The rest of `remove_junk`, for records among which others' over-shared values are already known."""
+    findings = []
+    for slot, slots in shareable(records.layout).items():
+        cells = np.flatnonzero(HashIndex(over_shared[slot]).contains(shared_values(records, slots)))
+        findings += _findings(records, slots, cells)
+    return _remove(records, findings)
+
+
+def _remove(records: Records, search: Iterable[_Finding]) -> pl.DataFrame:
     found = [JUNK_SCHEMA.to_frame()]
-    # Each search is finished before its cells are blanked, and the next one sees them blank.
-    for search in (_placeholders(records), _listed(records, blocklist, country), _over_shared(records)):
-        for slot, rows, reason in list(search):
-            cells = pl.DataFrame({"row": rows, "value": records.texts(rows, slot)})
-            found.append(cells.select("row", slot=slot, value="value", reason=pl.lit(reason)).cast(JUNK_SCHEMA))
-            records.blank(rows, slot)
+    for slot, rows, reason in list(search):  # The search is finished before its cells are blanked.
+        cells = pl.DataFrame({"row": rows, "value": records.texts(rows, slot)})
+        found.append(cells.select("row", slot=slot, value="value", reason=pl.lit(reason)).cast(JUNK_SCHEMA))
+        records.blank(rows, slot)
     return pl.concat(found)
 
 
@@ -61,48 +79,68 @@ def _listed(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], c
             yield _Finding(slot, np.flatnonzero(listed.contains(records.values([slot]))), "listed")
 
 
+def shareable(layout: Layout) -> dict[Slot, list[int]]:
+    """The groups of slots in which a value can be over-shared."""
+    return layout.groups(*_MOST_SURNAMES) | layout.groups("birthdate")
+
+
 def _over_shared(records: Records) -> Iterator[_Finding]:
-    searches = [partial(_over_shared_in, records, slots) for slots in records.layout.groups(*_MOST_SURNAMES).values()]
-    for findings in in_parallel(lambda search: search(), [*searches, partial(_spikes, records)]):
+    for findings in in_parallel(partial(_over_shared_in, records), shareable(records.layout).values()):
         yield from findings
 
 
 def _over_shared_in(records: Records, slots: list[int]) -> list[_Finding]:
-    kind = records.layout.slots[slots[0]].kind
-    limit = _MOST_SURNAMES[kind]
-    values = records.values(slots)
-    if kind == "address":
-        homes, units = (records.values([slot + part for slot in slots]) for part in (HOME, UNIT))
-        values = (homes + units) * (homes != NO_VALUE)
-    cells = np.flatnonzero(HashIndex(repeated(values.copy(), limit)[0]).contains(values))
+    kind, values = records.layout.slots[slots[0]].kind, shared_values(records, slots)
+    suspects = spikes(birthdates(records)) if kind == "birthdate" else repeated(values.copy(), _MOST_SURNAMES[kind])[0]
+    cells = np.flatnonzero(HashIndex(suspects).contains(values))
+    junk = widely_held(holders(records, slots, values, cells), kind)
+    return _findings(records, slots, cells[HashIndex(junk).contains(values[cells])])
+
+
+def _findings(records: Records, slots: list[int], cells: Array) -> list[_Finding]:
     positions, rows = np.divmod(cells, max(len(records), 1))
-    holders = pl.DataFrame({"value": values[cells], "owner": _owners(records, rows, slots)})
-    shares = holders.filter(pl.col("owner") != 0).group_by("value", "owner").len()
-    verdicts = shares.group_by("value").agg(junk=(pl.len() > limit) & (2 * pl.col("len").max() < pl.col("len").sum()))
-    is_junk = HashIndex(verdicts.filter("junk")["value"].to_numpy()).contains(values[cells])
-    return [_Finding(slot, rows[is_junk & (positions == place)], "over-shared") for place, slot in enumerate(slots)]
+    return [_Finding(slot, rows[positions == place], "over-shared") for place, slot in enumerate(slots)]
 
 
-def _owners(records: Records, rows: Array, shared: list[int]) -> Array:
-    """What tells the holders of a value apart: a surname, or failing that any other personal value."""
-    slots = (SURNAME, GIVEN, *records.layout.of_kind("email", "phone"))
-    return records.take(rows).first_filled([slot for slot in slots if slot not in shared])
+def shared_values(records: Records, slots: list[int]) -> Array:
+    """As `Records.values`, but an address stands for its home and unit."""
+    if records.layout.slots[slots[0]].kind != "address":
+        return records.values(slots)
+    homes, units = (records.values([slot + part for slot in slots]) for part in (HOME, UNIT))
+    return np.asarray((homes + units) * (homes != NO_VALUE))
 
 
-def _spikes(records: Records) -> list[_Finding]:
+def holders(records: Records, slots: list[int], values: Array, cells: Array) -> pl.DataFrame:
+    """How many of these cells of `values` each owner has: a surname, or failing that any other personal value."""
+    telling = [SURNAME] if slots == [BIRTHDATE] else [SURNAME, GIVEN, *records.layout.of_kind("email", "phone")]
+    owners = records.take(cells % max(len(records), 1)).first_filled([slot for slot in telling if slot not in slots])
+    return pl.DataFrame({"value": values[cells], "owner": owners}).group_by("value", "owner").len()
+
+
+def widely_held(held: pl.DataFrame, kind: str) -> Array:
+    """The values that have too many `holders`. A birthdate is junk only if it is also one of the `spikes`."""
+    owners, count = pl.len(), pl.col("len")
+    if kind == "birthdate":
+        is_junk = 3 * owners > count.sum().clip(0, 150)
+    else:
+        held = held.filter(pl.col("owner") != 0)
+        is_junk = (owners > _MOST_SURNAMES[kind]) & (2 * count.max() < count.sum())
+    return held.group_by("value").agg(junk=is_junk).filter("junk")["value"].to_numpy()
+
+
+def birthdates(records: Records) -> pl.DataFrame:
+    """Each birthdate's hash, count and text."""
+    cells = pl.DataFrame({"value": records.values([BIRTHDATE])}).with_row_index("row").filter(pl.col("value") != 0)
+    dates = cells.group_by("value").agg(pl.len(), pl.col("row").min())
+    return dates.select("value", "len", date=records.texts(dates["row"].to_numpy(), BIRTHDATE))
+
+
+def spikes(dates: pl.DataFrame) -> Array:
     """A form's default birthdate is far commoner than other dates, and than the same day of the years around it."""
-    values = records.values([BIRTHDATE])
-    holders = pl.DataFrame({"value": values}).with_row_index("row").filter(pl.col("value") != 0)
-    dates = holders.group_by("value").agg(pl.len(), pl.col("row").min())
-    text = records.texts(dates["row"].to_numpy(), BIRTHDATE)
-    dates = dates.with_columns(date=text, day=text.str.slice(4)).sort("date")
+    dates = dates.with_columns(day=pl.col("date").str.slice(4)).sort("date")
     count = pl.col("len")
     usual = pl.max_horizontal(count.median(), count.shift(1).over("day"), count.shift(-1).over("day"))
-    spikes = dates.filter(count >= _SMALLEST_SPIKE, count > _SPIKE_RATIO * usual)
-    suspects = holders.filter(pl.col("value").is_in(spikes["value"].implode()))
-    suspects = suspects.with_columns(owner=records.cells.values[suspects["row"].to_numpy(), SURNAME])
-    rows = suspects.filter(pl.col("owner").n_unique().over("value") * 3 > pl.len().over("value").clip(0, 150))["row"]
-    return [_Finding(BIRTHDATE, rows.to_numpy(), "over-shared")]
+    return dates.filter(count >= _SMALLEST_SPIKE, count > _SPIKE_RATIO * usual)["value"].to_numpy()
 
 
 def blank_again(records: Records, junk: pl.DataFrame, rows: Array) -> None:

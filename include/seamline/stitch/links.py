@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 
 from seamline.stitch.compare import Comparer
 from seamline.stitch.compiled import Array, in_parallel, slices
 from seamline.stitch.levels import STEPS_PER_BIT
-from seamline.stitch.pairs import unpack
+from seamline.stitch.pairs import is_among, renumbered, unpack
 from seamline.stitch.score import Weights
 
 _WEAKEST_LINK = -4
@@ -40,11 +42,27 @@ class Links(NamedTuple):
         return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))
 
     @classmethod
+    def of(cls, table: pa.Table | pl.DataFrame) -> Links:
+        return cls(*(table[name].to_numpy() for name in cls._fields))
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self._asdict())
+
+    @classmethod
     def concatenate(cls, parts: list[Links]) -> Links:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, chosen: Array) -> Links:
         return Links(*(column[chosen] for column in self))
+
+    def between(self, rows: Array) -> Links:
+        """The links with both ends among `rows`, which are in order, as positions among them."""
+        left, right = unpack(self.pairs)
+        inside = self.take(is_among(left, rows) & is_among(right, rows))
+        return inside._replace(pairs=renumbered(inside.pairs, rows))
+
+    def in_order(self) -> Links:
+        return self.take(np.argsort(self.pairs, kind="stable"))
 
     def strongest_first(self) -> Array:
         return np.asarray(self.pairs[np.argsort(-self.strength, kind="stable")])

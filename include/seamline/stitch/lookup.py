@@ -1,6 +1,6 @@
-"""Finds records and people in the result of the last run."""
+"""Finds records and people in the result of the last run. It reads one shard of the snapshot at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,16 +11,16 @@ from seamline.errors import ConfigError, DataError
 from seamline.lake import Lake, Table
 from seamline.lake.record_key import as_text, record_key
 from seamline.stitch.compiled import Array, slices
-from seamline.stitch.incremental import Snapshot
+from seamline.stitch.excerpt import Excerpt, named, read_excerpt
 from seamline.stitch.junk import blank_again, hashes_as_cleaned
 from seamline.stitch.layout import Layout
-from seamline.stitch.overrides import rows_named
-from seamline.stitch.records import Records
-from seamline.stitch.roster import NOT_KNOWN, identities_of
-from seamline.stitch.state import IDENTITIES, read_snapshot, successors
+from seamline.stitch.overrides import identities_named
+from seamline.stitch.roster import Cleaned
+from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
+from seamline.stitch.state import IDENTITIES, successors
 from seamline.stitch.step import stitched_tables, tags_digest
 
-_BATCH_ROWS = 500_000
+_BATCH_ROWS = 250_000
 
 
 def published_identities(lake: Lake) -> Table:
@@ -40,60 +40,66 @@ class Stitched:
         self._identities = published_identities(context.lake)
 
     @cached_property
-    def snapshot(self) -> Snapshot:
-        is_current = self._identities.state["inputs"]["tags"] == tags_digest(self.project)
-        if is_current and (snapshot := read_snapshot(self._identities)):
-            return snapshot
+    def _files(self) -> SnapshotFiles:
+        if self._identities.state["inputs"]["tags"] == tags_digest(self.project) and has_snapshot(self._identities):
+            return SnapshotFiles.of(self._identities)
         raise DataError("the last stitch is out of date with the project's tags", "Run `seamline refit`.")
 
-    @cached_property
-    def identities(self) -> pl.DataFrame:
-        """In the snapshot's order."""
-        stored = self._identities.scan().collect()
-        return stored[np.argsort(identities_of(stored["source_table"], stored["record_key"]))]
+    def excerpt(self, rows: Sequence[int]) -> Excerpt:
+        """All that is known of the people whom these rows belong to."""
+        return read_excerpt(self._identities, self._files, self.project.stitch, self.layout, rows)
 
-    def records(self, rows: Array) -> Records:
-        """The rows, which must be in order, without their junk."""
-        records = self.snapshot.cleaned.records(self.layout, rows)
-        blank_again(records, self.snapshot.junk, rows)
-        return records
-
-    def name_of(self, row: int) -> str:
-        return "{}:{}".format(*self.identities.row(row)[:2])
+    def rows_of(self, references: Sequence[str]) -> list[int]:
+        """The rows, in order, of those that exist of these records, each written TABLE:KEY."""
+        wanted = identities_named(references)
+        shards = zip(self._files.starts, self._files.each(self._lake.store, "rows", ["identity"]), strict=True)
+        return [int(start + row) for start, rows in shards for row in np.flatnonzero(np.isin(rows["identity"], wanted))]
 
     def row_of(self, reference: str) -> int:
         """The row of TABLE:KEY, or of a KEY that only one table has."""
         tables = [table.name for table in stitched_tables(self.project)]
         table, _, key = reference.partition(":")
         names = [reference] if key and table in tables else [f"{table}:{reference}" for table in tables if reference]
-        rows = [row for row in rows_named(names, self.snapshot.cleaned).tolist() if row != NOT_KNOWN]
-        if len(rows) != 1:
+        if len(rows := self.rows_of(names)) != 1:
             cause = "several tables have that key" if rows else "no stitched record has that key"
             raise ConfigError(cause, f"Write a record as TABLE:KEY, where TABLE is one of: {', '.join(tables)}.")
-        return int(rows[0])
+        return rows[0]
 
     def current_id(self, person_id: str) -> str | None:
         """The id itself if it is in use, or else the one that it has been merged into, if any."""
-        merged_into = dict(successors(self._lake).rows())
-        if person_id not in merged_into and person_id not in self.identities["person_id"]:
-            return None
-        current: str | None = person_id
-        while current in merged_into:
-            current = merged_into.pop(current)
-        return current
+        seen, current = set(), person_id
+        while current not in seen and len(
+            ended := successors(self._lake).filter(old_id=current).collect(engine="streaming")
+        ):
+            seen.add(current)
+            if (current := ended["new_id"][-1]) is None:
+                return None
+        return current if seen or len(self._members([person_id])) else None
 
     def holders_of(self, kind: str, value: str) -> list[str]:
         """The people with this email or phone, however it is written. Junk belongs to nobody."""
-        wanted = hashes_as_cleaned([value], kind, self.project.country)[0]
-        found = []
-        for batch in slices(len(self.identities) if wanted else 0, _BATCH_ROWS):
-            rows = np.arange(batch.start, batch.stop)
-            found.append(rows[(self.records(rows).cells.values[:, self.layout.of_kind(kind)] == wanted).any(axis=1)])
-        return sorted(self.identities["person_id"][np.concatenate(found)].unique())
+        if not (wanted := hashes_as_cleaned([value], kind, self.project.country)[0]):
+            return []
+        found = np.concatenate(list(self._holding(self.layout.of_kind(kind), wanted)))
+        return sorted(named(self._identities, found)["person_id"].unique())
+
+    def _holding(self, slots: list[int], value: np.uint64) -> Iterator[Array]:
+        """The identities of the records with this value."""
+        store = self._lake.store
+        for shard, start in enumerate(self._files.starts):
+            cleaned, junk = Cleaned.of(self._files.read(store, "rows", shard)), self._files.read(store, "junk", shard)
+            for batch in slices(len(cleaned.identities), _BATCH_ROWS):
+                rows = np.arange(batch.start, batch.stop)
+                records = cleaned.records(self.layout, rows)
+                blank_again(records, pl.DataFrame(junk), start + rows)
+                yield cleaned.identities[batch][(records.cells.values[:, slots] == value).any(axis=1)]
+
+    def _members(self, person_ids: Iterable[str]) -> pl.DataFrame:
+        return self._identities.scan().filter(pl.col("person_id").is_in(list(person_ids))).collect(engine="streaming")
 
     def source_rows(self, person_ids: Iterable[str]) -> pl.DataFrame:
         """These people's records, with their tagged values as their tables now have them."""
-        members = self.identities.filter(pl.col("person_id").is_in(list(person_ids)))
+        members = self._members(person_ids)
         frames = [members.clear()]
         for tagged in stitched_tables(self.project):
             table, own = self._lake.table(tagged.name), members.filter(source_table=tagged.name)
@@ -105,6 +111,7 @@ class Stitched:
                     for column, tag in columns.items()
                 }
                 rows = table.scan().select(record_key(tagged.key, table.schema), **values)
-                frames.append(own.lazy().join(rows, on="record_key", how="left").collect())
+                rows = rows.filter(pl.col("record_key").is_in(own["record_key"].implode()))
+                frames.append(own.join(rows.collect(engine="streaming"), on="record_key", how="left"))
         found = pl.concat(frames, how="diagonal").sort("person_id", "source_table", "record_key")
         return found.select("person_id", pl.exclude("person_id"))

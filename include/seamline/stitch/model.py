@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, fields
 from typing import Self
 
 import numpy as np
+import polars as pl
 
-from seamline.stitch.frequencies import Counts, Frequencies
+from seamline.stitch.frequencies import Frequencies
 from seamline.stitch.score import Weights
 
 
@@ -21,26 +22,15 @@ class Model:
     """How many it was fitted to."""
 
     def to_bytes(self) -> bytes:
-        counts = self.frequencies.by_slot
-        header = {
-            "records": self.records,
-            "caps": self.caps,
-            "totals": {slot: each.total for slot, each in counts.items()},
-        }
-        arrays = asdict(self.weights)
-        for position, each in enumerate(counts.values()):
-            arrays |= {f"values{position}": each.values, f"counts{position}": each.counts}
+        """All but the counts of values, which grow with the data."""
+        header = {"records": self.records, "caps": self.caps, "totals": self.frequencies.totals}
         buffer = io.BytesIO()
-        np.savez(buffer, header=json.dumps(header), **arrays)
+        np.savez(buffer, header=json.dumps(header), **asdict(self.weights))
         return buffer.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
+    def from_bytes(cls, content: bytes, counts: pl.DataFrame | None = None) -> Self:
         arrays = np.load(io.BytesIO(content))
         header = json.loads(arrays["header"].item())
-        counts = {
-            slot: Counts(arrays[f"values{position}"], arrays[f"counts{position}"], total)
-            for position, (slot, total) in enumerate(header["totals"].items())
-        }
         weights = Weights(*(arrays[field.name] for field in fields(Weights)))
-        return cls(Frequencies(counts), header["caps"], weights, header["records"])
+        return cls(Frequencies.of(header["totals"], counts), header["caps"], weights, header["records"])

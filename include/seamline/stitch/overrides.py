@@ -13,15 +13,23 @@ from seamline.stitch.pairs import pack
 from seamline.stitch.roster import NOT_KNOWN, Cleaned, identities_of
 
 
+def identities_named(references: Sequence[str]) -> Array:
+    tables, keys = pl.DataFrame(list(map(split_reference, references)), {"table": str, "key": str}, orient="row")
+    return identities_of(tables, keys)
+
+
 def rows_named(references: Sequence[str], cleaned: Cleaned) -> Array:
     """Each record's row, or NOT_KNOWN."""
-    tables, keys = pl.DataFrame(list(map(split_reference, references)), {"table": str, "key": str}, orient="row")
-    return cleaned.rows_of(identities_of(tables, keys))
+    return cleaned.rows_of(identities_named(references))
+
+
+def named_records(settings: Stitch) -> list[str]:
+    return sorted({reference for group in settings.same_person + settings.different_people for reference in group})
 
 
 def find_overrides(settings: Stitch, cleaned: Cleaned) -> tuple[Overrides, int]:
     """The overrides among the records that exist, and how many of those named do not."""
-    named = sorted({reference for group in settings.same_person + settings.different_people for reference in group})
+    named = named_records(settings)
     rows = dict(zip(named, rows_named(named, cleaned).tolist(), strict=True))
 
     def pairs(groups: Sequence[Sequence[str]]) -> Array:

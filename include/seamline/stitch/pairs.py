@@ -23,6 +23,17 @@ def run_bounds(ordered: Array) -> Array:
     return np.flatnonzero(is_bound)
 
 
+def distinct(values: Array) -> Array:
+    """In order. It sorts, which for this many is faster than `np.unique`'s hashing."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[run_bounds(ordered)[:-1]])
+
+
+def renumbered(pairs: Array, rows: Array) -> Array:
+    """The pairs as positions among `rows`, which are in order and include all their ends."""
+    return pack(*(np.searchsorted(rows, side) for side in unpack(pairs)))
+
+
 def is_among(values: Array, ordered: Array) -> Array:
     if not len(ordered):
         return np.zeros(len(values), np.bool_)

@@ -1,116 +1,157 @@
 """The report that each run stores, for judging a result that has no labels."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seamline.stitch.compiled import Array, slices
 from seamline.stitch.hashing import NO_VALUE
-from seamline.stitch.incremental import Snapshot
-from seamline.stitch.layout import BIRTHDATE, GIVEN, SURNAME, Slot
+from seamline.stitch.layout import BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
 from seamline.stitch.levels import STEPS_PER_BIT
+from seamline.stitch.links import Links
 from seamline.stitch.pairs import pack, run_bounds, unpack
+from seamline.stitch.people import People
 from seamline.stitch.records import BATCH_ROWS, Records
 from seamline.stitch.score import to_probability
 
 Rows = list[dict[str, Any]]
 
+MOST_BLOCKLISTED = 200
 _EXAMPLES = 10
-_MOST_BLOCKLISTED = 200
 _SIZE_BANDS = (1, 2, 3, 4, 6, 11, 21, 101, 501)
 _MOST_DISTINCT = {GIVEN: 3, SURNAME: 3, BIRTHDATE: 2}
 
 
-def quality_report(records: Records, snapshot: Snapshot, identities: pl.DataFrame) -> dict[str, Rows]:
-    """Named sections, each a small table."""
-    labels, oversize = snapshot.resolution.labels, snapshot.resolution.oversize_blocks
-    sizes = np.bincount(labels, minlength=len(labels))
+class Tally(NamedTuple):
+    """What some of the people add to the report, as plain data. Examples start with what they are ranked by."""
+
+    bands: list[int]
+    largest: list[tuple[int, int, str]]
+    overlap: list[tuple[str, str, int]]
+    weakest: list[tuple[int, int, int, str, str]]
+    mixed: list[tuple[int, int, str]]
+    """For each sign of over-merging, the first example's rank, how many people show it, and the example."""
+
+
+def tally(people: People, links: Links) -> Tally:
+    sizes = np.bincount(people.labels, minlength=len(people.labels))
+    counts = np.bincount(sizes.clip(max=_SIZE_BANDS[-1]), minlength=_SIZE_BANDS[-1] + 1)
     largest = pl.DataFrame({"records": sizes}).with_row_index().top_k(_EXAMPLES, by=["records", "index"])
+    return Tally(
+        np.add.reduceat(counts, _SIZE_BANDS).tolist(),
+        [(size, int(people.identities[row]), people.ids[row]) for row, size in largest.rows() if size > 1],
+        _overlap(people.labels, people.keys["source_table"]),
+        _weakest_links(people, links),
+        _over_merging(people, sizes),
+    )
+
+
+def quality_report(
+    tallies: Sequence[Tally], junk: pl.DataFrame, oversize: Mapping[str, int], cases: Mapping[str, int]
+) -> dict[str, Rows]:
+    """Named sections, each a small table. `junk` is `blocklisted`, and `cases` are of `under_merging`."""
+    largest = sorted((person for each in tallies for person in each.largest), reverse=True)[:_EXAMPLES]
+    weakest = sorted(link for each in tallies for link in each.weakest)[:_EXAMPLES]
     return {
-        "cluster_sizes": _size_bands(sizes),
-        "largest_people": [
-            {"person_id": identities["person_id"][row], "records": size} for row, size in largest.rows() if size > 1
-        ],
-        "overlap_between_sources": _overlap(labels, identities["source_table"]),
-        "blocklisted_values": blocklisted(records, snapshot.junk).head(_MOST_BLOCKLISTED).to_dicts(),
+        "cluster_sizes": _size_bands([sum(band) for band in zip(*(each.bands for each in tallies), strict=True)]),
+        "largest_people": [{"person_id": person, "records": size} for size, _, person in largest],
+        "overlap_between_sources": _overlap_table(tallies),
+        "blocklisted_values": junk.head(MOST_BLOCKLISTED).to_dicts(),
         "oversize_blocks": [{"rule": rule, "blocks": count} for rule, count in oversize.items() if count],
-        "weakest_links": _weakest_links(snapshot, identities),
-        "signs_of_over_merging": _over_merging(records, labels, sizes, identities["person_id"]),
-        "signs_of_under_merging": _under_merging(records, labels),
+        "weakest_links": [
+            {"record": one, "other_record": other, "probability": round(to_probability(strength / STEPS_PER_BIT), 2)}
+            for strength, _, _, one, other in weakest
+        ],
+        "signs_of_over_merging": _over_merging_table(tallies),
+        "signs_of_under_merging": [
+            {"sign": f"one name and {slot} in several people", "cases": count} for slot, count in cases.items()
+        ],
     }
 
 
-def blocklisted(records: Records, junk: pl.DataFrame) -> pl.DataFrame:
+def blocklisted(layout: Layout, junk: pl.DataFrame) -> pl.DataFrame:
     """Each junk value, commonest first."""
-    tags = pl.Series([str(slot) for slot in records.layout.slots])
-    values = junk.with_columns(tag=tags[junk["slot"]]).group_by("tag", "value", "reason").len("records")
-    return values.sort("records", "tag", "value", descending=[True, False, False])
+    tags = pl.Series([str(slot) for slot in layout.slots])
+    return commonest_first(junk.with_columns(tag=tags[junk["slot"]], records=1))
 
 
-def _size_bands(sizes: Array) -> Rows:
-    counts = np.bincount(sizes.clip(max=_SIZE_BANDS[-1]), minlength=_SIZE_BANDS[-1] + 1)
+def commonest_first(values: pl.DataFrame) -> pl.DataFrame:
+    values = values.group_by("tag", "value", "reason").agg(pl.sum("records"))
+    return values.sort("records", "tag", "value", "reason", descending=[True, False, False, False])
+
+
+def _size_bands(bands: list[int]) -> Rows:
     ends = [f"-{following - 1}" for following in _SIZE_BANDS[1:]] + ["+"]
     return [
-        {"records": f"{start}{'' if end == f'-{start}' else end}", "people": int(people)}
-        for start, end, people in zip(_SIZE_BANDS, ends, np.add.reduceat(counts, _SIZE_BANDS), strict=True)
+        {"records": f"{start}{'' if end == f'-{start}' else end}", "people": people}
+        for start, end, people in zip(_SIZE_BANDS, ends, bands, strict=False)
         if people
     ]
 
 
-def _overlap(labels: Array, tables: pl.Series) -> Rows:
+def _overlap(labels: Array, tables: pl.Series) -> list[tuple[str, str, int]]:
     present = {}
-    for name in sorted(tables.unique()):
+    for name in tables.unique():
         present[name] = np.zeros(len(labels), np.bool_)
         present[name][labels[(tables == name).to_numpy()]] = True
-    return [
-        {
-            "people_in": name,
-            **{f"also_in_{other}": int(np.count_nonzero(own & both)) for other, both in present.items()},
-        }
-        for name, own in present.items()
-    ]
+    return [(one, other, int(np.count_nonzero(present[one] & present[other]))) for one in present for other in present]
 
 
-def _weakest_links(snapshot: Snapshot, identities: pl.DataFrame) -> Rows:
+def _overlap_table(tallies: Sequence[Tally]) -> Rows:
+    shared: Counter[tuple[str, str]] = Counter()
+    for each in tallies:
+        shared.update({(one, other): count for one, other, count in each.overlap})
+    names = sorted({name for name, _ in shared})
+    return [{"people_in": name, **{f"also_in_{other}": shared[name, other] for other in names}} for name in names]
+
+
+def _weakest_links(people: People, links: Links) -> list[tuple[int, int, int, str, str]]:
     """The records whose best link to the rest of their person is weakest."""
-    labels, links = snapshot.resolution.labels, snapshot.resolution.links
     left, right = unpack(links.pairs)
-    inside = labels[left] == labels[right]
+    inside = people.labels[left] == people.labels[right]
     left, right, strength = left[inside], right[inside], links.strength[inside]
-    best = np.full(len(labels), np.iinfo(strength.dtype).min, strength.dtype)
+    best = np.full(len(people.labels), np.iinfo(strength.dtype).min, strength.dtype)
     np.maximum.at(best, left, strength)
     np.maximum.at(best, right, strength)
     holding = np.flatnonzero(strength == np.minimum(best[left], best[right]))
-
-    def name(row: int) -> str:
-        return "{}:{}".format(*identities.row(row)[:2])
-
+    weakest = holding[np.argsort(strength[holding], kind="stable")[:_EXAMPLES]]
     return [
-        {
-            "record": name(left[link]),
-            "other_record": name(right[link]),
-            "probability": round(to_probability(strength[link] / STEPS_PER_BIT), 2),
-        }
-        for link in holding[np.argsort(strength[holding], kind="stable")[:_EXAMPLES]]
+        (bits, int(people.identities[one]), int(people.identities[other]), people.name_of(one), people.name_of(other))
+        for bits, one, other in zip(*(column[weakest].tolist() for column in (strength, left, right)), strict=True)
     ]
 
 
-def _over_merging(records: Records, labels: Array, sizes: Array, person_ids: pl.Series) -> Rows:
-    signs, row_sizes = [], sizes[labels]
+def _over_merging(people: People, sizes: Array) -> list[tuple[int, int, str]]:
+    signs, row_sizes = [], sizes[people.labels]
     for slot, most in _MOST_DISTINCT.items():
         rows = np.flatnonzero(row_sizes > most)
-        values = records.cells.values[rows, slot]
-        people = _with_more_than(most, pack(labels[rows], values.astype(np.uint32)).compress(values != NO_VALUE))
-        sign = f"over {most} values of {records.layout.slots[slot]}"
+        values = people.records.cells.values[rows, slot]
+        mixed = _with_more_than(most, pack(people.labels[rows], values.astype(np.uint32)).compress(values != NO_VALUE))
         signs.append(
-            {"sign": sign, "people": len(people), "example": person_ids[int(people[0])] if len(people) else ""}
+            (int(people.identities[mixed[0]]), len(mixed), people.ids[int(mixed[0])]) if len(mixed) else (0, 0, "")
         )
     return signs
 
 
-def _under_merging(records: Records, labels: Array) -> Rows:
-    groups = records.layout.groups("email", "phone", "home")
+def _over_merging_table(tallies: Sequence[Tally]) -> Rows:
+    signs = []
+    for position, (slot, most) in enumerate(_MOST_DISTINCT.items()):
+        found = sorted(each.mixed[position] for each in tallies if each.mixed[position][1])
+        people, example = sum(count for _, count, _ in found), found[0][2] if found else ""
+        signs.append({"sign": f"over {most} values of {PERSONAL_KINDS[slot]}", "people": people, "example": example})
+    return signs
+
+
+def contact_groups(layout: Layout) -> dict[Slot, list[int]]:
+    return layout.groups("email", "phone", "home")
+
+
+def named_contacts(records: Records, labels: Array) -> dict[str, Array]:
+    """For each of the `contact_groups`, a key for each name and contact, packed with its holder's label."""
+    groups = contact_groups(records.layout)
     held: dict[Slot, list[Array]] = {slot: [] for slot in groups}
     for rows in slices(len(labels), BATCH_ROWS):
         values = records.cells.values[rows]
@@ -121,10 +162,12 @@ def _under_merging(records: Records, labels: Array) -> Rows:
             for own in (values[:, position] for position in positions):
                 pairs = pack((own + names).astype(np.int32), labels[rows])
                 held[slot].append(pairs.compress(np.minimum(own, names) != NO_VALUE))
-    return [
-        {"sign": f"one name and {slot} in several people", "cases": len(_with_more_than(1, np.concatenate(pairs)))}
-        for slot, pairs in held.items()
-    ]
+    return {str(slot): np.concatenate(held.pop(slot)) for slot in groups}
+
+
+def under_merging(contacts: Mapping[str, Array]) -> dict[str, int]:
+    """How many of the `named_contacts` several people hold."""
+    return {slot: len(_with_more_than(1, pairs)) for slot, pairs in contacts.items()}
 
 
 def _with_more_than(most: int, pairs: Array) -> Array:

@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 
 from seamline.config.stitch import Stitch
-from seamline.stitch.block import Blocks, Rule, candidates, drain, rules_for
+from seamline.stitch.block import Blocks, Rule, candidates, drain, over_cap, rules_for
 from seamline.stitch.cluster import cluster
 from seamline.stitch.compare import Comparer
 from seamline.stitch.compiled import Array, in_parallel, release_memory
 from seamline.stitch.constraints import Constraints, Overrides
 from seamline.stitch.frequencies import Frequencies
+from seamline.stitch.giants import without_giants
 from seamline.stitch.graph import components
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.nicknames import nickname_table
 from seamline.stitch.records import Records
 from seamline.stitch.score import to_bits
-from seamline.stitch.train import train
+from seamline.stitch.train import sampling_step, train
 
 
 @dataclass(frozen=True)
@@ -38,30 +39,32 @@ def resolve(records: Records, settings: Stitch, overrides: Overrides, model: Mod
 
     def block(rule: Rule) -> Array:
         blocks = Blocks(rule, rule.entries(records))
-        cap = caps.setdefault(str(rule), blocks.affordable_cap(len(records)))
-        oversize[str(rule)] = blocks.over(cap)
+        cap = caps.setdefault(str(rule), rule.affordable_cap(blocks.census, len(records)))
+        oversize[str(rule)] = over_cap(blocks.census, cap)
         return blocks.pairs(cap)
 
     release_memory()
     rules = rules_for(records.layout, model.records if model else len(records))
     pairs, support = candidates(drain(in_parallel(block, rules)))
-    model = model or Model(frequencies, dict(sorted(caps.items())), train(compare, pairs), len(records))
+    if model is None:
+        weights = train(compare, pairs[:: sampling_step(len(pairs))], len(pairs), len(records))
+        model = Model(frequencies, dict(sorted(caps.items())), weights, len(records))
     links = Links.among(pairs, support, compare, model.weights)
     del pairs, support
     release_memory()
     constraints = Constraints(records, overrides, settings.strongest_key == "separation")
-    labels = cluster(links.strongest_first(), compare, model.weights, constraints, to_bits(settings.threshold))
+    linked = components(len(records), constraints.with_forced(links.pairs))
+    followed = without_giants(links, constraints, linked).strongest_first()
+    labels = cluster(followed, compare, model.weights, constraints, to_bits(settings.threshold))
     release_memory()
-    return Resolution(
-        model,
-        components(len(records), constraints.with_forced(links.pairs)),
-        links,
-        labels,
-        dict(sorted(oversize.items())),
-    )
+    return Resolution(model, linked, links, labels, dict(sorted(oversize.items())))
 
 
 def prepare(records: Records, frequencies: Frequencies, settings: Stitch) -> Comparer:
     """Ready the records for comparing. This changes them, so it is done once."""
     frequencies.apply(records)
+    return comparer(records, frequencies, settings)
+
+
+def comparer(records: Records, frequencies: Frequencies, settings: Stitch) -> Comparer:
     return Comparer(records, nickname_table(settings.nicknames, settings.not_nicknames), frequencies.established)

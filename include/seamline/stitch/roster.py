@@ -1,10 +1,10 @@
 """Gathers the records of every source, cleaned and in one order that depends only on their keys."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from seamline.stitch.texts import Texts
 NOT_KNOWN = -1
 _BATCH_ROWS = 60_000
 _FEW_ROWS = 10_000
-_NO_ENTRIES = pl.DataFrame(
+NO_ENTRIES = pl.DataFrame(
     schema={
         "source_table": pl.Categorical,
         "record_key": pl.String,
@@ -49,6 +49,16 @@ class Cleaned:
     fingerprints: Array
     """A hash of the record's values before cleaning."""
     packed: pa.LargeStringArray
+
+    @classmethod
+    def of(cls, rows: pa.Table | pl.DataFrame) -> Self:
+        """From the columns `identity`, `fingerprint` and `packed`."""
+        column = rows["packed"]
+        if isinstance(column, pl.Series):
+            packed = Texts.of(column).to_arrow()
+        else:  # Combining would copy even one chunk.
+            packed = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        return cls(rows["identity"].to_numpy(), rows["fingerprint"].to_numpy(), packed)
 
     def rows_of(self, identities: Array) -> Array:
         """The row of each identity, or NOT_KNOWN."""
@@ -80,8 +90,8 @@ def identities_of(tables: pl.Series | str, keys: pl.Series) -> Array:
     return hash_texts(tables + ":" + keys)
 
 
-def columns_read(table: TaggedTable) -> list[str]:
-    return list(dict.fromkeys([*table.key, *table.tags, *table.updated[:1]]))
+def columns_read(table: TaggedTable, schema: pa.Schema) -> list[str]:
+    return [name for name in dict.fromkeys([*table.key, *table.tags, *table.updated[:1]]) if name in schema.names]
 
 
 def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None = None) -> Roster:
@@ -89,7 +99,7 @@ def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cle
     entries, fresh = _read(sources, layout, country, earlier)
     positions = np.argsort(entries["identity"].to_numpy()).astype(np.int32)
     entries = entries[positions]
-    _refuse_repeated_keys(entries, sources)
+    refuse_repeated_keys(repeated_keys(entries), [source.table for source in sources])
     identities, fingerprints, updated, earlier_rows = (
         entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "earlier")
     )
@@ -97,6 +107,13 @@ def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cle
     pieces = _fresh_pieces(fresh, positions, earlier_rows) + (_kept_pieces(earlier, earlier_rows) if earlier else [])
     cleaned = Cleaned(identities, fingerprints, Texts.interleave(pieces, len(entries)).to_arrow())
     return Roster(cleaned, entries.select("source_table", "record_key"), updated, earlier_rows, positions)
+
+
+def cleaned_batches(source: Source, layout: Layout, country: str) -> Iterator[pl.DataFrame]:
+    """Each record's entry and `packed` form, a batch at a time and in no order."""
+    for batch in _enlarged(source.batches):
+        entries, values = _entries(source.table, batch)
+        yield entries.with_columns(packed=normalise(pl.DataFrame(values).rechunk(), source.table.tags, layout, country))
 
 
 def _fresh_pieces(fresh: list[Texts], positions: Array, earlier_rows: Array) -> list[tuple[Texts, Array]]:
@@ -127,14 +144,14 @@ def _read(
 
     def read(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.DataFrame | Texts]:
         entries, values = _entries(table, batch)
-        rows = _unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
+        rows = unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
         fresh = pl.DataFrame(values.filter(rows == NOT_KNOWN) if earlier else values).rechunk()
         return entries.with_columns(earlier=rows), fresh if len(fresh) < _FEW_ROWS else clean(table, fresh)
 
     def clean(table: TaggedTable, values: pl.DataFrame) -> Texts:
         return Texts.of(normalise(values, table.tags, layout, country))
 
-    frames = [_NO_ENTRIES]
+    frames = [NO_ENTRIES]
     texts: list[Texts] = []
     for table, batches in sources:
         results = in_parallel(partial(read, table), _enlarged(batches))
@@ -161,7 +178,7 @@ def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pa.Table]:
     """What identifies each of the batch's records, and their tagged values as text."""
-    present = [name for name in columns_read(table) if name in batch.schema.names]
+    present = columns_read(table, batch.schema)
     for name in present:
         if pa.types.is_nested(kind := batch.schema.field(name).type):
             raise DataError(f"the column `{name}` of `{table.name}` is a {kind}", "Tag only columns of single values.")
@@ -199,17 +216,21 @@ def _day_updated(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
     return pl.lit(0, pl.Int32)
 
 
-def _unchanged_rows(entries: pl.DataFrame, earlier: Cleaned) -> Array:
+def unchanged_rows(entries: pl.DataFrame, earlier: Cleaned) -> Array:
     rows = earlier.rows_of(entries["identity"].to_numpy())
     known = np.flatnonzero(rows != NOT_KNOWN)
     rows[known[earlier.fingerprints[rows[known]] != entries["fingerprint"].to_numpy()[known]]] = NOT_KNOWN
     return rows
 
 
-def _refuse_repeated_keys(entries: pl.DataFrame, sources: Sequence[Source]) -> None:
-    repeats = entries.filter(pl.col("identity") == pl.col("identity").shift())["source_table"]
-    for table, _ in sources:
-        if count := (repeats == table.name).sum():
+def repeated_keys(entries: pl.DataFrame) -> dict[str, int]:
+    """By table, how many of the entries, which are in order, repeat a key."""
+    return dict(entries.filter(pl.col("identity") == pl.col("identity").shift())["source_table"].value_counts().rows())
+
+
+def refuse_repeated_keys(repeats: Mapping[str, int], tables: Iterable[TaggedTable]) -> None:
+    for table in tables:
+        if count := repeats.get(table.name):
             cause = f"in `{table.name}`, {count:,} rows repeat another's {_key_name(table)}"
             raise DataError(cause, "A key must identify one row: remove the repeats, or choose other columns.")
 

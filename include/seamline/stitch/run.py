@@ -26,6 +26,10 @@ class LastRun(NamedTuple):
     """How many more records can come, go or change before its model must be fitted again."""
 
 
+def count_changed(records: int, earlier_records: int, unchanged: int) -> int:
+    return max(records, earlier_records) - unchanged
+
+
 @dataclass(frozen=True)
 class Run:
     roster: Roster
@@ -54,7 +58,7 @@ def run_stitch(sources: Sequence[Source], settings: Stitch, country: str, last: 
     overrides, absent = find_overrides(settings, roster.cleaned)
 
     unchanged = int(np.count_nonzero(roster.earlier_rows != NOT_KNOWN))
-    changed = max(len(records), len(earlier.identities) if earlier else 0) - unchanged
+    changed = count_changed(len(records), len(earlier.identities) if earlier else 0, unchanged)
     usable = last if last and changed <= last.tolerance else None
     if usable and usable.same_settings:
         resolution = update(records, junk, roster.earlier_rows, usable.snapshot, settings, overrides)

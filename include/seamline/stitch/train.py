@@ -28,16 +28,25 @@ _FEWEST_NAMESAKES = 0.07
 _RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
 
 
-def train(compare: Comparer, candidates: Array) -> Weights:
-    records = len(compare.records)
-    sample = candidates[:: len(candidates) // _SAMPLED_CANDIDATES + 1]
+def sampling_step(candidates: int) -> int:
+    """Training takes one in this many of the candidates, in order, starting with the first."""
+    return candidates // _SAMPLED_CANDIDATES + 1
+
+
+def rows_paired_at_random(records: int) -> int:
+    """Training also needs this many of the first rows."""
+    return int(_random_pairs(records)[1].max(initial=-1)) + 1
+
+
+def train(compare: Comparer, sample: Array, candidates: int, records: int) -> Weights:
+    """`candidates` and `records` count the whole project's, of which `compare` need hold only those sampled."""
     strangers, evidence = in_parallel(lambda pairs: compare(*pairs), (_random_pairs(records), unpack(sample)))
     priors = _prior_weights(evidence.shape[1], records)
     weights = replace(priors, chance=_chance(strangers, evidence, priors), is_cautious=False)
 
     evidence = evidence[weights.relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
     levels = np.ascontiguousarray(evidence.T // RARITIES, np.intp)
-    scale, all_pairs = len(candidates) / max(len(sample), 1), max(records * (records - 1) / 2, 1)
+    scale, all_pairs = candidates / max(len(sample), 1), max(records * (records - 1) / 2, 1)
     for _ in range(_ROUNDS):
         odds = np.exp2(weights.relation_odds(evidence), dtype=np.float64)
         beliefs = odds / (1 + odds.sum(axis=0))

@@ -1,0 +1,106 @@
+"""Reads and cleans the tables, and brings each record to its shard together with what earlier runs knew of it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from seamline.lake import Part
+from seamline.lake.parts import read_part
+from seamline.stitch.ids import EarlierIds
+from seamline.stitch.overrides import find_overrides, named_records
+from seamline.stitch.roster import (
+    NO_ENTRIES,
+    NOT_KNOWN,
+    Cleaned,
+    Source,
+    cleaned_batches,
+    identities_of,
+    repeated_keys,
+    unchanged_rows,
+)
+from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
+from seamline.stitch.snapshot import SnapshotFiles
+
+_RECORDS = NO_ENTRIES.drop("earlier").cast({"source_table": pl.String}).with_columns(packed=pl.lit(""))
+_IDS = pl.DataFrame(schema={"identity": pl.UInt64, "person_id": pl.String, "kind": pl.Int16})
+_FINGERPRINTS = _RECORDS.select("identity", "fingerprint")
+
+
+class Inputs(NamedTuple):
+    tables: list[tuple[list[Part], list[str]]]
+    """Each stitched table's parts, and the columns to read."""
+    claims: list[list[Part]]
+    """Sets of earlier ids, shaped like `identities`. The first has the first claim."""
+    snapshot: SnapshotFiles | None
+
+
+def share_of(shard: Shard, parts: Sequence[Part], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """An even share of the parts' rows for each shard to read."""
+    ends = list(accumulate(part.rows for part in parts))
+    first, last = (sum(ends[-1:]) * number // shard.setup.shards for number in (shard.number, shard.number + 1))
+    for part, end in zip(parts, ends, strict=True):
+        start = end - part.rows
+        if start < last and first < end:
+            yield from read_part(shard.store, part, columns, range(first - start, last - start))
+
+
+def earlier_files(shard: Shard, files: SnapshotFiles, name: str, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+    """This shard's share of a snapshot, which may have had more or fewer shards."""
+    for number in range(shard.number, len(files.sizes), shard.setup.shards):
+        yield pl.DataFrame(files.read(shard.store, name, number, columns))
+
+
+def read(inputs: Inputs, shard: Shard) -> None:
+    setup = shard.setup
+    records, ids, fingerprints = [_RECORDS], [_IDS], [_FINGERPRINTS]
+    for table, (parts, columns) in zip(setup.tables, inputs.tables, strict=True):
+        batches = cleaned_batches(Source(table, share_of(shard, parts, columns)), setup.layout, setup.country)
+        records += [batch.cast(_RECORDS.schema) for batch in batches]
+    for kind, parts in enumerate(inputs.claims):
+        for batch in share_of(shard, parts, ["source_table", "record_key", "person_id"]):
+            tables, keys, people = pl.DataFrame(batch)
+            ids.append(
+                pl.DataFrame([pl.Series("identity", identities_of(tables, keys)), people]).with_columns(
+                    kind=pl.lit(kind, pl.Int16)
+                )
+            )
+    if inputs.snapshot:
+        fingerprints += earlier_files(shard, inputs.snapshot, "rows", _FINGERPRINTS.columns)
+    for topic, frames in (("records", records), ("ids", ids), ("fingerprints", fingerprints)):
+        rows = pl.concat(frames)
+        shard.send(topic, rows, setup.shard_of_hash(rows["identity"]))
+
+
+def enrol(claims: int, shard: Shard) -> None:
+    """Keeps `packed`, `entries` with a `claim` column for each set of earlier ids, and the `departed` ids."""
+    entries = shard.receive("records").drop("sender").sort("identity")
+    cleaned = Cleaned.of(entries)
+    earlier = [
+        EarlierIds.at(cleaned.rows_of(ids["identity"].to_numpy()), ids["person_id"], cleaned)
+        for ids in each_kind(shard.receive("ids"), claims)
+    ]
+    shard.keep("packed", entries.select("packed"))
+    shard.keep(
+        "entries",
+        entries.drop("packed").with_columns(ids.by_row.alias(claim(kind)) for kind, ids in enumerate(earlier)),
+    )
+    shard.keep("departed", of_kinds(ids.departed.to_frame() for ids in earlier) if earlier else _IDS.drop("identity"))
+
+    before = Cleaned.of(shard.receive("fingerprints").sort("identity").with_columns(packed=pl.lit("")))
+    shard.notes |= {
+        "records": len(entries),
+        "unchanged": int((unchanged_rows(entries, before) != NOT_KNOWN).sum()),
+        "repeats": repeated_keys(entries),
+        "overridden": len(named_records(shard.setup.settings)) - find_overrides(shard.setup.settings, cleaned)[1],
+    }
+
+
+def claim(kind: int) -> str:
+    return f"claim_{kind}"
+
+
+def cleaned_of(shard: Shard) -> Cleaned:
+    return Cleaned.of(shard.kept("entries").with_columns(shard.kept("packed")))

@@ -1,0 +1,92 @@
+"""Brings each parcel to one shard, which clusters it, gives it ids and writes its rows of every table."""
+
+from datetime import date
+
+import polars as pl
+
+from seamline.stitch.cluster import cluster
+from seamline.stitch.constraints import NO_PAIRS, Constraints
+from seamline.stitch.hashing import hash_texts
+from seamline.stitch.ids import Assignment, EarlierIds, assign_ids
+from seamline.stitch.links import Links
+from seamline.stitch.model import Model
+from seamline.stitch.overrides import find_overrides
+from seamline.stitch.pairs import unpack
+from seamline.stitch.people import People, blocked_cells
+from seamline.stitch.quality import (
+    MOST_BLOCKLISTED,
+    blocklisted,
+    commonest_first,
+    contact_groups,
+    named_contacts,
+    tally,
+    under_merging,
+)
+from seamline.stitch.resolve import comparer
+from seamline.stitch.roster import Cleaned
+from seamline.stitch.score import to_bits
+from seamline.stitch.sharded.components import Parcels, is_followed, labels_of
+from seamline.stitch.sharded.enrol import claim, cleaned_of
+from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
+from seamline.stitch.sharded.prepared import restore
+from seamline.stitch.sharded.scoring import links_of
+from seamline.stitch.snapshot import rows_table
+from seamline.stitch.state import write_blocked_cells, write_table
+
+
+def dispatch(parcels: Parcels, shard: Shard) -> None:
+    homes, links, spent = labels_of(shard, parcels.labels) % shard.setup.shards, links_of(shard), shard.kept("spent")
+    shard.send("members", shard.kept("prepared").with_columns(shard.kept("entries")), homes)
+    followed = links.to_frame().with_columns(is_followed=is_followed(shard, parcels.cuts))
+    shard.send("links", followed, homes[unpack(links.pairs)[1] - shard.first_row])
+    shard.send("spent", spent.drop("row"), homes[spent["row"].to_numpy()])
+
+
+def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
+    setup, settings = shard.setup, shard.setup.settings
+    members = shard.receive("members")
+    rows, cleaned, records = members["row"].to_numpy(), Cleaned.of(members), restore(members, setup.layout)
+    received = shard.receive("links").sort("pairs")
+    links, followed = (Links.of(some).between(rows) for some in (received, received.filter("is_followed")))
+    constraints = Constraints(records, find_overrides(settings, cleaned)[0], settings.strongest_key == "separation")
+    compare = comparer(records, model.frequencies, settings)
+    labels = cluster(followed.strongest_first(), compare, model.weights, constraints, to_bits(settings.threshold))
+
+    earlier = [EarlierIds(members[claim(kind)], members[claim(kind)].clear()) for kind in range(claims)]
+    given = assign_ids(cleaned.identities, labels, setup.secret, earlier, [shard.receive("spent")["person_id"]])
+    assignment = Assignment(given.person_ids, pl.concat([given.changes, shard.kept("retirements")]))
+    keys = members.select("source_table", "record_key")
+    people = People(records, cleaned.identities, keys, members["updated"].to_numpy(), labels, assignment)
+    tables = people.tables(day, setup.secret)
+    shard.notes |= {
+        "parts": {
+            name: write_table(shard.store, setup.snapshot.state_folder, name, make()) for name, make in tables.items()
+        },
+        "figures": people.figures(),
+        "churn": people.churn(earlier[0]) if earlier else {},
+        "tally": tally(people, links),
+    }
+
+    shard.reply("labels", members.select("row", "sender", label=rows[labels]))
+    held = list(named_contacts(records, rows[labels]).values()) or [NO_PAIRS]
+    contacts = of_kinds(pl.DataFrame({"held": own}) for own in held)
+    shard.send("contacts", contacts, unpack(contacts["held"].to_numpy())[0] % setup.shards)
+    junk = blocklisted(setup.layout, shard.kept("junk"))
+    shard.send("blocklisted", junk, setup.shard_of_hash(hash_texts(junk["value"])))
+
+
+def finish(parcels: Parcels, shard: Shard) -> None:
+    """Writes the rest of the shard's snapshot, and notes what the quality report needs from across parcels."""
+    setup, junk = shard.setup, shard.kept("junk")
+    labels = shard.receive("labels").sort("row")["label"].to_numpy()
+    rows = rows_table(cleaned_of(shard), labels_of(shard, parcels.components), labels)
+    setup.snapshot.write(shard.store, "rows", shard.number, rows)
+    setup.snapshot.write(shard.store, "junk", shard.number, junk.with_columns(pl.col("row") + shard.first_row))
+    cells = blocked_cells(setup.tables, setup.layout, shard.kept("entries"), junk)
+    write_blocked_cells(shard.store, setup.snapshot.state_folder, shard.number, cells)
+
+    groups = contact_groups(setup.layout)
+    held = (own["held"].to_numpy(writable=True) for own in each_kind(shard.receive("contacts"), len(groups)))
+    shard.notes["cases"] = under_merging(dict(zip(map(str, groups), held, strict=True)))
+    shard.notes["figures"]["blocklisted"] = len(junk)
+    shard.keep("blocklisted", commonest_first(shard.receive("blocklisted")).head(MOST_BLOCKLISTED))

@@ -1,0 +1,101 @@
+"""The files in which a run leaves its cleaned records, links and model for the next, on either engine.
+
+Each of `rows`, `links`, `junk` and `counts` has a file for every shard; the embedded engine writes one shard. A shard's
+`rows` and `junk` are of one range of rows, and its `links` are those whose second row is in that range.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from seamline.lake import Table
+from seamline.lake.parts import lost
+from seamline.lake.table import CACHES
+from seamline.stitch.compiled import Array
+from seamline.stitch.incremental import Snapshot
+from seamline.stitch.links import Links
+from seamline.stitch.model import Model
+from seamline.stitch.resolve import Resolution
+from seamline.stitch.roster import Cleaned
+from seamline.stores import Store
+
+FOLDER = "snapshot"
+
+
+@dataclass(frozen=True)
+class SnapshotFiles:
+    state_folder: str
+    sizes: Sequence[int] = ()
+    """How many records each shard has, once they are written."""
+
+    @classmethod
+    def of(cls, identities: Table) -> Self:
+        return cls(identities.state_folder, identities.state.get("shards", ()))
+
+    @property
+    def model(self) -> str:
+        return f"{self.state_folder}/{FOLDER}/model.npz"
+
+    def write(self, store: Store, name: str, shard: int, rows: pa.Table | pl.DataFrame) -> None:
+        table = rows if isinstance(rows, pa.Table) else rows.to_arrow(compat_level=pl.CompatLevel.oldest())
+        with store.create(self._path(name, shard)) as file, pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+
+    def read(self, store: Store, name: str, shard: int, columns: Sequence[str] = ()) -> pa.Table:
+        path = self._path(name, shard)
+        try:
+            if not columns:
+                return pa.ipc.open_file(store.read_bytes(path)).read_all()
+            with store.open(path) as file:
+                fields = list(map(pa.ipc.open_file(file).schema.get_field_index, columns))
+                return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=fields)).read_all()
+        except FileNotFoundError:
+            raise lost(store, path) from None
+
+    def each(self, store: Store, name: str, columns: Sequence[str] = ()) -> Iterator[pa.Table]:
+        return (self.read(store, name, shard, columns) for shard in range(len(self.sizes)))
+
+    @property
+    def starts(self) -> Array:
+        """Each shard's first row."""
+        return np.cumsum([0, *self.sizes[:-1]], dtype=np.int32)
+
+    def _path(self, name: str, shard: int) -> str:
+        return f"{self.state_folder}/{FOLDER}/{name}-{shard:05}.arrow"
+
+
+def has_snapshot(identities: Table) -> bool:
+    """Deleting it only costs the next run its head start."""
+    return bool(identities.store.stat(SnapshotFiles.of(identities).model))
+
+
+def rows_table(cleaned: Cleaned, components: Array, labels: Array) -> pa.Table:
+    rows = {"identity": cleaned.identities, "fingerprint": cleaned.fingerprints, "packed": cleaned.packed}
+    return pa.table(rows | {"component": components, "label": labels})
+
+
+def write_snapshot(store: Store, state_folder: str, snapshot: Snapshot) -> None:
+    files, resolution = SnapshotFiles(state_folder), snapshot.resolution
+    files.write(store, "rows", 0, rows_table(snapshot.cleaned, resolution.components, resolution.labels))
+    files.write(store, "links", 0, resolution.links.to_frame())
+    files.write(store, "junk", 0, snapshot.junk)
+    files.write(store, "counts", 0, resolution.model.frequencies.to_frame())
+    store.write_bytes(files.model, resolution.model.to_bytes())
+    store.sync(skip=CACHES)  # Now, while other threads are busy, rather than at the commit.
+
+
+def read_snapshot(identities: Table) -> Snapshot:
+    """All of it, in memory."""
+    store, files = identities.store, SnapshotFiles.of(identities)
+    rows, links, junk, counts = (
+        pa.concat_tables(files.each(store, name)) for name in ("rows", "links", "junk", "counts")
+    )
+    model = Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(counts))
+    found = Links.of(links).in_order() if len(files.sizes) > 1 else Links.of(links)
+    components, labels = rows["component"].to_numpy(), rows["label"].to_numpy()
+    resolution = Resolution(model, components, found, labels, identities.state["oversize_blocks"])
+    return Snapshot(Cleaned.of(rows), pl.DataFrame(junk), resolution)
