@@ -1,8 +1,8 @@
-"""The Airflow Dag of the project that SEAMLINE_PROJECT names; by default, the example."""
+"""The Airflow Dags of the project that SEAMLINE_PROJECT names; by default, the example."""
 
 import os
 
-from seamline_airflow.factory import make_dag
+from seamline_airflow.factory import make_dags
 from seamline_example import PROJECT_FOLDER
 
-dag = make_dag(os.environ.get("SEAMLINE_PROJECT") or PROJECT_FOLDER)
+dag, *others = make_dags(os.environ.get("SEAMLINE_PROJECT") or PROJECT_FOLDER)

@@ -22,6 +22,8 @@ class Context:
     """When the couriers' `wait` began, as a Unix time. By default it is over, and a step looks once."""
     timeout: timedelta | None = None
     """Overrides the `timeout` of API and database couriers."""
+    approved: tuple[str, ...] = ()
+    """Exports that may go though they need approval: each a name, or the `content` of an UnapprovedError."""
 
     @cached_property
     def lake(self) -> Lake:
@@ -34,8 +36,13 @@ class Context:
 
     def is_fresh(self, feed: str) -> bool:
         """Whether the feed has loaded this day, with none of the day's files missing."""
-        steps = [Step("load", feed), *(Step("fetch", feed, courier) for courier in self.project.feeds[feed].couriers)]
-        records = [self.lake.runs.read(self.day, step.id) for step in steps]
+        return all(self._has_loaded(Step("fetch", feed, courier)) for courier in self.project.feeds[feed].couriers)
+
+    def _has_loaded(self, fetch: Step) -> bool:
+        """A courier with a schedule of its own is judged by the last run that it should have had."""
+        runs = self.lake.runs
+        day = self.day if runs.read(self.day, fetch.id) else self.project.last_day_due(fetch.courier, self.day)
+        records = [runs.read(day, step.id) for step in (fetch, Step("load", fetch.name))]
         return all(record and record.succeeded and not record.counts.get("missing") for record in records)
 
 

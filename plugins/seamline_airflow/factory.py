@@ -1,17 +1,21 @@
-"""Maps a project's plan to an Airflow Dag."""
+"""Maps a project's plan to Airflow Dags."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup
+from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup, TriggerRule
 
-from seamline.config.courier_base import LONGEST_TIMEOUT
 from seamline.config.loader import load_project
-from seamline.config.plan import KINDS, STAGES, Kind, Step, make_plan
+from seamline.config.plan import Kind, Plan, Step, make_plan, only_couriers, only_through, with_report
 from seamline.config.project import Project
-from seamline_airflow import operators, sensors
-from seamline_airflow.operators import StepOperator
+from seamline_airflow import names, operators, sensors
+from seamline_airflow.alerts import with_alerts
+from seamline_airflow.assets import outlets_of
+from seamline_airflow.form import trigger_form
+from seamline_airflow.step_operator import StepOperator
+from seamline_airflow.task_docs import DAG_DOC, doc_of
 
 _BY_STORE: dict[str, dict[Kind, type[StepOperator]]] = {
     "file": {"wait": sensors.FileDropSensor, "fetch": operators.FetchOperator},
@@ -36,60 +40,84 @@ _BY_KIND: dict[Kind, type[StepOperator]] = {
     "refresh": operators.RefreshOperator,
     "checks": operators.ChecksOperator,
     "export": operators.ExportOperator,
+    "report": operators.ReportOperator,
+    "maintain": operators.MaintenanceOperator,
 }
 _RETRIES = {"retries": 4, "retry_delay": timedelta(seconds=30), "retry_exponential_backoff": 2}
+_RIGHTS = {"DAGs": {"can_read", "can_edit"}, "DAG Runs": {"can_read", "can_create"}}
+_DAILY_ONLY = ("dag_id", "schedule", "description", "doc_md", "deadline", "dag_display_name")
 
 
-def make_dag(folder: str | Path, **dag_arguments: Any) -> DAG:
-    """The daily Dag of the project in `folder`. Further arguments go to `DAG`, and override ours.
+@dataclass(frozen=True)
+class _Outline:
+    id: str
+    description: str
+    schedule: str | None
+    plan: Plan
+    roles: tuple[str, ...] = ()
 
+
+def make_dags(folder: str | Path, **dag_arguments: Any) -> list[DAG]:
+    """The Dags of the project in `folder`: the daily one, one for each courier with a schedule, and maintenance.
+
+    Further arguments go to `DAG` and override ours; `dag_id`, `schedule` and the like go to the daily Dag alone.
     A faulty project raises, which Airflow shows as this file's import error; so give each project its own file.
     """
     project = load_project(Path(folder))
+    plan, daily_id = make_plan(project), dag_arguments.get("dag_id", names.daily_dag_id(project))
+    daily = only_couriers(plan, [name for name, courier in project.couriers.items() if not courier.schedule])
+    others = [
+        _Outline(f"{daily_id}_courier_{name}", f"Loads what {name} brings.", courier.schedule, own, courier.roles)
+        for name, courier in project.couriers.items()
+        if courier.schedule and (own := only_couriers(only_through(plan, "load"), [name]))
+    ]
+    upkeep = "Compacts tables and applies retention."
+    others.append(_Outline(f"{daily_id}_maintenance", upkeep, project.maintenance, {Step("maintain"): []}))
+    shared = {name: value for name, value in dag_arguments.items() if name not in _DAILY_ONLY}
+    description = "Waits for file drops, loads them, stitches people and exports audiences."
+    return [
+        _dag(project, _Outline(daily_id, description, project.schedule, daily), dag_arguments, is_daily=True),
+        *(_dag(project, outline, shared, is_daily=False) for outline in others),
+    ]
+
+
+def _dag(project: Project, outline: _Outline, given: dict[str, Any], *, is_daily: bool) -> DAG:
+    form = {} if Step("maintain") in outline.plan else trigger_form(project, outline.plan)
     defaults: dict[str, Any] = {
-        "dag_id": f"seamline_{project.name}",
-        "description": "Waits for file drops, loads them, stitches people and exports audiences.",
-        "schedule": project.schedule and CronTriggerTimetable(project.schedule, timezone=project.timezone),
+        "dag_id": outline.id,
+        "description": outline.description,
+        "doc_md": DAG_DOC if form else None,
+        "schedule": outline.schedule and CronTriggerTimetable(outline.schedule, timezone=project.timezone),
         # Early enough for any backfill; without catch-up, it starts no run by itself.
         "start_date": datetime(2000, 1, 1, tzinfo=UTC),
         "catchup": False,
         "max_active_runs": 1,
-        "tags": ["seamline"],
+        "access_control": dict.fromkeys((*project.roles, *outline.roles), _RIGHTS) or None,
     }
-    dag_arguments["default_args"] = _RETRIES | dag_arguments.get("default_args", {})
-    dag_arguments["params"] = _trigger_form() | dag_arguments.get("params", {})
-    with DAG(**(defaults | dag_arguments)) as dag:
-        groups = {name: TaskGroup(_group_id(name)) for name in project.couriers if _is_used(project, name)}
+    merged = {
+        "default_args": _RETRIES | _owner(project.owners) | given.get("default_args", {}),
+        "params": form | {name: _param(form, name, value) for name, value in given.get("params", {}).items()},
+        "tags": {"seamline", *given.get("tags", ())},
+    }
+    with DAG(**with_alerts(project, defaults | given | merged, deadline=is_daily)) as dag:
+        plan = with_report(outline.plan)
+        groups = {name: TaskGroup(name) for name in dict.fromkeys(names.group_id(project, s) for s in plan) if name}
         tasks: dict[Step, StepOperator] = {}
-        for step, upstream in make_plan(project).items():
-            tasks[step] = _task(project, step, groups)
+        for step, upstream in plan.items():
+            tasks[step] = _task(project, step, groups.get(names.group_id(project, step)))
             tasks[step].set_upstream([tasks[earlier] for earlier in upstream])
     return dag
 
 
-def _is_used(project: Project, courier: str) -> bool:
-    return any(courier in feed.couriers for feed in project.feeds.values())
+def _param(form: dict[str, Param], name: str, value: Any) -> Any:
+    """A plain value for one of the form's fields is its new default."""
+    if name in form and not isinstance(value, Param):
+        return Param(value, form[name].description, **form[name].schema)
+    return value
 
 
-def _group_id(courier: str) -> str:
-    """Groups and tasks share one namespace, and a courier may be called `refresh` or `export_drop`."""
-    return f"{courier}-courier" if courier.partition("_")[0] in KINDS else courier
-
-
-def _trigger_form() -> dict[str, Param]:
-    return {
-        "day": Param(None, type=["null", "string"], format="date", description="By default, the run's own date."),
-        "through": Param("export", enum=list(STAGES), description="How far to go."),
-        "skip_missing": Param(False, type="boolean", description="Go on without files that have not arrived."),
-        "timeout": Param(
-            None,
-            type=["null", "integer"],
-            minimum=1,
-            maximum=LONGEST_TIMEOUT,
-            description="The minutes that an API or a database may take. By default, its courier's `timeout`.",
-        ),
-        "export_in_backfill": Param(False, type="boolean", description="Send audiences from a backfill too."),
-    }
+def _owner(owners: tuple[str, ...]) -> dict[str, Any]:
+    return {"owner": ", ".join(owners)} if owners else {}
 
 
 def _operator(project: Project, step: Step) -> type[StepOperator]:
@@ -99,14 +127,23 @@ def _operator(project: Project, step: Step) -> type[StepOperator]:
     return _BY_STORE[project.drop(step.courier).url.scheme][step.kind] if kind == "drop" else _BY_COURIER[kind]
 
 
-def _task(project: Project, step: Step, groups: dict[str, TaskGroup]) -> StepOperator:
-    arguments: dict[str, Any] = {"export": step.name} if step.kind == "export" else {}
-    if step.stage == "load" and step.name:
-        couriers = [step.courier] if step.courier else project.feeds[step.name].couriers
-        arguments = {"feed": step.name, "task_group": groups[couriers[0]] if len(couriers) == 1 else None}
+def _task(project: Project, step: Step, group: TaskGroup | None) -> StepOperator:
+    arguments: dict[str, Any] = {"export" if step.kind == "export" else "feed": step.name} if step.name else {}
     if step.courier:
         arguments["courier"] = step.courier
+    couriers = [step.courier] if step.courier else project.feeds[step.name].couriers if "feed" in arguments else []
+    arguments |= _owner(tuple(dict.fromkeys(owner for name in couriers for owner in project.couriers[name].owners)))
+    if step.kind != "wait":
+        # A rival would lose its commit and start again; so the runs of a backfill take turns.
+        arguments["max_active_tis_per_dag"] = 1
     operator = _operator(project, step)
-    task_id = "_".join(filter(None, (step.kind, step.name or step.courier)))
-    summary = (operator.__doc__ or "").partition("\n")[0]
-    return operator(task_id=task_id, project=project.root, doc_md=summary, **arguments)
+    return operator(
+        task_id=names.task_name(step),
+        task_group=group,
+        project=project.root,
+        doc_md=doc_of(project, step, (operator.__doc__ or "").partition("\n")[0]),
+        outlets=outlets_of(project, step),
+        # In a range, the tasks before a load are skipped, and it does their work.
+        trigger_rule=TriggerRule.NONE_FAILED if step.kind == "load" else TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
+        **arguments,
+    )

@@ -7,21 +7,32 @@ from contextlib import contextmanager
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from seamline.errors import SeamlineError, TransientError
-from seamline.outages import explaining_outages
+
+
+class StepInterrupted(AirflowException):
+    """Carries the engine's `error` to callbacks."""
+
+    def __init__(self, error: SeamlineError) -> None:
+        super().__init__(str(error))
+        self.error = error
+
+
+class StepFailed(StepInterrupted, AirflowFailException):
+    """It is not retried."""
 
 
 @contextmanager
 def as_task_failure() -> Iterator[None]:
     """Airflow logs every exception in a chain, and a library's may quote customer data, so none is passed on."""
+    from seamline.outages import explaining_outages
+
     try:
         with explaining_outages():
             yield
     except AirflowException:
         raise
-    except TransientError as error:
-        raise AirflowException(str(error)) from None
     except SeamlineError as error:
-        raise AirflowFailException(str(error)) from None
+        raise (StepInterrupted if isinstance(error, TransientError) else StepFailed)(error) from None
     except Exception as error:
         frames = "".join(traceback.format_tb(error.__traceback__))
         raise AirflowFailException(

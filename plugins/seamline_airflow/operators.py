@@ -2,70 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from datetime import timedelta
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
-from airflow.sdk.exceptions import AirflowSkipException
-
-from seamline.config.loader import load_project
-from seamline.config.plan import Kind, Step, check_step
-from seamline_airflow.connections import AirflowConnections
-from seamline_airflow.days import day_of_run, is_backfill, parse_day
-from seamline_airflow.failures import as_task_failure
+from seamline.config.plan import Step, make_plan, only_couriers
+from seamline_airflow.step_operator import StepOperator
+from seamline_airflow.task_links import CourierLink, DayLink, ExportLink, FeedLink, IdentityLink
 
 if TYPE_CHECKING:
+    from airflow.sdk import BaseOperatorLink
     from airflow.sdk import Context as TaskContext
 
-    from seamline.context import Context
-
-
-class StepOperator(BaseOperator):
-    """Runs one step of a project, and returns its counts.
-
-    :param project: The folder that holds seamline.yaml.
-    :param day: The day to run, as YYYY-MM-DD. By default, the Dag run's day in the project's time zone.
-    """
-
-    kind: ClassVar[Kind]
-    template_fields: Sequence[str] = ("project", "day")
-
-    def __init__(self, *, project: str | Path, day: str | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.project = str(project)
-        self.day = day
-
-    @property
-    def step(self) -> Step:
-        return Step(self.kind)
-
-    def execute(self, context: TaskContext) -> dict[str, int]:
-        with as_task_failure():
-            return self.run_step(self.open(context))
-
-    def open(self, context: TaskContext) -> Context:
-        """The engine's context, unless the run was asked to stop short of this step."""
-        from seamline.context import Context
-
-        params = context["params"]
-        if not self.step.is_within(params.get("through", "export")):
-            raise AirflowSkipException(f"This run goes only through {params['through']}.")
-        project = load_project(Path(self.project))
-        check_step(project, self.step)
-        day = parse_day(self.day) if self.day else day_of_run(context["dag_run"], project.timezone)
-        timeout = timedelta(minutes=params["timeout"]) if params.get("timeout") else None
-        return Context(project, AirflowConnections(), day, bool(params.get("skip_missing")), timeout=timeout)
-
-    def run_step(self, context: Context) -> dict[str, int]:
-        from seamline.runner.steps import run_step
-
-        outcome = run_step(context, self.step)
-        for warning in outcome.warnings:
-            self.log.warning("%s", warning)
-        self.log.info("%s %s: %s", context.day, self.step.id, outcome.summary)
-        return outcome.counts
+    from seamline.context import Context, Outcome
+    from seamline_airflow.form import Request
 
 
 class FeedOperator(StepOperator):
@@ -73,6 +22,8 @@ class FeedOperator(StepOperator):
 
     :param feed: The feed's name in the project.
     """
+
+    operator_extra_links: tuple[BaseOperatorLink, ...] = (DayLink(), FeedLink())
 
     def __init__(self, *, feed: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -103,6 +54,19 @@ class FetchOperator(CourierOperator):
 
     kind = "fetch"
 
+    def perform(self, context: TaskContext, request: Request, engine: Context) -> Outcome:
+        engine = replace(engine, skip_missing=engine.skip_missing or self._is_excused(context))
+        return super().perform(context, request, engine)
+
+    def _is_excused(self, context: TaskContext) -> bool:
+        """Whether someone has let its sensor pass without the files: by an answer, or by marking it a success."""
+        wait = replace(self.step, kind="wait")
+        for task in self.upstream_list:
+            if isinstance(task, StepOperator) and task.step == wait and task.do_xcom_push:
+                counts = context["ti"].xcom_pull(task_ids=task.task_id)
+                return counts is None or bool(counts["excused"])
+        return False
+
 
 class S3FetchOperator(FetchOperator):
     """Copies a feed's new files from Amazon S3 into the lake, still encrypted."""
@@ -123,9 +87,13 @@ class SFTPFetchOperator(FetchOperator):
 class HttpFetchOperator(FetchOperator):
     """Downloads a feed's rows from an HTTP API into the lake."""
 
+    operator_extra_links = (DayLink(), FeedLink(), CourierLink())
+
 
 class DatabaseFetchOperator(FetchOperator):
     """Copies a feed's rows from a database into the lake."""
+
+    operator_extra_links = (DayLink(), FeedLink(), CourierLink())
 
 
 class StreamFetchOperator(FetchOperator):
@@ -139,6 +107,7 @@ class RawLandingOperator(StepOperator):
     """
 
     kind = "land"
+    operator_extra_links = (DayLink(), CourierLink())
 
     def __init__(self, *, courier: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -149,16 +118,43 @@ class RawLandingOperator(StepOperator):
         return Step(self.kind, courier=self.courier)
 
 
-class ParseOperator(FeedOperator):
+class ReadingOperator(FeedOperator):
+    """A step that reads fetched files. Cleared after a failure, it fetches again, since they may have been replaced."""
+
+    def perform(self, context: TaskContext, request: Request, engine: Context) -> Outcome:
+        from seamline.runner.steps import fetch_again
+
+        task = context["ti"]
+        # Clearing a task gives it all its retries anew.
+        if not request.days and 1 < task.try_number == task.max_tries - (self.retries or 0) + 1:
+            fetch_again(engine, self.step, request.couriers)
+        return super().perform(context, request, engine)
+
+
+class ParseOperator(ReadingOperator):
     """Decrypts, reads and types a feed's fetched files. Nothing is published yet."""
 
     kind = "parse"
 
 
-class LoadOperator(FeedOperator):
+class LoadOperator(ReadingOperator):
     """Publishes a feed's table with one commit."""
 
     kind = "load"
+
+
+class ReportOperator(StepOperator):
+    """Lists the days that lack files. It fails a range that lacks a required one, and so holds back its exports."""
+
+    kind = "report"
+
+    def perform(self, context: TaskContext, request: Request, engine: Context) -> Outcome:
+        from seamline.runner.gaps import report_gaps
+
+        # On a single day, the sensors have settled what may be missing.
+        engine = engine if request.days else replace(engine, skip_missing=True)
+        plan = only_couriers(make_plan(engine.project), request.couriers)
+        return report_gaps(engine, request.days or [engine.day], plan)
 
 
 class UserMappingOperator(StepOperator):
@@ -177,6 +173,7 @@ class StitchOperator(StepOperator):
     """Stitches records into people."""
 
     kind = "stitch"
+    operator_extra_links = (DayLink(), IdentityLink())
 
 
 class AttributionOperator(StepOperator):
@@ -198,12 +195,13 @@ class ChecksOperator(StepOperator):
 
 
 class ExportOperator(StepOperator):
-    """Delivers one export. A backfill skips it unless the run's `export_in_backfill` is true.
+    """Delivers one export. A range or a backfill skips it unless the run's `through` is `export`.
 
     :param export: The export's name in the project.
     """
 
     kind = "export"
+    operator_extra_links = (DayLink(), ExportLink())
 
     def __init__(self, *, export: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -213,7 +211,8 @@ class ExportOperator(StepOperator):
     def step(self) -> Step:
         return Step(self.kind, self.export)
 
-    def execute(self, context: TaskContext) -> dict[str, int]:
-        if is_backfill(context["dag_run"]) and not context["params"].get("export_in_backfill"):
-            raise AirflowSkipException("A backfill sends no audiences unless `export_in_backfill` is set.")
-        return super().execute(context)
+
+class MaintenanceOperator(StepOperator):
+    """Compacts tables, applies retention and deletes files that nothing uses."""
+
+    kind = "maintain"

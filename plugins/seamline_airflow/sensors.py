@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator
@@ -15,31 +16,37 @@ from seamline_airflow.triggers import FileDropTrigger
 if TYPE_CHECKING:
     from airflow.sdk import Context as TaskContext
 
+    from seamline.context import Context
+
 
 class FileDropSensor(CourierOperator, BaseSensorOperator):
-    """Waits for a feed's files, for the courier's `wait` from the start of the run. A backfill looks once.
+    """Waits for a feed's files, until the courier's `cutoff`, or for its `wait` from the start of the run.
 
     It fails if a required file is still missing then, and lists the pattern tried and the near misses.
+    A backfill looks once.
     """
 
     kind = "wait"
 
     def execute(self, context: TaskContext) -> dict[str, int]:
-        from seamline.sources.survey import Survey
-
         with as_task_failure():
-            run, engine = context["dag_run"], self.open(context)
-            wait = engine.project.drop(self.courier).wait
-            deadline = ((run.start_date or run.run_after) + wait).timestamp()
-            may_wait = time.time() < deadline and not engine.skip_missing and not is_backfill(run)
-            if may_wait and not Survey(engine, self.feed, self.courier).is_complete:
-                trigger = FileDropTrigger(self.project, self.feed, self.courier, str(engine.day), deadline)
-                self.defer(trigger=trigger, method_name="execute_complete")
-            return self.run_step(engine)
+            run, (request, engine) = context["dag_run"], self.open(context)
+            if not (engine.skip_missing or is_backfill(run)):
+                self._defer_if_late(replace(engine, waiting_since=(run.start_date or run.run_after).timestamp()))
+            return self.attempt(context, request, engine)
 
     def execute_complete(self, context: TaskContext, event: Any = None) -> dict[str, int]:
         with as_task_failure():
-            return self.run_step(self.open(context))
+            return self.attempt(context, *self.open(context))
+
+    def _defer_if_late(self, engine: Context) -> None:
+        from seamline.sources.survey import Survey
+        from seamline.sources.wait import wait_ends
+
+        deadline = wait_ends(engine, self.courier)
+        if time.time() < deadline and not Survey(engine, self.feed, self.courier).is_complete:
+            trigger = FileDropTrigger(self.project, self.feed, self.courier, str(engine.day), deadline)
+            self.defer(trigger=trigger, method_name="execute_complete")
 
 
 class S3DropSensor(FileDropSensor):

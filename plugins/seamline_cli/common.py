@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+from seamline.errors import ConfigError
 from seamline_cli.terminal import defused
 
 if TYPE_CHECKING:
@@ -21,11 +23,24 @@ ProjectFolder = Annotated[
     Path, typer.Option("--project", envvar=PROJECT_VARIABLE, metavar="DIR", help="The project's folder.")
 ]
 """Give it the default `Path()`."""
+Approvals = Annotated[
+    list[str] | None, typer.Option("--approve", metavar="EXPORT", help="Approve an export that needs it; repeatable.")
+]
 
 
 def note(message: str) -> None:
     """Progress, warnings and errors go to stderr; only results go to stdout."""
     print(defused(message), file=sys.stderr, flush=True)
+
+
+def known(kind: str, names: Collection[str] | None, choices: Collection[str]) -> tuple[str, ...]:
+    """The names, if the project has them all."""
+    from seamline.config.base import suggest
+
+    for name in names or ():
+        if name not in choices:
+            raise ConfigError(f"there is no {kind} named `{name}`", suggest(name, choices))
+    return tuple(names or ())
 
 
 def open_project(folder: Path, day: date | None = None) -> Context:

@@ -7,13 +7,13 @@ from seamline.config.project import SQL_FOLDERS, Project
 from seamline.errors import ConfigError
 
 _DAG_PATH = "dags/seamline_dag.py"
-_DAG_FILE = '''"""The Airflow Dag of the Seamline project in the folder above."""
+_DAG_FILE = '''"""The Airflow Dags of the Seamline project in the folder above."""
 
 from pathlib import Path
 
-from seamline_airflow.factory import make_dag
+from seamline_airflow.factory import make_dags
 
-dag = make_dag(Path(__file__).resolve().parent.parent)
+dag, *others = make_dags(Path(__file__).resolve().parent.parent)
 '''
 _GITIGNORE = "# Customer data and keys stay out of version control.\n/airflow/\n/drops/\n/keys/\n/lake/\n/out/\n"
 

@@ -58,14 +58,15 @@ def test_parsing_builds_the_plan_with_no_network_data_library_or_hook(workspace,
         "load_visits": ["LoadOperator", "parse_visits"],
         "stitch": ["StitchOperator", "amazon.load_people", "load_visits"],
         "refresh": ["RefreshOperator", "stitch"],
-        "export_everyone": ["ExportOperator", "refresh"],
+        "report_missing": ["ReportOperator", "amazon.load_people", "load_visits"],
+        "export_everyone": ["ExportOperator", "refresh", "report_missing"],
     }
     assert seen["calls"] == []
     heavy = {"polars", "pyarrow", "numpy", "numba", "deltalake", "pyspark", "pysail", "sqlglot", "gnupg", "boto3"}
     assert not heavy & set(seen["imported"])
     assert not [name for name in seen["imported"] if name.startswith("airflow.providers.") and ".hooks" in name]
     engine = {name.split(".")[1] for name in seen["imported"] if name.startswith("seamline.")}
-    assert engine == {"config", "errors"}
+    assert engine == {"config", "errors", "limits"}
 
 
 def test_a_broken_project_is_an_import_error_and_hides_no_other(workspace, in_airflow, monkeypatch):
@@ -79,7 +80,7 @@ def test_a_broken_project_is_an_import_error_and_hides_no_other(workspace, in_ai
         bag = DagBag()
         answer(dict(dags=sorted(bag.dag_ids), errors=bag.import_errors))
     """)
-    assert seen["dags"] == ["seamline_good", "seamline_retailer"]
+    assert seen["dags"] == [f"seamline_{name}{end}" for name in ("good", "retailer") for end in ("", "_maintenance")]
     [(file, error)] = seen["errors"].items()
     assert "broken" in file
     assert "seamline.yaml:2: shedule: this is not a known key. Did you mean `schedule`?" in error

@@ -13,8 +13,8 @@ def test_each_kind_of_pull_has_its_operator_and_no_sensor(workspace, in_airflow,
     dag_file = workspace.write(
         "dags/project.py",
         f"""
-        from seamline_airflow.factory import make_dag  # An Airflow Dag
-        dag = make_dag("{workspace.root}", default_args={{"retries": 0}})
+        from seamline_airflow.factory import make_dags  # An Airflow Dag
+        dag, *others = make_dags("{workspace.root}", default_args={{"retries": 0}})
         """,
     )
     with serve_reviews(make_reviews([1], date(2025, 1, 1), 150)) as url:
@@ -51,8 +51,8 @@ def test_a_schedule_and_a_run_each_override_the_timeout(workspace, in_airflow):
     dag_file = workspace.write(
         "dags/project.py",
         f"""
-        from seamline_airflow.factory import make_dag  # An Airflow Dag
-        dag = make_dag("{workspace.root}", default_args={{"retries": 0}}, params={{"timeout": 1}})
+        from seamline_airflow.factory import make_dags  # An Airflow Dag
+        dag, *others = make_dags("{workspace.root}", default_args={{"retries": 0}}, params={{"timeout": 1}})
         """,
     )
     with recording() as api:

@@ -1,35 +1,16 @@
-from datetime import UTC, date, datetime
-from types import SimpleNamespace
-
 import pytest
 
-from seamline_airflow.days import day_of_run
 from tests.support.feeds import DATED
 
 DAG = """
-    from seamline_airflow.factory import make_dag  # An Airflow Dag
-    dag = make_dag("{root}", default_args={{"retry_delay": 0, "retries": 1}})
+    from seamline_airflow.factory import make_dags  # An Airflow Dag
+    dag, *others = make_dags("{root}", default_args={{"retry_delay": 0, "retries": 1}})
 """
 
 
 @pytest.fixture
 def dag_file(workspace):
     return workspace.write("dags/project.py", DAG.format(root=workspace.root))
-
-
-@pytest.mark.parametrize(
-    ("conf", "logical_date", "expected"),
-    [
-        ({}, datetime(2025, 1, 2, 3, tzinfo=UTC), date(2025, 1, 1)),
-        (None, None, date(2025, 6, 30)),
-        ({}, datetime(2024, 3, 10, 7, tzinfo=UTC), date(2024, 3, 10)),  # 02:00 does not exist that night.
-        ({}, datetime(2024, 11, 4, 4, 30, tzinfo=UTC), date(2024, 11, 3)),  # The 25th hour of its day.
-        ({"day": "2024-02-29"}, datetime(2025, 1, 2, tzinfo=UTC), date(2024, 2, 29)),
-    ],
-)
-def test_a_runs_day_is_its_date_in_the_projects_zone(conf, logical_date, expected):
-    run = SimpleNamespace(conf=conf, logical_date=logical_date, run_after=datetime(2025, 7, 1, 1, tzinfo=UTC))
-    assert day_of_run(run, "America/New_York") == expected
 
 
 @pytest.mark.server

@@ -13,8 +13,8 @@ def test_a_dag_run_loads_what_a_running_server_has_taken(workspace, in_airflow):
     dag_file = workspace.write(
         "dags/project.py",
         f"""
-        from seamline_airflow.factory import make_dag  # An Airflow Dag
-        dag = make_dag("{workspace.root}", default_args={{"retries": 0}})
+        from seamline_airflow.factory import make_dags  # An Airflow Dag
+        dag, *others = make_dags("{workspace.root}", default_args={{"retries": 0}})
         """,
     )
     with served(workspace.root) as server:

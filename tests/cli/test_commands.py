@@ -47,8 +47,10 @@ def test_a_range_loads_both_ends_stitches_once_and_exports_only_if_asked(workspa
         workspace.write(f"drops/2025-01-0{number}.csv", f"{header}\n{rows[number]}\n")
 
     days = ("run", "--from", "2025-01-01", "--to", "2025-01-03")
-    assert "error: 2025-01-02 wait: no file matches 2025-01-02.csv" in workspace.seamline(*days, code=1).err
-    assert workspace.versions() == {"customers": 1}
+    told = workspace.seamline(*days, "--through", "export", code=1).err
+    assert "error: 2025-01-02 wait: no file matches 2025-01-02.csv" in told
+    assert "report: `customers` lacks files from `office` for 2025-01-02. The other days have loaded." in told
+    assert (workspace.versions()["customers"], workspace.versions()["identities"]) == (1, 0)
     workspace.seamline(*days, "--skip-missing")
     assert workspace.versions()["identities"] == 0
     assert not (workspace.root / "out").exists()

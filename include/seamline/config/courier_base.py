@@ -1,12 +1,13 @@
 """What all couriers have, and what those that ask an API or a database have."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from seamline.config.base import Duration, Model, one_or_more
+from seamline.config.schedules import Cron, first_start
 from seamline.config.templates import render
 
 LONGEST_TIMEOUT = 2880
@@ -39,6 +40,7 @@ def _landing(template: str) -> str:
 
 
 ConnectionName = Annotated[str, AfterValidator(_connection)]
+People = Annotated[tuple[str, ...], one_or_more()]
 
 
 class BaseCourier(Model):
@@ -46,8 +48,21 @@ class BaseCourier(Model):
 
     description: str = ""
     """What this courier brings."""
-    owners: Annotated[tuple[str, ...], one_or_more()] = ()
-    """Whom to ask about it."""
+    owners: People = ()
+    """Whom to ask about it: the owners of its tasks in Airflow."""
+    schedule: Cron | None = None
+    """Load it in a Dag of its own, as cron in the project's `timezone`. By default it is part of the daily Dag."""
+    roles: People = ()
+    """The Airflow roles that may see and run its own Dag, besides the project's."""
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        if self.roles and not self.schedule:
+            raise ValueError("roles apply to a whole Dag. Give this courier a `schedule`, or move them to the project.")
+        return self
+
+    def is_due(self, day: date) -> bool:
+        return not self.schedule or first_start(self.schedule, day).date() == day
 
 
 class PullCourier(BaseCourier):

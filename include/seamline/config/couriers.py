@@ -2,12 +2,12 @@
 
 import difflib
 from datetime import timedelta
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import PlainValidator, ValidationInfo
+from pydantic import PlainValidator, ValidationInfo, model_validator
 
 from seamline.config.apis import ApiCourier
-from seamline.config.base import Duration
+from seamline.config.base import ClockTime, Duration
 from seamline.config.courier_base import BaseCourier
 from seamline.config.databases import DatabaseCourier
 from seamline.config.locations import Url
@@ -24,10 +24,18 @@ class DropCourier(BaseCourier):
     """The key that decrypts this courier's files."""
     wait: Duration = timedelta()
     """How long to wait for late files. By default a run looks once."""
+    cutoff: ClockTime | None = None
+    """Wait for late files until this time, like "06:00". A time before the scheduled start is the next day's."""
     poll: Duration = timedelta(seconds=30)
     """How often to look while waiting."""
     settle: Duration = timedelta()
     """Take a file only once its size and time have stayed the same for this long."""
+
+    @model_validator(mode="after")
+    def _check_patience(self) -> Self:
+        if self.wait and self.cutoff:
+            raise ValueError("`wait` and `cutoff` both say how long to wait. Remove one.")
+        return self
 
 
 AnyCourier = DropCourier | ApiCourier | DatabaseCourier | StreamCourier

@@ -1,12 +1,12 @@
 """Destinations and the exports sent to them."""
 
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
-from seamline.config.base import WEEKDAYS, Model, Weekday, one_or_more, refers_to, suggest
+from seamline.config.base import WEEKDAYS, Duration, Model, Weekday, one_or_more, refers_to, suggest
 from seamline.config.export_paths import Format, Layout, Period, lay_out
 from seamline.config.locations import Url
 from seamline.config.pgp import Encryption
@@ -100,6 +100,13 @@ class Split(Model):
         return int(round(self.megabytes * 1_000_000, 3)) if self.megabytes else None
 
 
+def _patience(value: Any) -> Any:
+    return {True: "12h", False: 0}[value] if isinstance(value, bool) else value
+
+
+Approval = Annotated[Duration, BeforeValidator(_patience), WithJsonSchema({"type": ["boolean", "string"]})]
+
+
 class Export(Model):
     tables: Annotated[tuple[Annotated[str, refers_to("table")], ...], one_or_more()] = Field(alias="table")
     """The table to send, or a list of them."""
@@ -143,6 +150,8 @@ class Export(Model):
     """The weekdays to send on."""
     fresh: Annotated[tuple[Annotated[str, refers_to("feed")], ...], one_or_more()] | None = None
     """Feeds that must have loaded the run's day. By default, those that carry the channel's opt-outs."""
+    approval: Approval = timedelta()
+    """Send nothing until someone approves it in Airflow's UI: true waits 12 hours for that, or give a duration."""
 
     @field_validator("path")
     @classmethod

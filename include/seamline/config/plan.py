@@ -1,15 +1,29 @@
 """The graph of steps that a project's day consists of. Airflow and `seamline run` both follow it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from seamline.config.base import suggest
 from seamline.config.courier_base import PullCourier
-from seamline.config.project import Project
+from seamline.config.project import STITCH_TABLES, Project
 from seamline.errors import ConfigError
 
 Kind = Literal[
-    "wait", "fetch", "land", "parse", "load", "users", "domain", "stitch", "attribution", "refresh", "checks", "export"
+    "wait",
+    "fetch",
+    "land",
+    "parse",
+    "load",
+    "users",
+    "domain",
+    "stitch",
+    "attribution",
+    "refresh",
+    "checks",
+    "export",
+    "report",
+    "maintain",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Stage = Literal["load", "stitch", "refresh", "export"]
@@ -47,6 +61,8 @@ class Step:
 
 Plan = dict[Step, list[Step]]
 """Each step with the steps that it follows, in an order that can be run."""
+REPORT = Step("report")
+"""Lists the files that a run's days lack."""
 
 
 def make_plan(project: Project) -> Plan:
@@ -60,7 +76,7 @@ def make_plan(project: Project) -> Plan:
         plan[Step("parse", name)] = [Step("fetch", name, courier) for courier in feed.couriers]
         plan[Step("load", name)] = [Step("parse", name)]
 
-    has_people = any(table.is_stitched for table in project.tagged_tables)
+    has_people = _has_people(project)
     has_later_sql = bool(project.queries("database") or project.queries("segments"))
     previous = [Step("load", name) for name in project.feeds]
     for step, needed in (
@@ -78,6 +94,64 @@ def make_plan(project: Project) -> Plan:
         plan[Step("checks")] = previous
     plan.update({Step("export", name): previous for name in project.exports})
     return dict(sorted(plan.items(), key=lambda item: KINDS.index(item[0].kind)))
+
+
+def only_couriers(plan: Plan, couriers: Collection[str]) -> Plan:
+    """Without the steps of other couriers, and of feeds that only those fill."""
+    kept: Plan = {}
+    for step, upstream in plan.items():
+        left = [earlier for earlier in upstream if earlier in kept]
+        if step.courier in couriers if step.courier else (left or step.stage != "load"):
+            kept[step] = left
+    return kept
+
+
+def only_through(plan: Plan, through: Stage) -> Plan:
+    return {step: upstream for step, upstream in plan.items() if step.is_within(through)}
+
+
+def leading_to(plan: Plan, last: Step) -> Plan:
+    """A step and all that come before it."""
+    needed = {last}
+    for step in reversed(plan):
+        needed.update(plan[step] if step in needed else ())
+    return {step: upstream for step, upstream in plan.items() if step in needed}
+
+
+def with_report(plan: Plan) -> Plan:
+    """The report follows the loads and stops only the exports, so that a range with a gap is still stitched."""
+    if not (loads := [step for step in plan if step.kind == "load"]):
+        return plan
+    exports = {step: [*upstream, REPORT] for step, upstream in plan.items() if step.kind == "export"}
+    return {step: upstream for step, upstream in plan.items() if step not in exports} | {REPORT: loads} | exports
+
+
+def tables_made_by(project: Project, step: Step) -> list[str]:
+    match step.kind:
+        case "load":
+            return [step.name]
+        case "users" | "attribution":
+            tables = project.event_tables.items()
+            return [name for name, table in tables if table.after_stitch == (step.kind == "attribution")]
+        case "domain":
+            return list(project.queries("domain"))
+        case "stitch":
+            return list(STITCH_TABLES)
+        case "refresh":
+            queries = [*project.queries("database"), *project.queries("segments")]
+            return ["customer_360", *queries] if _has_people(project) else queries
+    return []
+
+
+def tables_held_by(project: Project, step: Step) -> list[str]:
+    """Those whose change can be held until someone accepts it."""
+    if step.kind == "load":
+        return [step.name] if any(source.load == "truncate" for source in project.feeds[step.name].sources) else []
+    return [table for table in tables_made_by(project, step) if table == "identities" or table in project.tables]
+
+
+def _has_people(project: Project) -> bool:
+    return any(table.is_stitched for table in project.tagged_tables)
 
 
 def check_step(project: Project, step: Step) -> None:

@@ -9,6 +9,7 @@ from typing import Protocol
 from seamline.config.exports import PEOPLE
 from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError, TransientError
+from seamline.export.approval import require_approval
 from seamline.export.baselines import Baselines, delete_unused_copies, forget_baselines
 from seamline.export.changes import changes
 from seamline.export.check import change_key, sends_changes
@@ -102,6 +103,9 @@ class _Run:
             "recipient", {"destination": self._export.destination, "address": self._destination.address}
         )
         remember(self._records, f"{day}-{inputs}", (frame for each in selections for frame in each.traces(day)))
+        # A delivery that was cut short had its approval.
+        if not (earlier and earlier.content == content):
+            require_approval(self._context, self._name, content, sender.place, selections)
         sent = self._deliver(sender, Delivery(number, inputs, content, sender.place))
         return self._outcome(sender, number, sent, selections)
 
@@ -109,7 +113,7 @@ class _Run:
         """Those that shape the bytes delivered."""
         pgp = self._destination.pgp
         key = pgp and KeySource.from_settings(pgp, self._context.connections)
-        export = self._export.model_dump(exclude={"destination", "days", "fresh"}, exclude_defaults=True)
+        export = self._export.model_dump(exclude={"destination", "days", "fresh", "approval"}, exclude_defaults=True)
         return fingerprint(
             export, bool(self._baselines), self._destination.exact, key and key.content, pgp and pgp.armor
         )

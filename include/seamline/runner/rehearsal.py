@@ -1,13 +1,13 @@
 """A dry run: the day runs in a throwaway copy of the lake, and its tables are compared with the real ones."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import polars as pl
 
-from seamline.config.plan import Stage, Step, make_plan
+from seamline.config.plan import Stage, Step
 from seamline.context import Context, counted
 from seamline.lake import Table
 from seamline.lake.holds import HeldError
@@ -16,13 +16,14 @@ from seamline.lake.table import fresh_id
 from seamline.load.staging import shape_of
 from seamline.load.step import reload
 from seamline.runner.steps import run_step
+from seamline.runner.walk import plan_of_day
 
 _FOLDER = "rehearsals"
 
 
-def rehearse(context: Context, through: Stage) -> Iterator[str]:
+def rehearse(context: Context, through: Stage, couriers: Collection[str] = ()) -> Iterator[str]:
     """Lines that say what the day would do. Nothing is published, and no destination is touched."""
-    steps = [step for step in make_plan(context.project) if step.is_within(through)]
+    steps = plan_of_day(context, through, couriers)
     with _copy_of_lake(context) as copy:
         for name, feed in context.project.feeds.items():
             if Ledger.of(copy.lake.table(name)).shape not in (None, shape_of(feed)):

@@ -1,14 +1,14 @@
 """Runs one step and records what it did. Each stage is imported only when it runs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pkgutil import resolve_name
 
 from seamline.config.plan import Kind, Step
 from seamline.context import Context, Outcome
-from seamline.errors import SeamlineError
+from seamline.errors import MissingFileError, SeamlineError
 from seamline.lake.runs import StepRecord
 from seamline.outages import explaining_outages
 
@@ -24,6 +24,7 @@ _FUNCTIONS: dict[Kind, str] = {
     "refresh": "seamline.profiles.step:refresh",
     "checks": "seamline.runner.checks:report_failed_checks",
     "export": "seamline.export.step:export",
+    "maintain": "seamline.runner.maintenance:maintain",
 }
 _FETCHES = {
     "drop": "seamline.sources.fetch:fetch",
@@ -37,20 +38,37 @@ def run_step(context: Context, step: Step) -> Outcome:
     path = _FETCHES[context.project.couriers[step.courier].kind] if step.kind == "fetch" else _FUNCTIONS[step.kind]
     function: Callable[..., Outcome] = resolve_name(path)
     started = time.monotonic()
-
-    def record(outcome: Outcome, *, succeeded: bool, remedy: str = "") -> None:
-        finished, seconds = datetime.now(UTC).isoformat(), round(time.monotonic() - started, 3)
-        context.lake.runs.write(
-            context.day, StepRecord(step.id, succeeded, finished, seconds, **vars(outcome), remedy=remedy)
-        )
-
     try:
         with explaining_outages():
             outcome = function(context, *(name for name in (step.name, step.courier) if name))
     except SeamlineError as error:
-        error.locate(stage=step.kind)
-        with suppress(SeamlineError):  # The lake itself may be what failed.
-            record(Outcome(str(error)), succeeded=False, remedy=error.remedy)
+        record_failure(context, step, error, time.monotonic() - started)
         raise
-    record(outcome, succeeded=True)
+    _record(context, step, outcome, time.monotonic() - started)
     return outcome
+
+
+def fetch_again(context: Context, failed: Step, couriers: Collection[str]) -> None:
+    """Fetch what has not been fetched since a feed's parse or load failed."""
+    failure = context.lake.runs.read(context.day, failed.id)
+    if not failure or failure.succeeded:
+        return
+    for courier in context.project.feeds[failed.name].couriers:
+        fetch = Step("fetch", failed.name, courier)
+        last = context.lake.runs.read(context.day, fetch.id)
+        if courier in couriers and last and last.finished < failure.finished:
+            with suppress(MissingFileError):  # Whether to go on without it was settled before.
+                run_step(context, fetch)
+
+
+def record_failure(context: Context, step: Step, error: SeamlineError, seconds: float = 0) -> None:
+    error.locate(stage=step.kind)
+    counts = {"missing": 1} if isinstance(error, MissingFileError) else {}
+    with suppress(SeamlineError):  # The lake itself may be what failed.
+        _record(context, step, Outcome(str(error), counts), seconds, error)
+
+
+def _record(context: Context, step: Step, outcome: Outcome, seconds: float, error: SeamlineError | None = None) -> None:
+    finished, remedy = datetime.now(UTC).isoformat(), error.remedy if error else ""
+    record = StepRecord(step.id, error is None, finished, round(seconds, 3), **vars(outcome), remedy=remedy)
+    context.lake.runs.write(context.day, record)

@@ -1,12 +1,13 @@
-"""Walks a project's plan without a scheduler."""
+"""Walks a project's plan without a scheduler. Airflow loads a range of days this way too."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from seamline.config.plan import Stage, Step, make_plan
+from seamline.config.plan import REPORT, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
 from seamline.context import Context, Outcome
-from seamline.errors import ConfigError, SeamlineError
+from seamline.errors import ConfigError, MissingFileError, SeamlineError
+from seamline.runner.gaps import report_gaps
 from seamline.runner.steps import run_step
 
 
@@ -16,39 +17,84 @@ class Finished:
     step: Step
     result: Outcome | SeamlineError
 
+    @property
+    def is_gap(self) -> bool:
+        return self.step.kind == "wait" and isinstance(self.result, MissingFileError)
 
-def run_day(context: Context, through: Stage) -> Iterator[Finished]:
-    return _walk(context, (step for step in make_plan(context.project) if step.is_within(through)), set())
+    @property
+    def is_fault(self) -> bool:
+        """Whether it keeps a range from being stitched."""
+        return isinstance(self.result, SeamlineError) and not self.is_gap
 
 
-def run_range(context: Context, days: Sequence[date], through: Stage) -> Iterator[Finished]:
-    """Load each day without waiting, going on past days that fail; then, if none did, do the rest once."""
-    plan = make_plan(context.project)
-    failures: set[str] = set()
+def plan_of_day(context: Context, through: Stage, couriers: Collection[str]) -> Plan:
+    """With no couriers named, those that are due."""
+    plan = only_couriers(make_plan(context.project), couriers or context.project.couriers_due(context.day))
+    return only_through(plan, through)
+
+
+def run_day(context: Context, through: Stage, couriers: Collection[str] = ()) -> Iterator[Finished]:
+    return _Walk().through(context, plan_of_day(context, through, couriers))
+
+
+def run_range(
+    context: Context, days: Sequence[date], through: Stage, couriers: Collection[str] = ()
+) -> Iterator[Finished]:
+    """Load each day; then, unless something worse than a missing file went wrong, do the rest once."""
+    plan = only_through(only_couriers(make_plan(context.project), couriers or context.project.couriers), through)
+    is_sound = True
+    for finished in load_days(context, days, plan):
+        is_sound &= not finished.is_fault
+        yield finished
+    if is_sound:
+        loading = only_through(plan, "load")
+        rest = {step: upstream for step, upstream in with_report(plan).items() if step not in loading}
+        yield from _Walk(days, plan).through(replace(context, day=days[-1]), rest)
+
+
+def load_days(context: Context, days: Sequence[date], plan: Plan) -> Iterator[Finished]:
+    """Oldest first, without waiting, and going on past days that fail."""
+    walk = _Walk(days, plan)
     for day in days:
-        loading = (step for step in plan if step.stage == "load")
-        yield from _walk(replace(context, day=day, waiting_since=0), loading, failures)
-    if not failures:
-        later = (step for step in plan if step.stage != "load" and step.is_within(through))
-        yield from _walk(replace(context, day=days[-1]), later, failures)
+        due = only_couriers(only_through(plan, "load"), context.project.couriers_due(day))
+        yield from walk.through(replace(context, day=day, waiting_since=0), due)
 
 
-def _walk(context: Context, steps: Iterable[Step], failures: set[str]) -> Iterator[Finished]:
-    """Every file is fetched and parsed before any loads, so a bad or missing one leaves all tables as they were.
+class _Walk:
+    """Of one day, or of the `days` of a range that loads what `whole` does."""
 
-    The causes of errors are added to `failures`. A fault in the configuration is told once, whatever else it stops.
-    """
-    plan = make_plan(context.project)
-    stopped: set[Step] = set()
-    for step in steps:
-        files_failed = any(other.kind in ("wait", "fetch", "parse") for other in stopped)
-        if stopped.intersection(plan[step]) or (step.kind == "load" and files_failed):
-            stopped.add(step)
-            continue
+    def __init__(self, days: Sequence[date] = (), whole: Plan | None = None) -> None:
+        self._days, self._whole = days, whole or {}
+        self._told: set[str] = set()
+
+    def through(self, context: Context, plan: Plan) -> Iterator[Finished]:
+        """Every file is fetched and parsed before any loads, so a bad one leaves all tables as they were.
+
+        So does a missing one, except in a range, where it stops only its own feed.
+        """
+        stopped: set[Step] = set()
+        files_failed = False
+        for step, upstream in plan.items():
+            if stopped.intersection(upstream) or (step.kind == "load" and files_failed):
+                stopped.add(step)
+                continue
+            finished = Finished(context.day, step, self._attempt(context, step))
+            if isinstance(finished.result, SeamlineError):
+                stopped.add(step)
+                files_failed |= step.kind in ("wait", "fetch", "parse") and not (self._days and finished.is_gap)
+            if self._is_news(finished.result):
+                yield finished
+
+    def _attempt(self, context: Context, step: Step) -> Outcome | SeamlineError:
         try:
-            yield Finished(context.day, step, run_step(context, step))
+            return report_gaps(context, self._days, self._whole) if step == REPORT else run_step(context, step)
         except SeamlineError as error:
-            stopped.add(step)
-            if not (isinstance(error, ConfigError) and error.cause in failures):
-                yield Finished(context.day, step, error)
-            failures.add(error.cause)
+            return error
+
+    def _is_news(self, result: Outcome | SeamlineError) -> bool:
+        """A fault in the configuration is told once, whatever else it stops."""
+        if not isinstance(result, ConfigError):
+            return True
+        is_new = result.cause not in self._told
+        self._told.add(result.cause)
+        return is_new

@@ -8,10 +8,18 @@ from seamline.sources.survey import Survey
 
 def wait(context: Context, feed: str, courier: str) -> Outcome:
     """Look until all is there or the context's patience has run out; then a missing required file is an error."""
-    settings = context.project.drop(courier)
-    deadline = context.waiting_since + settings.wait.total_seconds()
+    poll, deadline = context.project.drop(courier).poll, wait_ends(context, courier)
     while not (survey := Survey(context, feed, courier)).is_complete and time.time() < deadline:
-        time.sleep(max(0, min(settings.poll.total_seconds(), deadline - time.time())))
+        time.sleep(max(0, min(poll.total_seconds(), deadline - time.time())))
     survey.require_files()
     files = sum(len(drop.matches) for drop in survey.drops)
-    return Outcome(f"found {counted(files, 'file')}", {"files": files})
+    counts = {"files": files, "excused": sum(drop.source.required for drop in survey.missing)}
+    return Outcome(f"found {counted(files, 'file')}", counts)
+
+
+def wait_ends(context: Context, courier: str) -> float:
+    """As a Unix time."""
+    project, settings = context.project, context.project.drop(courier)
+    if context.waiting_since and settings.cutoff:
+        return project.clock_time_of(context.day, settings.cutoff, settings.schedule).timestamp()
+    return context.waiting_since + settings.wait.total_seconds()

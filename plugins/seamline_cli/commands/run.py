@@ -5,14 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from seamline.errors import ConfigError, SeamlineError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import Approvals, ProjectFolder, known, note, open_project
 from seamline_cli.startup import start_arrow_without_pandas
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ def run(
         Literal["load", "stitch", "refresh", "export"] | None,
         typer.Option(help="How far to go; by default export for a day, and refresh for a range."),
     ] = None,
+    couriers: Annotated[
+        list[str] | None, typer.Option("--courier", metavar="NAME", help="Load only this courier; repeatable.")
+    ] = None,
+    approve: Approvals = None,
     skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Go on without missing files.")] = False,
     timeout: Annotated[
         int | None, typer.Option(min=1, max=2880, metavar="MINUTES", help="Override API and database couriers' own.")
@@ -42,36 +46,31 @@ def run(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Run a day, or load a range of days, without a scheduler."""
-    days = _range(day, first, last)
+    from seamline.config.schedules import days_asked_for
+
+    days = days_asked_for(day and day.date(), first and first.date(), last and last.date(), "--")
     start_arrow_without_pandas()
     context = open_project(folder, day.date() if day else None)
     context = replace(context, skip_missing=skip_missing, waiting_since=0 if skip_missing else time.time())
     context = replace(context, timeout=timedelta(minutes=timeout) if timeout else None)
+    context = replace(context, approved=known("export", approve, context.project.exports))
+    chosen = known("courier", couriers, context.project.couriers)
 
     if dry_run:
         if days:
             raise ConfigError("--dry-run takes one day", "Use --day instead of --from and --to.")
         from seamline.runner.rehearsal import rehearse
 
-        for line in rehearse(context, through or "export"):
+        for line in rehearse(context, through or "export", chosen):
             typer.echo(line)
         note("This was a dry run: nothing was published or sent.")
         return
 
     from seamline.runner.walk import run_day, run_range
 
-    steps = run_range(context, days, through or "refresh") if days else run_day(context, through or "export")
-    raise typer.Exit(_show(steps, with_days=bool(days)))
-
-
-def _range(day: datetime | None, first: datetime | None, last: datetime | None) -> list[date]:
-    if not (first or last):
-        return []
-    if day or not (first and last):
-        raise ConfigError("give either --day, or both --from and --to")
-    if first > last:
-        raise ConfigError("--from is later than --to", "Swap them.")
-    return [first.date() + timedelta(days=number) for number in range((last - first).days + 1)]
+    if days:
+        raise typer.Exit(_show(run_range(context, days, through or "refresh", chosen), with_days=True))
+    raise typer.Exit(_show(run_day(context, through or "export", chosen), with_days=False))
 
 
 def _show(steps: Iterable[Finished], *, with_days: bool) -> int:
@@ -84,7 +83,7 @@ def _show(steps: Iterable[Finished], *, with_days: bool) -> int:
             note(f"error: {prefix}{result}")
             code = max(code, result.exit_code)
             continue
-        show = note if step.kind in ("wait", "fetch", "parse") else typer.echo
+        show = note if step.kind in ("wait", "fetch", "parse", "report") else typer.echo
         show(f"{prefix}{f'{step.kind} {step.name}'.strip()}: {result.summary}")
         for warning in result.warnings:
             note(f"warning: {prefix}{warning}")

@@ -1,0 +1,127 @@
+"""What all operators share: whether a step runs, for which days, and what happens when it cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import BaseOperator, BaseOperatorLink
+from airflow.sdk.exceptions import AirflowSkipException
+
+from seamline.config.loader import load_project
+from seamline.config.plan import Kind, Step, check_step, make_plan, only_couriers, tables_held_by
+from seamline.config.project import Project
+from seamline.errors import SeamlineError
+from seamline_airflow.assets import outlets_with_news
+from seamline_airflow.connections import AirflowConnections
+from seamline_airflow.days import is_backfill, parse_day
+from seamline_airflow.failures import as_task_failure
+from seamline_airflow.form import Request
+from seamline_airflow.task_links import DayLink
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context as TaskContext
+
+    from seamline.context import Context, Outcome
+
+
+class StepOperator(BaseOperator):
+    """Runs one step of a project, and returns its counts.
+
+    :param project: The folder that holds seamline.yaml.
+    :param day: The day to run, as YYYY-MM-DD. By default, the Dag run's day in the project's time zone.
+    """
+
+    kind: ClassVar[Kind]
+    template_fields: Sequence[str] = ("project", "day")
+    operator_extra_links: tuple[BaseOperatorLink, ...] = (DayLink(),)
+
+    def __init__(self, *, project: str | Path, day: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.project = str(project)
+        self.day = day
+        self.day_run: date | None = None
+
+    @property
+    def step(self) -> Step:
+        return Step(self.kind)
+
+    def execute(self, context: TaskContext) -> dict[str, int]:
+        with as_task_failure():
+            request, engine = self.open(context)
+            accepted = set(request.accept).intersection(tables_held_by(engine.project, self.step))
+            for hold in engine.lake.holds.waiting() if accepted else ():
+                if hold.change and hold.table in accepted:
+                    self.log.info("Accepted: %s", hold.reason)
+                    engine.lake.holds.accept(hold)
+            return self.attempt(context, request, engine)
+
+    def execute_answered(self, context: TaskContext, about: str, event: dict[str, Any]) -> dict[str, int]:
+        from seamline_airflow.questions import obey
+
+        with as_task_failure():
+            request, engine = self.open(context)
+            is_answered = "error" not in event
+            self.log.info("The answer: %s", event["chosen_options"][0] if is_answered else "none came in time")
+            return self.attempt(context, request, obey(engine, self.step, about, event), may_ask=is_answered)
+
+    def open(self, context: TaskContext) -> tuple[Request, Context]:
+        """What the run asks for, and the engine's context; unless the run has no need of this step."""
+        project = load_project(Path(self.project))
+        check_step(project, self.step)
+        request = Request.of(context, project)
+        if self.day:
+            request = replace(request, day=parse_day(self.day), days=[])
+        self.day_run = request.day
+        if reason := self._why_skipped(context, project, request):
+            raise AirflowSkipException(reason)
+
+        from seamline.context import Context
+
+        return request, Context(
+            project, AirflowConnections(), request.day, request.skip_missing, timeout=request.timeout
+        )
+
+    def attempt(
+        self, context: TaskContext, request: Request, engine: Context, *, may_ask: bool = True
+    ) -> dict[str, int]:
+        from seamline_airflow.questions import ask, question_for
+        from seamline_airflow.ranges import log_outcome
+
+        try:
+            outcome = self.perform(context, request, engine)
+        except SeamlineError as error:
+            if not (may_ask and (question := question_for(engine, self.step, error))):
+                raise
+            ask(context, engine, question, error)
+        log_outcome(self.log, engine.day, self.step, outcome)
+        # Airflow sends an event for each outlet that the task has when it succeeds.
+        self.outlets = outlets_with_news(context, engine, self.step)
+        return outcome.counts
+
+    def perform(self, context: TaskContext, request: Request, engine: Context) -> Outcome:
+        from seamline.runner.steps import run_step
+        from seamline_airflow.ranges import load_range
+
+        if request.days and self.kind in ("load", "land"):
+            return load_range(engine, request, self.step, self.log)
+        return run_step(engine, self.step)
+
+    def _why_skipped(self, context: TaskContext, project: Project, request: Request) -> str | None:
+        step, plan = self.step, make_plan(project)
+        if not step.is_within(request.through):
+            return f"This run goes only through {request.through}."
+        if step in plan and step not in only_couriers(plan, request.couriers):
+            return "This run is for other couriers."
+        if request.days and step.kind in ("wait", "fetch", "parse"):
+            return "In a range or a backfill, the feed's load task does this for each day."
+        follows_loads = step.stage != "load" and all(earlier.stage == "load" for earlier in plan.get(step, ()))
+        if follows_loads and request.days and request.through != "export" and is_backfill(context["dag_run"]):
+            from seamline_airflow.ranges import another_run_will_follow
+
+            if another_run_will_follow(context):
+                return "Another run of the backfill does this once, for all its days."
+        return None
