@@ -26,20 +26,20 @@ _MARKS: dict[State, tuple[str, str]] = {
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _FIGURES = {"Read", "Loaded", "Rejected", "In table", "Rows", "Took"}
-_PIPED_WIDTH = 1000
+_WIDE, _PIPED_WIDTH = 120, 1000
 
 
 def print_day(day: DayStatus) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
-    for block in _blocks(day):
+    for block in _blocks(day, is_wide=console.width >= _WIDE):
         with console.capture() as drawn:
             console.print(block)
         print("\n".join(line.rstrip() for line in drawn.get().splitlines()), file=unguarded_stdout())
 
 
-def _blocks(day: DayStatus) -> Iterator[RenderableType]:
+def _blocks(day: DayStatus, *, is_wide: bool) -> Iterator[RenderableType]:
     at = partial(clock, timezone=day.timezone, day=day.day)
     yield Text(f"{day.project}, {day.day:%A} {day.day} ({day.timezone})", "bold")
     yield _marked(day.state, f"{day.headline}: {day.steps_done} of {day.steps_due} steps done")
@@ -48,27 +48,33 @@ def _blocks(day: DayStatus) -> Iterator[RenderableType]:
     for problem in day.problems:
         yield Text("\n") + _marked(problem.state, problem.title)
         yield Text("\n".join(f"  {printable(line)}" for line in _advice(problem)))
-    trend = f"{TREND_DAYS} days"
     feeds = (
         (
             feed.name,
             _marked(feed.state, feed.note),
             at(feed.arrived) if feed.arrived else "",
-            *(f"{count:,}" for count in (feed.read, feed.loaded, feed.rejected, feed.table_rows)),
+            f"{feed.read:,}",
+            f"{feed.rejected:,}",
             freshness(feed.newest_day, day.day),
+            f"{feed.loaded:,}",
+            f"{feed.table_rows:,}",
             _spark([each.read for each in feed.trend]),
         )
         for feed in day.feeds
     )
-    yield from _table(("Feed", "State", "Arrived", "Read", "Loaded", "Rejected", "In table", "Freshness", trend), feeds)
+    headings = ("Feed", "State", "Arrived", "Read", "Rejected", "Freshness", "Loaded", "In table", f"{TREND_DAYS} days")
+    yield from _table(headings if is_wide else headings[:-3], feeds)
     steps = (
         (each.step.id, _marked(each.state, each.state), duration(each.seconds) * bool(each.finished), each.summary)
         for each in day.other_steps
     )
     yield from _table(("Step", "State", "Took", "Result"), steps)
     exports = (
-        (export.name, _marked(export.state, export.note))
-        + ((at(sent.at), f"{sent.rows:,}", sent.place) if (sent := export.sent) and sent.at else ())
+        (
+            export.name,
+            _marked(export.state, export.note),
+            *((at(sent.at), f"{sent.rows:,}", sent.place) if (sent := export.sent) and sent.at else ()),
+        )
         for export in day.exports
     )
     yield from _table(("Export", "State", "Sent", "Rows", "To"), exports)
@@ -100,7 +106,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Ite
     for heading in headings:
         table.add_column(heading, justify="right" if heading in _FIGURES else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(printable(cell) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*(printable(cell) if isinstance(cell, str) else cell for cell in row[: len(headings)]))
     if table.rows:
         yield ""
         yield table

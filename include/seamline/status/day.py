@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from seamline.config.plan import Step
@@ -13,8 +13,8 @@ from seamline.context import Context, counted
 from seamline.lake import Lake
 from seamline.status.exports import ExportStatus, deliveries, export_status
 from seamline.status.feeds import FeedHistory, FeedStatus
-from seamline.status.problems import Problem, find_problems
-from seamline.status.steps import READS_AT_ONCE, Attempt, State, Steps, StepStatus, read_steps, worst
+from seamline.status.problems import Problem, find_problems, overdue
+from seamline.status.steps import READS_AT_ONCE, Attempts, State, Steps, StepStatus, read_steps, worst
 from seamline.status.words import duration
 
 TREND_DAYS = 14
@@ -79,49 +79,57 @@ def days_until(last: date, count: int = TREND_DAYS) -> list[date]:
 
 
 def read_day(
-    context: Context, lake: Lake | None, *, is_current: bool, attempts: Mapping[date, Mapping[Step, Attempt]] = {}
+    context: Context, lake: Lake | None, day: date | None, now: datetime, attempts: Mapping[date, Attempts] = {}
 ) -> DayStatus:
-    project, days = context.project, days_until(context.day)
+    """By default, the current day."""
+    current = current_day(context.project, lake, now)
+    day = day or current
+    project, days, is_current = context.project, days_until(day), day == current
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         histories = pool.map(lambda name: FeedHistory(project, lake, name), project.feeds)
         sent = pool.map(lambda name: deliveries(context, name, days) if lake else [], project.exports)
-        by_day = read_steps(project, lake, {day: attempts.get(day, {}) for day in days})
-    steps = by_day[context.day]
+        by_day = read_steps(project, lake, {each: attempts.get(each, {}) for each in days})
+    steps = by_day[day]
     feeds = [history.status(days, steps) for history in histories]
     exports = [
-        export_status(context, steps[Step("export", name)], days, own)
+        export_status(project, steps[Step("export", name)], days, own)
         for name, own in zip(project.exports, sent, strict=True)
     ]
     problems = find_problems(project, steps, lake.holds.all() if lake else [], with_other_holds=is_current)
     due = [each for each in steps.values() if each.state != "off"]
     done = [each for each in due if each.state in ("done", "missing")]
-    state = worst([*(each.state for each in due), *(problem.state for problem in problems)])
     finished = _finished(done, exports) if len(done) == len(due) else None
+    deadline = _deadline(project, day, finished, now) if finished or (is_current and lake) else None
+    if deadline and deadline.seconds_left < 0 and not finished and not problems:
+        problems = [overdue(steps)]
+    state = worst([*(each.state for each in due), *(problem.state for problem in problems)])
     return DayStatus(
         project=project.name,
-        day=context.day,
+        day=day,
         timezone=project.timezone,
         is_current=is_current,
         state=state,
         headline=_headline(state, problems, has_begun=bool(done), is_current=is_current),
         steps_done=len(done),
         steps_due=len(due),
-        deadline=_deadline(project, context.day, finished) if is_current or finished else None,
+        deadline=deadline,
         problems=problems,
         warnings=[(step, warning) for step, each in steps.items() for warning in each.warnings],
         feeds=feeds,
         other_steps=[each for step, each in steps.items() if not step.name],
         exports=exports,
-        trend=[_summary(day, own, feeds) for day, own in by_day.items()],
+        trend=[_summary(each, own, feeds) for each, own in by_day.items()],
     )
 
 
 def _headline(state: State, problems: Sequence[Problem], *, has_begun: bool, is_current: bool) -> str:
+    if held_up := {export for problem in problems for export in problem.holds_up}:
+        return f"{counted(len(problems), 'problem is', 'problems are')} holding up {counted(len(held_up), 'export')}"
     if problems:
         return f"{counted(len(problems), 'problem needs', 'problems need')} attention"
     if state == "running":
         return "Running"
-    if state == "waiting":
+    if state == "waiting" or not has_begun:
         return ("Not finished yet" if is_current else "Partly run") if has_begun else "Nothing has run"
     return "Done, without some files" if state == "missing" else "All done"
 
@@ -132,10 +140,10 @@ def _finished(steps: Sequence[StepStatus], exports: Sequence[ExportStatus]) -> d
     return max(sent or [each.finished for each in steps if each.finished], default=None)
 
 
-def _deadline(project: Project, day: date, finished: datetime | None) -> Deadline | None:
+def _deadline(project: Project, day: date, finished: datetime | None, now: datetime) -> Deadline | None:
     if not (at := project.deadline_of(day)):
         return None
-    left = (at - (finished or datetime.now(UTC))).total_seconds()
+    left = (at - (finished or now)).total_seconds()
     early, late = ("met with {} to spare", "missed by {}") if finished else ("{} left", "{} overdue")
     return Deadline(at, left, (early if left >= 0 else late).format(duration(abs(left))))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
+from seamline.config.project import Project
 from seamline.context import Context
 from seamline.export.records import Records
 from seamline.status.steps import READS_AT_ONCE, State, StepStatus
@@ -54,10 +55,10 @@ def delivery_days(context: Context, name: str) -> list[date]:
     return sorted((date.fromisoformat(name.removesuffix(".json")) for name in names), reverse=True)
 
 
-def export_status(context: Context, status: StepStatus, days: Sequence[date], attempts: Sequence[Sent]) -> ExportStatus:
-    export = context.project.exports[status.step.name]
-    sent = next((each for each in attempts if each.at and each.day == context.day), None)
-    state = status.state if sent or export.is_due(context.day) else "off"
+def export_status(project: Project, status: StepStatus, days: Sequence[date], attempts: Sequence[Sent]) -> ExportStatus:
+    export = project.exports[status.step.name]
+    sent = next((each for each in attempts if each.at and each.day == days[-1]), None)
+    state = status.state if sent or export.is_due(days[-1]) else "off"
     note = ("delivered" if sent else "nothing to send") if state == "done" else _NOTES.get(state, state)
     return ExportStatus(status.step.name, export.destination, state, note, sent, rows_by_day(days, attempts))
 

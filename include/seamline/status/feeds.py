@@ -158,7 +158,11 @@ class FeedHistory:
             return "partly missing" if files else "went on without"
         if at == "wait" and state in ("failed", "running"):
             return "not arrived" if state == "failed" else "waiting for files"
-        return {"done": "loaded", "waiting": "not loaded yet" if files else "not started"}.get(state, state)
+        return {
+            "done": "loaded",
+            "off": "on its own schedule",
+            "waiting": "not loaded yet" if files else "not started",
+        }.get(state, state)
 
     def _loaded(self, delivery: Delivery) -> File:
         parsed = delivery.parsed

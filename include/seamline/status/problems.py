@@ -36,10 +36,11 @@ def find_problems(project: Project, steps: Steps, holds: Sequence[Hold], *, with
     """Each cause once. A hold that stopped none of this day's steps is listed only `with_other_holds`."""
     plan = make_plan(project)
     stopped = [each for each in steps.values() if each.state in ("failed", "held")]
+    is_running = any(each.state == "running" for each in steps.values())
     held: list[Problem] = []
     for hold in holds:
         own = [each for each in stopped if hold.reason in each.summary]
-        if own or with_other_holds:
+        if own or (with_other_holds and not (hold.accepted and is_running)):
             held.append(_held(hold, own, _exports_behind(plan, steps, own)))
 
     alike: dict[str, list[StepStatus]] = {}
@@ -48,6 +49,19 @@ def find_problems(project: Project, steps: Steps, holds: Sequence[Hold], *, with
             alike.setdefault(status.summary if status.finished else status.step.id, []).append(status)
     failed = [_failed(group, _exports_behind(plan, steps, group)) for group in alike.values()]
     return sorted([*held, *failed], key=lambda problem: problem.state != "failed")
+
+
+def overdue(steps: Steps) -> Problem:
+    """For a day that is past its deadline with nothing having failed."""
+    running = [step for step, each in steps.items() if each.state == "running"]
+    exports = [step.name for step, each in steps.items() if step.kind == "export" and each.state not in ("done", "off")]
+    if running:
+        cause = f"still running: {', '.join(f'`{step.id}`' for step in running)}."
+        remedy = "Warn the exports' recipients. If a file is late, ask its sender."
+    else:
+        cause = "no step has failed, and the day is not done."
+        remedy = "Check that the Dag is not paused and that Airflow's scheduler is running, or run the day by hand."
+    return Problem("failed", "The deadline has passed", cause, remedy, next(iter(running), None), exports)
 
 
 def _held(hold: Hold, stopped: Sequence[StepStatus], exports: list[str]) -> Problem:

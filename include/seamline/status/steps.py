@@ -7,7 +7,7 @@ from datetime import date, datetime
 from itertools import product
 from typing import Literal, NamedTuple, get_args
 
-from seamline.config.plan import Step, make_plan
+from seamline.config.plan import Plan, Step, make_plan, only_couriers
 from seamline.config.project import Project
 from seamline.lake import Lake
 from seamline.lake.runs import StepRecord
@@ -41,24 +41,25 @@ class StepStatus:
 
 
 Steps = dict[Step, StepStatus]
+Attempts = Mapping[Step, Attempt]
 
 
 def worst(states: Iterable[State]) -> State:
     return min(states, key=get_args(State).index, default="off")
 
 
-def read_steps(
-    project: Project, lake: Lake | None, attempts: Mapping[date, Mapping[Step, Attempt]]
-) -> dict[date, Steps]:
+def read_steps(project: Project, lake: Lake | None, attempts: Mapping[date, Attempts]) -> dict[date, Steps]:
     """For each day of `attempts`, every step in the plan's order."""
     plan = make_plan(project)
+    # A courier with a schedule of its own is not part of the day until it has run.
+    daily = only_couriers(plan, [name for name, courier in project.couriers.items() if not courier.schedule])
     wanted = list(product(attempts, plan))
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
-        records = list(pool.map(lambda each: lake and lake.runs.read(each[0], each[1].id), wanted))
+        records = list(pool.map(lambda each: lake.runs.read(each[0], each[1].id) if lake else None, wanted))
     days: dict[date, Steps] = {day: {} for day in attempts}
     for (day, step), record in zip(wanted, records, strict=True):
         upstream = [days[day][earlier] for earlier in plan[step]]
-        status = _recorded(step, record) if record else _unrecorded(project, day, step, upstream)
+        status = _recorded(step, record) if record else _unrecorded(project, daily, day, step, upstream)
         days[day][step] = _with_attempt(status, attempts[day].get(step))
     return days
 
@@ -74,8 +75,9 @@ def _recorded(step: Step, record: StepRecord) -> StepStatus:
     return StepStatus(step, state, summary, record.remedy, finished, record.seconds, record.counts, record.warnings)
 
 
-def _unrecorded(project: Project, day: date, step: Step, upstream: Sequence[StepStatus]) -> StepStatus:
-    if step.kind == "export" and not project.exports[step.name].is_due(day):
+def _unrecorded(project: Project, daily: Plan, day: date, step: Step, upstream: Sequence[StepStatus]) -> StepStatus:
+    is_off = step.kind == "export" and not project.exports[step.name].is_due(day)
+    if is_off or step not in daily:
         return StepStatus(step, "off")
     return StepStatus(step, "blocked" if any(each.state in STOPPED for each in upstream) else "waiting")
 

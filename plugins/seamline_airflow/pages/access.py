@@ -14,6 +14,7 @@ from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Request
 
 from seamline_airflow.links import base_url
+from seamline_airflow.pages.dags import daily_dag
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,15 @@ class Visit:
 
 
 def _reader(dag_id: str, user: GetUserDep) -> Visit:
+    """The pages show a whole project, so rights to one courier's Dag are not enough."""
+    dag_id = daily_dag(dag_id)
     details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
 
     def may(method: Literal["GET", "PUT"]) -> bool:
         return bool(get_auth_manager().is_authorized_dag(method=method, details=details, user=user))
 
     if not may("GET"):
-        raise HTTPException(HTTPStatus.FORBIDDEN, "You may not read this Dag.")
+        raise HTTPException(HTTPStatus.FORBIDDEN, "You may not read this project's daily Dag.")
     return Visit(dag_id, user, may("PUT"))
 
 

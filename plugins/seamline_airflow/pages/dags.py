@@ -29,6 +29,7 @@ _bag = create_dag_bag()
 class Listed:
     dag_id: str
     is_paused: bool
+    is_broken: bool
     last_run: str | None
     """Its state."""
 
@@ -58,30 +59,28 @@ def _is_ours(task: Any) -> bool:
     return str(task._task_module).startswith("seamline_airflow.")
 
 
+def daily_dag(dag_id: str) -> str:
+    """The project's main Dag. The ids of its couriers' Dags and of its maintenance begin with that one's."""
+    folder = project_folder(dag_id)
+    kin = (other for other in _tagged() if dag_id.startswith(f"{other}_") and project_folder(other) == folder)
+    return min(kin, key=len, default=dag_id)
+
+
 def readable_projects(user: Any) -> list[Listed]:
-    """Each project once, by its daily Dag, whose id is the shortest."""
-    readable = get_auth_manager().get_authorized_dag_ids(user=user)
-    firsts: dict[Path, str] = {}
-    for dag_id in sorted(readable.intersection(_tagged()), key=len):
-        if folder := project_folder(dag_id):
-            firsts.setdefault(folder, dag_id)
-    return [listed(dag_id) for dag_id in sorted(firsts.values())]
+    readable = get_auth_manager().get_authorized_dag_ids(user=user).intersection(_tagged())
+    return [listed(dag_id) for dag_id in sorted(readable) if project_folder(dag_id) and daily_dag(dag_id) == dag_id]
 
 
 def listed(dag_id: str) -> Listed:
     with create_session() as session:
-        is_paused = session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == dag_id))
+        dag = session.get_one(DagModel, dag_id)
         latest = select(DagRun.state).where(DagRun.dag_id == dag_id).order_by(DagRun.id.desc()).limit(1)
-        return Listed(dag_id, bool(is_paused), session.scalar(latest))
+        return Listed(dag_id, dag.is_paused, bool(dag.has_import_errors), session.scalar(latest))
 
 
-def dags_of(project: Project, dag_id: str) -> list[str]:
-    """This Dag and the project's others, such as that of a courier with its own schedule."""
-    return sorted({dag_id, *(other for other in _tagged() if project_folder(other) == project.root)}, key=len)
-
-
-def tasks_of(project: Project, dag_ids: Collection[str], days: Collection[date]) -> dict[date, dict[Step, Task]]:
+def tasks_of(project: Project, daily_id: str, days: Collection[date]) -> dict[date, dict[Step, Task]]:
     """Each step's latest task on each of these days."""
+    dag_ids = [daily_id, *(other for other in _tagged() if other.startswith(daily_id) and daily_dag(other) == daily_id)]
     steps = {task_id(project, step): step for step in make_plan(project)}
     tasks: dict[date, dict[Step, Task]] = {day: {} for day in days}
     with create_session() as session:
@@ -116,5 +115,7 @@ def _day(run: DagRun, project: Project) -> date | None:
 
 
 def _tagged() -> list[str]:
+    """Airflow retires a Dag whose file fails to import, which is just when its page has something to say."""
+    is_wanted = ~DagModel.is_stale | DagModel.has_import_errors
     with create_session() as session:
-        return list(session.scalars(select(DagTag.dag_id).join(DagModel).where(DagTag.name == TAG, ~DagModel.is_stale)))
+        return list(session.scalars(select(DagTag.dag_id).join(DagModel).where(DagTag.name == TAG, is_wanted)))

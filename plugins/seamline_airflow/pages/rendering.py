@@ -27,7 +27,7 @@ HEADERS = {
 
 def _prose(text: str) -> Markup:
     """A message, with what it has in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _sentence(text: str) -> Markup:

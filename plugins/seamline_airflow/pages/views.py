@@ -1,7 +1,7 @@
 """What each page is given to draw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from http import HTTPStatus
 from threading import Lock
@@ -10,12 +10,14 @@ from typing import Any
 from fastapi import HTTPException, Response
 from fastapi.responses import RedirectResponse
 
+from seamline.config.plan import Step
 from seamline.errors import DataError
 from seamline.status import identity as people
 from seamline.status.couriers import courier_history
 from seamline.status.day import days_until, read_day
 from seamline.status.exports import deliveries, delivery_days, manifests, rows_by_day
 from seamline.status.feeds import REJECTS_A_PAGE, FeedHistory
+from seamline.status.steps import read_steps
 from seamline_airflow.links import page_path
 from seamline_airflow.pages import dags
 from seamline_airflow.pages.drawing import draw_person
@@ -45,13 +47,12 @@ def today(site: Site, chosen: date | None) -> Response:
     day = chosen or site.current_day
     if not _EARLIEST <= day <= _LATEST:
         raise HTTPException(HTTPStatus.NOT_FOUND, f"There are no runs for {day}.")
-    dag_ids = dags.dags_of(site.project, site.visit.dag_id)
-    tasks = dags.tasks_of(site.project, dag_ids, days_until(day))
+    tasks = dags.tasks_of(site.project, site.visit.dag_id, days_until(day))
     attempts = {
         each: {step: attempt for step, task in own.items() if (attempt := task.attempt)} for each, own in tasks.items()
     }
-    status = read_day(replace(site.context, day=day), site.lake, is_current=day == site.current_day, attempts=attempts)
-    return site.render("today", status=status, tasks=tasks[day], dag=dags.listed(dag_ids[0]))
+    status = read_day(site.context, site.lake, day, site.now, attempts)
+    return site.render("today", status=status, tasks=tasks[day], dag=dags.listed(site.visit.dag_id))
 
 
 def accept(site: Site, table: str, change: str, day: date) -> Response:
@@ -105,6 +106,7 @@ def export(site: Site, name: str, chosen: date | None, page: int) -> Response:
     return site.render(
         "export",
         name=name,
+        status=read_steps(site.project, site.lake, {site.current_day: {}})[site.current_day][Step("export", name)],
         sent=sent,
         recent=recent,
         rows=rows_by_day(recent, sent.values()),

@@ -1,6 +1,5 @@
 """`seamline status`: the Today page in a terminal."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -24,15 +23,13 @@ def status(
     """Show a day's problems, feeds and exports, and the time left to its deadline."""
     from pydantic import TypeAdapter
 
-    from seamline.status.day import DayStatus, current_day, find_lake, read_day
+    from seamline.status.day import DayStatus, find_lake, read_day
     from seamline_cli.status_view import print_day
 
     context = open_project(folder)
     if not (lake := find_lake(context)):
         note(f"There is no lake at {context.project.lake} yet. The first `seamline run` makes it.")
-    current = current_day(context.project, lake, datetime.now(UTC))
-    chosen = day.date() if day else current
-    found = read_day(replace(context, day=chosen), lake, is_current=chosen == current)
+    found = read_day(context, lake, day.date() if day else None, datetime.now(UTC))
     if as_json:
         typer.echo(TypeAdapter(DayStatus).dump_json(found, indent=2))
     else:
