@@ -1,11 +1,14 @@
-"""CPU time to read the same rows in each format, beside pyarrow's bare CSV reader: formats.py [ROWS]"""
+"""CPU time to read the same rows in each format, beside the plain library call: formats.py [ROWS]"""
 
 import gzip
 import io
+import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from xml.etree import ElementTree
 
 import cbor2
 import fastavro
@@ -37,6 +40,18 @@ def bare_pyarrow(content: bytes, columns: list[str]) -> int:
         ),
     )
     return sum(batch.num_rows for batch in batches)
+
+
+def plain_call(name: str, content: bytes) -> int:
+    """The format's usual library, and then Arrow."""
+    records: Iterable[dict[str, object]]
+    if name == "a.ndjson":
+        records = map(json.loads, content.decode().splitlines())
+    elif name == "a.xml":
+        records = ({cell.tag: cell.text for cell in row} for row in ElementTree.fromstring(content))
+    else:
+        records = cbor2.loads(content) if name == "a.cbor" else fastavro.reader(io.BytesIO(content))
+    return pa.Table.from_pylist(list(records)).num_rows
 
 
 def files(frame: pl.DataFrame) -> dict[str, bytes]:
@@ -71,6 +86,8 @@ def main(rows: int) -> None:
     small = frame.head(SMALL_FILE_ROWS).write_csv().encode()
     readers = {"pyarrow alone, csv": lambda: bare_pyarrow(contents["a.csv"], columns)}
     readers |= {name: seamline(content, name, columns) for name, content in contents.items()}
+    for name in ("a.ndjson", "a.avro", "a.cbor", "a.xml"):
+        readers[f"library alone, {name[2:]}"] = partial(plain_call, name, contents[name])
     readers["small .csv files"] = seamline(small, "a.csv", columns, 100)
     readers["small .csv.gz files"] = seamline(gzip.compress(small), "a.csv.gz", columns, 100)
     readers["one-row .csv.gz files"] = seamline(gzip.compress(frame.head(1).write_csv().encode()), "a.gz", columns, 200)

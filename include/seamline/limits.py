@@ -1,6 +1,7 @@
 """Bounds on what a file or a reply may hold, set well above what real ones do. docs/limits.md lists them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from seamline.errors import DataError
@@ -71,12 +72,14 @@ def check_width(width: int) -> None:
         raise LimitError(f"there are over {COLUMNS:,} columns", "Check `read.delimiter` or `read.row_path`.")
 
 
-def check_nesting(value: Any) -> None:
-    """An object or a list that holds only plain values is one level."""
+def check_nesting(value: Any) -> int:
+    """Gives the number of values within. An object or a list that holds only plain values is one level."""
     level: Iterable[Any] = [value]
+    values = 0
     for _ in range(NESTING + 1):
         nested = [each for each in level if type(each) not in _SCALARS and isinstance(each, (Mapping, *_CONTAINERS))]
         if not nested:
-            return
-        level = (item for each in nested for item in (each if isinstance(each, _CONTAINERS) else each.values()))
+            return values
+        values += sum(map(len, nested))
+        level = chain.from_iterable(each if isinstance(each, _CONTAINERS) else each.values() for each in nested)
     raise too_deep()

@@ -158,6 +158,13 @@ CASES = {
         "over 4,000 times",
         SCALED,
     ),
+    "nulls.avro": (
+        lambda: (
+            avro_of({"a": {"type": "array", "items": "null"}}, [], "null") + avro_block(999, b"\x80\x80\x10\0" * 999)
+        ),
+        "over 500 times",
+        SCALED,
+    ),
     "nothing.avro": (lambda: avro_of({"a": "null"}, [], "null") + avro_block(1 << 60, b""), "can hold nothing"),
     "bomb.parquet": (
         lambda: parquet_of({"a": repeated("x" * MIB, 100_000)}, store_schema=False, compression="zstd"),

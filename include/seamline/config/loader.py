@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from seamline.config.base import Model, suggest
 from seamline.config.courier_base import PullCourier
@@ -17,8 +17,10 @@ from seamline.config.couriers import model_of
 from seamline.config.event_tables import EVENT_TABLES, EVENTS
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
 from seamline.errors import ConfigError
+from seamline.limits import NESTING
 
 PROJECT_FILE = "seamline.yaml"
+_MOST_VALUES = 500_000
 Keys = Sequence[str | int]
 
 
@@ -43,6 +45,8 @@ def load_project(folder: Path) -> Project:
         problems += _explain(error.errors(), document)
     else:
         problems += _pull_problems(project)
+        if requests := project.privacy.requests:
+            problems += (Problem(fault, ("privacy", "requests", key)) for key, fault in requests.faults(project.feeds))
     if problems:
         raise report(root, problems)
     return project
@@ -63,7 +67,7 @@ def report(root: Path, problems: Sequence[Problem]) -> ConfigError:
 
 def _read_yaml(path: Path) -> Any:
     try:
-        return YAML().load(path.read_bytes())
+        document = YAML().load(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         raise ConfigError(
             f"there is no {PROJECT_FILE} in {path.parent}",
@@ -75,8 +79,30 @@ def _read_yaml(path: Path) -> Any:
             "Check the indentation, and put quotes round values that hold `{`, `*` or `: `.",
             file=f"{path}:{error.problem_mark.line + 1}",
         ) from None
-    except (YAMLError, ValueError, TypeError) as error:
+    except RecursionError:
+        raise _too_large(path) from None
+    except Exception as error:  # ruamel fails in many ways on odd tags, escapes and directives.
         raise ConfigError(f"this cannot be read: {error}", "Save it as UTF-8 YAML.", file=str(path)) from None
+    if not _is_bounded(document):
+        raise _too_large(path)
+    return document
+
+
+def _is_bounded(document: Any) -> bool:
+    """An alias repeats a whole section, and can lie within it."""
+    level, values = [document], 0
+    for _ in range(NESTING):
+        sections = [node for node in level if isinstance(node, dict | list)]
+        values += sum(map(len, sections))
+        if not sections or values > _MOST_VALUES:
+            break
+        level = [item for node in sections for item in (node.values() if isinstance(node, dict) else node)]
+    return not sections
+
+
+def _too_large(path: Path) -> ConfigError:
+    cause = f"this holds over {_MOST_VALUES:,} values, or is nested over {NESTING} deep"
+    return ConfigError(cause, "Check its brackets, and its aliases (`*name`).", file=str(path))
 
 
 def _plain(node: Any) -> Any:

@@ -18,7 +18,7 @@ from seamline.errors import DataError
 from seamline.formats.inflating import Read, inflated, pieces_of, reader
 from seamline.formats.records import record_rows, typed_array
 from seamline.formats.rows import Member, Rows
-from seamline.formats.source import Metered, damage_to
+from seamline.formats.source import damage_to
 
 _STRONG_CODECS = {
     "bzip2": ("bz2", "BZ2Decompressor"),
@@ -45,7 +45,7 @@ class _Container:
         self._file = member.source
         self._expansion = member.expansion
         self.unpacked = 0
-        header: Any = fastavro.schemaless_reader(Metered(self._file.read), HEADER_SCHEMA)
+        header: Any = fastavro.schemaless_reader(_Metered(self._file.read), HEADER_SCHEMA)
         if header["magic"] != b"Obj\x01":
             raise ValueError
         self._sync = header["sync"]
@@ -78,17 +78,20 @@ class _Container:
             written += self._file.read(1) or b"\xff"
         return fastavro.schemaless_reader(io.BytesIO(written), "long") if written else None  # type: ignore[return-value]
 
+    def _count(self, size: int) -> None:
+        self.unpacked += size
+        self._expansion.check(self.unpacked)
+
     def _block(self, count: int, packed: Iterator[bytes]) -> Iterator[Any]:
         unpack = self._unpacker(packed)
 
         def read_counting(size: int) -> bytes:
             piece = unpack(size)
-            self.unpacked += len(piece)
-            self._expansion.check(self.unpacked)
+            self._count(len(piece))
             return piece
 
-        meter = Metered(read_counting)
-        stream = io.BufferedReader(meter, Metered.BUFFER_BYTES)
+        meter = _Metered(read_counting)
+        stream = io.BufferedReader(meter, _Metered.BUFFER_BYTES)
         for _ in range(count):
             try:
                 record = fastavro.schemaless_reader(stream, self._schema)
@@ -97,7 +100,8 @@ class _Container:
             if not meter.end_row(stream.tell()):
                 raise DataError("the Avro file's records can hold nothing", "Ask the sender to check its schema.")
             if self._may_nest:
-                limits.check_nesting(record)
+                # A null takes no bytes, so a few can stand for a list of millions.
+                self._count(limits.check_nesting(record))
             yield record
         if stream.read(1):
             raise ValueError
@@ -120,6 +124,43 @@ class _Container:
             return reader(inflated(IgzipDecompressor(DECOMP_DEFLATE), packed))
         module, name = _STRONG_CODECS[self._codec]
         return reader(inflated(getattr(import_module(module), name)(), packed))
+
+
+class _Metered(io.RawIOBase):
+    """Feeds fastavro, which decodes a whole row in one call, and stops it within a row that is too long."""
+
+    BUFFER_BYTES = 1 << 16
+
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self._position = self._row_start = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        room = self._row_start + limits.ROW_BYTES + 2 * self.BUFFER_BYTES - self._position
+        if room <= 0:
+            raise limits.row_too_long()
+        piece = self._read(min(len(buffer), room))
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+    def read(self, size: int = -1) -> bytes:
+        if not 0 <= size <= limits.ROW_BYTES:
+            raise ValueError
+        return super().read(size) or b""
+
+    def end_row(self, position: int) -> int:
+        """The size of the row that ends here."""
+        size, self._row_start = position - self._row_start, position
+        if size > limits.ROW_BYTES:
+            raise limits.row_too_long()
+        return size
 
 
 def _may_nest(kind: Any) -> bool:

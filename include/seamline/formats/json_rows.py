@@ -17,7 +17,7 @@ from seamline.formats.text import not_text, utf8_chunks
 _decode = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, parse_constant=str).raw_decode
 # 0x1E separates the records of a JSON text sequence.
 _TOKEN = re.compile(r"[^ \t\r\n\x1e\ufeff]")
-_NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])|\}[ \t]*(?=\{)")
+_NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])|\}[ \t]*(?=\{\s*\"[^\"\r\n]*\"\s*:)")
 _LONGEST_TOKEN = len(r"\ud83d\ude0e")
 _NOT_AN_OBJECT = "not a JSON object"
 _SET_ROW_PATH = "If the rows lie within one object, set `read.row_path`."
@@ -57,6 +57,7 @@ class _Cursor:
         self._counted = 0
         self._line = 1
         self._line_end = "\n"
+        self._is_fresh = False
 
     @property
     def line(self) -> int:
@@ -78,6 +79,7 @@ class _Cursor:
         if line == 1:
             self._line_end = "\r" if "\r" in self._text and "\n" not in self._text else "\n"
         self._at = self._counted = 0
+        self._is_fresh = self._line_end == "\n"
         return bool(pieces)
 
     def peek(self) -> str:
@@ -112,14 +114,34 @@ class _Cursor:
             else:
                 # A number at the very end may go on.
                 if type(value) is not Numeral or end + 2 < len(self._text):
-                    if self._text.count("{", self._at, end) + self._text.count("[", self._at, end) > limits.NESTING:
-                        limits.check_nesting(value)
+                    _check_nesting(value, self._text, self._at, end)
                     self._at = end
                     return value
                 length = end - self._at
                 if not self._fill():
                     self._at += length
                     return value
+
+    def whole_lines(self) -> list[dict[str, Any]]:
+        """The quick way through NDJSON: the lines that are held, in one call, if each is one shallow object."""
+        is_fresh, self._is_fresh = self._is_fresh, False
+        if not is_fresh or (end := self._text.rfind("\n", self._at)) < 0:
+            return []
+        text = self._text[self._at : end].replace("\r\n", "\n").removesuffix("\r")
+        lines = text.count("\n") + 1
+        if text.count("}\n{") < lines - 1:
+            return []
+        try:
+            records, length = _decode("[" + text.replace("\n", ",\n") + "]")
+        except (json.JSONDecodeError, RecursionError):
+            return []
+        if len(records) != lines or length != len(text) + lines + 1 or set(map(type, records)) != {dict}:
+            return []
+        if text.count("{") + text.count("[") - lines >= limits.NESTING:
+            for record, line in zip(records, text.split("\n"), strict=True):
+                _check_nesting(record, line, 0, len(line))
+        self._at = end
+        return list(records)
 
     def skip_record(self) -> str:
         """Pass the text up to where the next record could begin."""
@@ -139,11 +161,20 @@ class _Cursor:
             yield
 
 
+def _check_nesting(value: Any, text: str, start: int, end: int) -> None:
+    if text.count("{", start, end) + text.count("[", start, end) > limits.NESTING:
+        limits.check_nesting(value)
+
+
 def _one_after_another(cursor: _Cursor) -> Iterator[Numbered | BadRow]:
     number, found, first_fault = 0, False, None
     while cursor.peek():
         # Several records on one line still get a number each.
         number = max(cursor.line, number + 1)
+        if records := cursor.whole_lines():
+            yield from enumerate(records, number)
+            number, found = number + len(records) - 1, True
+            continue
         try:
             value = cursor.value()
         except _MalformedError as fault:

@@ -20,13 +20,21 @@ def rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.E
     """A number of rows that is safe to decode together. Refuses a file whose footer shows it to be past a limit."""
     groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
     leaves = range(metadata.num_columns)
+    texts = [leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"]
+    probe = pq.ParquetFile(
+        file,
+        metadata=metadata,
+        read_dictionary=texts,
+        pre_buffer=False,
+        buffer_size=1 << 16,
+        arrow_extensions_enabled=False,
+    )
+    for place in range(len(groups)):
+        # Asked directly about a damaged column, pyarrow aborts the process. Asked for no rows of it, it raises.
+        next(probe.reader.iter_batches(0, [place], use_threads=False), None)
     chunks = (group.column(leaf) for group in groups for leaf in leaves)
     expansion.check(sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
     expansion.check(metadata.num_rows * _VALUE_BYTES)
-    texts = [leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"]
-    probe = pq.ParquetFile(
-        file, metadata=metadata, read_dictionary=texts, pre_buffer=False, arrow_extensions_enabled=False
-    )
     widest = 1
     for place, group in enumerate(groups):
         rows = max(group.num_rows, 1)

@@ -5,11 +5,10 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import xxhash
 
-from seamline import limits
 from seamline.errors import DataError, SeamlineError
 
 _HEAD_BYTES = 512
@@ -89,41 +88,3 @@ class Source(io.BufferedIOBase):
             shutil.copyfileobj(self, copy, _COPY_BYTES)
             copy.seek(0)
             yield cast(IO[bytes], copy)
-
-
-class Metered(io.RawIOBase):
-    """Feeds a library that decodes a whole row in one call, and stops it within a row that is too long."""
-
-    BUFFER_BYTES = 1 << 16
-
-    def __init__(self, read: Callable[[int], bytes], remedy: str = "Ask the sender for smaller records.") -> None:
-        self._read = read
-        self._remedy = remedy
-        self._position = self._row_start = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        room = self._row_start + limits.ROW_BYTES + 2 * self.BUFFER_BYTES - self._position
-        if room <= 0:
-            raise limits.row_too_long(self._remedy)
-        piece = self._read(min(len(buffer), room))
-        buffer[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
-
-    def read(self, size: int = -1) -> bytes:
-        if not 0 <= size <= limits.ROW_BYTES:
-            raise ValueError
-        return super().read(size) or b""
-
-    def end_row(self, position: int) -> int:
-        """The size of the row that ends here."""
-        size, self._row_start = position - self._row_start, position
-        if size > limits.ROW_BYTES:
-            raise limits.row_too_long(self._remedy)
-        return size

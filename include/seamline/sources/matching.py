@@ -1,6 +1,7 @@
 """Finds the files that a pattern names, and the near misses when there are none."""
 
 import difflib
+import fnmatch
 import re
 from collections.abc import Iterator
 from datetime import date
@@ -78,7 +79,8 @@ def _levels(store: Store, pattern: str) -> Iterator[list[Entry]]:
 
 
 def _matching(store: Store, folder: str, segment: str) -> Iterator[Entry]:
-    whole_name = re.compile(".*".join(re.escape(text) for text in segment.split("*")), re.DOTALL)
+    # Only `*` is special. fnmatch's translation, unlike a plain `.*` for each, cannot backtrack without end.
+    whole_name = re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", segment)))
     wants_temporary = _TEMPORARY.search(segment)
     for entry in store.list(folder, prefix=segment.partition("*")[0]):
         name = _name(entry)
