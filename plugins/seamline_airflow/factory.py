@@ -36,6 +36,7 @@ _BY_KIND: dict[Kind, type[StepOperator]] = {
     "users": operators.UserMappingOperator,
     "domain": operators.DomainSqlOperator,
     "stitch": operators.StitchOperator,
+    "forget": operators.ForgetOperator,
     "attribution": operators.AttributionOperator,
     "refresh": operators.RefreshOperator,
     "checks": operators.ChecksOperator,

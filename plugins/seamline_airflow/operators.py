@@ -176,6 +176,12 @@ class StitchOperator(StepOperator):
     operator_extra_links = (DayLink(), IdentityLink())
 
 
+class ForgetOperator(StepOperator):
+    """Erases the people that the feed of requests names."""
+
+    kind = "forget"
+
+
 class AttributionOperator(StepOperator):
     """Builds touches, attribution and user_sources from the events."""
 

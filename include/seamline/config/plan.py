@@ -18,6 +18,7 @@ Kind = Literal[
     "users",
     "domain",
     "stitch",
+    "forget",
     "attribution",
     "refresh",
     "checks",
@@ -32,6 +33,7 @@ _STAGE_OF: dict[Kind, Stage] = {
     "users": "stitch",
     "domain": "stitch",
     "stitch": "stitch",
+    "forget": "stitch",
     "attribution": "refresh",
     "refresh": "refresh",
     "checks": "refresh",
@@ -83,6 +85,7 @@ def make_plan(project: Project) -> Plan:
         (Step("users"), bool(project.events)),
         (Step("domain"), bool(project.queries("domain"))),
         (Step("stitch"), has_people),
+        (Step("forget"), bool(project.privacy.requests)),
         (Step("attribution"), bool(project.events)),
         (Step("refresh"), has_people or has_later_sql),
     ):

@@ -6,9 +6,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pkgutil import resolve_name
 
-from seamline.config.plan import Kind, Step
+from seamline.config.plan import Kind, Step, make_plan
 from seamline.context import Context, Outcome
 from seamline.errors import MissingFileError, SeamlineError
+from seamline.lake.erasures import unfinished_erasures
 from seamline.lake.runs import StepRecord
 from seamline.outages import explaining_outages
 
@@ -16,10 +17,11 @@ _FUNCTIONS: dict[Kind, str] = {
     "wait": "seamline.sources.wait:wait",
     "land": "seamline.sources.pull.step:land",
     "parse": "seamline.load.staging:parse",
-    "load": "seamline.load.step:load",
+    "load": "seamline.privacy.loading:load",
     "users": "seamline.events.step:map_users",
     "domain": "seamline.profiles.step:build_domain",
     "stitch": "seamline.stitch.step:stitch",
+    "forget": "seamline.privacy.step:handle_requests",
     "attribution": "seamline.events.step:attribute",
     "refresh": "seamline.profiles.step:refresh",
     "checks": "seamline.runner.checks:report_failed_checks",
@@ -40,12 +42,24 @@ def run_step(context: Context, step: Step) -> Outcome:
     started = time.monotonic()
     try:
         with explaining_outages():
+            warnings = _resume_erasure(context, step)
             outcome = function(context, *(name for name in (step.name, step.courier) if name))
+            outcome.warnings += warnings
     except SeamlineError as error:
         record_failure(context, step, error, time.monotonic() - started)
         raise
     _record(context, step, outcome, time.monotonic() - started)
     return outcome
+
+
+def _resume_erasure(context: Context, step: Step) -> list[str]:
+    """One that was interrupted is finished after the loads, before anything is made or sent from the tables."""
+    if step.stage == "load" or not unfinished_erasures(context.lake.store):
+        return []
+    from seamline.privacy.step import resume
+
+    first = next((each for each in make_plan(context.project) if each.stage != "load"), step)
+    return resume(context) if step.kind == first.kind else []
 
 
 def fetch_again(context: Context, failed: Step, couriers: Collection[str]) -> None:

@@ -9,6 +9,7 @@ _RESULTS: dict[Kind, str] = {
     "users": "the users of events",
     "domain": "the domain SQL tables",
     "stitch": "Stitch",
+    "forget": "requests to be erased",
     "attribution": "attribution",
     "refresh": "the customer 360 and segments",
 }

@@ -15,7 +15,7 @@ from seamline_cli.common import ProjectFolder, note, open_project
 if TYPE_CHECKING:
     import polars as pl
 
-    from seamline.context import Outcome
+    from seamline.context import Context, Outcome
 
 app = typer.Typer()
 
@@ -41,6 +41,9 @@ def person(
     person_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A person id, current or retired.")] = None,
     email: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
     phone: Annotated[str | None, typer.Option(metavar="NUMBER")] = None,
+    export: Annotated[
+        bool, typer.Option("--export", help="Print all that the lake holds of them as JSON, for an access request.")
+    ] = False,
     form: Form = "table",
     folder: ProjectFolder = Path(),
 ) -> None:
@@ -49,6 +52,9 @@ def person(
 
     if [person_id, email, phone].count(None) != 2:
         raise ConfigError("say who to look for", "Give one of an id, --email and --phone.")
+    if export:
+        _export_person(open_project(folder), person_id, email, phone)
+        return
     stitched = Stitched(open_project(folder))
     if person_id is None:
         people = stitched.holders_of("email", email) if email else stitched.holders_of("phone", phone or "")
@@ -61,6 +67,21 @@ def person(
     if not people:
         raise DataError("nobody matches", "An id ends with its last record, and a blocklisted value belongs to nobody.")
     _print(stitched.source_rows(people), form)
+
+
+def _export_person(context: Context, person_id: str | None, email: str | None, phone: str | None) -> None:
+    from pydantic_core import to_json
+
+    from seamline.privacy.access import access_report
+    from seamline.privacy.matching import Request
+    from seamline.privacy.rebuilding import on_latest_day
+    from seamline_cli.commands.forget import identify
+
+    register, match = identify(on_latest_day(context), Request(email, phone, (person_id,) if person_id else ()))
+    report = access_report(register, match)
+    if not any(report.values()):
+        note("The lake holds nothing of them.")
+    print(to_json(report, indent=2, bytes_mode="base64", inf_nan_mode="strings").decode())
 
 
 @app.command()

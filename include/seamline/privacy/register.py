@@ -1,0 +1,164 @@
+"""Who has, or has had, which identifiers. It is read from the stitched tables and their history, a batch at a time."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seamline.config.event_tables import EVENTS, USER_ID
+from seamline.context import Context
+from seamline.lake.record_key import as_text, record_key
+from seamline.privacy.holdings import Holding, holding
+from seamline.stitch.state import CHANGES, IDENTITIES, successors
+from seamline.suppression import Roles, values
+from seamline.suppression.roles import PERSON
+
+Record = tuple[str, str]
+"""A table and a key."""
+Identifier = tuple[str, str]
+"""A kind and a value."""
+_USERS = "event_users"
+
+
+class Fact(NamedTuple):
+    """One version of a record had this identifier, under this given name."""
+
+    table: str
+    key: str
+    kind: str
+    value: str
+    name: str
+    is_firm: bool
+    """False in a file that was corrected or undone, and in an event's traits, which a device may have kept."""
+    person: str | None
+    """None if the record has been deleted, or has yet to be stitched."""
+
+    @property
+    def record(self) -> Record:
+        return self.table, self.key
+
+    @property
+    def identifier(self) -> Identifier:
+        return self.kind, self.value
+
+    @property
+    def holder(self) -> str:
+        return self.person or f"{self.table}:{self.key}"
+
+
+class Register:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        stitched = (table.name for table in context.project.tagged_tables if table.is_stitched)
+        self.tables = {name: holding(context, name) for name in stitched}
+        identities = context.lake.table(IDENTITIES)
+        nobody = pl.LazyFrame(schema=dict.fromkeys(("source_table", "record_key", "person_id"), pl.String))
+        self._identities = (identities.scan() if identities.exists else nobody).select(
+            table="source_table", key="record_key", person="person_id"
+        )
+
+    @cached_property
+    def successors(self) -> dict[str, str | None]:
+        return dict(successors(self.context.lake).collect().rows()) if self.context.lake.table(CHANGES).exists else {}
+
+    def current_id(self, person: str) -> str | None:
+        """The id that this one has been merged into, or else itself. None if it was retired."""
+        current: str | None = person
+        seen = set()
+        while current in self.successors and current not in seen:
+            seen.add(current)
+            current = self.successors[current]
+        return current
+
+    def records_of(self, people: Iterable[str]) -> dict[Record, str]:
+        """Each with its person."""
+        own = self._identities.filter(pl.col("person").is_in(_texts(people))).collect()
+        return {(table, key): person for table, key, person in own.iter_rows()}
+
+    def facts_of(self, records: Iterable[Record]) -> list[Fact]:
+        """A record's own key is among its identifiers, so each record that exists has a fact."""
+        keys = pl.DataFrame(list(records), {"table": pl.String, "key": pl.String}, orient="row")
+        wanted = {table: own["key"].implode() for (table,), own in keys.group_by("table")}
+        found = []
+        for roles, rows in self._rows(wanted):
+            if len(own := rows.filter(pl.col("_key").is_in(wanted[roles.table]))):
+                found += (_facts(roles, own, each) for each in _identifiers(roles, own))
+        return self._with_people(found)
+
+    def holders_of(self, identifiers: Iterable[Identifier]) -> list[Fact]:
+        """Those whose hold is not firm count only where nobody's is."""
+        frame = pl.DataFrame(list(identifiers), {"kind": pl.String, "value": pl.String}, orient="row")
+        wanted = {kind: own["value"].implode() for (kind,), own in frame.group_by("kind")}
+        found = []
+        for roles, rows in self._rows(self.tables if wanted else ()):
+            for kind, cells in _identifiers(roles, rows, wanted):
+                found.append(_facts(roles, rows, (kind, cells.filter(pl.col("value").is_in(wanted[kind])))))
+        facts = self._with_people(found)
+        firm = {fact.identifier for fact in facts if fact.is_firm}
+        return [fact for fact in facts if fact.is_firm or fact.identifier not in firm]
+
+    def _with_people(self, found: list[pl.DataFrame]) -> list[Fact]:
+        if not found:
+            return []
+        facts = pl.concat(found).unique()
+        known = self._identities.filter(pl.col("key").is_in(facts["key"].implode())).collect()
+        return list(map(Fact._make, facts.join(known, on=["table", "key"], how="left").sort(pl.all()).iter_rows()))
+
+    def _rows(self, tables: Iterable[str]) -> Iterator[tuple[Roles, pl.DataFrame]]:
+        """The columns that matter as text, with each row's `_key` and `_is_firm`."""
+        for table in filter(None, map(self.tables.get, tables)):
+            yield from ((table.roles, rows) for rows in _versions(table))
+            if table.name == _USERS:
+                yield from ((table.roles, rows) for rows in _traits_sent(holding(self.context, EVENTS), table.roles))
+
+
+def _texts(items: Iterable[str]) -> pl.Series:
+    return pl.Series(list(items), dtype=pl.String).implode()
+
+
+def _versions(table: Holding) -> Iterator[pl.DataFrame]:
+    roles = table.roles
+    standing = [delivery.arrival.id for delivery in table.ledger.deliveries if delivery.stands]
+    is_firm = pl.col("_delivery").is_in(standing) if table.has_history else pl.lit(True)
+    columns = list(dict.fromkeys([*roles.key, *roles.owners, *roles.contacts, *roles.names]))
+    for batch in table.versions([*columns, "_delivery"]):
+        if set(roles.key) <= set(batch.schema.names):
+            texts = (as_text(name, batch.schema) for name in columns if name in batch.schema.names)
+            rows = pl.DataFrame(batch).select(*texts, _key=record_key(roles.key, batch.schema), _is_firm=is_firm)
+            yield rows.drop_nulls("_key")
+
+
+def _traits_sent(events: Holding, roles: Roles) -> Iterator[pl.DataFrame]:
+    """`event_users` has only each user's latest."""
+    for batch in events.versions([USER_ID, "type", "traits"]):
+        calls = batch.filter(pc.equal(batch["type"], "identify"))
+        traits = {name: pc.map_lookup(calls["traits"], name, "first") for name in (*roles.contacts, *roles.names)}
+        rows = pl.DataFrame(pa.table(traits | {"_key": calls[USER_ID]}))
+        rows = rows.with_columns(pl.col("_key").str.strip_chars(), _is_firm=False)
+        yield rows.filter(values.is_an_id(pl.col("_key").str.to_lowercase()))
+
+
+def _identifiers(
+    roles: Roles, rows: pl.DataFrame, kinds: Iterable[str] | None = None
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """For each column of these kinds, or of any, the `place` and `value` of what it holds."""
+    for column, kind in (*roles.contacts.items(), *roles.owners.items(), ("_key", roles.key_kind)):
+        if column not in rows.columns or kind == PERSON or (kinds is not None and kind not in kinds):
+            continue
+        if kind == "email":
+            yield kind, values.emails_in(rows[column])
+        else:
+            value = pl.col(column) if column == "_key" else values.plain(kind, pl.col(column), roles.country)
+            yield kind, rows.select(value=value).with_row_index("place").drop_nulls()
+
+
+def _facts(roles: Roles, rows: pl.DataFrame, found: tuple[str, pl.DataFrame]) -> pl.DataFrame:
+    kind, cells = found
+    name = values.given_name([pl.col(column) for column in roles.names if column in rows.columns])
+    facts = rows[cells["place"]].with_columns(
+        _table=pl.lit(roles.table), _kind=pl.lit(kind), _value=cells["value"], _name=name
+    )
+    return facts.select(**{field: f"_{field}" for field in Fact._fields[:-1]}).unique()

@@ -1,0 +1,44 @@
+"""Erasure's part in a day's run."""
+
+import polars as pl
+
+from seamline.context import Context, Outcome, counted
+from seamline.lake.erasures import Suppression
+from seamline.privacy.erasure import Result, erase, finish
+from seamline.privacy.matching import match_requests
+from seamline.privacy.preview import preview
+from seamline.privacy.register import Register
+from seamline.privacy.requests import waiting_requests
+
+_DOUBTS_SHOWN = 10
+
+
+def handle_requests(context: Context) -> Outcome:
+    """Carry out every request that is plain, in one pass. The others stay in their feed, and are reported each day."""
+    if not (waiting := waiting_requests(context)):
+        return Outcome("no requests", {"requests": 0, "people": 0, "unsettled": 0})
+    register = Register(context)
+    matches = match_requests(register, Suppression.of(context.lake), [each.request for each in waiting])
+    pairs = list(zip(waiting, matches, strict=True))
+    plain = {each.key: match for each, match in pairs if not match.doubt}
+    doubts = [f"the request in {each.place} waits: {match.doubt}" for each, match in pairs if match.doubt]
+    warnings = [f"{doubt}. Settle it with `seamline forget --request KEY --id ID`" for doubt in doubts[:_DOUBTS_SHOWN]]
+    summary, people = f"{counted(len(plain), 'request')} carried out", 0
+    if plain:
+        found = preview(register, list(plain.values()), pl.Series(list(plain)))
+        result, people = erase(context, found), found.receipt.people
+        warnings += _warnings(result)
+        summary += f", {counted(people, 'person', 'people')} erased"
+        summary += " in part" if result.obstacles else f"; the receipt is {found.receipt.path}"
+    summary += f"; {len(doubts):,} unsettled" * bool(doubts)
+    return Outcome(summary, {"requests": len(plain), "people": people, "unsettled": len(doubts)}, warnings)
+
+
+def resume(context: Context) -> list[str]:
+    """Finish an erasure that was interrupted, before anything is made or sent from its tables. Returns warnings."""
+    return _warnings(finish(context))
+
+
+def _warnings(result: Result) -> list[str]:
+    obstacles = [f"an erasure is unfinished: {obstacle}" for obstacle in result.obstacles]
+    return obstacles + list(dict.fromkeys(warning for receipt in result.receipts for warning in receipt.warnings))
