@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import IO, Any, cast
 
 import fastavro
 import pyarrow as pa
@@ -45,7 +45,7 @@ class _Container:
         self._file = member.source
         self._expansion = member.expansion
         self.unpacked = 0
-        header: Any = fastavro.schemaless_reader(_Metered(self._file.read), HEADER_SCHEMA)
+        header: Any = fastavro.schemaless_reader(cast(IO[bytes], _Metered(self._file.read)), HEADER_SCHEMA)
         if header["magic"] != b"Obj\x01":
             raise ValueError
         self._sync = header["sync"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -151,11 +152,9 @@ def _columns(
     records: Sequence[Record], wanted: set[str], *, flatten: bool, path: tuple[str, ...] = ()
 ) -> Iterator[tuple[str, list[Any]]]:
     """An object's fields become columns like `address.city`: those that the feed asks for, or else all if `flatten`."""
-    fields = dict.fromkeys(chain.from_iterable(records))
-    _check_shape(len(records), len(fields))
-    for field in fields:
+    for field, values in _by_field(records):
         here = (*path, as_text(field))
-        name, values = ".".join(here), [record.get(field) for record in records]
+        name = ".".join(here)
         key = header_key(name)
         opens = any(each != key and each.startswith(key) for each in wanted) if wanted else flatten
         if opens and dict in set(map(type, values)):
@@ -166,6 +165,18 @@ def _columns(
                 if values.count(None) == len(values):
                     continue
         yield name, values
+
+
+def _by_field(records: Sequence[Record]) -> Iterable[tuple[Any, list[Any]]]:
+    fields = list(records[0]) if records else []
+    # Most records have the same keys, and then one pass takes them all.
+    if len(fields) > 1 and set(map(len, records)) == {len(fields)}:
+        with suppress(KeyError):
+            cells = list(chain.from_iterable(map(itemgetter(*fields), records)))
+            return ((field, cells[place :: len(fields)]) for place, field in enumerate(fields))
+    fields = list(dict.fromkeys(chain.from_iterable(records)))
+    _check_shape(len(records), len(fields))
+    return ((field, [record.get(field) for record in records]) for field in fields)
 
 
 def _merge(first: list[Any], second: list[Any], name: str) -> list[Any]:
