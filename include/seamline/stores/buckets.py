@@ -97,9 +97,10 @@ class S3Store(BucketStore):
     def discard_unfinished(self, paths: Iterable[str]) -> None:
         """S3 keeps the parts of an unfinished upload, unseen, for ever."""
         keys = [self._key(path) for path in paths]
+        prefix = commonprefix(keys)  # noqa: RUF071 - keys are text, not paths
 
         def abort() -> None:
-            found = self._fs.call_s3("list_multipart_uploads", Bucket=self._bucket, Prefix=commonprefix(keys))
+            found = self._fs.call_s3("list_multipart_uploads", Bucket=self._bucket, Prefix=prefix)
             for upload in found.get("Uploads", ()):
                 if upload["Key"] in keys:
                     self._fs.abort_mpu(self._bucket, upload["Key"], upload["UploadId"])
@@ -138,6 +139,9 @@ class AzureStore(BucketStore):
         return Download(lambda first, end: sync(self._fs.loop, read, first, end))
 
     def copy(self, source: str, target: str) -> None:
+        if self._fs.encryption_scope:  # Azure's own copy takes none.
+            RemoteStore.copy(self, source, target)
+            return
         super().copy(source, target)
         # Azure may finish a copy after it has answered.
         properties = self._blob(target).get_blob_properties

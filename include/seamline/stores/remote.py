@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import shutil
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -137,6 +138,10 @@ class RemoteStore(Store):
             sink.close()
             self._tidy(upload.abandon)
             raise
+
+    def copy(self, source: str, target: str) -> None:
+        with self.open(source) as original, self.create(target) as duplicate:
+            shutil.copyfileobj(original, duplicate, self.write_block)
 
     def delete(self, paths: Iterable[str]) -> None:
         def delete_one(path: str) -> None:

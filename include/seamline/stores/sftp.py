@@ -1,6 +1,5 @@
 """An SFTP server. Everything goes through one SFTP channel, and nothing needs a shell: partners allow no more."""
 
-import shutil
 import stat
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
@@ -125,10 +124,6 @@ class SftpStore(RemoteStore):
         if self._renames:
             with suppress(ConfigError):  # A partner may forbid deleting. Writing the file again replaces it.
                 self.delete([partial_name(path, self._writer) for path in paths])
-
-    def copy(self, source: str, target: str) -> None:
-        with self.open(source) as original, self.create(target) as duplicate:
-            shutil.copyfileobj(original, duplicate, self.write_block)
 
 
 async def _rename(channel: Any, source: str, target: str, *, exclusive: bool) -> None:

@@ -22,8 +22,9 @@ class _BlobFileSystem(AzureBlobFileSystem):  # type: ignore[misc]
 
     cachable = False
 
-    def __init__(self, client: BlobServiceClient) -> None:
+    def __init__(self, client: BlobServiceClient, encryption_scope: str | None) -> None:
         self.service_client = client
+        self.encryption_scope = encryption_scope
         super().__init__(anon=True, use_listings_cache=False)
 
     def do_connect(self) -> None:
@@ -35,20 +36,28 @@ class _BlobFileSystem(AzureBlobFileSystem):  # type: ignore[misc]
 
 
 def connect(settings: Settings) -> tuple[AzureBlobFileSystem, Callable[[], dict[str, str]]]:
+    scope = settings.get("encryption_scope")
+    options = _RETRIES | ({"raw_request_hook": partial(_name_scope, scope)} if scope else {})
     with settings.parsing("its account, key, SAS token or connection string"):
-        client = _client(settings)
-    filesystem = _BlobFileSystem(client)
+        client = _client(settings, options)
+    filesystem = _BlobFileSystem(client, scope)
     return filesystem, partial(_engine_options, client, filesystem.loop)
 
 
-def _client(settings: Settings) -> BlobServiceClient:
+def _name_scope(scope: str, request: Any) -> None:
+    """adlfs has no setting for it."""
+    if request.http_request.method == "PUT":
+        request.http_request.headers["x-ms-encryption-scope"] = scope
+
+
+def _client(settings: Settings, options: dict[str, Any]) -> BlobServiceClient:
     connection = settings.connection
     if text := settings.get("connection_string"):
-        return BlobServiceClient.from_connection_string(text, **_RETRIES)
+        return BlobServiceClient.from_connection_string(text, **options)
     sas = settings.get("sas_token") or ""
     if "://" in sas:  # The portal's "Blob SAS URL", which may name a container.
         url = urlsplit(sas)
-        return BlobServiceClient(f"{url.scheme}://{url.netloc}", url.query, **_RETRIES)
+        return BlobServiceClient(f"{url.scheme}://{url.netloc}", url.query, **options)
     tenant = settings.get("tenant_id")
     account = settings.get("account_name") or (None if tenant else connection.login)
     host = settings.get("account_host") or connection.host or account
@@ -68,7 +77,7 @@ def _client(settings: Settings) -> BlobServiceClient:
     else:
         settings.require_ambient("an account key, a `sas_token` or a `connection_string`")
         credential = DefaultAzureCredential()
-    return BlobServiceClient(host, credential, **_RETRIES)
+    return BlobServiceClient(host, credential, **options)
 
 
 def _engine_options(client: BlobServiceClient, loop: Any) -> dict[str, str]:

@@ -14,6 +14,19 @@ from seamline_airflow.connections.lookup import Settings
 _CREDENTIALS = ("keyfile_dict", "key_path", "key_secret_name", "credential_config_file", "impersonation_chain")
 
 
+class _FileSystem(GCSFileSystem):  # type: ignore[misc]
+    """Names the KMS key in every request that makes an object. gcsfs takes it file by file, and not for a copy."""
+
+    kms_key: str | None = None
+
+    async def _call(self, method: str, path: str, *arguments: Any, **query: Any) -> Any:
+        if self.kms_key and "uploadType" in query:
+            query["kmsKeyName"] = self.kms_key
+        elif self.kms_key and path == "b/{}/o/{}/rewriteTo/b/{}/o/{}":
+            query["destinationKmsKeyName"] = self.kms_key
+        return await super()._call(method, path, *arguments, **query)
+
+
 def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, str]]]:
     is_anonymous = settings.flag("is_anonymous")
     if not is_anonymous and not any(settings.get(name) for name in _CREDENTIALS):
@@ -22,7 +35,7 @@ def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, s
     if credentials:
         credentials.refresh(Request())  # gcsfs would retry a revoked key for half a minute.
     endpoint = settings.get("gcs.endpoint")
-    filesystem = GCSFileSystem(
+    filesystem = _FileSystem(
         project=project or "",
         token=credentials or "anon",
         endpoint_url=endpoint,
@@ -30,6 +43,7 @@ def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, s
         use_listings_cache=False,
         skip_instance_cache=True,
     )
+    filesystem.kms_key = settings.get("kms_key")
 
     def engine_options() -> dict[str, str]:
         options = (

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Callable
+from typing import Any
 
 from airflow.providers.amazon.aws.hooks.base_aws import SessionFactory
 from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper
@@ -12,6 +13,12 @@ from s3fs import S3FileSystem
 from seamline_airflow.connections.lookup import Settings
 
 _DEFAULT_REGION = "us-east-1"
+_METHODS = ("AES256", "aws:kms", "aws:kms:dsse")
+_ENGINE_NAMES = {
+    "ServerSideEncryption": "aws_server_side_encryption",
+    "SSEKMSKeyId": "aws_sse_kms_key_id",
+    "BucketKeyEnabled": "aws_sse_bucket_key_enabled",
+}
 
 
 def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, str]]]:
@@ -20,11 +27,13 @@ def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, st
         deferrable=True
     )
     endpoint = aws.get_service_endpoint_url("s3")
+    encryption = _encryption(settings)
     filesystem = S3FileSystem(
         session=session,
         endpoint_url=endpoint,
         client_kwargs={"verify": aws.verify},
         config_kwargs={"read_timeout": settings.timeout, **(settings.get("config_kwargs") or {})},
+        s3_additional_kwargs=encryption,
         use_listings_cache=False,
         skip_instance_cache=True,
     )
@@ -40,10 +49,23 @@ def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, st
             "aws_allow_http": str(endpoint).startswith("http://") and "true",
             # A commit is a PUT with If-None-Match, so that of two rival writers only one succeeds.
             "aws_conditional_put": "etag",
+            **{_ENGINE_NAMES[name]: "true" if value is True else value for name, value in encryption.items()},
         }
         return {name: value for name, value in options.items() if value}
 
     return filesystem, lambda: sync(filesystem.loop, engine_options)
+
+
+def _encryption(settings: Settings) -> dict[str, Any]:
+    """As S3 names the settings. With none, the bucket's own default applies."""
+    key, has_bucket_key = settings.get("kms_key"), settings.flag("bucket_key")
+    method = settings.get("server_side_encryption") or ("aws:kms" if key or has_bucket_key else None)
+    if method not in (None, *_METHODS):
+        raise settings.error("has an unknown `server_side_encryption`", f"Use one of {', '.join(_METHODS)}.")
+    if method == "AES256" and (key or has_bucket_key):
+        raise settings.error("has KMS settings, which AES256 does not use", "Remove `server_side_encryption`.")
+    named = {"ServerSideEncryption": method, "SSEKMSKeyId": key, "BucketKeyEnabled": has_bucket_key}
+    return {name: value for name, value in named.items() if value}
 
 
 def read_aws(settings: Settings) -> AwsConnectionWrapper:
