@@ -16,7 +16,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # delta-rs, polars and Sail pass on the system's error, or the bucket's, as text.
 _SYSTEM_ERROR = re.compile(r"\(os error (\d+)\)|\[Errno (\d+)\]")
 _BUCKET_ERROR = re.compile(r"object.?store error|Generic (S3|MicrosoftAzure|GCS) error|Error performing [A-Z]+ ", re.I)
-_STATUS = re.compile(r"status code:? (\d{3})\b")
+_STATUS = re.compile(r"non-2xx status code.*?\s(\d{3}) ", re.DOTALL)
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def outage(error: BaseException) -> SeamlineError | None:
     if number in DISK_FULL:
         remedy = f"Free some space in the lake and in TMPDIR ({tempfile.gettempdir()}), and run again."
         return TransientError(f"a disk is full: {os.strerror(number)}", remedy)
-    if not _BUCKET_ERROR.search(message) or "://" not in message:
+    if not _BUCKET_ERROR.search(message) or "LocalFileSystem" in message:
         return None
     status = _STATUS.search(message)
     detail = f" (HTTP {status[1]})" if status else ""

@@ -19,7 +19,7 @@ class Posted:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        posted = Posted(self.path, dict(self.headers), self.rfile.read(int(self.headers["Content-Length"])))
+        posted = Posted(self.path, dict(self.headers), self.rfile.read(int(self.headers.get("Content-Length", 0))))
         self.server.posted.append(posted)
         status, headers, body = self.server.answer(posted)
         self.send_response(status)
@@ -27,6 +27,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+
+    do_GET = do_POST  # noqa: N815
 
     def log_message(self, *_):
         pass

@@ -94,10 +94,16 @@ class Server:
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
+    with serving_s3(tmp_path_factory.mktemp("moto")) as server:
+        yield server
+
+
+@contextmanager
+def serving_s3(folder):
     port = free_port()
     extra = {"region_name": "us-east-1", "endpoint_url": f"http://127.0.0.1:{port}"}
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
-    with serving(command, port, tmp_path_factory.mktemp("moto")):
+    with serving(command, port, folder):
         yield Server(port, {"conn_type": "aws", "login": "id", "password": "secret", "extra": extra})
 
 
@@ -138,10 +144,16 @@ Subsystem sftp internal-sftp
 
 @pytest.fixture(scope="session")
 def sftp_server(tmp_path_factory):
-    """OpenSSH. Its accounts take the connection's key or SFTP_PASSWORD, and their home is pytest's base folder."""
+    with serving_sftp(tmp_path_factory.mktemp("sshd")) as server:
+        yield server
+
+
+@contextmanager
+def serving_sftp(folder):
+    """OpenSSH. Its accounts take the connection's key or SFTP_PASSWORD, and their home is the folder's parent."""
     import asyncssh
 
-    folder, port = tmp_path_factory.mktemp("sshd"), free_port()
+    port = free_port()
     host, client = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
     (folder / "host").touch(0o600)
     host.write_private_key(folder / "host")

@@ -5,14 +5,17 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import gnupg
 
-from seamline.errors import ConfigError
+from seamline.errors import ConfigError, DataError
+from seamline.outages import explaining_outages
 from seamline.scratch import scratch_folder
 
 # gpg-agent's sockets live in the home, and a socket's path holds about 100 bytes.
 _LONGEST_PARENT = 55
+_ROOM_FOR_KEYS = 1 << 16
 
 # The agent protects its working copy of a key again, and by default spends 0.1 s or more on every use of it.
 LIGHT_STRETCHING = 65536
@@ -34,7 +37,17 @@ def open_home(stretching: int = LIGHT_STRETCHING) -> Iterator[gnupg.GPG]:
         (home / "gpg-agent.conf").write_text(_AGENT_CONF.format(stretching=stretching))
         gpg = gnupg.GPG(gnupghome=str(home))
         gpg.encoding = "utf-8"
-        yield gpg
+        try:
+            yield gpg
+        except (ConfigError, DataError):
+            _require_room(home)
+            raise
+
+
+def _require_room(home: Path) -> None:
+    """On a full disk gpg cannot store a key, and then reports a bad key or a file that is not for us."""
+    with explaining_outages():
+        (home / "room").write_bytes(bytes(_ROOM_FOR_KEYS))
 
 
 def _fits_a_socket(parent: str) -> bool:

@@ -93,7 +93,7 @@ class Store(ABC):
         """Remove what this store's `writer` left of these files when it was killed. It must be the only one at work."""
 
     def protect(self, folder: str) -> None:  # noqa: B027 - a bucket's policy covers all that is in it
-        """Make a folder, and the files that another library has put in it, as private as the store's own."""
+        """Make a folder, its parents and the files that another library put in it as private as the store's own."""
 
     def walk(self, folder: str = "") -> Iterator[Entry]:
         """Every file under `folder`."""

@@ -119,8 +119,11 @@ class FolderStore(Store):
 
     def protect(self, folder: str) -> None:
         # Some mounts have no modes, and a volume's top folder may belong to root.
+        paths = [self.root / each for each in (folder, *Path(folder).parents)]
         with suppress(OSError):
-            for path in (self._path(folder), *(self._path(folder).iterdir() if folder else ())):
+            paths += self._path(folder).iterdir() if folder else ()
+        for path in paths:
+            with suppress(OSError):
                 mode = path.stat().st_mode
                 if mode & self._withheld and not mode & S_ISVTX:  # A sticky folder, like /tmp, is everybody's.
                     path.chmod(S_IMODE(mode) & ~self._withheld)
