@@ -52,7 +52,7 @@ class People:
         sizes = np.bincount(self.labels)
         large = int(np.count_nonzero(sizes > SUSPICIOUSLY_LARGE))
         changes = dict(self.assignment.changes["change"].value_counts().rows())
-        return Counter(changes, records=len(self.labels), people=int(np.count_nonzero(sizes)), large=large)
+        return Counter({**changes, "records": len(self.labels), "people": int(np.count_nonzero(sizes)), "large": large})
 
     def churn(self, earlier: EarlierIds) -> Counter[str]:
         """How many records had an id, how many have another now, and a sum that tells this change from others."""

@@ -66,7 +66,7 @@ class Shard:
     def __init__(self, setup: Setup, store: Store, number: int, mail: Iterable[pa.RecordBatch]) -> None:
         self.setup, self.store, self.number = setup, store, number
         self._inbox: dict[str, list[tuple[int, pa.Buffer]]] = defaultdict(list)
-        self._outbox: list[pa.RecordBatch] = []
+        self._outbox: list[tuple[int, str, bytes]] = []
         for batch in mail:
             for sender, topic, content in zip(*batch.columns[1:], strict=True):
                 self._inbox[topic.as_py()].append((sender.as_py(), content.as_buffer()))
@@ -109,12 +109,14 @@ class Shard:
     def kept(self, name: str) -> pl.DataFrame:
         return self.setup.kept(self.store, name, self.number)
 
-    def outgoing(self) -> list[pa.RecordBatch]:
+    def outgoing(self) -> pa.Table:
         self._post(self.number, _NOTES, json.dumps(self.notes).encode())
-        return self._outbox
+        to, topics, contents = zip(*self._outbox, strict=True)
+        self._outbox = []
+        return pa.table([to, [self.number] * len(to), topics, contents], schema=MAIL_SCHEMA)
 
     def _post(self, to: int, topic: str, content: bytes) -> None:
-        self._outbox.append(pa.record_batch([[to], [self.number], [topic], [content]], MAIL_SCHEMA))
+        self._outbox.append((to, topic, content))
 
 
 Stage = Callable[[Shard], None]
@@ -136,7 +138,7 @@ def together(*stages: Stage) -> Stage:
     return partial(_each, stages)
 
 
-def work(setup: Setup, store: Store, stage: Stage, number: int, mail: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
+def work(setup: Setup, store: Store, stage: Stage, number: int, mail: Iterable[pa.RecordBatch]) -> pa.Table:
     shard = Shard(setup, store, number, mail)
     stage(shard)
     release_memory()
@@ -145,14 +147,14 @@ def work(setup: Setup, store: Store, stage: Stage, number: int, mail: Iterable[p
 
 def run_here(setup: Setup, store: Store, stages: Sequence[Stage]) -> Notes:
     """As `Runner.run`, in this process."""
-    mail: list[pa.RecordBatch] = []
+    mail = MAIL_SCHEMA.empty_table()
     for stage in stages:
-        inboxes = [[letter for letter in mail if letter["to"][0].as_py() == to] for to in range(setup.shards)]
-        mail = [letter for number, inbox in enumerate(inboxes) for letter in work(setup, store, stage, number, inbox)]
-    return notes_in(mail)
+        inboxes = (mail.filter(mail["to"].to_numpy() == number).to_batches() for number in range(setup.shards))
+        mail = pa.concat_tables([work(setup, store, stage, number, inbox) for number, inbox in enumerate(inboxes)])
+    return notes_in([mail])
 
 
-def notes_in(mail: Iterable[pa.RecordBatch | pa.Table]) -> Notes:
+def notes_in(mail: Iterable[pa.Table]) -> Notes:
     letters = sorted((letter["sender"], letter["content"]) for batch in mail for letter in batch.to_pylist())
     return [json.loads(content) for _, content in letters]
 

@@ -37,7 +37,8 @@ def declare(shard: Shard) -> None:
 
     held = of_kinds(map(held_in, shareable(setup.layout).values()))
     shard.send("holders", held, setup.shard_of_hash(held["value"]))
-    shard.send("birthdates", birthdates(records), 0)  # The calendar bounds them.
+    dates = birthdates(records)
+    shard.send("birthdates", dates, setup.shard_of_hash(dates["value"]))
 
 
 def judge(shard: Shard) -> None:
@@ -48,15 +49,16 @@ def judge(shard: Shard) -> None:
             held.filter(pl.col("value").is_in(pl.Series(junk).implode())).select("value", "sender").unique()
         )
     shard.reply("widely held", of_kinds(verdicts))
-    if shard.number == 0:
-        dates = shard.receive("birthdates").group_by("value", "date").agg(pl.sum("len"))
-        shard.broadcast("spikes", pl.DataFrame({"value": spikes(dates)}))
+    # A spike stands out among all dates. The calendar bounds them.
+    shard.broadcast("birthdates", shard.receive("birthdates").group_by("value", "date").agg(pl.sum("len")))
 
 
 def blank(shard: Shard) -> None:
     """Keeps `junk`, in which rows are counted from the shard's first."""
     groups, over_shared = shareable(shard.setup.layout), {}
     for slot, junk in zip(groups, each_kind(shard.receive("widely held"), len(groups)), strict=True):
-        values = junk.join(shard.receive("spikes"), on="value", how="semi") if slot.kind == "birthdate" else junk
-        over_shared[slot] = values["value"].to_numpy()
+        values = junk["value"].to_numpy()
+        over_shared[slot] = (
+            np.intersect1d(values, spikes(shard.receive("birthdates"))) if slot.kind == "birthdate" else values
+        )
     shard.keep("junk", pl.concat([shard.kept("evident"), remove_values(records_of(shard, "evident"), over_shared)]))

@@ -115,9 +115,8 @@ def _block(job: Job, runner: Runner, setup: Setup, stored: SnapshotFiles | None)
         counting = counts.from_snapshot(stored, model.frequencies.totals, pruned=job.erasing)
     notes = runner.run(setup, *counting, partial(blocks.send_keys, rules), partial(blocks.take_census, rules))
     frequencies = Frequencies.of(notes[0]["totals"])
-    census = dict(
-        sorted(zip(rules, sum(np.array(each["census"]) for each in notes), strict=True), key=lambda of: str(of[0]))
-    )
+    totals = np.sum([each["census"] for each in notes], axis=0)
+    census = {rule: totals[rules.index(rule)] for rule in sorted(rules, key=str)}
     caps = model.caps if model else {str(rule): rule.affordable_cap(sizes, records) for rule, sizes in census.items()}
 
     notes = runner.run(setup, partial(blocks.propose, rules, caps), blocks.gather)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
+from seamline.cluster.client import DataFrame
 from seamline.cluster.frames import Cluster, open_cluster
 from seamline.context import Context
 from seamline.stitch.sharded import tasks
@@ -32,6 +34,6 @@ class _SparkRunner:
         mail = cluster.spread(range(setup.shards), partial(tasks.begin, lake, setup, stages[0]), MAIL_SCHEMA)
         for stage in stages[1:]:
             # By id, not by hash, which would put two shards in one task and none in another.
-            delivered = mail.repartitionById(setup.shards, "to")
+            delivered = cast(DataFrame, mail.repartitionById(setup.shards, "to"))
             mail = cluster.map(delivered, partial(tasks.carry_on, lake, setup, stage), MAIL_SCHEMA)
         return notes_in(cluster.stream(mail))

@@ -9,16 +9,16 @@ from seamline.cluster.places import Place
 from seamline.stitch.sharded.exchange import Notes, Setup, Stage, run_here, work
 
 
-def begin(lake: Place, setup: Setup, stage: Stage, number: int) -> list[pa.RecordBatch]:
+def begin(lake: Place, setup: Setup, stage: Stage, number: int) -> list[pa.Table]:
     with lake.opened() as store:
-        return work(setup, store, stage, number, [])
+        return [work(setup, store, stage, number, [])]
 
 
-def carry_on(lake: Place, setup: Setup, stage: Stage, mail: Iterator[pa.RecordBatch]) -> list[pa.RecordBatch]:
+def carry_on(lake: Place, setup: Setup, stage: Stage, mail: Iterator[pa.RecordBatch]) -> list[pa.Table]:
     """The mail is one shard's, and always holds that shard's notes."""
     first = next(mail)
     with lake.opened() as store:
-        return work(setup, store, stage, first["to"][0].as_py(), chain([first], mail))
+        return [work(setup, store, stage, first["to"][0].as_py(), chain([first], mail))]
 
 
 def do_all(lake: Place, setup: Setup, stages: Sequence[Stage]) -> Notes:

@@ -1,0 +1,31 @@
+"""Stitch on Apache Spark. tests/stitch/test_shards.py has the cases that need no cluster to go wrong."""
+
+from collections import Counter
+
+import pytest
+
+from seamline.stitch.sharded import run
+from tests.support.engines import Engines, messy, next_day
+
+pytestmark = pytest.mark.server
+
+
+def test_two_days_give_the_embedded_engines_clusters_and_ids(workspace, spark_cluster, monkeypatch):
+    monkeypatch.setattr(run, "SHARD_RECORDS", 2000)
+    engines, rows = Engines(workspace, spark_cluster.url), messy()
+    first = engines.stitch(rows)
+    regular, *chains = sorted(Counter(person for *_, person in first["identities"]).values(), reverse=True)[:3]
+    assert regular > 850
+    assert chains == [300, 300]
+    assert len(list(engines.lake.glob("state/identities/*/snapshot/rows-*"))) == 2
+
+    second = engines.stitch(next_day(rows, 60))
+    counts = second["outcome"].counts
+    assert not counts["refitted"]
+    assert min(counts["split"], counts["retired"]) > 0
+    assert not list(engines.lake.glob("scratch/*/*"))
+
+    table, key, person = second["identities"][0]
+    assert key in workspace.seamline("person", person).out
+    assert person in workspace.seamline("explain", f"{table}:{key}", f"{table}:{key}").out
+    assert "till@shop.example" in workspace.seamline("quality").out
