@@ -2,7 +2,8 @@
 
 import hashlib
 import io
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -12,6 +13,7 @@ import numpy.typing as npt
 import polars as pl
 import pyarrow.compute as pc
 
+from seamline.errors import DataError, TransientError
 from seamline.lake.lake import Lake
 from seamline.lake.parts import fresh_name
 from seamline.stores import Store
@@ -95,6 +97,22 @@ class Suppression:
 
 def anybody_is_erased(store: Store) -> bool:
     return bool(_paths(store))
+
+
+@contextmanager
+def beside_erasures(store: Store) -> Iterator[None]:
+    """An erasure deletes old files at once, so a step that fails while one goes by is worth another attempt."""
+    before = _paths(store)
+    try:
+        yield
+    except (DataError, FileNotFoundError):
+        if _paths(store) == before:
+            raise
+        raise overtaken() from None
+
+
+def overtaken() -> TransientError:
+    return TransientError("someone was erased while this step was running", "Run again.")
 
 
 def begin_erasure(store: Store, name: str, suppression: Suppression, draft: str) -> None:

@@ -155,13 +155,18 @@ class Table:
         """A file that another tool wrote leaves its least and greatest values in the log, even once it is gone."""
         log = f"{self.folder}/_delta_log"
         entries = [entry.path for entry in self.store.list(log) if not entry.is_folder]
-        commits = (self.store.read_bytes(path) for path in entries if path.endswith(".json"))
-        if self._delta and any(b"minValues" in commit for commit in commits):
+        if self._delta and any(map(self._has_statistics, entries)):
             latest = Table(self.store, self.name).rearrange()
             assert latest._delta
             latest._delta.create_checkpoint()
             self.store.protect(log)
             self.store.delete(sorted(path for path in entries if not path.endswith("_last_checkpoint")))
+
+    def _has_statistics(self, path: str) -> bool:
+        if not path.endswith(".parquet"):
+            return path.endswith(".json") and b"minValues" in self.store.read_bytes(path)
+        statistics = pl.col("add").struct["stats"].str.contains("minValues")
+        return bool(pl.read_parquet(self.store.read_bytes(path), columns=["add"]).select(statistics.any()).item())
 
     @contextmanager
     def _committing(self) -> Iterator[None]:
@@ -222,7 +227,10 @@ class Change:
     def link(self, part: Part) -> None:
         """Add a part from elsewhere in the lake without encoding it again. It must have this schema."""
         self.added.append(Part(f"{self._table.folder}/{fresh_name()}.parquet", part.rows))
-        self._table.store.copy(part.path, self.added[-1].path)
+        try:
+            self._table.store.copy(part.path, self.added[-1].path)
+        except FileNotFoundError:
+            raise lost(self._table.store, part.path) from None
 
     def commit(self, state: Mapping[str, Any] | None = None, keep: Iterable[Part] = ()) -> Table:
         """Publish what was added, plus the parts in `keep`, unless the table has changed since it was read.

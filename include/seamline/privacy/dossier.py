@@ -113,7 +113,6 @@ def _closed_contacts(dossier: Dossier, register: Register) -> Iterator[Identifie
         if shared and all(lake.table(name).exists for name in (IDENTITIES, *sources(project))):
             refusing = consent(Sources(Snapshot(lake, Lineage(project))), channel, lambda _: None).refusing
             theirs = set(refusing.filter(refusing.is_in(list(dossier.ids))))
-            for kind, value in shared:
-                is_a_households = len({fact.holder for fact in dossier.others[kind, value]}) <= _LARGEST_HOUSEHOLD
-                if is_a_households and dossier.identifiers[kind, value] & theirs:
-                    yield values.closed(kind), value
+            yield from (
+                (values.closed(kind), each) for kind, each in shared if dossier.identifiers[kind, each] & theirs
+            )

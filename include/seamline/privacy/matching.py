@@ -94,7 +94,7 @@ class _Matcher:
                     return Match(doubt=f"the {kind} is not a valid one")
                 contacts.append(self._contacts[kind, written])
         usable = [contact for contact in contacts if contact not in self._junk]
-        holders = [people for contact in usable if (people := _distinct(self._holders[contact]))]
+        holders = [some for contact in usable if (some := _distinct(self._holders[contact]))]
         if request.ids:
             return self._by_id(request.ids, usable, holders)
         if not usable:

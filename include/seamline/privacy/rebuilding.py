@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 
+import xxhash
+
 from seamline.config.plan import Kind, Step, make_plan, tables_made_by
 from seamline.context import Context
 from seamline.errors import ConfigError, DataError
@@ -78,10 +80,18 @@ def rebuild(context: Context, suppression: Suppression) -> Iterator[str]:
 
 
 def _stitch_without_them(context: Context, suppression: Suppression) -> None:
+    """Only once for the same tables: a new stitch would outdate a held table that has just been accepted."""
+    lake = context.lake
+    inputs = [suppression.version, *(lake.table(name).stamp for name in sorted(Lineage(context.project).stitched))]
+    mark = f"erased-{xxhash.xxh3_64_hexdigest(repr(inputs).encode())}"
+    if lake.store.stat(f"{lake.table(IDENTITIES).state_folder}/{mark}"):
+        return
     stitch(context, erasing=True)
-    # Its state has a copy of the run's changes, which name the ids that it retired.
-    context.lake.store.delete_folder(f"{context.lake.table(IDENTITIES).state_folder}/{CHANGES}")
     scrub(holding(context, CHANGES), suppression)
+    # The state has a copy of the run's changes, which name the ids that it retired.
+    folder = lake.table(IDENTITIES).state_folder
+    lake.store.delete_folder(f"{folder}/{CHANGES}")
+    lake.store.write_bytes(f"{folder}/{mark}", b"")
 
 
 def _may_hold_them(context: Context, lineage: Lineage, table: str) -> bool:

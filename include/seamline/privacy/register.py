@@ -82,7 +82,7 @@ class Register:
         """A record's own key is among its identifiers, so each record that exists has a fact."""
         keys = pl.DataFrame(list(records), {"table": pl.String, "key": pl.String}, orient="row")
         wanted = {table: own["key"].implode() for (table,), own in keys.group_by("table")}
-        found = []
+        found: list[pl.DataFrame] = []
         for roles, rows in self._rows(wanted):
             if len(own := rows.filter(pl.col("_key").is_in(wanted[roles.table]))):
                 found += (_facts(roles, own, each) for each in _identifiers(roles, own))

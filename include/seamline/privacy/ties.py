@@ -1,5 +1,6 @@
 """Follows people into the feeds that are not stitched: to the keys of their rows there, and to their devices."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -63,12 +64,7 @@ def _values_by_key(table: Holding, suppression: Suppression, lineage: Lineage) -
     for sifted, batch in zip(table.sift(suppression, table.table.parts), table.versions(), strict=True):
         theirs = batch.filter(sifted.is_theirs)
         for key, words in zip(_links(table, theirs), _words(theirs, columns), strict=True):
-            for piece in {
-                key,
-                *pl.Series([key]).str.extract_all(r"[^\W_]+")[0],
-                *key.split(":", 1),
-                *key.split("-", 1),
-            }:
+            for piece in {key, *re.findall(r"[^\W_]+", key), *re.split(r"[\W_]", key, maxsplit=1)}:
                 found.setdefault(piece, []).append(words)
     return found
 

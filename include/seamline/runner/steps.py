@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from seamline.config.plan import Kind, Step, make_plan
 from seamline.context import Context, Outcome
 from seamline.errors import MissingFileError, SeamlineError
-from seamline.lake.erasures import unfinished_erasures
+from seamline.lake.erasures import beside_erasures, unfinished_erasures
 from seamline.lake.runs import StepRecord
 from seamline.outages import explaining_outages
 
@@ -43,7 +43,8 @@ def run_step(context: Context, step: Step) -> Outcome:
     try:
         with explaining_outages():
             warnings = _resume_erasure(context, step)
-            outcome = function(context, *(name for name in (step.name, step.courier) if name))
+            with beside_erasures(context.lake.store):
+                outcome = function(context, *(name for name in (step.name, step.courier) if name))
             outcome.warnings += warnings
     except SeamlineError as error:
         record_failure(context, step, error, time.monotonic() - started)

@@ -34,9 +34,12 @@ class Handover:
             arrival: each.run_day
             for each in self._consignments
             for arrival in each.arrivals
-            if arrival.fetched > published.get(arrival.slot, -1)
+            if arrival.fetched > published.get(arrival.slot, -1) and context.lake.store.stat(arrival.landed)
         }
-        """What earlier fetches handed over and has not loaded, with the day of the run that was to load it."""
+        """What earlier fetches handed over and has not loaded, with the day of the run that was to load it.
+
+        What an erasure has deleted is asked for again.
+        """
 
     def land(self, path: str, content: BinaryIO, folder: str = "") -> Arrival:
         """Copy bytes into the lake. A `path` that the day has already is a correction; its ending is the format."""

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 
@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from seamline.config.reading import Reading
 from seamline.context import Context
-from seamline.errors import DataError, TransientError
+from seamline.errors import DataError
 from seamline.formats import header_key
-from seamline.lake.erasures import Suppression
+from seamline.lake.erasures import Suppression, overtaken
 from seamline.lake.history import History
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Parsed, read_ledger
 from seamline.load.parse.binding import Binding
@@ -38,21 +38,13 @@ def parse_arrivals(
     """Write the arrivals' typed rows, delete markers and rejects. If any file fails, nothing is left behind."""
     parse = _Parse(context, feed_name, arrivals, load_id, suppression)
     try:
-        with _unless_overtaken(context, suppression):
-            return parse.run()
+        history = parse.run()
+        if Suppression.of(context.lake).version != suppression.version:
+            raise overtaken()
     except BaseException:
         parse.writer.discard()
         raise
-
-
-@contextmanager
-def _unless_overtaken(context: Context, suppression: Suppression) -> Iterator[None]:
-    """An erasure that began meanwhile outdates what was written, and explains any file that has vanished."""
-    try:
-        yield
-    finally:
-        if Suppression.of(context.lake).version != suppression.version:
-            raise TransientError("someone was erased while these files were being read", "Run again.") from None
+    return history
 
 
 def _left_out_before(context: Context, feed_name: str) -> set[str]:

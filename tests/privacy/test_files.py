@@ -1,0 +1,147 @@
+"""Landed files go whole, and everyone else's rows in them stay."""
+
+import gzip
+import pickle
+
+import pyarrow as pa
+import pytest
+
+from seamline.config.plan import Step
+from seamline.lake.erasures import Suppression
+from seamline.runner.steps import run_step
+from seamline.suppression import Sieve, roles_of
+from tests.support.recorder import recording
+from tests.support.shop import HEADER, MINA, OTTO, ZELDA, feed
+from tests.support.traces import traces
+
+EMAIL = ("--email", "zelda.q@mail.example")
+
+
+def landed(shop):
+    return sorted(path.read_text().splitlines()[1][:2] for path in (shop.lake / "landed").rglob("*") if path.is_file())
+
+
+def test_only_the_files_that_hold_them_go_now_and_later(shop):
+    shop.run(1, OTTO, ZELDA)
+    shop.run(2, MINA)
+    shop.drop(3, f"{OTTO},zelda.q@mail.example", header=f"{HEADER},spouse")
+    shop.run(3)
+    assert "2 landed files deleted" in shop.forget(*EMAIL).out
+    shop.run(4, OTTO, ZELDA)
+    shop.drop(5, f"{OTTO},zelda.q@mail.example", header=f"{HEADER},spouse")
+    shop.run(5)
+    assert landed(shop) == ["c3"]
+    assert "load customers: nothing new" in shop.run(4, OTTO, ZELDA).out
+    assert landed(shop) == ["c3"]
+
+
+def test_a_feed_can_be_retyped_after_its_files_have_gone(shop):
+    shop.configure(zip_type="integer", customers="delete: {last: GONE}")
+    shop.run(
+        1, ZELDA, OTTO.replace("10001", "N1 9GU"), MINA, "c3,,GONE,,,,,", "c4,,GONE,,,,,", MINA.replace("c3", "c4")
+    )
+    shop.forget(*EMAIL)
+    shop.configure(customers="delete: {last: GONE}")
+    result = shop.workspace.seamline("reload", "customers")
+    assert "6 read = 3 loaded + 2 superseded + 0 rejected + 1 suppressed" in result.out
+    assert "read from history" in result.err
+    assert shop.rows("id", "zip") == [("c2", "N1 9GU"), ("c4", "60601")]
+
+
+def test_a_snapshots_unchanged_part_is_fetched_again(feed):
+    feed.configure("courier: office, files: 'part*.csv', load: truncate")
+    feed.drop("part1.csv", "1,zelda.q@mail.example", "2,b")
+    feed.drop("part2.csv", "3,c")
+    feed.run(1)
+    feed.workspace.seamline("forget", *EMAIL, "--yes")
+    feed.drop("part2.csv", "3,changed")
+    feed.run(2)
+    assert feed.rows == ["2,b", "3,changed"]
+    assert len(list((feed.workspace.root / "lake/landed/items").iterdir())) == 2
+
+
+def test_a_file_that_waits_loads_before_it_goes(shop):
+    shop.run(1, ZELDA)
+    shop.drop(2, ZELDA, OTTO)
+    for step in (Step("fetch", "customers", "office"), Step("parse", "customers")):
+        run_step(shop.workspace.context("2025-01-02"), step)
+    (shop.workspace.root / "drops/customers_20250102.csv").unlink()
+    shop.forget(*EMAIL)
+    assert shop.traces("Zelda") == {}
+    assert shop.keys == ["c2"]
+
+
+def test_a_file_that_cannot_load_goes_and_is_fetched_again(shop):
+    shop.run(1, ZELDA)
+    shop.drop(2, ZELDA, OTTO, header=HEADER.replace("zip", "postcode"))
+    shop.run(2, code=1)
+    shop.forget(*EMAIL)
+    assert shop.traces("Zelda") == {}
+    shop.configure(zip_type="string, header: [zip, postcode]")
+    shop.run(2)
+    assert (shop.keys, shop.traces("Zelda")) == (["c2"], {})
+
+
+def test_a_feed_that_left_the_project_is_searched_too(shop):
+    shop.configure(feeds=feed("leads", "id: string, email: {tag: email}, name: {tag: full-name}"))
+    shop.drop(1, "1,zelda.q@mail.example,Zelda Q", "2,kofi@mail.example,Kofi", feed="leads", header="id,email,name")
+    shop.run(1, ZELDA)
+    shop.configure()
+    assert "`leads` has left the project" in shop.forget(*EMAIL).err
+    assert shop.traces("Zelda") == {}
+    assert shop.rows("name", table="leads") == [("Kofi",)]
+
+
+def test_suppression_can_be_sent_to_another_process(shop):
+    shop.forget(*EMAIL)
+    context = shop.workspace.context()
+    sieve = pickle.loads(pickle.dumps(Sieve(Suppression.of(context.lake), roles_of(context.project, "customers"))))
+    emails = ["Zelda <ZELDA.Q+x@mail.example>", None, "zelda.q@mail.example.org", "a@b.example; zelda.q@mail.example"]
+    batch = pa.record_batch({"id": list("1234"), "email": emails})
+    assert sieve.sift(batch).kept["id"].to_pylist() == ["2", "3"]
+
+
+@pytest.mark.server
+def test_pulls_that_hold_them_go_and_so_does_a_cursor_that_names_them(workspace):
+    bodies = {
+        "/raw": gzip.compress(b"who,what\nzelda.q@mail.example,a\n"),
+        "/other": b"who,what\notto@mail.example,b\n",
+    }
+    bodies["/rows"] = (
+        b'{"rows": [{"id": "otto@mail.example"}, {"id": "zelda.q@mail.example"}], "sync": "zelda.q@mail.example"}'
+    )
+    with recording() as server:
+        server.answer = lambda asked: (
+            200,
+            {},
+            bodies[asked.path.partition("?")[0].removesuffix(".csv").removesuffix(".json")],
+        )
+        workspace.configure(f"""
+            name: pulls
+            couriers:
+              dump: {{url: "{server.url}/raw.csv", raw: true}}
+              other: {{url: "{server.url}/other.csv", raw: true}}
+              api: {{url: "{server.url}/rows.json", incremental: {{parameter: after, field: sync}}}}
+            feeds:
+              people: {{courier: api, read: {{row_path: rows}}, key: id, columns: {{id: string}}}}
+        """)
+        workspace.run("2025-01-01")
+        assert len(traces(workspace.root / "lake", ["zelda"])) == 5
+        workspace.seamline("forget", *EMAIL, "--yes")
+        assert traces(workspace.root / "lake", ["zelda"]) == {}
+        assert "so it is not kept" in workspace.run("2025-01-02").err
+    assert traces(workspace.root / "lake", ["zelda"]) == {}
+    assert len(list((workspace.root / "lake/landed/other").iterdir())) == 2
+    assert workspace.rows("people", "id") == [("otto@mail.example",)]
+
+
+@pytest.mark.server
+def test_a_lake_in_a_bucket_is_erased_too(shop, s3_url):
+    shop.configure(rest=f'lake: "{s3_url}"')
+    shop.run(1, ZELDA, OTTO)
+    shop.forget(*EMAIL)
+    assert "1 suppressed" in shop.run(2, ZELDA, MINA).out
+    store = shop.workspace.context().lake.store
+    for entry in store.walk():
+        shop.workspace.write(f"lake/{entry.path}", store.read_bytes(entry.path))
+    assert (shop.keys, shop.traces("Zelda")) == (["c2", "c3"], {})
