@@ -7,6 +7,7 @@ x-seamline: &seamline
   user: "50000:50000"
   restart: unless-stopped
   environment:
+    SEAMLINE_PROJECT: /project   # in .env, it is the folder on the host
     AIRFLOW__CORE__EXECUTOR: LocalExecutor
     AIRFLOW__CORE__PARALLELISM: "4"
     AIRFLOW__CORE__LOAD_EXAMPLES: "false"
@@ -63,7 +64,8 @@ services:
         cd /secrets
         # With no line end, which Airflow would take as part of the secret.
         random() { head -c 32 /dev/urandom | base64 | tr '+/' '-_' | tr -d '\n'; }
-        for name in postgres fernet api jwt; do [ -s $$name ] || random > $$name; done
+        for name in postgres fernet api; do [ -s $$name ] || random > $$name; done
+        [ -s jwt ] || { random; random; } > jwt
         [ -s logins.json ] || printf '{"admin": "%s", "op": "%s", "user": "%s", "viewer": "%s"}' \
           $$(random) $$(random) $$(random) $$(random) > logins.json
         printf %s "postgresql+psycopg://airflow:$$(cat postgres)@postgres:5432/airflow" > database-url

@@ -23,7 +23,8 @@ def with_alerts(project: Project, dag_arguments: dict[str, Any], *, deadline: bo
     defaults = dict(dag_arguments.get("default_args") or {})
     for name, function in _CALLBACKS.items():
         defaults[name] = [_callback(project, function), *_listed(defaults.get(name))]
-    arguments = dag_arguments | {"default_args": defaults}
+    on_failure = [_callback(project, "problems:run_failed"), *_listed(dag_arguments.get("on_failure_callback"))]
+    arguments = dag_arguments | {"default_args": defaults, "on_failure_callback": on_failure}
     if deadline and project.deadline:
         arguments["deadline"] = [deadline_alert(project), *_listed(arguments.get("deadline"))]
     return arguments

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import asdict, dataclass
 from datetime import datetime, time, timedelta
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import AsyncCallback, DeadlineAlert
@@ -25,8 +27,8 @@ def deadline_alert(project: Project) -> DeadlineAlert:
 
 
 async def watch_run(folder: str, context: dict[str, Any]) -> None:
-    from seamline_airflow.alerts.forecast import watch
-
+    # Importing the engine would stall every other trigger.
+    watch = await asyncio.to_thread(resolve_name, "seamline_airflow.alerts.forecast:watch")
     await watch(folder, context["dag_run"])
 
 

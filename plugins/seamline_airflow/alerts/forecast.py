@@ -104,10 +104,10 @@ class _Watcher:
         end = max(ends.values())
         misses = "has missed" if now > deadline else "will miss"
         headline = f"the day {misses} its deadline, {clock(deadline, zone, day)} {zone}"
-        broke = (
-            f"the run is at {current}. Going by recent days, the rest takes {duration((end - now).total_seconds())}, "
-            f"so it ends at {clock(end, zone, day)} at the earliest."
-        )
+        broke = f"the run is at {current}."
+        if end > now:
+            rest = duration((end - now).total_seconds())
+            broke += f" Going by recent days, the rest takes {rest}, so it ends at {clock(end, zone, day)} at best."
         where = {
             "Run": links.run_url(self._run.dag_id, self._run.dag_run_id),
             "Today": links.today_url(self._run.dag_id, day),

@@ -7,6 +7,7 @@ from seamline.lake.holds import HeldError
 from seamline_airflow.alerts.channels import claim, contained
 from seamline_airflow.alerts.tasks import TaskRun
 
+_ALERTED = "alerted"
 _HEADLINES: dict[AlertKind, str] = {
     "failure": "{task} failed",
     "missing-file": "a file is missing for {subject}",
@@ -15,25 +16,37 @@ _HEADLINES: dict[AlertKind, str] = {
 }
 _CLEAR = "In Airflow, clear the task `{task}` with its downstream tasks."
 _ACCEPT = "In Airflow, accept the hold on the Today page, then clear the task `{task}` with its downstream tasks."
-_GO_ON = "In Airflow, clear the task `{task}` once the file is there, or mark it a success to go on without it."
+_GO_ON = "Ask the sender for it. In Airflow, clear the task `{task}` when it comes, or mark it a success to go without."
 
 
 def failed(task: TaskRun) -> None:
     """Airflow calls back after the last try only, and not for the tasks that the failure keeps from starting."""
-    error = _error_of(task.context.get("exception"))
-    kind = _kind(task, error) or "failure"
-    headline = _HEADLINES[kind].format(task=task.id, subject=(task.step and task.step.name) or "a feed")
-    broke = ": ".join(filter(None, (error.stage, error.file, error.cause)))
-    remedy = f"{error.remedy} {_next_move(task, error).format(task=task.id)}".strip()
-    if isinstance(error, HeldBackError):
-        alert = task.alert(kind, f"exports wait for {error.table}", broke, task.exports_held_by(error.table), remedy)
-        task.send_once(alert, trouble_with(task, error.table))
-    elif task.step == Step("checks") and (tables := _held_tables(task)):
-        # It runs beside the exports that it holds back, so one of those may have told of it first.
-        if [table for table in tables if claim(task.engine.lake.store, trouble_with(task, table))]:
-            task.send(task.alert(kind, headline, broke, task.exports_held_by(*tables), remedy))
-    elif task.send(task.alert(kind, headline, broke, task.downstream(), remedy)):
-        _note_trouble(task)
+    if exception := task.context.get("exception"):
+        # Another library's message may quote customer data.
+        unexpected = SeamlineError(f"the task failed unexpectedly ({type(exception).__name__})", "Read the task's log.")
+        error = getattr(exception, "error", None)
+        _tell(task, error if isinstance(error, SeamlineError) else unexpected)
+        task.context["ti"].xcom_push(_ALERTED, True)
+
+
+def run_failed(last: TaskRun) -> None:
+    """A task that is killed, as for want of memory, calls nobody back. The end of its run tells of it instead."""
+    from airflow.sdk.execution_time.xcom import XCom
+
+    dag, run = last.context["dag"], last.context["run_id"]
+
+    def failed_tasks() -> set[str]:
+        states = last.context["ti"].get_task_states(dag.dag_id, run_ids=[run]).get(run, {})
+        return {name for name, state in states.items() if state == "failed" and dag.has_task(name)}
+
+    silent = {
+        each for each in failed_tasks() if not XCom.get_one(key=_ALERTED, dag_id=dag.dag_id, task_id=each, run_id=run)
+    }
+    # Asked again, since one that was cleared meanwhile has lost its XComs.
+    for name in sorted(silent and silent & failed_tasks()):
+        cause = "the task ended without a word: it was killed, its worker was lost, or someone marked it failed"
+        error = SeamlineError(cause, "Check its worker, and whether that ran out of memory.")
+        _tell(TaskRun(last.project, {**last.context, "task": dag.get_task(name)}), error)
 
 
 def asked(task: TaskRun, subject: str, body: str, error: SeamlineError) -> None:
@@ -45,6 +58,22 @@ def asked(task: TaskRun, subject: str, body: str, error: SeamlineError) -> None:
 def trouble_with(task: TaskRun, table: str) -> str:
     """Once this occasion is told of, the exports that the table holds back need no alerts of their own."""
     return f"{task.day}/trouble.{table}"
+
+
+def _tell(task: TaskRun, error: SeamlineError) -> None:
+    kind = _kind(task, error) or "failure"
+    headline = _HEADLINES[kind].format(task=task.id, subject=(task.step and task.step.name) or "a feed")
+    broke = ": ".join(filter(None, (error.stage, error.file, error.cause)))
+    remedy = _remedy(task, error)
+    if isinstance(error, HeldBackError):
+        alert = task.alert(kind, f"exports wait for {error.table}", broke, task.exports_held_by(error.table), remedy)
+        task.send_once(alert, trouble_with(task, error.table))
+    elif task.step == Step("checks") and (tables := _held_tables(task)):
+        # It runs beside the exports that it holds back, so one of those may have told of it first.
+        if [table for table in tables if claim(task.engine.lake.store, trouble_with(task, table))]:
+            task.send(task.alert(kind, headline, broke, task.exports_held_by(*tables), remedy))
+    elif task.send(task.alert(kind, headline, broke, task.downstream(), remedy)):
+        _note_trouble(task)
 
 
 def _note_trouble(task: TaskRun) -> None:
@@ -61,16 +90,6 @@ def _held_tables(task: TaskRun) -> list[str]:
     return []
 
 
-def _error_of(exception: object) -> SeamlineError:
-    if isinstance(error := getattr(exception, "error", None), SeamlineError):
-        return error
-    if isinstance(exception, BaseException):
-        # Another library's message may quote customer data.
-        return SeamlineError(f"the task failed unexpectedly ({type(exception).__name__})", "Read the task's log.")
-    remedy = "Unless someone stopped it, check its worker, and whether it ran out of memory."
-    return SeamlineError("the task ended without a word: it was killed, or its worker was lost", remedy)
-
-
 def _kind(task: TaskRun, error: SeamlineError) -> AlertKind | None:
     if isinstance(error, MissingFileError):
         return "missing-file"
@@ -79,7 +98,7 @@ def _kind(task: TaskRun, error: SeamlineError) -> AlertKind | None:
     return "id-churn" if isinstance(error, HeldError) and task.step == Step("stitch") else None
 
 
-def _next_move(task: TaskRun, error: SeamlineError) -> str:
+def _remedy(task: TaskRun, error: SeamlineError) -> str:
     if isinstance(error, MissingFileError) and task.step and task.step.kind == "wait":
-        return _GO_ON
-    return _ACCEPT if isinstance(error, HeldError) else _CLEAR
+        return _GO_ON.format(task=task.id)
+    return f"{error.remedy} {(_ACCEPT if isinstance(error, HeldError) else _CLEAR).format(task=task.id)}".strip()

@@ -56,7 +56,8 @@ class TaskRun:
 
     def _links(self) -> dict[str, str]:
         dag, step = self._task.dag_id, self.step
-        where = {"Task": self.context["ti"].log_url, "Today": links.today_url(dag, self.day)}
+        task = f"{links.run_url(dag, self.context['run_id'])}/tasks/{self.id}"
+        where = {"Task": task, "Today": links.today_url(dag, self.day)}
         if step and step.kind == "stitch":
             where["Identity"] = links.identity_url(dag)
         elif step and step.kind == "export":

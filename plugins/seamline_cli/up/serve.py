@@ -1,8 +1,10 @@
 """Brings a project's Airflow up, says where it is, and keeps it up."""
 
+import math
 import signal
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from seamline_cli.up.services import Services
 
 _TICK_SECONDS = 0.5
 _ANSWER_SECONDS = 30
+_DAG_SECONDS = 120
 
 
 def serve_project(folder: Path, port: int) -> None:
@@ -33,14 +36,11 @@ def serve_project(folder: Path, port: int) -> None:
             signal.signal(stop, signal.default_int_handler)
         with services.running():
             note(f"Starting Airflow. Its state and logs are in {home.folder}")
-            while not _is_ready(url, password):
-                services.revive()
-                time.sleep(_TICK_SECONDS)
+            _wait(services, lambda: _is_healthy(url))
+            _wait(services, lambda: _has_read_dags(url, password), _DAG_SECONDS)
             print(f"Airflow:  {url}\nPages:    {url}{PREFIX}/\nUsername: admin\nPassword: {password}", flush=True)
             note("A new Dag is paused until you switch it on. Ctrl-C stops Airflow.")
-            while True:
-                services.revive()
-                time.sleep(_TICK_SECONDS)
+            _wait(services, lambda: False)
     note("Airflow has stopped.")
 
 
@@ -52,23 +52,33 @@ def _free_port(port: int) -> int:
         raise ConfigError(f"cannot listen on {HOST}:{port}: {error.strerror}", "Choose another with --port.") from None
 
 
-def _is_ready(url: str, password: str) -> bool:
-    """Whether every service has had a heartbeat, and the Dag file has been read."""
-    with requests.Session() as session, suppress(requests.RequestException):
+def _wait(services: Services, is_done: Callable[[], bool], seconds: float = math.inf) -> None:
+    limit = time.monotonic() + seconds
+    while time.monotonic() < limit:
+        with suppress(requests.RequestException):
+            if is_done():
+                return
+        services.revive()
+        time.sleep(_TICK_SECONDS)
+
+
+def _is_healthy(url: str) -> bool:
+    health = _ask("GET", f"{url}/api/v2/monitor/health")
+    return all(health[name]["status"] == "healthy" for name in ("scheduler", "triggerer", "dag_processor"))
+
+
+def _has_read_dags(url: str, password: str) -> bool:
+    token = _ask("POST", f"{url}/auth/token", json={"username": "admin", "password": password})["access_token"]
+    login = {"Authorization": f"Bearer {token}"}
+    faulty = _ask("GET", f"{url}/api/v2/importErrors", headers=login)["import_errors"]
+    for file in faulty:
+        note(f"warning: Airflow cannot import dags/{file['filename']}. Its home page says why.")
+    return bool(faulty or _ask("GET", f"{url}/api/v2/dags", headers=login)["dags"])
+
+
+def _ask(method: str, url: str, **request: Any) -> Any:
+    with requests.Session() as session:
         session.trust_env = False  # No proxy can reach loopback.
-
-        def ask(method: str, path: str, body: object = None) -> Any:
-            response = session.request(method, url + path, json=body, timeout=_ANSWER_SECONDS)
-            response.raise_for_status()
-            return response.json()
-
-        health = ask("GET", "/api/v2/monitor/health")
-        if any(health[name]["status"] != "healthy" for name in ("scheduler", "triggerer", "dag_processor")):
-            return False
-        token = ask("POST", "/auth/token", {"username": "admin", "password": password})["access_token"]
-        session.headers["Authorization"] = f"Bearer {token}"
-        faulty = ask("GET", "/api/v2/importErrors")["import_errors"]
-        for file in faulty:
-            note(f"warning: Airflow cannot import dags/{file['filename']}. Its home page says why.")
-        return bool(faulty or ask("GET", "/api/v2/dags")["dags"])
-    return False
+        response = session.request(method, url, timeout=_ANSWER_SECONDS, **request)
+    response.raise_for_status()
+    return response.json()
