@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from airflow.sdk.exceptions import AirflowException, AirflowFailException
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowRuntimeError
 
 from seamline.errors import SeamlineError, TransientError
 
@@ -31,6 +31,8 @@ def as_task_failure() -> Iterator[None]:
             yield
     except AirflowException:
         raise
+    except AirflowRuntimeError:
+        raise StepInterrupted(TransientError("a call to Airflow's API server failed", "See its log.")) from None
     except SeamlineError as error:
         raise (StepInterrupted if isinstance(error, TransientError) else StepFailed)(error) from None
     except Exception as error:

@@ -86,7 +86,7 @@ class Request:
         asked = {**context["params"], **(run.conf or {})}
         day, days = day_of_run(run, project.timezone), []
         if all(name in fields for name in _MARKS_OF_THE_FORM):
-            _refuse_unknown(asked, fields)
+            _refuse_unknown(run.conf or {}, fields)
             given, first, last = (parse_day(asked[key]) if asked[key] else None for key in ("day", "from", "to"))
             days = [day] if is_backfill(run) else days_asked_for(given, first, last)
         usual: Stage = "refresh" if days or is_backfill(run) else "export"
@@ -105,7 +105,7 @@ def _usual_couriers(context: TaskContext, project: Project) -> list[str]:
     return context["dag"].params.get("couriers") or list(project.couriers)
 
 
-def _refuse_unknown(asked: dict[str, Any], fields: list[str]) -> None:
+def _refuse_unknown(conf: dict[str, Any], fields: list[str]) -> None:
     """A misspelt `from` must not run today, and send its audiences."""
-    for name in asked.keys() - set(fields):
+    if name := next((name for name in conf if name not in fields), None):
         raise ConfigError(f"the run was given `{name}`, which is no field of the trigger form", suggest(name, fields))

@@ -54,7 +54,7 @@ def ask(context: TaskContext, engine: Context, question: Question, error: Seamli
     """Park the task, holding no worker, until it resumes in `execute_answered`."""
     # Indented, so that Markdown leaves file names as they are.
     body = f"{indent(error.cause, '    ')}\n\n[The day so far]({links.today_url(context['dag'].dag_id, engine.day)})"
-    upsert_hitl_detail(context["ti"].id, question.options, question.subject, body)
+    upsert_hitl_detail(context["ti"].id, question.options, question.subject, body, params={})
     alerts.on_question(context, question.subject, error.cause, error)
     raise TaskAwaitingInput(method_name="execute_answered", kwargs={"about": question.about}, timeout=question.patience)
 

@@ -18,7 +18,7 @@ def test_tasks_and_the_trigger_use_connections_from_airflows_database(
     store_at(sftp_url).write_bytes("late", pgp_key.encrypt(b"id\n1\n"))
     monkeypatch.delenv("AIRFLOW_CONN_SFTP")
     workspace.configure(PROJECT.format(url=sftp_url))
-    dag = f"from seamline_airflow.factory import make_dags  # An Airflow Dag\ndag, *others = make_dags('{workspace.root}')"
+    dag = f"from seamline_airflow.factory import make_dags  # Airflow\ndag, *others = make_dags('{workspace.root}')"
     dag_file = workspace.write("dags/project.py", dag)
     pgp = {"conn_type": "generic", "password": pgp_key.passphrase, "extra": {"key": pgp_key.private}}
     states, log = in_airflow(f"""

@@ -41,7 +41,9 @@ class _Fetch:
         self.id = fresh_id()
         self.earlier = [each for each in survey.waiting if each.run_day == survey.context.day]
         self.warnings = [survey.describe_missing(drop) for drop in survey.missing]
-        stale = (drop for drop in survey.stale if drop.source.required)
+        # A courier that waits expects every file anew, so one that was never rewritten is as late as an absent one.
+        self.overdue = survey.stale if survey.courier.wait or survey.courier.cutoff else []
+        stale = (drop for drop in survey.stale if drop.source.required or self.overdue)
         self.warnings += [f"{drop.pattern} has not changed since an earlier day's run" for drop in stale]
 
     def run(self) -> Outcome:
@@ -68,7 +70,7 @@ class _Fetch:
         survey.inbox.remove(self.earlier)
         self._drop_duplicates(landed, pending)
         size = sum(entry.size for entry in wanted)
-        counts = {"files": len(pending), "bytes": size, "missing": len(survey.missing)}
+        counts = {"files": len(pending), "bytes": size, "missing": len(survey.missing) + len(self.overdue)}
         summary = f"{counted(len(pending), 'new file')}, {size / 1e6:,.2f} MB" if pending else "nothing new"
         return Outcome(summary, counts, self.warnings)
 
