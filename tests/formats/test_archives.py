@@ -201,3 +201,11 @@ def test_a_changed_byte_never_crashes_the_reader(read, name):
             assert read(bytes(content), name).content
         except DataError:
             continue
+
+
+def test_data_that_is_unpacked_ahead_of_its_rows_comes_through_whole(read):
+    lines = [f"{row},{'a' * 2000}" for row in range(10_000)]
+    plain = "\n".join(["id,value", *lines]).encode()
+    result = read(gzip.compress(plain))
+    assert [",".join(values) for values in result.values] == lines
+    assert result.content == read(plain).content

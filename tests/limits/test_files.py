@@ -36,9 +36,8 @@ SCALED = {"allowance": MIB}
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 
 
-def endless(start, filler=b"x"):
-    """`start`, and then 8 GiB."""
-    return zstd.compress(start) + zstd.compress(filler * (MIB // len(filler))) * 8192
+def filled(start, filler=b"x", mebibytes=40):
+    return zstd.compress(start) + zstd.compress(filler * (MIB // len(filler))) * mebibytes
 
 
 def lists(depth):
@@ -101,16 +100,16 @@ CELL = '<c t="s"><v>1</v></c>'
 
 # By file name: how to make it, what reading it says, and any settings.
 CASES = {
-    "row.csv": (lambda: endless(b"id\n"), LONG),
+    "row.csv": (lambda: filled(b"id\n"), LONG),
     "row-at-limit.csv": (lambda: line(16 * MIB), "2 rows, 0 bad"),
     "row-past-limit.csv": (lambda: line(16 * MIB + 2), LONG),
-    "row.txt": (lambda: endless(b"1\n"), LONG, {"widths": {"id": 1}}),
-    "row.json": (lambda: endless(b'[{"a": "'), LONG),
-    "row.events": (lambda: endless(b'{"a": "'), LONG, {"format": "events"}),
-    "row.xml": (lambda: endless(b"<rows><row><a>"), LONG),
-    "comment.xml": (lambda: endless(b"<rows><row><a>1</a></row><!-- "), LONG),
-    "row.cbor": (lambda: endless(b"\xa1\x61a\x7b" + (8 << 30).to_bytes(8)), LONG),
-    "chunked-row.cbor": (lambda: endless(b"\xa1\x61a\x7f", b"\x78\xfe" + b"x" * 254), LONG),
+    "row.txt": (lambda: filled(b"1\n"), LONG, {"widths": {"id": 1}}),
+    "row.json": (lambda: filled(b'[{"a": "'), LONG),
+    "row.events": (lambda: filled(b'{"a": "'), LONG, {"format": "events"}),
+    "row.xml": (lambda: filled(b"<rows><row><a>"), LONG),
+    "comment.xml": (lambda: filled(b"<rows><row><a>1</a></row><!-- "), LONG),
+    "row.cbor": (lambda: filled(b"\xa1\x61a\x7b" + (8 << 30).to_bytes(8)), LONG),
+    "chunked-row.cbor": (lambda: filled(b"\xa1\x61a\x7f", b"\x78\xfe" + b"x" * 254), LONG),
     "row.avro": (lambda: avro_of({"a": "string"}, [{"a": "x" * 17 * MIB}], "zstandard"), LONG),
     "row.parquet": (lambda: parquet_of({"a": ["x" * 17 * MIB, "y", "z"]}), LONG),
     "list.parquet": (lambda: parquet_of({"a": pa.ListArray.from_arrays([0, 9999], repeated("x" * MIB, 9999))}), LONG),
@@ -131,12 +130,12 @@ CASES = {
     "wide.xlsx": (lambda: workbook_of(f"<row>{'<c/>' * 500_000}</row>"), WIDE),
     "deep.json": (lambda: ndjson_of([{"a": lists(64)}]), DEEP),
     "deep-at-limit.json": (lambda: ndjson_of([{"a": lists(63)}]), "1 rows, 0 bad"),
-    "bottomless.json": (lambda: endless(b'{"a": ', b"["), DEEP),
+    "bottomless.json": (lambda: filled(b'{"a": ', b"["), DEEP),
     "deep.events": (lambda: ndjson_of([{"a": lists(64)}]), DEEP, {"format": "events"}),
-    "bottomless.xml": (lambda: endless(b"<rows><row>", b"<aa>"), DEEP),
+    "bottomless.xml": (lambda: filled(b"<rows><row>", b"<aa>"), DEEP),
     "deep.cbor": (lambda: cbor2.dumps({"a": lists(64)}), DEEP),
     "deep-at-limit.cbor": (lambda: cbor2.dumps({"a": lists(63)}), "1 rows, 0 bad"),
-    "bottomless.cbor": (lambda: endless(b"\x81", b"\x81"), DEEP, {"row_path": "data"}),
+    "bottomless.cbor": (lambda: filled(b"\x81", b"\x81"), DEEP, {"row_path": "data"}),
     "deep.avro": (lambda: avro_lists(64), DEEP),
     "deep-at-limit.avro": (lambda: avro_lists(63), "1 rows, 0 bad"),
     "bottomless.avro": (lambda: avro_of({"a": ["null", "row"]}, [], "null") + avro_block(1, b"\2" * MIB), DEEP),
@@ -148,7 +147,9 @@ CASES = {
     "members.zip": (lambda: with_members(100_001), "over 100,000 files"),
     "name.tar": (lambda: tar_of({"a" * MIB: b"id\n"}), "over 64 KiB"),
     "bomb.csv.gz": (lambda: gzip.compress(WIDE_ROWS) * 512, "over 500 times", SCALED),
-    "bomb.csv.zst": (lambda: endless(b"id\n", b"x" * 4095 + b"\n"), "over 4,000 times", SCALED),
+    # Parsing these rows up to the limit would take minutes.
+    "bad-rows.csv.gz": (lambda: gzip.compress(b"a,b\n") + gzip.compress(b"1\n" * MIB) * 512, "over 500 times"),
+    "bomb.csv.zst": (lambda: filled(b"id\n", b"x" * 4095 + b"\n", 512), "over 4,000 times", SCALED),
     "bomb.csv.gz.gz": (lambda: gzip.compress(igzip.compress(WIDE_ROWS) * 2048), "over 500 times"),
     "bomb.csv.bz2": (lambda: bz2.compress(b"id\n") + bz2.compress(b"\n" * MIB) * 64, "over 4,000 times", SCALED),
     "bomb.zip": (lambda: zip_of({"a.csv": b"\n" * 8 * MIB}), "over 500 times", SCALED),
@@ -190,6 +191,7 @@ CASES = {
     "no-outer-quotes.csv": (lambda: b"a,b\n" + b'Ann","Lee\n' * 100_000, "0 rows, 100000 bad"),
     # With no allowance at all, so these would load at any size.
     "real.csv.gz": (lambda: gzip.compress(sparse_csv(5000)), "5000 rows, 0 bad", {"allowance": 0}),
+    "large.csv.zst": (lambda: zstd.compress(sparse_csv(20_000)), "20000 rows, 0 bad"),
     "real.tar.gz": (lambda: gzip.compress(tar_of({"a.csv": sparse_csv(5000)})), "5000 rows, 0 bad", {"allowance": 0}),
     "real.csv.xz": (lambda: lzma.compress(sparse_csv(5000)), "5000 rows, 0 bad", {"allowance": 0}),
     "real.csv.zst": (lambda: zstd.compress(sparse_csv(5000), 9), "5000 rows, 0 bad", {"allowance": 0}),

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from seamline.stores import Entry
 from seamline.stores.folder import FolderStore
 from tests.support.files import tar_of, zip_of
+from tests.support.servers import store_at
 
 ESCAPES = "\x1b]0;title\x07\x9b2J\u202e"
 NAMES = ["*", "^.*$", "a`; DROP TABLE items; --", "{{day}}", "${HOME}", "[/bold]", "=1+1", "%s", "a'b\"c\\", ESCAPES]
@@ -122,3 +123,16 @@ def test_read_and_draft_show_odd_names_faithfully(workspace, terminal):
 def test_a_project_file_is_bounded(workspace, text):
     workspace.configure(text)
     assert "over 500,000 values, or is nested over 64 deep" in workspace.seamline("check", code=2).err
+
+
+@pytest.mark.server
+def test_a_buckets_key_cannot_lead_out_of_its_folder(workspace, s3_url):
+    bucket = store_at(s3_url)
+    bucket.write_bytes("a/good.csv", b"id\n1\n")
+    for key in ("../outside.csv", "a/../../../outside.csv"):
+        bucket._fs.pipe_file(f"{bucket._full('')}/{key}", b"id\n2\n")
+    items = {"courier": "office", "files": "*/*.csv", "key": "id", "columns": {"id": "string"}}
+    workspace.configure(json.dumps({"name": "a", "couriers": {"office": {"url": s3_url}}, "feeds": {"items": items}}))
+    workspace.run(through="load")
+    assert workspace.rows("items", "id") == [("1",)]
+    assert not list(workspace.root.parent.rglob("*outside*"))

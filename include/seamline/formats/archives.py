@@ -1,5 +1,6 @@
 """Compression and archives, told by their first bytes and unwrapped in any order. Nothing is extracted to disk."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -7,16 +8,18 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from importlib import import_module
 from posixpath import normpath, splitext
-from typing import Self
+from typing import Any, Self
 
 from seamline import limits
 from seamline.errors import DataError
 from seamline.formats.inflating import Read
+from seamline.formats.look_ahead import LookAhead
 from seamline.formats.rows import Member
 from seamline.formats.source import Source, damage_to
 
 HEADER_BYTES = 64 << 10
 """Of a tar member's long name and attributes."""
+_SIP_BYTES = 1 << 16
 _COMPRESSIONS = (
     (re.compile(rb"\x1f\x8b"), "gzip", "isal.igzip"),
     (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), "bzip2", "bz2"),
@@ -64,7 +67,7 @@ class _Unpacker:
             _, kind, module = compression
             if kind != "gzip":
                 self._file.expansion.allow_strong_compression()
-            with import_module(module).open(source) as inflated:
+            with import_module(module).open(_Sips(source)) as inflated:
                 yield from self.unwrap(self._layer(inflated.read, kind, depth), name, path, depth + 1)
         elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             yield from self._unzip(source, path, depth)
@@ -130,7 +133,17 @@ class _Unpacker:
             self._file.expansion.check(self._unpacked[depth])
             return piece
 
-        return Source(read_within_limit)
+        return Source(LookAhead(read_within_limit, self._file.expansion).read)
+
+
+class _Sips(io.RawIOBase):
+    """isal would take 512 KiB at once, which hides for long how far the data expands."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def readinto(self, buffer: Any) -> int:
+        return self._source.readinto(memoryview(buffer)[:_SIP_BYTES])
 
 
 def _tar_entries(source: Source) -> Iterator[tuple[str, Read | None]]:

@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 from seamline import limits
 
 _BATCH_ROWS = 65_536
-_BATCH_BYTES = 256 << 20
+_BATCH_BYTES = 64 << 20
 """If every text were as long as its column's longest. Real batches are far smaller."""
+_SURELY_TOO_LONG = 256 << 20
 _VALUE_BYTES = 8
 _PROBE_ROWS = 256
 _NOT_WORTH_A_PROBE = 256
@@ -41,9 +42,9 @@ def rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.E
         if sum(group.column(leaf).total_uncompressed_size for leaf in leaves) > 2 * limits.ROW_BYTES * rows:
             raise limits.row_too_long()
         widest = max(widest, sum(_most_bytes(probe, place, group.column(leaf), leaf) for leaf in leaves) // rows)
-    if widest > _BATCH_BYTES:
+    if widest > _SURELY_TOO_LONG:
         raise limits.row_too_long()
-    return min(_BATCH_BYTES // widest, _BATCH_ROWS)
+    return min(max(_BATCH_BYTES // widest, 1), _BATCH_ROWS)
 
 
 def _most_bytes(probe: pq.ParquetFile, group: int, chunk: Any, leaf: int) -> int:

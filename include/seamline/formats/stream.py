@@ -12,6 +12,7 @@ import xxhash
 from seamline.config.reading import Format, Reading
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats.archives import is_clutter, unpack
+from seamline.formats.look_ahead import LookAhead
 from seamline.formats.partitions import partitions_in, with_partitions
 from seamline.formats.rows import Member, Rows
 from seamline.formats.source import Source
@@ -103,8 +104,10 @@ def _parts(folder: Path) -> list[tuple[Path, str]]:
 def _read(
     stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str], content: xxhash.xxh3_128, path: str = ""
 ) -> Generator[Rows, None, None]:
-    source = Source(stream.read, stream if stream.seekable() and stream.tell() == 0 else None)
-    expansion = getattr(stream, "expansion", None) or Expansion(lambda: source.size)
+    file = stream if stream.seekable() and stream.tell() == 0 else None
+    expansion: Expansion | None = getattr(stream, "expansion", None)
+    source = Source(LookAhead(stream.read, expansion).read if expansion else stream.read, file)
+    expansion = expansion or Expansion(lambda: source.size)
     try:
         with closing(unpack(Member(path, "", source, reading, wanted, expansion), name)) as members:
             for member in members:

@@ -11,6 +11,7 @@ from seamline.context import Context
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats import RowStream, read_stream
 from seamline.lake.ledger import Arrival, Parsed
+from seamline.limits import Expansion
 from seamline.pgp import Keyring, looks_encrypted, open_keyring
 
 NO_COPY = "the lake no longer has its copy of this file"
@@ -27,6 +28,14 @@ def located(stage: str, file: str = "") -> Iterator[None]:
     except SeamlineError as error:
         error.locate(stage=stage, file=file)
         raise
+
+
+class _Held(io.BytesIO):
+    """A file that was decrypted ahead. What it unpacks to still counts from its size as received."""
+
+    def __init__(self, content: bytes, received: int) -> None:
+        super().__init__(content)
+        self.expansion = Expansion(lambda: received)
 
 
 class LandedFiles(ExitStack):
@@ -51,7 +60,7 @@ class LandedFiles(ExitStack):
             self._open_ahead(index)
             content = self._ahead.pop(index).result() if index in self._ahead else None
             with (
-                self._open(index) if content is None else io.BytesIO(content) as file,
+                self._open(index) if content is None else _Held(content, arrival.size) as file,
                 closing(read_stream(file, arrival.path, reading, wanted)) as rows,
             ):
                 yield rows
