@@ -8,7 +8,7 @@ from typing import Any
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup, TriggerRule
 
 from seamline.config.loader import load_project
-from seamline.config.plan import Kind, Plan, Step, make_plan, only_couriers, only_through, with_report
+from seamline.config.plan import Kind, Plan, Step, daily_plan, make_plan, only_couriers, only_through, with_report
 from seamline.config.project import Project
 from seamline_airflow import names, operators, sensors
 from seamline_airflow.alerts import with_alerts
@@ -66,7 +66,7 @@ def make_dags(folder: str | Path, **dag_arguments: Any) -> list[DAG]:
     """
     project = load_project(Path(folder))
     plan, daily_id = make_plan(project), dag_arguments.get("dag_id", names.daily_dag_id(project))
-    daily = only_couriers(plan, [name for name, courier in project.couriers.items() if not courier.schedule])
+    daily = daily_plan(project)
     others = [
         _Outline(f"{daily_id}_courier_{name}", f"Loads what {name} brings.", courier.schedule, own, courier.roles)
         for name, courier in project.couriers.items()

@@ -109,6 +109,11 @@ def only_couriers(plan: Plan, couriers: Collection[str]) -> Plan:
     return kept
 
 
+def daily_plan(project: Project) -> Plan:
+    """Without the couriers that have schedules of their own."""
+    return only_couriers(make_plan(project), [name for name, each in project.couriers.items() if not each.schedule])
+
+
 def only_through(plan: Plan, through: Stage) -> Plan:
     return {step: upstream for step, upstream in plan.items() if step.is_within(through)}
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from seamline.config.plan import Step
+from seamline.config.plan import Step, daily_plan
 from seamline.config.project import Project
 from seamline.config.schedules import last_start_before
 from seamline.context import Context, counted
 from seamline.lake import Lake
 from seamline.status.exports import ExportStatus, deliveries, export_status
-from seamline.status.feeds import FeedHistory, FeedStatus
+from seamline.status.feeds import WAITING_FOR_FILES, FeedHistory, FeedStatus
 from seamline.status.problems import Problem, find_problems, overdue
 from seamline.status.steps import READS_AT_ONCE, Attempts, State, Steps, StepStatus, read_steps, worst
 from seamline.status.words import duration
@@ -67,11 +67,17 @@ def find_lake(context: Context) -> Lake | None:
 def current_day(project: Project, lake: Lake | None, now: datetime) -> date:
     """The last day that is due or has begun. At 01:00, before the night's run, that is still yesterday."""
     local = now.astimezone(ZoneInfo(project.timezone))
-    names = [entry.path.rpartition("/")[2] for entry in lake.store.list("runs") if entry.is_folder] if lake else []
-    days = [date.fromisoformat(name) for name in names if name[0].isdigit() and name <= str(local.date())]
-    if project.schedule:
-        days.append(last_start_before(project.schedule, local.replace(tzinfo=None)).date())
-    return max(days, default=local.date())
+    due = last_start_before(project.schedule, local.replace(tzinfo=None)).date() if project.schedule else None
+    # Maintenance, or a courier on its own schedule, does not begin a day.
+    daily = {f"{step.id}.json" for step in daily_plan(project)}
+    for day in sorted(_names(lake, "runs"), reverse=True):
+        if str(due or date.min) < day <= str(local.date()) and daily & _names(lake, f"runs/{day}"):
+            return date.fromisoformat(day)
+    return due or local.date()
+
+
+def _names(lake: Lake | None, folder: str) -> set[str]:
+    return {entry.path.rpartition("/")[2] for entry in lake.store.list(folder)} if lake else set()
 
 
 def days_until(last: date, count: int = TREND_DAYS) -> list[date]:
@@ -109,7 +115,7 @@ def read_day(
         timezone=project.timezone,
         is_current=is_current,
         state=state,
-        headline=_headline(state, problems, has_begun=bool(done), is_current=is_current),
+        headline=_headline(state, problems, feeds, has_begun=bool(done), is_current=is_current),
         steps_done=len(done),
         steps_due=len(due),
         deadline=deadline,
@@ -122,13 +128,16 @@ def read_day(
     )
 
 
-def _headline(state: State, problems: Sequence[Problem], *, has_begun: bool, is_current: bool) -> str:
+def _headline(
+    state: State, problems: Sequence[Problem], feeds: Sequence[FeedStatus], *, has_begun: bool, is_current: bool
+) -> str:
     if held_up := {export for problem in problems for export in problem.holds_up}:
         return f"{counted(len(problems), 'problem is', 'problems are')} holding up {counted(len(held_up), 'export')}"
     if problems:
         return f"{counted(len(problems), 'problem needs', 'problems need')} attention"
     if state == "running":
-        return "Running"
+        late = [feed.name for feed in feeds if feed.note == WAITING_FOR_FILES]
+        return f"Waiting for {late[0] if len(late) == 1 else counted(len(late), 'feed')}" if late else "Running"
     if state == "waiting" or not has_begun:
         return ("Not finished yet" if is_current else "Partly run") if has_begun else "Nothing has run"
     return "Done, without some files" if state == "missing" else "All done"

@@ -16,6 +16,7 @@ from seamline.lake.table import time_of
 from seamline.status.steps import State, Steps, StepStatus, read_steps, worst
 
 FileState = Literal["loaded", "replaced", "undone", "not loaded"]
+WAITING_FOR_FILES = "waiting for files"
 REJECTS_A_PAGE = 20
 _FAILED_DAYS = 5
 _LONGEST_CELL = 500
@@ -55,9 +56,10 @@ class FeedStatus:
     """The state in a word or two."""
     arrived: datetime | None
     files: int
-    read: int
+    read: int | None
+    """None, like `rejected`, while files have arrived that are not parsed, or were refused."""
     loaded: int
-    rejected: int
+    rejected: int | None
     table_rows: int
     """Now, whatever the day."""
     newest_day: date | None
@@ -102,10 +104,13 @@ class FeedHistory:
         own = self._own(steps)
         state = worst(each.state for each in own)
         files = [file for file in self.files if file.day == day and file.state in ("loaded", "not loaded")]
-        read, rejected = sum(file.read for file in files), sum(file.rejected for file in files)
-        if any(file.state == "not loaded" for file in files):
-            parsed = next(each.counts for each in own if each.step.kind == "parse")
-            read, rejected = read + parsed.get("read", 0), rejected + parsed.get("rejected", 0)
+        is_pending = any(file.state == "not loaded" for file in files)
+        parsed = next(each.counts for each in own if each.step.kind == "parse")
+
+        def total(count: str) -> int | None:
+            pending = parsed.get(count) if is_pending else 0
+            return None if pending is None else pending + sum(int(getattr(file, count)) for file in files)
+
         at = next(each.step.kind for each in own if each.state == state)
         return FeedStatus(
             self._name,
@@ -114,9 +119,9 @@ class FeedHistory:
             self._note(day, state, at, files),
             max((file.arrived for file in files), default=None),
             len(files),
-            read,
+            total("read"),
             sum(file.loaded for file in files),
-            rejected,
+            total("rejected"),
             self.table_rows,
             self.newest_day(day),
             self.volumes(days),
@@ -157,7 +162,7 @@ class FeedHistory:
         if state == "missing":
             return "partly missing" if files else "went on without"
         if at == "wait" and state in ("failed", "running"):
-            return "not arrived" if state == "failed" else "waiting for files"
+            return "not arrived" if state == "failed" else WAITING_FOR_FILES
         return {
             "done": "loaded",
             "off": "on its own schedule",

@@ -8,16 +8,21 @@ from typing import Any
 import polars as pl
 
 from seamline.context import Context
+from seamline.lake.record_key import record_key
 from seamline.lake.table import time_of
 from seamline.stitch.explain import Link, links_among
 from seamline.stitch.lookup import Stitched, published_identities
 from seamline.stitch.state import read_quality
+from seamline.stitch.step import stitched_tables
 
 MOST_PEOPLE = 25
 _MOST_RECORDS = 200
 _MOST_LINKS = 250
 _CUSTOMERS_OWN = {"value", "person_id", "example", "record", "other_record"}
 """The report's columns that hold a customer's value or point at one. A record's key may be an email."""
+_MOST_NAMED = 5000
+"""Of each table's records."""
+_NAMES = {"given-name", "middle-name", "surname", "full-name"}
 _NAME_TAGS = (("given-name", "surname"), ("full-name",))
 
 
@@ -96,7 +101,7 @@ def search(context: Context, term: str) -> Search:
 def _matching(context: Context, stitched: Stitched, term: str) -> list[str]:
     """A number may be one record's key and another's phone, so every reading of the term counts."""
     found = [current] if (current := stitched.current_id(term)) else []
-    found += _owners(context, term)
+    found += _with_key(context, term)
     if "@" in term:
         found += stitched.holders_of("email", term)
     elif re.fullmatch(r"\+?[\d\s().-]{6,}", term):
@@ -104,24 +109,33 @@ def _matching(context: Context, stitched: Stitched, term: str) -> list[str]:
     return list(dict.fromkeys(found or _named(context, term)))
 
 
-def _owners(context: Context, term: str) -> list[str]:
-    """Of the record TABLE:KEY, or of any with this key."""
+def _with_key(context: Context, term: str) -> list[str]:
+    """The owner of the record TABLE:KEY, or of any with this key."""
     table, _, key = term.partition(":")
-    is_named = ((pl.col("source_table") == table) & (pl.col("record_key") == key)) | (pl.col("record_key") == term)
-    owners = published_identities(context.lake).scan().filter(is_named).select("person_id")
-    return sorted(owners.collect(engine="streaming").to_series())
+    return _owners(context, (pl.col("record_key") == term) | _is_among(table, [key]))
 
 
 def _named(context: Context, term: str) -> list[str]:
-    """The people whose names in the customer 360 have every word of the term."""
-    people = context.lake.table("customer_360")
-    columns = [name for name in ("given_name", "middle_name", "surname", "full_name") if name in people.schema.names]
-    if not columns:
-        return []
-    name = pl.concat_str(columns, separator=" ", ignore_nulls=True).str.to_lowercase()
-    has_words = (name.str.contains(rf"(^|\W){pl.escape_regex(word)}(\W|$)") for word in term.lower().split())
-    found = people.scan().filter(*has_words).select("person_id").head(MOST_PEOPLE + 1)
-    return sorted(found.collect(engine="streaming").to_series())
+    """The owners of records whose names have every word of the term."""
+    wanted = pl.lit(False)
+    for tagged in stitched_tables(context.project):
+        table = context.lake.table(tagged.name)
+        columns = [name for name in table.schema.names if _NAMES.intersection(tagged.tags.get(name, ()))]
+        if columns:
+            name = pl.concat_str(columns, separator=" ", ignore_nulls=True)
+            has_words = (name.str.contains(rf"(?i)(^|\W){pl.escape_regex(word)}(\W|$)") for word in term.split())
+            keys = table.scan().filter(*has_words).select(record_key(tagged.key, table.schema)).head(_MOST_NAMED)
+            wanted |= _is_among(tagged.name, keys.collect(engine="streaming").to_series().to_list())
+    return _owners(context, wanted)
+
+
+def _is_among(table: str, keys: list[str]) -> pl.Expr:
+    return (pl.col("source_table") == table) & pl.col("record_key").is_in(keys)
+
+
+def _owners(context: Context, of_records: pl.Expr) -> list[str]:
+    owners = published_identities(context.lake).scan().filter(of_records).select("person_id")
+    return sorted(owners.collect(engine="streaming").to_series())
 
 
 def _records(rows: pl.DataFrame) -> list[Record]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from seamline.config.plan import Plan, Step, make_plan
+from seamline.config.plan import Plan, Step, make_plan, tables_made_by
 from seamline.config.project import Project
 from seamline.lake.holds import Hold
 from seamline.status.steps import STOPPED, State, Steps, StepStatus
@@ -41,7 +41,8 @@ def find_problems(project: Project, steps: Steps, holds: Sequence[Hold], *, with
     for hold in holds:
         own = [each for each in stopped if hold.reason in each.summary]
         if own or (with_other_holds and not (hold.accepted and is_running)):
-            held.append(_held(hold, own, _exports_behind(plan, steps, own)))
+            maker = next((step for step in plan if hold.table in tables_made_by(project, step)), None)
+            held.append(_held(hold, maker if own else None, _exports_behind(plan, steps, own)))
 
     alike: dict[str, list[StepStatus]] = {}
     for status in stopped:
@@ -64,9 +65,8 @@ def overdue(steps: Steps) -> Problem:
     return Problem("failed", "The deadline has passed", cause, remedy, next(iter(running), None), exports)
 
 
-def _held(hold: Hold, stopped: Sequence[StepStatus], exports: list[str]) -> Problem:
+def _held(hold: Hold, step: Step | None, exports: list[str]) -> Problem:
     remedy = "If that is right, accept it and run the day again. If not, correct the data and run the day again."
-    step = stopped[0].step if stopped else None
     problem = Problem("held", f"`{hold.table}` is held", f"{hold.reason}.", remedy, step, exports, hold)
     if hold.accepted:
         return replace(problem, title=f"`{hold.table}` is accepted", remedy="Run the day again to publish it.")

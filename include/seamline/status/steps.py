@@ -7,7 +7,7 @@ from datetime import date, datetime
 from itertools import product
 from typing import Literal, NamedTuple, get_args
 
-from seamline.config.plan import Plan, Step, make_plan, only_couriers
+from seamline.config.plan import Plan, Step, daily_plan, make_plan
 from seamline.config.project import Project
 from seamline.lake import Lake
 from seamline.lake.runs import StepRecord
@@ -52,7 +52,7 @@ def read_steps(project: Project, lake: Lake | None, attempts: Mapping[date, Atte
     """For each day of `attempts`, every step in the plan's order."""
     plan = make_plan(project)
     # A courier with a schedule of its own is not part of the day until it has run.
-    daily = only_couriers(plan, [name for name, courier in project.couriers.items() if not courier.schedule])
+    daily = daily_plan(project)
     wanted = list(product(attempts, plan))
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         records = list(pool.map(lambda each: lake.runs.read(each[0], each[1].id) if lake else None, wanted))

@@ -18,7 +18,7 @@ _SURE = 0.9
 
 def axis(values: Iterable[float | None]) -> float:
     """The round number that a chart of these values goes up to."""
-    most = max(filter(None, values), default=1)
+    most = max(filter(None, values), default=10)
     unit = 10.0 ** math.floor(math.log10(most))
     return next(unit * step for step in _ROUND_NUMBERS if unit * step >= most)
 
