@@ -3,7 +3,7 @@
 import random
 import shutil
 
-from seamline.export import order
+from seamline.export import rows as export_rows
 
 PROJECT = """
 name: acme
@@ -33,7 +33,7 @@ def exported(workspace, days):
 
 
 def test_two_lakes_that_loaded_the_same_files_in_different_orders_export_the_same(workspace, monkeypatch):
-    monkeypatch.setattr(order, "_BUCKET_ROWS", 7)
+    monkeypatch.setattr(export_rows, "_SORTED_AT_ONCE", 7)
     workspace.configure(PROJECT)
     workspace.write("sql/segments/segment.sql", "SELECT DISTINCT person_id, email FROM customer_360")
     workspace.write("sql/segments/ties.sql", "SELECT mail, city FROM shop GROUP BY ALL ORDER BY city DESC")

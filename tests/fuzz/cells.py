@@ -16,7 +16,7 @@ from seamline.config.columns import Column
 from seamline.config.exports import Export
 from seamline.errors import DataError
 from seamline.export.splitting import Splitter
-from seamline.export.staging import Staging
+from seamline.export.staging import DiskStaging
 from seamline.export.text import Delimited
 from seamline.load.parse.casting import cast_cells
 from seamline.load.parse.cells import Cells
@@ -85,7 +85,7 @@ def the_parts_of_an_export_join_up_within_their_limits(rng):
     export = Export(table="a", destination="a", path="a.csv", delimiter=delimiter, quoting=quoting)
     packing, most_rows, most_bytes = rng.choice((None, "gzip")), rng.choice((None, 1, 7)), rng.choice((None, 99, 400))
     found = []
-    with closing(Staging()) as staging:
+    with closing(DiskStaging()) as staging:
         splitter = Splitter(staging, Delimited(export, frame.columns, exact=True), packing, most_rows, most_bytes)
         try:
             parts = list(splitter.split(frame.iter_slices(rng.randrange(1, 70)), str))
@@ -93,7 +93,7 @@ def the_parts_of_an_export_join_up_within_their_limits(rng):
             assert max(len(text.encode()) + text.count('"') for _, text in rows) > most_bytes - 60
             return
         for part in parts:
-            content = part.open().read()
+            content = staging.open(part).read()
             text = (gzip.decompress(content) if packing else content).decode()
             header, *some = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
             assert (header, len(some), len(content)) == (frame.columns, part.rows, part.size)

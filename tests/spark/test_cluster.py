@@ -1,4 +1,5 @@
 import json
+import os
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -6,8 +7,9 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pytest
+from pyspark import TaskContext
 
-from seamline.cluster import frames
+from seamline.cluster import frames, tasks
 from seamline.cluster.client import functions
 from seamline.cluster.frames import open_cluster
 from seamline.errors import ConfigError, DataError
@@ -65,6 +67,30 @@ def test_functions_run_on_items_groups_and_pairs_of_groups(context):
         assert cluster.write_parts(cluster.read_parts([], COUNTS), cluster.scratch, COUNTS) == []
 
 
+def test_a_task_that_dies_after_writing_adds_nothing_twice(context):
+    source, copy = publish(context, ROWS), context.lake.table("copy")
+    with open_cluster(context) as cluster:
+        write = tasks.writer(cluster.lake, copy.folder, source.schema)
+
+        def write_and_die_once(batches):
+            parts = write(batches)
+            if not TaskContext.get().attemptNumber():
+                os._exit(1)
+            return parts
+
+        (parts,) = cluster.each_partition(cluster.read(source), write_and_die_once)
+    assert sum(part.rows for part in parts) == 3
+    assert len(list(context.lake.store.walk(copy.folder))) == 2 * len(parts)
+
+
+def test_what_a_function_closes_over_is_not_in_the_plan(context):
+    secret = "a passphrase of some length"
+    with open_cluster(context) as cluster:
+        frame = cluster.spread([0], lambda _: [pa.table({"rows": [len(secret)]})], COUNTS)
+        assert secret.encode() not in frame._plan.to_proto(cluster.spark.client).SerializeToString()
+        assert frame.first().rows == len(secret)
+
+
 def test_our_errors_arrive_as_themselves(context):
     def hold(_):
         raise HeldError("it is held", "Accept it.", stage="parse", file="a.csv")
@@ -81,9 +107,9 @@ def test_other_errors_quote_no_value_here_or_in_the_clusters_logs(context, spark
 
 
 def test_executors_with_another_version_are_refused(context, monkeypatch):
-    monkeypatch.setattr(frames, "_VERSION", "9.9")
+    monkeypatch.setitem(frames._VERSIONS, "seamline", "9.9")
     with (
-        pytest.raises(ConfigError, match=r"executors have Seamline \d.*Install Seamline 9\.9"),
+        pytest.raises(ConfigError, match=r"executors have seamline \d.*Install seamline==9\.9"),
         open_cluster(context) as cluster,
     ):
         cluster.gather([0], str)

@@ -13,8 +13,8 @@ import pytest
 
 from seamline.errors import ConfigError, SeamlineError
 from seamline.sql.lineage import Lineage
+from seamline.sql.on_sail import SailSession
 from seamline.sql.query import Query
-from seamline.sql.session import Session
 from seamline.sql.snapshot import Snapshot
 from tests.support.tables import declare, put
 from tests.support.workspace import Workspace
@@ -35,7 +35,7 @@ def sessions(tmp_path_factory):
     context = workspace.context()
     snapshot = Snapshot(context.lake, Lineage(context.project))
     zones = ("UTC", "America/New_York")
-    first, second = (Session(snapshot, datetime(2025, 1, 1, tzinfo=ZoneInfo(zone))) for zone in zones)
+    first, second = (SailSession(snapshot, datetime(2025, 1, 1, tzinfo=ZoneInfo(zone))) for zone in zones)
     with closing(first), closing(second):
         yield dict(zip(zones, (first, second), strict=True))
 

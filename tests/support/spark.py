@@ -6,6 +6,7 @@ To keep one running between test runs, start `python -m tests.support.spark FOLD
 import json
 import os
 import signal
+import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -23,9 +24,20 @@ _SMALL_DATA = {
     "spark.driver.extraJavaOptions": _QUICK_JVM,
     "spark.executor.extraJavaOptions": _QUICK_JVM,
     "spark.sql.shuffle.partitions": 2,
+    "spark.shuffle.io.retryWait": "1s",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
 }
+
+
+@dataclass(frozen=True)
+class Worker:
+    process: subprocess.Popen
+    folder: Path
+
+    def times_logged(self, text):
+        """By its executor."""
+        return sum(log.read_bytes().count(text.encode()) for log in self.folder.glob("*/*/stderr"))
 
 
 @dataclass(frozen=True)
@@ -61,9 +73,11 @@ class SparkCluster:
         """One more worker, with one core."""
         port = free_port()
         options = ["--host", "127.0.0.1", "--port", port, "--webui-port", 0, "--cores", 1, "--memory", "8g"]
-        options += ["--work-dir", f"{self.folder}/work/{port}", self.master]
-        with self._daemon(port, "org.apache.spark.deploy.worker.Worker", *options) as process:
-            yield process
+        work = Path(self.folder, "work", str(port))
+        with self._daemon(
+            port, "org.apache.spark.deploy.worker.Worker", *options, "--work-dir", work, self.master
+        ) as process:
+            yield Worker(process, work)
 
     @contextmanager
     def _daemon(self, port, *arguments):

@@ -10,6 +10,7 @@ with warnings.catch_warnings():
     # pyspark takes a main module with no file, as under `python -c`, for its own doctests, and exits.
     vars(sys.modules["__main__"]).setdefault("__file__", None)
     warnings.simplefilter("ignore", FutureWarning)  # About pandas, which no result passes through.
+    from pyspark.errors import PySparkException
     from pyspark.sql.connect import functions
     from pyspark.sql.connect.client import DefaultChannelBuilder
     from pyspark.sql.connect.dataframe import DataFrame
@@ -17,7 +18,7 @@ with warnings.catch_warnings():
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
     from pyspark.sql.types import StructType
 
-__all__ = ["DataFrame", "DefaultChannelBuilder", "SparkSession", "arrow_schema", "functions", "spark_schema", "stream"]
+__all__ = ["DataFrame", "DefaultChannelBuilder", "PySparkException", "SparkSession", "functions"]
 
 
 def arrow_schema(schema: StructType) -> pa.Schema:

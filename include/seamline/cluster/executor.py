@@ -12,6 +12,7 @@ from pyspark import TaskContext
 
 from seamline.cluster.sealing import KEY_FILE, seal, unseal
 from seamline.errors import DataError, SeamlineError, TransientError
+from seamline.outages import outage
 
 FAILURE_MARK = "seamline-failure:"
 
@@ -43,7 +44,7 @@ def start(sealed: bytes) -> Callable[..., Iterator[pa.RecordBatch]]:
         except SeamlineError as error:
             failure = error
         except Exception as error:
-            failure = _unexpected(error)
+            failure = outage(error) or _unexpected(error)
         # Outside the handler, so that the executor's log gets no chain of causes.
         sealed_failure = seal(session_key(), (type(failure), vars(failure)))
         raise TaskError(f"{failure} [{FAILURE_MARK}{sealed_failure.hex()}]")

@@ -1,6 +1,7 @@
 """Turns a cluster's errors into ours. Spark's messages quote rows and requests, so only their class is passed on."""
 
 import re
+from collections.abc import Mapping
 
 from seamline.cluster.executor import FAILURE_MARK
 from seamline.cluster.sealing import unseal
@@ -20,20 +21,21 @@ class BadValueError(DataError):
         self.condition = condition
 
 
-def explain(error: Exception, key: bytes, version: str) -> SeamlineError:
+def explain(error: Exception, key: bytes, versions: Mapping[str, str]) -> SeamlineError:
     message = str(error)
     if found := re.search(rf"{FAILURE_MARK}([\da-f]+)\]", message):
         kind, fields = unseal(key, bytes.fromhex(found[1]))
         own: SeamlineError = kind.__new__(kind)
         vars(own).update(fields)
         return own
-    return _installation(message, version) or _connection(error) or _job(error)
+    return _installation(message, versions) or _connection(error) or _job(error)
 
 
-def _installation(message: str, version: str) -> SeamlineError | None:
-    remedy = f"Install Seamline {version} in the environment that PYSPARK_PYTHON names on every worker."
-    if found := re.search(rf"{VERSION_MARK}([\w.+!]+)", message):
-        has = "no Seamline" if found[1] == "none" else f"Seamline {found[1]}"
+def _installation(message: str, versions: Mapping[str, str]) -> SeamlineError | None:
+    pins = " and ".join(f"{name}=={version}" for name, version in versions.items())
+    remedy = f"Install {pins} in the environment that PYSPARK_PYTHON names on every worker."
+    if found := re.search(rf"{VERSION_MARK}(\w+)=([\w.+!]+)", message):
+        has = f"no {found[1]}" if found[2] == "none" else f"{found[1]} {found[2]}"
         return ConfigError(f"the cluster's executors have {has}", remedy)
     if found := re.search(
         r"ModuleNotFoundError: No module named '([\w.]+)'|PACKAGE_NOT_INSTALLED|Cannot run p", message
@@ -68,6 +70,8 @@ def _job(error: Exception) -> SeamlineError:
         return BadValueError(condition)
     if state.startswith(_BAD_QUERIES):
         return ConfigError(f"the cluster refused a query ({condition})", "The driver's log has the details.")
+    if "spark.driver.maxResultSize" in str(error):
+        return ConfigError("the result is too large for the cluster's driver", "Add a LIMIT, or export a table.")
     if re.search(r"OutOfMemory|UNABLE_TO_ACQUIRE_MEMORY", str(error)):
         return TransientError("the cluster ran out of memory", "Raise spark.executor.memory, and run again.")
     return TransientError(f"a job failed on the cluster ({condition})", "Run again. Spark's UI has the details.")

@@ -19,7 +19,7 @@ from pyspark.errors import PySparkException
 from seamline.cluster import tasks
 from seamline.cluster.client import DataFrame, arrow_schema, quoted, spark_schema, stream
 from seamline.cluster.failures import VERSION_MARK, explain
-from seamline.cluster.places import Place
+from seamline.cluster.places import Place, in_tasks
 from seamline.cluster.sealing import seal, unseal
 from seamline.cluster.session import Session, address_of, session_at
 from seamline.context import Context
@@ -32,9 +32,9 @@ Answer = TypeVar("Answer")
 Batches = Iterator[pa.RecordBatch]
 
 SCRATCH = "scratch"
-_VERSION = version("seamline")
+_VERSIONS = {name: version(name) for name in ("seamline", "polars")}
+"""Rows are shared out by polars' hashes, which differ between its versions."""
 _FAILURES = (PySparkException, grpc.RpcError)
-_TASK_ROWS = 500_000
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def open_cluster(context: Context) -> Iterator["Cluster"]:
         finally:
             cluster.discard_scratch()
     except _FAILURES as error:
-        raise explain(error, key, _VERSION) from None
+        raise explain(error, key, _VERSIONS) from None
 
 
 class Cluster:
@@ -99,22 +99,25 @@ class Cluster:
 
     def spread(self, items: Sequence[Item], function: Callable[[Item], Iterable[Any]], schema: pa.Schema) -> DataFrame:
         """The rows that the function gives for each item, an item a task."""
-        numbers = self.spark.range(0, len(items), 1, max(len(items), 1))
-        return self._map(numbers, tasks.for_items(items, function), schema)
+        return self.map_as_sent(self.numbers(len(items)), tasks.for_items(items, function), schema)
+
+    def numbers(self, count: int) -> DataFrame:
+        """A partition for each number from 0."""
+        return cast(DataFrame, self.spark.range(0, count, 1, max(count, 1)))
 
     def gather(self, items: Sequence[Item], function: Callable[[Item], Answer]) -> list[Answer]:
         """The function's small answer for each item, an item a task."""
-        return self._answers(self.spread(items, tasks.answering(function), tasks.ANSWERS)) if items else []
+        return self.answers(self.spread(items, tasks.answering(function), tasks.ANSWERS)) if items else []
 
     def map(self, frame: DataFrame, function: Callable[[Batches], Iterable[Any]], schema: pa.Schema) -> DataFrame:
         """The rows that the function gives for each partition's batches."""
         given = arrow_schema(frame.schema)
         numbered = cast(DataFrame, frame.toDF(*(f"_{number}" for number in range(len(given)))))
-        return self._map(numbered, tasks.with_schema(function, given), schema)
+        return self.map_as_sent(numbered, tasks.with_schema(function, given), schema)
 
     def each_partition(self, frame: DataFrame, function: Callable[[Batches], Answer]) -> list[Answer]:
         """The function's small answer for each partition, in order."""
-        return self._answers(self.map(frame, tasks.answering(function), tasks.ANSWERS))
+        return self.answers(self.map(frame, tasks.answering(function), tasks.ANSWERS))
 
     def apply(self, groups: Any, function: Callable[..., Any], schema: pa.Schema) -> DataFrame:
         """The one table that the function gives for each group, which it gets whole, as an Arrow table.
@@ -143,7 +146,10 @@ class Cluster:
         try:
             yield
         except _FAILURES as error:
-            raise explain(error, self._key, _VERSION) from None
+            raise self.explain(error) from None
+
+    def explain(self, error: Exception) -> SeamlineError:
+        return explain(error, self._key, _VERSIONS)
 
     def discard_scratch(self) -> None:
         store = self._context.lake.store
@@ -152,10 +158,14 @@ class Cluster:
             if self._context.project.lake.scheme == "file":
                 shutil.rmtree(store.uri(self.scratch), ignore_errors=True)
 
-    def _map(self, frame: DataFrame, function: Callable[[Batches], Iterable[Any]], schema: pa.Schema) -> DataFrame:
+    def map_as_sent(
+        self, frame: DataFrame, function: Callable[[Batches], Iterable[Any]], schema: pa.Schema
+    ) -> DataFrame:
+        """Like `map`, for a frame that has plain names and no instants."""
         return cast(DataFrame, frame.mapInArrow(self._task(function, schema), spark_schema(schema)))
 
-    def _answers(self, frame: DataFrame) -> list[Any]:
+    def answers(self, frame: DataFrame) -> list[Any]:
+        """What a function wrapped in `tasks.answering` gave."""
         return [unseal(self._key, answer) for rows in self.stream(frame) for answer in rows[0].to_pylist()]
 
     def _task(self, function: Callable[..., Iterable[Any]], schema: pa.Schema) -> Callable[..., Batches]:
@@ -167,23 +177,11 @@ class Cluster:
             if not started:
                 from importlib import import_module, metadata
 
-                found = next((each.version for each in metadata.distributions(name="seamline")), "none")
-                if found != _VERSION:
-                    raise ImportError(VERSION_MARK + found)
+                for name, wanted in _VERSIONS.items():
+                    found = next((each.version for each in metadata.distributions(name=name)), "none")
+                    if found != wanted:
+                        raise ImportError(f"{VERSION_MARK}{name}={found}")
                 started.append(import_module("seamline.cluster.executor").start(sealed))
             return started[0](*inputs)
 
         return run
-
-
-def in_tasks(parts: Sequence[Part]) -> list[list[Part]]:
-    """The parts in order, with small ones put together."""
-    groups: list[list[Part]] = []
-    rows = _TASK_ROWS
-    for part in parts:
-        if rows + part.rows > _TASK_ROWS or not groups:
-            groups.append([])
-            rows = 0
-        groups[-1].append(part)
-        rows += part.rows
-    return groups

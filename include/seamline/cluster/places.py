@@ -1,13 +1,17 @@
-"""How code on an executor reaches a store."""
+"""How code on an executor reaches a store, and which of its parts a task takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from seamline.config.locations import Location
 from seamline.connections import Connections
 from seamline.errors import ConfigError
+from seamline.lake.parts import Part, fresh_name
 from seamline.stores import Store, open_store
+
+_TASK_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -15,16 +19,37 @@ class Place:
     """A store with its credentials, in a form that a task can take along."""
 
     location: Location
-    connections: Connections
+    connections: Connections = field(compare=False)
     landmark: str
     """A file that is in the store. An executor that cannot see it has another folder under the same path."""
     private: bool = False
+    name: str = field(default_factory=fresh_name)
+    """The tasks of one step share a connection."""
 
     @contextmanager
     def opened(self) -> Iterator[Store]:
-        store = open_store(self.location, self.connections, private=self.private)
-        if self.location.scheme == "file" and not store.stat(self.landmark):
-            remedy = "Mount it on every executor under the same path, or use a bucket."
-            raise ConfigError("the cluster's executors cannot see this folder", remedy, file=str(self.location))
+        store = _connect(self)
         yield store
         store.sync()
+
+
+@lru_cache(maxsize=2)
+def _connect(place: Place) -> Store:
+    store = open_store(place.location, place.connections, private=place.private)
+    if place.location.scheme == "file" and not store.stat(place.landmark):
+        remedy = "Mount it on every executor under the same path, or use a bucket."
+        raise ConfigError("the cluster's executors cannot see this folder", remedy, file=str(place.location))
+    return store
+
+
+def in_tasks(parts: Sequence[Part]) -> list[list[Part]]:
+    """The parts in order, with small ones put together."""
+    groups: list[list[Part]] = []
+    rows = _TASK_ROWS
+    for part in parts:
+        if rows + part.rows > _TASK_ROWS or not groups:
+            groups.append([])
+            rows = 0
+        groups[-1].append(part)
+        rows += part.rows
+    return groups

@@ -25,6 +25,7 @@ _SETTINGS: dict[str, str | int | bool] = {
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
     "spark.sql.variable.substitute": "false",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
+    "spark.sql.unionOutputPartitioning": "false",  # Or a union's sides could be interleaved.
     # Spark takes a table that tasks read for as small as the list of its files. Only measured sizes may count.
     "spark.sql.adaptive.enabled": "true",
     "spark.sql.autoBroadcastJoinThreshold": "-1",

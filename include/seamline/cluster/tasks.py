@@ -1,5 +1,6 @@
 """The shapes of function that `Cluster` sends to executors."""
 
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -48,17 +49,21 @@ def reader(lake: Place, schema: pa.Schema) -> Callable[[Sequence[Part]], Iterato
     return read
 
 
-def writer(lake: Place, folder: str, schema: pa.Schema) -> Callable[[Batches], list[Part]]:
-    job = fresh_name()
+def writer(lake: Place, folder: str, schema: pa.Schema, name: str = "") -> Callable[[Iterable[Any]], list[Part]]:
+    job = name or fresh_name()
 
-    def write(batches: Batches) -> list[Part]:
-        task = TaskContext.get()
-        assert task
+    def write(batches: Iterable[Any]) -> list[Part]:
         # Each attempt has names of its own, so a lost or a speculative one overwrites nothing.
-        name = f"{job}-{task.partitionId():06}-{task.taskAttemptId()}"
-        with lake.opened() as store, PartWriter(store, folder, schema, name) as parts:
+        attempt = f"{job}-{task_number():06}-{secrets.token_hex(4)}"
+        with lake.opened() as store, PartWriter(store, folder, schema, attempt) as parts:
             for batch in batches:
                 parts.write(batch)
         return parts.parts
 
     return write
+
+
+def task_number() -> int:
+    task = TaskContext.get()
+    assert task
+    return task.partitionId()

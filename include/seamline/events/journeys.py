@@ -1,8 +1,7 @@
 """Takes all events through to touches and credits, a share at a time, so that memory stays bounded."""
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import polars as pl
 
@@ -10,10 +9,11 @@ from seamline.config.event_tables import EVENT_TABLES, EVENTS, SOURCE_COLUMNS
 from seamline.config.events import Events
 from seamline.context import counted
 from seamline.events.credit import credits, priced
+from seamline.events.ids import IDS
 from seamline.events.referrers import Referrers
 from seamline.events.visits import Visitors, activity, touches
+from seamline.flow import Engine, Frames, Rows
 from seamline.lake import Table
-from seamline.lake.spill import Spill
 
 _EVENTS_AT_ONCE = 250_000
 _CONVERSION = (
@@ -27,61 +27,67 @@ _CONVERSION = (
     "currency",
     "order_id",
 )
+_TOUCH = ("visitor", *EVENT_TABLES["touches"].columns)
 
 
 class Journeys:
-    """Events go to disk in shares by device, and touches and conversions by person. Read `touches` first."""
+    """Events are taken in shares by device, and then touches and conversions by person."""
 
-    def __init__(self, inputs: dict[str, Table], settings: Events) -> None:
-        self._events, self._settings = inputs[EVENTS], settings
-        own = inputs["identities"].scan().filter(pl.col("source_table") == "event_users")
-        people = own.select("person_id", userId="record_key").collect()
-        self._visitors = Visitors(inputs["user_mapping"].scan().collect(), people)
-        self._shares = self._events.rows // _EVENTS_AT_ONCE + 1
-        self._touches: Spill[int] = Spill()
-        self._conversions: Spill[int] = Spill()
-        self._no_touches = pl.DataFrame()
-        self._counts: Counter[str] = Counter()
+    def __init__(self, engine: Engine, inputs: dict[str, Table], settings: Events) -> None:
+        self._engine, self._settings = engine, settings
+        own = engine.read(inputs["identities"]).filter(pl.col("source_table") == "event_users")
+        self._people = own.select("person_id", userId="record_key").keep()
+        mapping = engine.read(inputs["user_mapping"], [*IDS, "is_shared"]).join(self._people, "userId", "left")
+        # An event with no device is on one that is named after its user.
+        by_device = [(activity(engine, inputs[EVENTS], settings), "anonymousId"), (mapping, "anonymousId")]
+        found = self._group(
+            [*by_device, (self._people, "userId")], partial(_follow, Referrers(settings.referrers))
+        ).keep()
+        self.touches = found.filter(pl.col("conversion").is_null()).select(*_TOUCH)
+        self._conversions = found.filter(pl.col("conversion").is_not_null()).select(*_CONVERSION)
 
-    def close(self) -> None:
-        self._touches.close()
-        self._conversions.close()
+    def credits(self) -> Rows:
+        inputs = [(self._conversions, "visitor"), (self.touches, "visitor")]
+        return self._group(inputs, partial(_credits, self._settings))
 
-    def touches(self) -> Iterator[pl.DataFrame]:
-        referrers = Referrers(self._settings.referrers)
-        with closing(Spill[int]()) as devices:
-            devices.sort_into(activity(self._events, self._settings), self._share("anonymousId"))
-            for share in sorted(devices.groups):
-                rows = self._visitors.resolve(pl.concat(devices.frames(share)))
-                found = touches(rows, referrers).select("visitor", *EVENT_TABLES["touches"].columns)
-                self._no_touches = found.clear()
-                self._touches.sort_into([found], self._share("visitor"))
-                self._conversions.sort_into([rows.drop_nulls("conversion").select(_CONVERSION)], self._share("visitor"))
-                yield found
-
-    def credits(self) -> Iterator[pl.DataFrame]:
-        for share in sorted(self._conversions.groups):
-            reported = pl.concat(self._conversions.frames(share))
-            conversions = priced(reported)
-            self._counts["repeated"] += len(reported) - len(conversions)
-            self._counts["unreadable"] += conversions.drop_nulls("revenue")["amount"].null_count()
-            yield from credits(conversions, self._touches_in(share), self._settings)
-
-    def sources(self) -> Iterator[pl.DataFrame]:
-        details = pl.col("timestamp", *SOURCE_COLUMNS)
-        ends = details.first().name.prefix("source_first_"), details.last().name.prefix("source_last_")
-        for share in sorted(self._touches.groups):
-            by_person = self._touches_in(share).drop_nulls("person_id").group_by("person_id").agg(ends)
-            yield by_person.join(self._visitors.people, on="person_id").sort("userId")
+    def sources(self) -> Rows:
+        known = self.touches.filter(pl.col("person_id").is_not_null())
+        return self._group([(known, "person_id"), (self._people, "person_id")], _sources)
 
     def warnings(self) -> Iterator[str]:
-        if repeated := self._counts["repeated"]:
+        counts = self._group([(self._conversions, "visitor")], _left_out).collect().sum()
+        if repeated := counts["repeated"].item():
             yield f"left out {counted(repeated, 'conversion')} with the `order_id` of another by the same person"
-        if unreadable := self._counts["unreadable"]:
+        if unreadable := counts["unreadable"].item():
             yield f"revenue is NULL for {counted(unreadable, 'conversion')} where it is not a plain number like 1299.50"
 
-    def _touches_in(self, share: int) -> pl.DataFrame:
-        return pl.concat([self._no_touches, *self._touches.frames(share)]).sort("visitor", "timestamp", "messageId")
+    def _group(self, inputs: list[tuple[Rows, str]], kernel: Callable[..., Frames]) -> Rows:
+        return self._engine.group([(rows, pl.col(key)) for rows, key in inputs], kernel, at_once=_EVENTS_AT_ONCE)
 
-    def _share(self, column: str) -> pl.Expr:
-        return pl.col(column).hash() % self._shares
+
+def _follow(referrers: Referrers, events: pl.DataFrame, mapping: pl.DataFrame, people: pl.DataFrame) -> Frames:
+    """The touches of some devices, and then their conversions."""
+    people = pl.concat([people, mapping.select(people.columns).drop_nulls()]).unique()
+    rows = Visitors(mapping, people).resolve(events)
+    found = [touches(rows, referrers).select(_TOUCH), rows.drop_nulls("conversion").select(_CONVERSION)]
+    yield pl.concat(found, how="diagonal")
+
+
+def _credits(settings: Events, conversions: pl.DataFrame, touches: pl.DataFrame) -> Frames:
+    return credits(priced(conversions), _in_order(touches), settings)
+
+
+def _sources(touches: pl.DataFrame, people: pl.DataFrame) -> Frames:
+    details = pl.col("timestamp", *SOURCE_COLUMNS)
+    ends = details.first().name.prefix("source_first_"), details.last().name.prefix("source_last_")
+    yield _in_order(touches).group_by("person_id").agg(ends).join(people, on="person_id").sort("userId")
+
+
+def _left_out(reported: pl.DataFrame) -> Frames:
+    conversions = priced(reported)
+    unreadable = conversions.drop_nulls("revenue")["amount"].null_count()
+    yield pl.DataFrame({"repeated": len(reported) - len(conversions), "unreadable": unreadable})
+
+
+def _in_order(touches: pl.DataFrame) -> pl.DataFrame:
+    return touches.sort("visitor", "timestamp", "messageId")

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import closing
 from importlib.metadata import version
 
-import polars as pl
 import pyarrow as pa
 import xxhash
 
@@ -16,6 +14,7 @@ from seamline.errors import ConfigError
 from seamline.events.credit import CREDIT, MONEY
 from seamline.events.journeys import Journeys
 from seamline.events.users import find_users
+from seamline.flow import Rows, open_engine
 
 _MOMENTS = ("first_seen", "last_seen", "timestamp", "converted_at", "touched_at")
 _TYPES = {
@@ -49,10 +48,10 @@ class _Build:
     def is_current(self) -> bool:
         return all(table.state.get("fingerprint") == self._fingerprint for table in self._tables.values())
 
-    def publish(self, name: str, frames: Iterable[pl.DataFrame]) -> None:
+    def publish(self, name: str, rows: Rows) -> None:
         columns = self._layouts[name].columns
         change = self._tables[name].change(pa.schema((column, _TYPES.get(column, pa.string())) for column in columns))
-        change.write(frame.select(columns).to_arrow() for frame in frames)
+        change.added += rows.engine.write(rows, self._tables[name].folder, change.schema)
         self._tables[name] = change.commit({"fingerprint": self._fingerprint})
 
     def outcome(self, prefix: str = "", warnings: Iterable[str] = ()) -> Outcome:
@@ -66,9 +65,10 @@ def map_users(context: Context) -> Outcome:
     build = _Build(context, after_stitch=False)
     if build.is_current:
         return build.outcome("unchanged: ")
-    users = find_users(build.inputs[EVENTS], build.settings)
-    build.publish("user_mapping", [users.mapping])
-    build.publish("event_users", [users.records])
+    with open_engine(context) as engine:
+        users = find_users(engine, build.inputs[EVENTS], build.settings)
+        build.publish("user_mapping", users.mapping)
+        build.publish("event_users", users.records)
     return build.outcome(warnings=users.warnings)
 
 
@@ -77,8 +77,9 @@ def attribute(context: Context) -> Outcome:
     build = _Build(context, after_stitch=True)
     if build.is_current:
         return build.outcome("unchanged: ")
-    with closing(Journeys(build.inputs, build.settings)) as journeys:
-        build.publish("touches", journeys.touches())
+    with open_engine(context) as engine:
+        journeys = Journeys(engine, build.inputs, build.settings)
+        build.publish("touches", journeys.touches)
         build.publish("attribution", journeys.credits())
         build.publish("user_sources", journeys.sources())
-    return build.outcome(warnings=journeys.warnings())
+        return build.outcome(warnings=journeys.warnings())

@@ -1,83 +1,85 @@
 """Who has signed in on which device, and what each user has said about themselves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
 from seamline.config.events import Events
 from seamline.context import counted
 from seamline.events.ids import IDS, read_events
+from seamline.flow import Engine, Frames, Rows
 from seamline.lake import Table
 
 _MOST_DEVICES = 500
 _MOST_EMAILS = 10
 _SUSPICIOUSLY_SHARED = 50
-_BATCHES_AT_ONCE = 32
 _FACT = [*IDS, "trait", "value"]
-_FACTS = pl.Schema(
-    dict.fromkeys(_FACT, pl.String) | dict.fromkeys(("first_seen", "last_seen"), pl.Datetime("us", "UTC"))
-)
-_SPAN = (pl.col("first_seen").min(), pl.col("last_seen").max())
+_SUMS = (pl.col("first_seen").min(), pl.col("last_seen").max(), pl.col("placeholders").sum())
+_USER, _DEVICE = pl.col("userId"), pl.col("anonymousId")
 
 
 @dataclass(frozen=True)
 class Users:
-    mapping: pl.DataFrame
-    records: pl.DataFrame
+    mapping: Rows
+    records: Rows
     warnings: list[str]
 
 
-def find_users(events: Table, settings: Events) -> Users:
+def find_users(engine: Engine, events: Table, settings: Events) -> Users:
     """Only user ids and traits go to Stitch. An anonymous id never does, so no device can join two people."""
-    facts, placeholders = _facts(events, settings)
-    crowds = _crowds(facts, settings)
-    facts = facts.join(crowds, on="userId", how="anti")
-    seen = facts.filter(pl.col("trait").is_null())
-    mapping = seen.drop_nulls("anonymousId").with_columns(is_shared=pl.len().over("anonymousId") > 1)
-    records = seen.group_by("userId").agg(pl.col("last_seen").max())
-    records = records.join(_latest_traits(facts, settings), on="userId", how="left")
-    warnings = []
+    sent = read_events(engine, events, settings, ["traits", "type"]).map(partial(_facts, settings))
+    every = engine.group([(sent, pl.coalesce(_USER, _DEVICE))], partial(_marking_crowds, settings)).keep()
+    facts = every.filter(~pl.col("is_crowd"))
+    seen = facts.filter(pl.col("trait").is_null() & _USER.is_not_null())
+    mapping = engine.group([(seen.filter(_DEVICE.is_not_null()), _DEVICE)], _mapping, sort_by=IDS).keep()
+    inputs = [(seen, _USER), (_own_traits(engine, facts.filter(pl.col("trait").is_not_null()), settings), _USER)]
+    records = engine.group(inputs, partial(_records, settings), sort_by=["userId"])
+    counts = every.totals(placeholders=pl.col("placeholders"), crowds=pl.col("is_crowd"))
+    return Users(mapping, records, list(_warnings(busy=mapping.filter(pl.col("is_busy")).count(), **counts)))
+
+
+def _warnings(placeholders: int, crowds: int, busy: int) -> Iterator[str]:
     if placeholders:
-        warnings.append(f"placeholder or ignored ids, which join nobody, are in {counted(placeholders, 'event')}")
-    if len(crowds):
-        warnings.append(
-            f"{counted(len(crowds), 'user id')} with over {_MOST_DEVICES} devices or {_MOST_EMAILS} emails "
+        yield f"placeholder or ignored ids, which join nobody, are in {counted(placeholders, 'event')}"
+    if crowds:
+        yield (
+            f"{counted(crowds, 'user id')} with over {_MOST_DEVICES} devices or {_MOST_EMAILS} emails "
             "cannot be one person's, and joined nobody"
         )
-    if busy := int((mapping["anonymousId"].unique_counts() > _SUSPICIOUSLY_SHARED).sum()):
-        warnings.append(
+    if busy:
+        yield (
             f"`user_mapping` has {counted(busy, 'anonymous id')} with over {_SUSPICIOUSLY_SHARED} users. "
             "List any that is not a real device under `events.ignore_ids`"
         )
-    return Users(mapping.sort(IDS), records.sort("userId"), warnings)
 
 
-def _facts(events: Table, settings: Events) -> tuple[pl.DataFrame, int]:
+def _facts(settings: Events, rows: pl.DataFrame) -> pl.DataFrame:
     """When each user was first and last on each device (with no `trait`), and sent each trait's value from it.
 
-    Traits that were sent before anybody signed in have no `userId`.
+    Traits that were sent before anybody signed in have no `userId`. A row with no ids counts the `placeholders`.
     """
-    found, placeholders = [_FACTS.to_frame()], 0
-    for rows in read_events(events, settings, ["traits", "type"]):
-        placeholders += int(rows["has_placeholder"].sum())
-        timed = rows.with_columns(first_seen="timestamp", last_seen="timestamp")
-        # A group call's traits are a company's.
-        traits = (
-            timed.filter(pl.col("type") == "identify")
-            .select(*IDS, "first_seen", "last_seen", pl.col("traits").map.entries())
-            .explode("traits")
-            .unnest("traits")
-            .rename({"key": "trait"})
-            .filter(pl.col("trait").is_in(list(settings.trait_tags)), pl.col("value").str.strip_chars() != "")
-        )
-        found.append(_merged([timed.drop_nulls("userId").select(*IDS, "first_seen", "last_seen"), traits]))
-        if len(found) > _BATCHES_AT_ONCE:
-            found = [_merged(found)]
-    return _merged(found), placeholders
+    timed = rows.with_columns(first_seen="timestamp", last_seen="timestamp")
+    # A group call's traits are a company's.
+    traits = (
+        timed.filter(pl.col("type") == "identify")
+        .select(*IDS, "first_seen", "last_seen", pl.col("traits").map.entries())
+        .explode("traits")
+        .unnest("traits")
+        .rename({"key": "trait"})
+        .filter(pl.col("trait").is_in(list(settings.trait_tags)), pl.col("value").str.strip_chars() != "")
+    )
+    seen = timed.drop_nulls("userId").select(*IDS, "first_seen", "last_seen")
+    placeholders = rows.select(placeholders=pl.col("has_placeholder").sum().cast(pl.Int64))
+    return pl.concat([seen, traits, placeholders], how="diagonal").group_by(_FACT).agg(_SUMS)
 
 
-def _merged(facts: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(facts, how="diagonal").group_by(_FACT).agg(_SPAN)
+def _marking_crowds(settings: Events, sent: pl.DataFrame) -> Frames:
+    """Of a crowd's facts, one is left to be counted."""
+    facts = sent.group_by(_FACT).agg(_SUMS)
+    is_crowd = _USER.is_in(_crowds(facts, settings)["userId"].implode()).fill_null(False)
+    yield facts.with_columns(is_crowd=is_crowd).filter(~pl.col("is_crowd") | _USER.is_first_distinct())
 
 
 def _crowds(facts: pl.DataFrame, settings: Events) -> pl.DataFrame:
@@ -94,23 +96,40 @@ def _crowds(facts: pl.DataFrame, settings: Events) -> pl.DataFrame:
     return counts.filter((pl.col("devices") > _MOST_DEVICES) | (pl.col("emails") > _MOST_EMAILS)).select("userId")
 
 
-def _latest_traits(facts: pl.DataFrame, settings: Events) -> pl.DataFrame:
-    # A device that is not reset at sign-out sends its last user's traits along with the next user's id.
-    first_sender = pl.col("userId").first().over("anonymousId", "trait", "value")
-    own = facts.drop_nulls(["trait", "userId"]).sort("first_seen", "userId")
-    own = own.filter(pl.col("anonymousId").is_null() | (pl.col("userId") == first_sender))
-    own = _without_strangers_values(own, facts.filter(pl.col("userId").is_null()), settings)
-    latest = own.sort("last_seen", "value").unique(["userId", "trait"], keep="last")
-    return latest.pivot("trait", list(settings.trait_tags), index="userId", values="value")
+def _mapping(seen: pl.DataFrame) -> Frames:
+    users = pl.len().over(_DEVICE)
+    yield seen.with_columns(is_shared=users > 1, is_busy=(users > _SUSPICIOUSLY_SHARED) & _DEVICE.is_first_distinct())
 
 
-def _without_strangers_values(own: pl.DataFrame, unsigned: pl.DataFrame, settings: Events) -> pl.DataFrame:
-    """A device also keeps what was typed into a form before the sign-in, perhaps by another user."""
-    typed = unsigned.select("anonymousId", "trait", "value", typed_at="first_seen")
-    own = own.join(typed, on=["anonymousId", "trait", "value"], how="left")
-    own = own.with_columns(is_kept=(pl.col("typed_at") < pl.col("first_seen")).fill_null(False))
+def _own_traits(engine: Engine, traits: Rows, settings: Events) -> Rows:
     contacts = [name for name, tags in settings.trait_tags.items() if {"email", "phone"} & set(tags)]
-    holder = pl.col("userId").first().over("trait", pl.col("value").str.to_lowercase())
-    is_anothers = pl.col("is_kept") & pl.col("trait").is_in(contacts) & (pl.col("userId") != holder)
-    own = own.sort("is_kept", "first_seen", "userId").with_columns(is_anothers=is_anothers)
-    return own.filter(~(pl.col("is_kept") & pl.col("is_anothers").any().over(IDS)))
+    is_contact = pl.col("trait").is_in(contacts)
+    own = engine.group([(traits, pl.coalesce(_DEVICE, _USER))], _first_senders)
+    by_contact = pl.when(is_contact).then(pl.col("value").str.to_lowercase()).otherwise(_USER)
+    return engine.group([(own, by_contact)], partial(_marking_anothers, is_contact))
+
+
+def _first_senders(traits: pl.DataFrame) -> Frames:
+    """A device that is not reset at sign-out sends its last user's traits along with the next user's id.
+
+    It also keeps what was typed into a form before the sign-in, perhaps by another user: such a value `is_kept`.
+    """
+    first_sender = _USER.first().over("anonymousId", "trait", "value")
+    own = traits.drop_nulls("userId").sort("first_seen", "userId")
+    own = own.filter(_DEVICE.is_null() | (first_sender == _USER))
+    typed = traits.filter(_USER.is_null()).select("anonymousId", "trait", "value", typed_at="first_seen")
+    own = own.join(typed, on=["anonymousId", "trait", "value"], how="left")
+    yield own.with_columns(is_kept=(pl.col("typed_at") < pl.col("first_seen")).fill_null(False))
+
+
+def _marking_anothers(is_contact: pl.Expr, own: pl.DataFrame) -> Frames:
+    holder = _USER.first().over("trait", pl.col("value").str.to_lowercase())
+    is_anothers = pl.col("is_kept") & is_contact & (holder != _USER)
+    yield own.sort("is_kept", "first_seen", "userId").with_columns(is_anothers=is_anothers)
+
+
+def _records(settings: Events, seen: pl.DataFrame, own: pl.DataFrame) -> Frames:
+    own = own.filter(~(pl.col("is_kept") & pl.col("is_anothers").any().over(IDS)))
+    latest = own.sort("last_seen", "value").unique(["userId", "trait"], keep="last")
+    traits = latest.pivot("trait", list(settings.trait_tags), index="userId", values="value")
+    yield seen.group_by("userId").agg(pl.col("last_seen").max()).join(traits, on="userId", how="left")

@@ -1,7 +1,7 @@
 """Follows each device through its events: whose they are, and which page views begin a visit."""
 
-from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from seamline.config.events import Events, snake_case
 from seamline.events.channels import classify, page_fields, with_referrer
 from seamline.events.ids import read_events, usable
 from seamline.events.referrers import Referrers
+from seamline.flow import Engine, Rows
 from seamline.lake import Table
 
 _SESSION_GAP = timedelta(minutes=30)
@@ -16,10 +17,10 @@ _CONTEXT = ("context.page", "context.campaign")
 
 
 class Visitors:
-    """Knows the users, their devices and the people that Stitch made of them."""
+    """Knows some devices, their users and the people that Stitch made of them."""
 
     def __init__(self, mapping: pl.DataFrame, people: pl.DataFrame) -> None:
-        self.people = people
+        self._people = people
         """Each `userId` that stands for somebody, with its `person_id`."""
         self._owners = mapping.filter(~pl.col("is_shared")).select("anonymousId", owner="userId")
 
@@ -29,7 +30,7 @@ class Visitors:
         A device with one user is theirs throughout. On a shared one, anonymous events go to a user only if they lead
         up to the session's first sign-in; after a sign-out, anybody may be at the keyboard.
         """
-        known = self.people.select("userId", is_known=True)
+        known = self._people.select("userId", is_known=True)
         rows = activity.join(known, on="userId", how="left").join(self._owners, on="anonymousId", how="left")
         rows = rows.with_columns(userId=pl.when("is_known").then("userId"))
         rows = rows.sort("anonymousId", "timestamp", "messageId")
@@ -42,7 +43,7 @@ class Visitors:
         rows = rows.with_columns(
             userId=pl.coalesce("userId", "owner", pl.when(leads_up).then(pl.col("userId").backward_fill()))
         )
-        rows = rows.join(self.people, on="userId", how="left", maintain_order="left")
+        rows = rows.join(self._people, on="userId", how="left", maintain_order="left")
         # Two strangers may have used a shared device, so what is nobody's there counts together only within a session.
         is_shared = pl.col("userId").is_not_null().any().over("anonymousId")
         began = pl.when(is_shared).then(pl.col("timestamp").first().over("session").dt.epoch()).otherwise(0)
@@ -50,26 +51,30 @@ class Visitors:
         return rows.with_columns(visitor=pl.coalesce("person_id", stranger)).drop("is_known", "owner")
 
 
-def activity(events: Table, settings: Events) -> Iterator[pl.DataFrame]:
+def activity(engine: Engine, events: Table, settings: Events) -> Rows:
     """Every event, cut down to what attribution needs of it."""
+    rows = read_events(engine, events, settings, ["messageId", "type", "event", "properties", *_CONTEXT])
+    return rows.map(partial(_cut_down, settings))
+
+
+def _cut_down(settings: Events, rows: pl.DataFrame) -> pl.DataFrame:
     is_page = pl.col("type") == "page"
     properties = pl.col("properties").map
-    for rows in read_events(events, settings, ["messageId", "type", "event", "properties", *_CONTEXT]):
-        names = [name for name in rows["event"].drop_nulls().unique() if snake_case(name) in settings.conversions]
-        converts = (pl.col("type") == "track") & pl.col("event").is_in(names)
-        yield rows.select(
-            "messageId",
-            "timestamp",
-            "userId",
-            *(pl.when(is_page).then(field) for field in page_fields()),
-            # An event with no device is not on the same one as all the others with none.
-            anonymousId=pl.coalesce("anonymousId", pl.when(pl.col("userId").is_null()).then("messageId"), "userId"),
-            is_page=is_page,
-            conversion=pl.when(converts).then("event"),
-            revenue=pl.when(converts).then(pl.coalesce(properties.get(name) for name in settings.revenue)),
-            currency=pl.when(converts).then(properties.get("currency").str.to_uppercase()),
-            order_id=pl.when(converts).then(properties.get("order_id")),
-        ).with_columns(order_id=usable("order_id", settings))
+    names = [name for name in rows["event"].drop_nulls().unique() if snake_case(name) in settings.conversions]
+    converts = (pl.col("type") == "track") & pl.col("event").is_in(names)
+    return rows.select(
+        "messageId",
+        "timestamp",
+        "userId",
+        *(pl.when(is_page).then(field) for field in page_fields()),
+        # An event with no device is not on the same one as all the others with none.
+        anonymousId=pl.coalesce("anonymousId", pl.when(pl.col("userId").is_null()).then("messageId"), "userId"),
+        is_page=is_page,
+        conversion=pl.when(converts).then("event"),
+        revenue=pl.when(converts).then(pl.coalesce(properties.get(name) for name in settings.revenue)),
+        currency=pl.when(converts).then(properties.get("currency").str.to_uppercase()),
+        order_id=pl.when(converts).then(properties.get("order_id")),
+    ).with_columns(order_id=usable("order_id", settings))
 
 
 def touches(rows: pl.DataFrame, referrers: Referrers) -> pl.DataFrame:

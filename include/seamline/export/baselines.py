@@ -1,14 +1,17 @@
 """Copies of the rows last delivered, which an export of changes compares with."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
 
 import polars as pl
 
+from seamline.errors import ConfigError
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Selection
-from seamline.lake.parts import Part, PartWriter, read_part
+from seamline.flow import Rows
+from seamline.flow.engine import conformed
+from seamline.lake.parts import Part, read_part
 from seamline.lake.sealing import SEALED, unsealed
 from seamline.lake.table import stored_schema
 
@@ -51,15 +54,26 @@ class Baselines:
     def add(self, name: str, selection: Selection) -> Copy:
         """Copy the rows that are about to be compared and sent."""
         schema = stored_schema(selection.empty.to_arrow().schema)
-        with PartWriter(self._records.store, f"{self._records.folder}/{_NAME}", schema) as writer:
-            for frame in selection.frames():
-                writer.write(frame.to_arrow())
-        paths, rows = [part.path for part in writer.parts], sum(part.rows for part in writer.parts)
+        parts = selection.engine.write(selection.rows(), f"{self._records.folder}/{_NAME}", schema)
+        paths, rows = [part.path for part in parts], sum(part.rows for part in parts)
         self._next[name] = Copy(paths, rows, selection.content, fingerprint(*selection.shaping))
         return self._next[name]
 
-    def frames(self, copy: Copy | None) -> Iterator[pl.DataFrame]:
-        return frames_of(self._records, copy) if copy else iter(())
+    def rows(self, copy: Copy | None, selection: Selection, key: Sequence[str]) -> Rows:
+        """A copy in today's columns."""
+        engine, empty = selection.engine, selection.empty
+        if not copy or not copy.paths:
+            return engine.of(empty)
+        if not set(key) <= set(next(frames_of(self._records, copy), empty).columns):
+            raise ConfigError(
+                "the key has a column that was not in the last delivery, so rows cannot be matched",
+                "Send the new column once before making it the key, or rename the export to start afresh.",
+            )
+        # A part's rows are not noted. Guessing high gives each a task of its own.
+        plain = [Part(path, copy.rows) for path in copy.paths if not path.endswith(SEALED)]
+        sealed = (unsealed(self._records.lake, path) for path in copy.paths if path.endswith(SEALED))
+        few = (engine.of(conformed(frame.lazy(), empty).collect()) for frame in sealed)
+        return Rows.chain([engine.read_parts(plain, empty), *few]).of_size(copy.rows)
 
     def begin(self) -> None:
         """Call before anything is sent."""

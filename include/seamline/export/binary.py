@@ -1,7 +1,7 @@
 """Parquet and Avro: formats that keep the columns' types."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, BinaryIO
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seamline.errors import ConfigError
+from seamline.lake.parts import BATCH_ROWS
 
 # Avro's marker is random by default, which would make a retry's bytes differ.
 _SYNC_MARKER = bytes.fromhex("9f3c1be07a5d48c6b2e4d1087f6a35c9")
@@ -30,9 +31,21 @@ class Parquet:
 
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
         with pq.ParquetWriter(sink, self._schema, compression="snappy", store_schema=False) as writer:
-            for frame in frames:
+            for frame in _row_groups(frames):
                 writer.write_table(frame.to_arrow())
         return 0
+
+
+def _row_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same rows give the same bytes, however an engine cut them."""
+    pending = None
+    for frame in frames:
+        pending = frame if pending is None else pl.concat([pending, frame])
+        while len(pending) >= BATCH_ROWS:
+            yield pending[:BATCH_ROWS].rechunk()
+            pending = pending[BATCH_ROWS:]
+    if pending is not None and len(pending):
+        yield pending.rechunk()
 
 
 class Avro:

@@ -1,43 +1,45 @@
 """Puts a feed's rows in the order of their days, files and lines. How they are stored depends on the order of loads."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
 
+from seamline.flow import Engine
+from seamline.flow.engine import OpenLake, scan
 from seamline.lake import Part, Table
 from seamline.lake.history import PROVENANCE
 from seamline.lake.ledger import Ledger, ranks_of
-from seamline.lake.spill import Spill
 
-_PLACE = "_place"
-_BUCKET_ROWS = 250_000
+PLACED_BY = pl.DataFrame(PROVENANCE.empty_table()).select("_delivery", "_row")
 _ROW_BITS = 40
 
 
 class Order(NamedTuple):
     parts: list[Part]
-    places: pl.Series | None
-    """Where each row of those parts belongs, from 0; None if they are in order, as a derived table's always are."""
+    place: pl.Expr | None
+    """What to sort those parts' rows by; None if they are in order, as a derived table's always are."""
 
 
-def order_of(table: Table) -> Order:
-    if not table.parts or not set(PROVENANCE.names) <= set(table.schema.names):
-        return Order(table.parts, None)
+class _Span(NamedTuple):
+    first: int
+    last: int
+    is_sorted: bool
+
+
+def order_of(engine: Engine, table: Table) -> Order:
+    parts = [part for part in table.parts if part.rows]
+    if not parts or not set(PROVENANCE.names) <= set(table.schema.names):
+        return Order(parts, None)
     number = pl.col("_delivery").replace_strict(ranks_of(Ledger.of(table).live), return_dtype=pl.Int64)
-    position = number * (1 << _ROW_BITS) + pl.col("_row")
-    in_part = {part: table.scan([part]).select(position).collect().to_series() for part in table.parts}
-    parts = sorted(table.parts, key=lambda part: in_part[part].head(1).to_list())
-    positions = pl.concat([in_part[part] for part in parts])
-    return Order(parts, None if positions.is_sorted() else positions.rank("ordinal") - 1)
+    place = number * (1 << _ROW_BITS) + pl.col("_row")
+    spans = sorted(zip(engine.gather(parts, partial(_span, engine.lake, place)), parts, strict=True))
+    are_apart = all(one.last < next_one.first for (one, _), (next_one, _) in pairwise(spans))
+    is_sorted = are_apart and all(span.is_sorted for span, _ in spans)
+    return Order([part for _, part in spans], None if is_sorted else place)
 
 
-def in_order(frames: Iterable[pl.DataFrame], places: pl.Series) -> Iterator[pl.DataFrame]:
-    """Sorted a bucket at a time, which bounds memory."""
-    with closing(Spill[int]()) as spill:
-        for frame in frames:
-            spill.sort_into([frame.with_columns(places.head(len(frame)).alias(_PLACE))], pl.col(_PLACE) // _BUCKET_ROWS)
-            places = places.slice(len(frame))
-        for bucket in sorted(spill.groups):
-            yield pl.concat(spill.frames(bucket)).sort(_PLACE).drop(_PLACE)
+def _span(lake: OpenLake, place: pl.Expr, part: Part) -> _Span:
+    places = pl.concat(scan(lake, [part], PLACED_BY)).select(place).to_series()
+    return _Span(places[0], places[-1], places.is_sorted())

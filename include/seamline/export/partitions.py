@@ -20,25 +20,37 @@ _LONGEST_VALUE = 120
 
 def partitions(
     frames: Iterable[pl.DataFrame], layout: Layout, values: Mapping[str, Value]
-) -> Iterator[tuple[dict[str, Value], Iterable[pl.DataFrame]]]:
-    """Each partition's rows, with the variables that give its path."""
-    columns = layout.partition_columns
-    if not columns:
-        yield dict(values), frames
+) -> Iterator[tuple[str, dict[str, Value], Iterable[pl.DataFrame]]]:
+    """Each partition's path with `*` for a number, the variables that give it, and its rows."""
+    if not layout.partition_columns:
+        yield "", dict(values), frames
         return
     named: dict[str, dict[str, Value]] = {}
     with closing(Spill[str]()) as spill:
         for frame in frames:
-            distinct = frame.select(columns).unique(maintain_order=True)
-            paths = [_place(row, columns, layout, values, named) for row in distinct.iter_rows()]
-            placed = distinct.with_columns(_path=pl.Series(paths, dtype=pl.String))
-            path = frame.select(columns).join(placed, on=columns, nulls_equal=True, maintain_order="left")["_path"]
-            spill.sort_into([frame], pl.lit(path))
+            spill.sort_into([frame], pl.lit(paths_of(frame, layout, values, named)))
         taken = set()
         for group in sorted(named):
             # On Windows and macOS servers, paths that differ only in case are one file.
-            yield _set_apart(named[group]) if group.lower() in taken else named[group], spill.frames(group)
+            yield group, _set_apart(named[group]) if group.lower() in taken else named[group], spill.frames(group)
             taken.add(group.lower())
+
+
+def paths_of(frame: pl.DataFrame, layout: Layout, values: Mapping[str, Value], named: dict[str, Any]) -> pl.Series:
+    """Each row's partition. `named` gains the variables of those that are new."""
+    columns = layout.partition_columns
+    distinct = frame.select(columns).unique(maintain_order=True)
+    paths = [_place(row, columns, layout, values, named) for row in distinct.iter_rows()]
+    placed = distinct.with_columns(_path=pl.Series(paths, dtype=pl.String))
+    return frame.select(columns).join(placed, on=columns, nulls_equal=True, maintain_order="left")["_path"]
+
+
+def require_few(count: int, columns: list[str]) -> None:
+    if count > _MOST_PARTITIONS:
+        raise DataError(
+            f"the values of {', '.join(columns)} would make more than {_MOST_PARTITIONS:,} files",
+            "Partition by a column with fewer values.",
+        )
 
 
 def _set_apart(variables: dict[str, Value]) -> dict[str, Value]:
@@ -62,11 +74,7 @@ def _place(
     except ValueError as error:
         raise ConfigError(f"the path cannot be filled in: {error}") from None
     named.setdefault(path, variables)
-    if len(named) > _MOST_PARTITIONS:
-        raise DataError(
-            f"the values of {', '.join(columns)} would make more than {_MOST_PARTITIONS:,} files",
-            "Partition by a column with fewer values.",
-        )
+    require_few(len(named), columns)
     return path
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from seamline.export.check import PERSON_ID
 from seamline.export.records import Records
+from seamline.flow import Rows
 from seamline.lake import Part, PartWriter
 from seamline.lake.parts import fresh_name, read_part
 from seamline.stores import Store
@@ -53,11 +54,9 @@ def _person_marks() -> dict[str, pl.Expr]:
     return {"person": number, "seeded_id": pl.when(number.is_null()).then(text)}
 
 
-def remember(records: Records, name: str, frames: Iterable[pl.DataFrame]) -> None:
-    """Call before sending: a delivery that breaks off may have been read. The same `name` is written over."""
-    with PartWriter(records.store, f"{records.folder}/{FOLDER}", SCHEMA, name) as writer:
-        for frame in frames:
-            writer.write(frame.to_arrow())
+def remember(records: Records, name: str, traces: Rows) -> None:
+    """Call before sending: a delivery that breaks off may have been read. Rows that are remembered twice do no harm."""
+    traces.engine.write(traces, f"{records.folder}/{FOLDER}", SCHEMA, name)
 
 
 def deliveries_of(store: Store, people: Mapping[str, date], rows: pl.DataFrame) -> list[Sent]:

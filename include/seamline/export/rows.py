@@ -1,48 +1,64 @@
 """The rows that an export takes from one table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 import polars as pl
 
-from seamline.config.exports import PEOPLE, Export
+from seamline.config.exports import PEOPLE, Export, Normaliser
 from seamline.context import counted
 from seamline.errors import DataError
 from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
 from seamline.export.hashing import hash_columns
-from seamline.export.order import in_order, order_of
+from seamline.export.order import PLACED_BY, order_of
 from seamline.export.recipients import TRACED_BY, marked
+from seamline.flow import Engine, Frames, Rows
+from seamline.flow.engine import OpenLake, scan
 from seamline.lake import Part, Table
-from seamline.lake.parts import BATCH_ROWS
+
+_PLACE, _PART, _LINE = "_place", "_part", "_line"
+_NUMBERED = pl.Schema({_LINE: pl.UInt32, PERSON_ID: pl.String, _PART: pl.UInt32}).to_frame()
+_SORTED_AT_ONCE = 250_000
 
 
 @dataclass
 class Outgoing:
-    """What is sent of one table. Its counts are final once its frames have been read."""
+    """What is sent of one table. Its rows are read once, and then its counts are final."""
 
     table: str
     target: str
-    empty: pl.DataFrame
-    """Has the frames' columns, and no rows."""
-    frames: Iterable[pl.DataFrame]
+    rows: Rows
     counts: Counter[str] = field(default_factory=Counter)
     key: tuple[str, ...] = ()
     """Of the rows that changed, unless the whole row is the key."""
     is_whole: bool = True
-    """Whether the frames hold every row that the destination should have."""
+    """Whether the rows are all that the destination should have."""
+
+    @property
+    def empty(self) -> pl.DataFrame:
+        return self.rows.empty
+
+    @property
+    def frames(self) -> Iterator[pl.DataFrame]:
+        return self.rows.frames()
 
 
 class Selection:
     """A table's exported columns in order, without the people who have opted out."""
 
-    def __init__(self, export: Export, table: Table, people: Table | None, country: str, key: Sequence[str]) -> None:
+    def __init__(
+        self, engine: Engine, export: Export, table: Table, people: Table | None, country: str, key: Sequence[str]
+    ) -> None:
         """If there is a `key`, the destination keeps rows by it, so each row needs its own."""
+        self.engine = engine
         self.table = table
         self.columns = list(export.columns or public_columns(table))
-        self.empty = pl.DataFrame(schema=table.scan().collect_schema()).select(self.columns)
+        self._stored = pl.DataFrame(table.schema.empty_table())
+        self.empty = self._stored.select(self.columns)
         self.target = export.target_of(table.name)
         self.hashing = {name: export.hash[name] for name in self.columns if name in export.hash}
         self.shaping = (self.hashing, sorted(self.columns), export.parse_json) if key else (self.hashing,)
@@ -50,81 +66,104 @@ class Selection:
         self.counts = Counter[str]()
         self._country = country
         self._key = list(key)
-        self._key_hashes = pl.Series(dtype=pl.UInt64)
-        self._checksum = 0
-        self._order = order_of(table)
-        self._keep = self._consenting(people, str(export.channel)) if people else None
+        self._checksums: list[int] = []
+        self._order = order_of(engine, table)
+        self._refused = self._without_consent(people, str(export.channel)) if people else None
+        if key:
+            self._require_distinct_keys()
 
     @property
     def content(self) -> str:
-        """Once the frames have been read: equal for equal rows, whatever their order."""
-        return f"{self.empty.schema} {self._checksum % 2**64}"
+        """Once the rows have been read: equal for equal rows, whatever their order."""
+        return f"{self.empty.schema} {sum(self._checksums) % 2**64}"
 
-    def frames(self) -> Iterator[pl.DataFrame]:
-        parts, places = self._order
-        position, batches, keep = 0, self._batches(parts, self.columns), self._keep
-        if places is not None:
-            batches, keep = in_order(batches, places), None if keep is None else keep[places.arg_sort()]
-        for batch in batches:
-            frame = batch if keep is None else batch.filter(keep[position : position + batch.height])
-            position += batch.height
-            frame = self._with_keys(frame) if self._key else frame
-            self._checksum += int(frame.hash_rows().sum())
-            yield frame
-        if repeats := len(self._key_hashes) - self._key_hashes.n_unique():
+    def rows(self) -> Rows:
+        if (place := self._order.place) is None:
+            rows = self._read(self.columns)
+        else:
+            placed = self._read([*self.columns, *PLACED_BY.columns]).select(*self.columns, place.alias(_PLACE))
+            rows = self.engine.sort(placed, [_PLACE], _SORTED_AT_ONCE).select(*self.columns)
+        return self.engine.watched(rows, lambda frame: int(frame.hash_rows().sum()), self._checksums.append)
+
+    def traces(self, day: date) -> Rows:
+        """Who and what the rows hold."""
+        mark = partial(marked, table=self.table.name, day=day)
+        if columns := [name for name in TRACED_BY if name in self.table.schema.names]:
+            return self._read(columns).filter(pl.any_horizontal(pl.all().is_not_null())).map(mark)
+        return self.engine.of(mark(pl.DataFrame({PERSON_ID: [None]}).head(self.table.rows)))
+
+    def hashed(self, rows: Rows) -> Rows:
+        return (
+            rows.map(partial(hash_columns, normalisers=self.hashing, country=self._country)) if self.hashing else rows
+        )
+
+    def in_full(self) -> Outgoing:
+        return Outgoing(self.table.name, self.target, self.hashed(self.rows()), self.counts)
+
+    def _read(self, columns: Sequence[str]) -> Rows:
+        """Of the rows that are sent, as they are stored."""
+        if not self._key:
+            return self._consenting(columns)
+        keys = partial(_keys, self._key, self.hashing, self._country)
+        keyed = self._consenting([*columns, *self._key]).map(lambda frame: frame.filter(keys(frame).is_not_null()))
+        return keyed.select(*dict.fromkeys(columns))
+
+    def _require_distinct_keys(self) -> None:
+        keys = partial(_keys, self._key, self.hashing, self._country)
+        hashes = self._consenting(self._key).map(lambda frame: keys(frame).to_frame()).keep()
+        filled = hashes.map(pl.DataFrame.drop_nulls)
+        self.counts["no_key"] = hashes.size - filled.count()
+        if repeats := filled.repeats():
             raise DataError(
                 f"in `{self.table.name}`, {counted(repeats, 'row')} would overwrite another with the same "
                 + ", ".join(self._key),
                 "Set the export's `key` to columns that identify a row.",
             )
 
-    def traces(self, day: date) -> Iterator[pl.DataFrame]:
-        """Who and what the frames hold."""
-        columns = [name for name in TRACED_BY if name in self.table.schema.names]
-        if not columns and self.table.rows:
-            yield marked(pl.DataFrame({PERSON_ID: [None]}), self.table.name, day)
-        position = 0
-        for batch in self._batches(self._order.parts, {*columns, *self._key}) if columns else ():
-            frame = batch if self._keep is None else batch.filter(self._keep[position : position + batch.height])
-            position += batch.height
-            frame = frame.filter(self._keys(frame)[1]) if self._key else frame
-            yield marked(frame.select(columns).filter(pl.any_horizontal(pl.all().is_not_null())), self.table.name, day)
+    def _consenting(self, columns: Iterable[str]) -> Rows:
+        empty, parts = self._stored.select(*dict.fromkeys(columns)), self._order.parts
+        if self._refused is None or not self._refused.size:
+            return self.engine.read_parts(parts, empty)
+        # Only the numbers of the rows to leave out are moved, to where each part is read.
+        kernel = partial(_read_without, self.engine.lake, parts, empty)
+        inputs = [(self._refused, lambda frame: frame[_PART])]
+        return self.engine.exchange(len(parts), inputs, kernel, empty, self.table.rows)
 
-    def _keys(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-        """As they are sent, and whether each is filled."""
-        hashing = {name: self.hashing[name] for name in self._key if name in self.hashing}
-        keys = hash_columns(frame.select(self._key), hashing, self._country)
-        return keys, keys.select(pl.all_horizontal(_is_filled(*each) for each in keys.schema.items())).to_series()
-
-    def _with_keys(self, frame: pl.DataFrame) -> pl.DataFrame:
-        keys, filled = self._keys(frame)
-        self.counts["no_key"] += frame.height - int(filled.sum())
-        self._key_hashes.append(keys.filter(filled).hash_rows())
-        return frame.filter(filled)
-
-    def _batches(self, parts: list[Part], columns: Iterable[str]) -> Iterator[pl.DataFrame]:
-        """A part at a time: polars reads further ahead the more cores it has."""
-        for part in parts:
-            yield from self.table.scan([part]).select(*columns).collect_batches(chunk_size=BATCH_ROWS)
-
-    def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return hash_columns(frame, self.hashing, self._country)
-
-    def in_full(self) -> Outgoing:
-        frames = map(self.hashed, self.frames())
-        return Outgoing(self.table.name, self.target, self.hashed(self.empty), frames, self.counts)
-
-    def _consenting(self, people: Table, channel: str) -> pl.Series:
-        """For each row, whether its person is known not to have opted out."""
+    def _without_consent(self, people: Table, channel: str) -> Rows:
+        """The part and line of each row whose person is not known to have not opted out."""
         flag = f"{channel}_opted_out"
         if flag not in people.schema.names:
             raise DataError(f"{PEOPLE} does not say who has opted out of {channel}", "Refresh it first.")
-        consent = people.scan().select(PERSON_ID, flag)
-        rows = self.table.scan(self._order.parts).select(pl.col(PERSON_ID).cast(pl.String))
-        opted_out = rows.join(consent, on=PERSON_ID, how="left", maintain_order="left").select(flag).collect()[flag]
-        assert len(opted_out) == self.table.rows, f"{PEOPLE} has one row for each person"
-        self.counts.update(opted_out=int(opted_out.sum()), unknown_person=opted_out.null_count())
-        return ~opted_out.fill_null(True)
+        kernel = partial(_numbered_people, self.engine.lake)
+        rows = self.engine.spread(list(enumerate(self._order.parts)), kernel, _NUMBERED, self.table.rows)
+        found = rows.join(self.engine.read(people, [PERSON_ID, flag]), PERSON_ID, "left")
+        refused = found.filter(pl.col(flag).fill_null(True)).select(_PART, _LINE, flag).keep()
+        opted_out = refused.filter(pl.col(flag)).count()
+        self.counts.update(opted_out=opted_out, unknown_person=refused.size - opted_out)
+        return refused
+
+
+def _numbered_people(lake: OpenLake, numbered: tuple[int, Part]) -> Frames:
+    people = pl.concat(scan(lake, [numbered[1]], _NUMBERED.select(PERSON_ID)))
+    yield people.with_row_index(_LINE).with_columns(pl.lit(numbered[0], pl.UInt32).alias(_PART))
+
+
+def _read_without(
+    lake: OpenLake, parts: list[Part], empty: pl.DataFrame, number: int, lines: Sequence[Frames]
+) -> Frames:
+    wanted = pl.repeat(True, parts[number].rows, eager=True)
+    for frame in lines[0]:
+        wanted = wanted.scatter(frame[_LINE].sort(), False)
+    for frame in scan(lake, [parts[number]], empty):
+        yield frame.filter(wanted[: len(frame)])
+        wanted = wanted[len(frame) :]
+
+
+def _keys(key: list[str], hashing: Mapping[str, Normaliser], country: str, frame: pl.DataFrame) -> pl.Series:
+    """A hash of each key as it is sent; null unless it is filled."""
+    keys = hash_columns(frame.select(key), {name: hashing[name] for name in key if name in hashing}, country)
+    is_filled = pl.all_horizontal(_is_filled(*each) for each in keys.schema.items())
+    return keys.select(key=pl.when(is_filled).then(pl.struct(pl.all()).hash())).to_series()
 
 
 def _is_filled(name: str, kind: pl.DataType) -> pl.Expr:

@@ -4,12 +4,16 @@ import hashlib
 import io
 import os
 import tempfile
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
+
+from seamline.flow.engine import OpenLake
+from seamline.lake.parts import fresh_name
 
 _SEGMENT_BYTES = 32 << 20
 _WORTH_A_THREAD = 1 << 18
@@ -17,19 +21,35 @@ _WORTH_A_THREAD = 1 << 18
 
 @dataclass
 class Staged:
-    segment: BinaryIO
-    offset: int
+    place: Any
+    """The staging's own note of where the bytes are."""
     size: int = 0
     sha256: str = ""
     rows: int = 0
     guarded: int = 0
     """Cells that a spreadsheet would have run."""
 
-    def open(self) -> BinaryIO:
-        return cast(BinaryIO, _Range(self.segment.fileno(), self.offset, self.offset + self.size))
+
+class Staging(ABC):
+    @contextmanager
+    def create(self) -> Iterator[tuple[Staged, BinaryIO]]:
+        with self._file() as (place, file), Meter(file) as sink:
+            staged = Staged(place)
+            yield staged, cast(BinaryIO, sink)
+        staged.size, staged.sha256 = sink.tell(), sink.sha256.hexdigest()
+
+    @abstractmethod
+    def _file(self) -> AbstractContextManager[tuple[Any, BinaryIO]]: ...
+
+    @abstractmethod
+    def open(self, staged: Staged) -> BinaryIO: ...
+
+    @abstractmethod
+    def release(self, staged: Staged) -> None:
+        """Give back the space of a file that is no longer needed."""
 
 
-class Staging:
+class DiskStaging(Staging):
     """Files laid end to end in unnamed temporary files, which no crash can leave behind."""
 
     def __init__(self) -> None:
@@ -41,21 +61,43 @@ class Staging:
             segment.close()
 
     @contextmanager
-    def create(self) -> Iterator[tuple[Staged, BinaryIO]]:
+    def _file(self) -> Iterator[tuple[Any, BinaryIO]]:
         if not self._segment or self._segment.closed or self._segment.tell() > _SEGMENT_BYTES:
             self._segment = tempfile.TemporaryFile()  # noqa: SIM115 - see release
         self._in_use[self._segment] += 1
-        staged = Staged(self._segment, self._segment.tell())
-        with Meter(self._segment) as sink:
-            yield staged, cast(BinaryIO, sink)
+        yield (self._segment, self._segment.tell()), self._segment
         self._segment.flush()
-        staged.size, staged.sha256 = sink.tell(), sink.sha256.hexdigest()
+
+    def open(self, staged: Staged) -> BinaryIO:
+        segment, offset = staged.place
+        return cast(BinaryIO, _Range(segment.fileno(), offset, offset + staged.size))
 
     def release(self, staged: Staged) -> None:
-        """Give back the space of a file that is no longer needed."""
-        self._in_use[staged.segment] -= 1
-        if not self._in_use[staged.segment]:
-            staged.segment.close()
+        segment, _ = staged.place
+        self._in_use[segment] -= 1
+        if not self._in_use[segment]:
+            segment.close()
+
+
+class LakeStaging(Staging):
+    """A scratch folder of the lake, which a cluster's executors write and the sender reads."""
+
+    def __init__(self, lake: OpenLake, folder: str) -> None:
+        self._lake = lake
+        self._folder = folder
+
+    @contextmanager
+    def _file(self) -> Iterator[tuple[Any, BinaryIO]]:
+        path = f"{self._folder}/{fresh_name()}"
+        with self._lake() as store, store.create(path) as file:
+            yield path, file
+
+    def open(self, staged: Staged) -> BinaryIO:
+        with self._lake() as store:
+            return store.open(staged.place)
+
+    def release(self, staged: Staged) -> None:
+        """It goes with the folder: a task that Spark runs again may need it."""
 
 
 class Meter(io.RawIOBase):

@@ -20,6 +20,7 @@ from seamline.export.recipients import remember
 from seamline.export.records import Delivery, Records, fingerprint, sole_records
 from seamline.export.rows import Outgoing, Selection
 from seamline.export.upload import FileSender
+from seamline.flow import Rows, open_engine
 from seamline.lake import Table
 from seamline.pgp.keys import KeySource
 
@@ -73,6 +74,7 @@ class _Run:
         self._name = name
         self._tables = tables
         self._stack = stack
+        self._engine = stack.enter_context(open_engine(context))
         self._export = context.project.exports[name]
         self._destination = context.project.destinations[self._export.destination]
         self._records = records
@@ -102,7 +104,7 @@ class _Run:
         self._records.write(
             "recipient", {"destination": self._export.destination, "address": self._destination.address}
         )
-        remember(self._records, f"{day}-{inputs}", (frame for each in selections for frame in each.traces(day)))
+        remember(self._records, f"{day}-{inputs}", Rows.chain([each.traces(day) for each in selections]))
         # A delivery that was cut short had its approval.
         if not (earlier and earlier.content == content):
             require_approval(self._context, self._name, content, sender.place, selections)
@@ -132,7 +134,7 @@ class _Run:
         if destination.dynamodb:
             return DynamoDbSender(context, name, destination.dynamodb, self._records, self._stack)
         if destination.url:
-            return FileSender(context, name, number, self._records, self._stack)
+            return FileSender(context, name, number, self._records, self._engine, self._stack)
         from seamline.export.posting import HttpSender, SegmentSender  # The HTTP client is slow to import.
 
         if destination.http:
@@ -144,7 +146,9 @@ class _Run:
         project, export = self._context.project, self._export
         key = change_key(project, export, table.name, export.columns or public_columns(table))
         people = self._tables[PEOPLE] if export.channel else None
-        return Selection(export, table, people, project.country, key if self._destination.is_keyed else ())
+        return Selection(
+            self._engine, export, table, people, project.country, key if self._destination.is_keyed else ()
+        )
 
     def _outgoing(self, selection: Selection) -> Outgoing:
         if not self._baselines:

@@ -4,25 +4,33 @@ import shutil
 from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from posixpath import join
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from seamline.context import Context
 from seamline.errors import SeamlineError
 from seamline.export.files import File, FileMaker
 from seamline.export.manifest import describe, manifest
+from seamline.export.on_cluster import make_files
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Outgoing
-from seamline.export.staging import Meter, Staging
+from seamline.export.staging import DiskStaging, LakeStaging, Meter, Staging
+from seamline.flow import Engine
 from seamline.pgp import open_recipient
 from seamline.stores import open_store
+
+if TYPE_CHECKING:
+    from seamline.flow.distributed import ClusterEngine
 
 _CHUNK = 1 << 20
 _PARALLEL_UPLOADS = 4
 
 
 class FileSender:
-    def __init__(self, context: Context, name: str, number: int, records: Records, stack: ExitStack) -> None:
+    def __init__(
+        self, context: Context, name: str, number: int, records: Records, engine: Engine, stack: ExitStack
+    ) -> None:
         self._name = name
         self._day = str(context.day)
         self._records = records
@@ -33,8 +41,14 @@ class FileSender:
         # A server that takes each file as it closes would otherwise take the parts out of order.
         self._uploads_at_once = _PARALLEL_UPLOADS if destination.rename else 1
         self._recipient = destination.pgp and stack.enter_context(open_recipient(destination.pgp, context.connections))
-        self._staging = stack.enter_context(closing(Staging()))
-        self._maker = FileMaker(context, name, number, self._staging)
+        self._maker = FileMaker(context, name, number)
+        self._staging: Staging
+        if context.project.on_cluster:
+            self._staging = LakeStaging(engine.lake, cast("ClusterEngine", engine).cluster.scratch)
+            self._make = partial(make_files, engine, self._maker)
+        else:
+            self._staging = stack.enter_context(closing(DiskStaging()))
+            self._make = partial(self._maker.make)
         self._heading = {"export": name, "day": self._day, "delivery": number, "send": self._export.send}
         self._tables: list[Outgoing] = []
         self._files: list[File] = []
@@ -45,7 +59,7 @@ class FileSender:
 
     def prepare(self, tables: list[Outgoing]) -> None:
         self._tables = tables
-        self._files = self._maker.make(tables)
+        self._files = self._make(self._staging, tables)
 
     def send(self) -> dict[str, int]:
         self._make_way()
@@ -126,13 +140,13 @@ class FileSender:
 
     def _write(self, file: File) -> dict[str, Any]:
         size, sha256 = file.staged.size, file.staged.sha256
-        with self._store.create(file.path) as target:
+        with self._staging.open(file.staged) as staged, self._store.create(file.path) as target:
             if self._recipient:
                 with Meter(target) as meter, self._recipient.encrypt(cast(BinaryIO, meter)) as writer:
-                    shutil.copyfileobj(file.staged.open(), writer, _CHUNK)
+                    shutil.copyfileobj(staged, writer, _CHUNK)
                 size, sha256 = meter.tell(), meter.sha256.hexdigest()
             else:
-                shutil.copyfileobj(file.staged.open(), target, _CHUNK)
+                shutil.copyfileobj(staged, target, _CHUNK)
         self._store.sync()  # Or a power cut could leave a receipt, or a manifest, for an empty file.
         return {"day": self._day, "digest": file.staged.sha256, "bytes": size, "sha256": sha256}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from seamline.flow import open_engine
 from seamline.lake.erasures import Suppression
 from seamline.privacy.matching import CONTACTS, Match, junk_among
 from seamline.privacy.names import could_be, starts_of
@@ -111,8 +112,8 @@ def _closed_contacts(dossier: Dossier, register: Register) -> Iterator[Identifie
     for channel in channels(project):
         shared = [identifier for identifier in dossier.others if identifier[0] == CHANNELS[channel]]
         if shared and all(lake.table(name).exists for name in (IDENTITIES, *sources(project))):
-            refusing = consent(Sources(Snapshot(lake, Lineage(project))), channel, lambda _: None).refusing
-            theirs = set(refusing.filter(refusing.is_in(list(dossier.ids))))
-            yield from (
-                (values.closed(kind), each) for kind, each in shared if dossier.identifiers[kind, each] & theirs
-            )
+            with open_engine(register.context) as engine:
+                refusing = consent(Sources(Snapshot(lake, Lineage(project)), engine), channel, lambda _: None).refusing
+                theirs = set(refusing.filter(pl.first().is_in(list(dossier.ids))).collect().to_series())
+            closed = (identifier for identifier in shared if dossier.identifiers[identifier] & theirs)
+            yield from ((values.closed(kind), value) for kind, value in closed)

@@ -1,6 +1,6 @@
 """Chooses, for each person and each group of fields, the one record that the group comes from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seamline.config.profiles import Profiles
 from seamline.config.tags import split_tag
-from seamline.profiles.records import INSTANT, KEY, Source
+from seamline.profiles.records import INSTANT, KEY, PERSON, Source
 from seamline.sql.layout import Group
 
 NUMBER = "_number"
@@ -34,10 +34,14 @@ class _Offer:
 class Records:
     """The stitched records of some people."""
 
-    def __init__(self, sources: list[Source], members: pl.DataFrame, settings: Profiles) -> None:
+    def __init__(
+        self, sources: list[Source], rows: Sequence[pl.DataFrame], people: pl.Series, settings: Profiles
+    ) -> None:
+        """`rows` has what `dated` gives of each source."""
         self._sources = sources
         self._settings = settings
-        frames = [_read(source, members) for source in sources]
+        numbers = people.to_frame(PERSON).with_row_index(NUMBER)
+        frames = [frame.join(numbers, on=PERSON) for frame in rows]
         # Ranking by recency once lets each group choose with one integer maximum, not a sort.
         order = pl.concat(
             frame.select(KEY, "_when", "_arrived", _source=pl.lit(number, pl.UInt32))
@@ -82,23 +86,13 @@ class Records:
         return len(order) - order.index(source.name) if source.name in order else 0
 
 
-def _read(source: Source, members: pl.DataFrame) -> pl.DataFrame:
-    own = members.lazy().filter(pl.col("source_table") == source.name).select(pl.col("record_key").alias(KEY), NUMBER)
-    is_feed = "_day" in source.table.schema.names and "_row" in source.table.schema.names
+def dated(source: Source) -> list[pl.Expr]:
+    """The columns that `Records` needs."""
     stated = [*source.columns("update-dt"), *source.tagged.updated, *source.columns("create-dt")]
-    instants = (source.instant(column) for column in (*stated, *["_day"] * is_feed))
-    arrived = pl.col("_day").cast(pl.Int64) * (1 << 40) + pl.col("_row") if is_feed else pl.lit(0, pl.Int64)
-    return (
-        source.without_junk(source.table.scan())
-        .select(
-            KEY,
-            *source.tagged.tags,
-            _when=pl.coalesce(*(each for each in instants if each is not None), pl.lit(None, INSTANT)),
-            _arrived=arrived,
-        )
-        .join(own, on=KEY, build_side="force_right")
-        .collect()
-    )
+    instants = (source.instant(column) for column in (*stated, *["_day"] * source.is_feed))
+    when = pl.coalesce(*(each for each in instants if each is not None), pl.lit(None, INSTANT))
+    arrived = pl.col("_day").cast(pl.Int64) * (1 << 40) + pl.col("_row") if source.is_feed else pl.lit(0, pl.Int64)
+    return [*map(pl.col, (PERSON, KEY, *source.tagged.tags)), when.alias("_when"), arrived.alias("_arrived")]
 
 
 def _offers(source: Source, group: Group) -> Iterator[_Offer]:

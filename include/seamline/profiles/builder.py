@@ -8,6 +8,7 @@ import xxhash
 from seamline.config.tables import SqlTable
 from seamline.context import Context
 from seamline.errors import ConfigError, DataError
+from seamline.flow import Engine
 from seamline.lake import Change
 from seamline.lake.holds import HeldError
 from seamline.profiles.checks import failed_checks, require_key, storable
@@ -15,13 +16,14 @@ from seamline.profiles.customer_360 import customer_360
 from seamline.sql.check import nameless_columns
 from seamline.sql.failures import OutOfMemoryError
 from seamline.sql.lineage import Lineage
+from seamline.sql.on_sail import SailSession
 from seamline.sql.query import Query
-from seamline.sql.session import Session
+from seamline.sql.session import open_session
 from seamline.sql.snapshot import Snapshot
 
 
 class Builder:
-    def __init__(self, context: Context, lineage: Lineage) -> None:
+    def __init__(self, context: Context, lineage: Lineage, engine: Engine) -> None:
         self.built: dict[str, int] = {}
         self.unchanged: list[str] = []
         self.held: list[str] = []
@@ -29,7 +31,8 @@ class Builder:
         self._context = context
         self._lineage = lineage
         self._snapshot = Snapshot(context.lake, lineage)
-        self._session = Session(self._snapshot, context.now)
+        self._engine = engine
+        self._session = open_session(self._snapshot, context.now, engine)
         self._exported = {table for export in context.project.exports.values() for table in export.tables}
         self._version = version("seamline")
 
@@ -85,12 +88,13 @@ class Builder:
         try:
             change = self._write(name)
         except OutOfMemoryError:
+            assert isinstance(self._session, SailSession)
             self._session.save_memory()
             change = self._write(name)
         table, settings = self._snapshot[name], self._settings(name)
         try:
-            require_key(table, change, settings)
-            if failures := failed_checks(table, change, settings.checks):
+            require_key(self._engine, table, change, settings)
+            if failures := failed_checks(self._engine, table, change, settings.checks):
                 reason = f"`{name}` failed its checks ({'; '.join(failures)})"
                 self._context.lake.holds.require_acceptance(name, fingerprint, reason)
         except (ConfigError, DataError):
@@ -101,15 +105,18 @@ class Builder:
         self.built[name] = self._snapshot[name].rows
 
     def _write(self, name: str) -> Change:
+        table = self._snapshot[name]
         if query := self._query(name):
             for mistake in nameless_columns(query):
                 raise mistake
             after_stitch = self._lineage.runs_after_stitch(name)
-            schema, rows = self._session.run(query, after_stitch=after_stitch, ordered=name in self._exported)
+            schema, frame = self._session.plan(query, after_stitch=after_stitch, ordered=name in self._exported)
+            change = table.change(storable(schema, self._settings(name)))
+            self._session.write(frame, table, change)
         else:
-            schema, rows = customer_360(self._snapshot, self.warnings.append)
-        change = self._snapshot[name].change(storable(schema, self._settings(name)))
-        change.write(rows)
+            people = customer_360(self._snapshot, self._engine, self.warnings.append)
+            change = table.change(storable(people.empty.to_arrow().schema, self._settings(name)))
+            change.added += self._engine.write(people, table.folder, change.schema)
         return change
 
     def _query(self, name: str) -> Query | None:

@@ -1,6 +1,6 @@
 """What must be true of a derived table before it is published. Failures give counts, never values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 import pyarrow as pa
@@ -8,8 +8,8 @@ import pyarrow as pa
 from seamline.config.base import suggest
 from seamline.config.tables import Checks, SqlTable
 from seamline.errors import ConfigError, DataError
+from seamline.flow import Engine, Rows
 from seamline.lake import Change, Table
-from seamline.lake.parts import read_part
 from seamline.sql.check import naming_mistakes
 
 
@@ -42,34 +42,32 @@ def _storable_type(column: str, kind: pa.DataType) -> pa.DataType:
     return kind
 
 
-def require_key(table: Table, change: Change, settings: SqlTable) -> None:
+def require_key(engine: Engine, table: Table, change: Change, settings: SqlTable) -> None:
     """Records are known by their key, so a broken one cannot be accepted as a failed check can."""
     key = settings.key
-    if key and (failures := failed_checks(table, change, Checks(unique=(key,), not_null=key))):
+    if key and (failures := failed_checks(engine, table, change, Checks(unique=(key,), not_null=key))):
         raise DataError(
             f"the key does not identify each row ({'; '.join(failures)})",
             "Filter or group the query so that it does, or choose another `key`.",
         )
 
 
-def failed_checks(table: Table, change: Change, checks: Checks) -> list[str]:
+def failed_checks(engine: Engine, table: Table, change: Change, checks: Checks) -> list[str]:
     count = sum(part.rows for part in change.added)
     failures = _failed_counts(table, count, checks)
     if not count:
         return failures
+
+    def read(columns: Sequence[str]) -> Rows:
+        return engine.read_parts(change.added, pl.DataFrame(change.schema.empty_table()).select(*set(columns)))
+
     for column in checks.not_null:
-        if empty := sum(batch[column].null_count for batch in _batches(table, change, [column])):
+        if empty := read([column]).filter(pl.col(column).is_null()).count():
             failures.append(f"`{column}` is NULL in {empty:,} of {count:,} rows")
     for columns in checks.unique:
-        filled = pl.concat(pl.DataFrame(batch).drop_nulls() for batch in _batches(table, change, columns))
-        if repeats := len(filled) - filled.n_unique():
+        if repeats := read(columns).map(pl.DataFrame.drop_nulls).repeats():
             failures.append(f"`{', '.join(columns)}` repeats in {repeats:,} of {count:,} rows")
     return failures
-
-
-def _batches(table: Table, change: Change, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    for part in change.added:
-        yield from read_part(table.store, part, columns)
 
 
 def _failed_counts(table: Table, count: int, checks: Checks) -> list[str]:

@@ -1,51 +1,53 @@
 """One row for each person."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain
+from functools import partial
 
 import polars as pl
-import pyarrow as pa
 
+from seamline.config.project import Project
 from seamline.errors import DataError
-from seamline.profiles.best import NUMBER, Records
-from seamline.profiles.consent import opted_out
+from seamline.flow import Engine, Rows
+from seamline.profiles.best import Records, dated
+from seamline.profiles.consent import consent
 from seamline.profiles.orders import order_history
-from seamline.profiles.records import PERSON, Sources, pieces
+from seamline.profiles.records import PERSON, Source, Sources
 from seamline.sql import layout
-from seamline.sql.session import Result
 from seamline.sql.snapshot import Snapshot
 
+_FIRST_RECORD = ("_first_table", "_first_key")
 
-def customer_360(snapshot: Snapshot, warn: Callable[[str], None]) -> Result:
-    for name in ("identities", *layout.sources(snapshot.lineage.project)):
+
+def customer_360(snapshot: Snapshot, engine: Engine, warn: Callable[[str], None]) -> Rows:
+    """In the order of people's first records, which unlike their ids is the same in every lake."""
+    project = snapshot.lineage.project
+    for name in ("identities", *layout.sources(project)):
         if not snapshot[name].exists:
             raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
-    rows = _rows(Sources(snapshot), warn)
-    first = next(rows)
-    return Result(first.schema, chain([first], rows))
+    sources = Sources(snapshot, engine)
+    members = engine.read(sources.identities, ["person_id", "source_table", "record_key"])
+    inputs = [members.select(pl.col("person_id").alias(PERSON), _first_table="source_table", _first_key="record_key")]
+    inputs += [sources.rows(source).select(dated(source)) for source in sources.stitched]
+    inputs += [consent(sources, channel, warn).opted_out for channel in layout.channels(project)]
+    inputs += [order_history(sources, warn)] if layout.order_tables(project) else []
+    by_person = [(rows.filter(pl.col(PERSON).is_not_null()), pl.col(PERSON)) for rows in inputs]
+    people = engine.group(by_person, partial(_people, project, sources.stitched), sort_by=_FIRST_RECORD)
+    return people.select(layout.columns(project))
 
 
-def _rows(sources: Sources, warn: Callable[[str], None]) -> Iterator[pa.Table]:
-    project = sources.project
-    refusing = {channel: opted_out(sources, channel, warn) for channel in layout.channels(project)}
-    history = order_history(sources, warn) if layout.order_tables(project) else None
-    for piece in pieces("person_id", sources.identities.rows):
-        members = sources.identities.scan().filter(piece).collect()
-        people = _best_values(sources, members).with_columns(
-            pl.col("person_id").is_in(ids.implode()).alias(f"{channel}_opted_out") for channel, ids in refusing.items()
-        )
-        if history is not None:
-            people = _with_orders(people, history)
-        yield people.select(layout.columns(project)).to_arrow()
-
-
-def _best_values(sources: Sources, members: pl.DataFrame) -> pl.DataFrame:
-    people = members.select(pl.col("person_id").unique(maintain_order=True))
-    numbered = members.join(people.with_row_index(NUMBER), on="person_id").drop("person_id")
-    records = Records(sources.stitched, numbered, sources.project.customer_360)
-    for group in layout.groups(sources.project):
+def _people(
+    project: Project, stitched: list[Source], members: pl.DataFrame, *inputs: pl.DataFrame
+) -> Iterator[pl.DataFrame]:
+    people = members.sort(_FIRST_RECORD).unique(PERSON, keep="first", maintain_order=True).rename({PERSON: "person_id"})
+    given = iter(inputs)
+    records = Records(stitched, [next(given) for _ in stitched], people["person_id"], project.customer_360)
+    for group in layout.groups(project):
         people = people.hstack(records.best(group, len(people)))
-    return people
+    for channel in layout.channels(project):
+        people = people.with_columns(
+            pl.col("person_id").is_in(next(given)[PERSON].implode()).alias(f"{channel}_opted_out")
+        )
+    yield _with_orders(people, next(given)) if layout.order_tables(project) else people
 
 
 def _with_orders(people: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:

@@ -1,12 +1,14 @@
 """The rows of tagged tables as the customer 360 reads them: each with its person, and with junk blanked."""
 
-from functools import cached_property
+from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 import pyarrow as pa
 
 from seamline.config.project import TaggedTable
-from seamline.lake.blocklist import blocked_cells
+from seamline.flow import Engine, Kept, Rows
+from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_parts
 from seamline.lake.record_key import as_text, record_key
 from seamline.sql.layout import tagged_columns
 from seamline.sql.people import with_person
@@ -15,54 +17,38 @@ from seamline.sql.snapshot import Snapshot
 PERSON = "_person"
 KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
-ROWS_AT_ONCE = 3_000_000
+_JUNK = "_junk"
+_NOTES = pl.Schema({**BLOCKED_CELLS_SCHEMA, "person_id": pl.String})
 
 
-def pieces(person_column: str, rows: int) -> list[pl.Expr]:
-    """Filters that cut a table into pieces that fit in memory, each with all the rows of its people."""
-    count = rows // ROWS_AT_ONCE + 1
-    return [pl.col(person_column).hash() % count == n for n in range(count)] if count > 1 else [pl.lit(True)]
-
-
+@dataclass(frozen=True)
 class Source:
-    """One tagged table."""
+    """What the columns of one tagged table mean."""
 
-    def __init__(self, snapshot: Snapshot, tagged: TaggedTable, junk: pl.DataFrame) -> None:
-        self.name = tagged.name
-        self.tagged = tagged
-        self.table = snapshot[tagged.name]
-        self._people = snapshot["identities" if tagged.is_stitched else "person_keys"]
-        self._zone = snapshot.lineage.project.timezone
-        self._junk = junk.filter(pl.col("source_table") == tagged.name)
+    tagged: TaggedTable
+    schema: pa.Schema
+    zone: str
 
-    def rows(self) -> pl.LazyFrame:
-        rows = with_person(self.table, self.tagged, self._people, PERSON)
-        return self.without_junk(rows) if self.tagged.is_stitched else rows
+    @property
+    def name(self) -> str:
+        return self.tagged.name
 
-    def junk_rows(self, columns: list[str]) -> pl.LazyFrame:
-        """The rows that have junk in any of these columns, as they were given."""
-        keys = self._junk.filter(pl.col("column").is_in(columns))["record_key"]
-        rows = with_person(self.table, self.tagged, self._people, PERSON)
-        return rows.filter(self.key.is_in(keys.implode())) if len(keys) else rows.clear()
-
-    def without_junk(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        return rows.with_columns(self.key.alias(KEY)).with_columns(
-            pl.when(~pl.col(KEY).is_in(cells["record_key"].implode())).then(pl.col(column)).alias(column)
-            for (column,), cells in self._junk.group_by("column")
-        )
+    @property
+    def is_feed(self) -> bool:
+        return "_day" in self.schema.names and "_row" in self.schema.names
 
     @property
     def key(self) -> pl.Expr:
-        return record_key(self.tagged.key, self.table.schema)
+        return record_key(self.tagged.key, self.schema)
 
     def columns(self, tag: str, label: str | None = None) -> list[str]:
         return tagged_columns(self.tagged, tag, label)
 
     def type_of(self, column: str) -> pa.DataType:
-        return self.table.schema.field(column).type
+        return self.schema.field(column).type
 
     def text(self, column: str) -> pl.Expr:
-        return as_text(column, self.table.schema)
+        return as_text(column, self.schema)
 
     def word(self, column: str) -> pl.Expr:
         """The column trimmed and in lower case; null if blank."""
@@ -76,23 +62,57 @@ class Source:
         if not pa.types.is_date(self.type_of(column)):
             return None
         midnight = pl.col(column).cast(pl.Datetime("us"))
-        local = midnight.dt.replace_time_zone(self._zone, ambiguous="earliest", non_existent="null")
+        local = midnight.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
         return pl.coalesce(local.dt.convert_time_zone("UTC"), midnight.dt.replace_time_zone("UTC"))
 
 
 class Sources:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, engine: Engine) -> None:
         self.project = snapshot.lineage.project
         self.identities = snapshot["identities"]
         self.snapshot = snapshot
-
-    @cached_property
-    def stitched(self) -> list[Source]:
-        return self.of([table for table in self.project.tagged_tables if table.is_stitched])
+        self.engine = engine
+        self.stitched = self.of([table for table in self.project.tagged_tables if table.is_stitched])
+        self._placed: dict[str, Kept] = {}
 
     def of(self, tables: list[TaggedTable]) -> list[Source]:
-        return [Source(self.snapshot, table, self._junk) for table in tables]
+        return [Source(table, self.snapshot[table.name].schema, self.project.timezone) for table in tables]
 
-    @cached_property
-    def _junk(self) -> pl.DataFrame:
-        return blocked_cells(self.identities)
+    def rows(self, source: Source) -> Rows:
+        """The key and the tagged columns, with PERSON and, in a stitched table, KEY."""
+        return self._kept(source).filter(pl.col(_JUNK).is_null())
+
+    def junk_rows(self, source: Source, columns: list[str]) -> Rows:
+        """The rows that have junk in any of these columns, as they were given."""
+        has_junk = pl.any_horizontal(pl.lit(False), *(pl.col(_JUNK).list.contains(column) for column in columns))
+        return self._kept(source).filter(pl.col(_JUNK).is_not_null()).filter(has_junk)
+
+    def _kept(self, source: Source) -> Kept:
+        if source.name not in self._placed:
+            self._placed[source.name] = self._place(source).keep()
+        return self._placed[source.name]
+
+    def _place(self, source: Source) -> Rows:
+        tagged, table = source.tagged, self.snapshot[source.name]
+        rows = self.engine.read(table, [*tagged.key, *tagged.tags, *tagged.updated, *["_day", "_row"] * source.is_feed])
+        if not tagged.is_stitched:
+            placed = with_person(rows, table, tagged, self.snapshot["person_keys"], PERSON)
+            return placed.with_columns(pl.lit(None, pl.List(pl.String)).alias(_JUNK))
+        notes = (
+            self.engine.read_parts([*self.identities.parts, *blocked_parts(self.identities)], _NOTES.to_frame())
+            .filter(pl.col("source_table") == source.name)
+            .select(pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK))
+        )
+        keyed = rows.with_columns(source.key.alias(KEY))
+        return keyed.beside(notes.of_size(table.rows), pl.col(KEY), partial(_with_notes, columns=list(tagged.tags)))
+
+
+def _with_notes(rows: pl.DataFrame, notes: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    """A note gives a record's person, or a column that has junk. A row with junk comes twice: blanked, and as given."""
+    junk = notes.filter(pl.col(_JUNK).is_in(columns))
+    rows = rows.join(notes.select(KEY, PERSON).drop_nulls(PERSON), on=KEY, how="left")
+    blanked = rows.with_columns(
+        pl.when(~pl.col(KEY).is_in(cells[KEY].implode())).then(pl.col(column)).alias(column)
+        for (column,), cells in junk.group_by(_JUNK)
+    )
+    return pl.concat([blanked, rows.join(junk.group_by(KEY).agg(_JUNK), on=KEY)], how="diagonal")

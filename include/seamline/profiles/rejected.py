@@ -18,11 +18,11 @@ import pyarrow as pa
 from seamline.config.columns import NUMBER_KINDS, Column
 from seamline.config.feeds import Feed
 from seamline.config.tags import split_tag
-from seamline.lake import Table
-from seamline.lake.history import rows_of
+from seamline.flow import Rows
+from seamline.lake.history import parts_of, rows_of
 from seamline.lake.ledger import Ledger, in_effect
 from seamline.lake.record_key import as_text
-from seamline.sql.lineage import Lineage
+from seamline.profiles.records import Sources
 from seamline.sql.opt_outs import may_refuse
 
 Row = dict[str, Any]
@@ -46,8 +46,9 @@ class Reject:
         return self.cells.get(column, self.fields)
 
 
-def standing_rejects(lineage: Lineage, table: Table, channel: str) -> list[Reject]:
+def standing_rejects(sources: Sources, name: str, channel: str) -> list[Reject]:
     """A feed's rejected rows that may opt out, and that no correction, snapshot or later row has superseded."""
+    lineage, table = sources.snapshot.lineage, sources.snapshot[name]
     project, doubt = lineage.project, may_refuse(lineage, table.name, channel)
     feed, ledger = project.feeds[table.name], Ledger.of(table)
     deliveries = sorted(in_effect(ledger.deliveries), key=lambda each: each.arrival.slot)
@@ -60,8 +61,9 @@ def standing_rejects(lineage: Lineage, table: Table, channel: str) -> list[Rejec
     if not rejects or not feed.key:
         return rejects
     order = _Order(feed, ZoneInfo(feed.timezone or project.timezone), {each: n for n, each in enumerate(paths)})
-    markers = (rows.lazy() for rows in rows_of(table.store, ledger, deliveries, "deletes"))
-    good = pl.concat([table.scan(), *markers], how="diagonal_relaxed")
+    current = sources.engine.read(table)
+    markers = sources.engine.read_parts([part for part, _ in parts_of(ledger, deliveries, "deletes")], current.empty)
+    good = Rows.chain([current, markers.filter(pl.col("_delivery").is_in(list(paths)))])
     for reject, row in list(with_their_keys(rejects, good, feed.key, table.schema)):
         if order.is_later(row, reject):
             _supersede(feed, reject, row)
@@ -69,16 +71,16 @@ def standing_rejects(lineage: Lineage, table: Table, channel: str) -> list[Rejec
 
 
 def with_their_keys(
-    rejects: Sequence[Reject], rows: pl.LazyFrame, key: Sequence[str], schema: pa.Schema
+    rejects: Sequence[Reject], rows: Rows, key: Sequence[str], schema: pa.Schema
 ) -> Iterator[tuple[Reject, Row]]:
     """Each reject with each of the rows whose key it may have."""
     by_value = defaultdict(list)
     for reject in rejects:
         for value in reject.values(key[0]):
             by_value[value].append(reject)
-    keyed = rows.with_columns(_key_texts=pl.concat_list(as_text(column, schema) for column in key))
     wanted = pl.Series(list(by_value), dtype=pl.String).implode()
-    for row in keyed.filter(as_text(key[0], schema).is_in(wanted)).collect().iter_rows(named=True):
+    found = rows.filter(as_text(key[0], schema).is_in(wanted)).collect()
+    for row in found.with_columns(_key_texts=pl.concat_list(as_text(c, schema) for c in key)).iter_rows(named=True):
         for reject in by_value[row["_key_texts"][0]]:
             if all(text in reject.values(column) for column, text in zip(key, row["_key_texts"], strict=True)):
                 yield reject, row

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from seamline.context import Context, Outcome, counted
+from seamline.flow import open_engine
 from seamline.profiles.builder import Builder
 from seamline.sql.check import require_buildable
 from seamline.sql.lineage import Lineage
@@ -24,7 +25,7 @@ def refresh(context: Context) -> Outcome:
 
 def _build(context: Context, lineage: Lineage, tables: list[str]) -> Outcome:
     require_buildable(lineage, tables)
-    with closing(Builder(context, lineage)) as builder:
+    with open_engine(context) as engine, closing(Builder(context, lineage, engine)) as builder:
         for table in lineage.in_order(tables):
             builder.bring_up_to_date(table)
     counts = {"built": len(builder.built), "unchanged": len(builder.unchanged), "held": len(builder.held)}

@@ -92,7 +92,8 @@ def _column_mistakes(lineage: Lineage, table: str, query: Query) -> Iterator[Que
         if f"`{PERSON_ID}`" in error.cause and not after_stitch:
             error.remedy = "Stitch has not run yet in sql/domain/. Move this file to sql/database/."
         yield error
-    yield from refusals(query.tree)
+    if not lineage.project.on_cluster:
+        yield from refusals(query.tree)
     for cause, remedy in naming_mistakes(lineage.columns(table) or []):
         yield QueryError(cause, remedy, query.tree)
     yield from nameless_columns(query)

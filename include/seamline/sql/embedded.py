@@ -3,8 +3,6 @@
 import json
 import os
 import socket
-import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,16 +11,8 @@ from typing import Any
 import psutil
 from pysail.spark import SparkConnectServer
 
+from seamline.cluster.client import DefaultChannelBuilder, SparkSession
 from seamline.errors import ConfigError, TransientError
-
-with warnings.catch_warnings():
-    # pyspark takes a main module with no file, as under `python -c`, for its own doctests, and exits.
-    vars(sys.modules["__main__"]).setdefault("__file__", None)
-    warnings.simplefilter("ignore", FutureWarning)  # About pandas, which no result passes through.
-    from pyspark.sql.connect.client import DefaultChannelBuilder
-    from pyspark.sql.connect.session import SparkSession
-
-__all__ = ["MEMORY_VARIABLE", "SparkSession", "embedded_spark"]
 
 MEMORY_VARIABLE = "SEAMLINE_SQL_MEMORY_MB"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")

@@ -57,6 +57,10 @@ def reading_error(error: Exception) -> SeamlineError:
         r"during planning|plan does not support|no field named|unsupported|not impl|incompatible", message, re.I
     ):
         return _unsupported(message)
+    return value_error(message)
+
+
+def value_error(message: str) -> DataError:
     for pattern, (cause, remedy) in _WHILE_READING.items():
         if re.search(pattern, message, re.IGNORECASE):
             return DataError(f"the query met {cause}", remedy)

@@ -45,6 +45,17 @@ class Query:
     def names(self) -> set[str]:
         return {identifier.name.lower() for identifier in self.tree.find_all(exp.Identifier)}
 
+    @cached_property
+    def uses_every_column(self) -> bool:
+        """Whether it may read columns that it does not name."""
+        return any(
+            (isinstance(node, exp.Star) and function_name(node.parent) != "count")
+            or isinstance(node, exp.Pivot)
+            or (isinstance(node, exp.Join) and node.method == "NATURAL")
+            or (isinstance(node, exp.Table) and node.alias_column_names)
+            for node in self.tree.walk()
+        )
+
     @property
     def uses_day(self) -> bool:
         return any(clock_type(node) for node in self.tree.walk())

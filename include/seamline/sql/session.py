@@ -1,32 +1,26 @@
-"""Runs queries over a snapshot of the lake."""
+"""Runs queries over a snapshot of the lake. What differs by engine is in `on_sail` and `on_cluster`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
 from datetime import datetime
-from itertools import count
-from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 from sqlglot import exp
 
 from seamline.config.base import suggest
-from seamline.errors import ConfigError, DataError
-from seamline.scratch import scratch_folder
+from seamline.errors import ConfigError, DataError, SeamlineError
+from seamline.flow import EmbeddedEngine, Engine
+from seamline.lake import Change, Table
 from seamline.sql.dialect import render
-from seamline.sql.failures import planning_error, reading_error
 from seamline.sql.query import PERSON_ID, Query, find_cte
-from seamline.sql.rewrite import rewrite
 from seamline.sql.rewrite.ordering import break_ties
-from seamline.sql.rewrite.patterns import python_functions
-from seamline.sql.rewrite.probe import Fields
 from seamline.sql.scopes import Scopes, lowered
 from seamline.sql.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from pyspark.sql.connect.dataframe import DataFrame
-
-    from seamline.sql.embedded import SparkSession
+    from seamline.cluster.client import DataFrame, SparkSession
 
 
 class Result(NamedTuple):
@@ -35,65 +29,89 @@ class Result(NamedTuple):
     """Computed as they are read."""
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     name: str
     columns: list[str]
 
 
-class Session:
+def open_session(snapshot: Snapshot, now: datetime, engine: Engine) -> "Session":
     """The engine starts with the first query, so a step that has nothing to build never loads it."""
+    if isinstance(engine, EmbeddedEngine):
+        from seamline.sql.on_sail import SailSession
 
+        return SailSession(snapshot, now)
+    from seamline.sql.on_cluster import ClusterSession
+
+    return ClusterSession(snapshot, now, engine)
+
+
+class Session(ABC):
     def __init__(self, snapshot: Snapshot, now: datetime) -> None:
         self._snapshot = snapshot
         self._now = now
-        self._running = ExitStack()
-        self._spark: SparkSession | None = None
-        self._scratch = Path()
-        self._numbers = count()
-        self._frugal = False
 
-    def close(self) -> None:
-        self._running.close()
-        self._spark = None
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def save_memory(self) -> None:
-        """From now on, run queries in a slower way that needs less memory."""
-        self.close()
-        self._frugal = True
+    @abstractmethod
+    def write(self, frame: "DataFrame", table: Table, change: Change) -> None:
+        """Add a planned query's rows to a change of the table."""
 
-    def run(self, query: Query, *, after_stitch: bool = True, ordered: bool = False) -> Result:
+    @abstractmethod
+    def _start(self) -> "SparkSession": ...
+
+    @abstractmethod
+    def _read(self, table: str, columns: list[str], query: Query, *, add_person_id: bool) -> "DataFrame":
+        """At least those of the columns that the query can use."""
+
+    @abstractmethod
+    def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr: ...
+
+    @abstractmethod
+    def _fetch(self, frame: "DataFrame") -> Iterator[pa.Table]: ...
+
+    @abstractmethod
+    def _refusal(self, error: Exception) -> SeamlineError:
+        """Ours for an error in planning."""
+
+    def run(self, query: Query) -> Result:
+        schema, frame = self.plan(query)
+        return Result(schema, self._fetch(frame))
+
+    def plan(self, query: Query, *, after_stitch: bool = True, ordered: bool = False) -> tuple[pa.Schema, "DataFrame"]:
         """If `ordered`, the same rows always come in the same order."""
-        from pyspark.errors import PySparkException
+        from seamline.cluster.client import PySparkException, arrow_schema
 
         views = {name: self._view(self._table(name), query, after_stitch) for name in query.tables}
-        spark = self._start()
-        planned: dict[str, Fields | None] = {}
-
-        def analyse(part: exp.Expr) -> Fields | None:
-            text = self._prepare(part, views)
-            if text not in planned:
-                planned[text] = None
-                with suppress(PySparkException):
-                    planned[text] = [(field.name, field.dataType.simpleString()) for field in _plan(spark, text).schema]
-            return planned[text]
-
         scopes = Scopes(lambda name: views[name].columns)
         for mistake in scopes.unknown_columns(query.tree):
             raise mistake
         try:
-            tree = rewrite(query.tree, scopes, analyse, self._now)
-            result = _plan(spark, self._prepare(tree.copy(), views))
-            schema = _arrow_schema(result)
+            tree = self._rewrite(query, scopes, views)
+            frame = self._frame(self._prepare(tree.copy(), views))
+            if "map<void," in frame.schema.simpleString():
+                raise ConfigError("an empty map has no type", "Give it one, as in CAST(map() AS map<string, string>).")
+            schema = arrow_schema(frame.schema)
             if ordered:
-                result = _plan(spark, self._prepare(break_ties(tree, schema.names), views))
+                frame = self._frame(self._prepare(self._in_order(tree, schema), views))
+                schema = arrow_schema(frame.schema)
         except PySparkException as error:
-            raise planning_error(error) from None
-        return Result(schema, _fetch(spark, result, schema))
+            raise self._refusal(error) from None
+        return schema, frame
 
-    def _prepare(self, tree: exp.Expr, views: dict[str, _View]) -> str:
-        """The text to give the engine, which tells table names apart by case and knows ours by their views."""
-        for name, function, kind in python_functions(tree):
-            self._start().client.register_udf(function, kind, name)
+    def _in_order(self, tree: exp.Expr, schema: pa.Schema) -> exp.Expr:
+        return break_ties(tree, schema.names)
+
+    def _frame(self, text: str) -> "DataFrame":
+        """Unlike `spark.sql`, this sends nothing until the schema or the rows are asked for, and runs no command."""
+        from pyspark.sql.connect.plan import SQL
+
+        from seamline.cluster.client import DataFrame
+
+        return DataFrame(SQL(text), self._start())
+
+    def _prepare(self, tree: exp.Expr, views: dict[str, View]) -> str:
+        """The text to give the engine, which may tell table names apart by case, and knows ours by their views."""
         for table in list(tree.find_all(exp.Table)):
             if isinstance(table.this, exp.Identifier):
                 if not table.alias and not table.args.get("pivots"):
@@ -112,60 +130,15 @@ class Session:
             raise DataError(f"the table `{names[lower_name]}` has not been made yet", "Make it with `seamline run`.")
         return names[lower_name]
 
-    def _view(self, table: str, query: Query, after_stitch: bool) -> _View:
+    def _view(self, table: str, query: Query, after_stitch: bool) -> View:
         """The table as this query sees it: with `person_id` and internal columns only if it asks for them."""
         schema = self._snapshot[table].schema
         is_linked = after_stitch and self._snapshot.lineage.person_source(table) is not None
         add_person_id = is_linked and PERSON_ID not in lowered(schema.names) and query.wants_person_id(table)
         shown = [name for name in schema.names if not name.startswith("_") or name.lower() in query.names]
-        view = _View(f"_lake_{next(self._numbers)}", shown + [PERSON_ID] * add_person_id)
-        # The engine reads a timestamp's clock in the zone of its column, not of the session.
-        instants = {field.name for field in schema if pa.types.is_timestamp(field.type)}
-        quoted = {name: render(exp.to_identifier(name, quoted=True)) for name in view.columns}
-        items = [f"CAST({text} AS TIMESTAMP) AS {text}" if name in instants else text for name, text in quoted.items()]
-        spark = self._start()
-        folder = self._scratch / f"{table}-{self._snapshot[table].stamp}-{add_person_id}"
-        if not folder.exists():
-            self._snapshot.stage(table, folder, add_person_id=add_person_id)
-        spark.read.parquet(f"{folder}/").selectExpr(*items).createTempView(view.name)
+        view = View(f"_lake_{token_hex(8)}", shown + [PERSON_ID] * add_person_id)
+        self._register(view.name, self._read(table, view.columns, query, add_person_id=add_person_id))
         return view
 
-    def _start(self) -> "SparkSession":
-        from seamline.sql.embedded import embedded_spark
-
-        if self._spark is None:
-            self._scratch = self._running.enter_context(scratch_folder("sql"))
-            self._spark = self._running.enter_context(embedded_spark(self._scratch, frugal=self._frugal))
-            self._spark.conf.set("spark.sql.session.timeZone", str(self._now.tzinfo))
-        return self._spark
-
-
-def _plan(spark: "SparkSession", text: str) -> "DataFrame":
-    """Unlike `spark.sql`, this sends nothing until the schema or the rows are asked for, and runs no command."""
-    from pyspark.sql.connect.dataframe import DataFrame
-    from pyspark.sql.connect.plan import SQL
-
-    return DataFrame(SQL(text), spark)
-
-
-def _arrow_schema(result: "DataFrame") -> pa.Schema:
-    from pyspark.sql.pandas.types import to_arrow_schema
-
-    if "map<void," in result.schema.simpleString():
-        raise ConfigError("an empty map has no type", "Give it one, as in CAST(map() AS map<string, string>).")
-    return to_arrow_schema(result.schema.toNullable(), timezone="UTC")
-
-
-def _fetch(spark: "SparkSession", result: "DataFrame", schema: pa.Schema) -> Iterator[pa.Table]:
-    from pyspark.errors import PySparkException
-
-    try:
-        # The public ways to get Arrow out of a DataFrame all collect it first.
-        for rows in spark.client.to_table_as_iterator(result._plan.to_proto(spark.client), {}):
-            if isinstance(rows, pa.Table):
-                yield rows.rename_columns(schema.names).cast(schema)
-    except (PySparkException, pa.ArrowException) as error:
-        failure = reading_error(error)
-    else:
-        return
-    raise failure  # Outside the handler, so that no traceback carries the engine's message.
+    def _register(self, name: str, frame: "DataFrame") -> None:
+        frame.createTempView(name)

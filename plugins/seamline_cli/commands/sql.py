@@ -24,17 +24,18 @@ def sql(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Run a Spark SQL query over the lake, and print its rows."""
+    from seamline.flow import open_engine
     from seamline.sql.catalog import describe, show_tables
     from seamline.sql.lineage import Lineage
     from seamline.sql.query import Query
-    from seamline.sql.session import Session
+    from seamline.sql.session import open_session
     from seamline.sql.snapshot import Snapshot
     from seamline_cli.printing import PRINTERS
 
     context = open_project(folder, day.date() if day else None)
     text = (sys.stdin.read() if query == "-" else query).removeprefix("\ufeff")
     snapshot = Snapshot(context.lake, Lineage(context.project))
-    with closing(Session(snapshot, context.now)) as session:
+    with open_engine(context) as engine, closing(open_session(snapshot, context.now, engine)) as session:
         if re.fullmatch(r"\s*show\s+tables[\s;]*", text, re.IGNORECASE):
             result = show_tables(snapshot)
         elif asked := re.fullmatch(r"\s*desc(?:ribe)?(?:\s+table)?\s+(`?\w+`?)[\s;]*", text, re.IGNORECASE):

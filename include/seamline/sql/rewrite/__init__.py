@@ -15,13 +15,26 @@ _SOURCES = ("with_", "from_", "joins", "laterals")
 
 
 def rewrite(original: exp.Expr, scopes: Scopes, analyse: Analyse, now: datetime) -> exp.Expr:
-    root = exp.Paren(this=original.copy())  # So that the query itself can be replaced.
     probe = Probe(analyse)
+    return _rewritten(
+        original,
+        lambda node: _stop_clock(node, now),
+        lambda node: clauses.spell_out(node, scopes),
+        patterns.translate_call,
+        lambda node: functions.correct(node) or coercions.correct(node, probe),
+    )
+
+
+def for_spark(original: exp.Expr, scopes: Scopes, now: datetime) -> exp.Expr:
+    """Only what is Seamline's own on every engine: columns' names, the stopped clock, and hidden internal columns."""
+    return _rewritten(original, lambda node: _stop_clock(node, now), lambda node: clauses.hide_internals(node, scopes))
+
+
+def _rewritten(original: exp.Expr, *rules: Callable[[exp.Expr], exp.Expr | None]) -> exp.Expr:
+    root = exp.Paren(this=original.copy())  # So that the query itself can be replaced.
     clauses.name_columns(root.this)
-    _apply(root, lambda node: _stop_clock(node, now))
-    _apply(root, lambda node: clauses.spell_out(node, scopes))
-    _apply(root, patterns.translate_call)
-    _apply(root, lambda node: functions.correct(node) or coercions.correct(node, probe))
+    for rule in rules:
+        _apply(root, rule)
     rewritten: exp.Expr = root.this.pop()
     return rewritten
 

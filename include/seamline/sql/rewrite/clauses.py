@@ -56,6 +56,13 @@ def spell_out(node: exp.Expr, scopes: Scopes) -> exp.Expr | None:
     return _unpivot_without_nulls(node) if node.args.get("pivots") else None
 
 
+def hide_internals(node: exp.Expr, scopes: Scopes) -> None:
+    if isinstance(node, exp.Select):
+        if any(source.hidden for source in scopes.sources(node)):
+            _expand_stars(node, scopes, always=True)
+        _keep_internal_columns_out(node, scopes)
+
+
 def _expand_stars(select: exp.Select, scopes: Scopes, *, always: bool) -> None:
     """Needed for EXCEPT, and to leave out the lake's internal columns."""
     is_needed = always or any(source.hidden for source in scopes.sources(select))

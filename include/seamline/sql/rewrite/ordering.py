@@ -1,5 +1,7 @@
 """Spells out GROUP BY and ORDER BY for the embedded engine."""
 
+from collections.abc import Container
+
 from sqlglot import exp
 from sqlglot.dialects.spark import Spark
 
@@ -52,16 +54,23 @@ def select_sort_keys(select: exp.Select) -> exp.Select | None:
     return exp.Select(expressions=kept, from_=exp.From(this=source), **clauses)
 
 
-def break_ties(query: exp.Expr, names: list[str]) -> exp.Query:
+def break_ties(query: exp.Expr, names: list[str], as_text: Container[str] = ()) -> exp.Query:
     """The query with its rows in an order that only their values decide: by its own ORDER BY, then by every column."""
     query = query.unnest() if not query.args.get("order") and not query.args.get("limit") else query
     if not isinstance(query, exp.Query):
         query = exp.select("*").from_(query, copy=False)
+    if (order := query.args.get("order")) and [_is_all(key.this) for key in order.expressions] == [True]:
+        return query
+    # These only place rows among files, and cannot go with ORDER BY.
+    query.set("distribute", None)
+    query.set("cluster", None)
     if sort := query.args.pop("sort", None):
         query = query.order_by(*sort.expressions, copy=False)
     # A person's id differs from lake to lake, so it decides last.
     positions = sorted(range(len(names)), key=lambda position: names[position].lower() == PERSON_ID)
-    return query.order_by(*(str(position + 1) for position in positions), dialect=Spark, copy=False)
+    texts = (exp.cast(exp.column(name, quoted=True), "string") for name in names)
+    keys = [text if text.this.name in as_text else str(number) for number, text in enumerate(texts, 1)]
+    return query.order_by(*(keys[position] for position in positions), dialect=Spark, copy=False)
 
 
 def _is_all(key: exp.Expr) -> bool:

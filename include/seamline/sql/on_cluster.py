@@ -1,0 +1,92 @@
+"""Queries on Apache Spark, which gets them as they were written."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from sqlglot import exp
+
+from seamline.cluster.client import DataFrame, SparkSession
+from seamline.cluster.failures import BadValueError
+from seamline.errors import ConfigError, SeamlineError
+from seamline.flow import Engine
+from seamline.flow.distributed import ClusterEngine
+from seamline.lake import Change, Table
+from seamline.sql.failures import value_error
+from seamline.sql.query import PERSON_ID, Query
+from seamline.sql.rewrite import for_spark
+from seamline.sql.rewrite.ordering import break_ties
+from seamline.sql.scopes import Scopes
+from seamline.sql.session import Session, View
+from seamline.sql.snapshot import Snapshot
+
+
+class ClusterSession(Session):
+    def __init__(self, snapshot: Snapshot, now: datetime, engine: Engine) -> None:
+        super().__init__(snapshot, now)
+        assert isinstance(engine, ClusterEngine)
+        self._engine = engine
+        self._views: list[str] = []
+
+    def close(self) -> None:
+        with suppress(Exception):  # If the cluster has gone, so have they.
+            while self._views:
+                self._engine.cluster.spark.catalog.dropTempView(self._views.pop())
+
+    def write(self, frame: DataFrame, table: Table, change: Change) -> None:
+        with _without_values():
+            change.added += self._engine.cluster.write_parts(frame, table.folder, change.schema)
+
+    def _start(self) -> SparkSession:
+        spark = self._engine.cluster.spark
+        spark.conf.set("spark.sql.session.timeZone", str(self._now.tzinfo))
+        return spark
+
+    def _read(self, table: str, columns: list[str], query: Query, *, add_person_id: bool) -> DataFrame:
+        """Spark cannot tell a task which columns to read, so those that the query never names are left out here."""
+        stored = columns[:-1] if add_person_id else columns
+        used = [name for name in stored if query.uses_every_column or name.lower() in query.names] or stored[:1]
+        if not add_person_id:
+            return self._engine.cluster.read(self._snapshot[table], used)
+        schema = pa.schema([*map(self._snapshot[table].schema.field, used), (PERSON_ID, pa.string())])
+        return self._engine.as_frame(self._snapshot.with_person(self._engine, table, schema.names), schema)
+
+    def _register(self, name: str, frame: DataFrame) -> None:
+        super()._register(name, frame)
+        self._views.append(name)
+
+    def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr:
+        return for_spark(query.tree, scopes, self._now)
+
+    def _in_order(self, tree: exp.Expr, schema: pa.Schema) -> exp.Expr:
+        """Spark cannot order maps."""
+        return break_ties(tree, schema.names, as_text={field.name for field in schema if "map<" in str(field.type)})
+
+    def _refusal(self, error: Exception) -> SeamlineError:
+        if not isinstance(error, AnalysisException):
+            return _as_querys(self._engine.cluster.explain(error))
+        # No row has been read yet, so Spark's words can quote only the query. Its plan follows them.
+        message = " ".join(re.split(r"SQLSTATE|;\s*(?:line|\n)", str(error))[0].split())
+        return ConfigError(f"Spark refused the query: {message[:400]}", "Correct it, or write that part another way.")
+
+    def _fetch(self, frame: DataFrame) -> Iterator[pa.Table]:
+        with _without_values():
+            yield from self._engine.cluster.stream(frame)
+
+
+@contextmanager
+def _without_values() -> Iterator[None]:
+    try:
+        yield
+    except BadValueError as error:
+        raise _as_querys(error) from None
+
+
+def _as_querys(error: SeamlineError) -> SeamlineError:
+    """The same advice as the embedded engine gives."""
+    if not isinstance(error, BadValueError):
+        return error
+    return value_error(f"{error.condition} {error.condition.replace('_', ' ')}")

@@ -1,0 +1,102 @@
+"""Queries on the embedded engine, rewritten so that it gives Apache Spark's answers."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+from sqlglot import exp
+
+from seamline.errors import SeamlineError
+from seamline.lake import Change, Table
+from seamline.scratch import scratch_folder
+from seamline.sql.failures import planning_error, reading_error
+from seamline.sql.query import Query
+from seamline.sql.rewrite import rewrite
+from seamline.sql.rewrite.patterns import python_functions
+from seamline.sql.rewrite.probe import Fields
+from seamline.sql.scopes import Scopes
+from seamline.sql.session import Session, View
+from seamline.sql.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from seamline.cluster.client import DataFrame, SparkSession
+
+
+class SailSession(Session):
+    def __init__(self, snapshot: Snapshot, now: datetime) -> None:
+        super().__init__(snapshot, now)
+        self._running = ExitStack()
+        self._spark: SparkSession | None = None
+        self._scratch = Path()
+        self._frugal = False
+
+    def close(self) -> None:
+        self._running.close()
+        self._spark = None
+
+    def save_memory(self) -> None:
+        """From now on, run queries in a slower way that needs less memory."""
+        self.close()
+        self._frugal = True
+
+    def write(self, frame: "DataFrame", table: Table, change: Change) -> None:
+        change.write(self._fetch(frame))
+
+    def _start(self) -> "SparkSession":
+        from seamline.sql.embedded import embedded_spark
+
+        if self._spark is None:
+            self._scratch = self._running.enter_context(scratch_folder("sql"))
+            self._spark = self._running.enter_context(embedded_spark(self._scratch, frugal=self._frugal))
+            self._spark.conf.set("spark.sql.session.timeZone", str(self._now.tzinfo))
+        return self._spark
+
+    def _read(self, table: str, columns: list[str], query: Query, *, add_person_id: bool) -> "DataFrame":
+        from seamline.cluster.client import quoted
+
+        # The engine reads a timestamp's clock in the zone of its column, not of the session.
+        instants = {field.name for field in self._snapshot[table].schema if pa.types.is_timestamp(field.type)}
+        items = [f"CAST({quoted(n)} AS TIMESTAMP) AS {quoted(n)}" if n in instants else quoted(n) for n in columns]
+        spark = self._start()
+        folder = self._scratch / f"{table}-{self._snapshot[table].stamp}-{add_person_id}"
+        if not folder.exists():
+            self._snapshot.stage(table, folder, add_person_id=add_person_id)
+        frame: DataFrame = spark.read.parquet(f"{folder}/").selectExpr(*items)
+        return frame
+
+    def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr:
+        from seamline.cluster.client import PySparkException
+
+        planned: dict[str, Fields | None] = {}
+
+        def analyse(part: exp.Expr) -> Fields | None:
+            text = self._prepare(part, views)
+            if text not in planned:
+                planned[text] = None
+                with suppress(PySparkException):
+                    planned[text] = [(field.name, field.dataType.simpleString()) for field in self._frame(text).schema]
+            return planned[text]
+
+        return rewrite(query.tree, scopes, analyse, self._now)
+
+    def _prepare(self, tree: exp.Expr, views: dict[str, View]) -> str:
+        for name, function, kind in python_functions(tree):
+            self._start().client.register_udf(function, kind, name)
+        return super()._prepare(tree, views)
+
+    def _refusal(self, error: Exception) -> SeamlineError:
+        return planning_error(error)
+
+    def _fetch(self, frame: "DataFrame") -> Iterator[pa.Table]:
+        from seamline.cluster.client import PySparkException, stream
+
+        try:
+            yield from stream(frame)
+        except (PySparkException, pa.ArrowException) as error:
+            failure = reading_error(error)
+        else:
+            return
+        raise failure  # Outside the handler, so that no traceback carries the engine's message.
