@@ -27,6 +27,7 @@ from seamline_cli.commands import (
     sql,
     status,
     tokens,
+    trace,
     up,
 )
 from seamline_cli.common import PROJECT_VARIABLE, note
@@ -40,6 +41,7 @@ for module in (
     run,
     status,
     lake,
+    trace,
     up,
     courier,
     read,

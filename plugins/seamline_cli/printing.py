@@ -1,6 +1,7 @@
 """Prints a query's rows as they arrive."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator
 from itertools import chain
 
@@ -83,3 +84,8 @@ def _json(column: pl.Series) -> pl.Series:
 
 
 PRINTERS: dict[str, Callable[[Result], Iterator[str]]] = {"table": _table, "csv": _csv, "jsonl": _jsonl}
+
+
+def print_frame(frame: pl.DataFrame, form: str = "table") -> None:
+    rows = frame.to_arrow()
+    sys.stdout.writelines(PRINTERS[form](Result(rows.schema, [rows])))

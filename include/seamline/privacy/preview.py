@@ -1,6 +1,6 @@
 """Works out what erasing some people would remove, and who was sent them. It changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
@@ -9,6 +9,7 @@ import polars as pl
 from seamline.context import Context
 from seamline.export.check import sends_changes
 from seamline.export.recipients import Sent, deliveries_of
+from seamline.lake import Lake
 from seamline.lake.erasures import Suppression
 from seamline.lake.parts import fresh_name
 from seamline.privacy.dossier import Dossier, gather, hashed
@@ -17,6 +18,7 @@ from seamline.privacy.matching import Match
 from seamline.privacy.receipts import Found, Receipt, Recipient
 from seamline.privacy.register import Register
 from seamline.privacy.ties import with_ties
+from seamline.stitch.state import CHANGES
 
 _PLACES = pl.Schema({"_delivery": pl.Int64, "_row": pl.Int64})
 
@@ -27,6 +29,7 @@ class Preview:
     suppression: Suppression
     """Of these people alone."""
     receipt: Receipt
+    sent: list[Sent]
 
 
 def preview(register: Register, matches: Sequence[Match], handled: pl.Series | None = None) -> Preview:
@@ -40,10 +43,25 @@ def preview(register: Register, matches: Sequence[Match], handled: pl.Series | N
     for table in holdings(context):
         if (found := _count(table, suppression, places)) != Found():
             tables[table.name] = found
-    sent = deliveries_of(context.lake.store, dict.fromkeys(dossier.ids, date.max), pl.concat(places)) if tables else []
+    ids = ids_ever_held(context.lake, dossier.ids)
+    sent = deliveries_of(context.lake.store, ids, pl.concat(places)) if tables else []
     people, recipients = len(set(dossier.records.values())), [_recipient(context, each) for each in sent]
     receipt = Receipt(fresh_name(), datetime.now(UTC), len(matches), people, len(dossier.records), tables, recipients)
-    return Preview(dossier, suppression, receipt)
+    return Preview(dossier, suppression, receipt, sent)
+
+
+def ids_ever_held(lake: Lake, people: Iterable[str]) -> dict[str, date]:
+    """The ids that these people's records have gone by, each with the last day that they did."""
+    ids, changes = dict.fromkeys(people, date.max), lake.table(CHANGES)
+    reached = list(ids) if changes.exists else []
+    while reached:
+        sources = changes.scan().filter(pl.col("new_id").is_in(reached)).select("old_id", "new_id", "day").drop_nulls()
+        reached = []
+        for old, new, day in sources.collect().iter_rows():
+            if min(day, ids[new]) > ids.get(old, date.min):
+                ids[old] = min(day, ids[new])
+                reached.append(old)
+    return ids
 
 
 def _count(table: Holding, suppression: Suppression, places: list[pl.DataFrame]) -> Found:

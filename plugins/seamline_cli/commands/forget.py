@@ -64,14 +64,14 @@ def forget(
     return _report(context, erase(context, found))
 
 
-def identify(context: Context, request: Request) -> tuple[Register, Match]:
+def identify(context: Context, request: Request, *, stitch_first: bool = True) -> tuple[Register, Match]:
     """The one person that a request means, if any. If it may mean several, they are listed and it is refused."""
     from seamline.lake.erasures import Suppression
     from seamline.privacy.matching import match_requests
     from seamline.privacy.rebuilding import catch_up
     from seamline.privacy.register import Register
 
-    for warning in catch_up(context):
+    for warning in catch_up(context) if stitch_first else ():
         note(f"warning: {warning}")
     register = Register(context)
     (match,) = match_requests(register, Suppression.of(context.lake), [request])

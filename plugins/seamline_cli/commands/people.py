@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,8 +12,6 @@ from seamline.errors import ConfigError, DataError
 from seamline_cli.common import ProjectFolder, note, open_project
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from seamline.context import Context, Outcome
 
 app = typer.Typer()
@@ -28,11 +25,12 @@ def explain(first: Record, second: Record, folder: ProjectFolder = Path()) -> No
     """Show, field by field, why two records are one person or why they are not."""
     from seamline.stitch.explain import explain as explain_rows
     from seamline.stitch.lookup import Stitched
+    from seamline_cli.printing import print_frame
 
     stitched = Stitched(open_project(folder))
     explanation = explain_rows(stitched, stitched.row_of(first), stitched.row_of(second))
     print(explanation.verdict, end="\n\n")
-    _print(explanation.fields)
+    print_frame(explanation.fields)
     print(f"\n{explanation.odds}")
 
 
@@ -49,6 +47,7 @@ def person(
 ) -> None:
     """Find someone by id, email or phone, and print their records."""
     from seamline.stitch.lookup import Stitched
+    from seamline_cli.printing import print_frame
 
     if [person_id, email, phone].count(None) != 2:
         raise ConfigError("say who to look for", "Give one of an id, --email and --phone.")
@@ -66,7 +65,7 @@ def person(
         people = []
     if not people:
         raise DataError("nobody matches", "An id ends with its last record, and a blocklisted value belongs to nobody.")
-    _print(stitched.source_rows(people), form)
+    print_frame(stitched.source_rows(people), form)
 
 
 def _export_person(context: Context, person_id: str | None, email: str | None, phone: str | None) -> None:
@@ -94,6 +93,7 @@ def quality(
 
     from seamline.stitch.lookup import published_identities
     from seamline.stitch.state import read_quality
+    from seamline_cli.printing import print_frame
 
     report = read_quality(published_identities(open_project(folder).lake))
     if as_json:
@@ -102,7 +102,7 @@ def quality(
     for title, rows in report.items():
         if rows:
             print(title.replace("_", " ").capitalize())
-            _print(pl.DataFrame(rows))
+            print_frame(pl.DataFrame(rows))
             print()
 
 
@@ -128,22 +128,15 @@ def seed_ids(
     from seamline.stitch.seeding import differences, read_seed
     from seamline.stitch.state import IDENTITIES
     from seamline.stitch.step import stitch
+    from seamline_cli.printing import print_frame
 
     context = open_project(folder)
     seed = read_seed(file, table or table_column, key, person_id, table_is_column=not table)
     _report(stitch(context, seed=seed))
-    _print(differences(seed, context.lake.table(IDENTITIES).scan().collect()), form)
+    print_frame(differences(seed, context.lake.table(IDENTITIES).scan().collect()), form)
 
 
 def _report(outcome: Outcome) -> None:
     for warning in outcome.warnings:
         note(f"warning: {warning}")
     note(f"{outcome.summary}. The customer 360 and the exports follow at the next `seamline run`.")
-
-
-def _print(frame: pl.DataFrame, form: str = "table") -> None:
-    from seamline.sql.session import Result
-    from seamline_cli.printing import PRINTERS
-
-    rows = frame.to_arrow()
-    sys.stdout.writelines(PRINTERS[form](Result(rows.schema, [rows])))

@@ -1,0 +1,73 @@
+"""`seamline trace`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seamline.errors import ConfigError, DataError
+from seamline_cli.commands.forget import identify
+from seamline_cli.common import ProjectFolder, open_project
+
+if TYPE_CHECKING:
+    from seamline.privacy.tracing import Trail
+
+app = typer.Typer()
+
+
+@app.command()
+def trace(
+    subject: Annotated[
+        str | None, typer.Argument(metavar="[ID|TABLE:KEY]", help="A person id, or a row of a feed.")
+    ] = None,
+    email: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
+    phone: Annotated[str | None, typer.Option(metavar="NUMBER")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Follow a person or a row back to its files, and on to the exports that held it."""
+    from seamline.privacy.matching import Request
+    from seamline.privacy.tracing import trace_person, trace_row
+
+    if [subject, email, phone].count(None) != 2:
+        raise ConfigError("say what to trace", "Give one of a person id, TABLE:KEY, --email and --phone.")
+    context, (table, _, key) = open_project(folder), (subject or "").partition(":")
+    if key and table in context.project.feeds:
+        trail = trace_row(context, table, key)
+    else:
+        register, match = identify(context, Request(email, phone, (subject,) if subject else ()), stitch_first=False)
+        if not match.people:
+            raise DataError("they have been erased" if match.is_done else "nobody matches")
+        trail = trace_person(register, match)
+    if as_json:
+        sent = [asdict(each) for each in trail.sent]
+        report = {"people": trail.people, "files": trail.origins.to_dicts(), "tables": trail.derived, "exports": sent}
+        print(json.dumps(report, default=str, indent=2))
+    else:
+        _show(trail)
+
+
+def _show(trail: Trail) -> None:
+    import polars as pl
+
+    from seamline_cli.printing import print_frame
+
+    for person in trail.people:
+        print(f"Person {person}\n")
+    print_frame(trail.origins)
+    if trail.derived:
+        print("\nMade from those: " + ", ".join(f"{name} ({rows:,})" for name, rows in trail.derived.items()))
+    if not trail.sent:
+        print("\nNo export has held it.")
+        return
+    print()
+    doubt = " (perhaps: its rows cannot be traced)"
+    rows = [
+        (each.export, each.table, f"{each.destination} ({each.address})", each.when + doubt * (not each.is_certain))
+        for each in trail.sent
+    ]
+    print_frame(pl.DataFrame(rows, ["export", "table", "destination", "days"], orient="row"))
