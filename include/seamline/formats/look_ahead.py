@@ -30,7 +30,8 @@ class LookAhead:
         if not self._held:
             self._read_on()
         if not self._held:
-            return self._next(size)
+            # Small steps at first, so that suspicion comes before much has been handed on.
+            return self._next(min(size, max(self._size, _STEP)))
         self._piece = io.BytesIO(zstd.decompress(self._held.popleft()))
         return self._piece.read(size)
 
