@@ -3,9 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from statistics import median
 
+from seamline.config.courier_base import BaseCourier
+from seamline.config.plan import Step
+from seamline.config.schedules import first_start, last_start_before
 from seamline.context import Context, counted
 from seamline.lake.ledger import read_ledger
 from seamline.load.inputs import Inputs
@@ -30,12 +33,10 @@ def unusual_volumes(context: Context, feed: str) -> Iterator[tuple[str, str]]:
             if arrival.source == index:
                 rows[arrival.day] += read
         day = context.day + timedelta(days=source.day_offset)
-        if not is_snapshot and (courier.kind == "stream" or courier.schedule):
-            day -= timedelta(days=1)  # Its own day is not over.
-        if rows and courier.kind != "drop" and not is_snapshot:
-            # These hand nothing over when they have no rows.
-            earlier = (day - timedelta(days=back) for back in range(7 * _WEEKS + 1))
-            rows.update(dict.fromkeys((each for each in earlier if each > min(rows) and source.expects(each)), 0))
+        if not is_snapshot and _comes_all_day(courier, day):
+            day -= timedelta(days=1)
+        if rows and not is_snapshot and courier.kind != "drop":
+            rows.update(dict.fromkeys(_days_without_rows(context, Step("fetch", feed, source.courier), rows, day), 0))
         if day in rows and (usual := usual_if_far(rows, day, factor, is_snapshot=is_snapshot)) is not None:
             what = f"the {'snapshot' if is_snapshot else 'changes'} of `{feed}` from `{source.courier}` for {day}"
             when = "" if is_snapshot else f" on a {day:%A}"
@@ -43,6 +44,21 @@ def unusual_volumes(context: Context, feed: str) -> Iterator[tuple[str, str]]:
                 f"{day}/volume.{feed}.{index}.{rows[day]}",
                 f"{what} came to {counted(rows[day], 'row')}; the usual{when} is about {usual:,.0f}.",
             )
+
+
+def _comes_all_day(courier: BaseCourier, day: date) -> bool:
+    """If so, a day's rows can be judged only on the next."""
+    if not (schedule := courier.schedule):
+        return courier.kind == "stream"
+    return last_start_before(schedule, datetime.combine(day, time.max)) > first_start(schedule, day)
+
+
+def _days_without_rows(context: Context, fetch: Step, rows: Mapping[date, int], last: date) -> Iterator[date]:
+    """An API, a database or a stream that was asked and had nothing leaves no delivery."""
+    for day in (last - timedelta(days=back) for back in range(7 * _WEEKS + 1)):
+        record = context.lake.runs.read(day, fetch.id) if day > min(rows) and day not in rows else None
+        if record and record.succeeded:
+            yield day
 
 
 def usual_if_far(rows: Mapping[date, int], day: date, factor: float, *, is_snapshot: bool) -> float | None:
