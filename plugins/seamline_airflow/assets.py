@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def outlets_of(project: Project, step: Step) -> list[Asset]:
-    return [Asset(asset_name(project, table), group="table") for table in tables_made_by(project, step)]
+    return [Asset(asset_name(project, table)) for table in tables_made_by(project, step)]
 
 
 def outlets_with_news(context: TaskContext, engine: Context, step: Step) -> list[Any]:
@@ -35,10 +35,10 @@ def _announce(context: TaskContext, engine: Context, asset: Asset, name: str) ->
     """Compared with the last event, and not with the task's start: a failed try or a command may have changed it."""
     table, memory, run = engine.lake.table(name), context["asset_state_store"][asset], context["dag_run"]
     # The event comes only with the task's success, so a retry has to announce the table again.
-    news = {"stamp": table.stamp, "run": f"{run.dag_id}/{run.run_id}/{run.clear_number}"}
+    news: dict[str, Any] = {"stamp": table.stamp, "run": f"{run.dag_id}/{run.run_id}/{run.clear_number}"}
     last = memory.get("announced")
     if not table.exists or (isinstance(last, dict) and last["stamp"] == table.stamp and last != news):
         return False
-    memory.set("announced", {**news})
+    memory.set("announced", news)
     context["outlet_events"][asset].extra = {"day": str(engine.day), "version": table.version, "rows": table.rows}
     return True

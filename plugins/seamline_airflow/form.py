@@ -52,7 +52,7 @@ def trigger_form(project: Project, plan: Plan) -> dict[str, Param]:
         minimum=1,
         maximum=LONGEST_TIMEOUT,
         title="Timeout",
-        description="The minutes that an API or a database may take. By default, its courier's `timeout`.",
+        description="The minutes that an API or a database may take. By default, its courier's own.",
     )
     if tables := [table for step in plan for table in tables_held_by(project, step)]:
         description = "Publish the change that is now held in these tables, and no later one."
@@ -97,7 +97,8 @@ class Request:
             couriers=asked.get("couriers") or _usual_couriers(context, project),
             skip_missing=bool(asked.get("skip_missing")),
             timeout=timedelta(minutes=asked["timeout"]) if asked.get("timeout") else None,
-            accept=asked.get("accept") or [],
+            # A later try, or another run of a backfill, could find a hold that the user has never seen.
+            accept=(asked.get("accept") or []) if context["ti"].try_number == 1 and not is_backfill(run) else [],
         )
 
 

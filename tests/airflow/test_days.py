@@ -13,28 +13,38 @@ def events(*extras):
 @pytest.mark.parametrize(
     ("run", "expected"),
     [
-        (dict(run_type="scheduled", logical_date=datetime(2025, 1, 2, 3, tzinfo=UTC)), "2025-01-01"),
-        (dict(run_type="scheduled", logical_date=datetime(2024, 3, 10, 7, tzinfo=UTC)), "2024-03-10"),
-        (dict(logical_date=datetime(2024, 11, 4, 4, 30, tzinfo=UTC)), "2024-11-03"),  # The 25th hour of its day.
+        ({"run_type": "scheduled", "logical_date": datetime(2025, 1, 2, 3, tzinfo=UTC)}, "2025-01-01"),
+        ({"run_type": "scheduled", "logical_date": datetime(2024, 3, 10, 7, tzinfo=UTC)}, "2024-03-10"),
+        ({"logical_date": datetime(2024, 11, 4, 4, 30, tzinfo=UTC)}, "2024-11-03"),  # The 25th hour of its day.
         ({}, "2025-06-30"),
-        (dict(conf={"day": None, "to": None}), "2025-06-30"),
-        (dict(conf={"day": "2024-02-29"}, logical_date=datetime(2025, 1, 2, tzinfo=UTC)), "2024-02-29"),
-        (dict(conf={"from": "2024-02-01", "to": "2024-02-07"}), "2024-02-07"),
+        ({"conf": {"day": None, "to": None}}, "2025-06-30"),
+        ({"conf": {"day": "2024-02-29"}, "logical_date": datetime(2025, 1, 2, tzinfo=UTC)}, "2024-02-29"),
+        ({"conf": {"from": "2024-02-01", "to": "2024-02-07"}}, "2024-02-07"),
         (
-            dict(run_type="backfill", conf={"day": "2024-02-29"}, logical_date=datetime(2025, 1, 2, 7, tzinfo=UTC)),
+            {
+                "run_type": "backfill",
+                "conf": {"day": "2024-02-29"},
+                "logical_date": datetime(2025, 1, 2, 7, tzinfo=UTC),
+            },
             "2025-01-02",
         ),
-        (dict(run_type="asset_triggered", consumed_asset_events=events({}, {"day": "Monday"})), "2025-06-30"),
+        ({"run_type": "asset_triggered", "consumed_asset_events": events({}, {"day": "Monday"})}, "2025-06-30"),
         (
-            dict(
-                run_type="asset_triggered", consumed_asset_events=events({"day": "2025-03-02"}, {"day": "2025-03-01"})
-            ),
+            {
+                "run_type": "asset_triggered",
+                "consumed_asset_events": events({"day": "2025-03-02"}, {"day": "2025-03-01"}),
+            },
             "2025-03-02",
         ),
     ],
 )
 def test_every_kind_of_run_has_a_day_in_the_projects_zone(run, expected):
-    manual = dict(run_type="manual", conf=None, logical_date=None, run_after=datetime(2025, 7, 1, 1, tzinfo=UTC))
+    manual = {
+        "run_type": "manual",
+        "conf": None,
+        "logical_date": None,
+        "run_after": datetime(2025, 7, 1, 1, tzinfo=UTC),
+    }
     assert day_of_run(SimpleNamespace(**manual | run), "America/New_York") == date.fromisoformat(expected)
 
 

@@ -107,6 +107,14 @@ class Dag:
         tasks = {"dag_run_id": run, "task_ids": [task], "include_downstream": True, "only_failed": False}
         self.airflow.api("POST", f"dags/{self.id}/clearTaskInstances", dry_run=False, **tasks)
 
+    def answer(self, run, task, choice):
+        """Wait for the task's question under Required Actions, and return it once it is answered."""
+        self.airflow.wait_for(lambda: self.tasks(run)[task] == "awaiting_input")
+        path = f"{self.path_of(run)}/taskInstances/{task}/-1/hitlDetails"
+        question = self.airflow.api("GET", path)
+        self.airflow.api("PATCH", path, chosen_options=[choice])
+        return question
+
     def path_of(self, run):
         return f"dags/{self.id}/dagRuns/{quote(run, safe='')}"
 
