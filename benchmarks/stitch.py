@@ -12,7 +12,7 @@ from datetime import date
 from pathlib import Path
 
 import polars as pl
-from harness import SEAMLINE, Timing, command_line, compare, generated, measure, peer
+from harness import SEAMLINE, Timing, command_line, compare, emptied, generated, measure, peer
 
 from seamline.config.tags import PROFILE_TAGS
 from seamline.stitch.accuracy import Accuracy, pairwise_accuracy
@@ -58,6 +58,14 @@ class Bench:
 def _tags(data: Path) -> dict[str, str]:
     tags = {name: name.replace("_", "-") for name in pl.read_parquet_schema(data) if name not in NOT_EVIDENCE}
     return {name: tag if tag in PROFILE_TAGS else "attribute" for name, tag in tags.items()}
+
+
+def project_for(data: Path, folder: Path) -> Path:
+    """A project with no lake yet, whose feed reads files like this one from drops/DAY.parquet."""
+    (emptied(folder) / "drops").mkdir()
+    columns = ", ".join(f"{name}: {{tag: {tag}}}" for name, tag in _tags(data).items())
+    (folder / "seamline.yaml").write_text(PROJECT.format(columns=columns))
+    return folder
 
 
 def accuracy(bench: Bench) -> None:
@@ -118,19 +126,12 @@ def tenfold(bench: Bench) -> None:
 
 def day(bench: Bench) -> None:
     """The step alone, in this process: a day's run has paid for its imports before it comes to stitch."""
-    data, project, kept = (
-        generated(bench.work, "make_people", bench.records),
-        bench.work / "project",
-        bench.work / "lake",
-    )
+    data, kept = generated(bench.work, "make_people", bench.records), bench.work / "lake"
     records, third = pl.read_parquet(data).drop("true_id", "source"), bench.records // 300
     edited = records[-third:].with_columns(email=records["email"][-2 * third : -third])
     days = {"2025-01-01": records[third:], "2025-01-02": pl.concat([records[: -2 * third], edited])}
-    for folder in (project, kept):
-        shutil.rmtree(folder, ignore_errors=True)
-    (project / "drops").mkdir(parents=True)
-    columns = ", ".join(f"{name}: {{tag: {tag}}}" for name, tag in _tags(data).items())
-    (project / "seamline.yaml").write_text(PROJECT.format(columns=columns))
+    project = project_for(data, bench.work / "project")
+    shutil.rmtree(kept, ignore_errors=True)
     for (name, rows), through in zip(days.items(), ("stitch", "load"), strict=True):
         rows.write_parquet(project / f"drops/{name}.parquet")
         measure([*SEAMLINE, "run", "--day", name, "--through", through], cwd=project)

@@ -190,7 +190,7 @@ def test_hardly_any_data(tiny, workspace, rows, tag, monkeypatch):
             couriers: {{drops: {{url: drops}}}}
             feeds:
               some: {{courier: drops, files: a.csv, key: [id, n], columns: {{id: date, n: integer, v: {{tag: {tag}}}}}}}
-              none: {{courier: drops, files: b.csv, key: id, required: false, columns: {{id: string, v: {{tag: {tag}}}}}}}
+              none: {{courier: drops, files: b.csv, key: v, required: false, columns: {{v: {{tag: {tag}}}}}}}
         """)
         return workspace.context()
 
