@@ -99,7 +99,7 @@ def test_a_row_that_arrives_later_but_is_older_does_not_supersede_it(workspace):
 def test_it_outlasts_folding_until_a_newer_snapshot(workspace):
     shop = Shop(workspace, BY_KEY + "\n    load: truncate")
     assert shop.audience(1, "a,12,never,true", "b,11,never,false", "c,11,,false") == WITHOUT_BO
-    assert fold_history(workspace.context("2025-01-20"), "choices").counts == {"files": 1}
+    assert fold_history(workspace.context("2025-01-20"), "choices") == 1
     assert shop.audience(20) == WITHOUT_BO
     assert "1 rejected row may opt out" in shop.said
     assert shop.audience(21, "c,11,,false") == EVERYONE

@@ -53,9 +53,10 @@ def test_what_failed_runs_left_goes_once_it_is_old(nine_days):
     strays = [nine_days.workspace.write(f"lake/{name}", "x") for name in names]
     nine_days.workspace.seamline("maintain")
     assert all(stray.exists() for stray in strays)
+    strays.append(nine_days.workspace.write("lake/scratch/1/rows.arrow", "x"))
     for file in files(nine_days.workspace, "**/*"):
         os.utime(file, (0, 0))
-    assert "deleted 3 unused files" in nine_days.workspace.seamline("maintain").out
+    assert "deleted 4 unused files" in nine_days.workspace.seamline("maintain").out
     assert not any(stray.exists() for stray in strays)
 
 

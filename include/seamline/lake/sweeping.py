@@ -12,6 +12,8 @@ from seamline.lake.table import Table, time_of
 from seamline.stores import Entry, Store
 from seamline.stores.base import is_partial
 
+SCRATCH_AREAS = ("rehearsals", "scratch")
+
 
 def sweep(lake: Lake, name: str, age: timedelta) -> int:
     """Delete what has been out of use for `age`, and return how many files that was.
@@ -61,6 +63,16 @@ def sweep_unfinished(lake: Lake, age: timedelta) -> int:
     unfinished = [each.path for each in lake.store.walk() if is_partial(each.path) and _is_older(each, before)]
     lake.store.delete(unfinished)
     return len(unfinished)
+
+
+def sweep_scratch(lake: Lake, age: timedelta) -> int:
+    """Delete the working files that a killed dry run, or a killed step on a cluster, has left."""
+    store, before, count = lake.store, datetime.now(UTC) - age, 0
+    for area in SCRATCH_AREAS:
+        for folder in (f"{area}/{number}" for number in _numbered(store, area) if time_of(number) < before):
+            count += sum(1 for _ in store.walk(folder))
+            store.delete_folder(folder)
+    return count
 
 
 def _numbered(store: Store, folder: str) -> list[int]:

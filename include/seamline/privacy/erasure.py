@@ -9,7 +9,7 @@ from seamline.config.project import STITCH_TABLES
 from seamline.context import Context
 from seamline.lake import Lake
 from seamline.lake.erasures import Suppression, begin_erasure, end_erasures, unfinished_erasures
-from seamline.lake.sweeping import sweep, sweep_unfinished
+from seamline.lake.sweeping import SCRATCH_AREAS, sweep, sweep_unfinished
 from seamline.lake.table import RivalError
 from seamline.privacy.baselines import scrub_baselines
 from seamline.privacy.holdings import holdings
@@ -90,7 +90,7 @@ def _remove(context: Context, suppression: Suppression) -> tuple[int, list[str]]
         sweep(lake, name, timedelta())
         lake.table(name).forget_statistics()
     sweep_unfinished(lake, datetime.now(UTC) - began)  # What is being written now knows of the erasure.
-    for folder in ("rehearsals", "scratch"):
+    for folder in SCRATCH_AREAS:
         lake.store.delete_folder(folder)
     return files, obstacles
 

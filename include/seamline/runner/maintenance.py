@@ -7,11 +7,11 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError
 from seamline.export.recipients import fold_recipients
 from seamline.lake.compaction import compact
-from seamline.lake.sweeping import sweep, sweep_unfinished
+from seamline.lake.sweeping import sweep, sweep_scratch, sweep_unfinished
 from seamline.load.retention import delete_unloaded_copies, fold_history
 from seamline.sql.lineage import Lineage
 
-_LONGEST_WRITE = timedelta(days=1)
+_LONGEST_STEP = timedelta(days=2)
 
 
 def maintain(context: Context) -> Outcome:
@@ -24,8 +24,9 @@ def maintain(context: Context) -> Outcome:
             error.locate(stage="maintain", file=name)
             failures.append(error)
     fold_recipients(context.lake.store, context.day - context.project.retention)
+    counts["deleted"] += sweep_scratch(context.lake, _LONGEST_STEP)
     if context.project.lake.scheme == "file":
-        counts["deleted"] += sweep_unfinished(context.lake, _LONGEST_WRITE)
+        counts["deleted"] += sweep_unfinished(context.lake, _LONGEST_STEP)
     if failures:
         raise failures[0]
     summary = (
