@@ -6,7 +6,7 @@ import shutil
 import polars as pl
 import pytest
 
-from seamline.errors import ConfigError, DataError
+from seamline.errors import ConfigError, DataError, TransientError
 from seamline.lake.blocklist import blocked_cells
 from seamline.stitch import state
 from seamline.stitch.snapshot import read_snapshot
@@ -82,6 +82,17 @@ def test_heavy_churn_waits_to_be_accepted(shop, workspace):
     assert "1,100 of 2,200 records" in shop.result.err
     workspace.seamline("accept", "identities")
     assert len(set(shop.stitch().values())) == 1100
+
+
+def test_a_run_that_was_overtaken_does_not_take_the_other_tables_back(shop, workspace):
+    shop.stitch(records(a=ANN))
+    lake = workspace.context().lake
+    overtaken = lake.table("identities")
+    shop.stitch(records(a=ANN, b=BOB))
+    versions = workspace.versions()
+    with pytest.raises(TransientError, match="another run changed the table `identities`"):
+        state.catch_up(lake, overtaken)
+    assert workspace.versions() == versions
 
 
 def test_a_crash_between_commits_heals(shop, workspace, monkeypatch):

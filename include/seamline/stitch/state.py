@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from seamline.errors import TransientError
 from seamline.lake import Change, Lake, Part, PartWriter, Table
 from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER
 from seamline.lake.table import stored_schema
@@ -67,13 +68,16 @@ def publish(lake: Lake, change: Change, written: Written, state: Mapping[str, An
 
 def catch_up(lake: Lake, identities: Table) -> None:
     """Bring the other tables level with `identities`, also after a run that died between its commits."""
-    for name, parts in identities.state.get("parts", {}).items():
-        table = lake.table(name)
-        if table.state.get(IDENTITIES) != identities.stamp:
-            change = table.change(SCHEMAS[name])
-            for part in parts:
-                change.link(Part(*part))
-            change.commit({IDENTITIES: identities.stamp}, keep=table.parts if name == CHANGES else ())
+    parts = identities.state.get("parts", {})
+    behind = [table for table in map(lake.table, parts) if table.state.get(IDENTITIES) != identities.stamp]
+    # They may be ahead instead. From here on, their own commits tell.
+    if behind and lake.table(IDENTITIES).stamp != identities.stamp:
+        raise TransientError(f"another run changed the table `{IDENTITIES}` first", "Run again.")
+    for table in behind:
+        change = table.change(SCHEMAS[table.name])
+        for part in parts[table.name]:
+            change.link(Part(*part))
+        change.commit({IDENTITIES: identities.stamp}, keep=table.parts if table.name == CHANGES else ())
 
 
 def successors(lake: Lake) -> pl.LazyFrame:
