@@ -1,4 +1,4 @@
-"""Recognises a full disk or a failing bucket in any library's exception, so that the step is tried again.
+"""Recognises a full disk, a failing bucket or a rival run in any library's exception, so that the step is tried again.
 
 The exception's message is never quoted: it can hold a signed URL or a customer's value.
 """
@@ -39,6 +39,9 @@ def outage(error: BaseException) -> SeamlineError | None:
     if number in DISK_FULL:
         remedy = f"Free some space in the lake and in TMPDIR ({tempfile.gettempdir()}), and run again."
         return TransientError(f"a disk is full: {os.strerror(number)}", remedy)
+    if isinstance(error, FileNotFoundError) and not error.errno:  # From a store or from polars.
+        remedy = "If another run was at work, run again. Otherwise restore the whole lake from a backup."
+        return TransientError("a file of the lake is missing", remedy)
     if not _BUCKET_ERROR.search(message) or "LocalFileSystem" in message:
         return None
     status = _STATUS.search(message)

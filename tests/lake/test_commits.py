@@ -65,5 +65,5 @@ def test_a_lake_that_has_lost_files_says_so(feed, lost):
         shutil.rmtree(path)
     else:
         path.write_text("")
-    assert "missing or damaged" in feed.run(2, code=1).err
+    assert "restore the whole lake from a backup" in feed.run(2, code=1).err.lower()
     assert feed.rows == ["1,a"]

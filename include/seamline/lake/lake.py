@@ -10,7 +10,7 @@ from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.errors import ConfigError
 from seamline.lake.holds import Holds
-from seamline.lake.parts import lost
+from seamline.lake.parts import damaged
 from seamline.lake.runs import Runs
 from seamline.lake.table import Table
 from seamline.stores import Store, open_store
@@ -69,4 +69,4 @@ class Lake:
         try:
             return json.loads(self.store.read_bytes(_DESCRIPTOR))
         except ValueError:
-            raise lost(self.store, _DESCRIPTOR) from None
+            raise damaged(self.store, _DESCRIPTOR) from None

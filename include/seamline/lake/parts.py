@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seamline.errors import DataError
+from seamline.errors import DataError, TransientError
 from seamline.stores import Store
 
 BATCH_ROWS = 65_536
@@ -27,9 +27,14 @@ class Part(NamedTuple):
     rows: int
 
 
-def lost(store: Store, path: str) -> DataError:
-    remedy = "If `seamline maintain` was running, run again. Otherwise restore the whole lake from a backup."
-    return DataError("this file of the lake is missing or damaged", remedy, file=store.uri(path))
+def lost(store: Store, path: str) -> TransientError:
+    """Usually a rival run or maintenance has just replaced the version that it belonged to."""
+    remedy = "If another run was at work, run again. Otherwise restore the whole lake from a backup."
+    return TransientError("this file of the lake is missing", remedy, file=store.uri(path))
+
+
+def damaged(store: Store, path: str) -> DataError:
+    return DataError("this file of the lake is damaged", "Restore the whole lake from a backup.", file=store.uri(path))
 
 
 def fresh_name() -> str:

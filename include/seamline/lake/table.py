@@ -17,7 +17,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
 from seamline.errors import SeamlineError, TransientError
-from seamline.lake.parts import Part, PartWriter, fresh_name, lost, read_part
+from seamline.lake.parts import Part, PartWriter, damaged, fresh_name, lost, read_part
 from seamline.outages import outage
 from seamline.stores import Store
 
@@ -67,8 +67,8 @@ class Table:
             return DeltaTable(self.store.uri(self.folder), storage_options=self.store.engine_options())
         except TableNotFoundError:
             return None
-        except DeltaError:
-            raise lost(self.store, f"{self.folder}/_delta_log") from None
+        except DeltaError as error:
+            raise outage(error) or damaged(self.store, f"{self.folder}/_delta_log") from None
         except OSError as error:
             raise self._failure("read", error) from None
 
