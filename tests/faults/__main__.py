@@ -29,7 +29,7 @@ def main():
     for message in _messages(seeds, layouts, options.jobs):
         if isinstance(message, Verdict):
             verdicts.append(message)
-            outcome = f"FAILED\n{message.failure}\n" if message.failure else "ok"
+            outcome = f"FAILED\n{message.failure}\n" if message.failure else f"ok ({message.ending})"
             print(
                 f"seed {message.seed}: {message.kind} in {message.step} ({message.where}): {outcome}", file=sys.stderr
             )

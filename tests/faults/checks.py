@@ -3,8 +3,6 @@
 import ctypes
 import hashlib
 import json
-import os
-import time
 from functools import cache
 from posixpath import dirname, join
 
@@ -87,9 +85,10 @@ class Leftovers:
         self._own = set(psutil.Process().children())
 
     def check_none(self):
-        deadline = time.monotonic() + _SECONDS_TO_TIDY
-        while (strays := self._strays()) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        strays = []
+        # One that ends may leave orphans of its own.
+        while not strays and (orphans := set(psutil.Process().children()) - self._own):
+            strays = psutil.wait_procs(orphans, _SECONDS_TO_TIDY)[1]
         names = [stray.cmdline() for stray in strays]
         for stray in strays:
             stray.kill()
@@ -98,9 +97,3 @@ class Leftovers:
         assert not remaining, f"these remain in TMPDIR: {remaining}"
         for path, content in read_files(self._site.work).items():
             assert not any(text in content for text in _PLAINTEXT), f"{path} holds a key or a decrypted file"
-
-    def _strays(self):
-        orphans = set(psutil.Process().children()) - self._own
-        running = [orphan for orphan in orphans if not os.waitpid(orphan.pid, os.WNOHANG)[0]]
-        # One that has just ended may have left orphans of its own.
-        return running or (self._strays() if orphans else [])

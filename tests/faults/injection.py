@@ -1,4 +1,7 @@
-"""The kinds of fault. Each runs a stage's command with the fault at one point, and says whether it was reached."""
+"""The kinds of fault. Each runs a stage's command with the fault at one point, and says how it ended.
+
+If the point was never reached, it says nothing.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -31,21 +34,21 @@ def _kill(site, command, point, _chance):
         process.run_for(point.step, point.amount) if point.counter == "seconds" else process.run_until("sprung")
     )
     process.kill()
-    return is_reached
+    return is_reached and "killed"
 
 
 def _fill_disk(site, command, point, chance):
     action = "fill all" if point.counter == "operations" else chance.choice(["refuse files", "refuse bytes"])
     process = Process(site, command, Trap(*point.trigger, action))
-    _check_ending(process)
-    return process.is_sprung
+    ending = _ending(process)
+    return process.is_sprung and ending
 
 
 def _disturb_network(site, command, point, chance):
     fate = chance.choice(ERRORS if point.counter == "requests" else DROPS)
     site.network.reset(Outage(*point.trigger, chance.choice(_OUTAGE_LENGTHS), fate))
-    _check_ending(Process(site, command))
-    return site.network.spoiled > 0
+    ending = _ending(Process(site, command))
+    return site.network.spoiled and f"{site.network.spoiled} x {fate}: {ending}"
 
 
 def _run_twice(site, command, point, chance):
@@ -59,20 +62,20 @@ def _run_twice(site, command, point, chance):
     try:
         second.run_until("sprung", "waiting")
         with ThreadPoolExecutor() as pool:
-            list(pool.map(_check_ending, [first, second]))
+            return " | ".join(pool.map(_ending, [first, second]))
     finally:
         first.kill()
         second.kill()
-    return True
 
 
-def _check_ending(process):
+def _ending(process):
     """It succeeds, or fails with transient errors that say what to do."""
     code, output = process.finish(), process.output
     assert not process.wrong_errors, "this is not a transient error: " + process.wrong_errors[0]
     assert code in (0, 1), f"it exited with {code}:\n{output}"
     assert "Traceback" not in output, output
     assert "panicked" not in output, output
+    return process.errors[0] if code else "succeeded"
 
 
 class Kind(NamedTuple):

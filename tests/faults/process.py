@@ -8,7 +8,6 @@ from importlib import import_module
 from threading import Thread
 
 from tests.faults import victim
-from tests.faults.victim import Trap
 
 PATIENCE = 600
 """In seconds. A run that takes longer has hung."""
@@ -31,7 +30,7 @@ class Process:
         self.step = ""
         self.counts = Counter()
         """By step and counter. `seconds` is one of them."""
-        self.wrong_errors = []
+        self.errors, self.wrong_errors = [], []
         self.is_sprung = False
         self._site = site
         self._entered = time.monotonic()
@@ -40,7 +39,7 @@ class Process:
         self._channel, theirs = _FORKS.Pipe()
         reader, writer = _FORKS.Pipe(duplex=False)
         self._process = _FORKS.Process(
-            target=victim.run, args=(str(site.folder), arguments, trap or Trap(), theirs, writer), daemon=True
+            target=victim.run, args=(str(site.folder), arguments, trap, theirs, writer), daemon=True
         )
         self._process.start()
         theirs.close()
@@ -91,6 +90,8 @@ class Process:
             self._entered = now
         elif event == "counts":
             self.counts.update(detail)
+        elif event == "transient error":
+            self.errors.append(detail)
         elif event == "wrong error":
             self.wrong_errors.append(detail)
         self.is_sprung |= event == "sprung"

@@ -9,6 +9,7 @@ from tests.faults.checks import results
 from tests.faults.process import Process
 from tests.faults.project import DAYS, project_files
 from tests.faults.site import write_files
+from tests.faults.victim import Trap
 
 STEPS = {
     "wait": "load",
@@ -67,11 +68,11 @@ def _run(day, through="export"):
 def _stage(site, name, command, afterwards):
     site.mirror_bucket()
     before = shutil.copytree(site.work, site.folder / "states" / name)
-    return Stage(before, command, run_undisturbed(site, command).counts + site.network.counts, afterwards)
+    return Stage(before, command, run_undisturbed(site, command, Trap()).counts + site.network.counts, afterwards)
 
 
-def run_undisturbed(site, command):
+def run_undisturbed(site, command, trap=None):
     site.network.reset()
-    process = Process(site, command)
+    process = Process(site, command, trap)
     assert process.finish() == 0, f"`{' '.join(command)}` failed:\n{process.output}{''.join(process.wrong_errors)}"
     return process

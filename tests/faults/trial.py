@@ -22,7 +22,8 @@ class Verdict(NamedTuple):
     kind: str
     step: str
     where: str
-    failure: str
+    ending: str = ""
+    failure: str = ""
 
 
 def work(seeds, layouts, verdicts):
@@ -53,7 +54,7 @@ def _try(seed, layouts, site, reference, leftovers):
     point = Point(step, kind.counter, chance.random() * stage.counts[step, kind.counter])
     where = f"{layout}, {day}, after {point.amount:.2f} of {stage.counts[step, kind.counter]:.4g} {kind.counter}"
     try:
-        _inject(site, kind, stage, point, chance, leftovers)
+        ending = _inject(site, kind, stage, point, chance, leftovers)
         check_no_export_looks_whole_unless_it_is(site)
         for command, expected in stage.afterwards:
             run_undisturbed(site, command)
@@ -62,8 +63,8 @@ def _try(seed, layouts, site, reference, leftovers):
     except (AssertionError, TimeoutError) as failure:
         shutil.rmtree(site.tmp)
         site.tmp.mkdir()
-        return Verdict(seed, name, step, where, str(failure))
-    return Verdict(seed, name, step, where, "")
+        return Verdict(seed, name, step, where, failure=str(failure) or repr(failure))
+    return Verdict(seed, name, step, where, ending)
 
 
 def _inject(site, kind, stage, point, chance, leftovers):
@@ -71,8 +72,8 @@ def _inject(site, kind, stage, point, chance, leftovers):
     for share in (1, 0.7, 0.3, 0.1, 0):
         site.restore(stage.before)
         site.network.reset()
-        is_reached = kind.inject(site, stage.command, point._replace(amount=share * point.amount), chance)
+        ending = kind.inject(site, stage.command, point._replace(amount=share * point.amount), chance)
         leftovers.check_none()
-        if is_reached:
-            return
+        if ending:
+            return ending
     raise AssertionError("the fault never happened")

@@ -38,14 +38,18 @@ class Trap(NamedTuple):
 
 
 def run(site, arguments, trap, parent, output):
-    """Tells `parent` of each step, of the trap and of each error, and waits for an answer every time."""
+    """Tells `parent` of each step, of the trap and of each error, and waits for an answer every time.
+
+    With an empty trap it counts operations, and with None it saves the time.
+    """
     os.dup2(output.fileno(), 1)
     os.dup2(output.fileno(), 2)
     os.environ["TMPDIR"], tempfile.tempdir = f"{site}/tmp", None
     os.chdir(f"{site}/work")
     watcher = _Watcher(site, trap, parent)
     walk.run_step = watcher.around(walk.run_step)
-    sys.addaudithook(watcher.observe)
+    if trap:
+        sys.addaudithook(watcher.observe)
     watcher.enter("maintain" if arguments[0] == "maintain" else "")
     try:
         main([*arguments, "--debug"])
@@ -76,7 +80,9 @@ class _Watcher:
         self.tell("step", step)
 
     def report(self, error):
-        if not isinstance(error, TransientError):
+        if isinstance(error, TransientError):
+            self.tell("transient error", str(error))
+        else:
             text = repr(error) if isinstance(error, SeamlineError) else "".join(traceback.format_exception(error))
             self.tell("wrong error", text)
 
