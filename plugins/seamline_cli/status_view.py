@@ -24,6 +24,7 @@ _MARKS: dict[State, tuple[str, str]] = {
     "done": ("✓", "green"),
     "off": (" ", "dim"),
 }
+_Rows = Iterable[Sequence[str | Text]]
 _BARS = "▁▂▃▄▅▆▇█"
 _FIGURES = {"Read", "Loaded", "Rejected", "In table", "Rows", "Took"}
 _WIDE, _PIPED_WIDTH = 120, 1000
@@ -48,7 +49,7 @@ def _blocks(day: DayStatus, *, is_wide: bool) -> Iterator[RenderableType]:
     for problem in day.problems:
         yield Text("\n") + _marked(problem.state, problem.title)
         yield Text("\n".join(f"  {printable(line)}" for line in _advice(problem)))
-    feeds = (
+    feeds: _Rows = (
         (
             feed.name,
             _marked(feed.state, feed.note),
@@ -68,7 +69,7 @@ def _blocks(day: DayStatus, *, is_wide: bool) -> Iterator[RenderableType]:
         for each in day.other_steps
     )
     yield from _table(("Step", "State", "Took", "Result"), steps)
-    exports = (
+    exports: _Rows = (
         (
             export.name,
             _marked(export.state, export.note),
@@ -100,7 +101,7 @@ def _spark(values: Sequence[int]) -> str:
     return "".join(_BARS[value * (len(_BARS) - 1) // max(values)] if value else "·" for value in values)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Iterator[RenderableType]:
+def _table(headings: Sequence[str], rows: _Rows) -> Iterator[RenderableType]:
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(heading, justify="right" if heading in _FIGURES else "left", overflow="fold")

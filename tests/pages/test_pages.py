@@ -3,8 +3,10 @@
 import hashlib
 import json
 import re
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,7 +19,7 @@ from seamline.runner.walk import run_day
 from seamline_cli.common import open_project
 from seamline_example.sample.reviews_api import make_reviews, serve_reviews
 from tests.support.api_server import api_server, chromium
-from tests.support.live import PATIENCE, reserved_port
+from tests.support.live import PATIENCE
 
 pytestmark = pytest.mark.server
 expect.set_options(timeout=PATIENCE * 1000)
@@ -112,12 +114,16 @@ def projects(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def airflow(projects, tmp_path_factory):
-    with reserved_port() as silent:
-        extra = {"endpoint_url": f"http://127.0.0.1:{silent}", "config_kwargs": {"retries": {"max_attempts": 0}}}
+    with socket.socket() as bucket:
+        bucket.bind(("127.0.0.1", 0))
+        extra = {
+            "endpoint_url": f"http://127.0.0.1:{bucket.getsockname()[1]}",
+            "config_kwargs": {"retries": {"max_attempts": 0}},
+        }
         far = json.dumps({"conn_type": "aws", "login": "dummy", "password": "dummy", "extra": extra})
         home = tmp_path_factory.mktemp("home")
         with api_server(home, sorted(projects.iterdir()), AIRFLOW_CONN_FAR=far) as server:
-            server.home = home
+            server.home, server.bucket = home, bucket
             yield server
 
 
@@ -223,7 +229,7 @@ def test_today_says_what_is_wrong_and_leads_to_each_page(airflow, visit):
     assert cells(page, "#feeds", "stock")[1::7] == ["held", "1 day old"]
 
     page.get_by_title("2025-01-01").click()
-    expect(page.locator("h1")).to_contain_text("one")
+    expect(page.locator("h1")).to_have_text("All done")
     assert cells(page, "#feeds", "customers")[4:9] == ["35", "9", "26", "9", "fresh"]
     assert cells(page, "#exports", "by_town")[1:5:3] == ["delivered", "9"]
 
@@ -357,6 +363,17 @@ def test_an_unreachable_lake_is_explained(airflow):
     assert re.search("The lake (cannot be read|is not answering)", answer.text)
 
 
+def test_a_lake_that_hangs_stops_no_other_project(airflow):
+    airflow.bucket.listen()
+    airflow.bucket.settimeout(PATIENCE)
+    with ThreadPoolExecutor(8) as pool:
+        hanging = [pool.submit(airflow.session("admin").get, url(airflow, "far")) for _ in range(8)]
+        with airflow.bucket.accept()[0]:
+            assert airflow.session("admin").get(url(airflow, "shop")).status_code == 200
+            airflow.bucket.shutdown(socket.SHUT_RDWR)
+    assert {each.result().status_code for each in hanging} == {503}
+
+
 @pytest.mark.parametrize(
     ("path", "status", "words"),
     [
@@ -375,10 +392,8 @@ def test_a_wrong_address_is_explained(airflow, path, status, words):
 
 
 def test_the_plugin_loads_nothing_heavy():
-    script = (
-        "import sys, seamline_airflow.plugin\n"
-        "print('heavy:', [m for m in ('polars', 'pyarrow', 'deltalake', 'seamline_airflow.pages.app') if m in sys.modules])"
-    )
+    heavy = ("polars", "pyarrow", "deltalake", "seamline_airflow.pages.app")
+    script = f"import sys, seamline_airflow.plugin; print('heavy:', [name for name in {heavy} if name in sys.modules])"
     assert "heavy: []" in subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True).stdout
 
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from http import HTTPStatus
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -14,12 +15,13 @@ from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Request
 
 from seamline_airflow.links import base_url
-from seamline_airflow.pages.dags import daily_dag
+from seamline_airflow.pages.dags import daily_dag, project_folder
 
 
 @dataclass(frozen=True)
 class Visit:
     dag_id: str
+    folder: Path
     user: Any
     may_edit: bool
 
@@ -39,7 +41,9 @@ def _reader(dag_id: str, user: GetUserDep) -> Visit:
 
     if not may("GET"):
         raise HTTPException(HTTPStatus.FORBIDDEN, "You may not read this project's daily Dag.")
-    return Visit(dag_id, user, may("PUT"))
+    if not (folder := project_folder(dag_id)):
+        raise HTTPException(HTTPStatus.NOT_FOUND, f"Airflow has no Seamline Dag named `{dag_id}`.")
+    return Visit(dag_id, folder, user, may("PUT"))
 
 
 Reader = Annotated[Visit, Depends(_reader)]

@@ -68,4 +68,4 @@ _environment.globals |= {
 
 
 def render(template: str, values: Mapping[str, object], status: HTTPStatus = HTTPStatus.OK) -> Response:
-    return HTMLResponse(_environment.get_template(f"{template}.html").render(values), status, HEADERS)
+    return HTMLResponse(_environment.get_template(f"{template}.html").render(values), status.value, HEADERS)

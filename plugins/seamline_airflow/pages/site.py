@@ -1,48 +1,41 @@
 """One project, as one visitor sees it during one request."""
 
 from collections.abc import Collection
-from datetime import UTC, date, datetime
-from functools import cached_property, partial
+from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from fastapi import HTTPException, Response
 
 from seamline.config.base import suggest
 from seamline.config.loader import PROJECT_FILE, load_project
+from seamline.config.project import Project
 from seamline.context import Context
 from seamline.errors import ConfigError
-from seamline.lake import Lake
 from seamline.status.day import current_day, find_lake
 from seamline.status.words import clock
 from seamline_airflow.connections import AirflowConnections
 from seamline_airflow.links import page_path
 from seamline_airflow.pages.access import Visit
-from seamline_airflow.pages.dags import project_folder
 from seamline_airflow.pages.rendering import render
 
 
+def open_project(folder: Path) -> Project:
+    if not (folder / PROJECT_FILE).exists():
+        remedy = "Give the API server the project's folder, at the path where the Dag processor has it."
+        raise ConfigError(f"Airflow's API server finds no {PROJECT_FILE} in {folder}", remedy)
+    return load_project(folder)
+
+
 class Site:
-    def __init__(self, visit: Visit) -> None:
-        self.visit = visit
-        if not (folder := project_folder(visit.dag_id)):
-            raise HTTPException(HTTPStatus.NOT_FOUND, f"Airflow has no Seamline Dag named `{visit.dag_id}`.")
-        if not (folder / PROJECT_FILE).exists():
-            remedy = "Give the API server the project's folder, at the path where the Dag processor has it."
-            raise ConfigError(f"Airflow's API server finds no {PROJECT_FILE} in {folder}", remedy)
-        self.project = load_project(folder)
-        self.now = datetime.now(UTC)
-        self.context = Context(
-            self.project, AirflowConnections(), self.now.astimezone(ZoneInfo(self.project.timezone)).date()
-        )
-
-    @cached_property
-    def lake(self) -> Lake | None:
-        return find_lake(self.context)
-
-    @cached_property
-    def current_day(self) -> date:
-        return current_day(self.project, self.lake, self.now)
+    def __init__(self, visit: Visit, project: Project) -> None:
+        self.visit, self.project, self.now = visit, project, datetime.now(UTC)
+        self.context = Context(project, AirflowConnections(), self.now.astimezone(ZoneInfo(project.timezone)).date())
+        # Not cached properties: in Python 3.11 those share a lock, so one lake that hangs would stop every project.
+        self.lake = find_lake(self.context)
+        self.current_day = current_day(project, self.lake, self.now)
 
     def require(self, kind: str, name: str, known: Collection[str]) -> None:
         if name not in known:

@@ -5,7 +5,9 @@ import logging
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from http import HTTPStatus
+from pathlib import Path
 
 from fastapi import HTTPException, Response
 
@@ -13,16 +15,20 @@ from seamline.errors import SeamlineError
 from seamline.outages import explaining_outages
 from seamline_airflow.pages.access import Visit
 from seamline_airflow.pages.rendering import render
-from seamline_airflow.pages.site import Site
+from seamline_airflow.pages.site import Site, open_project
 
 _SECONDS = 30
-# Running tasks talk to the same server, so a lake that hangs must not take its threads.
-_workers = ThreadPoolExecutor(6, "seamline-pages")
 _log = logging.getLogger(__name__)
 
 
+@cache
+def _workers(project: Path) -> ThreadPoolExecutor:
+    """A lake that hangs must take neither the threads that running tasks talk to, nor another project's."""
+    return ThreadPoolExecutor(4, f"seamline-pages-{project.name}")
+
+
 async def show(visit: Visit, view: Callable[..., Response], *arguments: object, seconds: float = _SECONDS) -> Response:
-    work = asyncio.get_running_loop().run_in_executor(_workers, _make, visit, view, *arguments)
+    work = asyncio.get_running_loop().run_in_executor(_workers(visit.folder), _make, visit, view, *arguments)
     try:
         return await asyncio.wait_for(work, seconds)
     except TimeoutError:
@@ -34,9 +40,9 @@ def _make(visit: Visit, view: Callable[..., Response], *arguments: object) -> Re
     title = "The project cannot be read"
     try:
         with explaining_outages():
-            site = Site(visit)
+            project = open_project(visit.folder)
             title = "The lake cannot be read"
-            return view(site, *arguments)
+            return view(Site(visit, project), *arguments)
     except HTTPException:
         raise
     except SeamlineError as error:
