@@ -101,9 +101,9 @@ def test_our_errors_arrive_as_themselves(context):
 
 def test_other_errors_quote_no_value_here_or_in_the_clusters_logs(context, spark_cluster):
     with pytest.raises(DataError, match="ValueError") as caught, open_cluster(context) as cluster:
-        cluster.gather(["ann@private.example"], int)
-    assert "ann@private" not in str(caught.value)
-    assert not spark_cluster.mentions("ann@private")
+        cluster.gather(["bob@private.example"], int)
+    assert "bob@private" not in str(caught.value)
+    assert not spark_cluster.mentions("bob@private")
 
 
 def test_executors_with_another_version_are_refused(context, monkeypatch):

@@ -1,24 +1,21 @@
 """The Spark Connect client, which talks to the embedded engine and to clusters alike."""
 
-import sys
-import warnings
 from collections.abc import Iterator
 
 import pyarrow as pa
-
-with warnings.catch_warnings():
-    # pyspark takes a main module with no file, as under `python -c`, for its own doctests, and exits.
-    vars(sys.modules["__main__"]).setdefault("__file__", None)
-    warnings.simplefilter("ignore", FutureWarning)  # About pandas, which no result passes through.
-    from pyspark.errors import PySparkException
-    from pyspark.sql.connect import functions
-    from pyspark.sql.connect.client import DefaultChannelBuilder
-    from pyspark.sql.connect.dataframe import DataFrame
-    from pyspark.sql.connect.session import SparkSession
-    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-    from pyspark.sql.types import StructType
+from pyspark.errors import PySparkException
+from pyspark.sql.connect import functions
+from pyspark.sql.connect.client import DefaultChannelBuilder
+from pyspark.sql.connect.dataframe import DataFrame
+from pyspark.sql.connect.logging import logger
+from pyspark.sql.connect.session import SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import StructType
 
 __all__ = ["DataFrame", "DefaultChannelBuilder", "PySparkException", "SparkSession", "functions"]
+
+# It logs each failure with the server's message, which quotes rows. It is off, but Airflow's logging switches it on.
+logger.addFilter(lambda _: False)
 
 
 def arrow_schema(schema: StructType) -> pa.Schema:

@@ -89,7 +89,8 @@ class Cluster:
 
     def write_parts(self, frame: DataFrame, folder: str, schema: pa.Schema) -> list[Part]:
         """Write the rows under a folder of the lake. Both the list and the parts' names are in the frame's order."""
-        written = self.each_partition(frame.select(*map(quoted, schema.names)), tasks.writer(self.lake, folder, schema))
+        columns = cast(DataFrame, frame.select(*map(quoted, schema.names)))
+        written = self.each_partition(columns, tasks.writer(self.lake, folder, schema))
         return [part for parts in written for part in parts]
 
     def keep(self, frame: DataFrame) -> DataFrame:

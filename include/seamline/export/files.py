@@ -67,7 +67,9 @@ class FileMaker:
     def parts(self, staging: Staging, table: str, empty: pl.DataFrame, rows: Frames, before: int = 0) -> Iterator[File]:
         """`before` is the number of the table's files that others make, of earlier rows."""
         packing = Endings.of(self.layout.name).packing
-        splitter = Splitter(staging, self._format(empty), packing, self.split and self.split.rows, self._room())
+        splitter = Splitter(
+            staging, self._format(empty), packing, self.split.rows if self.split else None, self._room()
+        )
         folder = self.folder(table)
         for partition, values, frames in partitions(rows, self.layout, self.values[table]):
             archive = render(self.layout.archive, values)

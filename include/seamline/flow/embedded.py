@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import count as counter
 from typing import Any
 
@@ -28,7 +28,7 @@ class EmbeddedEngine(Engine):
 
     @property
     def lake(self) -> OpenLake:
-        return partial(nullcontext, self._store)
+        return lambda: nullcontext(self._store)
 
     def shares(self, held: int, streamed: int = 0) -> int:
         return held // ROWS_AT_ONCE + 1

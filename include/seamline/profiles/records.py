@@ -18,7 +18,7 @@ PERSON = "_person"
 KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
 _JUNK = "_junk"
-_NOTES = pl.Schema({**BLOCKED_CELLS_SCHEMA, "person_id": pl.String})
+_NOTES = BLOCKED_CELLS_SCHEMA.to_frame().with_columns(person_id=pl.lit(None, pl.String))
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Sources:
             placed = with_person(rows, table, tagged, self.snapshot["person_keys"], PERSON)
             return placed.with_columns(pl.lit(None, pl.List(pl.String)).alias(_JUNK))
         notes = (
-            self.engine.read_parts([*self.identities.parts, *blocked_parts(self.identities)], _NOTES.to_frame())
+            self.engine.read_parts([*self.identities.parts, *blocked_parts(self.identities)], _NOTES)
             .filter(pl.col("source_table") == source.name)
             .select(pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK))
         )

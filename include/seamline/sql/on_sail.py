@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 from sqlglot import exp
@@ -64,8 +64,7 @@ class SailSession(Session):
         folder = self._scratch / f"{table}-{self._snapshot[table].stamp}-{add_person_id}"
         if not folder.exists():
             self._snapshot.stage(table, folder, add_person_id=add_person_id)
-        frame: DataFrame = spark.read.parquet(f"{folder}/").selectExpr(*items)
-        return frame
+        return cast("DataFrame", spark.read.parquet(f"{folder}/").selectExpr(*items))
 
     def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr:
         from seamline.cluster.client import PySparkException
