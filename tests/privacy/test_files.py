@@ -1,12 +1,14 @@
 """Landed files go whole, and everyone else's rows in them stay."""
 
 import gzip
+import json
 import pickle
 
 import pyarrow as pa
 import pytest
 
 from seamline.config.plan import Step
+from seamline.errors import TransientError
 from seamline.lake.erasures import Suppression
 from seamline.runner.steps import run_step
 from seamline.suppression import Sieve, roles_of
@@ -103,19 +105,14 @@ def test_suppression_can_be_sent_to_another_process(shop):
 
 @pytest.mark.server
 def test_pulls_that_hold_them_go_and_so_does_a_cursor_that_names_them(workspace):
+    rows = {"rows": [{"id": "otto@mail.example"}, {"id": "zelda.q@mail.example"}], "sync": "zelda.q@mail.example"}
     bodies = {
-        "/raw": gzip.compress(b"who,what\nzelda.q@mail.example,a\n"),
-        "/other": b"who,what\notto@mail.example,b\n",
+        "/raw.csv": gzip.compress(b"who,what\nzelda.q@mail.example,a\n"),
+        "/other.csv": b"who,what\notto@mail.example,b\n",
+        "/rows.json": json.dumps(rows).encode(),
     }
-    bodies["/rows"] = (
-        b'{"rows": [{"id": "otto@mail.example"}, {"id": "zelda.q@mail.example"}], "sync": "zelda.q@mail.example"}'
-    )
     with recording() as server:
-        server.answer = lambda asked: (
-            200,
-            {},
-            bodies[asked.path.partition("?")[0].removesuffix(".csv").removesuffix(".json")],
-        )
+        server.answer = lambda asked: (200, {}, bodies[asked.path.partition("?")[0]])
         workspace.configure(f"""
             name: pulls
             couriers:
@@ -145,3 +142,34 @@ def test_a_lake_in_a_bucket_is_erased_too(shop, s3_url):
     for entry in store.walk():
         shop.workspace.write(f"lake/{entry.path}", store.read_bytes(entry.path))
     assert (shop.keys, shop.traces("Zelda")) == (["c2", "c3"], {})
+
+
+def test_a_writer_from_before_still_fails_once_a_log_with_statistics_is_cut(shop):
+    shop.run(1, ZELDA, OTTO)
+    stale = shop.workspace.context().lake.table("customers")
+    shop.workspace.delta("customers").optimize.z_order(["id"])
+    shop.workspace.delta("customers").create_checkpoint()
+    shop.forget(*EMAIL)
+    with pytest.raises(TransientError):
+        stale.change(stale.schema).commit()
+    shop.run(2, MINA)
+    assert (shop.keys, shop.traces("Zelda")) == (["c2", "c3"], {})
+
+
+def test_records_and_rejects_are_known_by_a_key_of_several_columns_or_a_loyalty_id(shop):
+    columns = "store: integer, day: date, name: {tag: full-name}, mail: {tag: email}, card: {tag: loyalty-id}"
+    shop.configure(feeds=feed("visits", columns, key="key: [store, day], max_bad_rows: 100%"))
+    header = "store,day,name,mail,card"
+    rows = [
+        '1,2025-01-01,"Müller, Zoë",ZOË@bücher.example,L998',
+        "01,2025-01-01,Müller,,,,,",
+        "x,2025-01-01,Müller,,L998",
+    ]
+    shop.drop(1, *rows, "1,2025-01-02,Hans Ott,,L1", "1,2025-01-02,Hans", feed="visits", header=header)
+    shop.run(1, OTTO)
+    shop.forget("--email", "zoë@bücher.example")
+    rows = ["2,2025-01-01,Zoe Müller,zoë@bücher.example,", "1,2025-01-01,Müller,,", "3,2025-01-01,Müller,,l998"]
+    shop.drop(2, *rows, feed="visits", header=header)
+    assert "3 suppressed" in shop.run(2).out
+    assert shop.traces("Müller", "bücher", "L998") == {}
+    assert shop.traces("1,2025-01-02,Hans")

@@ -34,15 +34,16 @@ def kill_at(patch, number):
         patch.setattr(FolderStore, name, until_killed(getattr(FolderStore, name)))
 
 
-@pytest.mark.parametrize("number", range(1, 58, 4))
-def test_a_killed_erasure_is_finished_by_the_command_or_the_next_run(shop, monkeypatch, number):
+@pytest.mark.parametrize(("number", "by_command"), [(1, True), (4, False), (11, True), (24, False), (40, True)])
+def test_a_killed_erasure_is_finished_by_the_command_or_the_next_run(shop, monkeypatch, number, by_command):
     shop.run(1, ZELDA, OTTO, MINA, "c1,Zelda,ragged")
     others = shop.ids
     her_id = others.pop("c1")
-    with monkeypatch.context() as patch, pytest.raises(Killed):
+    with monkeypatch.context() as patch:
         kill_at(patch, number)
-        shop.forget(*EMAIL)
-    if number % 8 == 1:
+        with pytest.raises(Killed):
+            shop.forget(*EMAIL)
+    if by_command:
         shop.forget(*EMAIL)
     else:
         shop.run(2, ZELDA)

@@ -234,3 +234,27 @@ def test_a_person_is_erased_from_every_file_and_never_comes_back(lake, workspace
     assert lake.ids() == others
     assert workspace.rows("tills", "id") == [("till-2002",), ("till-3003",)]
     assert workspace.rows("events", "messageId") == [("m3",), ("m5",), ("m6",), ("m8",)]
+
+
+def test_a_user_known_only_from_events_is_found_by_an_earlier_email(workspace):
+    workspace.configure("""
+        name: site
+        couriers: {site: {stream: segment}}
+        events: {inputs: [{courier: site}]}
+        destinations: {crm: {url: out}}
+        exports: {events: {table: events, destination: crm, send: changes, path: "{{day}}/events.jsonl"}}
+    """)
+    lake = Lake(workspace, None)
+    lake.post(
+        identify(1, "device-of-hers", "880417", email="zq.old@mail.example", firstName="Zelda"),
+        identify(2, "device-of-hers", "880417", email="zelda.q@mail.example") | {"timestamp": "2025-01-01T11:00:00Z"},
+        identify(3, "other", None, email="zelda.q@mail.example", name="Zelda Quarrington") | {"timestamp": "never"},
+        page(4, "device-of-hers", "her-secret-page", timestamp="never"),
+        page(5, "ottos", "sale", userId="2", properties={"shared_with": "zq.old@mail.example"}),
+    )
+    workspace.run("2025-01-01")
+    workspace.seamline("forget", "--email", "zq.old@mail.example", "--yes")
+    assert lake.traces() == {}
+    workspace.run("2025-01-02")
+    changes = pl.read_ndjson(workspace.root / "out/2025-01-02/events.jsonl").select("messageId", "change_type")
+    assert sorted(changes.rows()) == [("m1", "removed"), ("m2", "removed"), ("m5", "changed")]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
-import pyarrow as pa
 
 from seamline.context import Context
 from seamline.export.baselines import Copy, frames_of, rewrite_copies
@@ -16,6 +15,7 @@ from seamline.lake.sealing import seal
 from seamline.lake.table import stored_schema
 from seamline.privacy.holdings import Holding, holding
 from seamline.suppression import Sieve
+from seamline.suppression.texts import as_batch
 
 
 def scrub_baselines(context: Context, suppression: Suppression) -> None:
@@ -54,7 +54,7 @@ class _Scrubber:
         key = change_key(self._context.project, self._export, table.name, empty.columns) or empty.columns
         sieve, present = Sieve(self._suppression, table.roles), _row_hashes(table, empty)
         for frame in frames_of(self._records, copy):
-            sifted = sieve.sift(pa.RecordBatch.from_struct_array(frame.rechunk().to_struct().to_arrow()))
+            sifted = sieve.sift(as_batch(frame))
             is_theirs = pl.Series(sifted.is_theirs)
             is_outdated = ~frame.hash_rows().is_in(present) | is_theirs | pl.Series(sifted.is_mentioning)
             blanked = frame.with_columns(pl.when(~is_theirs).then(pl.exclude(key)).name.keep())

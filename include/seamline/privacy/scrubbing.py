@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from seamline.lake.erasures import Suppression
 from seamline.lake.history import Kind
 from seamline.lake.ledger import Delivery
 from seamline.privacy.holdings import KINDS, Holding
-from seamline.suppression import Sifted, values
+from seamline.suppression import Sieve, Sifted
 
 
 def scrub(holding: Holding, suppression: Suppression) -> bool:
@@ -21,7 +21,7 @@ def scrub(holding: Holding, suppression: Suppression) -> bool:
     holders = _scrub_history(holding, suppression, change.id)
     kept = [part for part in table.parts if not any(each.is_changed for each in holding.sift(suppression, [part]))]
     change.write(each.kept for each in holding.sift(suppression, [part for part in table.parts if part not in kept]))
-    cursors = _drop_cursors(ledger.deliveries, suppression)
+    cursors = _drop_cursors(ledger.deliveries, Sieve(suppression, holding.roles))
     if not (holders or cursors) and len(kept) == len(table.parts):
         # A load that read its files before the erasure began must fail to commit them.
         table.rearrange()
@@ -61,11 +61,10 @@ def _deliveries_in(batches: Iterable[Sifted]) -> set[int]:
     return {delivery for deliveries in found for delivery in deliveries.unique().to_pylist()}
 
 
-def _drop_cursors(deliveries: list[Delivery], suppression: Suppression) -> bool:
+def _drop_cursors(deliveries: list[Delivery], sieve: Sieve) -> bool:
     """An API that pages by address can leave one in its cursor. Without that, the next pull starts afresh."""
     cursors = [(each, each.arrival.cursor) for each in deliveries if each.arrival.cursor]
-    found = values.emails_in(pl.Series([cursor.value for _, cursor in cursors], dtype=pl.String))
-    places = found["place"].filter(suppression.holds(values.alone("email"), found["value"]))
-    for delivery, cursor in (cursors[place] for place in places):
+    names_them = sieve.is_in(pl.Series([cursor.value for _, cursor in cursors], dtype=pl.String))
+    for delivery, cursor in compress(cursors, names_them):
         delivery.arrival = replace(delivery.arrival, cursor=replace(cursor, value=""))
-    return bool(len(places))
+    return bool(names_them.any())

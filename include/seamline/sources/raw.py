@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import BinaryIO
 
-import pyarrow as pa
+import polars as pl
 
 from seamline.config.reading import Reading
 from seamline.errors import ConfigError, DataError
@@ -34,4 +34,4 @@ def _in_rows(sieve: Sieve, rows: Rows) -> bool:
 
 
 def _in_texts(sieve: Sieve, texts: list[str]) -> bool:
-    return sieve.sift(pa.record_batch({"": pa.array(texts, pa.string())})).is_changed
+    return bool(sieve.is_in(pl.Series(texts, dtype=pl.String)).any())

@@ -1,19 +1,21 @@
 """Sifts rejected rows, which are text: a row's cells as JSON, or a line that could not be split."""
 
 import json
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from seamline.config.feeds import Feed
+from seamline.lake.erasures import Mask
 from seamline.suppression import values
+from seamline.suppression.roles import DEVICE
 from seamline.suppression.sieve import Sieve, Sifted
+from seamline.suppression.texts import as_batch
 
 _SEPARATORS = r'[,;|\t"{}]|\s{2,}'
 _TELLING_LENGTH = 6
-"""A shorter field may equal an id by chance, so it counts only in the id's own place."""
 _LINE, _FIELD = pl.col("line"), pl.col("field")
 
 
@@ -44,7 +46,7 @@ def _sift_cells(sieve: Sieve, feed: Feed | None, texts: pl.Series) -> pl.Series:
     # As the table would have held them: a whole number loses its padding, and an event's traits are values.
     is_theirs = sifted.is_theirs | sieve.sift(_unpadded(cells, feed)).is_theirs
     if (traits := sieve.roles.traits) in cells.schema.names:
-        is_theirs |= sieve.sift(cells.select([traits])).is_mentioning
+        is_theirs |= sieve.is_in(pl.Series(cells[traits]))
     blanked = pl.DataFrame(sifted.batch).to_struct().struct.json_encode()
     return blanked.zip_with(pl.Series(sifted.is_mentioning), texts).set(pl.Series(is_theirs), None)
 
@@ -52,53 +54,46 @@ def _sift_cells(sieve: Sieve, feed: Feed | None, texts: pl.Series) -> pl.Series:
 def _unpadded(cells: pa.RecordBatch, feed: Feed | None) -> pa.RecordBatch:
     kinds = {name: column.kind for name, column in feed.columns.items()} if feed else {}
     frame = pl.DataFrame(cells).with_columns(pl.all().str.strip_chars())
-    numbers = (_as_integer(pl.col(name)) for name in frame.columns if kinds.get(name) == "integer")
-    return pa.RecordBatch.from_struct_array(frame.with_columns(numbers).to_struct().rechunk().to_arrow())
-
-
-def _as_integer(text: pl.Expr) -> pl.Expr:
-    return text.str.replace(r"^\+?0*(\d+)(?:\.0*)?$", "$1")
+    numbers = pl.col([name for name in frame.columns if kinds.get(name) == "integer"])
+    return as_batch(frame.with_columns(numbers.str.replace(r"^\+?0*(\d+)(?:\.0*)?$", "$1")))
 
 
 def _sift_lines(sieve: Sieve, feed: Feed | None, texts: pl.Series) -> pl.Series:
     """An unclosed quote can swallow other people's rows, and any of those may be an opt-out, so they stay."""
     lines = texts.str.split("\n").to_frame("line").with_row_index("reject").explode("line")
-    mentions = Sieve(sieve.suppression, replace(sieve.roles, key=())).sift(
-        pa.record_batch({"": lines["line"].to_arrow()})
-    )
-    is_theirs = mentions.is_mentioning.copy()
-    is_theirs[_lines_with_their_ids(sieve, feed, lines["line"])] = True
-    lines = lines.with_columns(is_theirs=is_theirs, is_a_row=_LINE.str.count_matches(_SEPARATORS) > 0)
-    is_anothers = ~pl.col("is_theirs") & pl.col("is_a_row") & _LINE.str.contains(values.EMAIL)
+    fields = _fields(lines["line"], feed)
+    is_theirs = sieve.is_in(lines["line"]) | _has_their_id(sieve, fields)
+    for cells in _as_if_split(fields, feed) if feed else ():
+        is_theirs |= sieve.sift(_unpadded(cells, feed)).is_theirs
+    is_anothers = ~pl.col("is_theirs") & _LINE.str.contains(_SEPARATORS) & _LINE.str.contains(values.EMAIL)
     left = _LINE.filter(is_anothers | ~pl.col("is_theirs").any())
-    rejects = lines.group_by("reject", maintain_order=True).agg(left)
+    rejects = lines.with_columns(is_theirs=is_theirs).group_by("reject", maintain_order=True).agg(left)
     return rejects.select(pl.when(_LINE.list.len() > 0).then(_LINE.list.join("\n"))).to_series()
 
 
-def _lines_with_their_ids(sieve: Sieve, feed: Feed | None, lines: pl.Series) -> list[int]:
-    roles, holds, columns = sieve.roles, sieve.suppression.holds, list(feed.columns) if feed else []
-    fields = _fields(lines, feed)
-    phones = fields.select(values.plain("phone", _FIELD, roles.country)).to_series()
-    found = holds(values.alone("phone"), phones)
-    ids = [*roles.owners.items(), *([(roles.device, "device")] if roles.device else [])]
-    ids += [(roles.key[0], roles.key_kind)] if len(roles.key) == 1 else []
-    for column, kind in ids:
-        is_integer = bool(feed and column in columns and feed.columns[column].kind == "integer")
-        text = _as_integer(_FIELD) if is_integer else _FIELD
-        text = text if kind == roles.key_kind else values.plain(kind, text, roles.country)
-        # A field too many or too few shifts the columns on one side of it, and leaves those on the other.
-        place = columns.index(column) if column in columns else 0
-        is_in_place = (pl.col("place") == place) | (pl.col("width") - pl.col("place") == len(columns) - place)
-        telling = pl.when(is_in_place | (text.str.len_chars() >= _TELLING_LENGTH)).then(text)
-        found |= holds(kind, fields.select(telling).to_series())
-    return list(np.unique(fields["number"].to_numpy()[found]))
-
-
-def _fields(lines: pl.Series, feed: Feed | None) -> pl.DataFrame:
+def _fields(lines: pl.Series, feed: Feed | None) -> pl.Series:
+    """Each line, cut wherever a field of the feed's files could end."""
     readings = [source.read for source in feed.sources] if feed else []
     separators = [_SEPARATORS, *(pl.escape_regex(each.delimiter) for each in readings if each.delimiter)]
-    separators += [r"\s" for each in readings if each.widths]
+    separators += [r"\s+" for each in readings if each.widths]
     marked = lines.str.replace_all(r'"\s*:', ",").str.replace_all('"', "").str.replace_all("|".join(separators), "\0")
-    fields = marked.str.split("\0").to_frame("field").with_row_index("number")
-    placed = fields.with_columns(width=_FIELD.list.len(), place=pl.int_ranges(_FIELD.list.len()))
-    return placed.explode("field", "place").with_columns(_FIELD.str.strip_chars(" \r'[]"))
+    return marked.str.split("\0").list.eval(pl.element().str.strip_chars(" \r'[]"))
+
+
+def _as_if_split(fields: pl.Series, feed: Feed) -> Iterator[pa.RecordBatch]:
+    """A field too many or too few shifts the columns on one side of it, and leaves those on the other."""
+    for first in (0, -len(feed.columns)):
+        cells = {name: fields.list.get(place, null_on_oob=True) for place, name in enumerate(feed.columns, first)}
+        yield as_batch(pl.DataFrame(cells))
+
+
+def _has_their_id(sieve: Sieve, fields: pl.Series) -> Mask:
+    """In any field that is too long to equal one by chance."""
+    roles, each = sieve.roles, fields.to_frame("field").with_row_index("line").explode("field")
+    each = each.filter(_FIELD.str.len_chars() >= _TELLING_LENGTH)
+    ids = {kind: values.plain(kind, _FIELD, roles.country) for kind in (*roles.owners.values(), DEVICE)}
+    ids |= {roles.key_kind: _FIELD, values.alone("phone"): values.plain("phone", _FIELD, roles.country)}
+    found = np.zeros(len(fields), np.bool_)
+    for kind, value in ids.items():
+        found[each["line"].to_numpy()[sieve.suppression.holds(kind, each.select(value).to_series())]] = True
+    return found

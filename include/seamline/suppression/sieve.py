@@ -46,6 +46,12 @@ class Sieve:
     def sift(self, batch: pa.RecordBatch) -> Sifted:
         return _Sifting(self, batch).run()
 
+    def is_in(self, texts: pl.Series) -> Mask:
+        """Whether each text has an email that only an erased person had."""
+        emails, found = values.emails_in(texts), np.zeros(len(texts), np.bool_)
+        found[emails["place"].to_numpy()[self.suppression.holds(values.alone("email"), emails["value"])]] = True
+        return found
+
     def has_owner(self, batch: pa.RecordBatch) -> Mask:
         """Whether each row says whose it is."""
         return _Sifting(self, batch).has_owner

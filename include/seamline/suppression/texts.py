@@ -14,6 +14,10 @@ Edit = Callable[[pl.Series, Rows, Label], pl.Series | None]
 """Is given some texts and the row of each. It returns them changed, or None."""
 
 
+def as_batch(frame: pl.DataFrame) -> pa.RecordBatch:
+    return pa.RecordBatch.from_struct_array(frame.to_struct().rechunk().to_arrow())
+
+
 def edited(array: pa.Array, rows: Rows, label: Label, edit: Edit) -> pa.Array:
     """The array itself, unless `edit` changes any of its texts."""
     kind = array.type

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
-from seamline.contacts import mailbox, numbers
+from seamline.contacts import gmail_mailbox, mailbox, numbers
 
 ANY_NAME = "*"
 EMAIL = r"\w[\w.%+'-]*(?:@|%40)[\w-]+(?:\.[\w-]+)*"
@@ -14,6 +14,7 @@ PHONE_LABEL = r"(?i)phone|mobile|msisdn|(?:^|[\W_])(?:tel|cell|sms)(?:$|[\W_])"
 NAME_START = 3
 """How many letters Ann, Anne and Annie must have in common."""
 _PLAIN_EMAIL = r"^[A-Za-z0-9][A-Za-z0-9._-]*@[A-Za-z0-9.-]*[A-Za-z0-9]$"
+_PLAIN_PHONE = r"^[1-9][0-9]{5,9}$"
 _TITLE = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof)\b\W*)+"
 
 
@@ -60,8 +61,11 @@ def emails_in(texts: pl.Series) -> pl.DataFrame:
     """Each address in the cells: its `place`, its `text` as written, its `value`, and if it `is_whole` the cell."""
     text = pl.col("text")
     cells = texts.to_frame("text").with_row_index("place").filter(text.str.contains("@|%40"))
-    is_plain = cells["text"].str.contains(_PLAIN_EMAIL) & ~cells["text"].str.contains("(?i)@g(?:oogle)?mail\\.com$")
+    is_plain = cells["text"].str.contains(_PLAIN_EMAIL) & ~cells["text"].str.contains("(?i)@googlemail")
     simple = cells.filter(is_plain).with_columns(value=text.str.to_lowercase(), is_whole=True)
+    if len(at_gmail := simple["value"].str.ends_with("@gmail.com").arg_true()):
+        mailboxes = gmail_mailbox(simple["value"][at_gmail]) + "@gmail.com"
+        simple = simple.with_columns(simple["value"].scatter(at_gmail, mailboxes))
     if is_plain.all():
         return simple
     found = cells.filter(~is_plain).with_columns(text.str.extract_all(EMAIL), cell=text).explode("text").drop_nulls()
@@ -74,4 +78,8 @@ def emails_in(texts: pl.Series) -> pl.DataFrame:
 def phones_in(texts: pl.Series, country: str) -> pl.DataFrame:
     """As `emails_in`, for cells that hold one number each."""
     cells = texts.to_frame("text").with_row_index("place").drop_nulls()
-    return cells.with_columns(value=plain("phone", pl.col("text"), country), is_whole=True)
+    digits = cells["text"].str.replace_many([" ", "-", "(", ")", "."], [""] * 5)
+    # Most need no more than that, which takes a quarter of the time.
+    is_plain = digits.str.contains(_PLAIN_PHONE) & ~cells["text"].str.contains(r"\(0\)|\.0$")
+    others = cells.filter(~is_plain).with_columns(value=plain("phone", pl.col("text"), country))
+    return pl.concat([cells.with_columns(value=digits).filter(is_plain), others]).with_columns(is_whole=True)

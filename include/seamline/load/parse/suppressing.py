@@ -10,6 +10,7 @@ from seamline.config.feeds import Feed
 from seamline.lake.ledger import Parsed
 from seamline.load.parse.sorting import Sorted
 from seamline.suppression import Sieve, Sifted, sift_rejects
+from seamline.suppression.texts import as_batch
 
 
 @dataclass
@@ -46,6 +47,5 @@ def without_erased(chunk: Sorted, sieve: Sieve, feed: Feed) -> tuple[Sorted, Sup
     rows, deletes = kept(sieve.sift(chunk.rows), found.rows), kept(sieve.sift_markers(chunk.deletes), found.rows)
     rejects = None
     if chunk.rejects is not None:
-        (batch,) = chunk.rejects.rechunk().to_arrow().to_batches()
-        rejects = pl.DataFrame(kept(sift_rejects(sieve, feed, batch), found.rejects))
+        rejects = pl.DataFrame(kept(sift_rejects(sieve, feed, as_batch(chunk.rejects)), found.rejects))
     return replace(chunk, rows=rows, deletes=deletes, rejects=rejects), found
