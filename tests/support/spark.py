@@ -55,11 +55,6 @@ class SparkCluster:
     def master(self):
         return f"spark://127.0.0.1:{self.master_port}"
 
-    def events(self):
-        """The event log so far, from which Spark's UI is drawn."""
-        for log in sorted(Path(self.folder, "events").iterdir()):
-            yield from map(json.loads, log.read_bytes().split(b"\n")[:-1])
-
     def mentions(self, text):
         """The files that hold this text, among all that the cluster has written: logs, event logs and shuffles."""
         found = []
