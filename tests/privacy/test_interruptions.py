@@ -6,7 +6,6 @@ from seamline.config.plan import Step
 from seamline.errors import TransientError
 from seamline.lake.table import Change
 from seamline.load.parse.writing import HistoryWriter
-from seamline.privacy.receipts import read_receipts
 from seamline.runner.steps import run_step
 from seamline.stores.folder import FolderStore
 from tests.support.shop import MINA, OTTO, ZELDA
@@ -49,7 +48,7 @@ def test_a_killed_erasure_is_finished_by_the_command_or_the_next_run(shop, monke
         shop.run(2, ZELDA)
     assert shop.traces("Zelda", "Juniper", her_id) == {}
     assert shop.ids == others
-    assert [receipt.people for receipt in read_receipts(shop.workspace.context().lake)] == [1]
+    assert [receipt["people"] for receipt in shop.receipts] == [1]
 
 
 @pytest.mark.parametrize(("owner", "method"), [(HistoryWriter, "write"), (Change, "link"), (Change, "commit")])
@@ -78,8 +77,8 @@ def test_a_table_that_cannot_be_rebuilt_keeps_the_erasure_open(shop):
     shop.run(1, ZELDA, OTTO)
     assert "`initials` failed its checks" in shop.forget(*EMAIL, code=1).err
     assert shop.traces("Quarrington") == {}
-    assert not read_receipts(shop.workspace.context().lake)
+    assert not shop.receipts
     shop.workspace.seamline("accept", "initials")
     shop.run(1)
     assert shop.traces("notgnirrauQ") == {}
-    assert read_receipts(shop.workspace.context().lake)
+    assert shop.receipts

@@ -1,5 +1,6 @@
 """A small project for tests of erasure."""
 
+import json
 from textwrap import dedent
 
 from tests.support.traces import traces
@@ -67,6 +68,10 @@ class Shop:
     @property
     def ids(self):
         return dict(self.rows("record_key", "person_id", table="identities"))
+
+    @property
+    def receipts(self):
+        return [json.loads(path.read_text()) for path in sorted(self.lake.glob("erasures/receipts/*.json"))]
 
     def traces(self, *values):
         return traces(self.lake, values)

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from pydantic import TypeAdapter
 
-from seamline.lake import Lake
 from seamline.lake.erasures import FOLDER
 
 _RECEIPTS = f"{FOLDER}/receipts"
@@ -58,14 +57,8 @@ class Receipt:
         return _JSON.dump_json(self, indent=2).decode()
 
     @staticmethod
-    def from_json(text: str | bytes) -> "Receipt":
+    def from_json(text: str) -> "Receipt":
         return _JSON.validate_json(text)
 
 
 _JSON = TypeAdapter(Receipt)
-
-
-def read_receipts(lake: Lake) -> list[Receipt]:
-    """Oldest first."""
-    paths = sorted(entry.path for entry in lake.store.list(_RECEIPTS) if entry.path.endswith(".json"))
-    return [Receipt.from_json(lake.store.read_bytes(path)) for path in paths]
