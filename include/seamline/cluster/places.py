@@ -1,15 +1,18 @@
 """How code on an executor reaches a store, and which of its parts a task takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TypeVar
 
 from seamline.config.locations import Location
 from seamline.connections import Connections
 from seamline.errors import ConfigError
 from seamline.lake.parts import Part, fresh_name
 from seamline.stores import Store, open_store
+
+Item = TypeVar("Item")
 
 _TASK_ROWS = 500_000
 
@@ -44,12 +47,17 @@ def _connect(place: Place) -> Store:
 
 def in_tasks(parts: Sequence[Part]) -> list[list[Part]]:
     """The parts in order, with small ones put together."""
-    groups: list[list[Part]] = []
-    rows = _TASK_ROWS
-    for part in parts:
-        if rows + part.rows > _TASK_ROWS or not groups:
+    return packed(parts, lambda part: part.rows, _TASK_ROWS)
+
+
+def packed(items: Iterable[Item], size: Callable[[Item], int], most: int) -> list[list[Item]]:
+    """The items in order, with neighbours put together while their sizes add up to no more than `most`."""
+    groups: list[list[Item]] = []
+    total = 0
+    for item in items:
+        if total + size(item) > most or not groups:
             groups.append([])
-            rows = 0
-        groups[-1].append(part)
-        rows += part.rows
+            total = 0
+        groups[-1].append(item)
+        total += size(item)
     return groups

@@ -26,10 +26,19 @@ def read(member: Member) -> Iterator[Rows]:
         if depth_of(pa.struct(parquet.schema_arrow)) > limits.NESTING:
             raise limits.too_deep()
         member.expansion.allow_strong_compression()
-        batch_rows = rows_at_once(file, parquet.metadata, member.expansion)
-        _check_int96(file)
-        batches = _within_limits(parquet.iter_batches(batch_rows, use_threads=False), member.expansion)
-        yield from typed_rows(member, batches, parquet.schema_arrow)
+        every = range(parquet.num_row_groups)
+        groups = member.row_groups or every
+        # Whoever reads the start of the file holds all of it to the limits.
+        batch_rows = rows_at_once(file, parquet.metadata, member.expansion, groups if groups.start else every)
+        _check_int96(file, groups)
+        batches = _within_limits(parquet.iter_batches(batch_rows, groups, use_threads=False), member.expansion)
+        skipped = sum(parquet.metadata.row_group(place).num_rows for place in range(groups.start))
+        yield from typed_rows(member, batches, parquet.schema_arrow, skipped)
+
+
+def count_row_groups(file: IO[bytes]) -> int:
+    with damage_to("Parquet"):
+        return int(_open(file).num_row_groups)
 
 
 def _open(file: IO[bytes]) -> pq.ParquetFile:
@@ -53,12 +62,12 @@ def _within_limits(batches: Iterator[pa.RecordBatch], expansion: limits.Expansio
         yield batch
 
 
-def _check_int96(file: IO[bytes]) -> None:
+def _check_int96(file: IO[bytes], groups: range) -> None:
     """Even microseconds can wrap round. Seconds cannot."""
     parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="s", pre_buffer=False)
     columns = map(parquet.schema.column, range(len(parquet.schema)))
     names = [column.path for column in columns if column.physical_type == "INT96" and not column.max_repetition_level]
-    for batch in parquet.iter_batches(_BATCH_ROWS, columns=names, use_threads=False) if names else ():
+    for batch in parquet.iter_batches(_BATCH_ROWS, groups, columns=names, use_threads=False) if names else ():
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             if pa.types.is_timestamp(column.type):
                 extremes = pc.min_max(column.cast(pa.int64())).as_py().values()

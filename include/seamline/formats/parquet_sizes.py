@@ -17,9 +17,9 @@ _PROBE_ROWS = 256
 _NOT_WORTH_A_PROBE = 256
 
 
-def rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.Expansion) -> int:
+def rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.Expansion, places: range) -> int:
     """A number of rows that is safe to decode together. Refuses a file whose footer shows it to be past a limit."""
-    groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
+    groups = [metadata.row_group(place) for place in places]
     leaves = range(metadata.num_columns)
     texts = [leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"]
     probe = pq.ParquetFile(
@@ -30,14 +30,14 @@ def rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.E
         buffer_size=1 << 16,
         arrow_extensions_enabled=False,
     )
-    for place in range(len(groups)):
+    for place in places:
         # Asked directly about a damaged column, pyarrow aborts the process. Asked for no rows of it, it raises.
         next(probe.reader.iter_batches(0, [place], use_threads=False), None)
     chunks = (group.column(leaf) for group in groups for leaf in leaves)
     expansion.check(sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
     expansion.check(metadata.num_rows * _VALUE_BYTES)
     widest = 1
-    for place, group in enumerate(groups):
+    for place, group in zip(places, groups, strict=True):
         rows = max(group.num_rows, 1)
         if sum(group.column(leaf).total_uncompressed_size for leaf in leaves) > 2 * limits.ROW_BYTES * rows:
             raise limits.row_too_long()

@@ -53,6 +53,8 @@ class Member:
     reading: Reading
     wanted: Sequence[str]
     expansion: Expansion
+    row_groups: range | None = None
+    """If given, the only ones to read of a Parquet file."""
 
     def rows(self, batch: pa.RecordBatch, numbers: Sequence[int] | Numbers, bad: Sequence[BadRow] = ()) -> Rows:
         return Rows(self.path, batch, np.asarray(numbers, np.int64), sorted(bad))

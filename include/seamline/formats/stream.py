@@ -1,8 +1,9 @@
 """A file, through its archives and its format's reader, to rows."""
 
+import io
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
@@ -31,7 +32,8 @@ _READERS: dict[Format, str] = {
     "avro": "avro",
     "cbor": "cbor",
 }
-_SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"Obj\x01": "avro", b"\xd9\xd9\xf7": "cbor"}
+_PARQUET = b"PAR1\x15"
+_SIGNATURES: dict[bytes, Format] = {_PARQUET: "parquet", b"Obj\x01": "avro", b"\xd9\xd9\xf7": "cbor"}
 _SUFFIXES: dict[str, Format] = {
     ".csv": "delimited",
     ".tsv": "delimited",
@@ -71,12 +73,23 @@ class RowStream:
         self._rows.close()
 
 
-def read_stream(stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str] = ()) -> RowStream:
+def read_stream(
+    stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str] = (), row_groups: range | None = None
+) -> RowStream:
     """Read a decrypted stream to its end. `wanted` is the headers that the feed expects.
 
     A stream that has been unpacked already, as gpg's has, brings its `expansion`.
+    Of readers that share a file by its `row_groups`, only the first reads all of its bytes and has its `content`.
     """
-    return RowStream(lambda content: _read(stream, name, reading, wanted, content))
+    return RowStream(lambda content: _read(stream, name, reading, wanted, content, row_groups=row_groups))
+
+
+def row_groups_in(file: BinaryIO, reading: Reading) -> int:
+    """How many readers can share a file. Only bare Parquet can be read from the middle; damage is left to a reader."""
+    if file.read(len(_PARQUET)) == _PARQUET and reading.format in (None, "parquet") and not reading.widths:
+        with suppress(DataError):
+            return max(int(import_module("seamline.formats.parquet").count_row_groups(file)), 1)
+    return 1
 
 
 def read_file(path: Path, reading: Reading | None = None, wanted: Sequence[str] = ()) -> RowStream:
@@ -101,15 +114,28 @@ def _parts(folder: Path) -> list[tuple[Path, str]]:
     return parts
 
 
-def _read(
-    stream: BinaryIO, name: str, reading: Reading, wanted: Sequence[str], content: xxhash.xxh3_128, path: str = ""
-) -> Generator[Rows, None, None]:
+def _source_of(stream: BinaryIO, row_groups: range | None) -> tuple[Source, Expansion]:
+    if row_groups and row_groups.start:
+        size = stream.seek(0, io.SEEK_END)
+        return Source(io.BytesIO(_PARQUET).read, stream), Expansion(lambda: size)
     file = stream if stream.seekable() and stream.tell() == 0 else None
     expansion: Expansion | None = getattr(stream, "expansion", None)
     source = Source(LookAhead(stream.read, expansion).read if expansion else stream.read, file)
-    expansion = expansion or Expansion(lambda: source.size)
+    return source, expansion or Expansion(lambda: source.size)
+
+
+def _read(
+    stream: BinaryIO,
+    name: str,
+    reading: Reading,
+    wanted: Sequence[str],
+    content: xxhash.xxh3_128,
+    path: str = "",
+    row_groups: range | None = None,
+) -> Generator[Rows, None, None]:
+    source, expansion = _source_of(stream, row_groups)
     try:
-        with closing(unpack(Member(path, "", source, reading, wanted, expansion), name)) as members:
+        with closing(unpack(Member(path, "", source, reading, wanted, expansion, row_groups), name)) as members:
             for member in members:
                 is_parquet = member.source.head.startswith(b"PAR1")
                 partitions = partitions_in(f"{name}/{member.path}", wanted) if is_parquet else {}

@@ -9,13 +9,15 @@ from seamline.formats.headers import column_names, header_key
 from seamline.formats.rows import Member, Rows
 
 
-def typed_rows(member: Member, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[Rows]:
-    count = 0
+def typed_rows(
+    member: Member, batches: Iterable[pa.RecordBatch], schema: pa.Schema, skipped: int = 0
+) -> Iterator[Rows]:
+    count = skipped
     for batch in batches:
         if batch.num_rows:
             yield member.rows(open_structs(batch, member.wanted), np.arange(count, count + batch.num_rows) + 1)
             count += batch.num_rows
-    if not count:
+    if count == skipped:
         yield member.rows(open_structs(pa.RecordBatch.from_pylist([], schema), member.wanted), [])
 
 

@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -22,6 +23,7 @@ from seamline.outages import outage
 from seamline.stores import Store
 
 _APP = "seamline"
+_COPIES_AT_ONCE = 16
 CACHES = ("landed/",)
 """What a commit does not rely on, and so need not wait for the disk to hold."""
 
@@ -224,13 +226,20 @@ class Change:
                 writer.write(batch)
         self.added += writer.parts
 
-    def link(self, part: Part) -> None:
-        """Add a part from elsewhere in the lake without encoding it again. It must have this schema."""
-        self.added.append(Part(f"{self._table.folder}/{fresh_name()}.parquet", part.rows))
-        try:
-            self._table.store.copy(part.path, self.added[-1].path)
-        except FileNotFoundError:
-            raise lost(self._table.store, part.path) from None
+    def link(self, *parts: Part) -> None:
+        """Add parts from elsewhere in the lake without encoding them again. They must have this schema."""
+        store, name = self._table.store, f"{self._table.folder}/{fresh_name()}"
+        copies = [Part(f"{name}-{number:05}.parquet", part.rows) for number, part in enumerate(parts)]
+        self.added += copies
+
+        def copy(source: Part, target: Part) -> None:
+            try:
+                store.copy(source.path, target.path)
+            except FileNotFoundError:
+                raise lost(store, source.path) from None
+
+        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:  # A bucket takes seconds over each.
+            list(pool.map(copy, parts, copies))
 
     def commit(self, state: Mapping[str, Any] | None = None, keep: Iterable[Part] = ()) -> Table:
         """Publish what was added, plus the parts in `keep`, unless the table has changed since it was read.

@@ -1,26 +1,22 @@
 """Brings a table in line with its ledger, touching as little as it can."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
-import polars as pl
 import pyarrow as pa
 
 from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.history import parts_of
 from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect, ranks_of
-from seamline.load.keys import KeyFilter, hash_keys
-from seamline.load.winners import Candidate, Contest
+from seamline.load.keys import KeyFilter
+from seamline.load.referees import Referee
+from seamline.load.winners import Candidate, Rules
 
-_MOST_WRITERS = 4
 
-
-def contest_for(table: Table, schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -> Contest:
-    return Contest(table.store, schema, shape.key, shape.updated, ranks_of(deliveries))
+def rules_for(schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -> Rules:
+    return Rules(schema, shape.key, shape.updated, ranks_of(deliveries))
 
 
 def history_of(
@@ -53,12 +49,18 @@ class Rebuild:
     """A table's next version. `before` is what was in effect in `table`; the ledger has since gained deliveries."""
 
     def __init__(
-        self, table: Table, ledger: Ledger, before: Sequence[Delivery], schema: pa.Schema, shape: Shape
+        self,
+        referee: Referee,
+        table: Table,
+        ledger: Ledger,
+        before: Sequence[Delivery],
+        schema: pa.Schema,
+        shape: Shape,
     ) -> None:
-        self._table, self._ledger, self._shape = table, ledger, shape
+        self._referee, self._table, self._ledger, self._shape = referee, table, ledger, shape
         self.after = in_effect(ledger.deliveries)
         check_shapes(table.name, ledger, shape, self.after)
-        self._contest = contest_for(table, schema, shape, self.after)
+        self._rules = rules_for(schema, shape, self.after)
         was, now = {id(delivery) for delivery in before}, {id(delivery) for delivery in self.after}
         self.gained = [delivery for delivery in self.after if id(delivery) not in was]
         staying = [delivery for delivery in before if id(delivery) in now]
@@ -73,30 +75,26 @@ class Rebuild:
             self._history = history_of(ledger, self.gained, "rows") + self._uncovered(retired, staying)
         # Every delete marker competes every time, so that no backfill revives a row.
         markers = history_of(ledger, self.after, "deletes")
-        self.losers: Counter[int] = self._contest.decide([*self._current, *self._history, *markers])
+        self.losers: Counter[int] = referee.decide(self._rules, [*self._current, *self._history, *markers])
 
     @property
     def rows(self) -> int:
         return sum(candidate.survivors for candidate in (*self._current, *self._history))
 
     def publish(self) -> Table:
-        change = self._table.change(self._contest.schema)
+        change = self._table.change(self._rules.schema)
         same_shape = (load for load in self._ledger.loads.values() if load.shape.columns == self._shape.columns)
         linkable = {part for load in same_shape for part in load.rows}
-        kept = [candidate.part for candidate in self._current if candidate.alive.all()]
-        thinned = [candidate for candidate in self._current if not candidate.alive.all()]
+        kept = [candidate.part for candidate in self._current if candidate.is_whole]
+        thinned = [candidate for candidate in self._current if not candidate.is_whole]
+        linked = []
         for candidate in self._history:
-            if candidate.alive.all() and candidate.part in linkable:
-                change.link(candidate.part)
+            if candidate.is_whole and candidate.part in linkable:
+                linked.append(candidate.part)
             else:
                 thinned.append(candidate)
-
-        writers = min(os.cpu_count() or 1, _MOST_WRITERS, sum(each.survivors for each in thinned) // 500_000 + 1)
-        # Each writer takes neighbouring parts, so that rows stay in order and an export need not sort them.
-        each = -(-len(thinned) // writers) or 1
-        shares = [self._contest.survivors(thinned[start : start + each]) for start in range(0, len(thinned), each)]
-        with ThreadPoolExecutor(writers) as pool:
-            list(pool.map(change.write, shares))
+        change.link(*linked)
+        change.added += self._referee.write(self._rules, thinned, self._table.folder, change.schema)
         self._ledger.shape = self._shape
         self._ledger.save(self._table, change)
         return change.commit(keep=kept)
@@ -105,8 +103,7 @@ class Rebuild:
         """The older rows that retired deliveries may have beaten."""
         if not retired or not self._shape.key:
             return []
-        keys = KeyFilter(sum(delivery.parsed.read for delivery in retired))
-        for candidate in history_of(self._ledger, retired, "rows") + history_of(self._ledger, retired, "deletes"):
-            for _, batch in self._contest.read(candidate.part, self._shape.key):
-                keys.add(hash_keys(pl.DataFrame(batch), self._shape.key))
+        theirs = history_of(self._ledger, retired, "rows") + history_of(self._ledger, retired, "deletes")
+        read = sum(delivery.parsed.read for delivery in retired)
+        keys = self._referee.keys_of(self._rules, [candidate.part for candidate in theirs], read)
         return history_of(self._ledger, staying, "rows", keys)

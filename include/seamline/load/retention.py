@@ -7,14 +7,15 @@ from datetime import UTC, date, datetime
 import polars as pl
 
 from seamline.context import Context
-from seamline.lake import Part, PartWriter, Table
-from seamline.lake.history import REJECTS, rows_of
+from seamline.lake import Part, Table
+from seamline.lake.history import REJECTS, parts_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
 from seamline.load.parse import history_schema
-from seamline.load.rebuild import changes, check_shapes, contest_for, history_of
+from seamline.load.rebuild import changes, check_shapes, history_of, rules_for
+from seamline.load.referees import Referee, open_referee
 from seamline.load.staging import shape_of
-from seamline.load.winners import Candidate, Contest
+from seamline.load.winners import Candidate, Rules
 from seamline.sql.layout import channels
 from seamline.sql.lineage import Lineage
 from seamline.sql.opt_outs import may_refuse
@@ -67,14 +68,19 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
         each for each in settled if each.arrival.day >= since or not changes(ledger.loads[each.load].shape, shape)
     ]
     check_shapes(table.name, ledger, shape, settled)
-    contest = contest_for(table, history_schema(feed), shape, settled)
+    rules = rules_for(history_schema(feed), shape, settled)
     rows, deletes = history_of(ledger, settled, "rows"), history_of(ledger, settled, "deletes")
-    contest.decide([*rows, *deletes])
-
-    change = table.change(table.schema)
-    folder = f"history/{table.name}/{change.id}"
-    rejects = _keep_opt_outs(context, table, ledger, settled, f"rejects/{table.name}/{change.id}")
-    base = Load(shape, _write(contest, folder, rows), _write(contest, folder, deletes), rejects, is_base=True)
+    with open_referee(context) as referee:
+        referee.decide(rules, [*rows, *deletes])
+        change = table.change(table.schema)
+        folder = f"{table.name}/{change.id}"
+        base = Load(
+            shape,
+            referee.write(rules, rows, f"history/{folder}", rules.schema),
+            referee.write(rules, deletes, f"history/{folder}", rules.schema),
+            _keep_opt_outs(context, referee, table.name, parts_of(ledger, settled, "rejects"), f"rejects/{folder}"),
+            is_base=True,
+        )
     loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
     for delivery in folded:
         delivery.load = change.id
@@ -82,18 +88,12 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     change.commit(keep=table.parts)
 
 
-def _keep_opt_outs(context: Context, table: Table, ledger: Ledger, settled: list[Delivery], folder: str) -> list[Part]:
+def _keep_opt_outs(
+    context: Context, referee: Referee, feed: str, rejects: list[tuple[Part, set[int]]], folder: str
+) -> list[Part]:
     """A rejected row that may opt out counts for as long as a good one would."""
-    lineage = Lineage(context.project)
-    doubts = [may_refuse(lineage, table.name, channel) for channel in channels(context.project)]
-    with PartWriter(table.store, folder, REJECTS) as writer:
-        for rows in rows_of(table.store, ledger, settled, "rejects") if doubts else ():
-            writer.write(rows.filter(pl.any_horizontal(doubts)).to_arrow())
-    return writer.parts
-
-
-def _write(contest: Contest, folder: str, candidates: list[Candidate]) -> list[Part]:
-    with PartWriter(contest.store, folder, contest.schema) as writer:
-        for batch in contest.survivors(candidates):
-            writer.write(batch)
-    return writer.parts
+    lineage, rules = Lineage(context.project), Rules(REJECTS)
+    doubts = [may_refuse(lineage, feed, channel) for channel in channels(context.project)]
+    candidates = [Candidate(part, ids, condition=pl.any_horizontal(doubts)) for part, ids in rejects if doubts]
+    referee.decide(rules, candidates)
+    return referee.write(rules, candidates, folder, REJECTS)

@@ -12,6 +12,7 @@ from seamline.load.deliveries import enter, without_resends
 from seamline.load.inputs import Inputs
 from seamline.load.parse import history_schema
 from seamline.load.rebuild import Rebuild
+from seamline.load.referees import open_referee
 from seamline.load.staging import shape_of, stage_consignments, unloaded, unstage
 
 _SMALLEST_GUARDED_TABLE = 1000
@@ -67,17 +68,22 @@ def publish(
     feed = context.project.feeds[table.name]
     shape, warnings = shape_of(feed), []
     if new or ledger.shape != shape:
-        rebuild = Rebuild(table, ledger, before, history_schema(feed), shape)
-        _guard_snapshot(context, table, before, rebuild)
-        effective = {id(delivery) for delivery in rebuild.gained}
-        for delivery in new:
-            valid = delivery.parsed.read - delivery.parsed.rejected - delivery.parsed.suppressed
-            delivery.superseded = rebuild.losers[delivery.arrival.id] if id(delivery) in effective else valid
-        loads = (ledger.loads[each.load] for each in rebuild.after)
-        if ledger.shape != shape and any(set(shape.columns) - set(each.shape.columns) for each in loads):
-            warnings.append(f"the feed has new columns; `seamline reload {table.name}` fills them in older rows")
-        table = rebuild.publish()
+        with open_referee(context) as referee:
+            rebuild = Rebuild(referee, table, ledger, before, history_schema(feed), shape)
+            _guard_snapshot(context, table, before, rebuild)
+            _count_superseded(new, rebuild)
+            loads = (ledger.loads[each.load] for each in rebuild.after)
+            if ledger.shape != shape and any(set(shape.columns) - set(each.shape.columns) for each in loads):
+                warnings.append(f"the feed has new columns; `seamline reload {table.name}` fills them in older rows")
+            table = rebuild.publish()
     return _outcome(new, table, warnings)
+
+
+def _count_superseded(new: Sequence[Delivery], rebuild: Rebuild) -> None:
+    effective = {id(delivery) for delivery in rebuild.gained}
+    for delivery in new:
+        valid = delivery.parsed.read - delivery.parsed.rejected - delivery.parsed.suppressed
+        delivery.superseded = rebuild.losers[delivery.arrival.id] if id(delivery) in effective else valid
 
 
 def _guard_snapshot(context: Context, table: Table, before: Sequence[Delivery], rebuild: Rebuild) -> None:

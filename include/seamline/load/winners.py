@@ -2,11 +2,13 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
@@ -14,6 +16,8 @@ from seamline.lake import Part
 from seamline.lake.parts import read_part
 from seamline.load.keys import HashSpool, KeyFilter, Mask, hash_keys, spread
 from seamline.stores import Store
+
+Positions = npt.NDArray[np.int64]
 
 _REPEATS_PER_BUCKET = 400_000
 
@@ -27,44 +31,71 @@ class Candidate:
     """If given, only these deliveries' rows compete."""
     keys: KeyFilter | None = None
     """If given, only rows with these keys compete."""
-    alive: Mask = field(init=False)
+    condition: pl.Expr | None = None
+    """If given, only rows that meet it compete."""
+    survivors: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.alive = np.ones(self.part.rows, np.bool_)
+        self.survivors = self.part.rows
+
+    @cached_property
+    def alive(self) -> Mask:
+        """Only the process that reads the part has this."""
+        return np.ones(self.part.rows, np.bool_)
 
     @property
-    def survivors(self) -> int:
-        return int(np.count_nonzero(self.alive))
+    def is_whole(self) -> bool:
+        return self.survivors == self.part.rows
+
+
+@dataclass(frozen=True)
+class Rules:
+    """With no key, no row loses to another."""
+
+    schema: pa.Schema
+    key: Sequence[str] = ()
+    updated: Sequence[str] = ()
+    ranks: Mapping[int, int] = field(default_factory=dict)
+    """Each delivery's place in the order of days and paths."""
+
+    def losers(self, rivals: pl.DataFrame) -> tuple[dict[int, Positions], Counter[int]]:
+        """Where they are in each candidate, and how many each delivery has. Of two copies of a row, the first wins."""
+        rank = pl.col("_delivery").replace_strict(dict(self.ranks), return_dtype=pl.Int32)
+        ordered = rivals.sort(*self.updated, rank, "_row", -pl.col("_candidate"))
+        key = pl.struct(self.key) if len(self.key) > 1 else pl.col(self.key[0])
+        lost = ordered.filter(~key.is_last_distinct()).select("_delivery", "_candidate", "_position")
+        shares = lost.partition_by("_candidate", as_dict=True).items()
+        positions = {index: rows["_position"].to_numpy() for (index,), rows in shares}
+        return positions, Counter(dict(lost["_delivery"].value_counts().iter_rows()))
 
 
 @dataclass(frozen=True)
 class Contest:
+    """Among parts that one process reads."""
+
     store: Store
-    schema: pa.Schema
-    key: Sequence[str]
-    updated: Sequence[str]
-    ranks: Mapping[int, int]
-    """Each delivery's place in the order of days and paths."""
+    rules: Rules
 
     def decide(self, candidates: Sequence[Candidate]) -> Counter[int]:
-        """Leave only winners alive, and count each delivery's losers. Of two copies of a row, the first is kept."""
+        """Leave only winners alive, and count each delivery's losers."""
         with HashSpool() as spool:
             for candidate in candidates:
                 self._admit(candidate, spool)
             contested, repeats = spool.repeated()
         losers: Counter[int] = Counter()
-        if not repeats:
-            return losers
-        for rivals in self._rivals(candidates, contested, buckets=repeats // _REPEATS_PER_BUCKET + 1):
-            lost = self._losers(rivals)
-            losers.update(dict(lost["_delivery"].value_counts().iter_rows()))
-            for (index,), rows in lost.partition_by("_candidate", as_dict=True).items():
-                candidates[index].alive[rows["_position"].to_numpy()] = False
+        buckets = repeats // _REPEATS_PER_BUCKET + 1
+        for rivals in self._rivals(candidates, contested, buckets) if repeats else ():
+            positions, counts = self.rules.losers(rivals)
+            losers.update(counts)
+            for index, lost in positions.items():
+                candidates[index].alive[lost] = False
+        for candidate in candidates:
+            candidate.survivors = int(np.count_nonzero(candidate.alive))
         return losers
 
     def read(self, part: Part, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
         """A part's batches with their places in it. Columns that are younger than the part are null."""
-        schema = pa.schema([self.schema.field(name) for name in dict.fromkeys(columns)])
+        schema = pa.schema([self.rules.schema.field(name) for name in dict.fromkeys(columns)])
         start = 0
         for batch in read_part(self.store, part, schema.names):
             held, size = set(batch.schema.names), batch.num_rows
@@ -74,13 +105,17 @@ class Contest:
 
     def _admit(self, candidate: Candidate, spool: HashSpool) -> None:
         deliveries = None if candidate.deliveries is None else np.fromiter(candidate.deliveries, np.int64)
-        columns = [*self.key] if deliveries is None else [*self.key, "_delivery"]
+        key, condition = self.rules.key, candidate.condition
+        columns = [*key] if deliveries is None else [*key, "_delivery"]
+        columns += [] if condition is None else condition.meta.root_names()
         for span, batch in self.read(candidate.part, columns) if columns else ():
             alive = candidate.alive[span]
             if deliveries is not None:
                 alive &= np.isin(batch["_delivery"].to_numpy(), deliveries)
-            if self.key:
-                hashes = hash_keys(pl.DataFrame(batch), self.key)
+            if condition is not None:
+                alive &= pl.DataFrame(batch).select(condition.fill_null(False)).to_series().to_numpy()
+            if key:
+                hashes = hash_keys(pl.DataFrame(batch), key)
                 if candidate.keys:
                     alive &= candidate.keys.may_hold(hashes)
                 spool.add(hashes[alive])
@@ -90,7 +125,7 @@ class Contest:
         with ExitStack() as stack:
             files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(buckets)]
             writers: dict[int, pa.RecordBatchStreamWriter] = {}
-            for rows in self._contested_rows(candidates, contested, buckets):
+            for rows in self.entrants(enumerate(candidates), buckets, contested):
                 for (bucket,), share in rows.partition_by("_bucket", as_dict=True, include_key=False).items():
                     table = share.to_arrow()
                     if bucket not in writers:
@@ -101,28 +136,23 @@ class Contest:
                 files[bucket].seek(0)
                 yield pl.DataFrame(pa.ipc.open_stream(files[bucket]).read_all())
 
-    def _contested_rows(
-        self, candidates: Sequence[Candidate], contested: KeyFilter, buckets: int
+    def entrants(
+        self, candidates: Iterable[tuple[int, Candidate]], buckets: int, contested: KeyFilter | None = None
     ) -> Iterator[pl.DataFrame]:
-        for index, candidate in enumerate(candidates):
-            columns = [*self.key, *self.updated, "_delivery", "_row"]
-            for span, batch in self.read(candidate.part, columns) if candidate.survivors else ():
-                rows = pl.DataFrame(batch)
-                hashes = hash_keys(rows, self.key)
-                chosen = np.flatnonzero(candidate.alive[span] & contested.may_hold(hashes))
+        """What `Rules.losers` needs of the rows that are alive in these numbered candidates, and each key's bucket."""
+        columns = [*self.rules.key, *self.rules.updated, "_delivery", "_row"]
+        for index, candidate in candidates:
+            for span, batch in self.read(candidate.part, columns) if candidate.alive.any() else ():
+                rows, alive = pl.DataFrame(batch), candidate.alive[span]
+                hashes = hash_keys(rows, self.rules.key)
+                chosen = np.flatnonzero(alive & contested.may_hold(hashes) if contested else alive)
                 yield rows[chosen].with_columns(
                     _candidate=pl.lit(index, pl.Int32),
                     _position=chosen + span.start,
                     _bucket=spread(hashes[chosen], buckets),
                 )
 
-    def _losers(self, rivals: pl.DataFrame) -> pl.DataFrame:
-        rank = pl.col("_delivery").replace_strict(dict(self.ranks), return_dtype=pl.Int32)
-        ordered = rivals.sort(*self.updated, rank, "_row", -pl.col("_candidate"))
-        key = pl.struct(self.key) if len(self.key) > 1 else pl.col(self.key[0])
-        return ordered.filter(~key.is_last_distinct()).select("_delivery", "_candidate", "_position")
-
     def survivors(self, candidates: Sequence[Candidate]) -> Iterator[pa.RecordBatch]:
         for candidate in candidates:
-            for span, batch in self.read(candidate.part, self.schema.names) if candidate.survivors else ():
+            for span, batch in self.read(candidate.part, self.rules.schema.names) if candidate.survivors else ():
                 yield batch.filter(pa.array(candidate.alive[span]))

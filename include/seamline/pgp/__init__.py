@@ -1,7 +1,7 @@
 """Streaming PGP through GnuPG, always in a private, temporary home."""
 
 from seamline.pgp.checks import problems
-from seamline.pgp.decrypt import Keyring, Plaintext, open_keyring
+from seamline.pgp.decrypt import Keyring, Plaintext, PrivateKeys, open_keyring
 from seamline.pgp.encrypt import Recipient, open_recipient
 from seamline.pgp.generate import KeyPair, generate_key
 from seamline.pgp.packets import looks_encrypted
@@ -10,6 +10,7 @@ __all__ = [
     "KeyPair",
     "Keyring",
     "Plaintext",
+    "PrivateKeys",
     "Recipient",
     "generate_key",
     "looks_encrypted",

@@ -22,19 +22,37 @@ from seamline.pgp.verdict import Expectations, objection, passphrase_objection
 
 @contextmanager
 def open_keyring(settings: Decryption, connections: Connections) -> Iterator[Keyring]:
-    source = KeySource.from_settings(settings, connections)
-    with open_home() as gpg:
-        yield Keyring(gpg, source, settings)
+    with PrivateKeys.read(settings, connections).opened() as keyring:
+        yield keyring
+
+
+class PrivateKeys(NamedTuple):
+    """All that decrypting takes, so that it can be done on a machine without the key files or the connections."""
+
+    settings: Decryption
+    source: KeySource
+    signers: KeySource | None
+
+    @classmethod
+    def read(cls, settings: Decryption, connections: Connections) -> PrivateKeys:
+        source = KeySource.from_settings(settings, connections)
+        return cls(settings, source, KeySource.from_file(settings.signer_file) if settings.signer_file else None)
+
+    @contextmanager
+    def opened(self, *, in_memory: bool = False) -> Iterator[Keyring]:
+        with open_home(in_memory=in_memory) as gpg:
+            yield Keyring(gpg, self)
 
 
 class Keyring:
     """A courier's private keys. It decrypts any number of files, from any number of threads."""
 
-    def __init__(self, gpg: gnupg.GPG, source: KeySource, settings: Decryption) -> None:
+    def __init__(self, gpg: gnupg.GPG, keys: PrivateKeys) -> None:
+        settings, source = keys.settings, keys.source
         self._gpg = gpg
         self._source = source
         self.keys = source.import_into(gpg, private=True)
-        signers = KeySource.from_file(settings.signer_file).import_into(gpg) if settings.signer_file else []
+        signers = keys.signers.import_into(gpg) if keys.signers else []
         self._expected = Expectations(source.origin, self.keys, signers, settings.allow_no_mdc)
         self._unused = {part.fingerprint for key in self.keys for part in (key, *key.subkeys) if part.encrypts}
         self._first_use = Lock()

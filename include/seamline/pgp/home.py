@@ -16,6 +16,7 @@ from seamline.scratch import scratch_folder
 # gpg-agent's sockets live in the home, and a socket's path holds about 100 bytes.
 _LONGEST_PARENT = 55
 _ROOM_FOR_KEYS = 1 << 16
+_MEMORY = "/dev/shm"
 
 # The agent protects its working copy of a key again, and by default spends 0.1 s or more on every use of it.
 LIGHT_STRETCHING = 65536
@@ -27,11 +28,12 @@ _STOP_AGENT = 'gpgconf --homedir "$1" --kill gpg-agent; gpgconf --homedir "$1" -
 
 
 @contextmanager
-def open_home(stretching: int = LIGHT_STRETCHING) -> Iterator[gnupg.GPG]:
+def open_home(stretching: int = LIGHT_STRETCHING, *, in_memory: bool = False) -> Iterator[gnupg.GPG]:
     """`stretching` is how many bytes are hashed to turn a passphrase into the key that protects a private key."""
     if not shutil.which("gpg"):
-        raise ConfigError("GnuPG is not installed", "Install it: `apt-get install gnupg` or `brew install gnupg`.")
-    parent = tempfile.gettempdir()
+        remedy = "Install it, also on a cluster's executors: `apt-get install gnupg` or `brew install gnupg`."
+        raise ConfigError("GnuPG is not installed", remedy)
+    parent = _MEMORY if in_memory and os.access(_MEMORY, os.W_OK) else tempfile.gettempdir()
     with scratch_folder("pgp", parent if _fits_a_socket(parent) else "/tmp", _STOP_AGENT) as home:
         (home / "gpg.conf").write_text(_GPG_CONF)
         (home / "gpg-agent.conf").write_text(_AGENT_CONF.format(stretching=stretching))

@@ -15,7 +15,7 @@ from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Parsed
 from seamline.load.inputs import Inputs
 from seamline.load.parse.binding import Binding
-from seamline.load.parse.files import LandedFiles
+from seamline.load.parse.files import Access, LandedFiles
 from seamline.load.parse.segment import binding_for
 from seamline.privacy.holdings import Holding, holding, holdings
 from seamline.sources.raw import mentions_erased
@@ -90,7 +90,7 @@ def _holds(feed: Holding, suppression: Suppression, landed: Arrival) -> bool:
     binding = binding_for(feed.feed, source)
     try:
         with (
-            LandedFiles(feed.context, [arrival], [Parsed()]) as files,
+            LandedFiles(feed.context.lake.store, Access.of(feed.context, [arrival]), [arrival], [Parsed()]) as files,
             files.read(0, source.read, binding.wanted) as rows,
         ):
             return any([_in_rows(feed, sieve, binding, each) for each in rows])  # noqa: C419 - gpg must finish

@@ -1,5 +1,6 @@
 """Untyped rows on their way to be cast. Small files share a chunk, so that they cost no more than their rows."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,6 +15,8 @@ from seamline.lake.ledger import Arrival
 
 _CHUNK_ROWS = 32_768
 _CHUNK_BYTES = 3 << 20
+Shown = dict[tuple[str, str], int]
+"""By column and finding, the first row that shows it."""
 
 
 @dataclass
@@ -31,6 +34,10 @@ class Origin:
     last_row: int = 0
     is_recalled: bool = False
     """Whether its rows come from history, and so have no header to check."""
+    reasons: Counter[tuple[str | None, str]] = field(default_factory=Counter)
+    """Rejected rows, by the column to blame and why. This and the fields below are filled once all rows are cast."""
+    deleted: int = 0
+    shown: Shown = field(default_factory=dict)
 
     def goes_on_with(self, rows: Rows) -> bool:
         """Two members of an archive can have one name; the second's row numbers start again."""
@@ -41,9 +48,24 @@ class Origin:
         self.read += rows.batch.num_rows + len(rows.bad)
         self.last_row = int(rows.numbers[-1]) if len(rows.numbers) else self.last_row
 
+    def add(self, rest: "Origin") -> None:
+        """Take in what another task found in later rows."""
+        self.headers |= rest.headers
+        self.read += rest.read
+        self.reasons += rest.reasons
+        self.deleted += rest.deleted
+        self.shown = earliest([self.shown, rest.shown])
+
     @property
     def name(self) -> str:
         return f"{self.arrival.path}/{self.member}" if self.member else self.arrival.path
+
+
+def earliest(pieces: Iterable[Shown]) -> Shown:
+    merged: Shown = {}
+    for shown in pieces:
+        merged |= {finding: min(row, merged.get(finding, row)) for finding, row in shown.items()}
+    return merged
 
 
 class Chunk(NamedTuple):

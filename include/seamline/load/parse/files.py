@@ -4,7 +4,8 @@ import io
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from typing import BinaryIO
+from dataclasses import dataclass
+from typing import BinaryIO, Self
 
 from seamline.config.reading import Reading
 from seamline.context import Context
@@ -12,7 +13,8 @@ from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats import RowStream, read_stream
 from seamline.lake.ledger import Arrival, Parsed
 from seamline.limits import Expansion
-from seamline.pgp import Keyring, looks_encrypted, open_keyring
+from seamline.pgp import Keyring, PrivateKeys, looks_encrypted
+from seamline.stores import Store
 
 NO_COPY = "the lake no longer has its copy of this file"
 
@@ -30,6 +32,28 @@ def located(stage: str, file: str = "") -> Iterator[None]:
         raise
 
 
+@dataclass(frozen=True)
+class Access:
+    """What opening some arrivals takes besides the lake. It can be sent to a cluster's executors."""
+
+    keys: dict[str, PrivateKeys | SeamlineError]
+    """By courier. Keys that cannot be had fail only the file that needs them."""
+    is_remote: bool
+    keys_in_memory: bool
+
+    @classmethod
+    def of(cls, context: Context, arrivals: Sequence[Arrival]) -> Self:
+        project = context.project
+        keys: dict[str, PrivateKeys | SeamlineError] = {}
+        for courier in {arrival.courier for arrival in arrivals}:
+            if settings := project.couriers[courier].pgp:
+                try:
+                    keys[courier] = PrivateKeys.read(settings, context.connections)
+                except SeamlineError as error:
+                    keys[courier] = error
+        return cls(keys, project.lake.scheme != "file", project.on_cluster)
+
+
 class _Held(io.BytesIO):
     """A file that was decrypted ahead. What it unpacks to still counts from its size as received."""
 
@@ -41,9 +65,10 @@ class _Held(io.BytesIO):
 class LandedFiles(ExitStack):
     """Read them in order. Small ones are opened ahead, since gpg or a bucket takes longer than their rows do."""
 
-    def __init__(self, context: Context, arrivals: Sequence[Arrival], files: Sequence[Parsed]) -> None:
+    def __init__(self, store: Store, access: Access, arrivals: Sequence[Arrival], files: Sequence[Parsed]) -> None:
         super().__init__()
-        self._context = context
+        self._store = store
+        self._access = access
         self._arrivals = arrivals
         self._files = files
         self._keyrings: dict[str, Keyring] = {}
@@ -52,7 +77,9 @@ class LandedFiles(ExitStack):
         self._threads = self.enter_context(ThreadPoolExecutor(_FILES_AHEAD, "open"))
 
     @contextmanager
-    def read(self, index: int, reading: Reading, wanted: list[str]) -> Iterator[RowStream]:
+    def read(
+        self, index: int, reading: Reading, wanted: list[str], row_groups: range | None = None
+    ) -> Iterator[RowStream]:
         """An arrival's rows. Once the block has ended, gpg has vouched for them and its `Parsed` has their hash."""
         arrival = self._arrivals[index]
         with located("parse", arrival.path):
@@ -61,23 +88,25 @@ class LandedFiles(ExitStack):
             content = self._ahead.pop(index).result() if index in self._ahead else None
             with (
                 self._open(index) if content is None else _Held(content, arrival.size) as file,
-                closing(read_stream(file, arrival.path, reading, wanted)) as rows,
+                closing(read_stream(file, arrival.path, reading, wanted, row_groups)) as rows,
             ):
                 yield rows
                 self._files[index].content = rows.content
 
     def _open_keyring(self, index: int) -> None:
         courier = self._arrivals[index].courier
-        settings = self._context.project.couriers[courier].pgp
-        if settings and courier not in self._keyrings:
+        keys = self._access.keys.get(courier)
+        if keys and courier not in self._keyrings:
             with located("decrypt"):
-                keyring = self._keyrings_open.enter_context(open_keyring(settings, self._context.connections))
+                if isinstance(keys, SeamlineError):
+                    raise keys
+                keyring = self._keyrings_open.enter_context(keys.opened(in_memory=self._access.keys_in_memory))
             self._keyrings[courier] = keyring
             self._files[index].warnings += keyring.warnings
 
     def _open_ahead(self, index: int) -> None:
         courier = self._arrivals[index].courier
-        if courier in self._keyrings or self._context.project.lake.scheme != "file":
+        if courier in self._keyrings or self._access.is_remote:
             for later, arrival in enumerate(self._arrivals[index + 1 : index + 1 + _FILES_AHEAD], index + 1):
                 if later not in self._ahead and arrival.courier == courier and arrival.size <= _SMALL_FILE_BYTES:
                     self._ahead[later] = self._threads.submit(self._whole, later)
@@ -92,7 +121,7 @@ class LandedFiles(ExitStack):
     def _open(self, index: int) -> Iterator[BinaryIO]:
         arrival = self._arrivals[index]
         try:
-            file = self._context.lake.store.open(arrival.landed)
+            file = self._store.open(arrival.landed)
         except FileNotFoundError:
             raise DataError(NO_COPY, "Have it sent again.") from None
         with file:

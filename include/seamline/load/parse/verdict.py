@@ -8,7 +8,8 @@ from seamline.config.columns import Column
 from seamline.context import counted
 from seamline.errors import DataError, RejectsError
 from seamline.lake.ledger import Parsed
-from seamline.load.parse.cells import UNSETTLED, Findings
+from seamline.load.parse.cells import UNSETTLED
+from seamline.load.parse.chunks import Shown
 from seamline.load.parse.moments import DAY_FIRST, MONTH_FIRST
 from seamline.load.parse.sorting import UNDATED_DELETE
 from seamline.load.parse.zones import REMARKS
@@ -18,8 +19,8 @@ _REASONS_SHOWN = 6
 _REMARKS_SHOWN = 10
 
 
-def check_settled(name: str, column: Column, findings: Findings, origin: int) -> None:
-    day_first, month_first, open_row = (findings.rows[each].get(origin) for each in (DAY_FIRST, MONTH_FIRST, UNSETTLED))
+def check_settled(name: str, column: Column, shown: Shown) -> None:
+    day_first, month_first, open_row = (shown.get((name, each)) for each in (DAY_FIRST, MONTH_FIRST, UNSETTLED))
     if day_first and month_first:
         raise DataError(
             f"`{name}` has dates with the day first (row {day_first}) and with the month first (row {month_first})",
@@ -38,9 +39,9 @@ def check_settled(name: str, column: Column, findings: Findings, origin: int) ->
         )
 
 
-def remarks(name: str, findings: Findings, origin: int, zone: str) -> Iterator[str]:
+def remarks(name: str, shown: Shown, zone: str) -> Iterator[str]:
     for remark in (*REMARKS, UNDATED_DELETE):
-        if row := findings.rows[remark].get(origin):
+        if row := shown.get((name, remark)):
             yield f"`{name}` {remark.format(zone=zone)} (first in row {row})"
 
 

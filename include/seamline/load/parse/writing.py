@@ -42,7 +42,8 @@ class HistoryWriter:
         self._deletes = PartWriter(store, f"history/{folder}", schema)
         self._rejects = PartWriter(store, f"rejects/{folder}", REJECTS)
 
-    def write(self, chunks: Iterable[Chunk]) -> None:
+    def write(self, chunks: Iterable[Chunk], *, may_conclude: bool) -> bool:
+        """Whether all rows were written. Those that wait are not, unless it `may_conclude` that it has seen all."""
         with self._rows, self._deletes, self._rejects, SpooledTemporaryFile(_WAITING_IN_MEMORY) as spool:
             waiting = 0
             with closing(self._sort(gathered(chunks))) as unsettled:
@@ -50,17 +51,17 @@ class HistoryWriter:
                     if chunk.batch.num_rows:
                         pickle.dump(chunk, spool)
                         waiting += 1
+            if not may_conclude:
+                return not waiting
             self._sorter.conclude()
             spool.seek(0)
             # What is still unsettled after this is in the findings.
             deque(self._sort(gathered(pickle.load(spool) for _ in range(waiting))), maxlen=0)
+        return True
 
     def parts(self) -> tuple[list[Part], list[Part], list[Part]]:
         """Of rows, of deletes and of rejects."""
         return self._rows.parts, self._deletes.parts, self._rejects.parts
-
-    def discard(self) -> None:
-        self._store.delete([part.path for parts in self.parts() for part in parts])
 
     def _sort(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
         """Write all rows but those that must wait, and yield these."""
