@@ -60,5 +60,6 @@ def _suggestions(folder: Path, day: date) -> list[str]:
         'seamline sql "SELECT given_name, surname, email, lifetime_value FROM customer_360 LIMIT 5"',
         'seamline sql "SELECT channel, sum(first_touch_revenue), sum(last_touch_revenue) FROM attribution GROUP BY 1"',
         f"seamline run --day {day} --dry-run   # after editing sql/segments/win_back.sql",
+        "seamline up   # these runs, and the pages, in Airflow's UI",
         "seamline init ../my-project",
     ]
