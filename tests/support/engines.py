@@ -107,6 +107,7 @@ def published(context, outcome):
     frames |= {"blocked": blocked_cells(identities), "junk": snapshot.junk, "counts": model.frequencies.to_frame()}
     return {
         **{name: frame.sort(pl.all()).rows() for name, frame in frames.items()},
+        "order": [frames[name].rows() for name in ("identities", "households")],
         "outcome": outcome,
         "quality": read_quality(identities),
         "tolerance": identities.state["tolerance"],

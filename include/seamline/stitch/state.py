@@ -10,6 +10,7 @@ import pyarrow as pa
 from seamline.errors import TransientError
 from seamline.lake import Change, Lake, Part, PartWriter, Table
 from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER
+from seamline.lake.parts import fresh_name
 from seamline.lake.table import stored_schema
 from seamline.stitch import snapshot
 from seamline.stitch.people import CHANGES, IDENTITIES
@@ -39,10 +40,10 @@ class Written(NamedTuple):
     quality: Mapping[str, Any]
 
 
-def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame) -> list[Part]:
-    """Some or all of the rows of one of the four tables."""
+def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame, shard: int = 0) -> list[Part]:
+    """A shard's rows of one of the four tables. Parts sort by shard, and each attempt at one has names of its own."""
     folder = f"tables/{name}" if name == IDENTITIES else f"{state_folder}/{name}"
-    with PartWriter(store, folder, stored_schema(SCHEMAS[name])) as writer:
+    with PartWriter(store, folder, stored_schema(SCHEMAS[name]), f"{shard:05}-{fresh_name()}") as writer:
         for some in rows.iter_slices(_BATCH_ROWS):
             writer.write(some.to_arrow())
     return writer.parts

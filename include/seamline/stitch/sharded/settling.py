@@ -1,4 +1,4 @@
-"""Brings each parcel to one shard, which clusters it, gives it ids and writes its rows of every table."""
+"""Brings each parcel to one shard, which clusters it and gives it ids, and writes every table."""
 
 from datetime import date
 
@@ -12,7 +12,7 @@ from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import find_overrides
 from seamline.stitch.pairs import unpack
-from seamline.stitch.people import People, blocked_cells
+from seamline.stitch.people import CHANGES, IDENTITIES, People, blocked_cells
 from seamline.stitch.quality import (
     MOST_BLOCKLISTED,
     blocklisted,
@@ -57,17 +57,18 @@ def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
     assignment = Assignment(given.person_ids, pl.concat([given.changes, shard.kept("retirements")]))
     keys = members.select("source_table", "record_key")
     people = People(records, cleaned.identities, keys, members["updated"].to_numpy(), labels, assignment)
-    tables = people.tables(day, setup.secret)
+    tables = {name: make() for name, make in people.tables(day, setup.secret).items()}
+    _write(shard, {name: tables[name] for name in (CHANGES, "person_keys")})
     shard.notes |= {
-        "parts": {
-            name: write_table(shard.store, setup.snapshot.state_folder, name, make()) for name, make in tables.items()
-        },
         "figures": people.figures(),
         "churn": people.churn(earlier[0]) if earlier else {},
         "tally": tally(people, links),
     }
 
-    shard.reply("labels", members.select("row", "sender", label=rows[labels]))
+    # These go back to their records' shards, to be stored in the embedded engine's order.
+    homes = members.select("row", "sender")
+    shard.reply("people", homes.with_columns(label=rows[labels], person_id=people.ids))
+    shard.reply("households", tables["households"].with_columns(homes.filter(rows == rows[labels])))
     held = list(named_contacts(records, rows[labels]).values()) or [NO_PAIRS]
     contacts = of_kinds(pl.DataFrame({"held": own}) for own in held)
     shard.send("contacts", contacts, unpack(contacts["held"].to_numpy())[0] % setup.shards)
@@ -76,13 +77,15 @@ def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
 
 
 def finish(parcels: Parcels, shard: Shard) -> None:
-    """Writes the rest of the shard's snapshot, and notes what the quality report needs from across parcels."""
+    """Writes the rest of the shard's tables and snapshot, and notes what the quality report needs from across parcels."""
     setup, junk = shard.setup, shard.kept("junk")
-    labels = shard.receive("labels").sort("row")["label"].to_numpy()
-    rows = rows_table(cleaned_of(shard), labels_of(shard, parcels.components), labels)
+    people, households = (shard.receive(topic).sort("row") for topic in ("people", "households"))
+    keys = shard.kept("entries").select("source_table", "record_key")
+    _write(shard, {IDENTITIES: keys.with_columns(people["person_id"]), "households": households})
+    rows = rows_table(cleaned_of(shard), labels_of(shard, parcels.components), people["label"].to_numpy())
     setup.snapshot.write(shard.store, "rows", shard.number, rows)
     setup.snapshot.write(shard.store, "junk", shard.number, junk.with_columns(pl.col("row") + shard.first_row))
-    cells = blocked_cells(setup.tables, setup.layout, shard.kept("entries"), junk)
+    cells = blocked_cells(setup.tables, setup.layout, keys, junk)
     write_blocked_cells(shard.store, setup.snapshot.state_folder, shard.number, cells)
 
     groups = contact_groups(setup.layout)
@@ -90,3 +93,9 @@ def finish(parcels: Parcels, shard: Shard) -> None:
     shard.notes["cases"] = under_merging(dict(zip(map(str, groups), held, strict=True)))
     shard.notes["figures"]["blocklisted"] = len(junk)
     shard.keep("blocklisted", commonest_first(shard.receive("blocklisted")).head(MOST_BLOCKLISTED))
+
+
+def _write(shard: Shard, tables: dict[str, pl.DataFrame]) -> None:
+    folder = shard.setup.snapshot.state_folder
+    parts = {name: write_table(shard.store, folder, name, rows, shard.number) for name, rows in tables.items()}
+    shard.notes["parts"] = shard.notes.get("parts", {}) | parts
