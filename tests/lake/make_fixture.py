@@ -54,7 +54,8 @@ events:
 destinations:
   crm: {url: out}
 exports:
-  changes: {table: customer_360, destination: crm, send: changes, path: "{{day}}/changes.csv", columns: [person_id, email]}
+  changes:
+    {table: customer_360, destination: crm, send: changes, path: "{{day}}/changes.csv", columns: [person_id, email]}
 """
 CUSTOMERS, ORDERS = "id,op,name,email,born", "id,customer,total"
 ANN = "1,,Ann Whitlock,ann@mail.example,1980-02-03"
