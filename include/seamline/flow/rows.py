@@ -47,7 +47,7 @@ class Rows:
         return Rows(self.engine, strands, empty.clear(), self.size)
 
     def select(self, *columns: Any, **named: Any) -> Rows:
-        return self.map(lambda frame: frame.select(*columns, **named))
+        return self.map(lambda frame: frame.lazy().select(*columns, **named).collect())
 
     def with_columns(self, *columns: Any, **named: Any) -> Rows:
         return self.map(lambda frame: frame.with_columns(*columns, **named))

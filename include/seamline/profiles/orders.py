@@ -23,12 +23,12 @@ _SCORES = {"rfm_recency": "last_order_datetime", "rfm_frequency": "order_count",
 def order_history(sources: Sources, warn: Callable[[str], None]) -> Rows:
     """A row for each person who has any transaction."""
     engine, by_person = sources.engine, pl.col(PERSON)
-    lines = [
-        sources.rows(source).select(PERSON, **_line(source)) for source in sources.of(order_tables(sources.project))
-    ]
-    if strays := Rows.chain(lines).filter(by_person.is_null()).count():
+    tables = sources.of(order_tables(sources.project))
+    lines = [sources.rows(source).filter(by_person.is_not_null()).select(PERSON, **_line(source)) for source in tables]
+    buyers = Rows.chain([sources.rows(source).select(PERSON) for source in tables])
+    if strays := buyers.filter(by_person.is_null()).count():
         warn(f"customer_360 leaves out {counted(strays, 'transaction row')} of no known person")
-    totals = engine.group([(each.filter(by_person.is_not_null()), by_person) for each in lines], _totals).keep()
+    totals = engine.group([(each, by_person) for each in lines], _totals).keep()
     history = engine.group([(_in_one_currency(totals, sources.project), by_person)], _history).keep()
     columns = order_columns(sources.project)
     scored = {score: _measure(column) for score, column in _SCORES.items() if score in columns}

@@ -18,7 +18,7 @@ PERSON = "_person"
 KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
 _JUNK = "_junk"
-_NOTES = BLOCKED_CELLS_SCHEMA.to_frame().with_columns(person_id=pl.lit(None, pl.String))
+_NOTES = pl.DataFrame(schema={**BLOCKED_CELLS_SCHEMA, "person_id": pl.String})
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ def rewrite(original: exp.Expr, scopes: Scopes, analyse: Analyse, now: datetime)
         lambda node: clauses.spell_out(node, scopes),
         patterns.translate_call,
         lambda node: functions.correct(node) or coercions.correct(node, probe),
+        functions.with_sparks_type,
     )
 
 

@@ -15,6 +15,10 @@ _REPLACEMENTS = {
     ("try_to_date", 1): "TRY_CAST(try_to_timestamp(:a) AS DATE)",
     ("try_to_date", 2): "TRY_CAST(try_to_timestamp(:a, :b) AS DATE)",
 }
+_RESULT_TYPES = {
+    **dict.fromkeys([("datediff", 2), ("date_diff", 2), ("regexp_count", 2)], "INT"),
+    ("date_trunc", 2): "TIMESTAMP",
+}
 _MICROSECONDS = {
     "MICROSECOND": 1,
     "MILLISECOND": 10**3,
@@ -47,6 +51,12 @@ def correct(node: exp.Expr) -> exp.Expr | None:
     if name == "split" and len(arguments) == 2 and arguments[1].is_string and not arguments[1].name:
         return template("regexp_extract_all(:a, '(?s).|^$', 0)", **parts)
     return _decode(arguments) if name == "decode" and len(arguments) > 2 else None
+
+
+def with_sparks_type(node: exp.Expr) -> exp.Expr | None:
+    """So that a table has the same schema on both engines."""
+    kind = _RESULT_TYPES.get((function_name(node), len(node.expressions)))
+    return template(f"CAST(:a AS {kind})", a=node) if kind else None
 
 
 def days_later(moment: exp.Expr, count: exp.Expr, unit: str) -> exp.Expr | None:

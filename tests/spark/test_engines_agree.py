@@ -1,0 +1,160 @@
+"""Whole runs leave the same tables and send the same files, whichever engine runs them."""
+
+import random
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from threading import Event
+
+import pytest
+
+from seamline.flow import distributed
+from seamline_cli.demo.example import make_drops
+from seamline_example import PROJECT_FOLDER
+from tests.support.spark import kill_with_children
+
+pytestmark = pytest.mark.server
+
+
+def start_afresh(workspace):
+    """Only the lake's secret stays, since it keys people's ids."""
+    secret = (workspace.root / "lake/lake.json").read_bytes()
+    for folder in ("lake", "out"):
+        shutil.rmtree(workspace.root / folder)
+    workspace.write("lake/lake.json", secret)
+
+
+def results(workspace):
+    lake, out = workspace.context().lake, workspace.root / "out"
+    tables = {name: sorted(map(repr, lake.table(name).scan().collect().rows())) for name in lake.table_names()}
+    schemas = {f"schema of {name}": lake.table(name).schema for name in tables}
+    return (
+        tables | schemas | {str(path.relative_to(out)): path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    )
+
+
+def assert_same(found, expected):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        assert found[name] == expected[name], name
+
+
+def test_the_examples_two_days_are_the_same_and_its_key_shows_nowhere(workspace, spark_cluster):
+    days = [date(2025, 1, 1), date(2025, 1, 2)]
+    shutil.copytree(PROJECT_FOLDER / "sql", workspace.root / "sql")
+    # The API that serves reviews is not running.
+    project = (PROJECT_FOLDER / "seamline.yaml").read_text().replace(":8765/", ":9/")
+    workspace.configure(project)
+    make_drops(workspace.root, days, 2000)
+    for day in days:
+        workspace.run(day)
+    expected = results(workspace)
+    assert all(expected[name] for name in ("customer_360", "households", "attribution", "user_sources", "win_back"))
+
+    start_afresh(workspace)
+    workspace.configure(f"{project}\nengine: {spark_cluster.url}")
+    said = "".join(workspace.run(day).err for day in days)
+    assert_same(results(workspace), expected)
+    assert not list(workspace.context().lake.store.walk("scratch"))
+    key = (workspace.root / "keys/stores.asc").read_text().splitlines()[12]
+    assert key not in said
+    assert not spark_cluster.mentions(key)
+
+
+SHOP = """
+name: shop
+timezone: Asia/Tokyo
+couriers: {drops: {url: drops}}
+feeds:
+  guests:
+    courier: drops
+    files: "guests_{{day}}.csv"
+    key: id
+    columns:
+      id: {type: integer, tag: fk-guest}
+      name: {tag: full-name}
+      mail: {tag: email}
+      city: string
+      gone: {type: boolean, tag: email-opt/is-email-opted-out}
+  orders:
+    courier: drops
+    files: "orders_{{day}}.csv"
+    load: append
+    columns:
+      guest: {type: integer, tag: fk-guest}
+      placed: {type: datetime, tag: txn-item/order-datetime}
+      paid: {type: "decimal(8,2)", tag: txn-item/item-revenue}
+tables: {spenders: {key: person_id}}
+destinations: {crm: {url: out}}
+exports:
+  people: {table: customer_360, destination: crm, path: "{{day}}/people_{{file_number}}.csv.zip", split: {rows: 25}}
+  guests:
+    {table: guests, destination: crm, path: "{{day}}/{{column.city}}/guests.parquet", hash: {mail: email}}
+  spenders: {table: spenders, destination: crm, path: "{{day}}/spenders.csv", send: changes, channel: email}
+"""
+SPENDERS = """
+SELECT person_id, sum(paid) AS paid, max(hour(placed)) AS latest, datediff(current_date(), max(placed)) AS days
+FROM orders WHERE person_id IS NOT NULL GROUP BY ALL ORDER BY paid DESC
+"""
+
+
+def drop_files(workspace, day):
+    """Some guests are two records, and some share a mailbox with one who has opted out."""
+    chance = random.Random(day)
+
+    def guest(number):
+        first, last = (
+            "".join(random.Random(seed).choices("abdeiklmnorstu", k=7)) for seed in (number % 70, -(number % 70) - 1)
+        )
+        city = chance.choice(["Kobe", "kobe", "Nara", ""])
+        return f"{number},{first} {last},guest{number % 70 % 60}@mail.org,{city},{chance.random() < 0.1}"
+
+    guests = map(guest, chance.sample(range(100), 80 if day == 1 else 15))
+    orders = (
+        f"{chance.randrange(110)},2025-01-0{day} {chance.randrange(24):02}:00:00,{chance.randrange(9)}.50"
+        for _ in range(60)
+    )
+    workspace.write(f"drops/guests_2025-01-0{day}.csv", "\n".join(["id,name,mail,city,gone", *guests]))
+    workspace.write(f"drops/orders_2025-01-0{day}.csv", "\n".join(["guest,placed,paid", *orders]))
+
+
+def kill_at_task(worker, number, finished):
+    while worker.times_logged("Running task") < number and not finished.is_set():
+        time.sleep(0.02)
+    kill_with_children(worker.process)
+    return not finished.is_set()
+
+
+def test_a_project_moves_to_a_cluster_that_loses_a_worker_and_back_and_nothing_differs(
+    workspace, spark_cluster, monkeypatch
+):
+    workspace.configure(SHOP)
+    workspace.write("sql/segments/spenders.sql", SPENDERS)
+    for day in (1, 2, 3):
+        drop_files(workspace, day)
+    expected = []
+    for day in (1, 2, 3):
+        workspace.run(f"2025-01-0{day}")
+        expected.append(results(workspace))
+
+    start_afresh(workspace)
+    workspace.run("2025-01-01")
+    monkeypatch.setattr(distributed, "MOST_ROWS_A_TASK", 60)
+    workspace.configure(f"{SHOP}\nengine: {spark_cluster.url}")
+    with spark_cluster.worker() as doomed, ThreadPoolExecutor(1) as pool:
+        deadline, finished = time.monotonic() + 300, Event()
+        while not doomed.times_logged("Starting executor ID"):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        was_killed = pool.submit(kill_at_task, doomed, 6, finished)
+        try:
+            workspace.run("2025-01-02")
+        finally:
+            finished.set()
+    assert was_killed.result()
+    assert_same(results(workspace), expected[1])
+
+    workspace.configure(SHOP)
+    workspace.run("2025-01-03")
+    assert_same(results(workspace), expected[2])
