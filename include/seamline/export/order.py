@@ -12,7 +12,7 @@ from seamline.lake import Part, Table
 from seamline.lake.history import PROVENANCE
 from seamline.lake.ledger import Ledger, ranks_of
 
-PLACED_BY = pl.DataFrame(PROVENANCE.empty_table()).select("_delivery", "_row")
+PLACED_BY = pl.DataFrame(schema={"_delivery": pl.Int64, "_row": pl.Int64})
 _ROW_BITS = 40
 
 
