@@ -39,8 +39,8 @@ def main():
     print(_table(verdicts))
     print(f"\n{len(seeds) - len(failed)} of {len(seeds)} faults passed, in {seconds:,.0f} s of CPU.")
     if failed:
-        again = " ".join(["--no-bucket-lake"] * options.no_bucket_lake + ["--seed", *map(str, failed)])
-        sys.exit(f"To repeat the others: python -m tests.faults {again}")
+        again = " ".join(["--no-bucket-lake"] * options.no_bucket_lake + ["--seed", *map(str, failed[:20])])
+        sys.exit(f"To repeat the first that did not: python -m tests.faults {again}")
 
 
 def _messages(seeds, layouts, jobs):

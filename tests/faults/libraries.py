@@ -21,29 +21,37 @@ from seamline_airflow.connections.lookup import find_connection
 find_connection("api")
 
 
-def _polars_has_threads():
-    return any(name.read_text().startswith(("polars-0", "tokio")) for name in Path("/proc/self/task").glob("*/comm"))
+def _is_safe_to_import(name):
+    """Tried in a process of its own: a module that runs polars as it loads is left for each run to import."""
+    if not (trial := os.fork()):
+        try:
+            import_module(name)
+            threads = [file.read_text() for file in Path("/proc/self/task").glob("*/comm")]
+            os._exit(any(thread.startswith(("polars-0", "tokio")) for thread in threads))
+        finally:
+            os._exit(1)
+    return os.waitpid(trial, 0)[1] == 0
 
 
-for name in (
-    *_FUNCTIONS.values(),
-    *_FETCHES.values(),
-    "seamline.export.posting",
-    "seamline.sql.embedded",
-    "seamline.stores.buckets",
-    "seamline.stores.sftp",
-    "seamline_airflow.connections.s3",
-    "seamline_airflow.connections.sftp",
-    "seamline_cli.main",
+_LIBRARIES = (
+    "deltalake",
     "grpc._channel",
     "nicknames",
     "phonenumbers",
+    "polars",
     "pyarrow.pandas_compat",
     "pyspark.sql.pandas.types",
+    "seamline_airflow.connections.s3",
+    "seamline_airflow.connections.sftp",
+    "sqlglot",
     "tests.faults.victim",
-):
-    import_module(name.partition(":")[0])
-    assert not _polars_has_threads(), f"importing {name} runs polars: do that inside a function"
+)
+_STEPS = dict.fromkeys(path.partition(":")[0] for path in (*_FUNCTIONS.values(), *_FETCHES.values()))
+_LATE = ("seamline.export.posting", "seamline.sql.embedded", "seamline.stores.buckets", "seamline.stores.sftp")
+for name in _LIBRARIES:
+    import_module(name)
+for name in filter(_is_safe_to_import, (*_STEPS, *_LATE)):
+    import_module(name)
 
 Project.model_rebuild(force=True)
 for module in [module for name, module in sys.modules.items() if name.startswith("seamline.stitch")]:

@@ -66,8 +66,10 @@ class Process:
         """Let it run until it has spent this long in a step, and no longer. False if it ends first."""
         while True:
             left = seconds - self.counts[step, "seconds"] - (time.monotonic() - self._entered)
+            if self.step == step and left <= 0:
+                return True
             try:
-                if not self._next(max(left, 0) if self.step == step else PATIENCE):
+                if not self._next(left if self.step == step else PATIENCE):
                     return False
             except TimeoutError:
                 return self.step == step

@@ -69,6 +69,8 @@ class _Watcher:
         self._is_sprung = False
         self._lock = RLock()
         self._sleep, time.sleep = time.sleep, self._note_sleep
+        if trap and trap.action == "refuse bytes":
+            self._refuse_bytes()
 
     def tell(self, *message):
         with self._lock:
@@ -120,7 +122,8 @@ class _Watcher:
         with self._lock:
             for counter in filter(None, ("operations", disk)):
                 self._count(counter)
-        if self._is_sprung and self._trap.action == "refuse files" and disk == self._trap.counter:
+        is_refused = self._trap.action == "refuse files" or (self._trap.action == "refuse bytes" and event != "open")
+        if self._is_sprung and is_refused and disk == self._trap.counter:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
 
     def _disk_of(self, path):
@@ -132,19 +135,17 @@ class _Watcher:
             return
         self._is_sprung = True
         self.tell("sprung", None)
-        if self._trap.action == "refuse bytes":
-            self._refuse_bytes()
-        elif self._trap.action == "fill all":
+        if self._trap.action == "fill all":
             _fill_all_disks(self._trap.number % 3 * 50)
 
     def _refuse_bytes(self):
-        """Files can still be made, and the kernel refuses every write to them."""
+        """Once the trap is sprung, files can still be made, and the kernel refuses every write to them."""
         real_open, full = io.open, os.open("/dev/full", os.O_RDWR)
 
         def open_on_full_disk(*arguments, **options):
             file = real_open(*arguments, **options)
             path = os.readlink(f"/proc/self/fd/{file.fileno()}")  # noqa: PTH115
-            if file.writable() and self._disk_of(path) == self._trap.counter:
+            if self._is_sprung and file.writable() and self._disk_of(path) == self._trap.counter:
                 os.dup2(full, file.fileno(), inheritable=False)
             return file
 
