@@ -8,9 +8,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from threading import Event
 
 import psutil
 import pytest
@@ -73,6 +76,28 @@ class SparkCluster:
             port, "org.apache.spark.deploy.worker.Worker", *options, "--work-dir", work, self.master
         ) as process:
             yield Worker(process, work)
+
+    @contextmanager
+    def losing_a_worker(self, at_task):
+        """The block runs with one more worker, which is killed as it starts this task."""
+        finished, deadline = Event(), time.monotonic() + 300
+
+        def kill(worker):
+            while worker.times_logged("Running task") < at_task and not finished.is_set():
+                time.sleep(0.02)
+            kill_with_children(worker.process)
+            return not finished.is_set()
+
+        with self.worker() as doomed, ThreadPoolExecutor(1) as pool:
+            while not doomed.times_logged("Starting executor ID"):
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+            was_killed = pool.submit(kill, doomed)
+            try:
+                yield
+            finally:
+                finished.set()
+        assert was_killed.result()
 
     @contextmanager
     def _daemon(self, port, *arguments):

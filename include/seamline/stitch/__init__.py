@@ -2,5 +2,5 @@
 
     normalise → junk → block → compare → score → cluster → ids
 
-`resolve` strings the stages together, and `step` reads and writes the lake around it. The stages do no I/O.
+`resolve` strings the stages together, and they do no I/O. `step` runs them on a lake, through `embedded` or `sharded`.
 """

@@ -8,12 +8,12 @@ from seamline.stitch.compiled import in_parallel
 from seamline.stitch.ids import EarlierIds, assign_ids
 from seamline.stitch.incremental import Snapshot
 from seamline.stitch.job import Job
-from seamline.stitch.people import IDENTITIES, People, blocked_cells
+from seamline.stitch.people import People, blocked_cells
 from seamline.stitch.quality import Rows, blocklisted, named_contacts, quality_report, tally, under_merging
 from seamline.stitch.roster import Source, columns_read
 from seamline.stitch.run import LastRun, Run, run_stitch
 from seamline.stitch.snapshot import read_snapshot, write_snapshot
-from seamline.stitch.state import SCHEMAS, Written, publish, successors, write_blocked_cells, write_table
+from seamline.stitch.state import IDENTITIES, SCHEMAS, Written, publish, successors, write_blocked_cells, write_table
 
 
 def stitch_embedded(job: Job) -> Counter[str]:

@@ -13,8 +13,8 @@ from seamline.config.project import TaggedTable
 from seamline.context import Context
 from seamline.errors import DataError
 from seamline.lake import Table
-from seamline.stitch.people import IDENTITIES
 from seamline.stitch.snapshot import has_snapshot
+from seamline.stitch.state import IDENTITIES
 
 KINDS_OF_CHANGE = ("new", "merged", "split", "retired")
 _COUNTS = ("records", "people", "changed", "refitted", "blocklisted", *KINDS_OF_CHANGE)

@@ -17,9 +17,8 @@ from seamline.stitch.layout import Layout
 from seamline.stitch.normalise import source_columns
 from seamline.stitch.records import Records
 from seamline.stitch.related import households, person_keys
+from seamline.stitch.state import CHANGES, IDENTITIES
 
-IDENTITIES = "identities"
-CHANGES = "identity_changes"
 SUSPICIOUSLY_LARGE = 500
 
 

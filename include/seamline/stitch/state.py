@@ -13,10 +13,10 @@ from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER
 from seamline.lake.parts import fresh_name
 from seamline.lake.table import stored_schema
 from seamline.stitch import snapshot
-from seamline.stitch.people import CHANGES, IDENTITIES
 from seamline.stores import Store
 
-__all__ = ["CHANGES", "IDENTITIES"]
+IDENTITIES = "identities"
+CHANGES = "identity_changes"
 
 _TEXT = pa.string()
 SCHEMAS = {
@@ -96,5 +96,5 @@ def _discard_earlier_snapshots(identities: Table) -> None:
     for entry in store.list(f"state/{IDENTITIES}"):
         stamp = entry.path.rpartition("/")[2]
         if stamp.isdigit() and int(stamp) < int(identities.stamp):
-            files = [file for name in (snapshot.FOLDER, *SCHEMAS) for file in store.walk(f"{entry.path}/{name}")]
-            store.delete(file.path for file in files)
+            for name in (snapshot.FOLDER, *SCHEMAS):
+                store.delete_folder(f"{entry.path}/{name}")

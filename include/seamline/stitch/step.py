@@ -11,8 +11,8 @@ from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.stitch.embedded import stitch_embedded
 from seamline.stitch.job import KINDS_OF_CHANGE, Job, counts_of, digest
-from seamline.stitch.people import IDENTITIES, SUSPICIOUSLY_LARGE
-from seamline.stitch.state import catch_up, successors
+from seamline.stitch.people import SUSPICIOUSLY_LARGE
+from seamline.stitch.state import IDENTITIES, catch_up, successors
 
 _METHOD = 7
 """Raise this with any change to cleaning, blocking or comparing: it makes stored snapshots obsolete."""

@@ -17,7 +17,6 @@ from seamline.stitch.job import Job
 from seamline.stitch.layout import Layout
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import named_records
-from seamline.stitch.people import CHANGES, IDENTITIES
 from seamline.stitch.quality import Tally, commonest_first, quality_report
 from seamline.stitch.roster import columns_read, refuse_repeated_keys
 from seamline.stitch.run import count_changed
@@ -25,7 +24,7 @@ from seamline.stitch.sharded import blocks, counts, enrol, junk, scoring, settli
 from seamline.stitch.sharded.components import find_parcels
 from seamline.stitch.sharded.exchange import Notes, Runner, Setup, together
 from seamline.stitch.snapshot import SnapshotFiles
-from seamline.stitch.state import SCHEMAS, Written, publish
+from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, publish
 
 SHARD_RECORDS = 250_000
 _MOST_RECORDS = np.iinfo(np.int32).max
@@ -37,7 +36,7 @@ def stitch_sharded(job: Job, runner: Runner) -> Counter[str]:
     try:
         written, figures = _stitch(job, runner, _setup(job, runner, change.state_folder))
     except Exception:
-        lake.store.delete([entry.path for entry in lake.store.walk(change.state_folder)])
+        lake.store.delete_folder(change.state_folder)
         raise
     publish(lake, change, written, job.state(figures))
     return figures

@@ -12,7 +12,7 @@ from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import find_overrides
 from seamline.stitch.pairs import unpack
-from seamline.stitch.people import CHANGES, IDENTITIES, People, blocked_cells
+from seamline.stitch.people import People, blocked_cells
 from seamline.stitch.quality import (
     MOST_BLOCKLISTED,
     blocklisted,
@@ -31,7 +31,7 @@ from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
 from seamline.stitch.sharded.prepared import restore
 from seamline.stitch.sharded.scoring import links_of
 from seamline.stitch.snapshot import rows_table
-from seamline.stitch.state import write_blocked_cells, write_table
+from seamline.stitch.state import CHANGES, IDENTITIES, write_blocked_cells, write_table
 
 
 def dispatch(parcels: Parcels, shard: Shard) -> None:
@@ -77,7 +77,7 @@ def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
 
 
 def finish(parcels: Parcels, shard: Shard) -> None:
-    """Writes the rest of the shard's tables and snapshot, and notes what the quality report needs from across parcels."""
+    """Writes the rest of the shard's tables and snapshot, and what the report needs from across parcels."""
     setup, junk = shard.setup, shard.kept("junk")
     people, households = (shard.receive(topic).sort("row") for topic in ("people", "households"))
     keys = shard.kept("entries").select("source_table", "record_key")
