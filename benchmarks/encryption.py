@@ -1,5 +1,6 @@
 """The key that a benchmark's drops are encrypted to, as Seamline and as a peer's gpg take it."""
 
+import json
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,7 +19,9 @@ _PASSPHRASE = "benchmark"
 class Key:
     def __init__(self, work: Path) -> None:
         self._private, self._public = work / "private.asc", work / "public.asc"
-        self.setting = f"{{key_file: {self._private}, passphrase_env: PASSPHRASE}}"
+        self.decryption = {"key_file": str(self._private), "passphrase_env": "PASSPHRASE"}
+        self.encryption = {"key_file": str(self._public)}
+        self.setting = json.dumps(self.decryption)
         self.variables = {"PASSPHRASE": _PASSPHRASE}
         if not self._public.exists():
             pair = generate_key("Benchmark", _PASSPHRASE)

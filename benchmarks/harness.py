@@ -72,7 +72,10 @@ def command_line(
         yield options
 
 
-def measure(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Timing:
+def measure(
+    command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, lines: int | None = None
+) -> Timing:
+    """The command must succeed, and print that many `lines` if they are given."""
     os.sync()  # No command should pay for writing out what the one before left.
     with tempfile.TemporaryFile() as output:
         cpu_before, started = _children_cpu(), time.perf_counter()
@@ -86,16 +89,18 @@ def measure(command: Command, cwd: Path | None = None, env: Mapping[str, str] | 
             samples += 1
             time.sleep(0.02)
         timing = Timing(time.perf_counter() - started, _children_cpu() - cpu_before, peak / 1e6)
+        output.seek(0)
         if process.returncode:
-            output.seek(0)
             raise RuntimeError(f"{command} exited with {process.returncode}:\n{output.read().decode()[-4000:]}")
+        if lines is not None and (printed := sum(1 for _ in output)) != lines:
+            raise RuntimeError(f"{command} printed {printed:,} lines, not {lines:,}")
     return timing
 
 
 def compare(title: str, contenders: Mapping[str, Callable[[], Timing]], repeats: int = 3) -> dict[str, Timing]:
     """Run the contenders in turn, and print each one's medians and its time as a multiple of the first's."""
     rounds = [{name: contender() for name, contender in contenders.items()} for _ in range(repeats)]
-    medians = {name: _median([timings[name] for timings in rounds]) for name in contenders}
+    medians = {name: median([timings[name] for timings in rounds]) for name in contenders}
     first = next(iter(medians.values()))
     print(f"{title} (median of {repeats})")
     for name, timing in medians.items():
@@ -103,7 +108,7 @@ def compare(title: str, contenders: Mapping[str, Callable[[], Timing]], repeats:
     return medians
 
 
-def _median(timings: Sequence[Timing]) -> Timing:
+def median(timings: Sequence[Timing]) -> Timing:
     return Timing(*(statistics.median(column) for column in zip(*(vars(t).values() for t in timings), strict=True)))
 
 

@@ -11,17 +11,16 @@ import numpy as np
 from deltalake import DeltaTable
 from encryption import Key, write_packed
 from harness import SEAMLINE, Timing, command_line, compare, emptied, measure, peer
-from peers.make_drop import as_csv, csv_pieces, customers
+from peers.make_drop import csv_pieces
 
 FIRST_DAY, SECOND_DAY = "2025-01-01", "2025-01-02"
-SMALL_FILES = 3000
 LISTED_NAMES = 500_000
 PROJECT = """
 name: benchmark
 couriers:
   drops:
     url: {drops}
-    {pgp}
+    pgp: {pgp}
 feeds:
   customers:
     courier: drops
@@ -50,7 +49,7 @@ class Bench:
         self.work, self.rows, self.repeats = work, rows, repeats
         self._key = Key(work)
 
-    def drop(self, name: str, files: Iterable[tuple[str, Iterable[bytes]]], *, encrypted: bool = True) -> Path:
+    def drop(self, name: str, files: Iterable[tuple[str, Iterable[bytes]]]) -> Path:
         """A folder of (day, content) files, kept for later runs in the same work folder."""
         folder, partial = self.work / name, self.work / "partial"
         if folder.exists():
@@ -58,15 +57,14 @@ class Bench:
         emptied(partial)
         with self._key.recipient() as recipient:
             for number, (day, pieces) in enumerate(files):
-                path = partial / f"customers_{day}_{number:04}.csv.gz{'.pgp' * encrypted}"
-                write_packed(path, pieces, recipient if encrypted else None)
+                path = partial / f"customers_{day}_{number:04}.csv.gz.pgp"
+                write_packed(path, pieces, recipient)
         return partial.rename(folder)
 
-    def seamline(self, drops: Path, rows: int, days: Iterable[str] = (FIRST_DAY,), *, encrypted: bool = True) -> Timing:
+    def seamline(self, drops: Path, rows: int, days: Iterable[str] = (FIRST_DAY,)) -> Timing:
         """Load the days into a new lake, and time the last."""
         project = emptied(self.work / "project")
-        pgp = f"pgp: {self._key.setting}" * encrypted
-        (project / "seamline.yaml").write_text(PROJECT.format(drops=drops, pgp=pgp))
+        (project / "seamline.yaml").write_text(PROJECT.format(drops=drops, pgp=self._key.setting))
         command = [*SEAMLINE, "run", "--through", "load", "--day"]
         timings = [measure([*command, day], project, self._key.variables) for day in days]
         _check_rows(project / "lake/tables/customers", rows)
@@ -121,24 +119,6 @@ def upsert(bench: Bench) -> None:
     compare(f"Upsert of {changes:,} rows, a fifth of them new, into {bench.rows:,}", contenders, bench.repeats)
 
 
-def _small_files(bench: Bench, *, encrypted: bool) -> None:
-    frame = customers(_ids(bench.rows))
-    size, suffix = -(-bench.rows // SMALL_FILES), f"{bench.rows}{'' if encrypted else '-plain'}"
-    pieces = ((FIRST_DAY, [as_csv(piece)]) for piece in frame.iter_slices(size))
-    one = bench.drop(f"one-{suffix}", ((FIRST_DAY, [as_csv(whole)]) for whole in [frame]), encrypted=encrypted)
-    many = bench.drop(f"many-{suffix}", pieces, encrypted=encrypted)
-    contenders = {
-        "one file": lambda: bench.seamline(one, bench.rows, encrypted=encrypted),
-        f"{len(list(many.iterdir())):,} files": lambda: bench.seamline(many, bench.rows, encrypted=encrypted),
-    }
-    compare(f"{bench.rows:,} rows, gzipped{' and encrypted' * encrypted}", contenders, bench.repeats)
-
-
-def small(bench: Bench) -> None:
-    _small_files(bench, encrypted=False)
-    _small_files(bench, encrypted=True)
-
-
 def listing(bench: Bench) -> None:
     rows = 1000
     alone, crowded = (bench.drop(name, [(FIRST_DAY, csv_pieces(_ids(rows)))]) for name in ("alone", "crowded"))
@@ -152,7 +132,7 @@ def listing(bench: Bench) -> None:
 
 
 def main() -> None:
-    with command_line(__doc__, (first, tenfold, upsert, small, listing), rows=4_000_000) as options:
+    with command_line(__doc__, (first, tenfold, upsert, listing), rows=4_000_000) as options:
         bench = Bench(options.work, options.rows, options.repeats)
         for case in options.cases:
             case(bench)

@@ -69,7 +69,7 @@ def _serve_nothing() -> None:
 
 
 @contextmanager
-def _server(command: Command, folder: Path) -> Iterator[tuple[psutil.Popen, int]]:
+def started(command: Command, folder: Path) -> Iterator[tuple[psutil.Popen, int]]:
     with psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process, int(process.stdout.readline().rpartition(":")[2])
@@ -77,33 +77,46 @@ def _server(command: Command, folder: Path) -> Iterator[tuple[psutil.Popen, int]
             process.kill()
 
 
-async def _post(port: int, request: bytes, connections: int, seconds: float) -> list[float]:
+def request_for(path: str, content: object, token: str) -> bytes:
+    body = json.dumps(content).encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+def new_token(folder: Path) -> str:
+    create = [*SEAMLINE, "token", "create", "benchmark"]
+    return subprocess.run(create, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+async def post(port: int, requests: Iterator[bytes], connections: int) -> list[float]:
     """The seconds that each request took. Each connection waits for its answer before it sends again."""
-    waits, end = [], time.perf_counter() + seconds
+    waits = []
 
     async def send() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        while (started := time.perf_counter()) < end:
+        for request in requests:
+            sent = time.perf_counter()
             writer.write(request)
             answer = await reader.readuntil(b"}")
             assert answer.startswith(b"HTTP/1.1 200"), answer
-            waits.append(time.perf_counter() - started)
+            waits.append(time.perf_counter() - sent)
         writer.close()
 
-    await asyncio.wait_for(asyncio.gather(*(send() for _ in range(connections))), seconds + 60)
+    await asyncio.wait_for(asyncio.gather(*(send() for _ in range(connections))), 600)
     return waits
+
+
+def _repeated(request: bytes, until: float) -> Iterator[bytes]:
+    while time.perf_counter() < until:
+        yield request
 
 
 def _apply_loads(name: str, server: psutil.Popen, port: int, token: str, seconds: float) -> int:
     acknowledged = 0
     for title, (path, content, events, connections, target) in LOADS.items():
-        body = json.dumps(content).encode()
-        head = (
-            f"POST {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\nContent-Length: {len(body)}\r\n\r\n"
-        )
-        cpu, started = sum(server.cpu_times()[:2]), time.perf_counter()
-        waits = uvloop.run(_post(port, head.encode() + body, connections, seconds))
-        sent, elapsed, cpu = len(waits) * events, time.perf_counter() - started, sum(server.cpu_times()[:2]) - cpu
+        cpu, began = sum(server.cpu_times()[:2]), time.perf_counter()
+        waits = uvloop.run(post(port, _repeated(request_for(path, content, token), began + seconds), connections))
+        sent, elapsed, cpu = len(waits) * events, time.perf_counter() - began, sum(server.cpu_times()[:2]) - cpu
         cuts = statistics.quantiles(waits, n=100)
         print(
             f"{name:<16}{title:<16}{sent / elapsed:>11,.0f} events/s (target {target:>6,}) {sent / cpu:>11,.0f} a CPU-s"
@@ -117,11 +130,10 @@ def main(seconds: float) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "seamline.yaml").write_text(PROJECT)
-        create = [*SEAMLINE, "token", "create", "benchmark"]
-        token = subprocess.run(create, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
-        with _server([sys.executable, Path(__file__).resolve(), "nothing"], folder) as (server, port):
+        token = new_token(folder)
+        with started([sys.executable, Path(__file__).resolve(), "nothing"], folder) as (server, port):
             _apply_loads("storing nothing", server, port, token, seconds / 2)
-        with _server([*SEAMLINE, "serve", "--port", "0"], folder) as (server, port):
+        with started([*SEAMLINE, "serve", "--port", "0"], folder) as (server, port):
             acknowledged = _apply_loads("seamline serve", server, port, token, seconds)
         timing = measure([*SEAMLINE, "run", "--through", "load"], folder)
         rows = DeltaTable(folder / "lake/tables/hits").count()

@@ -3,20 +3,12 @@ import os
 import pytest
 
 from tests.support.feeds import FeedProject
+from tests.support.offline import OFFLINE
 from tests.support.workspace import Workspace
 
 pytest_plugins = ["tests.support.servers", "tests.support.keys", "tests.support.postgres", "tests.support.spark"]
 
-# No client that a test makes may look for real credentials or leave this machine.
-os.environ.update(
-    AWS_EC2_METADATA_DISABLED="true",
-    AWS_ACCESS_KEY_ID="dummy",
-    AWS_SECRET_ACCESS_KEY="dummy",
-    AWS_ENDPOINT_URL="http://127.0.0.1:9",
-    NO_GCE_CHECK="true",
-    STORAGE_EMULATOR_HOST="http://127.0.0.1:9",
-    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
-)
+os.environ.update(OFFLINE)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -109,20 +109,32 @@ def serving_s3(folder):
 
 @pytest.fixture(scope="session")
 def azure_server(tmp_path_factory):
+    with serving_azure(tmp_path_factory.mktemp("azurite")) as server:
+        yield server
+
+
+@contextmanager
+def serving_azure(folder):
     port = free_port()
     command = [SERVERS / "azurite/node_modules/.bin/azurite-blob", "--blobHost", "127.0.0.1", "--blobPort", port]
     command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
     host = f"http://127.0.0.1:{port}/{AZURE_ACCOUNT}"
-    with serving(command, port, tmp_path_factory.mktemp("azurite"), AZURITE_ACCOUNTS=f"{AZURE_ACCOUNT}:{AZURE_KEY}"):
+    with serving(command, port, folder, AZURITE_ACCOUNTS=f"{AZURE_ACCOUNT}:{AZURE_KEY}"):
         yield Server(port, {"conn_type": "wasb", "host": host, "login": AZURE_ACCOUNT, "password": AZURE_KEY})
 
 
 @pytest.fixture(scope="session")
 def gcs_server(tmp_path_factory):
+    with serving_gcs(tmp_path_factory.mktemp("gcs")) as server:
+        yield server
+
+
+@contextmanager
+def serving_gcs(folder):
     port = free_port()
     extra = {"is_anonymous": True, "project": "test", "gcs.endpoint": f"http://127.0.0.1:{port}"}
     command = [Path(sys.executable).with_name("gcp-storage-emulator"), "start", "-H", "127.0.0.1", "--port", port]
-    with serving([*command, "--in-memory", "--quiet"], port, tmp_path_factory.mktemp("gcs")):
+    with serving([*command, "--in-memory", "--quiet"], port, folder):
         yield Server(port, {"conn_type": "google_cloud_platform", "extra": extra})
 
 
