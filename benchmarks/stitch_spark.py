@@ -6,7 +6,6 @@ The cluster is the tests': two workers of one core on this machine, from tests/i
 and no time includes starting Spark. Splink is stopped after `--patience` seconds, and then tries no larger size.
 """
 
-import json
 import shutil
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import polars as pl
 from harness import ROOT, SEAMLINE, command_line, emptied, generated, measure, peer
+from spark import TUNING, spent
 from stitch import project_for
 
 from seamline.stitch.accuracy import pairwise_accuracy
@@ -33,13 +33,6 @@ WARM_UP_RECORDS = 10_000
 
 def _inputs(options: Namespace) -> Iterator[Path]:
     return (generated(options.work, "make_people", int(records)) for records in options.records.split(","))
-
-
-def _shuffled(spark_folder: Path) -> int:
-    """The bytes that every task so far has written for shuffles, by Spark's event log."""
-    lines = (line for log in (spark_folder / "events").glob("[!.]*") for line in log.read_bytes().split(b"\n")[:-1])
-    tasks = (json.loads(line).get("Task Metrics") for line in lines if b'"SparkListenerTaskEnd"' in line[:40])
-    return sum(task["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks if task)
 
 
 def _report(name: str, data: Path, people: pl.DataFrame, seconds: float, shuffled: int) -> None:
@@ -68,17 +61,17 @@ def _stitched(loaded: Path, engine: str) -> tuple[pl.DataFrame, float]:
 
 def seamline(options: Namespace) -> None:
     folder = emptied(options.work / "spark")
-    with running_cluster(folder, {"spark.executor.memory": "2g"}) as cluster:
+    with running_cluster(folder, TUNING) as cluster:
         # Starts the executors' Python, and compiles the kernels if they are not cached.
         warm_up = _loaded(generated(options.work, "make_people", WARM_UP_RECORDS), options.work)
         for engine in ("embedded", cluster.url):
             _stitched(warm_up, engine)
         for data in _inputs(options):
-            project, before = _loaded(data, options.work), _shuffled(folder)
+            project, before = _loaded(data, options.work), spent(folder)
             on_spark, spark_seconds = _stitched(project, cluster.url)
             embedded, seconds = _stitched(project, "embedded")
             assert on_spark.equals(embedded), "the engines give different ids"
-            _report("Seamline on Spark", data, on_spark, spark_seconds, _shuffled(folder) - before)
+            _report("Seamline on Spark", data, on_spark, spark_seconds, (spent(folder) - before)["shuffled"])
             _report("Seamline, embedded", data, embedded, seconds, 0)
 
 
@@ -93,7 +86,7 @@ def splink(options: Namespace) -> None:
             return
         assert not run.returncode, run.stderr.decode()[-4000:]
         people = pl.read_parquet(folder / "people/*.parquet")
-        _report("Splink on Spark, tuned", data, people, float(run.stdout.split()[-1]), _shuffled(folder))
+        _report("Splink on Spark, tuned", data, people, float(run.stdout.split()[-1]), spent(folder)["shuffled"])
 
 
 def main() -> None:
