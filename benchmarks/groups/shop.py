@@ -65,7 +65,7 @@ class Shop:
             "record_id",
             order_id=pl.format(f"{number}-{{}}", place),
             at=pl.lit(f"{day(number - 1)}T12:00:00Z"),
-            total=place % 9000 / 100,
+            total=pl.format("{}.95", place % 300),
         )
         for till in range(_TILLS):
             orders.gather_every(_TILLS, till).write_csv(folder / f"orders_{till}.csv")

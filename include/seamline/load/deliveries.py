@@ -1,7 +1,8 @@
 """The rules of deliveries: which parsed files are news, what they replace, and which make up the table."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from seamline.config.feeds import Feed
 from seamline.context import counted
 from seamline.errors import DataError
 from seamline.lake.inbox import Control
@@ -38,6 +39,15 @@ def without_resends(
         for delivery in changed
         if not is_repeat(delivery) or (delivery.arrival.snapshot and delivery.arrival.day in snapshot_days)
     ]
+
+
+def repeats_among(parsed: Sequence[Delivery], ledger: Ledger, feed: Feed) -> Iterator[tuple[str, Arrival]]:
+    """The versions of dropped files that hold what their path last loaded, each with that arrival."""
+    latest = {each.arrival.place: each for each in sorted(ledger.live, key=lambda each: each.arrival.fetched)}
+    for delivery in (each for each in parsed if feed.sources[each.arrival.source].files):
+        original = latest.get(delivery.arrival.place)
+        if original and original.arrival != delivery.arrival and original.parsed.content == delivery.parsed.content:
+            yield delivery.arrival.version, original.arrival
 
 
 def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Collection[int]) -> None:

@@ -8,7 +8,8 @@ from seamline.context import Context, Outcome, counted
 from seamline.lake import Table
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effect
-from seamline.load.deliveries import enter, without_resends
+from seamline.lake.repeats import Repeats
+from seamline.load.deliveries import enter, repeats_among, without_resends
 from seamline.load.inputs import Inputs
 from seamline.load.parse import history_schema
 from seamline.load.rebuild import Rebuild
@@ -34,6 +35,8 @@ def load(context: Context, feed: str) -> Outcome:
             ledger.loads[staged.id] = staged.as_load(shape_of(settings))
     outcome = publish(context, table, ledger, before, new)
 
+    if staged and len(new) < len(staged.arrivals):
+        Repeats(context.lake.store, feed, settings).add(repeats_among(staged.deliveries, ledger, settings))
     unstage(context, feed)
     if staged and staged.id not in ledger.loads:
         history = staged.history
