@@ -92,3 +92,25 @@ def test_phones_match_whatever_their_type_or_country(people, kind, known, listed
 def test_flags_that_were_saved_as_floats(people):
     people.feed("web", f"mail:email no:{OUT} ok:email-opt/is-email-opted-in", "a1,,1.0,", "b1,,0.0,1.0", "c1,,,0.0")
     assert refusing(people.build()) == "ac"
+
+
+@pytest.mark.parametrize("kind", ["string", "boolean"])
+def test_yes_and_no_may_be_in_another_language(people, kind):
+    rows = (
+        "a1,a@x.com,Ja,nein",
+        "b1,b@x.com,nein,",
+        "c1,c@x.com,OUI,non",
+        "d1,d@x.com,Sí,ja",
+        "e1,e@x.com,WAHR,FALSCH",
+    )
+    people.feed("web", f"mail:email ok:email-opt/is-email-opted-in:{kind} no:{OUT}:{kind}", *rows)
+    assert refusing(people.build()) == "bd"
+    assert people.outcome.warnings == []
+
+
+def test_words_that_are_neither_yes_nor_no_are_counted_in_a_warning(people):
+    people.feed("web", "mail:email ok:email-opt/is-email-opted-in", "a1,a@x.com,active", "b1,b@x.com,no", "c1,c@x.com,")
+    assert refusing(people.build()) == "ab"
+    (warning,) = people.outcome.warnings
+    assert "`ok` is neither yes nor no in 1 row" in warning
+    assert "active" not in warning

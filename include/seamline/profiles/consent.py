@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from seamline.config.flags import NO, YES
 from seamline.contacts import mailbox, numbers
 from seamline.context import counted
 from seamline.errors import ConfigError
@@ -15,7 +16,7 @@ from seamline.lake.erasures import Suppression
 from seamline.profiles.records import PERSON, Source, Sources
 from seamline.profiles.rejected import Reject, standing_rejects, with_their_keys
 from seamline.sql.layout import CHANNELS, consent_tags, namespaces, tables_with
-from seamline.sql.opt_outs import NO, YES, feeds_behind
+from seamline.sql.opt_outs import feeds_behind
 from seamline.sql.people import foreign_keys
 from seamline.suppression.values import closed as closed_kind
 
@@ -41,6 +42,7 @@ def consent(sources: Sources, channel: str, warn: Callable[[str], None]) -> Cons
     for source, rejects in zip(stating, _rejects(sources, stating, channel, warn), strict=True):
         refuses = _refuses(source, channel) | _has_rejected_key(sources, source, rejects)
         refusals = sources.rows(source).filter(refuses)
+        _warn_of_unknown_words(source, refusals, channel, warn)
         people += [refusals.select(PERSON), *_key_holders(sources, source, refusals, rejects)]
         closed.append(_handles(refusals, addresses[source.name]))
         _require_somebody(source, refusals, closed[-1])
@@ -133,6 +135,17 @@ def _require_somebody(source: Source, refusals: Rows, listed: Rows) -> None:
         )
 
 
+def _warn_of_unknown_words(source: Source, refusals: Rows, channel: str, warn: Callable[[str], None]) -> None:
+    """A column that says `subscribed` would otherwise empty every audience, and nothing would say why."""
+    for column in source.columns(consent_tags(channel)[0]):
+        is_unknown = ~source.word(column).is_in((*YES, *NO))
+        if _could_be_text(source, column) and (rows := refusals.filter(is_unknown).count()):
+            warn(
+                f"`{source.name}`: `{column}` is neither yes nor no in {counted(rows, 'row')}, which opt out of "
+                f"{channel}. If some of its words mean yes, make it true or false in a domain SQL table, and tag that"
+            )
+
+
 def _refuses(source: Source, channel: str) -> pl.Expr:
     """An empty cell says nothing. A word that is not plainly a yes to contact is a no."""
     opted_in, opted_out = consent_tags(channel)
@@ -155,11 +168,11 @@ def _spellings(address: pl.Expr, channel: str, country: str) -> list[pl.Expr]:
 
 def _address_columns(source: Source, channel: str) -> list[str]:
     # In a bare list, the column that says who opted out holds the addresses themselves.
-    listed = [column for column in source.columns(consent_tags(channel)[1]) if _could_be_address(source, column)]
+    listed = [column for column in source.columns(consent_tags(channel)[1]) if _could_be_text(source, column)]
     return list(dict.fromkeys(source.columns(CHANNELS[channel]) + listed))
 
 
-def _could_be_address(source: Source, column: str) -> bool:
+def _could_be_text(source: Source, column: str) -> bool:
     return not pa.types.is_boolean(source.type_of(column)) and not pa.types.is_temporal(source.type_of(column))
 
 

@@ -7,13 +7,13 @@ from decimal import Decimal
 import polars as pl
 import pyarrow as pa
 
+from seamline.config.flags import YES
 from seamline.config.project import Project
 from seamline.context import counted
 from seamline.errors import ConfigError
 from seamline.flow import Rows
 from seamline.profiles.records import INSTANT, PERSON, Source, Sources
 from seamline.sql.layout import AMOUNT_TAGS, ORDER_DATE, order_columns, order_tables, tables_with
-from seamline.sql.opt_outs import YES
 
 _EXACT = pl.Decimal(38, 6)
 _MONEY = pl.Decimal(38, 2)

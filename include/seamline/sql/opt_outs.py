@@ -3,11 +3,9 @@
 import polars as pl
 
 from seamline.config.feeds import Feed
+from seamline.config.flags import NO, YES
 from seamline.sql.layout import consent_tags, tables_with, tagged_columns
 from seamline.sql.lineage import Lineage
-
-YES = ("true", "t", "yes", "y", "1", "1.0")
-NO = ("false", "f", "no", "n", "0", "0.0")
 
 
 def feeds_behind(lineage: Lineage, table: str) -> list[str]:

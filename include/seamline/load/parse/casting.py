@@ -7,15 +7,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seamline.config.flags import NO, YES
 from seamline.load.parse.cells import Cast, Cells, cast_clean, cast_of, cast_rest, keep
 from seamline.load.parse.moments import cast_moments, cast_timestamps, within_calendar
 from seamline.load.parse.numbers import cast_numbers
 from seamline.load.parse.schema import arrow_type
 from seamline.load.parse.text import as_text
-
-# The last of each are what spreadsheets in other languages write.
-_TRUE = ("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
-_FALSE = ("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux", "falso", "onwaar")
 
 
 def cast_cells(cells: Cells) -> Cast:
@@ -64,8 +61,8 @@ def _cast_booleans(cells: Cells) -> Cast:
 
 def _cast_words(cells: Cells) -> Cast:
     word = pl.col("word")
-    problem = pl.when(~word.is_in((*_TRUE, *_FALSE, ""))).then(pl.lit("is not true or false, yes or no, 1 or 0"))
-    value = pl.when(word != "").then(word.is_in(_TRUE))
+    problem = pl.when(~word.is_in((*YES, *NO, ""))).then(pl.lit("is not true or false, yes or no, 1 or 0"))
+    value = pl.when(word != "").then(word.is_in(YES))
     return cast_of(cells.text.str.to_lowercase().to_frame("word"), value, problem, pa.bool_())
 
 

@@ -1,0 +1,12 @@
+"""The words for yes and no, in lower case: the same in a `boolean` column and in a text column that is a flag."""
+
+YES = (
+    *("true", "t", "yes", "y", "on", "1", "1.0"),
+    *("ja", "j", "oui", "sí", "sì", "si", "sim", "tak"),
+    *("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"),
+)
+NO = (
+    *("false", "f", "no", "n", "off", "0", "0.0"),
+    *("nein", "nee", "nej", "nei", "non", "não", "nao", "nie"),
+    *("falsch", "faux", "falso", "onwaar"),
+)
