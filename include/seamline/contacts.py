@@ -29,6 +29,27 @@ def without_calling_code(dialled: Text, country: str) -> Text:
     return dialled.str.replace(_calling_code(country), "$1").str.replace_all("+", "", literal=True)
 
 
+def with_calling_code(phones: pl.Series, countries: pl.Series, home: str) -> pl.Series:
+    """National numbers of a country other than `home` become international: dialled from home, they are a stranger's.
+
+    `countries` has each number's two-letter code. A number that could not be one of that country's stays as it is.
+    """
+    from phonenumbers import SUPPORTED_REGIONS, PhoneMetadata, country_code_for_region
+
+    regions = countries.str.strip_chars().str.to_uppercase().replace("UK", "GB")
+    phones = phones.clone()
+    for region in SUPPORTED_REGIONS.intersection(regions.unique()):
+        plan = PhoneMetadata.metadata_for_region(region)
+        if plan is None or plan.country_code == country_code_for_region(home):
+            continue
+        rows = (regions == region).arg_true()
+        dialled = without_fraction(phones.gather(rows)).str.replace_all(r"[\s()./-]", "")
+        kinds = "|".join(kind.national_number_pattern or "$." for kind in (plan.mobile, plan.fixed_line) if kind)
+        national = dialled.str.extract(f"^(?:{plan.national_prefix or ''})?({kinds})$")
+        phones = phones.scatter(rows.filter(national.is_not_null()), f"+{plan.country_code}" + national.drop_nulls())
+    return phones
+
+
 def mailbox(email: pl.Expr) -> pl.Expr:
     """Spellings that reach one inbox: with a name round it, with a +suffix or, at Gmail, with dots."""
     bare = bare_address(email.str.replace_all(r"\s", ""))

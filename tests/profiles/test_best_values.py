@@ -88,3 +88,21 @@ def test_no_records_give_an_empty_table(people):
     people.feed("web", "mail:email no:email-opt/is-email-opted-out:boolean")
     people.feed("orders", "who:fk-web total:txn-item/item-revenue:float at:txn-item/order-datetime:date")
     assert people.build() == {}
+
+
+def test_a_national_number_of_another_country_gets_its_calling_code(people):
+    phones = {
+        "a": ("06 19 63 11 50", "FR", "+33619631150"),
+        "b": ("612 345 678", " es", "+34612345678"),
+        "c": ("06 1234 5678", "IT", "+390612345678"),
+        "d": ("07400 123456", "UK", "+447400123456"),
+        "e": ("0171 2345678", "DE", "0171 2345678"),
+        "f": ("0171 2345679", "FR", "0171 2345679"),
+        "g": ("0033 6 19 63 11 51", "FR", "0033 6 19 63 11 51"),
+        "h": ("+34 612 345 679", "FR", "+34 612 345 679"),
+        "i": ("0171 2345670", "", "0171 2345670"),
+        "j": ("", "FR", None),
+    }
+    people.feed("web", "tel:phone land:country", *(f"{who}1,{tel},{land}" for who, (tel, land, _) in phones.items()))
+    found = people.build("country: DE")
+    assert {who: row["phone"] for who, row in found.items()} == {who: each[2] for who, each in phones.items()}

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from seamline.config.profiles import Profiles
 from seamline.config.tags import split_tag
+from seamline.contacts import with_calling_code
 from seamline.profiles.records import INSTANT, KEY, PERSON, Source
 from seamline.sql.layout import Group
 
@@ -35,11 +36,12 @@ class Records:
     """The stitched records of some people."""
 
     def __init__(
-        self, sources: list[Source], rows: Sequence[pl.DataFrame], people: pl.Series, settings: Profiles
+        self, sources: list[Source], rows: Sequence[pl.DataFrame], people: pl.Series, settings: Profiles, country: str
     ) -> None:
         """`rows` has what `dated` gives of each source."""
         self._sources = sources
         self._settings = settings
+        self._country = country
         numbers = people.to_frame(PERSON).with_row_index(NUMBER)
         frames = [frame.join(numbers, on=PERSON) for frame in rows]
         # Ranking by recency once lets each group choose with one integer maximum, not a sort.
@@ -67,7 +69,11 @@ class Records:
     def _candidates(self, offer: _Offer, group: Group, kinds: dict[str, pl.DataType], place: int) -> pl.DataFrame:
         source = offer.source
         values = {tag: _value(source, offer.columns.get(tag), kind) for tag, kind in kinds.items()}
-        filled = self._frames[source.name].lazy().select(NUMBER, KEY, _RANK, **values)
+        frame = self._frames[source.name]
+        if kinds.get("phone") == pl.String and (countries := source.columns("country")):
+            phones, regions = frame.with_columns(_phone=values["phone"], _in=source.text(countries[0]))["_phone", "_in"]
+            values["phone"] = pl.lit(with_calling_code(phones, regions, self._country))
+        filled = frame.lazy().select(NUMBER, KEY, _RANK, **values)
         completeness = _completeness(group)
         score = completeness.cast(pl.Int64) * 2 + (offer.label == group.label)
         score = ((score * 1024 + self._trust(source, group)) * (1 << _ROW_BITS) + pl.col(_RANK)) * 1024 + place

@@ -40,7 +40,9 @@ def _people(
 ) -> Iterator[pl.DataFrame]:
     people = members.sort(_FIRST_RECORD).unique(PERSON, keep="first", maintain_order=True).rename({PERSON: "person_id"})
     given = iter(inputs)
-    records = Records(stitched, [next(given) for _ in stitched], people["person_id"], project.customer_360)
+    records = Records(
+        stitched, [next(given) for _ in stitched], people["person_id"], project.customer_360, project.country
+    )
     for group in layout.groups(project):
         people = people.hstack(records.best(group, len(people)))
     for channel in layout.channels(project):
