@@ -152,3 +152,27 @@ def test_an_envelope_is_not_taken_for_a_row(pulling, api):
     api.answer = {"users": ROWS}
     pulling.configure(f"url: {api.url}, paging: {{type: page}}")
     assert "row_path" in pulling.run(code=2).err
+
+
+@pytest.mark.parametrize(
+    ("answer", "field"),
+    [
+        ({"users": ROWS, "meta": {"page": 1, "total": 8}}, "meta.total"),
+        ({"users": ROWS, "count": 7, "totalResults": 70}, "totalResults"),
+        ((200, {"X-Total-Count": 8}, {"users": ROWS}), "X-Total-Count"),
+    ],
+)
+def test_an_unpaged_reply_that_states_more_rows_is_not_taken_for_the_whole(pulling, api, answer, field):
+    api.answer = answer
+    pulling.configure(f"url: {api.url}", FEED)
+    assert f"it has 7 rows, and `{field}` says more" in pulling.run(code=2).err
+    pulling.configure(f"url: {api.url}, paging: {{type: link}}", FEED)
+    pulling.run()
+    assert pulling.rows == ALL
+
+
+def test_an_unpaged_reply_with_all_the_rows_that_it_states_loads(pulling, api):
+    api.answer = {"users": [row | {"total": 99} for row in ROWS], "total": 7}
+    pulling.configure(f"url: {api.url}", FEED)
+    pulling.run()
+    assert pulling.rows == ALL

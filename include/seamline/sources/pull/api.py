@@ -6,12 +6,13 @@ from io import BytesIO
 from typing import Any, BinaryIO
 
 from seamline.config.apis import ApiCourier, Paging, fill, map_texts
+from seamline.context import counted
 from seamline.errors import ConfigError, DataError
 from seamline.http import Client, RefusedError
 from seamline.sources.pull.asking import request_for
 from seamline.sources.pull.job import Job, Pulled
 from seamline.sources.pull.pages import Book, Page, read_rows
-from seamline.sources.pull.paging import Pager, lookalike
+from seamline.sources.pull.paging import Pager, lookalike, stated_totals
 from seamline.sources.pull.tally import Tally
 from seamline.sources.pull.watermarks import Watermark
 
@@ -82,6 +83,15 @@ class _Download:
             raise ConfigError(
                 f"the reply seems to be only a first page: it has `{field}`", "Set the courier's `paging`."
             )
+        totals = [*stated_totals(page.reply.headers), *stated_totals(is_enveloped and page.document)]
+        if totals and page.size < _LARGEST_PAGE_SEARCHED and not self._courier.pgp and self._job.source:
+            (field, total), rows = max(totals, key=lambda each: each[1]), page.count_rows(self._wanted)
+            if 0 < rows < total:
+                raise ConfigError(
+                    f"the reply seems to be only a first page: it has {counted(rows, 'row')}, and `{field}` says more",
+                    f"Set the courier's `paging`, like {{type: page, total: {field}}}. "
+                    "If that field counts something else, set `paging: {type: link}`, which asks for no more.",
+                )
 
     def _join_pages(self, pager: Pager, first: Page) -> tuple[str, Page]:
         """The file's ending, and the last page."""

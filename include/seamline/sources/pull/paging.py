@@ -1,6 +1,7 @@
 """Decides which page comes next, and whether the last one really was the last."""
 
 import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urljoin
 
@@ -19,6 +20,7 @@ _LEADS_ON = re.compile(
     r"(^|\.)(next|continuation)[_.-]?(page|cursor|link|url|uri|href|offset|after|token|[_-])*$", re.I
 )
 _PAGE_COUNTS = ("totalpages", "pagecount", "numpages", "lastpage")
+_ROW_COUNTS = re.compile(r"(x|@?odata)?(count|total(count|items|results|elements|records|rows|entries|size)?)")
 _SET_HAS_MORE = "If a field of the reply marks the last page, name it as `paging.has_more`."
 
 
@@ -132,3 +134,11 @@ def lookalike(node: Any, path: str = "") -> str | None:
         if found := lookalike(value, f"{path}{key}."):
             return found
     return None
+
+
+def stated_totals(node: Any, path: str = "") -> Iterator[tuple[str, int]]:
+    """The fields, or the headers, that seem to say how many rows there are in all."""
+    for key, value in node.items() if isinstance(node, Mapping) else ():
+        if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value) and _ROW_COUNTS.fullmatch(header_key(key)):
+            yield f"{path}{key}", int(value)
+        yield from stated_totals(value, f"{path}{key}.")
