@@ -138,3 +138,24 @@ def test_the_json_schema_accepts_the_example_and_refuses_a_misspelt_key(workspac
     example["feeds"]["orders"]["kye"] = ["order_id"]
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(example, schema)
+
+
+@pytest.mark.parametrize(
+    ("written", "instead", "message"),
+    [
+        ("tag: email", "tag: first-name", "email.tag: `first-name` is not a tag. Did you mean `given-name`?"),
+        ("tag: email", "tag: last_name", "Did you mean `surname`?"),
+        ("tag: email", "tag: DOB", "Did you mean `birthdate`?"),
+        ("tag: email", "tag: zip", "Did you mean `postal`?"),
+        ("tag: email", "tag: xqz", "attribute, fk-NAME, sk-NAME, bk-NAME. docs/tags.md"),
+        ("key: [id]", "key: [id]\n        encoding: cp1252", "It belongs under `read`."),
+        ("url: drops", "url: drops, password: hunter2", "holds no secrets"),
+        ("{url: drops}", "{url: drops, pgp: [a, b]}", "and not a list"),
+        ("customers.csv", "a_{{day|format:'DD.MM.YYYY'}}.csv", "is the day of the year. Write dd"),
+        ("customers.csv", "a_{{day|format:'yyyy-mm-dd'}}.csv", "has no month"),
+    ],
+)
+def test_a_first_guess_is_led_to_the_right_word(workspace, written, instead, message):
+    workspace.configure(VALID.replace(written, instead))
+    ((_, problem),) = problems(workspace)
+    assert message in problem

@@ -145,3 +145,43 @@ def test_the_projects_key_opens_an_encrypted_sample(workspace, pgp_project, pgp_
 
 def test_a_sample_needs_rows(workspace):
     assert "a.csv: the file has no rows" in workspace.seamline("draft", workspace.write("a.csv", "id\n"), code=1).err
+
+
+def test_a_european_file_gets_its_tags_and_one_order_of_dates(workspace):
+    content = """
+        Kunden-Nr;Vorname;Nachname;Geburtsdatum;Telefon;Straße;Ort;Land;Newsletter;Geändert am
+        1;Käthe;Weiß;31.12.1980;0171 2345678;Mühlenweg 1;Köln;DE;ja;01.03.2025 10:00
+    """
+    feed, text = draft(workspace, "kunden.csv", content)
+
+    tags = [column["tag"] for column in feed["columns"].values() if isinstance(column, dict) and "tag" in column]
+    assert tags == ["given-name", "surname", "birthdate", "phone", "address", "city", "country"]
+    assert feed["updated"] == "geandert_am"
+    load(workspace, text)
+    ((newsletter, changed),) = workspace.rows("kunden", "newsletter", "geandert_am")
+    assert (newsletter, changed.date()) == (True, date(2025, 3, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("a_01.03.2025.csv", "a_{{day|format:'dd.MM.yyyy'}}.csv"),
+        ("a_31032025.csv", "a_{{day|format:'ddMMyyyy'}}.csv"),
+        ("a_03-31-2025.csv", "a_{{day|format:'MM-dd-yyyy'}}.csv"),
+        ("a_01-03-2025.csv", "a_*-*-*.csv"),
+    ],
+)
+def test_a_date_that_ends_in_its_year_is_recognised_if_its_order_is_clear(workspace, name, pattern):
+    assert draft(workspace, name, "id\n1\n")[0]["files"] == pattern
+
+
+def test_the_courier_is_the_projects_first(workspace):
+    workspace.configure("name: test\ncouriers: {office: {url: drops}}")
+    assert draft(workspace, "a.csv", "id\n1\n")[0]["courier"] == "office"
+
+
+def test_an_apis_reply_is_not_drafted_as_one_row(workspace):
+    reply = '{"data": [{"id": 1, "name": {"first": "Ann", "last": "Lee"}}], "total": 1}'
+    error = workspace.seamline("draft", workspace.write("a.json", reply), code=1).err
+    assert "`--read row_path=…`: they seem to be in `data`" in error
+    assert draft(workspace, "a.json", reply, "--read", "row_path=data")[0]["columns"]["name_last"]["tag"] == "surname"

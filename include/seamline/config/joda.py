@@ -70,4 +70,9 @@ def tokens(pattern: str) -> Iterator[Token]:
 
 
 def format_moment(moment: datetime, pattern: str) -> str:
+    fields = {text for text, is_field in tokens(pattern) if is_field}
+    if "DD" in fields and any(text[0] == "M" for text in fields):
+        raise ValueError(f"`DD` in the date pattern `{pattern}` is the day of the year. Write dd for the month's.")
+    if re.fullmatch(r"(?i:y+|d+)(\W?)mm\1(?i:y+|d+)", pattern):
+        raise ValueError(f"the date pattern `{pattern}` has no month. The month is `MM`, since `mm` is the minute.")
     return "".join(_FIELDS[text[0]](moment, len(text)) if is_field else text for text, is_field in tokens(pattern))

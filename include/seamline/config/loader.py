@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -21,6 +22,7 @@ from seamline.limits import NESTING
 
 PROJECT_FILE = "seamline.yaml"
 _MOST_VALUES = 500_000
+_SECRETS = ("password", "passphrase", "token", "secret", "api_key", "client_secret", "private_key")
 Keys = Sequence[str | int]
 
 
@@ -127,8 +129,10 @@ def _explain(errors: list[ErrorDetails], document: Any) -> list[Problem]:
     meant: set[Keys] = set()
     for error in sorted(errors, key=lambda error: error["type"] == "missing"):
         keys = tuple(key for key in error["loc"] if key != "[key]")
+        if keys[-1:] == (0,) and error["type"] == "value_error":  # A list of one is often written as its item.
+            keys = keys[:-1]
         if error["type"] == "extra_forbidden":
-            remedy = suggest(str(keys[-1]), _keys_allowed(document, keys[:-1]))
+            remedy = _instead_of(str(keys[-1]), document, keys[:-1])
             meant.update((*keys[:-1], key) for key in re.findall("`(.*)`", remedy))
             problems.append(Problem(f"this is not a known key. {remedy}", keys))
         elif error["type"] != "missing":
@@ -138,6 +142,17 @@ def _explain(errors: list[ErrorDetails], document: Any) -> list[Problem]:
     return problems
 
 
+def _instead_of(key: str, document: Any, section: Keys) -> str:
+    if key.lower() in _SECRETS:
+        return "The project file holds no secrets: name an Airflow `connection` that has it."
+    allowed = _keys_allowed(document, section)
+    if not get_close_matches(key.lower(), allowed, cutoff=0.8):
+        for inner in allowed:
+            if key in _keys_allowed(document, (*section, inner)):
+                return f"It belongs under `{inner}`."
+    return suggest(key, allowed)
+
+
 def _message(error: ErrorDetails) -> str:
     match error["type"]:
         case "value_error":
@@ -145,6 +160,8 @@ def _message(error: ErrorDetails) -> str:
         case "literal_error":
             choices = re.findall("'(.*?)'", error["ctx"]["expected"])
             return f"`{error['input']}` is not allowed here. {suggest(str(error['input']), choices)}"
+        case "model_type" | "dict_type" if isinstance(error["input"], list):
+            return "this must hold `key: value` entries, like {a: b}, and not a list."
         case "model_type" | "dict_type":
             return "this must hold `key: value` entries. Check its indentation."
         case "tuple_type":

@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Annotated
 
 from pydantic import AfterValidator
-
-from seamline.config.base import suggest
 
 ADDRESS_TAGS = ("address", "address2", "city", "state", "postal", "country")
 REPEATABLE_TAGS = ("email", "phone", *ADDRESS_TAGS)
@@ -33,6 +32,31 @@ CONSENT_TAGS = tuple(
     for channel in ("email", "sms")
     for name in (f"is-{channel}-opted-in", f"is-{channel}-opted-out")
 )
+USUAL_NAMES = {
+    "given-name": "firstname|namefirst|givenname|namegiven|forename|fname|first|prenom|vorname|voornaam",
+    "middle-name": "middlename|namemiddle|middleinitial|mname",
+    "surname": "lastname|namelast|surname|familyname|namefamily|lname|last|nachname|nomdefamille|apellidos?|cognome"
+    "|achternaam",
+    "full-name": "fullname|name",
+    "title": "title|salutation|nameprefix|anrede|civilite",
+    "generational-suffix": "(generational|name)?suffix",
+    "gender": "gender|sex|geschlecht|sexe|sexo|sesso|geslacht",
+    "birthdate": "birthdate|dateofbirth|dob|born|birthday|geburts(datum|tag)|date(de)?naissance|fecha(de)?nacimiento"
+    "|data(di)?nascita|geboortedatum",
+    "email": "(primary|personal|home|work|secondary|alt)?e?mail(addr|address|adresse)?[12]?|courriel|correo",
+    "phone": "(primary|home|work|mobile|cell)?(phone|telephone|tel|mobile|cell)(number|no)?[12]?"
+    "|(telefono?|telefoon|mobil|handy)(nummer|nr)?|portable|movil|cellulare",
+    "address": "(home|mailing|postal)?(street|address|addr|streetaddress)(line)?1?"
+    "|strasse|adresse|rue|direccion|calle|indirizzo|straat|adres",
+    "address2": "(home|mailing|postal)?(street|address|addr)(line)?2|apartment|apt",
+    "city": "city|town|ort|wohnort|stadt|ville|ciudad|citta|plaats|woonplaats",
+    "state": "state|province|stateprovince|bundesland|provincia",
+    "postal": "(zip|postal|post)code|zip5?|postal|plz|postleitzahl|codepostal|codigopostal",
+    "country": "country(code)?|land|pays|pais|paese",
+    "company": "company(name)?|employer|firma|societe|empresa",
+    "loyalty-id": "loyalty(id|number|no|card)",
+}
+"""What files and people call the profile tags: patterns of the name in lower-case ASCII, with no gaps."""
 _PLAIN_TAGS = (*PROFILE_TAGS, *RECORD_TAGS, *TRANSACTION_TAGS, *CONSENT_TAGS)
 _LABELLED = re.compile(rf"({'|'.join((*REPEATABLE_TAGS, *KEY_TAGS))})-([a-z0-9][a-z0-9_-]*)")
 
@@ -50,8 +74,17 @@ def split_tag(tag: str) -> TagParts:
         return TagParts(tag)
     if match := _LABELLED.fullmatch(tag):
         return TagParts(match[1], match[2])
-    choices = (*_PLAIN_TAGS, *(f"{kind}-NAME" for kind in KEY_TAGS))
-    raise ValueError(f"`{tag}` is not a tag. {suggest(tag.replace('_', '-'), choices)}")
+    raise ValueError(f"`{tag}` is not a tag. {_suggest_tag(tag)}")
+
+
+def _suggest_tag(tag: str) -> str:
+    word = re.sub(r"[\W_]", "", tag.lower())
+    # By spelling alone, `first-name` and `last-name` are both nearest to `full-name`.
+    meant = [ours for ours, names in USUAL_NAMES.items() if re.fullmatch(names, word)]
+    if close := meant or get_close_matches(tag.lower().replace("_", "-"), _PLAIN_TAGS, n=1):
+        return f"Did you mean `{close[0]}`?"
+    choices = ", ".join((*PROFILE_TAGS, *(f"{kind}-NAME" for kind in KEY_TAGS)))
+    return f"Use one of: {choices}. docs/tags.md also lists those for orders and opt-outs."
 
 
 def is_profile_tag(tag: str) -> bool:

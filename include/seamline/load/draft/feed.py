@@ -15,10 +15,20 @@ from seamline.config.tags import is_profile_tag
 from seamline.formats import header_key
 from seamline.load.draft.sample import Sampled, as_name
 from seamline.load.draft.tags import is_for_text, propose_tags
-from seamline.load.draft.types import Proposal, propose_type
+from seamline.load.draft.types import Proposal, propose_types
 
-_DATE = re.compile(r"(?<!\d)20\d\d([-_.]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])")
-_UPDATED = re.compile(r"(date)?(last)?(updated?|modified|changed)(at|on|date|datetime|time|timestamp|ts|dt)?")
+_MONTH, _DAY, _LATE_DAY = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:1[3-9]|2\d|3[01])"
+# Dots mean that the day comes first. With other marks, only a day that could not be a month tells.
+_DATES = {
+    rf"20\d\d([-_.]?){_MONTH}\1{_DAY}": ("yyyy", "MM", "dd"),
+    rf"{_DAY}(\.){_MONTH}\.20\d\d": ("dd", "MM", "yyyy"),
+    rf"{_LATE_DAY}([-_]?){_MONTH}\1(?:20\d\d)": ("dd", "MM", "yyyy"),
+    rf"{_MONTH}([-_.]?){_LATE_DAY}\1(?:20\d\d)": ("MM", "dd", "yyyy"),
+}
+_UPDATED = re.compile(
+    r"(date)?(last|zuletzt)?(updated?|modified|changed|gea(e)?ndert|aktualisiert|modifie|misajour|modificado|gewijzigd)"
+    r"(at|on|date|datetime|time|timestamp|ts|dt|am|le|el|op)?"
+)
 _KEY_ENDINGS = ("id", "key", "uuid", "guid", "no", "nr", "num", "number", "line", "code", "ref", "sku")
 _KEY_CANDIDATES = 6
 _LINE_WORDS = {"line", "item", "product", "sku"}
@@ -29,7 +39,7 @@ _DISTINCT_WHEN_UPDATED = 0.8
 def draft_feed(
     columns: Sequence[Sampled], file_name: str, name: str | None, courier: str, read: Mapping[str, Any], today: date
 ) -> str:
-    proposals = {column.name: propose_type(column, today) for column in columns}
+    proposals = propose_types(columns, today)
     tags = propose_tags(columns, {name: each.settings["type"] for name, each in proposals.items()})
     for column_name, tag in tags.items():
         if is_for_text(tag):
@@ -76,11 +86,15 @@ def _is_named_like_a_key(column: Sampled) -> bool:
 
 def _pattern(file_name: str) -> str:
     """The name with a placeholder for its date, and wildcards for a time or a part's number."""
-    match = _DATE.search(file_name)
-    if not match:
-        return re.sub(r"\d{2,}", "*", file_name)
-    before, after = (re.sub(r"\d{2,}", "*", part) for part in (file_name[: match.start()], file_name[match.end() :]))
-    return f"{before}{{{{day|format:'{match[1].join(('yyyy', 'MM', 'dd'))}'}}}}{after}"
+    for spelling, fields in _DATES.items():
+        if match := re.search(rf"(?<!\d){spelling}", file_name):
+            before, after = map(_with_wildcards, (file_name[: match.start()], file_name[match.end() :]))
+            return f"{before}{{{{day|format:'{match[1].join(fields)}'}}}}{after}"
+    return _with_wildcards(file_name)
+
+
+def _with_wildcards(name: str) -> str:
+    return re.sub(r"\d{2,}", "*", name)
 
 
 def _columns(columns: Sequence[Sampled], proposals: Mapping[str, Proposal], *, has_key: bool) -> CommentedMap:

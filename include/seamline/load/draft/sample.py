@@ -62,7 +62,16 @@ def take_sample(stream: Iterable[Rows]) -> list[Sampled]:
         while name in columns:
             name += "_2"
         columns[name] = Sampled(name, header, sources[key], frame.to_series(frame.columns.index(key)).rename("text"))
+    _refuse_envelope(columns.values(), count)
     return list(columns.values())
+
+
+def _refuse_envelope(columns: Iterable[Sampled], rows: int) -> None:
+    """An API's reply would be drafted as one row, with all the real ones in a cell."""
+    for column in columns if rows == 1 else ():
+        if column.text.str.contains(r"^\[\s*\{").any():
+            remedy = f"Say where they are, with `read.row_path`: they seem to be in `{column.header}`."
+            raise DataError("the file wraps its rows in an object", remedy)
 
 
 def as_name(text: str, fallback: str) -> str:

@@ -4,28 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from seamline.config.columns import NUMBER_KINDS
+from seamline.config.tags import USUAL_NAMES
 from seamline.load.draft.sample import Sampled
 
-_PERSON = {
-    "given-name": "firstname|givenname|forename|fname|first|prenom|vorname",
-    "middle-name": "middlename|middleinitial|mname",
-    "surname": "lastname|surname|familyname|lname|last|nachname",
-    "full-name": "fullname|name",
-    "title": "title|salutation|nameprefix",
-    "generational-suffix": "(generational|name)?suffix",
-    "gender": "gender|sex",
-    "birthdate": "birthdate|dateofbirth|dob|born|birthday",
-    "email": "(primary|personal|home|work|secondary|alt)?e?mail(addr|address)?[12]?",
-    "phone": "(primary|home|work|mobile|cell)?(phone|telephone|tel|mobile|cell)(number|no)?[12]?",
-    "address": "(home|mailing|postal)?(street|address|addr|streetaddress)(line)?1?",
-    "address2": "(home|mailing|postal)?(street|address|addr)(line)?2|apartment|apt",
-    "city": "city|town",
-    "state": "state|province|stateprovince",
-    "postal": "(zip|postal|post)code|zip5?|postal|plz",
-    "country": "country(code)?",
-    "company": "company(name)?|employer",
-    "loyalty-id": "loyalty(id|number|no|card)",
-}
 _ORDER = {
     "txn-item/order-id": "(order|transaction|txn)(id|number|no)",
     "txn-item/order-datetime": "(order|ordered|transaction|txn|purchase|purchased)(at|date|datetime|time|timestamp)",
@@ -44,13 +25,13 @@ _TYPES = {
     "txn-item/is-return": ("boolean",),
 }
 """Tags that are not here are for strings."""
-_OWNER = "(customer|cust|member|contact|user|client|guest)?"
+_OWNER = "(customer|cust|member|contact|user|client|guest|kunden?|gast)?"
 _SHAPES = {"email": r"^[^@\s]+@[^@\s]+$", "phone": r"([0-9][^0-9]*){7}"}
 
 
 def propose_tags(columns: Sequence[Sampled], types: Mapping[str, str]) -> dict[str, str]:
     """A tag by column, for those that have one."""
-    person, order = (_named(columns, types, names) for names in (_PERSON, _ORDER))
+    person, order = (_named(columns, types, names) for names in (USUAL_NAMES, _ORDER))
     personal = set(person.values())
     if "email" not in personal and "birthdate" not in personal and not personal >= {"given-name", "surname"}:
         person = {}  # Shops and suppliers have names, addresses and phones too.

@@ -1,6 +1,6 @@
 """Proposes a column's type by trying the casts of a load. When in doubt it is a string, which loses nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -30,9 +30,21 @@ _MISFITS_ALLOWED = 0.001
 class Proposal:
     settings: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+    is_in_either_order: bool = False
 
 
-def propose_type(column: Sampled, today: date) -> Proposal:
+def propose_types(columns: Sequence[Sampled], today: date) -> dict[str, Proposal]:
+    """Dates that could be in either order take the one that the file's other columns prove."""
+    proposals = {column.name: _propose_type(column, today) for column in columns}
+    proven = {each.settings["format"] for each in proposals.values() if "format" in each.settings}
+    for each in proposals.values() if len(proven) == 1 else ():
+        if each.is_in_either_order:
+            each.settings["format"] = min(proven)
+            each.notes[-1] = "in the order of the file's other dates"
+    return proposals
+
+
+def _propose_type(column: Sampled, today: date) -> Proposal:
     if declared := _own_type(column.source):
         return Proposal({"type": declared})
     is_null_word = column.filled.str.to_lowercase().is_in(_NULL_WORDS)
@@ -64,7 +76,7 @@ def _candidates(words: set[str], values: pl.Series) -> Iterator[str]:
     is_digits = values.str.contains("^[0-9]+$").all()
     is_code = words & _CODE_WORDS
     # 1 may be a count and F a size, unless the name or a whole word says otherwise.
-    if words & _FLAG_WORDS or values.str.contains("(?i)^(true|false|yes|y)$").any():
+    if words & _FLAG_WORDS or values.str.contains("(?i)^(true|false|yes|y|ja|nein|oui|sí|wahr|vrai)$").any():
         yield "boolean"
     if words & _TIME_WORDS or not (is_digits or is_code):
         yield from ("datetime",) if values.str.contains(":").any() else ("date", "datetime")
@@ -88,6 +100,7 @@ def _fit(kind: str, values: pl.Series, today: date) -> Proposal | None:
     if len(misfits) < len(problems) or (cells.findings.rows[DAY_FIRST] and cells.findings.rows[MONTH_FIRST]):
         choice = "`format` to dd/MM/yyyy or MM/dd/yyyy" if kind.startswith("date") else '`decimal_mark` to "." or ","'
         proposal.notes.append(f"ambiguous: set {choice}")
+        proposal.is_in_either_order = kind.startswith("date") and not cells.findings.rows[DAY_FIRST]
     return proposal
 
 
