@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import date, datetime, time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 from zoneinfo import ZoneInfo
 
 import typer
@@ -15,6 +16,7 @@ from seamline.errors import ConfigError
 from seamline_cli.terminal import defused
 
 if TYPE_CHECKING:
+    from seamline.connections import Connections
     from seamline.context import Context
 
 PROJECT_VARIABLE = "SEAMLINE_PROJECT"
@@ -23,9 +25,22 @@ ProjectFolder = Annotated[
     Path, typer.Option("--project", envvar=PROJECT_VARIABLE, metavar="DIR", help="The project's folder.")
 ]
 """Give it the default `Path()`."""
+Email = Annotated[str | None, typer.Option(metavar="ADDRESS", help="The person's email, in any spelling.")]
+Phone = Annotated[str | None, typer.Option(metavar="NUMBER", help="The person's phone number, in any format.")]
 Approvals = Annotated[
     list[str] | None, typer.Option("--approve", metavar="EXPORT", help="Approve an export that needs it; repeatable.")
 ]
+
+
+def day_option(description: str, *names: str) -> Any:
+    return typer.Option(*names, parser=_day, metavar="YYYY-MM-DD", help=description)
+
+
+def _day(text: str) -> datetime:
+    try:
+        return datetime.combine(date.fromisoformat(text), time())
+    except ValueError:
+        raise typer.BadParameter(f"`{text}` is not a day. Write it year first, like 2025-03-31.") from None
 
 
 def note(message: str) -> None:
@@ -47,7 +62,17 @@ def open_project(folder: Path, day: date | None = None) -> Context:
     """The project in `folder`, for `day` or else for today."""
     from seamline.config.loader import load_project
     from seamline.context import Context
-    from seamline_airflow.connections import AirflowConnections
 
     project = load_project(folder)
-    return Context(project, AirflowConnections(), day or datetime.now(ZoneInfo(project.timezone)).date())
+    return Context(project, connections_of(folder), day or datetime.now(ZoneInfo(project.timezone)).date())
+
+
+def connections_of(folder: Path) -> Connections:
+    """Unless the shell names another Airflow, those that were added in the UI of `seamline up` count too."""
+    from seamline_airflow.connections import AirflowConnections
+    from seamline_cli.up.home import Home
+
+    home = Home(folder.resolve())
+    if home.database.exists() and not home.whereabouts().keys() & os.environ.keys():
+        os.environ.update(home.whereabouts())
+    return AirflowConnections()

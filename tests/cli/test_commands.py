@@ -72,3 +72,7 @@ def test_commands_import_only_what_they_need(workspace, arguments, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "seamline_cli", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not unwanted & {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+
+def test_a_day_is_written_year_first(workspace):
+    assert "Write it year first" in workspace.seamline("run", "--day", "01.03.2025", code=2).err

@@ -19,7 +19,7 @@ def two_days(feed):
 
 def test_undo_restores_what_a_file_overwrote_and_deleted(two_days):
     result = two_days.workspace.seamline("undo", f"{day(2)}.csv")
-    assert result.out == f"items: {day(2)}.csv of {day(2)} is out; the table goes from 3 rows to 3\n"
+    assert result.out.startswith(f"items: {day(2)}.csv of {day(2)} is out; the table still has 3 rows, though")
     assert two_days.rows == ["1,a", "2,b", "3,c"]
 
 

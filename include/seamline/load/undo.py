@@ -86,6 +86,8 @@ def _rebuild(context: Context, found: _Found, before: Sequence[Delivery], *, dry
         if not dry_run:
             rebuild.publish()
             unstage(context, table.name)
+    if rebuild.rows == rows:
+        return f"the table still has {counted(rows, 'row')}, though their values may change"
     return f"the table goes from {counted(rows, 'row')} to {rebuild.rows:,}"
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
+from seamline.config.courier_base import PullCourier
 from seamline.config.project import Project
 from seamline.lake import Lake
 from seamline.lake.history import rows_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger
+from seamline.lake.refusals import Refusal, read_refusal
 from seamline.lake.table import time_of
 from seamline.status.steps import State, Steps, StepStatus, read_steps, worst
 
@@ -38,6 +40,12 @@ class File:
     rejected: int = 0
     suppressed: int = 0
     warnings: list[str] = field(default_factory=list)
+    refusal: Refusal | None = None
+    """If it has too many bad rows to load."""
+
+    @property
+    def shows_rejects(self) -> bool:
+        return bool(self.refusal or (self.rejected and self.state == "loaded"))
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class FeedStatus:
     arrived: datetime | None
     files: int
     read: int | None
-    """None, like `rejected`, while files have arrived that are not parsed, or were refused."""
+    """None, like `rejected`, while files have arrived that are not parsed."""
     loaded: int
     rejected: int | None
     table_rows: int
@@ -70,6 +78,7 @@ class FeedStatus:
 @dataclass(frozen=True)
 class Rejects:
     total: int
+    """Of those that are kept."""
     reasons: list[tuple[str | None, str, int]]
     """Each column and reason with its rows, commonest first."""
     rows: list[dict[str, Any]]
@@ -84,9 +93,10 @@ class FeedHistory:
         self.table_rows = table.rows if table else 0
         self._ledger = Ledger.of(table) if table else Ledger()
         loaded = {(each.arrival.id, each.arrival.fetched) for each in self._ledger.deliveries}
-        fetched = (each for note in (Inbox(lake.store, name).read() if lake else ()) for each in note.arrivals)
         files = [self._loaded(each) for each in self._ledger.deliveries]
-        files += [self._file(each, "not loaded") for each in fetched if (each.id, each.fetched) not in loaded]
+        for note in Inbox(lake.store, name).read() if lake else ():
+            refusal = read_refusal(lake.store, name, note.run_day) if lake else None
+            files += (self._waiting(each, refusal) for each in note.arrivals if (each.id, each.fetched) not in loaded)
         self.files = sorted(files, key=lambda file: (file.day, file.arrived, file.path), reverse=True)
         """Newest first."""
 
@@ -104,7 +114,7 @@ class FeedHistory:
         own = self._own(steps)
         state = worst(each.state for each in own)
         files = [file for file in self.files if file.day == day and file.state in ("loaded", "not loaded")]
-        is_pending = any(file.state == "not loaded" for file in files)
+        is_pending = any(file.state == "not loaded" and not file.refusal for file in files)
         parsed = next(each.counts for each in own if each.step.kind == "parse")
 
         def total(count: str) -> int | None:
@@ -123,7 +133,7 @@ class FeedHistory:
             sum(file.loaded for file in files),
             total("rejected"),
             self.table_rows,
-            self.newest_day(day),
+            day if state == "done" and self._is_pulled(day) else self.newest_day(day),
             self.volumes(days),
         )
 
@@ -138,18 +148,27 @@ class FeedHistory:
 
     def rejects(self, file: File, page: int, *, with_values: bool) -> Rejects:
         """A row's `cells` are the customer's, and are left out unless `with_values`."""
+        if refusal := file.refusal:
+            shown = refusal.rows[page * REJECTS_A_PAGE :][:REJECTS_A_PAGE]
+            return Rejects(len(refusal.rows), refusal.reasons, [_row(row, with_values=with_values) for row in shown])
         assert self._lake
         deliveries = [each for each in self._ledger.live if each.arrival.id == file.id]
         reasons = Counter[tuple[str | None, str]]()
         rows: list[dict[str, Any]] = []
         for frame in rows_of(self._lake.store, self._ledger, deliveries, "rejects"):
-            shown = frame.slice(max(0, page * REJECTS_A_PAGE - reasons.total()), REJECTS_A_PAGE - len(rows))
-            for row in shown.select("file", "row", "column", "reason", "text").to_dicts():
-                text = row.pop("text")
-                rows.append(row | {"cells": _cells(text, row["column"])} if with_values else row)
+            wanted = frame.slice(max(0, page * REJECTS_A_PAGE - reasons.total()), REJECTS_A_PAGE - len(rows))
+            rows += (_row(row, with_values=with_values) for row in wanted.to_dicts())
             counts = frame.group_by("column", "reason", maintain_order=True).len()
             reasons.update({(column, reason): count for column, reason, count in counts.rows()})
         return Rejects(reasons.total(), [(*reason, count) for reason, count in reasons.most_common()], rows)
+
+    def _is_pulled(self, day: date) -> bool:
+        """A source that is asked, and has nothing new, is as fresh as can be."""
+        couriers = self._project.couriers
+        return all(
+            isinstance(couriers[each.courier], PullCourier) and each.expects(day + timedelta(days=each.day_offset))
+            for each in self._sources
+        )
 
     def _own(self, steps: Steps) -> list[StepStatus]:
         return [each for step, each in steps.items() if step.stage == "load" and step.name == self._name]
@@ -182,11 +201,21 @@ class FeedHistory:
             warnings=parsed.warnings,
         )
 
+    def _waiting(self, arrival: Arrival, refusal: Refusal | None) -> File:
+        if not refusal or refusal.delivery != arrival.id:
+            return self._file(arrival, "not loaded")
+        return self._file(arrival, "not loaded", read=refusal.read, rejected=refusal.rejected, refusal=refusal)
+
     def _file(self, arrival: Arrival, state: FileState, **counts: Any) -> File:
         # Only a dropped file is filed under the date in its path; a pull is filed under its run's day.
         source = self._sources[arrival.source] if arrival.source < len(self._sources) else None
         day = arrival.day - timedelta(days=source.day_offset if source and source.files else 0)
         return File(arrival.id, day, *arrival.place, arrival.size, time_of(arrival.fetched), state, **counts)
+
+
+def _row(row: dict[str, Any], *, with_values: bool) -> dict[str, Any]:
+    place = {name: row[name] for name in ("file", "row", "column", "reason")}
+    return place | {"cells": _cells(row["text"], row["column"])} if with_values else place
 
 
 def _cells(text: str | None, column: str | None) -> dict[str, str]:

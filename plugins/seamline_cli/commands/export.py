@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from seamline_cli.common import Approvals, ProjectFolder, known, note, open_project
+from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project
 
 app = typer.Typer()
 
@@ -15,9 +15,7 @@ app = typer.Typer()
 @app.command()
 def resend(
     export: str,
-    day: Annotated[
-        datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="By default, today.")
-    ] = None,
+    day: Annotated[datetime | None, day_option("By default, today.")] = None,
     approve: Approvals = None,
     folder: ProjectFolder = Path(),
 ) -> None:

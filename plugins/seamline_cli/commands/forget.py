@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from seamline.errors import ConfigError, DataError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project
 
 if TYPE_CHECKING:
     from seamline.context import Context
     from seamline.privacy.erasure import Result
     from seamline.privacy.matching import Match, Request
+    from seamline.privacy.preview import Preview
     from seamline.privacy.receipts import Receipt
     from seamline.privacy.register import Register
 
@@ -25,8 +27,8 @@ _PEOPLE_LISTED = 20
 
 @app.command()
 def forget(
-    email: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
-    phone: Annotated[str | None, typer.Option(metavar="NUMBER")] = None,
+    email: Email = None,
+    phone: Phone = None,
     ids: Annotated[
         list[str] | None, typer.Option("--id", metavar="ID", help="A person id, or TABLE:KEY. It can be repeated.")
     ] = None,
@@ -37,13 +39,9 @@ def forget(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Show what the lake holds of a person, then erase it for good and keep them from loading again."""
-    import polars as pl
-
     from seamline.privacy.erasure import erase, finish
-    from seamline.privacy.matching import Match, Request
-    from seamline.privacy.preview import preview
+    from seamline.privacy.matching import Request
     from seamline.privacy.rebuilding import on_latest_day
-    from seamline.privacy.register import Register
 
     context = on_latest_day(open_project(folder))
     earlier, asked = finish(context), Request(email, phone, tuple(ids or ()))
@@ -52,27 +50,62 @@ def forget(
             raise ConfigError("say whom to erase", "Give --email, --phone or --id.")
         return _report(context, earlier)
     _check_request(context, request)
+    if not yes:
+        with stitched_view(context) as view:
+            if not _show(view, asked, request):
+                return _report(context, earlier)
+        if not (sys.stdin.isatty() and typer.confirm("Erase this for good?", err=True)):
+            return note("Nothing was erased. To erase, add --yes.")
+    _catch_up(context)
+    found = _show(context, asked, request, quietly=not yes)
+    return _report(context, erase(context, found) if found else earlier)
+
+
+def _show(context: Context, asked: Request, request: str | None, *, quietly: bool = False) -> Preview | None:
+    """None if there is nothing to do."""
+    import polars as pl
+
+    from seamline.privacy.matching import Match, Request
+    from seamline.privacy.preview import preview
+    from seamline.privacy.register import Register
+
     register, match = (Register(context), Match()) if asked == Request() else identify(context, asked)
     if match.is_done and request is None:
         typer.echo("They have been erased already.")
-        return _report(context, earlier)
-
+        return None
     found = preview(register, [match], None if request is None else pl.Series([request]))
-    typer.echo("\n".join(_preview_lines(found.receipt, match)))
-    if not yes and not (sys.stdin.isatty() and typer.confirm("Erase this for good?", err=True)):
-        return note("Nothing was erased. To erase, add --yes.")
-    return _report(context, erase(context, found))
+    if not quietly:
+        typer.echo("\n".join(_preview_lines(found.receipt, match)))
+    return found
 
 
-def identify(context: Context, request: Request, *, stitch_first: bool = True) -> tuple[Register, Match]:
+@contextmanager
+def stitched_view(context: Context) -> Iterator[Context]:
+    """For commands that must change nothing: the lake or, if it has records to stitch, a copy where they are."""
+    from seamline.privacy.rebuilding import is_behind
+    from seamline.runner.rehearsal import copy_of_lake
+
+    if not is_behind(context):
+        yield context
+        return
+    with copy_of_lake(context) as copy:
+        _catch_up(copy)
+        yield copy
+
+
+def _catch_up(context: Context) -> None:
+    from seamline.privacy.rebuilding import catch_up
+
+    for warning in catch_up(context):
+        note(f"warning: {warning}")
+
+
+def identify(context: Context, request: Request) -> tuple[Register, Match]:
     """The one person that a request means, if any. If it may mean several, they are listed and it is refused."""
     from seamline.lake.erasures import Suppression
     from seamline.privacy.matching import match_requests
-    from seamline.privacy.rebuilding import catch_up
     from seamline.privacy.register import Register
 
-    for warning in catch_up(context) if stitch_first else ():
-        note(f"warning: {warning}")
     register = Register(context)
     (match,) = match_requests(register, Suppression.of(context.lake), [request])
     if not match.doubt:
@@ -80,7 +113,8 @@ def identify(context: Context, request: Request, *, stitch_first: bool = True) -
     for person in match.people[:_PEOPLE_LISTED]:
         note(f"  {person}")
     remedy = "Look at each with `seamline person ID`, and give the id of the one who asked." * bool(match.people)
-    raise DataError(f"{match.doubt}, so nothing was done", remedy or "Check what you gave, or give the person's id.")
+    otherwise = "Check what you gave: an email goes after --email, a phone number after --phone."
+    raise DataError(f"{match.doubt}, so nothing was done", remedy or otherwise)
 
 
 def _check_request(context: Context, key: str | None) -> None:

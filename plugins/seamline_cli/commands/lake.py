@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seamline.errors import ConfigError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import ProjectFolder, day_option, note, open_project
 
 if TYPE_CHECKING:
     from seamline.context import Context
@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 File = Annotated[str, typer.Argument(help="Its path under the courier, its name, or a folder of files.")]
-Day = Annotated[
-    datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="If it came on several days.")
-]
+Day = Annotated[datetime | None, day_option("If it came on several days.")]
 OneFeed = Annotated[str | None, typer.Option(help="By default, every feed that loaded it.")]
 _NEXT = "The next run rebuilds the people, tables and exports that depend on it."
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from seamline.errors import ConfigError, DataError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project
 
 if TYPE_CHECKING:
     from seamline.context import Context, Outcome
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Form = Annotated[Literal["table", "csv", "jsonl"], typer.Option("--format", help="How to print rows.")]
-Record = Annotated[str, typer.Argument(metavar="TABLE:KEY")]
+Record = Annotated[str, typer.Argument(metavar="TABLE:KEY", help="A record, like customers:1042.")]
 
 
 @app.command()
@@ -37,8 +37,8 @@ def explain(first: Record, second: Record, folder: ProjectFolder = Path()) -> No
 @app.command()
 def person(
     person_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A person id, current or retired.")] = None,
-    email: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
-    phone: Annotated[str | None, typer.Option(metavar="NUMBER")] = None,
+    email: Email = None,
+    phone: Phone = None,
     export: Annotated[
         bool, typer.Option("--export", help="Print all that the lake holds of them as JSON, for an access request.")
     ] = False,
@@ -74,10 +74,10 @@ def _export_person(context: Context, person_id: str | None, email: str | None, p
     from seamline.privacy.access import access_report
     from seamline.privacy.matching import Request
     from seamline.privacy.rebuilding import on_latest_day
-    from seamline_cli.commands.forget import identify
+    from seamline_cli.commands.forget import identify, stitched_view
 
-    register, match = identify(on_latest_day(context), Request(email, phone, (person_id,) if person_id else ()))
-    report = access_report(register, match)
+    with stitched_view(on_latest_day(context)) as view:
+        report = access_report(*identify(view, Request(email, phone, (person_id,) if person_id else ())))
     if not any(report.values()):
         note("The lake holds nothing of them.")
     print(to_json(report, indent=2, bytes_mode="base64", inf_nan_mode="strings").decode())

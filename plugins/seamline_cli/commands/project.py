@@ -15,7 +15,7 @@ _STARTER = Path(__file__).parent.parent / "starter"
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make, or to fill.")]) -> None:
     """Start a project, with one small feed to replace with your own."""
     from seamline.config.loader import PROJECT_FILE
     from seamline_cli.scaffold import write_project

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import ProjectFolder, connections_of, note, open_project
 from seamline_cli.terminal import defused
 
 if TYPE_CHECKING:
@@ -98,7 +98,6 @@ def open_rows(
     """A local file's rows. If it is encrypted, `key` opens it, or else a key of the project in `folder`."""
     from seamline.formats import read_file, read_stream
     from seamline.pgp import looks_encrypted, open_keyring
-    from seamline_airflow.connections import AirflowConnections
 
     if file.is_dir():
         with closing(read_file(file, reading, wanted)) as rows:
@@ -110,7 +109,7 @@ def open_rows(
                 yield rows
             return
         with (
-            open_keyring(key or _project_key(file, folder), AirflowConnections()) as keyring,
+            open_keyring(key or _project_key(file, folder), connections_of(folder)) as keyring,
             keyring.decrypt(stream) as plain,
             closing(read_stream(plain, file.name, reading, wanted)) as rows,
         ):

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from seamline.errors import ConfigError, SeamlineError
-from seamline_cli.common import Approvals, ProjectFolder, known, note, open_project
+from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project
 from seamline_cli.startup import start_arrow_without_pandas
 
 if TYPE_CHECKING:
@@ -21,15 +21,11 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _date_option(name: str, description: str) -> Any:
-    return typer.Option(name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=description)
-
-
 @app.command()
 def run(
-    day: Annotated[datetime | None, _date_option("--day", "The day to run; by default, today.")] = None,
-    first: Annotated[datetime | None, _date_option("--from", "The first day of a range to load.")] = None,
-    last: Annotated[datetime | None, _date_option("--to", "The last day of the range.")] = None,
+    day: Annotated[datetime | None, day_option("The day to run; by default, today.", "--day")] = None,
+    first: Annotated[datetime | None, day_option("The first day of a range to load.", "--from")] = None,
+    last: Annotated[datetime | None, day_option("The last day of the range.", "--to")] = None,
     through: Annotated[
         Literal["load", "stitch", "refresh", "export"] | None,
         typer.Option(help="How far to go; by default export for a day, and refresh for a range."),

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from seamline_cli.common import ProjectFolder, open_project
+from seamline_cli.common import ProjectFolder, day_option, open_project
 
 app = typer.Typer()
 
@@ -18,9 +18,7 @@ app = typer.Typer()
 def sql(
     query: Annotated[str, typer.Argument(help="A SELECT, SHOW TABLES or DESCRIBE NAME; - reads it from stdin.")],
     form: Annotated[Literal["table", "csv", "jsonl"], typer.Option("--format", help="How to print rows.")] = "table",
-    day: Annotated[
-        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="What current_date() gives. By default, today.")
-    ] = None,
+    day: Annotated[datetime | None, day_option("What current_date() gives. By default, today.")] = None,
     folder: ProjectFolder = Path(),
 ) -> None:
     """Run a Spark SQL query over the lake, and print its rows."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import ProjectFolder, day_option, note, open_project
 
 app = typer.Typer()
 
@@ -15,12 +15,12 @@ app = typer.Typer()
 def status(
     day: Annotated[
         datetime | None,
-        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="By default, the last that is due or has begun."),
+        day_option("By default, the last that is due or has begun."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
-    """Show a day's problems, feeds and exports, and the time left to its deadline."""
+    """Show a day's problems, feeds and exports, and the time left to its deadline. Exits 1 if it has a problem."""
     from pydantic import TypeAdapter
 
     from seamline.status.day import DayStatus, find_lake, read_day
@@ -34,3 +34,5 @@ def status(
         typer.echo(TypeAdapter(DayStatus).dump_json(found, indent=2))
     else:
         print_day(found)
+    if found.problems:
+        raise typer.Exit(1)

@@ -11,7 +11,7 @@ import typer
 
 from seamline.errors import ConfigError, DataError
 from seamline_cli.commands.forget import identify
-from seamline_cli.common import ProjectFolder, open_project
+from seamline_cli.common import Email, Phone, ProjectFolder, open_project
 
 if TYPE_CHECKING:
     from seamline.privacy.tracing import Trail
@@ -24,8 +24,8 @@ def trace(
     subject: Annotated[
         str | None, typer.Argument(metavar="[ID|TABLE:KEY]", help="A person id, or a row of a feed.")
     ] = None,
-    email: Annotated[str | None, typer.Option(metavar="ADDRESS")] = None,
-    phone: Annotated[str | None, typer.Option(metavar="NUMBER")] = None,
+    email: Email = None,
+    phone: Phone = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
@@ -39,7 +39,7 @@ def trace(
     if key and table in context.project.feeds:
         trail = trace_row(context, table, key)
     else:
-        register, match = identify(context, Request(email, phone, (subject,) if subject else ()), stitch_first=False)
+        register, match = identify(context, Request(email, phone, (subject,) if subject else ()))
         if not match.people:
             raise DataError("they have been erased" if match.is_done else "nobody matches")
         trail = trace_person(register, match)

@@ -20,6 +20,7 @@ class Home:
     def __init__(self, project_folder: Path) -> None:
         self._project_folder = project_folder
         self.folder = project_folder / "airflow"
+        self.database = self.folder / "airflow.db"
         self.logins_file = self.folder / "simple_auth_manager_passwords.json.generated"
 
     @contextmanager
@@ -47,6 +48,9 @@ class Home:
             self.logins_file.write_text(json.dumps({role: secrets.token_hex(12) for role in _ROLES}, indent=2))
         return dict(json.loads(self.logins_file.read_text()))
 
+    def whereabouts(self) -> dict[str, str]:
+        return {"AIRFLOW_HOME": str(self.folder), "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.database}"}
+
     def environment(self) -> dict[str, str]:
         ours = {
             name: text
@@ -54,12 +58,11 @@ class Home:
             if name.startswith(_INHERITED) or not name.startswith("AIRFLOW")
         }
         return ours | {
-            "AIRFLOW_HOME": str(self.folder),
+            **self.whereabouts(),
             "AIRFLOW__CORE__DAGS_FOLDER": str(self._project_folder / "dags"),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
             # airflow.cfg has these as absolute paths, which are another project's once this one is copied.
-            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.folder / 'airflow.db'}",
             "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(self.folder / "logs"),
             "AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": str(self.folder / "logs/dag_processor"),
             "AIRFLOW__CORE__PLUGINS_FOLDER": str(self.folder / "plugins"),
