@@ -1,16 +1,19 @@
-"""Writes the project file's reference page and JSON Schema from its models: generate.py FOLDER"""
+"""Writes the references of the project file and the commands, and the JSON Schema: generate.py FOLDER"""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
+import typer
 from pydantic.fields import FieldInfo
 
 from seamline.config.base import Model
 from seamline.config.project import Project
+from seamline_cli.main import app
 from seamline_cli.scaffold import json_schema
 
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 INTRODUCTION = """# The project file
 
 A project is a folder with `seamline.yaml` and, optionally, `sql/domain/`, `sql/database/` and `sql/segments/`. Relative
@@ -18,6 +21,17 @@ paths start at that folder. `seamline check` reports every problem with its line
 [the JSON Schema](seamline.schema.json), which `seamline init` and `seamline schema` also write.
 
 Durations are written like `30s`, `15m`, `3h` or `2d`. A list of one can be written as its only item.
+"""
+COMMANDS = """# Commands
+
+Run them in the project's folder, or name it with `--project DIR` or `SEAMLINE_PROJECT`. Results go to stdout, and
+progress and errors to stderr. `--debug` shows a failure's traceback, which may quote customer data.
+
+| Exit code | Means |
+|---|---|
+| 0 | Success |
+| 1 | A failed run, or bad data |
+| 2 | Bad configuration or usage |
 """
 
 
@@ -54,13 +68,40 @@ def default_of(field: FieldInfo) -> str:
     if field.default_factory or value is None or value in ((), {}, ""):
         return ""
     if hasattr(value, "total_seconds"):
-        return f"`{value.days}d`" if value.days else f"`{value.seconds}s`"
+        seconds = int(value.total_seconds())
+        size, unit = next(each for each in _UNITS if seconds % each[0] == 0)
+        return f"`{seconds // size}{unit}`" if seconds else "`0`"
     if isinstance(value, tuple):
         return f"`[{', '.join(map(str, value))}]`"
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
+def commands(command: Any, name: str) -> Iterator[str]:
+    if hasattr(command, "commands"):
+        for word, inner in command.commands.items():
+            yield from commands(inner, f"{name} {word}")
+        return
+    rows = [option_row(each) for each in command.params if "--project" not in each.opts]
+    table = ["| Takes | Default | Meaning |", "|---|---|---|", *rows, ""] if rows else []
+    yield "\n".join([f"## `{name}`", "", " ".join(command.help.split()), "", *table])
+
+
+def option_row(option: Any) -> str:
+    if option.param_type_name == "argument":
+        written = (option.metavar or option.name).upper().strip("[]")
+    else:
+        annotation = option.type_descriptor.annotation
+        choices = "|".join(map(str, get_args(annotation))) if get_origin(annotation) is Literal else ""
+        value = "" if option.is_flag else choices or option.metavar or option.name.upper()
+        written = f"{' / '.join([*option.opts, *option.secondary_opts])} {value}".strip()
+    default = "required" if option.required else "" if option.default in (None, False, "") else f"`{option.default}`"
+    cells = (f"`{written}`", default, option.help or "")
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     (folder / "project-file.md").write_text("\n".join([INTRODUCTION, *sections(Project, "", {})]), encoding="utf-8")
+    reference = commands(typer.main.get_command(app), "seamline")
+    (folder / "commands.md").write_text("\n".join([COMMANDS, *reference]), encoding="utf-8")
     (folder / "seamline.schema.json").write_text(json_schema(), encoding="utf-8")
