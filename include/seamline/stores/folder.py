@@ -119,7 +119,7 @@ class FolderStore(Store):
 
     def protect(self, folder: str) -> None:
         # Some mounts have no modes, and a volume's top folder may belong to root.
-        paths = [self.root / each for each in (folder, *Path(folder).parents)]
+        paths = [self.root / each for each in (Path(folder), *Path(folder).parents)]
         with suppress(OSError):
             paths += self._path(folder).iterdir() if folder else ()
         for path in paths:
