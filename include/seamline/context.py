@@ -1,6 +1,6 @@
 """What every step is given, and what it gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
@@ -24,6 +24,8 @@ class Context:
     """Overrides the `timeout` of API and database couriers."""
     approved: tuple[str, ...] = ()
     """Exports that may go though they need approval: each a name, or the `content` of an UnapprovedError."""
+    will_retry: bool = False
+    """Whether a scheduler tries the step again after a transient failure."""
 
     @cached_property
     def lake(self) -> Lake:
@@ -42,8 +44,12 @@ class Context:
         """A courier with a schedule of its own is judged by the last run that it should have had."""
         runs = self.lake.runs
         day = self.day if runs.read(self.day, fetch.id) else self.project.last_day_due(fetch.courier, self.day)
-        records = [runs.read(day, step.id) for step in (fetch, Step("load", fetch.name))]
-        return all(record and record.succeeded and not record.counts.get("missing") for record in records)
+        fetched, loaded = (runs.read(day, step.id) for step in (fetch, Step("load", fetch.name)))
+        if not (fetched and loaded and fetched.succeeded and loaded.succeeded) or fetched.counts.get("missing"):
+            return False
+        # A later run of the day may have stopped before its load.
+        others = (runs.read(day, step.id) for step in (replace(fetch, kind="wait"), Step("parse", fetch.name)))
+        return not any(each and not each.succeeded and each.finished > loaded.finished for each in others)
 
 
 @dataclass

@@ -59,3 +59,7 @@ class UnapprovedError(DataError):
 
 class TransientError(SeamlineError):
     """A server or a rival run got in the way. The only kind that is retried."""
+
+
+class UnreachableError(TransientError):
+    """A courier's drop cannot be looked at, so its files are as good as late."""

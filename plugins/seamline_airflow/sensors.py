@@ -40,11 +40,11 @@ class FileDropSensor(CourierOperator, BaseSensorOperator):
             return self.attempt(context, *self.open(context))
 
     def _defer_if_late(self, engine: Context) -> None:
-        from seamline.sources.survey import Survey
+        from seamline.sources.survey import has_arrived
         from seamline.sources.wait import wait_ends
 
         deadline = wait_ends(engine, self.courier)
-        if time.time() < deadline and not Survey(engine, self.feed, self.courier).is_complete:
+        if time.time() < deadline and not has_arrived(engine, self.feed, self.courier):
             trigger = FileDropTrigger(self.project, self.feed, self.courier, str(engine.day), deadline)
             self.defer(trigger=trigger, method_name="execute_complete")
 

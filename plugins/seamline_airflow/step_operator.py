@@ -12,7 +12,7 @@ from airflow.sdk import BaseOperator, BaseOperatorLink
 from airflow.sdk.exceptions import AirflowSkipException
 
 from seamline.config.loader import load_project
-from seamline.config.plan import Kind, Step, check_step, make_plan, only_couriers, tables_held_by
+from seamline.config.plan import Kind, Stage, Step, check_step, make_plan, only_couriers, tables_held_by
 from seamline.config.project import Project
 from seamline.errors import SeamlineError
 from seamline_airflow.assets import outlets_with_news
@@ -44,6 +44,8 @@ class StepOperator(BaseOperator):
         self.project = str(project)
         self.day = day
         self.day_run: date | None = None
+        self.through: Stage = "export"
+        """With `day_run`, what the run turns out to ask for. Links and alerts read them."""
 
     @property
     def step(self) -> Step:
@@ -75,15 +77,14 @@ class StepOperator(BaseOperator):
         request = Request.of(context, project)
         if self.day:
             request = replace(request, day=parse_day(self.day), days=[])
-        self.day_run = request.day
+        self.day_run, self.through = request.day, request.through
         if reason := self._why_skipped(context, project, request):
             raise AirflowSkipException(reason)
 
         from seamline.context import Context
 
-        return request, Context(
-            project, AirflowConnections(), request.day, request.skip_missing, timeout=request.timeout
-        )
+        engine = Context(project, AirflowConnections(), request.day, request.skip_missing, timeout=request.timeout)
+        return request, replace(engine, will_retry=context["ti"].try_number <= context["ti"].max_tries)
 
     def attempt(
         self, context: TaskContext, request: Request, engine: Context, *, may_ask: bool = True

@@ -38,13 +38,15 @@ class FileDropTrigger(BaseTrigger):
     def _look(self) -> float | None:
         """The seconds until the next look, if one is needed."""
         from seamline.context import Context
-        from seamline.sources.survey import Survey
+        from seamline.outages import explaining_outages
+        from seamline.sources.survey import has_arrived
 
         try:
             project = load_project(Path(self.project))
             context = Context(project, AirflowConnections(), date.fromisoformat(self.day))
-            if Survey(context, self.feed, self.courier).is_complete:
-                return None
+            with explaining_outages():
+                if has_arrived(context, self.feed, self.courier):
+                    return None
         except TransientError as error:
             self.log.warning("%s", error)
         except SeamlineError:

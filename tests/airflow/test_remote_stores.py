@@ -5,7 +5,7 @@ from tests.support.servers import store_at
 PROJECT = """
 name: acme
 couriers:
-  partner: {{url: "{url}", wait: 5m, poll: 1s, pgp: {{connection: pgp}}}}
+  partner: {{url: "{url}", wait: 1h, poll: 1s, pgp: {{connection: pgp}}}}
 feeds:
   people: {{courier: partner, files: people.csv.pgp, key: [id], columns: {{id: string}}}}
 """

@@ -1,6 +1,8 @@
 import pytest
 
 from tests.support.feeds import DATED
+from tests.support.live import reserved_port
+from tests.support.recorder import recording
 
 DAG = """
     from seamline_airflow.factory import make_dags  # An Airflow Dag
@@ -15,7 +17,7 @@ def dag_file(workspace):
 
 @pytest.mark.server
 def test_the_sensor_defers_until_a_late_file_comes(feed, dag_file, in_airflow):
-    feed.configure(f"courier: office, files: {DATED}", courier="wait: 5m, poll: 1s")
+    feed.configure(f"courier: office, files: {DATED}", courier="wait: 1h, poll: 1s")
     states, log = in_airflow(f"""
         import logging, pathlib, threading
         class DeliverOnceDeferred(logging.Handler):
@@ -34,7 +36,7 @@ def test_the_sensor_defers_until_a_late_file_comes(feed, dag_file, in_airflow):
 
 @pytest.mark.server
 def test_a_missing_or_bad_file_fails_at_once_and_logs_no_customer_value(feed, dag_file, in_airflow):
-    feed.configure(f"courier: office, files: {DATED}", columns="at: date", courier="wait: 8s, poll: 1s")
+    feed.configure(f"courier: office, files: {DATED}", columns="at: date", courier="wait: 1s, poll: 1s")
     feed.drop("2025-01-02.csv", "1,Zebedee,Zebedee", header="id,value,at")
     (missing, bad, skipped), log = in_airflow(f"""
         answer([
@@ -51,22 +53,24 @@ def test_a_missing_or_bad_file_fails_at_once_and_logs_no_customer_value(feed, da
 
 
 @pytest.mark.server
-def test_a_transient_failure_is_retried(feed, dag_file, in_airflow):
-    feed.configure("courier: office, files: a.csv", courier="settle: 2s")
-    feed.drop("a.csv", "1,a")
-    states, log = in_airflow(f"""
-        import pathlib, threading, time
-        def upload_until_a_fetch_has_failed():
-            record = pathlib.Path("lake/runs/2025-01-01/fetch.office.items.json")
-            while not record.exists():
-                pathlib.Path("drops/a.csv").touch()
-                time.sleep(0.05)
-        threading.Thread(target=upload_until_a_fetch_has_failed, daemon=True).start()
-        answer(run("{dag_file}", "2025-01-01T02:00Z"))
-    """)
-    assert states["office.fetch_items"].startswith("success")
-    assert "still being written" in log
-    assert feed.rows == ["1,a"]
+def test_transient_failures_are_retried_and_an_optional_drop_is_then_gone_without(
+    workspace, dag_file, in_airflow, set_connection
+):
+    with recording() as api, reserved_port() as port:
+        api.answer = lambda _: (503, {}, b"") if len(api.posted) == 1 else (200, {}, b"id\n1\n")
+        set_connection("down", {"conn_type": "sftp", "host": "127.0.0.1", "port": port, "login": "a", "password": "b"})
+        workspace.configure(f"""
+            name: acme
+            couriers: {{site: {{url: "{api.url}/a.csv", retries: 0}}, partner: {{url: "sftp://down@/in"}}}}
+            feeds:
+              items: {{courier: site, key: id, columns: {{id: string}}}}
+              extras: {{courier: partner, files: b.csv, required: false, key: id, columns: {{id: string}}}}
+        """)
+        states, log = in_airflow(f'answer(run("{dag_file}", "2025-01-01T02:00Z"))')
+    retried = {task: state for task, state in states.items() if state != "success 1"}
+    assert retried == {"site.fetch_items": "success 2", "partner.fetch_extras": "success 2"}
+    assert "nothing was fetched from the courier `partner`" in log
+    assert workspace.rows("items") == [{"id": "1"}]
 
 
 @pytest.mark.server

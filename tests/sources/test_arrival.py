@@ -318,3 +318,16 @@ def test_a_name_that_returns_each_week_is_not_a_correction_of_an_old_week(feed):
             assert "left for a later day" in feed.run(1).err
         feed.run(number)
     assert feed.rows == ["1,a", "15,a", "8,a"]
+
+
+def test_a_feed_is_no_longer_fresh_once_a_later_file_of_the_day_has_failed(feed):
+    feed.configure("courier: office, files: '*.csv'", courier="schedule: '@hourly'")
+    feed.drop("first.csv", "1,a")
+    feed.run(1)
+    assert feed.workspace.context().is_fresh("items")
+    feed.drop("second.csv", "2,b,ragged")
+    feed.run(1, code=1)
+    assert not feed.workspace.context().is_fresh("items")
+    feed.drop("second.csv", "2,b")
+    feed.run(1)
+    assert feed.workspace.context().is_fresh("items")

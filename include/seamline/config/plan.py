@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal, get_args
 
 from seamline.config.base import suggest
@@ -114,6 +115,11 @@ def daily_plan(project: Project) -> Plan:
     return only_couriers(make_plan(project), [name for name, each in project.couriers.items() if not each.schedule])
 
 
+def is_due(project: Project, step: Step, day: date) -> bool:
+    """All but an export whose `days` leave this one out."""
+    return step.kind != "export" or project.exports[step.name].is_due(day)
+
+
 def only_through(plan: Plan, through: Stage) -> Plan:
     return {step: upstream for step, upstream in plan.items() if step.is_within(through)}
 
@@ -149,6 +155,10 @@ def tables_made_by(project: Project, step: Step) -> list[str]:
             queries = [*project.queries("database"), *project.queries("segments")]
             return ["customer_360", *queries] if _has_people(project) else queries
     return []
+
+
+def maker_of(project: Project, table: str) -> Step | None:
+    return next((step for step in make_plan(project) if table in tables_made_by(project, step)), None)
 
 
 def tables_held_by(project: Project, step: Step) -> list[str]:

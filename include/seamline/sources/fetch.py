@@ -6,20 +6,29 @@ from datetime import date, datetime, timedelta
 
 from seamline.config.plan import Step
 from seamline.context import Context, Outcome, counted
-from seamline.errors import TransientError
+from seamline.errors import TransientError, UnreachableError
 from seamline.lake.inbox import Consignment, Control
 from seamline.lake.ledger import Arrival
+from seamline.lake.repeats import Repeats
 from seamline.lake.table import fresh_id, time_of
 from seamline.sources.control import stated_rows
 from seamline.sources.landing import Landed, land
 from seamline.sources.matching import Match
-from seamline.sources.survey import Drop, Survey
+from seamline.sources.survey import Drop, Survey, due_inputs, may_go_without
+from seamline.stores import Entry
 
 _ONE_UPLOAD = timedelta(hours=1)
 
 
 def fetch(context: Context, feed: str, courier: str) -> Outcome:
-    survey = _settled_survey(context, feed, courier)
+    try:
+        survey = _settled_survey(context, feed, courier)
+    except UnreachableError as error:
+        # Optional files are worth the retries, unless someone has chosen to go on.
+        if not may_go_without(context, feed, courier) or (context.will_retry and not context.skip_missing):
+            raise
+        counts = {"files": 0, "bytes": 0, "missing": len(due_inputs(context, feed, courier))}
+        return Outcome("nothing new", counts, [f"nothing was fetched from the courier `{courier}`: {error.cause}"])
     survey.require_files()
     return _Fetch(survey).run()
 
@@ -39,6 +48,8 @@ class _Fetch:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.id = fresh_id()
+        self.feed = survey.context.project.feeds[survey.feed]
+        self.repeats = Repeats(survey.context.lake.store, survey.feed, self.feed)
         self.earlier = [each for each in survey.waiting if each.run_day == survey.context.day]
         self.warnings = [survey.describe_missing(drop) for drop in survey.missing]
         # A courier that waits expects every file anew, so one that was never rewritten is as late as an absent one.
@@ -48,7 +59,7 @@ class _Fetch:
 
     def run(self) -> Outcome:
         survey = self.survey
-        wanted = [match.entry for drop in survey.drops for match in drop.matches if self._is_wanted(drop, match)]
+        wanted = [match.entry for drop in survey.drops for match in self._wanted(drop)]
         landed = land(survey, wanted)
         arrivals = {arrival.slot: arrival for arrival in self._carried_over()}
         controls = {(control.path, control.day): control for each in self.earlier for control in each.controls}
@@ -69,10 +80,32 @@ class _Fetch:
             )
         survey.inbox.remove(self.earlier)
         self._drop_duplicates(landed, pending)
+        self._note_repeats(wanted, landed)
         size = sum(entry.size for entry in wanted)
         counts = {"files": len(pending), "bytes": size, "missing": len(survey.missing) + len(self.overdue)}
         summary = f"{counted(len(pending), 'new file')}, {size / 1e6:,.2f} MB" if pending else "nothing new"
         return Outcome(summary, counts, self.warnings)
+
+    def _wanted(self, drop: Drop) -> list[Match]:
+        """A file that is known to be a repeat matters only as a part of a snapshot that has changed."""
+        matches = [match for match in drop.matches if self._is_wanted(drop, match)]
+        news = [match for match in matches if not self._is_repeat(match.entry)]
+        if drop.source.load != "truncate":
+            return news
+        days = set(map(drop.day_of, news))
+        has_other_parts = sum(source.load == "truncate" for source in self.feed.sources) > 1
+        return [match for match in matches if has_other_parts or drop.day_of(match) in days]
+
+    def _is_repeat(self, entry: Entry) -> bool:
+        latest = self.survey.latest(entry.path)
+        return bool(
+            latest and self.survey.loaded.get(latest.slot) == latest and self.repeats.has(entry.version, latest)
+        )
+
+    def _note_repeats(self, entries: list[Entry], landed: dict[str, Landed]) -> None:
+        """Those with the very same bytes. The load finds the ones that were packed or encrypted afresh."""
+        versions = ((entry.version, self.survey.latest(entry.path)) for entry in entries)
+        self.repeats.add((version, old) for version, old in versions if old and old.digest == landed[old.path].digest)
 
     def _is_wanted(self, drop: Drop, match: Match) -> bool:
         if not self.survey.is_new(match.entry):

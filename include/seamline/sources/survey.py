@@ -8,7 +8,7 @@ from functools import cached_property
 from seamline.config.feeds import Input
 from seamline.config.patterns import is_dated, pattern_for_day
 from seamline.context import Context
-from seamline.errors import MissingFileError
+from seamline.errors import MissingFileError, TransientError, UnreachableError
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.sources.matching import Match, date_in, find, near_misses
@@ -69,7 +69,6 @@ class Survey:
         self.feed = feed
         self.courier_name = courier
         self.courier = context.project.drop(courier)
-        self.store = open_store(self.courier.url, context.connections)
         self.inbox = Inbox(context.lake.store, feed)
         # The inbox first: a rival load moves files from it to the ledger, and none may slip between the two reads.
         self.waiting = [consignment for consignment in self.inbox.read() if consignment.courier == courier]
@@ -83,7 +82,11 @@ class Survey:
         self._delivered = {(arrival.source, arrival.day) for arrival in known}
         self._parts: dict[str, list[Arrival]] = {}
         self._taken: set[str] = set()
-        self.drops = [self._look(drop) for drop in self._drops()]
+        try:
+            self.store = open_store(self.courier.url, context.connections)
+            self.drops = [self._look(drop) for drop in _drops(context, feed, courier)]
+        except TransientError as error:
+            raise UnreachableError(error.cause, error.remedy, stage=error.stage, file=error.file) from None
 
     def latest(self, path: str) -> Arrival | None:
         return self.known[path][-1] if path in self.known else None
@@ -148,13 +151,6 @@ class Survey:
     def _undelivered(self) -> list[Drop]:
         return [drop for drop in self.drops if drop.is_due and (drop.index, drop.day) not in self._delivered]
 
-    def _drops(self) -> Iterator[Drop]:
-        for index, source in enumerate(self.context.project.feeds[self.feed].sources):
-            due = self.context.day + timedelta(days=source.day_offset)
-            dates = [due - timedelta(days=back) for back in range(source.look_back * is_dated(source.files) + 1)]
-            if source.courier == self.courier_name:
-                yield from (Drop(index, source, day, day == due) for day in dates if source.expects(day))
-
     def _look(self, drop: Drop) -> Drop:
         source = drop.source
         signals = {pattern: self._signal(pattern, drop.day) for pattern in (source.marker, source.control) if pattern}
@@ -173,6 +169,30 @@ class Survey:
     def _signal(self, pattern: str, day: date) -> Entry | None:
         matches = find(self.store, pattern_for_day(pattern, day))
         return matches[-1].entry if matches else None
+
+
+def has_arrived(context: Context, feed: str, courier: str) -> bool:
+    """Whether there is nothing left to wait for. A server that is down is waited for like a file."""
+    try:
+        return Survey(context, feed, courier).is_complete
+    except UnreachableError:
+        return False
+
+
+def due_inputs(context: Context, feed: str, courier: str) -> list[Input]:
+    return [drop.source for drop in _drops(context, feed, courier) if drop.is_due]
+
+
+def may_go_without(context: Context, feed: str, courier: str) -> bool:
+    return context.skip_missing or not any(source.required for source in due_inputs(context, feed, courier))
+
+
+def _drops(context: Context, feed: str, courier: str) -> Iterator[Drop]:
+    for index, source in enumerate(context.project.feeds[feed].sources):
+        if source.courier == courier:
+            due = context.day + timedelta(days=source.day_offset)
+            dates = [due - timedelta(days=back) for back in range(source.look_back * is_dated(source.files) + 1)]
+            yield from (Drop(index, source, day, day == due) for day in dates if source.expects(day))
 
 
 def _predates(marker: Entry, matches: list[Match]) -> bool:

@@ -3,14 +3,21 @@
 import time
 
 from seamline.context import Context, Outcome, counted
-from seamline.sources.survey import Survey
+from seamline.errors import UnreachableError
+from seamline.sources.survey import Survey, has_arrived, may_go_without
 
 
 def wait(context: Context, feed: str, courier: str) -> Outcome:
     """Look until all is there or the context's patience has run out; then a missing required file is an error."""
     poll, deadline = context.project.drop(courier).poll, wait_ends(context, courier)
-    while not (survey := Survey(context, feed, courier)).is_complete and time.time() < deadline:
+    while time.time() < deadline and not has_arrived(context, feed, courier):
         time.sleep(max(0, min(poll.total_seconds(), deadline - time.time())))
+    try:
+        survey = Survey(context, feed, courier)
+    except UnreachableError:
+        if not may_go_without(context, feed, courier):
+            raise
+        return Outcome("its server cannot be reached", {"files": 0, "excused": int(context.skip_missing)})
     survey.require_files()
     files = sum(len(drop.matches) for drop in survey.drops)
     counts = {"files": files, "excused": sum(drop.source.required for drop in survey.missing)}
