@@ -98,3 +98,38 @@ def test_a_day_that_goes_on_warns_once_and_its_held_exports_add_no_alerts(worksp
     assert "partner.asc expires on" in key["what_happened"]
     assert missing["held_up"] == "The exports `first`, `second`. The day goes on with the last good data."
     assert volume["what_happened"].endswith("came to 900 rows; the usual is about 200.")
+
+
+def test_id_churn_alerts_and_once_accepted_the_day_erases_and_exports(workspace, in_airflow, alerts):
+    workspace.configure(f"""{PROJECT}
+    privacy: {{requests: {{feed: requests, email: email}}}}
+    feeds:
+      people:
+        courier: office
+        files: people.csv
+        key: [id]
+        columns: {{id: string, email: {{tag: email}}, card: {{tag: fk-card}}}}
+      requests: {{courier: office, files: requests.csv, key: [id], columns: {{id: string, email: string}}}}
+    exports: {{all: {{table: customer_360, destination: crm, path: all.csv}}}}
+    """)
+
+    def drop(sharing_a_card, *requests):
+        rows = (f"{number},,card{number // sharing_a_card}" for number in range(2200))
+        workspace.write("drops/people.csv", "\n".join(["id,email,card", "ann,ann@customer.example,", *rows]))
+        workspace.write("drops/requests.csv", "\n".join(["id,email", *requests]))
+
+    drop(1)
+    workspace.run("2025-03-02", through="stitch")
+    drop(2, "1,ann@customer.example")
+    (held, accepted), log = in_airflow("""
+        answer([run("dags/acme.py", None, day="2025-03-03", accept=accept) for accept in (None, ["identities"])])
+    """)
+
+    assert (held["stitch"], held["export_all"]) == ("failed 1", "upstream_failed 0")
+    [churn] = alerts()
+    assert (churn["kind"], churn["day"]) == ("id-churn", "2025-03-03")
+    assert "1,100 of 2,201 records" in churn["what_happened"]
+    assert set(accepted.values()) == {"success 1"}
+    assert "1 person erased" in log
+    sent = (workspace.root / "out/all.csv").read_text()
+    assert (len(sent.splitlines()), "customer.example" in sent + log) == (1 + 1100, False)

@@ -1,12 +1,13 @@
 """What a task's callback makes of endings that are slow to bring about in a real run."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from types import SimpleNamespace
 
 import pytest
 
-from seamline.errors import DataError, HeldBackError, UnapprovedError
+from seamline.errors import DataError, HeldBackError, MissingFileError, UnapprovedError
 from seamline.lake.holds import HeldError
+from seamline.lake.runs import StepRecord
 from seamline_airflow.alerts import on_question
 from seamline_airflow.connections.lookup import find_connection
 from tests.support.recorder import recording
@@ -18,34 +19,40 @@ pytestmark = pytest.mark.server
 def pager(workspace, set_connection):
     workspace.configure("""
         name: acme
+        schedule: 0 2 * * 1-6
         deadline: "06:00"
-        alerts: {to: {webhook: pager}}
-        couriers: {office: {url: drops}}
+        alerts: {to: [{webhook: pager}, {webhook: boss, only: failure}]}
+        couriers: {office: {url: drops}, web: {url: drops, schedule: "@hourly"}}
         feeds:
           people: {courier: office, files: a.csv, key: [id], columns: {id: string, email: {type: string, tag: email}}}
+          visits: {courier: web, files: b.csv, key: [id], columns: {id: string}}
         destinations: {crm: {url: out}}
         exports:
           all: {table: customer_360, destination: crm, path: all.csv}
-          few: {table: some, destination: crm, path: few.csv}
+          few: {table: some, destination: crm, path: few.csv, fresh: visits}
+          sundays: {table: some, destination: crm, path: sundays.csv, days: [sun]}
     """)
     workspace.write("sql/segments/some.sql", "SELECT person_id FROM customer_360")
-    with recording() as server:
+    with recording() as server, recording() as server.boss:
         set_connection("pager", {"conn_type": "http", "host": server.url})
+        set_connection("boss", {"conn_type": "http", "host": server.boss.url})
         yield server
 
 
 @pytest.fixture
-def dag(workspace, pager):
+def tasks(workspace, pager):
     find_connection("pager")  # It imports Airflow without letting that take over this process's logging.
     from seamline_airflow.factory import make_dags
 
-    return make_dags(workspace.root, default_args={"on_failure_callback": print})[0]
+    dags = make_dags(workspace.root, default_args={"on_failure_callback": print})
+    return {task.task_id: task for dag in dags for task in dag.tasks}
 
 
-def context_of(dag, task):
+def context_of(task):
     run = SimpleNamespace(run_type="scheduled", conf={}, logical_date=datetime(2025, 3, 3, tzinfo=UTC))
     return {
-        "task": dag.get_task(task),
+        "task": task,
+        "params": {},
         "dag_run": run,
         "run_id": "today",
         "ti": SimpleNamespace(xcom_push={}.__setitem__),
@@ -53,14 +60,14 @@ def context_of(dag, task):
 
 
 @pytest.fixture
-def fail(dag, pager):
+def fail(tasks, pager):
     from seamline_airflow.failures import StepFailed
 
     def alerts_of(task, error):
         before = len(pager.posted)
-        ours, theirs = dag.get_task(task).on_failure_callback
+        ours, theirs = tasks[task].on_failure_callback
         assert theirs is print
-        ours(context_of(dag, task) | {"exception": StepFailed(error) if isinstance(error, DataError) else error})
+        ours(context_of(tasks[task]) | {"exception": StepFailed(error) if isinstance(error, DataError) else error})
         return [posted.json() for posted in pager.posted[before:]]
 
     return alerts_of
@@ -85,10 +92,50 @@ def test_a_failed_check_and_the_export_that_it_holds_give_one_alert(workspace, f
     errors = {"checks": DataError("its query failed"), "export_few": HeldBackError("held back", table="some")}
     [alert] = (alert for task in order for alert in fail(task, errors[task]))
     assert alert["held_up"] == "The export `few`."
+    assert alert["what_to_do"] == "In Airflow, clear the task `refresh` with its downstream tasks."
 
 
-def test_a_question_asks_for_an_answer(dag, pager):
-    on_question(context_of(dag, "export_all"), "Send all?", "12 rows need approval", UnapprovedError("held back"))
+def test_a_question_asks_for_an_answer(tasks, pager):
+    on_question(context_of(tasks["export_all"]), "Send all?", "12 rows need approval", UnapprovedError("held back"))
     [alert] = (posted.json() for posted in pager.posted)
     assert (alert["kind"], alert["held_up"]) == ("approval", "The export `all`.")
     assert "Required Actions" in alert["what_to_do"]
+
+
+def test_a_couriers_own_dag_names_the_exports_that_wait_and_each_channel_hears_of_them_once(fail, pager):
+    [missing] = fail("web.wait_visits", MissingFileError("no file matches"))
+    assert missing["held_up"] == "The table `visits`; the export `few`."
+    assert pager.boss.posted == []
+    assert fail("export_few", HeldBackError("held back", table="visits")) == []
+    assert [posted.json()["title"] for posted in pager.boss.posted] == ["[acme] 2025-03-03: exports wait for visits"]
+
+
+def test_a_run_that_sends_no_exports_does_not_say_that_they_are_held_up(fail, tasks):
+    tasks["stitch"].through = "refresh"
+    assert fail("stitch", DataError("no"))[0]["held_up"] == "Stitch; the customer 360 and segments."
+
+
+@pytest.fixture
+def fetched(workspace, tasks, pager):
+    def alerts_after(*days, missing=0):
+        for day in map(date.fromisoformat, days):
+            record = StepRecord("fetch.office.people", True, "", 1, "", {"missing": missing})
+            workspace.context().lake.runs.write(day, record)
+        task = tasks["office.fetch_people"]
+        task.on_success_callback[0](context_of(task))
+        return [posted.json() for posted in pager.posted]
+
+    return alerts_after
+
+
+def test_days_that_the_schedule_has_skipped_are_told_once(fetched):
+    assert fetched("2025-03-03") == []
+    fetched("2025-02-27")
+    [alert] = fetched()
+    assert alert["what_happened"].startswith("no run was started for 2025-02-28, 2025-03-01:")
+    assert "From 2025-02-28 and To 2025-03-01" in alert["what_to_do"]
+
+
+def test_a_required_file_is_told_of_however_long_it_has_been_missing(fetched):
+    [alert] = fetched("2025-02-28", "2025-03-01", "2025-03-03", missing=1)
+    assert alert["kind"] == "missing-file"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from dataclasses import replace
 from datetime import date
 from threading import Event
@@ -118,14 +119,19 @@ def test_a_channel_that_hangs_fails_or_is_missing_silences_no_other_and_logs_no_
     assert "hush" not in json.dumps(logged)
 
 
-def test_an_occasion_is_told_once_but_again_if_nobody_heard(servers, workspace):
-    pager, *_ = servers
-    workspace.configure("name: acme\nalerts: {to: {webhook: pager}}")
+def test_each_channel_hears_of_an_occasion_once_until_maintenance_forgets_it(servers, workspace):
+    pager, slack, _ = servers
+    workspace.configure("name: acme\nalerts: {to: [{webhook: pager}, {slack: chat}]}")
     context = workspace.context()
     for status in (500, 200, 200):
         pager.answer = lambda _, status=status: (status, {}, b"")
         channels.send_once(context.project.alerts, ALERT, context.lake.store, "today")
-    assert len(pager.posted) == 3 + 1
+    assert (len(pager.posted), len(slack.posted)) == (3 + 1, 1)
+
+    old, recent = workspace.root.glob("lake/alerts/*")
+    os.utime(old, (0, 0))
+    workspace.seamline("maintain")
+    assert list(workspace.root.glob("lake/alerts/*")) == [recent]
 
 
 @pytest.mark.parametrize(

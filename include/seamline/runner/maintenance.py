@@ -7,6 +7,7 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError
 from seamline.export.recipients import fold_recipients
 from seamline.lake.compaction import compact
+from seamline.lake.notices import sweep_notices
 from seamline.lake.sweeping import sweep, sweep_scratch, sweep_unfinished
 from seamline.load.retention import delete_unloaded_copies, fold_history
 from seamline.sql.lineage import Lineage
@@ -24,7 +25,7 @@ def maintain(context: Context) -> Outcome:
             error.locate(stage="maintain", file=name)
             failures.append(error)
     fold_recipients(context.lake.store, context.day - context.project.retention)
-    counts["deleted"] += sweep_scratch(context.lake, _LONGEST_STEP)
+    counts["deleted"] += sweep_scratch(context.lake, _LONGEST_STEP) + sweep_notices(context.lake.store)
     if context.project.lake.scheme == "file":
         counts["deleted"] += sweep_unfinished(context.lake, _LONGEST_STEP)
     if failures:

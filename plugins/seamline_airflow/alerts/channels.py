@@ -5,47 +5,55 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any
+from zlib import crc32
 
 from seamline.config.alerts import Alerts, Channel
 from seamline.errors import SeamlineError
+from seamline.lake.notices import claim, release
 from seamline.stores import Store
 from seamline_airflow.alerts.message import Alert
 from seamline_airflow.connections.lookup import find_connection
 
 log = logging.getLogger("airflow.task.seamline.alerts")
 
-_TOLD = "alerts"
 _ANSWER_SECONDS = 15
 _PAUSES = (0, 1, 3)
 
 
-def send(settings: Alerts, alert: Alert) -> bool:
-    """Whether anyone has been told, or nobody was to be."""
+def send(settings: Alerts, alert: Alert) -> list[Channel]:
+    """The channels that have been told."""
+    return _send(alert, _channels_for(settings, alert))
+
+
+def send_once(settings: Alerts, alert: Alert, lake: Store, *occasions: str) -> None:
+    """Leave out each channel that any task or run has told of all these occasions."""
+    claims = {channel: note(lake, channel, *occasions) for channel in _channels_for(settings, alert)}
+    told = _send(alert, [channel for channel, notices in claims.items() if notices])
+    release(lake, [notice for channel, notices in claims.items() if channel not in told for notice in notices])
+
+
+def note(lake: Store, channel: Channel, *occasions: str) -> list[str]:
+    """Mark these as told to the channel, and return the notices of those that were news to it."""
+    name = crc32(repr((channel.connection, channel.email)).encode())
+    return [notice for occasion in occasions if claim(lake, notice := f"{occasion}.{name:08x}")]
+
+
+def _channels_for(settings: Alerts, alert: Alert) -> list[Channel]:
+    return list(dict.fromkeys(channel for channel in settings.to if alert.kind in channel.only))
+
+
+def _send(alert: Alert, channels: list[Channel]) -> list[Channel]:
     log.warning("%s", alert.as_text())
-    channels = [channel for channel in settings.to if alert.kind in channel.only]
     ready = []
     for channel in channels:
         with contained(f"The alert cannot be sent through `{channel.connection}`"):
             # Looked up in this thread, which has the line to Airflow.
             ready.append((channel, find_connection(channel.connection), _notifier_class(channel)))
     with ThreadPoolExecutor(len(ready) or 1) as threads:
-        return any(list(threads.map(lambda each: _deliver(alert, *each), ready))) or not channels
-
-
-def send_once(settings: Alerts, alert: Alert, lake: Store, occasion: str) -> None:
-    """Send nothing if any task or run has told of this occasion."""
-    if claim(lake, occasion) and not send(settings, alert):
-        lake.delete([f"{_TOLD}/{occasion}"])
-
-
-def claim(lake: Store, occasion: str) -> bool:
-    """Whether the caller is the first with this occasion."""
-    try:
-        lake.write_bytes(f"{_TOLD}/{occasion}", b"", exclusive=True)
-    except FileExistsError:
-        return False
-    return True
+        is_told = threads.map(lambda each: _deliver(alert, *each), ready)
+        return list(compress((channel for channel, *_ in ready), is_told))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from seamline.config.loader import load_project
-from seamline.config.plan import Step, make_plan
+from seamline.config.plan import Step, daily_plan, is_due
 from seamline.context import Context
 from seamline.status.words import clock, duration
 from seamline_airflow import links
@@ -29,18 +29,21 @@ class Forecast:
     """When a day's steps will end, if each takes what it has on recent days and missing files come now."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._plan = context, make_plan(context.project)
+        project, self._context = context.project, context
+        self.plan = {
+            step: earlier for step, earlier in daily_plan(project).items() if is_due(project, step, context.day)
+        }
         self._usual = cache(self._usual_time)
 
     def unfinished(self, started: datetime, now: datetime) -> dict[Step, datetime]:
-        records = {step: self._context.lake.runs.read(self._context.day, step.id) for step in self._plan}
+        records = {step: self._context.lake.runs.read(self._context.day, step.id) for step in self.plan}
         done = {step for step, record in records.items() if record and record.succeeded}
-        for step in reversed(self._plan):
+        for step in reversed(self.plan):
             # What the day went on without is not waited for.
-            if step in done or self._runs_apart(step):
-                done.update([step, *self._plan[step]])
+            if step in done:
+                done.update(self.plan[step])
         ends: dict[Step, datetime] = {}
-        for step, upstream in self._plan.items():
+        for step, upstream in self.plan.items():
             record = records[step]
             if step in done:
                 ends[step] = datetime.fromisoformat(record.finished) if record else started
@@ -49,11 +52,6 @@ class Forecast:
                 start = max([now if record else started, *(ends[each] for each in upstream)])
                 ends[step] = max(now, start + self._usual(step))
         return {step: end for step, end in ends.items() if step not in done}
-
-    def _runs_apart(self, step: Step) -> bool:
-        project = self._context.project
-        couriers = project.feeds[step.name].couriers if step.kind == "load" else [step.courier] * (step.kind == "land")
-        return bool(couriers) and all(project.couriers[name].schedule for name in couriers)
 
     def _usual_time(self, step: Step) -> timedelta:
         days = (self._context.day - timedelta(days=back) for back in range(1, _RECENT_DAYS + 1))
@@ -85,10 +83,10 @@ class _Watcher:
             ends = self._forecast.unfinished(self._run.start_date or now, now)
             if ends and max(ends.values()) > deadline:
                 alert = self._alert(deadline, now, ends)
-                send_once(self._project.alerts, alert, self._context.lake.store, f"{self._context.day}/deadline")
+                send_once(self._project.alerts, alert, self._context.lake.store, f"{self._context.day}.deadline")
             return bool(ends) and max(ends.values()) <= deadline
         if now > deadline:  # The lake itself may be what holds the day up.
-            send(self._project.alerts, self._alert(deadline, now, dict.fromkeys(make_plan(self._project), now)))
+            send(self._project.alerts, self._alert(deadline, now, dict.fromkeys(self._forecast.plan, now)))
         return now <= deadline
 
     def _has_succeeded(self) -> bool:
@@ -99,7 +97,7 @@ class _Watcher:
         return False
 
     def _alert(self, deadline: datetime, now: datetime, ends: dict[Step, datetime]) -> Alert:
-        zone, plan, day = self._project.timezone, make_plan(self._project), self._context.day
+        zone, plan, day = self._project.timezone, self._forecast.plan, self._context.day
         current = ", ".join(f"`{step.id}`" for step in ends if not any(each in ends for each in plan[step]))
         end = max(ends.values())
         misses = "has missed" if now > deadline else "will miss"

@@ -15,8 +15,8 @@ _RESULTS: dict[Kind, str] = {
 }
 
 
-def held_up(steps: Iterable[Step | None]) -> str:
-    waiting = {step for step in steps if step}
+def held_up(steps: Iterable[Step]) -> str:
+    waiting = set(steps)
     results = [
         *_named("table", waiting, "load"),
         *(result for kind, result in _RESULTS.items() if any(step.kind == kind for step in waiting)),

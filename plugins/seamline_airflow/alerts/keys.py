@@ -32,4 +32,4 @@ def _expiring(source: KeySource, remedy: str, *, private: bool = False) -> Itera
             assert key.usable_until
             left = (key.usable_until - datetime.now(UTC)).total_seconds() / 86400
             notice = next(days for days in _NOTICE_DAYS if left <= days)
-            yield f"{key.usable_until:%Y-%m-%d}/key.{key.fingerprint}.{notice}", warning.strip(), remedy
+            yield f"{key.usable_until:%Y-%m-%d}.key.{key.fingerprint}.{notice}", warning.strip(), remedy

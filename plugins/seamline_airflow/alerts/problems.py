@@ -1,11 +1,12 @@
 """The alerts of a task that has failed, or waits for an answer. Their kinds come from errors' types, not wording."""
 
-from seamline.config.alerts import AlertKind
-from seamline.config.plan import Step
+from seamline.config.alerts import AlertKind, Channel
+from seamline.config.plan import REPORT, Step, maker_of
 from seamline.errors import HeldBackError, MissingFileError, RejectsError, SeamlineError
 from seamline.lake.holds import HeldError
-from seamline_airflow.alerts.channels import claim, contained
+from seamline_airflow.alerts.channels import contained, note
 from seamline_airflow.alerts.tasks import TaskRun
+from seamline_airflow.names import task_id
 
 _ALERTED = "alerted"
 _HEADLINES: dict[AlertKind, str] = {
@@ -15,7 +16,7 @@ _HEADLINES: dict[AlertKind, str] = {
     "id-churn": "Stitch stopped before changing many person ids",
 }
 _CLEAR = "In Airflow, clear the task `{task}` with its downstream tasks."
-_ACCEPT = "In Airflow, accept the hold on the Today page, then clear the task `{task}` with its downstream tasks."
+_ACCEPT = "In Airflow, accept the hold on the Today page, which runs `{task}` and its downstream tasks again."
 _GO_ON = "Ask the sender for it. In Airflow, clear the task `{task}` when it comes, or mark it a success to go without."
 
 
@@ -51,13 +52,14 @@ def run_failed(last: TaskRun) -> None:
 
 def asked(task: TaskRun, subject: str, body: str, error: SeamlineError) -> None:
     remedy = f"In Airflow, answer the task `{task.id}` under Required Actions."
-    if task.send(task.alert(_kind(task, error) or "approval", subject, body, task.downstream(), remedy)):
-        _note_trouble(task)
+    _note_trouble(
+        task, task.send(task.alert(_kind(task, error) or "approval", subject, body, task.downstream(), remedy))
+    )
 
 
 def trouble_with(task: TaskRun, table: str) -> str:
-    """Once this occasion is told of, the exports that the table holds back need no alerts of their own."""
-    return f"{task.day}/trouble.{table}"
+    """A channel that is told of this occasion needs no alerts of the exports that the table holds back."""
+    return f"{task.day}.trouble.{table}"
 
 
 def _tell(task: TaskRun, error: SeamlineError) -> None:
@@ -70,16 +72,16 @@ def _tell(task: TaskRun, error: SeamlineError) -> None:
         task.send_once(alert, trouble_with(task, error.table))
     elif task.step == Step("checks") and (tables := _held_tables(task)):
         # It runs beside the exports that it holds back, so one of those may have told of it first.
-        if [table for table in tables if claim(task.engine.lake.store, trouble_with(task, table))]:
-            task.send(task.alert(kind, headline, broke, task.exports_held_by(*tables), remedy))
-    elif task.send(task.alert(kind, headline, broke, task.downstream(), remedy)):
-        _note_trouble(task)
+        alert = task.alert(kind, headline, broke, task.exports_held_by(*tables), remedy)
+        task.send_once(alert, *(trouble_with(task, table) for table in tables))
+    else:
+        _note_trouble(task, task.send(task.alert(kind, headline, broke, task.downstream(), remedy)))
 
 
-def _note_trouble(task: TaskRun) -> None:
-    if task.step and task.step.stage == "load" and task.step.name:
-        with contained("The alert could not be noted in the lake"):
-            claim(task.engine.lake.store, trouble_with(task, task.step.name))
+def _note_trouble(task: TaskRun, told: list[Channel]) -> None:
+    with contained("The alert could not be noted in the lake"):
+        for channel in told if task.feed else ():
+            note(task.engine.lake.store, channel, trouble_with(task, task.feed))
 
 
 def _held_tables(task: TaskRun) -> list[str]:
@@ -101,4 +103,18 @@ def _kind(task: TaskRun, error: SeamlineError) -> AlertKind | None:
 def _remedy(task: TaskRun, error: SeamlineError) -> str:
     if isinstance(error, MissingFileError) and task.step and task.step.kind == "wait":
         return _GO_ON.format(task=task.id)
-    return f"{error.remedy} {(_ACCEPT if isinstance(error, HeldError) else _CLEAR).format(task=task.id)}".strip()
+    name = _task_to_clear(task, error)
+    advice = (_ACCEPT if isinstance(error, HeldError) else _CLEAR).format(task=name) if name else ""
+    return f"{error.remedy} {advice}".strip()
+
+
+def _task_to_clear(task: TaskRun, error: SeamlineError) -> str | None:
+    """A task that only reports on another's table would fail again. Missing files take a new run."""
+    if isinstance(error, HeldBackError):
+        tables = [error.table]
+    else:
+        tables = _held_tables(task) if task.step == Step("checks") else []
+    if task.step == REPORT or task.project.feeds.keys() & tables:
+        return None
+    maker = maker_of(task.project, tables[0]) if tables else None
+    return task_id(task.project, maker) if maker else task.id

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from seamline.config.alerts import AlertKind
-from seamline.config.plan import Step
+from seamline.config.alerts import AlertKind, Channel
+from seamline.config.plan import Step, is_due
 from seamline.config.project import Project
 from seamline.context import Context
 from seamline_airflow import links
@@ -25,6 +26,7 @@ class TaskRun:
         self.id: str = self._task.task_id
         self.step: Step | None = getattr(self._task, "step", None)
         """None for a task that a user has added to the Dag."""
+        self.feed = self.step.name if self.step and self.step.stage == "load" else ""
 
     @cached_property
     def day(self) -> date:
@@ -39,20 +41,32 @@ class TaskRun:
     def alert(self, kind: AlertKind, headline: str, broke: str, held: str, remedy: str) -> Alert:
         return Alert(kind, self.project.name, self.day, headline, broke, held, remedy, self._links())
 
-    def send(self, alert: Alert) -> bool:
+    def send(self, alert: Alert) -> list[Channel]:
         return send(self.project.alerts, alert)
 
-    def send_once(self, alert: Alert, occasion: str) -> None:
-        send_once(self.project.alerts, alert, self.engine.lake.store, occasion)
+    def send_once(self, alert: Alert, *occasions: str) -> None:
+        send_once(self.project.alerts, alert, self.engine.lake.store, *occasions)
 
     def downstream(self) -> str:
         tasks = (self._task, *self._task.get_flat_relatives(upstream=False))
-        return held_up(getattr(task, "step", None) for task in tasks)
+        through = getattr(self._task, "through", "export")
+        steps = [step for task in tasks if (step := getattr(task, "step", None)) and step.is_within(through)]
+        # The exports that need a feed fresh are in another Dag if its courier has its own schedule.
+        if self.feed and not any(getattr(task, "export", None) for task in tasks):
+            with contained("The exports that wait could not be worked out"):
+                steps += self._exports_needing(self.feed)
+        return self._held_up(steps)
 
     def exports_held_by(self, *tables: str) -> str:
+        return self._held_up(self._exports_needing(*tables))
+
+    def _exports_needing(self, *tables: str) -> list[Step]:
         from seamline.export.gates import exports_held_by
 
-        return held_up(Step("export", name) for table in tables for name in exports_held_by(self.engine, table))
+        return [Step("export", name) for table in tables for name in exports_held_by(self.engine, table)]
+
+    def _held_up(self, steps: Iterable[Step]) -> str:
+        return held_up(step for step in steps if is_due(self.project, step, self.day))
 
     def _links(self) -> dict[str, str]:
         dag, step = self._task.dag_id, self.step

@@ -41,7 +41,7 @@ def unusual_volumes(context: Context, feed: str) -> Iterator[tuple[str, str]]:
             what = f"the {'snapshot' if is_snapshot else 'changes'} of `{feed}` from `{source.courier}` for {day}"
             when = "" if is_snapshot else f" on a {day:%A}"
             yield (
-                f"{day}/volume.{feed}.{index}.{rows[day]}",
+                f"{day}.volume.{feed}.{index}.{rows[day]}",
                 f"{what} came to {counted(rows[day], 'row')}; the usual{when} is about {usual:,.0f}.",
             )
 
