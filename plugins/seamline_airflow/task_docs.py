@@ -12,7 +12,7 @@ DAG_DOC = """\
 | Load many days | Trigger it with **From** and **To**, or use Airflow's backfill |
 | Go on without a late file | Mark its `wait_` task a success, or trigger with **Skip missing files** |
 | Take a corrected file | Clear the failed task, with its downstream tasks |
-| Accept a held change | Trigger it with the table under **Accept held changes** |
+| Accept a held change | Accept it on the day's page, or trigger with the table under **Accept held changes** |
 """
 _IF_IT_FAILS: dict[Kind, str] = {
     "wait": "Clear it once the file has come. To go on with the last good data, mark it a success.",
@@ -48,7 +48,7 @@ def _facts(project: Project, step: Step) -> Iterator[tuple[str, str]]:
     yield "Makes", _listed(tables_made_by(project, step))
     yield "If it fails", _IF_IT_FAILS.get(step.kind, "The log names the cause and the remedy. Then clear it.")
     if tables_held_by(project, step):
-        yield "If a change is held", "Accept it on the day's page, and clear this task."
+        yield "If a change is held", "Accept it on the day's page, which runs this task again."
 
 
 def _listed(names: tuple[str, ...] | list[str]) -> str:

@@ -28,7 +28,7 @@ def test_everything_in_it_can_be_read(old):
     assert [each["days"] for each in trail["exports"]] == [[["2025-01-01", "2025-01-03"]]]
     assert "Ann Whitlock" in old.seamline("person", "--email", "ann@mail.example").out
     assert "is empty" in old.seamline("accept").out
-    assert "orders" in old.seamline("status", "--day", "2025-01-04").out
+    assert "orders" in old.seamline("status", "--day", "2025-01-04", code=1).out
     assert "holds nothing" in old.seamline("prune").out
 
 

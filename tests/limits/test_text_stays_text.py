@@ -95,7 +95,7 @@ def test_a_failure_cannot_drive_the_terminal(feed, workspace, terminal):
     assert is_inert(said)
     assert "[red].csv" in said
     terminal()
-    said = workspace.seamline("status", "--day", "2025-01-01").out
+    said = workspace.seamline("status", "--day", "2025-01-01", code=1).out
     assert "\x1b]" not in said
     assert not set(said) & set("\x07\x9b\u202e")
 

@@ -97,7 +97,9 @@ def hold_stock(project, day):
 @pytest.fixture(scope="module")
 def projects(tmp_path_factory):
     root = tmp_path_factory.mktemp("projects")
-    lakes = {"shop": "", "held": "lake", "crashed": "lake", "empty": "lake", "broken": "lake", "far": "s3://far@b/lake"}
+    lakes = dict.fromkeys(("shop", "held", "refused", "crashed", "empty", "broken"), "lake") | {
+        "far": "s3://far@b/lake"
+    }
     for name, lake in lakes.items():
         (root / name).mkdir()
         (root / name / "seamline.yaml").write_text(SMALL % (name, lake))
@@ -175,6 +177,7 @@ def post(airflow, role, address, headers=None, **form):
 
 
 def cells(page, table, row):
+    page.wait_for_load_state()
     return [cell.strip() for cell in page.locator(f"{table} tr", has_text=row).locator("th, td").all_inner_texts()]
 
 
@@ -245,10 +248,22 @@ def test_rejected_rows_are_shown_as_text_with_their_reasons(airflow, visit):
     first = page.locator("#rejects .cells").all_inner_texts()
     page.get_by_role("link", name="Next").click()
     expect(page.locator("#rejects .pager")).to_contain_text("21–26 of 26")
+    page.wait_for_load_state()
     rows = {*first, *page.locator("#rejects .cells").all_inner_texts()}
     assert len(rows) == 26
     assert any("short,Ragged Ottoline" in row for row in rows)
     assert page.locator("main img").count() == 0
+
+
+def test_a_refused_files_first_bad_rows_are_shown_but_not_to_a_viewer(airflow, visit, projects):
+    drop(projects / "refused", "2025-01-01/stock.csv", "item", "nails", *["Ottoline,ragged"] * 101)
+    [failure] = run(projects / "refused", "2025-01-01")
+    assert "max_bad_rows" in failure
+    page = visit("user", url(airflow, "refused", "/feeds/stock"))
+    expect(page.locator("#rejects h2")).to_contain_text("101 of 102 in 2025-01-01/stock.csv, so none of it loaded")
+    expect(page.locator("#rejects .cells")).to_contain_text(["Ottoline,ragged"] * 20)
+    seen = airflow.session("viewer").get(url(airflow, "refused", "/feeds/stock")).text
+    assert ("The first 100 are kept" in seen, VALUES.search(seen)) == (True, None)
 
 
 def test_a_manifest_is_shown_after_its_recipient_has_removed_it(airflow, visit, projects):
@@ -269,6 +284,7 @@ def test_a_person_is_drawn_with_the_evidence_for_each_link(airflow, visit):
 
     expect(page.locator("h1")).to_contain_text("Zelda Quillfeather")
     expect(page.locator(".person circle")).to_have_count(3)
+    page.wait_for_load_state()
     expect(page.locator("#records")).to_contain_text(MARKUP)
     assert page.locator("main img").count() == 0
     assert page.locator(".person .arc:not(.further)").count() == 2
@@ -302,14 +318,28 @@ def test_a_hold_is_accepted_only_by_an_editor_from_our_page_and_only_as_seen(air
     assert post(airflow, "admin", address, own, **form | {"change": "another"}).status_code == 409
     assert len(holds.waiting()) == 1
 
+    dag = airflow.dag("seamline_held")
+    stopped = dag.trigger(day="2025-01-02")
+    for task, state in {"office.parse_stock": "success", "office.load_stock": "failed"}.items():
+        airflow.api("PATCH", f"{dag.path_of(stopped)}/taskInstances/{task}", new_state=state)
+    airflow.api("PATCH", dag.path_of(stopped), state="failed")
+    hold_stock(projects / "held", "2025-01-02")
+
     page = visit("user", url(airflow, "held"))
     page.get_by_role("button", name="Accept").click()
-    expect(page.locator(".problem h2")).to_have_text("stock is accepted")
+    expect(page.locator("h1")).to_have_text("Not finished yet")
+    states = dag.tasks(stopped)
+    assert [states[task] for task in ("office.parse_stock", "office.load_stock", "export_everything")] == [
+        "success",
+        None,
+        None,
+    ]
+    assert dag.runs("manual") == {stopped: "queued"}
     [event] = airflow.api("GET", "eventLogs?event=seamline_accept")["event_logs"]
     assert (event["owner"], event["dag_id"]) == ("user", "seamline_held")
     assert run(projects / "held", "2025-01-02") == []
     page.reload()
-    expect(page.locator("h1")).to_have_text("All done")
+    expect(page.locator("#exports")).to_contain_text("delivered")
 
 
 def test_inside_airflow_it_follows_the_theme_and_leads_to_a_task_that_died(airflow, visit, monkeypatch):
@@ -334,7 +364,7 @@ def test_inside_airflow_it_follows_the_theme_and_leads_to_a_task_that_died(airfl
     page.locator("a[href$='/plugin/seamline-today']").click()
     expect(frame.locator(".problem h2")).to_have_text("stock is held")
     page.locator("a[href$='/plugin/seamline']").click()
-    expect(frame.locator("#projects tbody th")).to_have_count(6)
+    expect(frame.locator("#projects tbody th")).to_have_count(7)
 
 
 def test_an_empty_lake_is_explained_and_left_unmade(airflow, projects):

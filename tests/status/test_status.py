@@ -1,13 +1,15 @@
 """`seamline status`, and the day that it shares with the Today page."""
 
 import json
+from dataclasses import replace
 from datetime import date, datetime
 
 import pytest
 
-from seamline.config.plan import Step
+from seamline.config.plan import Step, make_plan
 from seamline.runner.steps import run_step
 from seamline.status.day import find_lake, read_day
+from seamline.status.feeds import FeedHistory
 from seamline.status.steps import Attempt
 from seamline.status.words import duration
 from tests.support.feeds import DATED, day
@@ -30,8 +32,8 @@ def configure(workspace, top="", feed="", export=""):
     workspace.configure(PROJECT % (top, DATED, feed, export))
 
 
-def status(workspace, *options):
-    return json.loads(workspace.seamline("status", "--json", *options).out)
+def status(workspace, *options, code=0):
+    return json.loads(workspace.seamline("status", "--json", *options, code=code).out)
 
 
 def as_of(workspace, moment, attempts=None):
@@ -67,7 +69,7 @@ def test_a_missing_file_says_what_it_holds_up_and_what_to_do(workspace, feed):
     workspace.run(day(1))
     workspace.run(day(3), code=1)
 
-    text = workspace.seamline("status").out
+    text = workspace.seamline("status", code=1).out
     assert "✗ 1 problem is holding up 1 export" in text
     assert "✗ `items` has not arrived\n  no file matches 2025-01-03.csv" in text
     assert "  Holds up: everything\n  To do: Ask the sender" in text
@@ -86,13 +88,13 @@ def test_a_hold_is_one_problem_until_it_is_published(workspace, feed):
     workspace.run(day(1))
     workspace.run(day(2), code=1)
 
-    [problem] = status(workspace)["problems"]
+    [problem] = status(workspace, code=1)["problems"]
     assert (problem["state"], problem["title"], problem["holds_up"]) == ("held", "`items` is held", ["everything"])
-    assert "To accept: seamline accept items" in workspace.seamline("status").out
+    assert "To accept: seamline accept items" in workspace.seamline("status", code=1).out
     assert status(workspace, "--day", day(1))["problems"] == []
 
     workspace.seamline("accept", "items")
-    assert [each["remedy"] for each in status(workspace)["problems"]] == ["Run the day again to publish it."]
+    assert [each["remedy"] for each in status(workspace, code=1)["problems"]] == ["Run the day again to publish it."]
     workspace.run(day(2))
     assert status(workspace)["problems"] == []
 
@@ -100,7 +102,7 @@ def test_a_hold_is_one_problem_until_it_is_published(workspace, feed):
 def test_an_optional_feed_that_is_missing_holds_back_the_export_that_needs_it(workspace, feed):
     configure(workspace, feed="required: false,", export="fresh: items")
     workspace.run(day(1), code=1)
-    found = status(workspace)
+    found = status(workspace, code=1)
     assert (found["feeds"][0]["note"], found["feeds"][0]["newest_day"]) == ("went on without", None)
     assert [(each["state"], each["title"]) for each in found["problems"]] == [("held", "`everything` was not sent")]
 
@@ -159,6 +161,7 @@ def test_a_schedulers_word_counts_only_if_it_is_newer_than_the_lakes(workspace, 
     assert feed_state("failed", "1971-01-01T00:00Z") == "done"
     assert feed_state("failed", "9000-01-01T00:00Z") == "failed"
     assert feed_state("running", "9000-01-01T00:00Z") == "running"
+    assert feed_state("cleared", "9000-01-01T00:00Z") == "waiting"
 
 
 def test_durations_are_short():
@@ -174,13 +177,51 @@ def test_maintenance_does_not_begin_a_day(workspace, feed):
     assert status(workspace)["day"] == day(1)
 
 
-def test_a_refused_file_is_not_said_to_have_no_rejects(workspace, feed):
+def test_a_refused_file_shows_its_counts_and_first_bad_rows_until_it_is_replaced(workspace, feed):
     configure(workspace)
-    feed.drop("2025-01-01.csv", "a,x", "b,y")
+    feed.drop("2025-01-01.csv", "good,1", *(f"bad{number},secret" for number in range(150)))
     workspace.run(day(1), code=1)
-    [items] = status(workspace)["feeds"]
-    assert [items[key] for key in ("state", "files", "read", "loaded", "rejected")] == ["failed", 1, None, 0, None]
-    assert "2 of 2 rows are bad" in workspace.seamline("status").out
+    found = status(workspace, code=1)
+    [items] = found["feeds"]
+    assert [items[key] for key in ("state", "files", "read", "loaded", "rejected")] == ["failed", 1, 151, 0, 150]
+    assert "150 of 151 rows are bad" in found["problems"][0]["cause"]
+    assert "secret" not in json.dumps(found)
+
+    history = FeedHistory(workspace.context().project, workspace.context().lake, "items")
+    rejects = history.rejects(history.files[0], 4, with_values=True)
+    assert (rejects.total, [count for *_, count in rejects.reasons]) == (100, [150])
+    assert rejects.rows[-1]["cells"] == {"id": "bad99", "value": "secret"}
+    assert "secret" not in repr(history.rejects(history.files[0], 0, with_values=False))
+
+    feed.drop("2025-01-01.csv", "good,1")
+    workspace.run(day(1))
+    assert not list(workspace.root.glob("lake/staged/*/*"))
+
+
+@pytest.mark.parametrize("command", [("forget", "--email", "ann@mail.example", "--yes"), ("maintain",)])
+def test_erasure_and_maintenance_reach_a_refused_files_rows(workspace, feed, command):
+    workspace.configure(PROJECT.replace("id: string", "id: {tag: email}") % ("old_versions: 0", DATED, "", ""))
+    feed.drop("2025-01-01.csv", "ann@mail.example,1")
+    workspace.run(day(1))
+    feed.drop("2025-01-02.csv", "ann@mail.example,secret")
+    workspace.run(day(2), code=1)
+    [note] = workspace.root.glob("lake/staged/*/*")
+    assert "secret" in note.read_text()
+    workspace.seamline(*command)
+    assert not note.exists()
+
+
+@pytest.mark.parametrize("has_failed", [True, False])
+def test_a_wait_that_was_marked_a_success_is_no_longer_a_problem(workspace, feed, has_failed):
+    configure(workspace)
+    feed.drop("2025-01-01.csv", "a,1")
+    workspace.run(day(1))
+    if has_failed:
+        workspace.run(day(2), code=1)
+    context = replace(workspace.context(day(2)), skip_missing=True)
+    for step in list(make_plan(context.project))[1:]:
+        run_step(context, step)
+    assert status(workspace)["headline"] == "Done, without some files"
 
 
 def test_a_sensor_that_waits_is_named(workspace):

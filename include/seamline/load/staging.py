@@ -13,6 +13,7 @@ from seamline.lake.erasures import Suppression
 from seamline.lake.history import PROVENANCE, History
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape
+from seamline.lake.refusals import refusal_path
 from seamline.lake.table import CACHES, fresh_id
 from seamline.load.deliveries import check_controls
 from seamline.load.inputs import Inputs
@@ -90,7 +91,7 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
 
 
 def unstage(context: Context, feed: str) -> None:
-    context.lake.store.delete([_note_path(context, feed)])
+    context.lake.store.delete([_note_path(context, feed), refusal_path(feed, context.day)])
 
 
 def shape_of(feed: Feed) -> Shape:

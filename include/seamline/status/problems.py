@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from seamline.config.plan import Plan, Step, make_plan, tables_made_by
+from seamline.config.plan import Plan, Step, make_plan, maker_of
 from seamline.config.project import Project
 from seamline.lake.holds import Hold
-from seamline.status.steps import STOPPED, State, Steps, StepStatus
+from seamline.status.steps import CLEARED, STOPPED, State, Steps, StepStatus
 
 _FAILURES = {
     "wait": "`{name}` has not arrived",
@@ -36,13 +36,13 @@ def find_problems(project: Project, steps: Steps, holds: Sequence[Hold], *, with
     """Each cause once. A hold that stopped none of this day's steps is listed only `with_other_holds`."""
     plan = make_plan(project)
     stopped = [each for each in steps.values() if each.state in ("failed", "held")]
-    is_running = any(each.state == "running" for each in steps.values())
+    is_running = any(each.state == "running" or each.summary == CLEARED for each in steps.values())
     held: list[Problem] = []
     for hold in holds:
         own = [each for each in stopped if hold.reason in each.summary]
         if own or (with_other_holds and not (hold.accepted and is_running)):
-            maker = next((step for step in plan if hold.table in tables_made_by(project, step)), None)
-            held.append(_held(hold, maker if own else None, _exports_behind(plan, steps, own)))
+            maker = maker_of(project, hold.table) if own else None
+            held.append(_held(hold, maker, _exports_behind(plan, steps, own)))
 
     alike: dict[str, list[StepStatus]] = {}
     for status in stopped:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from itertools import product
 from typing import Literal, NamedTuple, get_args
 
-from seamline.config.plan import Plan, Step, daily_plan, make_plan
+from seamline.config.plan import Plan, Step, daily_plan, is_due, make_plan
 from seamline.config.project import Project
 from seamline.lake import Lake
 from seamline.lake.runs import StepRecord
@@ -16,14 +16,15 @@ State = Literal["failed", "held", "running", "blocked", "waiting", "missing", "d
 """Worst first. A blocked step follows one that has stopped; a missing one went on without its files; off is not due."""
 STOPPED: tuple[State, ...] = ("failed", "held", "blocked")
 READS_AT_ONCE = 16
+CLEARED = "it is about to run again"
 
 _HELD = ("so it is held", "held back: ")
 
 
 class Attempt(NamedTuple):
-    """What a scheduler knows and the lake cannot: that a step is under way, or has died without a word."""
+    """What a scheduler knows and the lake cannot: that a step is under way, is to run again, or has died."""
 
-    state: Literal["running", "failed"]
+    state: Literal["running", "cleared", "failed"]
     started: datetime
 
 
@@ -55,11 +56,16 @@ def read_steps(project: Project, lake: Lake | None, attempts: Mapping[date, Atte
     daily = daily_plan(project)
     wanted = list(product(attempts, plan))
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
-        records = list(pool.map(lambda each: lake.runs.read(each[0], each[1].id) if lake else None, wanted))
+        found = pool.map(lambda each: lake.runs.read(each[0], each[1].id) if lake else None, wanted)
+        records = dict(zip(wanted, found, strict=True))
+    # In a feed's chain of steps, each one's only follower.
+    following = {earlier[0]: step for step, earlier in plan.items() if step.stage == "load" and len(earlier) == 1}
     days: dict[date, Steps] = {day: {} for day in attempts}
-    for (day, step), record in zip(wanted, records, strict=True):
+    for (day, step), record in records.items():
         upstream = [days[day][earlier] for earlier in plan[step]]
         status = _recorded(step, record) if record else _unrecorded(project, daily, day, step, upstream)
+        if step in following and not (record and record.succeeded):
+            status = _if_passed(status, records[day, following[step]])
         days[day][step] = _with_attempt(status, attempts[day].get(step))
     return days
 
@@ -76,10 +82,16 @@ def _recorded(step: Step, record: StepRecord) -> StepStatus:
 
 
 def _unrecorded(project: Project, daily: Plan, day: date, step: Step, upstream: Sequence[StepStatus]) -> StepStatus:
-    is_off = step.kind == "export" and not project.exports[step.name].is_due(day)
-    if is_off or step not in daily:
+    if step not in daily or not is_due(project, step, day):
         return StepStatus(step, "off")
     return StepStatus(step, "blocked" if any(each.state in STOPPED for each in upstream) else "waiting")
+
+
+def _if_passed(status: StepStatus, following: StepRecord | None) -> StepStatus:
+    """A task that is marked a success records nothing, but the step after it then runs."""
+    if not following or (status.finished and status.finished > datetime.fromisoformat(following.finished)):
+        return status
+    return replace(status, state="missing" if status.step.kind == "fetch" else "done", remedy="")
 
 
 def _with_attempt(status: StepStatus, attempt: Attempt | None) -> StepStatus:
@@ -88,5 +100,7 @@ def _with_attempt(status: StepStatus, attempt: Attempt | None) -> StepStatus:
         return status
     if attempt.state == "running":
         return StepStatus(status.step, "running")
+    if attempt.state == "cleared":
+        return StepStatus(status.step, "waiting", CLEARED)
     remedy = "Read the task's log: it may have been killed, or have run out of memory. Then clear the task."
     return StepStatus(status.step, "failed", "the task stopped without recording why.", remedy)

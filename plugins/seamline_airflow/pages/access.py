@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.models import DagModel, Log
 from airflow.utils.session import create_session
@@ -25,25 +25,28 @@ class Visit:
     user: Any
     may_edit: bool
 
+    def may_clear(self, dag_id: str) -> bool:
+        return _may(self.user, "PUT", dag_id, DagAccessEntity.TASK_INSTANCE)
+
     def audit(self, event: str, **details: object) -> None:
         """Add to Airflow's audit log, which viewers can read: pass no customer's value."""
         with create_session() as session:
             session.add(Log(event, owner=self.user.get_name(), extra=json.dumps(details), dag_id=self.dag_id))
 
 
+def _may(user: Any, method: Literal["GET", "PUT"], dag_id: str, entity: DagAccessEntity | None = None) -> bool:
+    details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
+    return bool(get_auth_manager().is_authorized_dag(method=method, access_entity=entity, details=details, user=user))
+
+
 def _reader(dag_id: str, user: GetUserDep) -> Visit:
     """The pages show a whole project, so rights to one courier's Dag are not enough."""
     dag_id = daily_dag(dag_id)
-    details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
-
-    def may(method: Literal["GET", "PUT"]) -> bool:
-        return bool(get_auth_manager().is_authorized_dag(method=method, details=details, user=user))
-
-    if not may("GET"):
+    if not _may(user, "GET", dag_id):
         raise HTTPException(HTTPStatus.FORBIDDEN, "You may not read this project's daily Dag.")
     if not (folder := project_folder(dag_id)):
         raise HTTPException(HTTPStatus.NOT_FOUND, f"Airflow has no Seamline Dag named `{dag_id}`.")
-    return Visit(dag_id, folder, user, may("PUT"))
+    return Visit(dag_id, folder, user, _may(user, "PUT", dag_id))
 
 
 Reader = Annotated[Visit, Depends(_reader)]

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.common.dagbag import create_dag_bag
 from airflow.models import DagModel, DagRun, DagTag, TaskInstance
 from airflow.utils.session import create_session
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from seamline.config.plan import Step, make_plan
 from seamline.config.project import Project
@@ -21,7 +22,8 @@ from seamline_airflow.links import TAG, airflow_path
 from seamline_airflow.names import task_id
 
 _LATEST_RUNS = 200
-_UNDER_WAY = {"running", "deferred", "up_for_reschedule", "up_for_retry", "awaiting_input"}
+_UNDER_WAY = {"running", "deferred", "up_for_reschedule", "awaiting_input"}
+_TO_START = {None, "scheduled", "queued"}
 _bag = create_dag_bag()
 
 
@@ -36,15 +38,34 @@ class Listed:
 
 @dataclass(frozen=True)
 class Task:
-    url: str
+    dag_id: str
+    run_id: str
+    id: str
     state: str | None
-    started: datetime | None
+    started: datetime
+    """Or when it was set to run again."""
+
+    @property
+    def url(self) -> str:
+        return airflow_path("dags", self.dag_id, "runs", self.run_id, "tasks", self.id)
 
     @property
     def attempt(self) -> Attempt | None:
-        if not self.started or self.state not in (*_UNDER_WAY, "failed"):
-            return None
-        return Attempt("failed" if self.state == "failed" else "running", self.started)
+        """None while it waits for a retry, so that the failure stays in view."""
+        if self.state in _UNDER_WAY:
+            return Attempt("running", self.started)
+        if self.state in _TO_START:
+            return Attempt("cleared", self.started)
+        return Attempt("failed", self.started) if self.state == "failed" else None
+
+
+def clear(task: Task) -> None:
+    """As Airflow's own button does, with Downstream ticked."""
+    with create_session() as session:
+        run = session.scalars(select(DagRun).filter_by(dag_id=task.dag_id, run_id=task.run_id)).one()
+        if dag := _bag.get_dag_for_run(run, session):
+            later = dag.get_task(task.id).get_flat_relative_ids(upstream=False)
+            dag.clear(task_ids=[task.id, *later], run_id=task.run_id, session=session)
 
 
 def project_folder(dag_id: str) -> Path | None:
@@ -84,26 +105,23 @@ def tasks_of(project: Project, daily_id: str, days: Collection[date]) -> dict[da
     steps = {task_id(project, step): step for step in make_plan(project)}
     tasks: dict[date, dict[Step, Task]] = {day: {} for day in days}
     with create_session() as session:
-        latest = select(DagRun).where(DagRun.dag_id.in_(dag_ids)).order_by(DagRun.id.desc()).limit(_LATEST_RUNS)
-        runs = {(run.dag_id, run.run_id): day for run in session.scalars(latest) if (day := _day(run, project)) in days}
-        columns = (
-            TaskInstance.dag_id,
-            TaskInstance.run_id,
-            TaskInstance.task_id,
-            TaskInstance.state,
-            TaskInstance.start_date,
-        )
-        query = select(*columns).where(
+        # Each Dag's own: a courier's that runs every few minutes must not crowd out the daily one.
+        latest = select(DagRun).order_by(DagRun.id.desc()).limit(_LATEST_RUNS)
+        found = (run for dag_id in dag_ids for run in session.scalars(latest.where(DagRun.dag_id == dag_id)))
+        runs = {(run.dag_id, run.run_id): day for run in found if (day := _day(run, project)) in days}
+        # A task that is cleared, or waits for a retry, has had a try but has no start.
+        started = func.coalesce(TaskInstance.start_date, TaskInstance.updated_at)
+        query = select(
+            TaskInstance.dag_id, TaskInstance.run_id, TaskInstance.task_id, TaskInstance.state, started
+        ).where(
             TaskInstance.dag_id.in_(dag_ids),
             TaskInstance.run_id.in_([run_id for _, run_id in runs]),
-            TaskInstance.start_date.is_not(None),
-            TaskInstance.state != "skipped",
+            TaskInstance.start_date.is_not(None) | (TaskInstance.try_number > 0),
+            TaskInstance.state.is_distinct_from("skipped"),
         )
-        for dag_id, run_id, name, state, started in session.execute(query.order_by(TaskInstance.start_date)):
-            if (day := runs.get((dag_id, run_id))) and name in steps:
-                tasks[day][steps[name]] = Task(
-                    airflow_path("dags", dag_id, "runs", run_id, "tasks", name), state, started
-                )
+        for task in starmap(Task, session.execute(query.order_by(started))):
+            if (day := runs.get((task.dag_id, task.run_id))) and task.id in steps:
+                tasks[day][steps[task.id]] = task
     return tasks
 
 

@@ -12,11 +12,13 @@ from fastapi.responses import RedirectResponse
 
 from seamline.config.plan import Step
 from seamline.errors import DataError
+from seamline.lake.holds import Hold
 from seamline.status import identity as people
 from seamline.status.couriers import courier_history
 from seamline.status.day import days_until, read_day
 from seamline.status.exports import deliveries, delivery_days, manifests, rows_by_day
 from seamline.status.feeds import REJECTS_A_PAGE, FeedHistory
+from seamline.status.problems import find_problems
 from seamline.status.steps import read_steps
 from seamline_airflow.links import page_path
 from seamline_airflow.pages import dags
@@ -56,22 +58,34 @@ def today(site: Site, chosen: date | None) -> Response:
 
 
 def accept(site: Site, table: str, change: str, day: date) -> Response:
-    """Only the change that the visitor saw: a later run may have held another since."""
+    """Only the change that the visitor saw: a later run may have held another since. Its run then goes on."""
     lake = site.lake
     seen = [hold for hold in lake.holds.all() if (hold.table, hold.change) == (table, change)] if lake else []
     if not (lake and change and seen):
         raise HTTPException(HTTPStatus.CONFLICT, f"That change to `{table}` is no longer held. Look at Today again.")
     lake.holds.accept(seen[0])
-    site.visit.audit("seamline_accept", table=table, reason=seen[0].reason)
+    task = _task_stopped_by(site, seen[0], day)
+    site.visit.audit("seamline_accept", table=table, reason=seen[0].reason, cleared=task and task.url)
+    if task:
+        dags.clear(task)
     days = () if day == site.current_day else ("days", day)
     return RedirectResponse(page_path(site.visit.dag_id, *days), HTTPStatus.SEE_OTHER, HEADERS)
+
+
+def _task_stopped_by(site: Site, hold: Hold, day: date) -> dags.Task | None:
+    """The one that makes the table, if the hold stopped that day and the task has ended."""
+    steps = read_steps(site.project, site.lake, {day: {}})[day]
+    problems = find_problems(site.project, steps, [hold], with_other_holds=False)
+    step = next((problem.step for problem in problems if problem.hold), None)
+    task = dags.tasks_of(site.project, site.visit.dag_id, [day])[day].get(step) if step else None
+    return task if task and task.state in ("failed", "success") and site.visit.may_clear(task.dag_id) else None
 
 
 def feed(site: Site, name: str, file: int | None, page: int, rejects_page: int) -> Response:
     """With the rejects of one file: by default, the newest that has any."""
     site.require("feed", name, site.project.feeds)
     history = FeedHistory(site.project, site.lake, name)
-    with_rejects = (each for each in history.files if each.rejected and each.state == "loaded")
+    with_rejects = (each for each in history.files if each.shows_rejects)
     chosen = next((each for each in with_rejects if file in (None, each.id)), None)
     rejects = chosen and history.rejects(chosen, rejects_page, with_values=site.visit.may_edit)
     return site.render(

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 
 from seamline.context import Context
+from seamline.errors import RejectsError
 from seamline.formats import header_key
 from seamline.lake.erasures import Suppression, overtaken
 from seamline.lake.history import History
 from seamline.lake.ledger import Arrival, Ledger, Parsed, read_ledger
+from seamline.lake.refusals import Refusal, first_rejects, refusal_path, save_refusal
 from seamline.load.parse.chunks import Origin
 from seamline.load.parse.files import Access, located
 from seamline.load.parse.pieces import Job, Piece, Report, parse_pieces
@@ -20,7 +22,7 @@ from seamline.suppression import Sieve, roles_of
 def parse_arrivals(
     context: Context, feed_name: str, arrivals: Sequence[Arrival], load_id: int, suppression: Suppression
 ) -> History:
-    """Write the arrivals' typed rows, delete markers and rejects. If any file fails, nothing is left behind."""
+    """Write the arrivals' typed rows, delete markers and rejects. If any file fails, none of them are kept."""
     project, store = context.project, context.lake.store
     feed = project.feeds[feed_name]
     job = Job(
@@ -34,12 +36,15 @@ def parse_arrivals(
     )
     try:
         report = _parse(context, job, arrivals)
-        _Judge(context, feed_name, job).close(arrivals, report)
+        _Judge(context, feed_name, job, load_id).close(arrivals, report)
         if Suppression.of(context.lake).version != suppression.version:
             raise overtaken()
     except BaseException:
         for kind in ("history", "rejects"):
             store.delete_folder(f"{kind}/{job.folder}")
+        # An erasure that began before a refused file's rows were noted may have missed them.
+        if Suppression.of(context.lake).version != suppression.version:
+            store.delete([refusal_path(feed_name, context.day)])
         raise
     return report.history
 
@@ -60,8 +65,8 @@ def _left_out_before(context: Context, feed_name: str) -> set[str]:
 class _Judge:
     """Completes each file's `Parsed` from what its origins showed, or refuses the file."""
 
-    def __init__(self, context: Context, feed_name: str, job: Job) -> None:
-        self._job = job
+    def __init__(self, context: Context, feed_name: str, job: Job, load_id: int) -> None:
+        self._context, self._feed_name, self._job, self._load_id = context, feed_name, job, load_id
         self._sources = job.feed.sources
         self._bindings = [binding_for(job.feed, source) for source in self._sources]
         self._left_out_before = cache(lambda: _left_out_before(context, feed_name))
@@ -77,11 +82,24 @@ class _Judge:
         for index, (arrival, parsed) in enumerate(zip(arrivals, files, strict=True)):
             if arrival.courier not in self._job.streams:
                 with located("parse", arrival.path):
-                    check_bad_rows(by_file[index], parsed.read, self._job.feed.max_bad_rows)
+                    self._check_bad_rows(arrival, parsed.read, by_file[index], report.history)
             elif parsed.rejected:
                 reasons = listed_reasons(by_file[index])
                 parsed.warnings.append(f"{parsed.rejected:,} of {parsed.read:,} events were rejected. {reasons}")
             report.suppressed.enter(arrival.id, parsed)
+
+    def _check_bad_rows(
+        self, arrival: Arrival, read: int, reasons: Counter[tuple[str | None, str]], history: History
+    ) -> None:
+        try:
+            check_bad_rows(reasons, read, self._job.feed.max_bad_rows)
+        except RejectsError:
+            store, counts = self._context.lake.store, [(*reason, count) for reason, count in reasons.most_common()]
+            refusal = Refusal(
+                self._load_id, arrival.id, read, counts, first_rejects(store, history.rejects, arrival.id)
+            )
+            save_refusal(store, self._feed_name, self._context.day, refusal)
+            raise
 
     def _close_origin(self, origin: Origin, parsed: Parsed) -> None:
         binding, rejected, deleted = self._bindings[origin.arrival.source], origin.reasons.total(), origin.deleted
