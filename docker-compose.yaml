@@ -132,7 +132,7 @@ services:
 
   stream:
     <<: *seamline
-    command: seamline serve --host 0.0.0.0 --port 8787
+    command: seamline serve --idle --host 0.0.0.0 --port 8787
     ports: ["127.0.0.1:8787:8787"]
     healthcheck:
       <<: *health

@@ -70,3 +70,12 @@ def test_it_serves_https(workspace):
     with served(workspace.root, "--tls-certificate", certificate, "--tls-key", key) as server:
         assert server.url.startswith("https://")
         assert server.post("/v1/page", token_for(workspace, "web"), json={"userId": "u"}, verify=str(certificate)).ok
+
+
+@pytest.mark.server
+def test_with_no_stream_it_stops_unless_told_to_idle(workspace):
+    workspace.configure("name: quiet")
+    assert "has no stream" in workspace.seamline("serve", "--port", 0, code=2).err
+    with served(workspace.root, "--idle") as server:
+        assert server.session.get(f"{server.url}/health").ok
+        assert server.post("/stream/v0/data/tills", "any", json={}).status_code == 401

@@ -22,15 +22,18 @@ def serve(
     ] = None,
     tls_certificate: Annotated[Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this chain.")] = None,
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")] = None,
+    idle: Annotated[bool, typer.Option("--idle", help="Stay up even if the project has no stream.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
     """Take events for the project's streams, until stopped. Prints its URL once it listens."""
-    from seamline.sources.streams.server import listen, make_server
+    from seamline.sources.streams.server import listen, make_server, require_streams
     from seamline.sources.streams.tokens import Tokens
 
     if tls_key and not tls_certificate:
         raise ConfigError("`--tls-key` has no certificate", "Add `--tls-certificate`.")
     context = open_project(folder)
+    if not idle:
+        require_streams(context.project)
     server = make_server(context, [_network(text) for text in trust_proxy or ()], tls_certificate, tls_key)
     if not Tokens(context.lake.store).read():
         note("warning: there is no token yet, so every request is refused. Run `seamline token create NAME`.")

@@ -25,13 +25,13 @@ def create(
 ) -> None:
     """Print a new token for one stream. It is never shown again."""
     from seamline.config.base import suggest
-    from seamline.sources.streams.server import streams_of
+    from seamline.sources.streams.server import require_streams
     from seamline.sources.streams.tokens import Tokens
 
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII):
         raise ConfigError(f"`{name}` cannot name a token", "Use up to 64 letters, digits, dashes and underscores.")
     context = open_project(folder)
-    streams = list(streams_of(context.project))
+    streams = require_streams(context.project)
     if stream is None and len(streams) > 1:
         raise ConfigError("the project has several streams", f"Add `--stream` with one of: {', '.join(streams)}.")
     if (stream := stream or streams[0]) not in streams:

@@ -20,10 +20,13 @@ _STOPPING_SECONDS = 20
 
 
 def streams_of(project: Project) -> dict[str, StreamCourier]:
-    streams = {name: courier for name, courier in project.couriers.items() if isinstance(courier, StreamCourier)}
-    if not streams:
+    return {name: courier for name, courier in project.couriers.items() if isinstance(courier, StreamCourier)}
+
+
+def require_streams(project: Project) -> list[str]:
+    if not (streams := streams_of(project)):
         raise ConfigError("the project has no stream", "Add one under `couriers`, like `web: {stream: segment}`.")
-    return streams
+    return list(streams)
 
 
 def listen(host: str, port: int) -> socket.socket:
