@@ -13,6 +13,7 @@ from seamline.flow.engine import Answer, Engine, Item, OpenLake, Route
 from seamline.flow.rows import Chunk, Frames, Rows, Strand
 from seamline.lake import Part, PartWriter
 from seamline.lake.spill import Spill
+from seamline.overlap import hand_over
 from seamline.stores import Store
 
 ROWS_AT_ONCE = 3_000_000
@@ -72,8 +73,7 @@ class EmbeddedEngine(Engine):
 
     def write(self, rows: Rows, folder: str, schema: pa.Schema, name: str = "") -> list[Part]:
         with PartWriter(self._store, folder, schema, name) as writer:
-            for frame in rows.frames():
-                writer.write(frame.to_arrow())
+            hand_over((frame.to_arrow().select(schema.names).cast(schema) for frame in rows.frames()), writer.write)
         return writer.parts
 
     def watched(self, rows: Rows, measure: Callable[[pl.DataFrame], Answer], note: Callable[[Answer], Any]) -> Rows:

@@ -82,10 +82,10 @@ class Engine(ABC):
         empty = pl.DataFrame(table.schema.empty_table())
         return self.read_parts(table.parts, empty if columns is None else empty[:, list(dict.fromkeys(columns))])
 
-    def read_parts(self, parts: Sequence[Part], empty: pl.DataFrame) -> Rows:
-        """A part that was written with other columns is read as if it had these."""
+    def read_parts(self, parts: Sequence[Part], empty: pl.DataFrame, where: pl.Expr | None = None) -> Rows:
+        """A part that was written with other columns is read as if it had these. `where` spares decoding the rest."""
         lake, size = self.lake, sum(part.rows for part in parts)
-        return self.spread(in_tasks(parts), lambda some: scan(lake, some, empty), empty, size)
+        return self.spread(in_tasks(parts), lambda some: scan(lake, some, empty, where), empty, size)
 
     def group(
         self,
@@ -123,14 +123,17 @@ class Engine(ABC):
         return self.exchange(count, inputs, lambda _, shares: _in_order(shares[0], by), rows.empty, rows.size)
 
 
-def scan(lake: OpenLake, parts: Sequence[Part], empty: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def scan(
+    lake: OpenLake, parts: Sequence[Part], empty: pl.DataFrame, where: pl.Expr | None = None
+) -> Iterator[pl.DataFrame]:
     """A part at a time: polars reads further ahead the more cores it has."""
     with lake() as store:
         for part in parts:
             options = store.engine_options() or None
             rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
             try:
-                yield from conformed(rows, empty).collect_batches(chunk_size=BATCH_ROWS)
+                rows = conformed(rows, empty)
+                yield from (rows if where is None else rows.filter(where)).collect_batches(chunk_size=BATCH_ROWS)
             except FileNotFoundError:
                 raise lost(store, part.path) from None
 
@@ -148,7 +151,7 @@ def _in_order(frames: Frames, by: Sequence[str]) -> Iterator[pl.DataFrame]:
     if listed := list(frames):
         rows = pl.concat(listed)
         order = rows.select(pl.arg_sort_by(by, maintain_order=True)).to_series()
-        yield from (rows if order.is_sorted() else rows[order]).iter_slices(4 * BATCH_ROWS)
+        yield from (rows if order.is_sorted() else rows[order]).iter_slices(BATCH_ROWS)
 
 
 def _between(keys: pl.DataFrame, cuts: pl.DataFrame) -> pl.Series:

@@ -47,7 +47,7 @@ class Rows:
         return Rows(self.engine, strands, empty.clear(), self.size)
 
     def select(self, *columns: Any, **named: Any) -> Rows:
-        return self.map(lambda frame: frame.lazy().select(*columns, **named).collect())
+        return self.map(lambda frame: frame.lazy().select(*columns, **named).collect(engine="in-memory"))
 
     def with_columns(self, *columns: Any, **named: Any) -> Rows:
         return self.map(lambda frame: frame.with_columns(*columns, **named))
@@ -69,7 +69,7 @@ class Rows:
 
         def run(_: int, inputs: Sequence[Frames]) -> Frames:
             held = pl.concat([none, *inputs[0]], rechunk=True)
-            return (kernel(frame, held) for frame in gathered(inputs[1], _PIECE_BYTES))
+            return (kernel(frame.rechunk(), held) for frame in gathered(inputs[1], _PIECE_BYTES))
 
         none, count = others.empty, self.engine.shares(others.size, self.size)
         route = hashed(key, count)

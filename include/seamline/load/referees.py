@@ -15,6 +15,7 @@ from seamline.context import Context
 from seamline.lake import Part, PartWriter
 from seamline.load.keys import KeyFilter, hash_keys
 from seamline.load.winners import Candidate, Contest, Rules
+from seamline.overlap import hand_over
 from seamline.stores import Store
 
 _MOST_WRITERS = 4
@@ -67,8 +68,7 @@ class _Embedded:
 
         def write_share(writer: PartWriter, share: Sequence[Candidate]) -> list[Part]:
             with writer:
-                for batch in Contest(self.store, rules).survivors(share):
-                    writer.write(batch)
+                hand_over(Contest(self.store, rules).survivors(share), writer.write)
             return writer.parts
 
         with ThreadPoolExecutor(threads) as pool:

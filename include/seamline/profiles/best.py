@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -42,29 +43,34 @@ class Records:
         self._sources = sources
         self._settings = settings
         self._country = country
-        numbers = people.to_frame(PERSON).with_row_index(NUMBER)
-        frames = [frame.join(numbers, on=PERSON) for frame in rows]
+        numbers = as_number(people).to_frame(PERSON).with_row_index(NUMBER)
+        owners = as_number(pl.concat(frame[PERSON] for frame in rows)).to_frame()
+        owners = owners.join(numbers, on=PERSON, how="left", maintain_order="left").select(NUMBER)
         # Ranking by recency once lets each group choose with one integer maximum, not a sort.
         order = pl.concat(
             frame.select(KEY, "_when", "_arrived", _source=pl.lit(number, pl.UInt32))
-            for number, frame in enumerate(frames)
+            for number, frame in enumerate(rows)
         )
         oldest_first = order.select(pl.arg_sort_by("_when", "_arrived", "_source", KEY)).to_series()
         ranks = pl.zeros(len(order), pl.UInt32, eager=True).scatter(oldest_first, pl.arange(len(order), eager=True))
+        places = owners.with_columns(ranks.alias(_RANK)).rechunk()
         self._frames = {}
-        for source, frame in zip(sources, frames, strict=True):
-            self._frames[source.name] = frame.with_columns(ranks.head(len(frame)).alias(_RANK))
-            ranks = ranks.slice(len(frame))
+        for source, frame in zip(sources, rows, strict=True):
+            self._frames[source.name] = frame.hstack(places.head(len(frame)))
+            places = places.slice(len(frame))
 
     def best(self, group: Group, people: int) -> pl.DataFrame:
         """The group's columns, with a row for each person in order."""
         offers = [offer for source in self._sources for offer in _offers(source, group)]
         kinds = {tag: _common_type(offers, tag) for tag in group.tags}
         candidates = pl.concat(self._candidates(offer, group, kinds, len(offers) - n) for n, offer in enumerate(offers))
-        scored = candidates.lazy().select(NUMBER, "_score", _row=pl.int_range(pl.len(), dtype=pl.UInt32))
-        winners = scored.drop_nulls("_score").group_by(NUMBER).agg(pl.col("_row").max_by("_score")).collect()
-        rows = pl.repeat(None, people, dtype=pl.UInt32, eager=True).scatter(winners[NUMBER], winners["_row"])
-        return candidates.drop(NUMBER, "_score").select(pl.all().gather(rows))
+        numbers, scores = candidates[NUMBER].to_numpy(), candidates["_score"].to_numpy()
+        highest = np.zeros(people, np.int64)
+        np.maximum.at(highest, numbers, scores)
+        winners = np.flatnonzero(highest[numbers] == scores)
+        rows = pl.repeat(None, people, dtype=pl.UInt32, eager=True).scatter(numbers[winners], winners)
+        chosen = candidates.drop(NUMBER, "_score").select(pl.all().gather(rows))
+        return chosen.cast({group.source_columns[0]: pl.String})
 
     def _candidates(self, offer: _Offer, group: Group, kinds: dict[str, pl.DataType], place: int) -> pl.DataFrame:
         source = offer.source
@@ -80,16 +86,22 @@ class Records:
         table, key = group.source_columns
         return filled.select(
             NUMBER,
-            pl.when(completeness > 0).then(score).alias("_score"),
+            pl.when(completeness > 0).then(score).otherwise(-1).alias("_score"),
             *(pl.col(tag).alias(group.column(tag)) for tag in group.tags),
-            pl.lit(source.name).alias(table),
+            pl.lit(source.name, pl.Enum(list(self._frames))).alias(table),
             pl.col(KEY).alias(key),
-        ).collect()
+        ).collect(engine="in-memory")
 
     def _trust(self, source: Source, group: Group) -> int:
         own = {str(kind): tables for kind, tables in self._settings.priority_for.items()}.get(group.kind, ())
         order = [*own, *self._settings.priority]
         return len(order) - order.index(source.name) if source.name in order else 0
+
+
+def as_number(ids: pl.Series) -> pl.Series:
+    """128 bits tell ids apart as surely as their text does, and are compared in a third of the time."""
+    high, low = (pl.first().hash(seed).cast(pl.UInt128) for seed in (1, 2))
+    return ids.to_frame().select(high * (1 << 64) + low).to_series()
 
 
 def dated(source: Source) -> list[pl.Expr]:

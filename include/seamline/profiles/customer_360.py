@@ -8,7 +8,7 @@ import polars as pl
 from seamline.config.project import Project
 from seamline.errors import DataError
 from seamline.flow import Engine, Rows
-from seamline.profiles.best import Records, dated
+from seamline.profiles.best import Records, as_number, dated
 from seamline.profiles.consent import consent
 from seamline.profiles.orders import order_history
 from seamline.profiles.records import PERSON, Source, Sources
@@ -38,7 +38,7 @@ def customer_360(snapshot: Snapshot, engine: Engine, warn: Callable[[str], None]
 def _people(
     project: Project, stitched: list[Source], members: pl.DataFrame, *inputs: pl.DataFrame
 ) -> Iterator[pl.DataFrame]:
-    people = members.sort(_FIRST_RECORD).unique(PERSON, keep="first", maintain_order=True).rename({PERSON: "person_id"})
+    people = _first_records(members).rename({PERSON: "person_id"})
     given = iter(inputs)
     records = Records(
         stitched, [next(given) for _ in stitched], people["person_id"], project.customer_360, project.country
@@ -50,6 +50,12 @@ def _people(
             pl.col("person_id").is_in(next(given)[PERSON].implode()).alias(f"{channel}_opted_out")
         )
     yield _with_orders(people, next(given)) if layout.order_tables(project) else people
+
+
+def _first_records(members: pl.DataFrame) -> pl.DataFrame:
+    """In order. A lazy sort of text is thrice as fast as an eager one."""
+    order = members.lazy().with_row_index().sort(_FIRST_RECORD).select("index").collect().to_series()
+    return members[order.filter(as_number(members[PERSON])[order].is_first_distinct())]
 
 
 def _with_orders(people: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:

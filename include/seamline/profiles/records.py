@@ -98,10 +98,9 @@ class Sources:
         if not tagged.is_stitched:
             placed = with_person(rows, table, tagged, self.snapshot["person_keys"], PERSON)
             return placed.with_columns(pl.lit(None, pl.List(pl.String)).alias(_JUNK))
-        notes = (
-            self.engine.read_parts([*self.identities.parts, *blocked_parts(self.identities)], _NOTES)
-            .filter(pl.col("source_table") == source.name)
-            .select(pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK))
+        parts = [*self.identities.parts, *blocked_parts(self.identities)]
+        notes = self.engine.read_parts(parts, _NOTES, pl.col("source_table") == source.name).select(
+            pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK)
         )
         keyed = rows.with_columns(source.key.alias(KEY))
         return keyed.beside(notes.of_size(table.rows), pl.col(KEY), partial(_with_notes, columns=list(tagged.tags)))
@@ -110,9 +109,11 @@ class Sources:
 def _with_notes(rows: pl.DataFrame, notes: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
     """A note gives a record's person, or a column that has junk. A row with junk comes twice: blanked, and as given."""
     junk = notes.filter(pl.col(_JUNK).is_in(columns))
-    rows = rows.join(notes.select(KEY, PERSON).drop_nulls(PERSON), on=KEY, how="left")
+    people = rows.select(KEY).join(notes.select(KEY, PERSON).drop_nulls(), on=KEY, how="left", maintain_order="left")
+    rows = rows.with_columns(people[PERSON].rechunk())
     blanked = rows.with_columns(
         pl.when(~pl.col(KEY).is_in(cells[KEY].implode())).then(pl.col(column)).alias(column)
         for (column,), cells in junk.group_by(_JUNK)
     )
-    return pl.concat([blanked, rows.join(junk.group_by(KEY).agg(_JUNK), on=KEY)], how="diagonal")
+    as_given = rows.filter(pl.col(KEY).is_in(junk[KEY].implode())).join(junk.group_by(KEY).agg(_JUNK), on=KEY)
+    return pl.concat([blanked, as_given], how="diagonal")
