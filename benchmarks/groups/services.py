@@ -14,9 +14,10 @@ import requests
 from groups.bench import Bench, Pair, Worker
 from groups.projects import day, load_bookings, set_connection, steps, write_project
 from seamline_example.sample.reviews_api import make_reviews, serve_reviews
+from tests.support.loopback import free_port
 from tests.support.postgres import running_postgres
 from tests.support.recorder import recording
-from tests.support.servers import free_port, serving_s3
+from tests.support.servers import serving_s3
 
 _BATCH = 500
 _LOADING = ("rows", "fetch", "parse", "load")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from seamline.pgp import generate_key
-from tests.support.live import reserved_port
+from tests.support.loopback import reserved_port
 from tests.support.recorder import recording
 
 pytestmark = pytest.mark.server

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.feeds import DATED
-from tests.support.live import reserved_port
+from tests.support.loopback import reserved_port
 from tests.support.recorder import recording
 
 DAG = """

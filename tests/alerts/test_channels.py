@@ -12,7 +12,7 @@ import pytest
 from seamline.config.alerts import Alerts
 from seamline_airflow.alerts import channels
 from seamline_airflow.alerts.message import Alert
-from tests.support.live import PATIENCE, wait_for
+from tests.support.loopback import PATIENCE, wait_for
 from tests.support.mail import mailbox
 from tests.support.recorder import recording
 

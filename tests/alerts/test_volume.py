@@ -3,11 +3,11 @@ import random
 from datetime import date, timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 
 from seamline_airflow.alerts.volume import unusual_volumes, usual_if_far
+from tests.support.loopback import in_thread
 
 MONDAY = date(2025, 3, 3)
 WEEK = [10_000, 9_000, 9_500, 11_000, 14_000, 2_500, 800]
@@ -77,8 +77,7 @@ def test_a_feeds_snapshots_and_changes_are_judged_apart(workspace):
 @pytest.mark.parametrize(("schedule", "judged_on"), [("0 1 * * *", "2025-03-24"), ("0 * * * *", "2025-03-25")])
 def test_an_api_that_has_gone_quiet_alerts_once_its_day_is_over(workspace, schedule, judged_on):
     workspace.write("site/rows.json", "[]")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory="site")) as site:
-        Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
+    with in_thread(ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory="site"))) as site:
         workspace.configure(f"""
             name: acme
             couriers: {{site: {{url: "http://127.0.0.1:{site.server_port}/rows.json", schedule: "{schedule}"}}}}
@@ -87,7 +86,6 @@ def test_an_api_that_has_gone_quiet_alerts_once_its_day_is_over(workspace, sched
         for day, size in {"2025-03-03": 300, "2025-03-10": 310, "2025-03-17": 320, "2025-03-24": 0}.items():
             workspace.write("site/rows.json", json.dumps([{"id": number} for number in range(size)]))
             workspace.run(day)
-        site.shutdown()
     said = {day: list(unusual_volumes(workspace.context(day), "reviews")) for day in ("2025-03-24", "2025-03-25")}
     [(_, sentence)] = said.pop(judged_on)
     assert sentence.endswith("2025-03-24 came to 0 rows; the usual on a Monday is about 310.")

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support.servers import free_port
+from tests.support.loopback import free_port
 
 SECRET = "\n-----BEGIN-----\r\n</textarea> &amp; 'é' +%20\n"
 

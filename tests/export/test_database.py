@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from seamline.errors import ConfigError, DataError, TransientError
-from tests.support.servers import free_port
+from tests.support.loopback import free_port
 
 pytestmark = pytest.mark.server
 TO = {"database": "warehouse"}

@@ -4,7 +4,6 @@ import io
 import lzma
 import random
 import struct
-import tarfile
 import threading
 import zipfile
 import zlib
@@ -17,6 +16,7 @@ from seamline import limits
 from seamline.config.reading import Reading
 from seamline.errors import DataError, TransientError
 from seamline.formats import read_stream
+from tests.support.files import tar_of
 
 CSV = b"id,name\n1,Ann\n2,Bob\n"
 ROWS = [["1", "Ann"], ["2", "Bob"]]
@@ -31,16 +31,6 @@ def zipped(files, year=2020, method=zipfile.ZIP_DEFLATED, zip64=False):
             entry.compress_type = method
             with archive.open(entry, "w", force_zip64=zip64) as file:
                 file.write(content)
-    return out.getvalue()
-
-
-def tarred(files):
-    out = io.BytesIO()
-    with tarfile.open(fileobj=out, mode="w") as archive:
-        for name, content in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
     return out.getvalue()
 
 
@@ -62,9 +52,9 @@ LAYERINGS = {
     "a.csv.zst": (zstd.compress(CSV), ""),
     "a.zip": (zipped({"in/": b"", "in/a.csv": CSV}), "in/a.csv"),
     "zip64.zip": (zipped({"a.csv": CSV}, zip64=True), "a.csv"),
-    "a.tar": (tarred({"./a.csv": CSV}), "a.csv"),
-    "a.tar.gz.pgp": (gzip.compress(tarred({"a.csv": CSV})), "a.csv"),
-    "a.tgz": (gzip.compress(tarred({"a.csv.gz": gzip.compress(CSV)})), "a.csv.gz"),
+    "a.tar": (tar_of({"./a.csv": CSV}), "a.csv"),
+    "a.tar.gz.pgp": (gzip.compress(tar_of({"a.csv": CSV})), "a.csv"),
+    "a.tgz": (gzip.compress(tar_of({"a.csv.gz": gzip.compress(CSV)})), "a.csv.gz"),
     "a.zip.gz": (gzip.compress(zipped({"b.zip": zipped({"a.csv": CSV})})), "b.zip/a.csv"),
 }
 
@@ -86,13 +76,13 @@ def test_every_gzip_member_is_read(read):
         (gzip.compress(CSV)[:-8], "gzip"),
         (gzip.compress(LARGE, 1)[:-3], "gzip"),
         (gzip.compress(CSV) + b"\x1f", "gzip"),
-        (gzip.compress(tarred({"a.csv": CSV}))[:-4], "gzip"),
+        (gzip.compress(tar_of({"a.csv": CSV}))[:-4], "gzip"),
         (zipped({"a.csv": CSV})[:-30], "zip"),
         (zipped({"a.csv": CSV}, method=zipfile.ZIP_STORED).replace(b"Bob", b"Rob"), "zip"),
-        (tarred({"a.csv": CSV, "b.csv": CSV})[:1024], "tar"),
-        (tarred({"a.csv": CSV, "b.csv": CSV})[:1200], "tar"),
-        (tarred({"a.csv": CSV, "b.csv": CSV}).replace(b"b.csv", b"c.csv"), "tar"),
-        (tarred({"a.csv": CSV})[:526], "tar"),
+        (tar_of({"a.csv": CSV, "b.csv": CSV})[:1024], "tar"),
+        (tar_of({"a.csv": CSV, "b.csv": CSV})[:1200], "tar"),
+        (tar_of({"a.csv": CSV, "b.csv": CSV}).replace(b"b.csv", b"c.csv"), "tar"),
+        (tar_of({"a.csv": CSV})[:526], "tar"),
     ],
     ids=range(10),
 )
@@ -138,7 +128,7 @@ def test_a_member_of_an_inner_archive_is_chosen_by_its_path(read):
 
 
 def test_each_member_has_its_own_header_and_format(read):
-    result = read(tarred({"a.csv": b"first,last\nA,B\n", "b.psv": b"last|first\nD|C\n", "c.json": b'[{"first":"E"}]'}))
+    result = read(tar_of({"a.csv": b"first,last\nA,B\n", "b.psv": b"last|first\nD|C\n", "c.json": b'[{"first":"E"}]'}))
     assert ([row["first"] for row in result.rows], result.numbers) == (["A", "C", "E"], [2, 2, 1])
 
 
@@ -152,7 +142,7 @@ def test_content_is_the_unpacked_bytes_and_names(read):
 @pytest.mark.parametrize("error", [DataError("gpg refuses it"), TransientError("the line dropped"), OSError("EIO")])
 @pytest.mark.parametrize(
     "content",
-    [CSV, LARGE, b"\xff" + LARGE, gzip.compress(LARGE, 1)[:-99], tarred({"a.csv": CSV}), zipped({"a.csv": CSV})],
+    [CSV, LARGE, b"\xff" + LARGE, gzip.compress(LARGE, 1)[:-99], tar_of({"a.csv": CSV}), zipped({"a.csv": CSV})],
     ids=["small", "large", "garbage", "gzip", "tar", "zip"],
 )
 def test_the_streams_own_error_comes_through_unchanged(read, content, error):
@@ -173,7 +163,7 @@ def test_stopping_early_leaves_no_thread(block_size):
 def test_nothing_is_extracted(read, tmp_path, monkeypatch):
     (tmp_path / "inner").mkdir()
     monkeypatch.chdir(tmp_path / "inner")
-    assert read(tarred({"../a.csv": CSV})).values == ROWS
+    assert read(tar_of({"../a.csv": CSV})).values == ROWS
     assert [path.name for path in tmp_path.rglob("*")] == ["inner"]
 
 

@@ -19,7 +19,7 @@ from seamline.runner.walk import run_day
 from seamline_cli.common import open_project
 from seamline_example.sample.reviews_api import make_reviews, serve_reviews
 from tests.support.api_server import api_server, chromium
-from tests.support.live import PATIENCE
+from tests.support.loopback import PATIENCE
 
 pytestmark = pytest.mark.server
 expect.set_options(timeout=PATIENCE * 1000)

@@ -2,11 +2,12 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
+
+from tests.support.loopback import wait_for
 
 SCRIPT = """
 import io, sys
@@ -44,6 +45,5 @@ def test_nothing_is_left_behind(workspace, pgp_key, tmp_path, killed, temporary)
         if killed:
             os.killpg(run.pid, signal.SIGKILL)
     assert killed or not home.exists()
-    while home.exists() or running_in(home):
-        time.sleep(0.02)
+    wait_for(lambda: not (home.exists() or running_in(home)), longest_pause=0.1)
     assert [path.name for path in user.rglob("*")] == [temporary] * bool(temporary)

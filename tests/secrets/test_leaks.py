@@ -14,9 +14,10 @@ from seamline_cli.main import main
 from tests.airflow.conftest import airflow_database, in_airflow  # noqa: F401
 from tests.secrets import planted
 from tests.secrets.planted import BAD_FILES, BAD_LATER, GOOD, SECRETS
+from tests.support.loopback import free_port
 from tests.support.proxy import http_proxy
 from tests.support.recorder import recording
-from tests.support.servers import AZURE_ACCOUNT, AZURE_KEY, SFTP_PASSWORD, free_port
+from tests.support.servers import AZURE_ACCOUNT, AZURE_KEY, SFTP_PASSWORD
 
 
 @pytest.fixture

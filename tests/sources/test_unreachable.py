@@ -9,7 +9,7 @@ from seamline.config.plan import Step
 from seamline.errors import TransientError
 from seamline.runner.steps import run_step
 from seamline.sources.survey import has_arrived
-from tests.support.live import reserved_port
+from tests.support.loopback import reserved_port
 
 pytestmark = pytest.mark.server
 

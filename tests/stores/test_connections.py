@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 import traceback
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -16,7 +15,8 @@ import pytest
 
 from seamline.config.locations import parse_location
 from seamline.errors import ConfigError, TransientError
-from tests.support.servers import AZURE_ACCOUNT, AZURE_KEY, SFTP_PASSWORD, free_port, store_at
+from tests.support.loopback import free_port, in_thread
+from tests.support.servers import AZURE_ACCOUNT, AZURE_KEY, SFTP_PASSWORD, store_at
 
 pytestmark = pytest.mark.server
 
@@ -155,8 +155,7 @@ def test_a_google_service_account(gcs_url, gcs_server, set_connection):
 
     key = asyncssh.generate_private_key("ssh-rsa").export_private_key("pkcs8-pem").decode()
     account = {"type": "service_account", "project_id": "test", "client_email": "a@example.com", "private_key": key}
-    with HTTPServer(("127.0.0.1", 0), Tokens) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with in_thread(HTTPServer(("127.0.0.1", 0), Tokens)) as server:
 
         def use(path):
             token_uri = f"http://127.0.0.1:{server.server_port}/{path}"
@@ -168,7 +167,6 @@ def test_a_google_service_account(gcs_url, gcs_server, set_connection):
         assert store_at(gcs_url).engine_options()["google_bearer_token"] == "granted"
         use("revoked")
         refusal(gcs_url, "access was refused")
-        server.shutdown()
 
 
 def test_an_unreadable_google_key(gcs_url, gcs_server, set_connection):

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 import requests
 from playwright.sync_api import sync_playwright
 
-from tests.support.live import PATIENCE, Airflow, reserved_port
+from tests.support.live import Airflow
+from tests.support.loopback import PATIENCE, reserved_port
 
 _ROLES = {"admin": "admin", "user": "user", "viewer": "viewer", "clerk": "user"}
 _AUTH_MANAGER = '''

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.live import Airflow, reserved_port, wait_for
+from tests.support.live import Airflow
+from tests.support.loopback import SERVERS, debian_libraries, reserved_port, wait_for
 from tests.support.postgres import postgres_programs, running_postgres
-from tests.support.servers import DEBIAN, SERVERS
 
 REPOSITORY = Path(__file__).parents[2]
 _PROGRAMS = SERVERS / "compose/bin"
@@ -106,5 +106,5 @@ class Stack(ExitStack):
         machine |= {"PATH": os.pathsep.join(map(str, path)), "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
         machine["AWS_EC2_METADATA_DISABLED"] = "true"
         if name == "postgres":
-            machine["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, DEBIAN.glob("**/lib/*-linux-gnu")))
+            machine |= debian_libraries()
         return machine | self.dot_env | {name: self.local(text) for name, text in settings.items()}

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from urllib.parse import parse_qs, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from anyascii import anyascii
+
+from tests.support.loopback import in_thread
 
 NIGHTS = [date(2025, 3, 1), date(2025, 3, 2), date(2025, 3, 3)]
 TOKEN = "loyal-and-secret"
@@ -166,9 +167,5 @@ class Hotel:
             def log_message(self, *_):
                 pass
 
-        with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
-            Thread(target=server.serve_forever, daemon=True).start()
-            try:
-                yield f"http://127.0.0.1:{server.server_port}/v1/members"
-            finally:
-                server.shutdown()
+        with in_thread(ThreadingHTTPServer(("127.0.0.1", 0), Pages)) as server:
+            yield f"http://127.0.0.1:{server.server_port}/v1/members"

@@ -3,36 +3,15 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from urllib.parse import quote
 
 import requests
 
 from seamline_cli.up.home import Home
-
-PATIENCE = 480
-
-
-def wait_for(condition, explain=lambda: ""):
-    """The first true value that `condition` gives."""
-    limit = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < limit, f"still waiting\n{explain()}"
-        time.sleep(1)
-    return value
-
-
-@contextmanager
-def reserved_port():
-    """For a server that is slow to start: it can bind the port, but the system hands it to nobody else."""
-    with socket.socket() as placeholder:
-        placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        placeholder.bind(("127.0.0.1", 0))
-        yield placeholder.getsockname()[1]
+from tests.support.loopback import PATIENCE, reserved_port, wait_for
 
 
 class Airflow:

@@ -5,7 +5,7 @@ from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
 
-from tests.support.live import PATIENCE, reserved_port
+from tests.support.loopback import PATIENCE, reserved_port
 
 
 class Mailbox:

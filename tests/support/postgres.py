@@ -12,7 +12,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.support.servers import DEBIAN, free_port
+from tests.support.loopback import DEBIAN, debian_libraries, free_port
 
 
 def postgres_programs():
@@ -24,12 +24,11 @@ def running_postgres(login, password, port):
     programs = postgres_programs()
     # PostgreSQL refuses to run as root, and `nobody` cannot enter pytest's folders.
     user = pwd.getpwnam("nobody").pw_uid if os.getuid() == 0 else None
-    libraries = os.pathsep.join(str(path) for path in DEBIAN.glob("**/lib/*-linux-gnu"))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "password").write_text(password)
         if user:
             shutil.chown(folder, user)
-        how = {"cwd": folder, "user": user, "env": {"LD_LIBRARY_PATH": libraries}, "stdout": subprocess.DEVNULL}
+        how = {"cwd": folder, "user": user, "env": debian_libraries(), "stdout": subprocess.DEVNULL}
         setup = ["-U", login, "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync", "data"]
         subprocess.run([programs / "initdb", *setup], check=True, **how)
         control = [programs / "pg_ctl", "-D", "data", "--wait"]

@@ -6,8 +6,9 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from select import select
 from socketserver import BaseRequestHandler, ThreadingTCPServer
-from threading import Thread
 from typing import NamedTuple
+
+from tests.support.loopback import in_thread
 
 DROPS = ("request lost", "reply lost", "reply cut")
 """In the last two, the server has done what was asked."""
@@ -96,10 +97,6 @@ def tcp_proxy(port, fate):
 def _serving(server, behind, fate):
     server.behind, server.fate, server.daemon_threads = behind, fate, True
     server.handle_error = lambda *_: None  # A client that is killed hangs up at any point.
-    with server:
-        server.socket.listen(64)
-        Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
+    server.socket.listen(64)
+    with in_thread(server):
+        yield server.server_address[1]

@@ -4,7 +4,8 @@ import json
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+
+from tests.support.loopback import in_thread
 
 
 @dataclass
@@ -36,11 +37,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def recording():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with in_thread(ThreadingHTTPServer(("127.0.0.1", 0), _Handler)) as server:
         server.url, server.posted = f"http://127.0.0.1:{server.server_port}", []
         server.answer = lambda _: (200, {}, b"{}")
-        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+        yield server

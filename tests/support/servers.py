@@ -8,10 +8,7 @@ import base64
 import json
 import os
 import secrets
-import socket
-import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,50 +18,12 @@ import pytest
 from seamline.config.locations import parse_location
 from seamline.stores import open_store
 from seamline_airflow.connections import AirflowConnections
+from tests.support.loopback import DEBIAN, SERVERS, free_port, serving
 
-SERVERS = Path(__file__).parents[2] / ".tools" / "servers"
-DEBIAN = SERVERS / "debian"
 AZURE_ACCOUNT = "seamline"
 AZURE_KEY = base64.b64encode(b"a key for Azurite, and nothing else").decode()
 SFTP_PASSWORD = "sftp pass"
 _SFTP_PASSWORD_HASH = "$5$seamline$/hdIirL.QJtH3Z37g5KXRGP6yudHyfDYGeKvwUdFofB"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@contextmanager
-def serving(command, port, folder, **variables):
-    """Run a server until the block ends. It must listen on `port` of 127.0.0.1."""
-    assert Path(command[0]).exists(), f"{command[0]} is missing: run tests/install-servers"
-    log = folder / f"{port}.log"
-    libraries = os.pathsep.join(str(path) for path in DEBIAN.glob("**/lib/*-linux-gnu"))
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            [str(word) for word in command],
-            cwd=folder,
-            env={**os.environ, "LD_LIBRARY_PATH": libraries, **variables},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        )
-    try:
-        deadline = time.monotonic() + 120
-        while not _is_listening(port):
-            assert process.poll() is None, log.read_text()
-            assert time.monotonic() < deadline, log.read_text()
-            time.sleep(0.05)
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-def _is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def store_at(url, **options):

@@ -18,7 +18,7 @@ from threading import Event
 import psutil
 import pytest
 
-from tests.support.servers import SERVERS, free_port, serving
+from tests.support.loopback import SERVERS, free_port, serving
 
 _PYTHON = SERVERS / "spark/bin/python"
 # For tests, which are over before the optimising compiler and parallel collection would pay for themselves.

@@ -3,10 +3,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+
+from tests.support.loopback import in_thread
+from tests.support.traces import traces
 
 
 @dataclass
@@ -67,13 +69,11 @@ def start_api():
     with ExitStack() as stack:
 
         def start(tls=None):
-            server = stack.enter_context(Api())
+            server = Api()
             if tls:
                 server.socket = tls.wrap_socket(server.socket, server_side=True)
                 server.url = server.url.replace("http", "https")
-            Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-            stack.callback(server.shutdown)
-            return server
+            return stack.enter_context(in_thread(server))
 
         yield start
 
@@ -116,7 +116,7 @@ class Pulling:
         return [path for path in self.lake.glob("landed/**/*") if path.is_file()]
 
     def lake_holds(self, text):
-        return any(text.encode() in path.read_bytes() for path in self.lake.rglob("*") if path.is_file())
+        return bool(traces(self.lake, [text]))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.servers import DEBIAN
+from tests.support.loopback import DEBIAN
 
 PACKAGES = DEBIAN.parent / "snowflake"
 NIGHTS = """
