@@ -48,6 +48,11 @@ def note(message: str) -> None:
     print(defused(message), file=sys.stderr, flush=True)
 
 
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
+
+
 def known(kind: str, names: Collection[str] | None, choices: Collection[str]) -> tuple[str, ...]:
     """The names, if the project has them all."""
     from seamline.config.base import suggest

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from seamline.errors import ConfigError
-from seamline_cli.common import ProjectFolder, open_project
+from seamline_cli.common import ProjectFolder, known, open_project
 
 if TYPE_CHECKING:
     from seamline.sources.pull.history import PullRecord
@@ -36,15 +35,12 @@ def history(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Each pull's requests, bytes, seconds and estimated cost, and how the courier's definition changed."""
-    from seamline.config.base import suggest
     from seamline.config.courier_base import PullCourier
     from seamline.sources.pull.history import read_records
 
     context = open_project(folder)
-    known = [each for each, courier in context.project.couriers.items() if isinstance(courier, PullCourier)]
-    if name and name not in known:
-        raise ConfigError(f"there is no API or database courier named `{name}`", suggest(name, known))
-    for courier in [name] if name else known:
+    pulling = [each for each, courier in context.project.couriers.items() if isinstance(courier, PullCourier)]
+    for courier in known("API or database courier", [name], pulling) if name else pulling:
         records = read_records(context.lake, courier)
         as_json = (json.dumps({"courier": courier, **asdict(record)}, default=str) for record in records)
         for line in as_json if form == "jsonl" else _describe(courier, records):
@@ -61,10 +57,9 @@ def _describe(courier: str, records: Sequence[PullRecord]) -> Iterator[str]:
         if changes:
             yield f"{courier}, definition {version}"
             yield from (f"  {change}" for change in changes)
+        failure = f"  failed: {record.error}" if record.error else ""
         yield (
             f"  {record.started:%Y-%m-%d %H:%M:%S} UTC  day {record.day}  {record.feed or '(raw)'}  "
             f"{counted(record.requests, 'request')}  {counted(record.bytes, 'byte')}  {counted(record.rows, 'row')}  "
-            f"{record.seconds:,.1f} s  {record.cost:,.4f} {record.currency}"
-            + f"  failed: {record.error}"
-            * bool(record.error)
+            f"{record.seconds:,.1f} s  {record.cost:,.4f} {record.currency}{failure}"
         )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project
+from seamline_cli.common import Approvals, ProjectFolder, day_option, known, open_project, warn
 
 app = typer.Typer()
 
@@ -26,5 +26,4 @@ def resend(
     known("export", [export], context.project.exports)
     outcome = step.resend(replace(context, approved=known("export", approve, context.project.exports)), export)
     typer.echo(f"export {export}: {outcome.summary}")
-    for warning in outcome.warnings:
-        note(f"warning: {warning}")
+    warn(*outcome.warnings)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from seamline.errors import ConfigError, DataError
-from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project
+from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project, warn
 
 if TYPE_CHECKING:
     from seamline.context import Context
@@ -19,10 +18,8 @@ if TYPE_CHECKING:
     from seamline.privacy.matching import Match, Request
     from seamline.privacy.preview import Preview
     from seamline.privacy.receipts import Receipt
-    from seamline.privacy.register import Register
 
 app = typer.Typer()
-_PEOPLE_LISTED = 20
 
 
 @app.command()
@@ -41,7 +38,8 @@ def forget(
     """Show what the lake holds of a person, then erase it for good and keep them from loading again."""
     from seamline.privacy.erasure import erase, finish
     from seamline.privacy.matching import Request
-    from seamline.privacy.rebuilding import on_latest_day
+    from seamline.privacy.rebuilding import catch_up, on_latest_day
+    from seamline_cli.subjects import stitched_view
 
     context = on_latest_day(open_project(folder))
     earlier, asked = finish(context), Request(email, phone, tuple(ids or ()))
@@ -56,7 +54,7 @@ def forget(
                 return _report(context, earlier)
         if not (sys.stdin.isatty() and typer.confirm("Erase this for good?", err=True)):
             return note("Nothing was erased. To erase, add --yes.")
-    _catch_up(context)
+    warn(*catch_up(context))
     found = _show(context, asked, request, quietly=not yes)
     return _report(context, erase(context, found) if found else earlier)
 
@@ -68,6 +66,7 @@ def _show(context: Context, asked: Request, request: str | None, *, quietly: boo
     from seamline.privacy.matching import Match, Request
     from seamline.privacy.preview import preview
     from seamline.privacy.register import Register
+    from seamline_cli.subjects import identify
 
     register, match = (Register(context), Match()) if asked == Request() else identify(context, asked)
     if match.is_done and request is None:
@@ -77,44 +76,6 @@ def _show(context: Context, asked: Request, request: str | None, *, quietly: boo
     if not quietly:
         typer.echo("\n".join(_preview_lines(found.receipt, match)))
     return found
-
-
-@contextmanager
-def stitched_view(context: Context) -> Iterator[Context]:
-    """For commands that must change nothing: the lake or, if it has records to stitch, a copy where they are."""
-    from seamline.privacy.rebuilding import is_behind
-    from seamline.runner.rehearsal import copy_of_lake
-
-    if not is_behind(context):
-        yield context
-        return
-    with copy_of_lake(context) as copy:
-        _catch_up(copy)
-        yield copy
-
-
-def _catch_up(context: Context) -> None:
-    from seamline.privacy.rebuilding import catch_up
-
-    for warning in catch_up(context):
-        note(f"warning: {warning}")
-
-
-def identify(context: Context, request: Request) -> tuple[Register, Match]:
-    """The one person that a request means, if any. If it may mean several, they are listed and it is refused."""
-    from seamline.lake.erasures import Suppression
-    from seamline.privacy.matching import match_requests
-    from seamline.privacy.register import Register
-
-    register = Register(context)
-    (match,) = match_requests(register, Suppression.of(context.lake), [request])
-    if not match.doubt:
-        return register, match
-    for person in match.people[:_PEOPLE_LISTED]:
-        note(f"  {person}")
-    remedy = "Look at each with `seamline person ID`, and give the id of the one who asked." * bool(match.people)
-    otherwise = "Check what you gave: an email goes after --email, a phone number after --phone."
-    raise DataError(f"{match.doubt}, so nothing was done", remedy or otherwise)
 
 
 def _check_request(context: Context, key: str | None) -> None:
@@ -154,7 +115,6 @@ def _report(context: Context, result: Result) -> None:
         remedy = "Put that right. The next run then finishes it, and so does `seamline forget` with no options."
         raise DataError("the erasure is recorded, but could not be finished", remedy)
     for receipt in result.receipts:
-        for warning in receipt.warnings:
-            note(f"warning: {warning}")
+        warn(*receipt.warnings)
         files = counted(receipt.files_deleted, "landed file")
         typer.echo(f"Erased, and {files} deleted. The receipt is {context.lake.store.uri(receipt.path)}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seamline.errors import ConfigError, DataError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import ProjectFolder, known, note, open_project
 
 if TYPE_CHECKING:
     from seamline.config.pgp import Decryption
@@ -32,12 +32,12 @@ Out = Annotated[
 
 
 @keys.command()
-def generate(courier: CourierName = None, days: Days = 730, project: ProjectFolder = Path()) -> None:
+def generate(courier: CourierName = None, days: Days = 730, folder: ProjectFolder = Path()) -> None:
     """Make a courier's key, in its `key_file`, and print the public key for its sender."""
     from seamline.pgp import generate_key
     from seamline.pgp.keys import read_passphrase
 
-    context = open_project(project)
+    context = open_project(folder)
     names, settings = _one_key(context, courier)
     if not settings.key_file or not settings.passphrase_env:
         raise ConfigError(f"a new key for `{names[0]}` needs a file and a passphrase", _how_to_configure(names[0]))
@@ -50,21 +50,21 @@ def generate(courier: CourierName = None, days: Days = 730, project: ProjectFold
 
 
 @keys.command()
-def export(courier: CourierName = None, project: ProjectFolder = Path()) -> None:
+def export(courier: CourierName = None, folder: ProjectFolder = Path()) -> None:
     """Print the public key that the sender should encrypt to: during a rotation, the new one."""
-    context = open_project(project)
+    context = open_project(folder)
     _, settings = _one_key(context, courier)
     *_, newest = _public_keys(context, settings).values()
     print(newest, end="")
 
 
 @keys.command()
-def rotate(courier: CourierName = None, days: Days = 730, out: Out = None, project: ProjectFolder = Path()) -> None:
+def rotate(courier: CourierName = None, days: Days = 730, out: Out = None, folder: ProjectFolder = Path()) -> None:
     """Add a new key beside the old one, so that both decrypt, and print the new public key."""
     from seamline.pgp import generate_key
     from seamline.pgp.generate import split_keys
 
-    context = open_project(project)
+    context = open_project(folder)
     names, settings = _one_key(context, courier)
     target, source = _target(settings, out), _source(context, settings)
     current, *others = split_keys(source)
@@ -77,9 +77,9 @@ def rotate(courier: CourierName = None, days: Days = 730, out: Out = None, proje
 
 
 @keys.command()
-def status(courier: CourierName = None, project: ProjectFolder = Path()) -> None:
+def status(courier: CourierName = None, folder: ProjectFolder = Path()) -> None:
     """Show each key, when it expires, and which key each feed's latest files were encrypted to."""
-    context = open_project(project)
+    context = open_project(folder)
     for names, settings in _keys_in_use(context, courier):
         held = list(_public_keys(context, settings))
         print(f"{', '.join(names)}: {settings.key_file or f'the connection `{settings.connection}`'}")
@@ -97,12 +97,12 @@ def retire(
     courier: CourierName = None,
     force: Annotated[bool, typer.Option("--force", help="Even if the sender has not switched.")] = False,
     out: Out = None,
-    project: ProjectFolder = Path(),
+    folder: ProjectFolder = Path(),
 ) -> None:
     """Finish a rotation: move the old key to a file of its own, once the sender uses the new one."""
     from seamline.pgp.generate import split_keys
 
-    context = open_project(project)
+    context = open_project(folder)
     names, settings = _one_key(context, courier)
     target, source = _target(settings, out), _source(context, settings)
     *old, current = split_keys(source)
@@ -120,11 +120,9 @@ def retire(
 
 def _keys_in_use(context: Context, courier: str | None) -> list[tuple[list[str], Decryption]]:
     """Each key, or only the courier's, with all the couriers that share it."""
-    from seamline.config.base import suggest
-
     couriers = context.project.couriers
-    if courier and courier not in couriers:
-        raise ConfigError(f"there is no courier named `{courier}`", suggest(courier, couriers))
+    if courier:
+        known("courier", [courier], couriers)
     sharing: dict[Path | str | None, tuple[list[str], Decryption]] = {}
     for name in sorted(couriers, key=lambda name: name != courier):
         if pgp := couriers[name].pgp:

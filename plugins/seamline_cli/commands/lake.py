@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from seamline.errors import ConfigError
-from seamline_cli.common import ProjectFolder, day_option, note, open_project
+from seamline_cli.common import ProjectFolder, day_option, known, note, open_project, warn
 
 if TYPE_CHECKING:
     from seamline.context import Context
@@ -62,11 +61,10 @@ def reload(
     from seamline.load.reload import reload as reload_feed
 
     context = open_project(folder)
-    _check_feed(context, feed)
+    known("feed", [feed], context.project.feeds)
     outcome = reload_feed(context, feed, only_rejected=rejected)
     typer.echo(f"load {feed}: {outcome.summary}")
-    for warning in outcome.warnings:
-        note(f"warning: {warning}")
+    warn(*outcome.warnings)
 
 
 @app.command()
@@ -102,12 +100,5 @@ def _wanted(context: Context, file: str, day: datetime | None, feed: str | None)
     from seamline.load.undo import Wanted
 
     if feed:
-        _check_feed(context, feed)
+        known("feed", [feed], context.project.feeds)
     return Wanted(file, day.date() if day else None, feed)
-
-
-def _check_feed(context: Context, feed: str) -> None:
-    from seamline.config.base import suggest
-
-    if feed not in context.project.feeds:
-        raise ConfigError(f"there is no feed named `{feed}`", suggest(feed, context.project.feeds))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from seamline.errors import ConfigError, DataError
-from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project
+from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project, warn
 
 if TYPE_CHECKING:
     from seamline.context import Context, Outcome
@@ -74,7 +74,7 @@ def _export_person(context: Context, person_id: str | None, email: str | None, p
     from seamline.privacy.access import access_report
     from seamline.privacy.matching import Request
     from seamline.privacy.rebuilding import on_latest_day
-    from seamline_cli.commands.forget import identify, stitched_view
+    from seamline_cli.subjects import identify, stitched_view
 
     with stitched_view(on_latest_day(context)) as view:
         report = access_report(*identify(view, Request(email, phone, (person_id,) if person_id else ())))
@@ -137,6 +137,5 @@ def seed_ids(
 
 
 def _report(outcome: Outcome) -> None:
-    for warning in outcome.warnings:
-        note(f"warning: {warning}")
+    warn(*outcome.warnings)
     note(f"{outcome.summary}. The customer 360 and the exports follow at the next `seamline run`.")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from seamline.errors import ConfigError
-from seamline_cli.common import ProjectFolder, note
+from seamline_cli.common import ProjectFolder, warn
 
 app = typer.Typer()
 _STARTER = Path(__file__).parent.parent / "starter"
@@ -39,8 +39,7 @@ def check(folder: ProjectFolder = Path()) -> None:
 
     project = load_project(folder)
     problems, warnings = deeper_problems(project, AirflowConnections())
-    for warning in warnings:
-        note(f"warning: {warning}")
+    warn(*warnings)
     if problems:
         raise report(project.root, problems)
     sizes = f"feeds: {len(project.feeds)}, exports: {len(project.exports)}, steps: {len(make_plan(project))}"

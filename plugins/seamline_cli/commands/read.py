@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
-from seamline_cli.common import ProjectFolder, connections_of, note, open_project
+from seamline_cli.common import ProjectFolder, connections_of, known, note, open_project
 from seamline_cli.terminal import defused
 
 if TYPE_CHECKING:
@@ -137,12 +137,10 @@ def _project_key(file: Path, folder: Path) -> Decryption:
 
 
 def _feed_settings(folder: Path, name: str, place: int | None) -> tuple[dict[str, Any], Binding, Decryption | None]:
-    from seamline.config.base import suggest
     from seamline.load.parse.segment import binding_for
 
     project = open_project(folder).project
-    if name not in project.feeds:
-        raise ConfigError(f"there is no feed named `{name}`", suggest(name, project.feeds))
+    known("feed", [name], project.feeds)
     source = _input(project, name, place)
     binding = binding_for(project.feeds[name], source)
     return source.read.model_dump(exclude_unset=True), binding, project.couriers[source.courier].pgp

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from seamline.errors import ConfigError, SeamlineError
-from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project
+from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project, warn
 from seamline_cli.startup import start_arrow_without_pandas
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _show(steps: Iterable[Finished], *, with_days: bool) -> int:
         show = note if step.kind in ("wait", "fetch", "parse", "report") else typer.echo
         show(f"{prefix}{f'{step.kind} {step.name}'.strip()}: {result.summary}")
         for warning in result.warnings:
-            note(f"warning: {prefix}{warning}")
+            warn(f"{prefix}{warning}")
     return code
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from seamline.errors import ConfigError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import ProjectFolder, open_project, warn
 
 app = typer.Typer()
 
@@ -36,12 +36,12 @@ def serve(
         require_streams(context.project)
     server = make_server(context, [_network(text) for text in trust_proxy or ()], tls_certificate, tls_key)
     if not Tokens(context.lake.store).read():
-        note("warning: there is no token yet, so every request is refused. Run `seamline token create NAME`.")
+        warn("there is no token yet, so every request is refused. Run `seamline token create NAME`.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if not tls_certificate and not ip_address(address).is_loopback:
-            note("warning: tokens and events will cross the network unencrypted, unless a proxy in front adds TLS.")
+            warn("tokens and events will cross the network unencrypted, unless a proxy in front adds TLS.")
         shown = f"[{address}]" if ":" in address else address
         print(f"{'https' if tls_certificate else 'http'}://{shown}:{port}", flush=True)
         server.run([listener])

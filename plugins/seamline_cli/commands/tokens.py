@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from seamline.errors import ConfigError
-from seamline_cli.common import ProjectFolder, note, open_project
+from seamline_cli.common import ProjectFolder, known, note, open_project
 
 app = typer.Typer()
 token = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -24,7 +24,6 @@ def create(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Print a new token for one stream. It is never shown again."""
-    from seamline.config.base import suggest
     from seamline.sources.streams.server import require_streams
     from seamline.sources.streams.tokens import Tokens
 
@@ -34,8 +33,7 @@ def create(
     streams = require_streams(context.project)
     if stream is None and len(streams) > 1:
         raise ConfigError("the project has several streams", f"Add `--stream` with one of: {', '.join(streams)}.")
-    if (stream := stream or streams[0]) not in streams:
-        raise ConfigError(f"there is no stream named `{stream}`", suggest(stream, streams))
+    (stream,) = known("stream", [stream or streams[0]], streams)
     print(Tokens(context.lake.store).create(name, stream))
     note(f"This token can post to `{stream}`. Keep it now: the lake holds only its hash.")
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seamline.errors import ConfigError, DataError
-from seamline_cli.commands.forget import identify
 from seamline_cli.common import Email, Phone, ProjectFolder, open_project
 
 if TYPE_CHECKING:
@@ -32,6 +31,7 @@ def trace(
     """Follow a person or a row back to its files, and on to the exports that held it."""
     from seamline.privacy.matching import Request
     from seamline.privacy.tracing import trace_person, trace_row
+    from seamline_cli.subjects import identify
 
     if [subject, email, phone].count(None) != 2:
         raise ConfigError("say what to trace", "Give one of a person id, TABLE:KEY, --email and --phone.")

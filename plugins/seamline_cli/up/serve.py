@@ -14,7 +14,7 @@ import requests
 from seamline.config.loader import load_project
 from seamline.errors import ConfigError
 from seamline_airflow.links import PREFIX
-from seamline_cli.common import note
+from seamline_cli.common import note, warn
 from seamline_cli.scaffold import write_dag_file
 from seamline_cli.up.home import HOST, Home
 from seamline_cli.up.services import Services
@@ -72,7 +72,7 @@ def _has_read_dags(url: str, password: str) -> bool:
     login = {"Authorization": f"Bearer {token}"}
     faulty = _ask("GET", f"{url}/api/v2/importErrors", headers=login)["import_errors"]
     for file in faulty:
-        note(f"warning: Airflow cannot import dags/{file['filename']}. Its home page says why.")
+        warn(f"Airflow cannot import dags/{file['filename']}. Its home page says why.")
     return bool(faulty or _ask("GET", f"{url}/api/v2/dags", headers=login)["dags"])
 
 

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from seamline.errors import TransientError
-from seamline_cli.common import note
+from seamline_cli.common import note, warn
 from seamline_cli.up import keeper
 from seamline_cli.up.home import Home
 
@@ -48,7 +48,7 @@ class Services:
             self._deaths[name] = [*(then for then in self._deaths[name] if now - then < _WITHIN_SECONDS), now]
             if len(self._deaths[name]) >= _MOST_DEATHS:
                 raise TransientError(f"Airflow's {name} keeps stopping", f"Its log is {self._log(name)}.")
-            note(f"warning: Airflow's {name} stopped (exit code {code}); restarting it. Its log is {self._log(name)}.")
+            warn(f"Airflow's {name} stopped (exit code {code}); restarting it. Its log is {self._log(name)}.")
             self._stop(name)
             self._start(name, arguments)
 
