@@ -37,6 +37,15 @@ def test_a_later_correction_recomputes_from_the_base(folded):
     assert folded.rows == ["1,kept", "3,kept", "5,right"]
 
 
+def test_a_feed_that_is_catching_up_goes_on_with_its_next_snapshot(folded):
+    folded.configure(f"courier: office, files: {DATED}, load: truncate")
+    folded.drop("2025-01-04.csv", "7,new")
+    folded.run(4)
+    assert folded.rows == ["7,new"]
+    folded.workspace.seamline("undo", "2025-01-04.csv")
+    assert folded.rows == ["1,kept", "3,kept"]
+
+
 def test_a_folded_day_cannot_be_corrected(folded):
     folded.drop("2025-01-03.csv", "1,changed")
     assert "has been folded" in folded.run(3, code=1).err

@@ -23,6 +23,10 @@ def test_undo_restores_what_a_file_overwrote_and_deleted(two_days):
     assert two_days.rows == ["1,a", "2,b", "3,c"]
 
 
+def test_a_file_of_the_same_name_in_another_folder_is_not_taken_for_it(two_days):
+    assert "no such file" in two_days.workspace.seamline("undo", f"west/{day(2)}.csv", code=2).err
+
+
 def test_a_dry_run_changes_nothing(two_days):
     versions = two_days.workspace.versions()
     assert "from 3 rows to 2" in two_days.workspace.seamline("undo", f"{day(1)}.csv", "--dry-run").out

@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickle
+import zipfile
 
 import pyarrow as pa
 import pytest
@@ -82,6 +83,42 @@ def test_a_file_that_cannot_load_goes_and_is_fetched_again(shop):
     shop.configure(zip_type="string, header: [zip, postcode]")
     shop.run(2)
     assert (shop.keys, shop.traces("Zelda")) == (["c2"], {})
+
+
+def test_a_later_file_that_fails_is_kept_only_if_it_does_not_hold_them(shop):
+    shop.forget(*EMAIL)
+    for day, row in ((1, OTTO), (2, ZELDA)):
+        shop.workspace.write(f"drops/customers_2025010{day}.csv", f"{HEADER}\n{row}\nc9,Zoë,,,,,,\n".encode("cp1252"))
+        said = shop.run(day, code=1).err
+    assert "no copy of 1 file" in said
+    assert (shop.traces("Zelda"), len(shop.traces("Otto"))) == ({}, 1)
+    shop.configure(customers="read: {encoding: cp1252}")
+    shop.run(2, through="load")
+    assert shop.keys == ["c9"]
+
+
+def test_a_held_snapshot_that_holds_them_goes_and_can_be_accepted(shop):
+    shop.configure(customers="load: truncate")
+    shop.run(1, ZELDA, *(f"k{number},,,,,,," for number in range(1000)), through="load")
+    shop.forget(*EMAIL)
+    shop.run(2, ZELDA, OTTO, through="load", code=1)
+    assert shop.traces("Zelda") == {}
+    shop.workspace.seamline("accept", "customers")
+    shop.run(2, through="load")
+    assert (shop.keys, shop.traces("Zelda")) == (["c2"], {})
+
+
+def test_an_archive_goes_though_its_feed_reads_only_another_member(shop):
+    shop.configure(feeds=feed("shops", "id: string", "key: id, read: {members: shops.csv}").replace('.csv"', '.zip"'))
+    shop.run(1, OTTO)
+    for day in (1, 2):
+        with zipfile.ZipFile(shop.workspace.root / f"drops/shops_2025010{day}.zip", "w") as archive:
+            archive.writestr("shops.csv", f"id\ns{day}\n")
+            archive.writestr("customers.csv", f"{HEADER}\n{ZELDA}\n")
+        shop.run(day, through="load")
+        shop.forget(*EMAIL)
+        assert shop.traces("Zelda") == {}
+    assert shop.rows("id", table="shops") == [("s1",), ("s2",)]
 
 
 def test_a_feed_that_left_the_project_is_searched_too(shop):

@@ -9,13 +9,14 @@ WIFE = f"c1,Zelda,Quarrington,{SHARED},415-555-0142,7 Juniper Walk,94110,false"
 HUSBAND = f"c4,Barnaby,Quarrington,{SHARED},415-555-0142,7 Juniper Walk,94110,false"
 
 
-def test_a_preview_changes_nothing(shop):
-    shop.run(1, ZELDA, OTTO)
-    files = set(shop.lake.rglob("*"))
+@pytest.mark.parametrize("through", ["load", "refresh"])
+def test_a_preview_changes_nothing(shop, through):
+    shop.run(1, ZELDA, OTTO, "c5,Zelda,Quarrington,,415-555-0142,7 Juniper Walk,94110,", through=through)
+    files = {path for path in shop.lake.rglob("*") if path.is_file()}
     result = shop.workspace.seamline("forget", "--email", "zelda.q@mail.example")
-    assert "customers: 1 row, 1 in history" in result.out
+    assert "customers: 2 rows, 2 in history" in result.out
     assert "Nothing was erased" in result.err
-    assert set(shop.lake.rglob("*")) == files
+    assert {path for path in shop.lake.rglob("*") if path.is_file()} == files
 
 
 @pytest.mark.parametrize("option", [("--phone", "+1 (415) 555 0142"), ("--id", "customers:c1")])
@@ -77,6 +78,56 @@ def test_a_contacts_next_owner_loads_without_it(shop):
     assert shop.traces("Quarrington", "mq@mail", "555-0142") == {}
 
 
+def test_a_name_that_starts_alike_is_somebody_elses_and_a_misspelt_one_is_not(shop):
+    shop.run(1, "c1,Marianne,Quarrington,mq@mail.example,415-555-0142,,,")
+    shop.forget("--email", "mq@mail.example")
+    names = ("Mark", "Martin", "Mairanne", "Mariane")
+    shop.run(2, *(f"{name},{name},Quarrington,,415-555-0142,,," for name in names), "c9,,,mq @ mail.example,,,,")
+    assert shop.keys == ["Mark", "Martin"]
+
+
+def test_what_comes_under_a_new_key_of_theirs_goes_too(shop):
+    shop.configure(feeds=feed("orders", "id: string, customer: {tag: fk-customer}, ship_to: string"))
+    shop.run(1, ZELDA, OTTO)
+    shop.forget("--email", "zelda.q@mail.example")
+    shop.drop(2, "o1,c8,7 Juniper Walk", "o2,c2,90 Larch Road", feed="orders", header="id,customer,ship_to")
+    shop.run(2, ZELDA.replace("c1", "c8"), ZELDA.replace("c1", "c2"))  # The second has a key that is Otto's.
+    assert shop.traces("Juniper") == {}
+    shop.run(3, "c8,Zelda,Quarrington,,,,,", OTTO.replace("Otto", "Ottokar"))
+    assert (shop.rows("first"), shop.rows("id", table="orders")) == ([("Ottokar",)], [("o2",)])
+    assert len(shop.receipts) == 2
+
+
+def test_rows_with_no_known_customer_go_only_if_they_are_theirs(shop):
+    columns = ["id", "customer", "person_id", "name", "email", "phone", "recipient_email", "recipient_name", "note"]
+    declared = ", ".join(f"{name}: {'{tag: fk-customer}' if name == 'customer' else 'string'}" for name in columns)
+    shop.configure(feeds=feed("orders", declared))
+    hers = (
+        "h1,guest7,,Zelda,zelda.q@mail.example,,,,",
+        "h2,guest7,,Zelda,,,,,",
+        "h3,walk-in,,Zelda,zelda.q@mail.example,,,,",
+        "h4,,17,Zelda,'zelda.q@mail.example',,otto@mail.example,Otto,",
+        "h5,,,Zelda Q,zq@work.example,415-555-0142,,,",
+        'h6,,,,,,,,"{""email"": ""zelda.q@mail.example"", ""name"": ""Zelda""}"',
+    )
+    others = (
+        "o1,walk-in,,Kofi,kofi@mail.example,,,,",
+        "o2,,,Otto,otto@mail.example,,zelda.q@mail.example,Zelda,",
+        "o3,,,Barnaby,bq@mail.example,415-555-0142,,,",
+        "o4,c2,,Otto,zelda.q@mail.example,,,,ring (415) 555-0142 about 4155550142",
+    )
+    shop.drop(1, *hers, *others, feed="orders", header=",".join(columns))
+    shop.run(1, ZELDA, OTTO)
+    shop.forget("--email", "zelda.q@mail.example")
+    assert shop.traces("Zelda", "555-0142", "guest7") == {}
+    assert shop.rows("name", "email", "note", table="orders") == [
+        ("Barnaby", "bq@mail.example", None),
+        ("Kofi", "kofi@mail.example", None),
+        ("Otto", "otto@mail.example", None),
+        ("Otto", None, "ring [erased] about 4155550142"),
+    ]
+
+
 def test_junk_neither_finds_nor_blocks_anyone(shop):
     shop.configure(rest="stitch: {blocklist: {phone: 800-555-0100}}")
     shop.run(1, "c1,Zelda,Quarrington,none@mail.example,800-555-0100,7 Juniper Walk,94110,", OTTO)
@@ -93,6 +144,17 @@ def test_a_file_that_was_corrected_does_not_make_an_email_shared(shop):
     shop.forget("--email", "zelda.q@mail.example")
     assert shop.traces("zelda") == {}
     assert shop.rows("id", "email") == [("c2", "otto@mail.example")]
+
+
+def test_a_file_that_was_undone_ties_nobody_to_the_key_that_it_gave_them(shop):
+    shop.run(1, OTTO, MINA)
+    shop.run(2, ZELDA.replace("c1", "c2"), "c3,Kofi,Adjei,kofi@mail.example,,,,", through="load")
+    shop.workspace.seamline("undo", "customers_20250102.csv")
+    shop.forget("--email", "zelda.q@mail.example")
+    shop.forget("--email", "mina@mail.example")
+    shop.run(3, "c4,Kofi,Adjei,kofi@mail.example,,,,", through="load")
+    assert shop.traces("Zelda") == {}
+    assert shop.rows("id", "email") == [("c2", "otto@mail.example"), ("c4", "kofi@mail.example")]
 
 
 def test_a_request_can_come_before_the_person(shop):

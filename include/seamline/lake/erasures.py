@@ -52,6 +52,10 @@ class Suppression:
     def adding(self, kind: str, values: pl.Series) -> Self:
         return type(self)(self.secret, np.union1d(self.hashes, self._hashed(kind, values.drop_nulls())))
 
+    def without(self, kind: str, values: pl.Series) -> Self:
+        held = values.filter(self.holds(kind, values))
+        return type(self)(self.secret, np.setdiff1d(self.hashes, self._hashed(kind, held))) if len(held) else self
+
     def holds(self, kind: str, values: pl.Series) -> Mask:
         """A null is never held."""
         found = np.zeros(len(values), np.bool_)

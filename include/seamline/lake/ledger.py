@@ -78,6 +78,8 @@ class Parsed:
     """Rows of erased people."""
     holds_erased: bool = False
     """Whether it holds anything of an erased person, so that the lake keeps no copy of it."""
+    leads: list[int] = field(default_factory=list)
+    """Keyed hashes of the new keys that erased people came under, until a run has followed them up."""
     pgp_key: str = ""
     """The fingerprint of the key that decrypted it."""
     new_columns: list[str] = field(default_factory=list)

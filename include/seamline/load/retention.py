@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
@@ -84,7 +84,11 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
     for delivery in folded:
         delivery.load = change.id
-    replace(ledger, loads=loads, folded_before=max(horizon, ledger.folded_before)).save(table, change)
+    # A feed that is catching up on old days can go on from the last one that it has.
+    last_day = max(each.arrival.day for each in ledger.deliveries if each.arrival.day < horizon)
+    replace(ledger, loads=loads, folded_before=max(last_day + timedelta(days=1), ledger.folded_before)).save(
+        table, change
+    )
     change.commit(keep=table.parts)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
-from posixpath import dirname, normpath
+from posixpath import basename, dirname, normpath
 
+from seamline.config.couriers import DropCourier
 from seamline.context import Context, counted
 from seamline.errors import ConfigError, DataError
 from seamline.lake import Table
@@ -102,7 +103,9 @@ def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Found]:
     tables = [context.lake.table(feed) for feed in context.project.feeds if wanted.feed in (None, feed)]
     ledgers = [(table, Ledger.of(table)) for table in tables]
     live = [each for _, ledger in ledgers for each in ledger.live if wanted.day in (None, each.arrival.day)]
-    path = _closest_path(normpath(wanted.file), {delivery.arrival.path for delivery in live})
+    drops = (each.url for each in context.project.couriers.values() if isinstance(each, DropCourier))
+    roots = {basename(str(url).rstrip("/")) for url in drops}
+    path = _closest_path(normpath(wanted.file), {delivery.arrival.path for delivery in live}, roots)
     named = [each for each in live if f"{each.arrival.path}/".startswith(f"{path}/") and each.undone == undone]
     if not named:
         cause = "this file has not been undone" if undone else "this file has been undone already"
@@ -116,7 +119,7 @@ def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Found]:
     for table, ledger in ledgers:
         # Of several undone versions of a file, the newest goes back.
         own = {each.arrival.slot: each for each in ledger.deliveries if id(each) in chosen}
-        if any(ledger.loads[each.load].is_base for each in own.values()):
+        if any(_is_settled(ledger, each) for each in own.values()):
             remedy = "Have the right rows sent for a later day."
             raise DataError(
                 f"history before {ledger.folded_before} has been folded in `{table.name}`", remedy, file=path
@@ -125,10 +128,19 @@ def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Found]:
     return found
 
 
-def _closest_path(file: str, paths: set[str]) -> str:
-    """The loaded file, or folder of files, that `file` names."""
+def _is_settled(ledger: Ledger, delivery: Delivery) -> bool:
+    """Whether it has been folded, or what it overtook or corrected may have been."""
+    arrival = delivery.arrival
+    has_displaced = arrival.snapshot or any(each.replaced_by == arrival.fetched for each in ledger.deliveries)
+    return ledger.loads[delivery.load].is_base or (has_displaced and arrival.day < ledger.folded_before)
+
+
+def _closest_path(file: str, paths: set[str], roots: set[str]) -> str:
+    """The loaded file, or folder of files, that `file` names. `roots` has the last name in each courier's URL."""
     known = paths | ({dirname(path) for path in paths} - {""})
-    if whole := [path for path in known if f"/{file}".endswith(f"/{path}")]:
+    if whole := [
+        path for path in known if file == path or any(f"/{file}".endswith(f"/{root}/{path}") for root in roots)
+    ]:
         return max(whole, key=len)
     ending = sorted((path for path in known if path.endswith(f"/{file}")), reverse=True)
     if len(ending) > 1:

@@ -9,7 +9,7 @@ import polars as pl
 from seamline.flow import open_engine
 from seamline.lake.erasures import Suppression
 from seamline.privacy.matching import CONTACTS, Match, junk_among
-from seamline.privacy.names import could_be, starts_of
+from seamline.privacy.names import could_be, forms_of
 from seamline.privacy.register import Fact, Identifier, Record, Register
 from seamline.profiles.consent import consent
 from seamline.profiles.records import Sources
@@ -93,8 +93,8 @@ def hashed(dossier: Dossier, register: Register) -> Suppression:
             pairs += [identifier] * (not others)
         elif not others:
             pairs += [identifier, (values.alone(kind), value)]
-            starts = starts_of(names) | {""} if any(names) else {values.ANY_NAME}
-            pairs += [(values.named(kind), values.with_name(value, start)) for start in starts]
+            forms = forms_of(names) | {""} if any(names) else {values.ANY_NAME}
+            pairs += [(values.named(kind), values.with_name(value, form)) for form in forms]
         elif len({fact.holder for fact in others}) <= _LARGEST_HOUSEHOLD:
             pairs.append(identifier)
             telling = (name for name in names - {fact.name for fact in others} if len(name) > 1)

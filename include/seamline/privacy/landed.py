@@ -2,11 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
 
 from seamline.config.courier_base import PullCourier
+from seamline.config.reading import Reading
 from seamline.context import Context
 from seamline.errors import ConfigError, DataError
 from seamline.formats import Rows
@@ -20,6 +23,8 @@ from seamline.load.parse.segment import binding_for
 from seamline.privacy.holdings import Holding, holding, holdings
 from seamline.sources.raw import mentions_erased
 from seamline.suppression import Roles, Sieve, sift_rejects
+
+_AS_LINES = Reading(format="delimited", encoding="latin-1", delimiter="\x1f", quote="", header=False, names=("line",))
 
 
 def delete_landed(context: Context, suppression: Suppression, obstacles: list[str]) -> int:
@@ -44,11 +49,41 @@ def delete_landed(context: Context, suppression: Suppression, obstacles: list[st
     return len(doomed)
 
 
+def delete_waiting(feed: Holding, suppression: Suppression) -> int:
+    """Of the files that could not be loaded, those that hold them. Returns how many went."""
+    doomed = {path for path, holds_them in _of_waiting(feed, suppression, []) if holds_them}
+    feed.table.store.delete(doomed)
+    return len(doomed)
+
+
+def delete_partly_read(feed: Holding) -> None:
+    store = feed.table.store
+    if copies := {each.arrival.landed for each in feed.ledger.deliveries if _is_partly_read(feed, each.arrival)}:
+        copies -= {arrival.landed for each in Inbox(store, feed.name).read() for arrival in each.arrivals}
+        folders = {path.rpartition("/")[0] for path in copies}
+        store.delete([entry.path for folder in folders for entry in store.list(folder) if entry.path in copies])
+
+
+def _is_partly_read(feed: Holding, landed: Arrival) -> bool:
+    """An archive's other members, a workbook's other sheets, and what another feed reads of it may hold anyone."""
+    if not feed.feed or not (arrival := Inputs(feed.feed).adopt(landed)):
+        return False
+    own = feed.feed.sources[arrival.source]
+    sources = (
+        source for name, each in feed.context.project.feeds.items() if name != feed.name for source in each.sources
+    )
+    is_shared = any((each.courier, each.files) == (own.courier, own.files) for each in sources)
+    is_workbook = bool(own.read.sheet) or own.read.format == "xlsx" or ".xlsx" in arrival.path.lower()
+    return bool(own.read.members) or is_workbook or (is_shared and bool(own.files or own.read.row_path))
+
+
 def _of_waiting(feed: Holding, suppression: Suppression, obstacles: list[str]) -> Iterator[tuple[str, bool]]:
     """These could not be loaded. If they go, the next run fetches them again."""
     context = feed.context
     for arrival in (arrival for each in Inbox(context.lake.store, feed.name).read() for arrival in each.arrivals):
         courier = context.project.couriers.get(arrival.courier)
+        if not context.lake.store.stat(arrival.landed):
+            continue
         try:
             # Nobody can send a stream's events again, so they wait until they can load.
             yield arrival.landed, not (courier and courier.kind == "stream") and _holds(feed, suppression, arrival)
@@ -60,7 +95,7 @@ def _of_waiting(feed: Holding, suppression: Suppression, obstacles: list[str]) -
 def _of_loaded(feed: Holding, suppression: Suppression, files: set[str]) -> Iterator[tuple[str, bool]]:
     """History speaks for a file, unless it lacks some of its rows or columns."""
     for delivery in (each for each in feed.ledger.deliveries if each.arrival.landed in files):
-        holds_them = delivery.parsed.holds_erased
+        holds_them = delivery.parsed.holds_erased or _is_partly_read(feed, delivery.arrival)
         if not holds_them and (delivery.parsed.new_columns or feed.ledger.loads[delivery.load].is_base):
             try:
                 holds_them = _holds(feed, suppression, delivery.arrival)
@@ -83,24 +118,39 @@ def _of_stray(context: Context, suppression: Suppression, path: str) -> bool:
 
 
 def _holds(feed: Holding, suppression: Suppression, landed: Arrival) -> bool:
-    """A file that cannot be read to its end may hold anyone."""
+    """This may be a file's only copy, so one that the feed's settings cannot read is searched as lines of text."""
     if not feed.feed or not (arrival := Inputs(feed.feed).adopt(landed)):
         return True
     source, sieve = feed.feed.sources[arrival.source], Sieve(suppression, feed.roles)
     binding = binding_for(feed.feed, source)
-    try:
-        with (
-            LandedFiles(feed.context.lake.store, Access.of(feed.context, [arrival]), [arrival], [Parsed()]) as files,
-            files.read(0, source.read, binding.wanted) as rows,
-        ):
-            return any([_in_rows(feed, sieve, binding, each) for each in rows])  # noqa: C419 - gpg must finish
-    except DataError:
-        return True
+    whole = source.read.model_copy(update={"members": ()})
+    with suppress(DataError):
+        return _search(feed, arrival, whole, binding.wanted, partial(_in_rows, feed, sieve, binding))
+    with suppress(DataError):
+        return _search(feed, arrival, _AS_LINES, [], partial(_in_lines, feed, sieve))
+    return True
+
+
+def _search(feed: Holding, arrival: Arrival, reading: Reading, wanted: list[str], test: Callable[[Rows], bool]) -> bool:
+    with (
+        LandedFiles(feed.table.store, Access.of(feed.context, [arrival]), [arrival], [Parsed()]) as files,
+        files.read(0, reading, wanted) as rows,
+    ):
+        return any([test(each) for each in rows])  # noqa: C419 - gpg must finish
 
 
 def _in_rows(feed: Holding, sieve: Sieve, binding: Binding, rows: Rows) -> bool:
-    texts = pa.array([bad.text for bad in rows.bad], pa.string())
-    rejects = pa.record_batch({"text": texts, "column": pa.nulls(len(texts), pa.string())})
     others = rows.batch.select(binding.undeclared(rows.batch.schema.names))
-    found = sieve.sift(binding.select(rows.batch)), sieve.sift(others), sift_rejects(sieve, feed.feed, rejects)
-    return any(each.is_changed for each in found)
+    found = sieve.sift(binding.select(rows.batch)), sieve.sift(others)
+    return any(each.is_changed for each in found) or _in_texts(feed, sieve, [bad.text for bad in rows.bad])
+
+
+def _in_lines(feed: Holding, sieve: Sieve, rows: Rows) -> bool:
+    """What is not text may hold anyone."""
+    lines = [*rows.batch["line"].drop_null().to_pylist(), *(bad.text for bad in rows.bad)]
+    return any("\0" in line for line in lines) or _in_texts(feed, sieve, lines)
+
+
+def _in_texts(feed: Holding, sieve: Sieve, texts: list[str]) -> bool:
+    rejects = pa.record_batch({"text": pa.array(texts, pa.string()), "column": pa.nulls(len(texts), pa.string())})
+    return sift_rejects(sieve, feed.feed, rejects).is_changed

@@ -5,19 +5,22 @@ from collections.abc import Iterable
 from functools import cache
 
 from seamline.stitch.nicknames import built_in_nicknames
-from seamline.suppression.values import NAME_START
+from seamline.suppression.values import spellings_of
+
+_SHORT_FORM = 3
 
 
-def starts_of(names: Iterable[str]) -> set[str]:
-    """How someone with these names may be written: by any one's start, a nickname's, or an initial."""
-    known = set(names) - {""}
-    variants = known.union(*(_variants().get(name, ()) for name in known))
-    return {name[:NAME_START] for name in variants} | {name[0] for name in known}
+def forms_of(names: Iterable[str]) -> set[str]:
+    """How someone with these names may be written: misspelt, by a nickname, cut short, or as an initial."""
+    forms = set()
+    for name in set(names) - {""}:
+        forms |= {*spellings_of(name), *_variants().get(name, ()), name[:_SHORT_FORM], name[0]}
+    return forms
 
 
 def could_be(name: str, names: set[str]) -> bool:
     """No name at all could be anyone's."""
-    return not name or not any(names) or name[:NAME_START] in starts_of(names) or name[0] in names
+    return not name or not any(names) or name[0] in names or not forms_of(names).isdisjoint({name, *spellings_of(name)})
 
 
 @cache

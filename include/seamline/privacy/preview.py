@@ -38,7 +38,11 @@ def preview(register: Register, matches: Sequence[Match], handled: pl.Series | N
     suppression = hashed(dossier, register)
     if handled is not None and (requests := context.project.privacy.requests):
         suppression = suppression.adding(f"record {requests.feed}", handled)
-    suppression = with_ties(context, suppression)
+    return preview_of(register, suppression, dossier, len(matches))
+
+
+def preview_of(register: Register, suppression: Suppression, dossier: Dossier, requests: int) -> Preview:
+    context, suppression = register.context, with_ties(register, suppression)
     tables, places = {}, [_PLACES.to_frame()]
     for table in holdings(context):
         if (found := _count(table, suppression, places)) != Found():
@@ -46,7 +50,7 @@ def preview(register: Register, matches: Sequence[Match], handled: pl.Series | N
     ids = ids_ever_held(context.lake, dossier.ids)
     sent = deliveries_of(context.lake.store, ids, pl.concat(places)) if tables else []
     people, recipients = len(set(dossier.records.values())), [_recipient(context, each) for each in sent]
-    receipt = Receipt(fresh_name(), datetime.now(UTC), len(matches), people, len(dossier.records), tables, recipients)
+    receipt = Receipt(fresh_name(), datetime.now(UTC), requests, people, len(dossier.records), tables, recipients)
     return Preview(dossier, suppression, receipt, sent)
 
 

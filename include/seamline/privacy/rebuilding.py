@@ -38,6 +38,14 @@ def on_latest_day(context: Context) -> Context:
     return replace(context, day=next(ran, date.fromisoformat(days[0]) if days else context.day))
 
 
+def is_behind(context: Context) -> bool:
+    """Whether records have loaded since the last stitch. Stamps rise with time."""
+    lineage = Lineage(context.project)
+    feeds = lineage.stitched.union(*map(lineage.upstream, lineage.stitched)) & context.project.feeds.keys()
+    stamps = {name: int(context.lake.table(name).stamp or 0) for name in (*feeds, IDENTITIES)}
+    return max(stamps.values()) > stamps[IDENTITIES]
+
+
 def catch_up(context: Context) -> list[str]:
     """Stitch what has loaded since the last stitch, which is needed to tell whose it is. Returns warnings."""
     if not context.lake.table_names():

@@ -1,5 +1,6 @@
 """Who has, or has had, which identifiers. It is read from the stitched tables and their history, a batch at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -10,8 +11,10 @@ import pyarrow.compute as pc
 
 from seamline.config.event_tables import EVENTS, USER_ID
 from seamline.context import Context
+from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
 from seamline.privacy.holdings import Holding, holding
+from seamline.privacy.names import could_be
 from seamline.stitch.state import CHANGES, IDENTITIES, successors
 from seamline.suppression import Roles, values
 from seamline.suppression.roles import PERSON
@@ -86,7 +89,7 @@ class Register:
         for roles, rows in self._rows(wanted):
             if len(own := rows.filter(pl.col("_key").is_in(wanted[roles.table]))):
                 found += (_facts(roles, own, each) for each in _identifiers(roles, own))
-        return self._with_people(found)
+        return _without_strays(self._with_people(found))
 
     def holders_of(self, identifiers: Iterable[Identifier]) -> list[Fact]:
         """Those whose hold is not firm count only where nobody's is."""
@@ -98,7 +101,16 @@ class Register:
                 found.append(_facts(roles, rows, (kind, cells.filter(pl.col("value").is_in(wanted[kind])))))
         facts = self._with_people(found)
         firm = {fact.identifier for fact in facts if fact.is_firm}
-        return [fact for fact in facts if fact.is_firm or fact.identifier not in firm]
+        doubtful = {fact for fact in facts if fact.identifier not in firm}
+        doubtful.intersection_update(self.facts_of({fact.record for fact in doubtful}))
+        return [fact for fact in facts if fact.is_firm or fact in doubtful]
+
+    def unclaimed(self, leads: Suppression) -> Suppression:
+        """Those that no record has, or has had."""
+        for roles, rows in self._rows(self.tables):
+            for kind, cells in _identifiers(roles, rows, (roles.key_kind, *roles.owners.values())):
+                leads = leads.without(kind, cells["value"])
+        return leads
 
     def _with_people(self, found: list[pl.DataFrame]) -> list[Fact]:
         if not found:
@@ -113,6 +125,14 @@ class Register:
             yield from ((table.roles, rows) for rows in _versions(table))
             if table.name == _USERS:
                 yield from ((table.roles, rows) for rows in _traits_sent(holding(self.context, EVENTS), table.roles))
+
+
+def _without_strays(facts: list[Fact]) -> list[Fact]:
+    """A file that was undone or corrected may have put another person under a record's key, as the name shows."""
+    names = defaultdict(set)
+    for fact in (fact for fact in facts if fact.is_firm):
+        names[fact.record].add(fact.name)
+    return [fact for fact in facts if fact.is_firm or could_be(fact.name, names[fact.record])]
 
 
 def _texts(items: Iterable[str]) -> pl.Series:

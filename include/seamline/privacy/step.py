@@ -1,12 +1,15 @@
 """Erasure's part in a day's run."""
 
+import numpy as np
 import polars as pl
 
 from seamline.context import Context, Outcome, counted
 from seamline.lake.erasures import Suppression
+from seamline.privacy.dossier import Dossier
 from seamline.privacy.erasure import Result, erase, finish
+from seamline.privacy.holdings import Holding, holding
 from seamline.privacy.matching import match_requests
-from seamline.privacy.preview import preview
+from seamline.privacy.preview import preview, preview_of
 from seamline.privacy.register import Register
 from seamline.privacy.requests import waiting_requests
 
@@ -36,7 +39,28 @@ def handle_requests(context: Context) -> Outcome:
 
 def resume(context: Context) -> list[str]:
     """Finish an erasure that was interrupted, before anything is made or sent from its tables. Returns warnings."""
-    return _warnings(finish(context))
+    return _warnings(_follow_leads(context) or finish(context))
+
+
+def _follow_leads(context: Context) -> Result | None:
+    """Someone who was sent again under a new key has orders under it too, which their feed could not recognise."""
+    feeds = {name: _leads_of(holding(context, name)) for name in context.project.feeds}
+    if not (hashes := set().union(*feeds.values())):
+        return None
+    register, result = Register(context), None
+    if leads := register.unclaimed(Suppression(context.lake.secret, np.array(sorted(hashes), np.uint64))):
+        result = erase(context, preview_of(register, leads, Dossier(), 0))
+    for feed in (holding(context, name) for name, own in feeds.items() if own):
+        for delivery in feed.ledger.deliveries:
+            delivery.parsed.leads = [lead for lead in delivery.parsed.leads if lead not in hashes]
+        change = feed.table.change(feed.table.schema)
+        feed.ledger.save(feed.table, change)
+        change.commit(keep=feed.table.parts)
+    return result
+
+
+def _leads_of(feed: Holding) -> set[int]:
+    return {lead for delivery in feed.ledger.deliveries if delivery.stands for lead in delivery.parsed.leads}
 
 
 def _warnings(result: Result) -> list[str]:

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 import polars as pl
 import pyarrow as pa
 
-from seamline.context import Context
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
 from seamline.privacy.holdings import Holding, holding, holdings
+from seamline.privacy.matching import junk_among
+from seamline.privacy.register import Register
 from seamline.sql.lineage import Lineage
 from seamline.sql.opt_outs import feeds_behind
 from seamline.suppression import Sieve, values
-from seamline.suppression.roles import DEVICE
+from seamline.suppression.roles import DEVICE, PERSON
 
 _VALUES_IN_COMMON = 2
 
 
-def with_ties(context: Context, suppression: Suppression) -> Suppression:
+def with_ties(register: Register, suppression: Suppression) -> Suppression:
+    context = register.context
     lineage = Lineage(context.project)
     for name in sorted(lineage.stitched & lineage.files.keys()):
         records = _values_by_key(holding(context, name), suppression, lineage)
@@ -26,9 +28,35 @@ def with_ties(context: Context, suppression: Suppression) -> Suppression:
             if feed.roles.key and not feed.roles.is_stitched:
                 suppression = suppression.adding(feed.roles.key_kind, _keys_behind(feed, records))
     for table in holdings(context):
+        if table.has_history and not (table.roles.is_stitched or table.roles.device):
+            suppression = _with_guest_rows(register, table, suppression)
+    for table in holdings(context):
         if table.has_history and table.roles.key and not table.roles.is_stitched:
             kind = DEVICE if table.roles.device else table.roles.key_kind
             suppression = suppression.adding(kind, _links_of_their_own(table, suppression))
+    return suppression
+
+
+def _with_guest_rows(register: Register, feed: Holding, suppression: Suppression) -> Suppression:
+    """A row with their email is theirs if no record has its foreign key. So is that key, if no other email has it."""
+    sieve, country = Sieve(suppression, feed.roles), feed.roles.country
+    for column, kind in (each for each in feed.roles.owners.items() if each[1] != PERSON):
+
+        def ids(batch: pa.RecordBatch, column: str = column, kind: str = kind) -> pl.Series:
+            text = as_text(column, batch.schema) if column in batch.schema.names else pl.lit(None, pl.String)
+            return pl.DataFrame(batch).with_columns(_id=values.plain(kind, text, country))["_id"]
+
+        theirs = [batch.filter(sieve.sift(batch).has_their_address) for batch in feed.versions()]
+        guests = {(kind, each) for batch in theirs for each in ids(batch).drop_nulls()}
+        guests -= {fact.identifier for fact in register.holders_of(guests)} | junk_among(guests, feed.context.project)
+        unknown = pl.Series([value for _, value in guests], dtype=pl.String)
+        for batch in theirs if feed.roles.key else ():
+            keys = _links(feed, batch).filter(ids(batch).is_in(unknown.implode()))
+            suppression = suppression.adding(feed.roles.key_kind, keys)
+        for batch in feed.versions() if guests else ():
+            rows = batch.filter(ids(batch).is_in(unknown.implode()).fill_null(False).to_arrow())
+            unknown = unknown.filter(~unknown.is_in(ids(rows.filter(sieve.has_anothers_email(rows))).implode()))
+        suppression = suppression.adding(kind, unknown)
     return suppression
 
 

@@ -1,6 +1,5 @@
 """A dry run: the day runs in a throwaway copy of the lake, and its tables are compared with the real ones."""
 
-import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +10,7 @@ from seamline.config.plan import Stage, Step
 from seamline.context import Context, counted
 from seamline.lake import Table
 from seamline.lake.holds import HeldError
+from seamline.lake.lake import REHEARSALS
 from seamline.lake.ledger import Ledger
 from seamline.lake.table import fresh_id
 from seamline.load.reload import reload
@@ -18,13 +18,11 @@ from seamline.load.staging import shape_of
 from seamline.runner.steps import run_step
 from seamline.runner.walk import plan_of_day
 
-_FOLDER = "rehearsals"
-
 
 def rehearse(context: Context, through: Stage, couriers: Collection[str] = ()) -> Iterator[str]:
     """Lines that say what the day would do. Nothing is published, and no destination is touched."""
     steps = plan_of_day(context, through, couriers)
-    with _copy_of_lake(context) as copy:
+    with copy_of_lake(context) as copy:
         for name, feed in context.project.feeds.items():
             if Ledger.of(copy.lake.table(name)).shape not in (None, shape_of(feed)):
                 reload(copy, name)
@@ -43,20 +41,17 @@ def rehearse(context: Context, through: Stage, couriers: Collection[str] = ()) -
 
 
 @contextmanager
-def _copy_of_lake(context: Context) -> Iterator[Context]:
+def copy_of_lake(context: Context) -> Iterator[Context]:
     """Inside the real lake, where files are linked or copied by the server, and are no less protected."""
-    store, folder = context.lake.store, f"{_FOLDER}/{fresh_id()}"
+    store, folder = context.lake.store, f"{REHEARSALS}/{fresh_id()}"
     location = replace(context.project.lake, path=f"{context.project.lake.path}/{folder}")
     try:
-        for top in [entry for entry in store.list() if entry.path != _FOLDER]:
+        for top in [entry for entry in store.list() if entry.path != REHEARSALS]:
             for entry in store.walk(top.path) if top.is_folder else [top]:
                 store.copy(entry.path, f"{folder}/{entry.path}")
         yield replace(context, project=context.project.model_copy(update={"lake": location}), waiting_since=0)
     finally:
-        if location.scheme == "file":
-            shutil.rmtree(location.path, ignore_errors=True)
-        else:
-            store.delete([entry.path for entry in store.walk(folder)])
+        store.delete_folder(folder)
 
 
 def _run_past_holds(copy: Context, step: Step) -> Iterator[str]:

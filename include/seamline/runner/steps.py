@@ -9,14 +9,14 @@ from pkgutil import resolve_name
 from seamline.config.plan import Kind, Step, make_plan
 from seamline.context import Context, Outcome
 from seamline.errors import MissingFileError, SeamlineError
-from seamline.lake.erasures import beside_erasures, unfinished_erasures
+from seamline.lake.erasures import anybody_is_erased, beside_erasures
 from seamline.lake.runs import StepRecord
 from seamline.outages import explaining_outages
 
 _FUNCTIONS: dict[Kind, str] = {
     "wait": "seamline.sources.wait:wait",
     "land": "seamline.sources.pull.step:land",
-    "parse": "seamline.load.staging:parse",
+    "parse": "seamline.privacy.loading:parse",
     "load": "seamline.privacy.loading:load",
     "users": "seamline.events.step:map_users",
     "domain": "seamline.profiles.step:build_domain",
@@ -55,7 +55,7 @@ def run_step(context: Context, step: Step) -> Outcome:
 
 def _resume_erasure(context: Context, step: Step) -> list[str]:
     """One that was interrupted is finished after the loads, before anything is made or sent from the tables."""
-    if step.stage == "load" or not unfinished_erasures(context.lake.store):
+    if step.stage == "load" or not anybody_is_erased(context.lake.store):
         return []
     from seamline.privacy.step import resume
 

@@ -29,7 +29,8 @@ def sift_rejects(sieve: Sieve, feed: Feed | None, rejects: pa.RecordBatch) -> Si
     place = rejects.schema.get_field_index("text")
     column = sifted.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(rejects["text"].type)
     is_theirs = (sifted.is_null() & texts.is_not_null()).to_numpy()
-    return Sifted(rejects.set_column(place, "text", column), is_theirs, sifted.ne_missing(texts).to_numpy())
+    is_changed, never = sifted.ne_missing(texts).to_numpy(), np.zeros(len(texts), np.bool_)
+    return Sifted(rejects.set_column(place, "text", column), is_theirs, is_changed, never, never)
 
 
 def cells_of(texts: pl.Series) -> pa.RecordBatch:

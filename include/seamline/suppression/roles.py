@@ -1,5 +1,6 @@
 """Which of a table's columns say whose a row is."""
 
+import re
 from dataclasses import dataclass, field
 
 from seamline.config.event_tables import EVENTS, USER_ID
@@ -8,6 +9,12 @@ from seamline.config.tags import split_tag
 
 PERSON = "person"
 DEVICE = "device"
+_OTHER_PARTY = re.compile(
+    r"recipient|gift|friend|(?<!p)refer(?!ence)|spouse|partner|emergency|agent|assignee|manager|staff"
+    r"|(?<![a-z])(?:b?cc|rep)(?![a-z])"
+)
+_DETAIL = re.compile(r"name|address|street|phone|mobile|mail|birth")
+_GIVEN_NAME = re.compile(r"(?:first|given|fore|full|customer)?[\W_]?name")
 _PERSON_COLUMNS = {"identity_changes": ("old_id", "new_id")}
 
 
@@ -32,6 +39,20 @@ class Roles:
     @property
     def key_kind(self) -> str:
         return f"record {self.table}"
+
+
+def party_of(column: str) -> str:
+    """The word that says that a column is about somebody besides the row's own person, if it has one."""
+    return found[0] if (found := _OTHER_PARTY.search(column.lower())) else ""
+
+
+def is_about(party: str, column: str) -> bool:
+    """`recipient_name` is, and `gift_amount` is not."""
+    return party_of(column) == party and bool(_DETAIL.search(column.lower()))
+
+
+def may_be_a_name(column: str) -> bool:
+    return bool(_GIVEN_NAME.fullmatch(column.lower()))
 
 
 def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:

@@ -1,6 +1,8 @@
 """Finds the rows of a batch that are an erased person's, and blanks that person's contacts in everyone else's."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -14,11 +16,13 @@ from seamline.lake.erasures import Mask, Suppression
 from seamline.lake.history import PROVENANCE
 from seamline.lake.record_key import as_text, record_key
 from seamline.suppression import values
-from seamline.suppression.roles import DEVICE, Roles
+from seamline.suppression.roles import DEVICE, PERSON, Roles, is_about, may_be_a_name, party_of
 from seamline.suppression.texts import Label, Rows, edited
 
 ERASED = "[erased]"
-"""Takes the place of an address in a longer text."""
+"""Takes the place of a contact in a longer text."""
+_PERSON_ID = r"^[0-9a-f]{32}$"
+_JSON = r'^\s*[\[{]\s*["{]'
 
 
 class Sifted(NamedTuple):
@@ -26,6 +30,10 @@ class Sifted(NamedTuple):
     """Every row, with the mentions blanked."""
     is_theirs: Mask
     is_mentioning: Mask
+    has_their_address: Mask
+    """Whether a row's own email is theirs, though its foreign key may say that it is somebody else's."""
+    is_named: Mask
+    """Whether a stitched record has both a contact and a given name of theirs."""
 
     @property
     def kept(self) -> pa.RecordBatch:
@@ -52,6 +60,17 @@ class Sieve:
         found[emails["place"].to_numpy()[self.suppression.holds(values.alone("email"), emails["value"])]] = True
         return found
 
+    def leads_in(self, records: pa.RecordBatch) -> set[int]:
+        """The hashes of the keys that these records of erased people have, and that are not yet known as theirs."""
+        leads = Suppression(self.suppression.secret)
+        for kind, ids in (each for each in _Sifting(self, records).ids() if each[0] != PERSON):
+            is_an_id = pl.select(values.is_an_id(pl.lit(ids).str.to_lowercase())).to_series()
+            leads = leads.adding(kind, ids.filter(is_an_id & ~pl.Series(self.suppression.holds(kind, ids))))
+        return set(leads.hashes.tolist())
+
+    def has_anothers_email(self, batch: pa.RecordBatch) -> Mask:
+        return _Sifting(self, batch).has_anothers_email(np.arange(len(batch)))
+
     def has_owner(self, batch: pa.RecordBatch) -> Mask:
         """Whether each row says whose it is."""
         return _Sifting(self, batch).has_owner
@@ -68,33 +87,48 @@ class Sieve:
             markers[name] if name in needed else sifted.batch[name].take(others) for name in markers.schema.names
         ]
         batch = pa.record_batch(columns, schema=markers.schema)
-        return Sifted(batch, has_their_key, sifted.is_theirs | sifted.is_mentioning)
+        return sifted._replace(
+            batch=batch, is_theirs=has_their_key, is_mentioning=sifted.is_theirs | sifted.is_mentioning
+        )
 
 
 class _Sifting:
     def __init__(self, sieve: Sieve, batch: pa.RecordBatch) -> None:
         self._suppression, self._roles, self._batch = sieve.suppression, sieve.roles, batch
         self._present = {field.name for field in batch.schema if not pa.types.is_nested(field.type)}
-        self._is_theirs = np.zeros(len(batch), np.bool_)
-        self._is_mentioning = np.zeros(len(batch), np.bool_)
+        self._masks = np.zeros((4, len(batch)), np.bool_)
+        self._is_theirs, self._is_mentioning, self._has_their_address, self._is_named = self._masks
+        self._is_party: defaultdict[str, Mask] = defaultdict(lambda: np.zeros(len(batch), np.bool_))
+        """The rows whose recipient, say, is an erased person."""
 
     def run(self) -> Sifted:
         batch, roles = self._batch, self._roles
         if not len(batch):
-            return Sifted(batch, self._is_theirs, self._is_mentioning)
-        if roles.key and self._present.issuperset(roles.key):
-            keys = pl.DataFrame(batch.select(list(roles.key))).select(record_key(roles.key, batch.schema))
-            self._is_theirs |= self._suppression.holds(roles.key_kind, keys.to_series())
-        for column, kind in roles.owners.items():
-            self._is_theirs |= self._holds(column, kind)
+            return Sifted(batch, *self._masks)
+        for kind, ids in self.ids():
+            self._is_theirs |= self._suppression.holds(kind, ids)
         if roles.device and (on_their_device := self._holds(roles.device, DEVICE)).any():
             self._is_theirs |= on_their_device & ~self.has_owner
         columns = [
             self._without_mentions(field.name, column) for field, column in zip(batch.schema, batch, strict=True)
         ]
         if self._is_mentioning.any():
-            batch = pa.record_batch(columns, schema=batch.schema)
-        return Sifted(batch, self._is_theirs, self._is_mentioning)
+            batch = pa.record_batch(list(map(self._without_party, batch.schema.names, columns)), schema=batch.schema)
+        return Sifted(batch, *self._masks)
+
+    def ids(self) -> Iterator[tuple[str, pl.Series]]:
+        """The rows' keys, and those that say whose they are, each with its kind."""
+        batch, roles = self._batch, self._roles
+        if roles.key and self._present.issuperset(roles.key):
+            keys = pl.DataFrame(batch.select(list(roles.key))).select(record_key(roles.key, batch.schema))
+            yield roles.key_kind, keys.to_series()
+        yield from ((kind, self._plain(name, kind)) for name, kind in roles.owners.items() if name in self._present)
+
+    def _without_party(self, name: str, column: pa.Array) -> pa.Array:
+        party = party_of(name)
+        if party and party in self._is_party and is_about(party, name) and name not in self._roles.key:
+            return column.take(pa.array(np.arange(len(column)), mask=self._is_party[party]))
+        return column
 
     def _text(self, column: str) -> pl.Series:
         return pl.DataFrame(self._batch.select([column])).select(as_text(column, self._batch.schema)).to_series()
@@ -111,8 +145,21 @@ class _Sifting:
     def has_owner(self) -> Mask:
         found = np.full(len(self._batch), self._roles.is_stitched)
         for column in self._present.intersection(self._roles.owners):
-            ids = pl.lit(self._plain(column, self._roles.owners[column]))
-            found |= pl.select(values.is_an_id(ids)).to_series().to_numpy()
+            kind = self._roles.owners[column]
+            ids = pl.lit(self._plain(column, kind))
+            # A source may have a `person_id` of its own.
+            is_id = ids.str.contains(_PERSON_ID).fill_null(False) if kind == PERSON else values.is_an_id(ids)
+            found |= pl.select(is_id).to_series().to_numpy()
+        return found
+
+    def has_anothers_email(self, rows: Rows) -> Mask:
+        """In a column that would say whose the row is."""
+        found = np.zeros(len(rows), np.bool_)
+        for column in (name for name in self._present if not party_of(name)):
+            if (texts := pl.Series(self._batch[column].take(rows))).dtype == pl.String:
+                emails = values.emails_in(texts)
+                is_anothers = _is_a_value(texts, emails) & ~self._suppression.holds("email", emails["value"])
+                found[emails["place"].to_numpy()[is_anothers]] = True
         return found
 
     def _without_mentions(self, name: str, column: pa.Array) -> pa.Array:
@@ -121,6 +168,7 @@ class _Sifting:
         if kind := self._roles.references.get(name):
             is_named = self._holds(name, kind)
             self._note(name, np.flatnonzero(is_named))
+            self._is_party[party_of(name)] |= is_named
             return pc.if_else(is_named, None, column)
         rows = np.arange(len(column))
         if pa.types.is_integer(column.type) and self._is_of_phones(name):
@@ -142,35 +190,69 @@ class _Sifting:
         if of_phones := list(filter(self._is_of_phones, labels)):
             numbers = texts if isinstance(label, str) else texts.set(~label.is_in(of_phones), None)
             found["phone"] = values.phones_in(numbers, self._roles.country)
+        elif column not in (*self._roles.key, *self._roles.owners):
+            found["phone"] = values.phones_written_in(texts, self._roles.country)
         changed = None
         for kind, contacts in found.items():
             known = contacts.filter(self._suppression.holds(kind, contacts["value"]))
-            if len(known) and len(theirs := self._judge(column, kind, known, rows[known["place"].to_numpy()])):
+            if len(known) and len(theirs := self._judge(column, kind, known, texts, rows)):
                 changed = _blanked(texts if changed is None else changed, theirs)
         return changed
 
-    def _judge(self, column: str, kind: str, contacts: pl.DataFrame, rows: Rows) -> pl.DataFrame:
+    def _judge(self, column: str, kind: str, contacts: pl.DataFrame, texts: pl.Series, rows: Rows) -> pl.DataFrame:
         """Mark the rows that these contacts of erased people make theirs, and return those that nobody else had."""
+        roles, rows = self._roles, rows[contacts["place"].to_numpy()]
         is_alone = self._suppression.holds(values.alone(kind), contacts["value"])
         self._note(column, rows[is_alone])
-        if self._roles.is_stitched and column in self._roles.contacts:
-            is_theirs = self._has_their_name(kind, contacts["value"], rows)
+        if roles.is_stitched and column in roles.contacts:
+            names = self._names(roles.names, rows)
+            is_theirs = self._has_their_name(kind, contacts["value"], names)
+            self._is_named[rows[is_theirs & (names.str.len_chars() > 1).to_numpy()]] = True
         else:
-            is_unclaimed = ~self.has_owner[rows] | (column == self._roles.traits)
-            is_theirs = is_alone & contacts["is_whole"].to_numpy() & is_unclaimed
+            is_theirs = is_alone & _is_a_value(texts, contacts)
+            self._is_party[party_of(column)][rows[is_theirs]] = True
+            if column != roles.traits:
+                is_theirs &= self._is_their_own(column, kind, contacts, rows)
+                self._has_their_address[rows[is_theirs]] |= kind == "email" and not party_of(column)
+                is_theirs &= ~self.has_owner[rows]
         self._is_theirs[rows[is_theirs]] = True
         return contacts.filter(is_alone)
 
-    def _has_their_name(self, kind: str, contacts: pl.Series, rows: Rows) -> Mask:
+    def _is_their_own(self, column: str, kind: str, contacts: pl.DataFrame, rows: Rows) -> Mask:
+        """A row with somebody else's email is that person's, if it has only a household's phone or a gift's address."""
+        is_own = ~self.has_anothers_email(rows)
+        if party_of(column):
+            return is_own
+        if kind == "email":
+            return np.asarray(is_own | contacts["is_whole"].to_numpy())
+        names = self._names(list(filter(may_be_a_name, self._batch.schema.names)), rows)
+        return np.asarray(is_own | (self._has_their_name(kind, contacts["value"], names) & (names != "").to_numpy()))
+
+    def _names(self, columns: Sequence[str], rows: Rows) -> pl.Series:
+        texts = [pl.lit(self._text(column)[rows]) for column in columns if column in self._present]
+        return pl.DataFrame({"row": rows}).with_columns(name=values.given_name(texts))["name"]
+
+    def _has_their_name(self, kind: str, contacts: pl.Series, names: pl.Series) -> Mask:
         """A record with another given name is a housemate's, or that of a number's next owner."""
-        columns = [pl.lit(self._text(column)[rows]) for column in self._roles.names if column in self._present]
-        pairs = contacts.to_frame().with_columns(name=values.given_name(columns)).rows()
-        ways = (
-            [values.with_name(contact, name) for contact, name in pairs],
-            [values.with_name(contact, name, exactly=True) for contact, name in pairs],
-            [values.with_name(contact, values.ANY_NAME) for contact, _ in pairs],
-        )
-        return np.asarray(np.any([self._suppression.holds(values.named(kind), pl.Series(way)) for way in ways], axis=0))
+        ways = [
+            (place, way)
+            for place, (contact, name) in enumerate(zip(contacts, names, strict=True))
+            for way in (
+                values.with_name(contact, name, exactly=True),
+                *(values.with_name(contact, each) for each in (name, values.ANY_NAME, *values.spellings_of(name))),
+            )
+        ]
+        places, texts = zip(*ways, strict=True)
+        found = np.zeros(len(contacts), np.bool_)
+        found[np.array(places)[self._suppression.holds(values.named(kind), pl.Series(texts))]] = True
+        return found
+
+
+def _is_a_value(texts: pl.Series, contacts: pl.DataFrame) -> Mask:
+    """Whether each is all of its cell, or all of a string in a cell of JSON."""
+    cell = pl.lit(texts[contacts["place"]])
+    is_quoted = cell.str.contains(_JSON) & cell.str.contains(pl.format('"{}"', "text"), literal=True)
+    return contacts.select(pl.col("is_whole") | is_quoted).to_series().to_numpy()
 
 
 def _blanked(texts: pl.Series, contacts: pl.DataFrame) -> pl.Series:
@@ -182,6 +264,8 @@ def _blanked(texts: pl.Series, contacts: pl.DataFrame) -> pl.Series:
     return texts.scatter(contacts.filter("is_whole")["place"], None)
 
 
-def _without(text: str | None, addresses: list[str]) -> str | None:
+def _without(text: str | None, contacts: list[str]) -> str | None:
     """Whole addresses only: ann@ is also the end of joann@."""
-    return text and re.sub(values.EMAIL, lambda found: ERASED if found[0] in addresses else found[0], text)
+    phones = (rf"|{re.escape(each)}(?!\d)" for each in contacts if not re.search("@|%40", each))
+    pattern = values.EMAIL + "".join(phones)
+    return text and re.sub(pattern, lambda found: ERASED if found[0] in contacts else found[0], text)

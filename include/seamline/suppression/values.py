@@ -11,8 +11,11 @@ ANY_NAME = "*"
 EMAIL = r"\w[\w.%+'-]*(?:@|%40)[\w-]+(?:\.[\w-]+)*"
 PHONE_LABEL = r"(?i)phone|mobile|msisdn|(?:^|[\W_])(?:tel|cell|sms)(?:$|[\W_])"
 """The names of untagged columns that hold phone numbers. In any other, ten digits may as well be an order's number."""
-NAME_START = 3
-"""How many letters Ann, Anne and Annie must have in common."""
+_GROUPED = r"(?:\+[0-9]{1,3}[ .-]?)?(?:\([0-9]{2,5}\) ?|(?-u:\b)[0-9]{2,5}[ .-])[0-9]{3,4}[ .-][0-9]{3,4}"
+_CUED = r"""(?i-u:phone|mobile|tel|cell|call)[a-z_]{0,7}["':= ]{1,4}\+?[0-9]{7,15}"""
+_WRITTEN_PHONE = rf"(?:{_GROUPED}|\+[0-9](?:[ .-]?[0-9]){{8,13}}|{_CUED})(?-u:\b)"
+_SPACED_EMAIL = r"^\s*[\w.+'-]+\s*@\s*[\w.-]+\s*$"
+_SHORTEST_MISSPELT = 5
 _PLAIN_EMAIL = r"^[A-Za-z0-9][A-Za-z0-9._-]*@[A-Za-z0-9.-]*[A-Za-z0-9]$"
 _PLAIN_PHONE = r"^[1-9][0-9]{5,9}$"
 _TITLE = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof)\b\W*)+"
@@ -34,7 +37,14 @@ def closed(kind: str) -> str:
 
 
 def with_name(contact: str, name: str, *, exactly: bool = False) -> str:
-    return f"{contact}={name}" if exactly else f"{contact}~{name[:NAME_START]}"
+    return f"{contact}={name}" if exactly else f"{contact}~{name}"
+
+
+def spellings_of(name: str) -> set[str]:
+    """Two names share one if they differ by a slip inside. The end counts: Mary is not Mark, nor Carla Carl."""
+    stem = name.removesuffix("h") if len(name) >= _SHORTEST_MISSPELT else name
+    inner = range(1, len(stem) - 1) if len(stem) >= _SHORTEST_MISSPELT else ()
+    return {stem, *(stem[:place] + stem[place + 1 :] for place in inner)}
 
 
 def plain(kind: str, text: pl.Expr, country: str) -> pl.Expr:
@@ -68,11 +78,24 @@ def emails_in(texts: pl.Series) -> pl.DataFrame:
         simple = simple.with_columns(simple["value"].scatter(at_gmail, mailboxes))
     if is_plain.all():
         return simple
-    found = cells.filter(~is_plain).with_columns(text.str.extract_all(EMAIL), cell=text).explode("text").drop_nulls()
+    spaced = pl.when(text.str.contains(_SPACED_EMAIL)).then(pl.concat_list(text.str.replace_all(r"^\W+|\W+$", "")))
+    found = cells.filter(~is_plain).with_columns(text=spaced.otherwise(text.str.extract_all(EMAIL)), cell=text)
     # In a URL, what comes before an address may be escaped too.
     unescaped = text.str.to_lowercase().str.replace_many(["%40", "%2b"], ["@", "+"]).str.replace(r".*%[0-9a-f]{2}", "")
-    bare_cell = pl.col("cell").str.replace_all(r"^[^@]*<|>\s*$|^\s*mailto:", "").str.strip_chars()
+    bare_cell = pl.col("cell").str.replace_all(r"^[^@]*<|^\W*(?:(?i)mailto:)?|\W+$", "")
+    found = found.explode("text").drop_nulls()
     return pl.concat([simple, found.select("place", "text", value=mailbox(unescaped), is_whole=bare_cell == text)])
+
+
+def phones_written_in(texts: pl.Series, country: str) -> pl.DataFrame:
+    """As `emails_in`, for the numbers that are written as only a phone's is, or that a word calls one."""
+    text = pl.col("text")
+    cells = texts.to_frame("cell").with_row_index("place").filter(texts.str.contains(_WRITTEN_PHONE))
+    if cells.is_empty():
+        return pl.DataFrame(schema={"value": pl.String})
+    found = cells.with_columns(text=pl.col("cell").str.extract_all(_WRITTEN_PHONE)).explode("text")
+    found = found.with_columns(text.str.extract(r"([+(0-9].*)"))
+    return found.select("place", "text", value=plain("phone", text, country), is_whole=pl.col("cell") == text)
 
 
 def phones_in(texts: pl.Series, country: str) -> pl.DataFrame:

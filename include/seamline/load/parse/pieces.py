@@ -136,7 +136,9 @@ class _Parse:
             bad = [(place, row) for row in rows.bad]
             yield Chunk(arrival.source, rows.batch, np.full(len(rows.numbers), place), rows.numbers, bad)
         gone = delivery.parsed.read - origin.read
-        warning = f"{arrival.path} held an erased person, so it was read from history, where new columns stay null"
+        warning = (
+            f"{arrival.path} may have held an erased person, so it was read from history, where new columns stay null"
+        )
         self._files[index] = replace(delivery.parsed, read=gone, rejected=0, suppressed=gone, warnings=[warning])
 
     def _read(self, landed: LandedFiles, index: int) -> Iterator[Chunk]:
