@@ -7,6 +7,7 @@ import polars as pl
 
 Text = TypeVar("Text", pl.Series, pl.Expr)
 LONGEST_NATIONAL_PHONE = 10
+_LANGUAGES = ("pl", "pt", "nl", "it", "es", "fr", "de", "en")
 
 
 def bare_address(email: Text) -> Text:
@@ -32,11 +33,12 @@ def without_calling_code(dialled: Text, country: str) -> Text:
 def with_calling_code(phones: pl.Series, countries: pl.Series, home: str) -> pl.Series:
     """National numbers of a country other than `home` become international: dialled from home, they are a stranger's.
 
-    `countries` has each number's two-letter code. A number that could not be one of that country's stays as it is.
+    `countries` has each number's, as a code or a name. A number that could not be of that country stays as it is.
     """
     from phonenumbers import SUPPORTED_REGIONS, PhoneMetadata, country_code_for_region
 
-    regions = countries.str.strip_chars().str.to_uppercase().replace("UK", "GB")
+    codes = {country: _country_codes().get(_letters(country)) for country in countries.drop_nulls().unique()}
+    regions = countries.replace_strict(codes, default=None, return_dtype=pl.String)
     phones = phones.clone()
     for region in SUPPORTED_REGIONS.intersection(regions.unique()):
         plan = PhoneMetadata.metadata_for_region(region)
@@ -62,6 +64,24 @@ def numbers(phone: pl.Expr, country: str) -> list[pl.Expr]:
     dialled = without_fraction(phone).str.replace(r"(\d)[\s,]*(x|ext|#).*", "$1").str.replace_all(r"\(0\)|[^0-9+]", "")
     numbers = (number.str.strip_chars_start("+0") for number in (without_calling_code(dialled, country), dialled))
     return [pl.when(number.str.len_bytes() >= 6).then(number.str.tail(LONGEST_NATIONAL_PHONE)) for number in numbers]
+
+
+@cache
+def _country_codes() -> dict[str, str]:
+    """By the `_letters` of a country's names, and of its codes of two and three letters."""
+    from babel import Locale
+    from babel.core import get_global
+
+    named = [(name, code) for language in _LANGUAGES for code, name in Locale(language).territories.items()]
+    named += [(alias, codes[0]) for alias, codes in get_global("territory_aliases").items() if len(codes) == 1]
+    named += [(code, code) for code in Locale("en").territories]
+    return {_letters(name): code for name, code in named if _letters(name)}
+
+
+def _letters(name: str) -> str:
+    from anyascii import anyascii
+
+    return "".join(filter(str.isalpha, anyascii(name).lower()))
 
 
 @cache

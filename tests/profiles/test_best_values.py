@@ -102,6 +102,10 @@ def test_a_national_number_of_another_country_gets_its_calling_code(people):
         "h": ("+34 612 345 679", "FR", "+34 612 345 679"),
         "i": ("0171 2345670", "", "0171 2345670"),
         "j": ("", "FR", None),
+        "k": ("06 19 63 11 52", "Frankreich", "+33619631152"),
+        "l": ("612 345 671", "ESPANA", "+34612345671"),
+        "m": ("(415) 555-0142", "U.S.A.", "+14155550142"),
+        "n": ("0171 2345671", "Atlantis", "0171 2345671"),
     }
     people.feed("web", "tel:phone land:country", *(f"{who}1,{tel},{land}" for who, (tel, land, _) in phones.items()))
     found = people.build("country: DE")
