@@ -50,8 +50,10 @@ def _project(work: Path, records: int, engine: str) -> Path:
     """The example without its reviews and events, and with an empty lake."""
     root, example = work / f"retailer-{records}", (PROJECT_FOLDER / "seamline.yaml").read_text()
     shutil.copytree(PROJECT_FOLDER / "sql/segments", root / "sql/segments", dirs_exist_ok=True)
-    sections = example.partition("\n  reviews:")[0], "".join(example.partition("\ndestinations:")[1:])
-    (root / "seamline.yaml").write_text("".join(sections) + f"\nengine: {engine}\n")
+    left_out = (("\n  shop:", "\nfeeds:"), ("\n  reviews:", "\ndestinations:"))
+    for start, end in left_out:
+        example = example[: example.index(start)] + example[example.index(end) :]
+    (root / "seamline.yaml").write_text(f"{example}\nengine: {engine}\n")
     make_drops(root, DAYS, records)
     emptied(root / "out")
     (emptied(root / "lake") / "lake.json").write_text(_LAKE)

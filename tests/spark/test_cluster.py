@@ -1,5 +1,7 @@
+import io
 import json
 import os
+import pickle
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pytest
-from pyspark import TaskContext
+from pyspark import TaskContext, cloudpickle
 
 from seamline.cluster import frames, tasks
 from seamline.cluster.client import functions
@@ -49,20 +51,20 @@ def test_a_table_goes_through_the_cluster_unchanged_and_in_order(workspace, spar
         json.dumps({"name": "shop", "engine": spark_cluster.url, "lake": request.getfixturevalue(lake)})
     )
     context = workspace.context()
-    source = publish(context, ROWS)
+    source, copy = publish(context, ROWS), context.lake.table("copy")
+    change = copy.change(source.schema)
     with open_cluster(context) as cluster:
-        copy = cluster.write(cluster.keep(cluster.read(source)), context.lake.table("copy")).commit()
-    assert pa.Table.from_batches(copy.batches()).to_pylist() == ROWS.to_pylist()
+        kept = cluster.write_parts(cluster.read(source), cluster.scratch, source.schema)
+        change.added += cluster.write_parts(cluster.read_parts(kept, source.schema), copy.folder, change.schema)
+    assert pa.Table.from_batches(change.commit().batches()).to_pylist() == ROWS.to_pylist()
     assert not list(context.lake.store.walk("scratch"))
 
 
-def test_functions_run_on_items_groups_and_pairs_of_groups(context):
+def test_functions_run_on_items_and_on_groups(context):
     with open_cluster(context) as cluster:
         groups = cluster.read(publish(context, ROWS), ["id"]).groupBy(functions.col("id") % 2)
-        others = cluster.read(context.lake.table("source"), ["id"]).groupBy(functions.col("id") % 2)
-        single = cluster.apply(groups, lambda rows: pl.DataFrame({"rows": [len(rows)]}), COUNTS)
-        paired = cluster.apply(groups.cogroup(others), lambda a, b: pa.table({"rows": [len(a) + len(b)]}), COUNTS)
-        assert sorted(row.rows for row in single.union(paired).collect()) == [1, 2, 2, 4]
+        sizes = cluster.apply(groups, lambda rows: pl.DataFrame({"rows": [len(rows)]}), COUNTS)
+        assert sorted(row.rows for row in sizes.collect()) == [1, 2]
         assert cluster.gather(["a", "b", "c"], str.upper) == ["A", "B", "C"]
         assert cluster.write_parts(cluster.read_parts([], COUNTS), cluster.scratch, COUNTS) == []
 
@@ -113,6 +115,19 @@ def test_executors_with_another_version_are_refused(context, monkeypatch):
         open_cluster(context) as cluster,
     ):
         cluster.gather([0], str)
+
+
+def test_executors_without_seamline_can_say_so(context):
+    """What they are sent first must need nothing of ours to be unpickled."""
+    with open_cluster(context) as cluster:
+        sent = cloudpickle.dumps(cluster._task(str, COUNTS))
+
+    class WithoutSeamline(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("seamline")
+            return super().find_class(module, name)
+
+    assert callable(WithoutSeamline(io.BytesIO(sent)).load())
 
 
 def test_a_folder_that_executors_cannot_see_is_refused(context):

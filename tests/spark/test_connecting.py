@@ -1,6 +1,7 @@
 """The `engine` setting, and a cluster behind a gateway that wants TLS and a token."""
 
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from ipaddress import ip_address
@@ -14,7 +15,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from seamline.cluster.session import close_session
 from seamline.errors import ConfigError
 from seamline_airflow.connections import AirflowConnections
-from tests.support.servers import free_port
 from tests.support.tables import query
 
 TOKEN = "t0ken-for-the-gateway"
@@ -80,8 +80,15 @@ def test_a_connection_carries_a_token_and_tls_and_the_token_shows_nowhere(
     assert not spark_cluster.mentions(TOKEN)
 
 
-def test_a_cluster_that_is_down_is_worth_a_retry_and_does_not_stop_check(workspace):
-    workspace.configure(f"name: shop\nengine: sc://127.0.0.1:{free_port()}")
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_a_cluster_that_is_down_is_worth_a_retry_and_does_not_stop_check(workspace, closed_port):
+    workspace.configure(f"name: shop\nengine: sc://127.0.0.1:{closed_port}")
     recursive = "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT n FROM r"
     workspace.write("sql/database/numbers.sql", recursive)
     workspace.seamline("check")

@@ -2,17 +2,15 @@
 
 import random
 import shutil
-import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from threading import Event
 
 import pytest
 
 from seamline.flow import distributed
 from seamline_cli.demo.example import make_drops
+from seamline_cli.demo.servers import review_site
 from seamline_example import PROJECT_FOLDER
-from tests.support.spark import kill_with_children
+from seamline_example.sample.reviews_api import make_reviews
 
 pytestmark = pytest.mark.server
 
@@ -28,6 +26,8 @@ def start_afresh(workspace):
 def results(workspace):
     lake, out = workspace.context().lake, workspace.root / "out"
     tables = {name: sorted(map(repr, lake.table(name).scan().collect().rows())) for name in lake.table_names()}
+    if "reviews" in tables:  # Each pull from an API has a name of its own, which internal columns hold.
+        tables["reviews"] = workspace.rows("reviews")
     schemas = {f"schema of {name}": lake.table(name).schema for name in tables}
     return (
         tables | schemas | {str(path.relative_to(out)): path.read_bytes() for path in out.rglob("*") if path.is_file()}
@@ -40,12 +40,18 @@ def assert_same(found, expected):
         assert found[name] == expected[name], name
 
 
-def test_the_examples_two_days_are_the_same_and_its_key_shows_nowhere(workspace, spark_cluster):
-    days = [date(2025, 1, 1), date(2025, 1, 2)]
+@pytest.fixture
+def example(workspace):
+    """The project file's text, with the reviews' API on a port of its own."""
     shutil.copytree(PROJECT_FOLDER / "sql", workspace.root / "sql")
-    # The API that serves reviews is not running.
-    project = (PROJECT_FOLDER / "seamline.yaml").read_text().replace(":8765/", ":9/")
-    workspace.configure(project)
+    workspace.configure((PROJECT_FOLDER / "seamline.yaml").read_text())
+    with review_site(workspace.root) as reviews:
+        reviews += make_reviews(range(1000, 1100), date(2025, 1, 1), 20)
+        yield (workspace.root / "seamline.yaml").read_text()
+
+
+def test_the_examples_two_days_are_the_same_and_its_key_shows_nowhere(workspace, example, spark_cluster):
+    days = [date(2025, 1, 1), date(2025, 1, 2)]
     make_drops(workspace.root, days, 2000)
     for day in days:
         workspace.run(day)
@@ -53,7 +59,7 @@ def test_the_examples_two_days_are_the_same_and_its_key_shows_nowhere(workspace,
     assert all(expected[name] for name in ("customer_360", "households", "attribution", "user_sources", "win_back"))
 
     start_afresh(workspace)
-    workspace.configure(f"{project}\nengine: {spark_cluster.url}")
+    workspace.configure(f"{example}\nengine: {spark_cluster.url}")
     said = "".join(workspace.run(day).err for day in days)
     assert_same(results(workspace), expected)
     assert not list(workspace.context().lake.store.walk("scratch"))
@@ -119,13 +125,6 @@ def drop_files(workspace, day):
     workspace.write(f"drops/orders_2025-01-0{day}.csv", "\n".join(["guest,placed,paid", *orders]))
 
 
-def kill_at_task(worker, number, finished):
-    while worker.times_logged("Running task") < number and not finished.is_set():
-        time.sleep(0.02)
-    kill_with_children(worker.process)
-    return not finished.is_set()
-
-
 def test_a_project_moves_to_a_cluster_that_loses_a_worker_and_back_and_nothing_differs(
     workspace, spark_cluster, monkeypatch
 ):
@@ -142,17 +141,8 @@ def test_a_project_moves_to_a_cluster_that_loses_a_worker_and_back_and_nothing_d
     workspace.run("2025-01-01")
     monkeypatch.setattr(distributed, "MOST_ROWS_A_TASK", 60)
     workspace.configure(f"{SHOP}\nengine: {spark_cluster.url}")
-    with spark_cluster.worker() as doomed, ThreadPoolExecutor(1) as pool:
-        deadline, finished = time.monotonic() + 300, Event()
-        while not doomed.times_logged("Starting executor ID"):
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-        was_killed = pool.submit(kill_at_task, doomed, 6, finished)
-        try:
-            workspace.run("2025-01-02")
-        finally:
-            finished.set()
-    assert was_killed.result()
+    with spark_cluster.losing_a_worker(at_task=6):
+        workspace.run("2025-01-02")
     assert_same(results(workspace), expected[1])
 
     workspace.configure(SHOP)

@@ -5,7 +5,6 @@ writes only under fresh names, and what it wrote counts only through what it ret
 or polars frames that have the declared columns.
 """
 
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -24,14 +23,14 @@ from seamline.cluster.sealing import seal, unseal
 from seamline.cluster.session import Session, address_of, session_at
 from seamline.context import Context
 from seamline.errors import SeamlineError
-from seamline.lake import Change, Part, Table
+from seamline.lake import Part, Table
+from seamline.lake.lake import DESCRIPTOR, SCRATCH
 from seamline.lake.table import fresh_id
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 Batches = Iterator[pa.RecordBatch]
 
-SCRATCH = "scratch"
 _VERSIONS = {name: version(name) for name in ("seamline", "polars")}
 """Rows are shared out by polars' hashes, which differ between its versions."""
 _FAILURES = (PySparkException, grpc.RpcError)
@@ -39,7 +38,7 @@ _FAILURES = (PySparkException, grpc.RpcError)
 
 @contextmanager
 def open_cluster(context: Context) -> Iterator["Cluster"]:
-    """The project's cluster. Spark's errors leave the block as ours, and what `keep` wrote is deleted."""
+    """The project's cluster. Spark's errors leave the block as ours, and its scratch folder is deleted."""
     address, key = address_of(context), b""
     try:
         session = session_at(address)
@@ -66,7 +65,7 @@ class Cluster:
         location = self._context.project.lake
         assert self._context.lake  # Opening it makes it.
         connections = self._context.connections.portable(filter(None, [location.connection]))
-        return Place(location, connections, "lake.json", private=True)
+        return Place(location, connections, DESCRIPTOR, private=True)
 
     @cached_property
     def partitions(self) -> int:
@@ -81,22 +80,11 @@ class Cluster:
         """These columns of the parts, in order. A column that a part lacks is null."""
         return self.spread(in_tasks(parts), tasks.reader(self.lake, schema), schema)
 
-    def write(self, frame: DataFrame, table: Table, schema: pa.Schema | None = None) -> Change:
-        """A change that adds the rows to the table, for the caller to commit."""
-        change = table.change(schema or arrow_schema(frame.schema))
-        change.added += self.write_parts(frame, table.folder, change.schema)
-        return change
-
     def write_parts(self, frame: DataFrame, folder: str, schema: pa.Schema) -> list[Part]:
-        """Write the rows under a folder of the lake. Both the list and the parts' names are in the frame's order."""
+        """Write the rows under a folder of the lake. The list and the parts' names are in the frame's order."""
         columns = cast(DataFrame, frame.select(*map(quoted, schema.names)))
         written = self.each_partition(columns, tasks.writer(self.lake, folder, schema))
         return [part for parts in written for part in parts]
-
-    def keep(self, frame: DataFrame) -> DataFrame:
-        """Compute the rows now and once. Unlike Spark's local checkpoints, they outlive a worker."""
-        schema = arrow_schema(frame.schema)
-        return self.read_parts(self.write_parts(frame, self.scratch, schema), schema)
 
     def spread(self, items: Sequence[Item], function: Callable[[Item], Iterable[Any]], schema: pa.Schema) -> DataFrame:
         """The rows that the function gives for each item, an item a task."""
@@ -120,32 +108,16 @@ class Cluster:
         """The function's small answer for each partition, in order."""
         return self.answers(self.map(frame, tasks.answering(function), tasks.ANSWERS))
 
-    def apply(self, groups: Any, function: Callable[..., Any], schema: pa.Schema) -> DataFrame:
-        """The one table that the function gives for each group, which it gets whole, as an Arrow table.
-
-        `groups` is `frame.groupBy(…)`, or `left.groupBy(…).cogroup(right.groupBy(…))` for a function of two tables.
-        """
-        run, result = self._task(tasks.one_result(function), schema), arrow_schema(spark_schema(schema))
-
-        def of_two(left, right):  # type: ignore[no-untyped-def]  # pyspark reads the arguments and their hints.
-            return pa.Table.from_batches(run(left, right), result)
-
-        def of_one(rows):  # type: ignore[no-untyped-def]
-            return pa.Table.from_batches(run(rows), result)
-
-        applied: DataFrame = groups.applyInArrow(of_one if hasattr(groups, "cogroup") else of_two, spark_schema(schema))
-        return applied
+    def apply(self, groups: Any, function: Callable[[pa.Table], Any], schema: pa.Schema) -> DataFrame:
+        """The one table that the function gives for each group of a `groupBy`, which it gets whole."""
+        run, result = self._task(lambda rows: [function(rows)], schema), arrow_schema(spark_schema(schema))
+        applied = groups.applyInArrow(lambda rows: pa.Table.from_batches(run(rows), result), spark_schema(schema))
+        return cast(DataFrame, applied)
 
     def stream(self, frame: DataFrame) -> Iterator[pa.Table]:
         """The rows in order, through this process, with failures already ours."""
-        with self.explained():
-            yield from stream(frame)
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        """For code that must catch our errors before the block of `open_cluster` ends."""
         try:
-            yield
+            yield from stream(frame)
         except _FAILURES as error:
             raise self.explain(error) from None
 
@@ -153,11 +125,8 @@ class Cluster:
         return explain(error, self._key, _VERSIONS)
 
     def discard_scratch(self) -> None:
-        store = self._context.lake.store
         with suppress(SeamlineError):  # Maintenance sweeps up what is left.
-            store.delete([entry.path for entry in store.walk(self.scratch)])
-            if self._context.project.lake.scheme == "file":
-                shutil.rmtree(store.uri(self.scratch), ignore_errors=True)
+            self._context.lake.store.delete_folder(self.scratch)
 
     def map_as_sent(
         self, frame: DataFrame, function: Callable[[Batches], Iterable[Any]], schema: pa.Schema

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 import grpc
 from pyspark.sql.connect.client.retries import DefaultPolicy
 
+from seamline.cipher import new_key
 from seamline.cluster.client import DefaultChannelBuilder, SparkSession
-from seamline.cluster.sealing import KEY_FILE, new_key
+from seamline.cluster.sealing import KEY_FILE
 from seamline.config.engine import ClusterConnection, host_and_port
 from seamline.connections import ClusterAddress
 from seamline.context import Context

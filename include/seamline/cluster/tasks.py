@@ -28,10 +28,6 @@ def answering(function: Callable[[Any], Any]) -> Callable[[Any], list[pa.Table]]
     return lambda given: [pa.table([[seal(executor.session_key(), function(given))]], ANSWERS)]
 
 
-def one_result(function: Callable[..., Any]) -> Callable[..., list[Any]]:
-    return lambda *tables: [function(*tables)]
-
-
 def with_schema(function: Callable[[Batches], Iterable[Any]], schema: pa.Schema) -> Callable[[Batches], Iterable[Any]]:
     """Spark labels instants with the session's zone, and cannot pass on a column that has a dot in its name."""
     return lambda batches: function(batch.rename_columns(schema.names).cast(schema) for batch in batches)
