@@ -5,6 +5,7 @@ from contextlib import closing
 from itertools import accumulate
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -53,13 +54,7 @@ def _rows(member: Member, lines: pa.Array, lengths: np.ndarray, numbers: np.ndar
 
 def _cut(member: Member, lines: pa.Array) -> pa.RecordBatch:
     widths = member.reading.widths
-    # Bytes are cut several times as fast as characters.
-    is_ascii = pc.all(pc.string_is_ascii(lines)).as_py()
-    columns = {}
-    for (name, width), end in zip(widths.items(), accumulate(widths.values()), strict=True):
-        if is_ascii:
-            cells = pc.binary_slice(lines.view(pa.binary()), end - width, end).view(pa.string())
-        else:
-            cells = pc.utf8_slice_codeunits(lines, end - width, end)
-        columns[name] = empty_as_null(pc.ascii_trim(cells, _PADDING))
-    return pa.RecordBatch.from_pydict(columns)
+    places = zip(accumulate(widths.values(), initial=0), widths.values(), strict=False)
+    cells = (pl.nth(0).str.slice(start, width).str.strip_chars(_PADDING).alias(str(start)) for start, width in places)
+    columns = pl.DataFrame({"line": lines}).select(cells)
+    return pa.RecordBatch.from_arrays([empty_as_null(each.to_arrow().cast(pa.string())) for each in columns], [*widths])

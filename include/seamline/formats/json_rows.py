@@ -9,6 +9,7 @@ from typing import Any
 
 from seamline import limits
 from seamline.errors import DataError
+from seamline.formats.flat_json import FlatStart
 from seamline.formats.records import Numbered, no_rows_at, record_rows, row_keys
 from seamline.formats.rows import BadRow, Member, Rows
 from seamline.formats.spelling import Numeral, as_json
@@ -27,12 +28,16 @@ _STEP = 1 << 17
 
 def read(member: Member) -> Iterator[Rows]:
     with closing(utf8_chunks(member)) as chunks:
-        cursor = _Cursor(chunks)
-        if not cursor.peek() and member.suffix not in (".ndjson", ".jsonl"):
-            raise DataError("the file is empty", "Ask the sender whether the export failed; `[]` means no rows.")
-        keys = row_keys(member.reading.row_path)
-        in_arrays = keys or cursor.peek() == "["
-        yield from record_rows(member, _in_documents(cursor, keys) if in_arrays else _one_after_another(cursor))
+        keys, start = row_keys(member.reading.row_path), FlatStart(chunks)
+        yield from record_rows(member, _records_after(start, member, keys), ready=() if keys else start.batches())
+
+
+def _records_after(start: FlatStart, member: Member, keys: Sequence[str]) -> Iterator[Numbered | BadRow]:
+    cursor = _Cursor(start.rest(), start.lines + 1)
+    if not (start.rows or cursor.peek() or member.suffix in (".ndjson", ".jsonl")):
+        raise DataError("the file is empty", "Ask the sender whether the export failed; `[]` means no rows.")
+    in_arrays = start.is_array if start.rows else keys or cursor.peek() == "["
+    yield from _in_documents(cursor, keys, start.rows) if in_arrays else _one_after_another(cursor, start.rows)
 
 
 def objects(chunks: Iterator[bytes]) -> Iterator[Numbered | BadRow]:
@@ -49,13 +54,13 @@ class _MalformedError(DataError):
 class _Cursor:
     """A place in the text, of which only the part around it is held."""
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
+    def __init__(self, chunks: Iterator[bytes], line: int = 1) -> None:
         self._pieces = (chunk[at : at + _STEP] for chunk in chunks for at in range(0, len(chunk), _STEP))
         self._decoder = codecs.getincrementaldecoder("utf-8")()
         self._text = ""
         self._at = 0
         self._counted = 0
-        self._line = 1
+        self._line = line
         self._line_end = "\n"
         self._is_fresh = False
 
@@ -166,8 +171,8 @@ def _check_nesting(value: Any, text: str, start: int, end: int) -> None:
         limits.check_nesting(value)
 
 
-def _one_after_another(cursor: _Cursor) -> Iterator[Numbered | BadRow]:
-    number, found, first_fault = 0, False, None
+def _one_after_another(cursor: _Cursor, number: int = 0) -> Iterator[Numbered | BadRow]:
+    found, first_fault = number > 0, None
     while cursor.peek():
         # Several records on one line still get a number each.
         number = max(cursor.line, number + 1)
@@ -187,8 +192,7 @@ def _one_after_another(cursor: _Cursor) -> Iterator[Numbered | BadRow]:
         raise first_fault
 
 
-def _in_documents(cursor: _Cursor, keys: Sequence[str]) -> Iterator[Numbered | BadRow]:
-    number = 0
+def _in_documents(cursor: _Cursor, keys: Sequence[str], number: int) -> Iterator[Numbered | BadRow]:
     while cursor.peek():
         for value in _values_at(cursor, keys):
             number += 1

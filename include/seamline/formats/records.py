@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from seamline import limits
@@ -43,6 +44,9 @@ def text_array(values: list[Any]) -> pa.Array:
 def typed_array(values: list[Any]) -> pa.Array:
     """The values in their own type if they share one that Arrow holds exactly, and otherwise as text."""
     kinds = set(map(type, values)) - {type(None)}
+    zones = {value.tzinfo for value in values if value is not None} if kinds == {datetime} else set()
+    if zones in ({UTC}, {None}):
+        return pa.array(values, pa.timestamp("us", "UTC" if UTC in zones else None))
     if len(kinds) == 1:
         with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
             array = pa.array(values)
@@ -57,25 +61,41 @@ def record_rows(
     to_array: ToArray = text_array,
     names: Sequence[str] = (),
     position: Callable[[], int] | None = None,
+    ready: Iterable[pa.RecordBatch] = (),
 ) -> Iterator[Rows]:
-    """`names` are the columns, if the format declares them. `position` counts its bytes, if it unpacks them itself."""
+    """`names` are the columns, if the format declares them. `position` counts its bytes, if it unpacks them itself.
+
+    Batches that are `ready` hold the first records, and are taken before any of the `items`.
+    """
     keys = set(map(header_key, member.wanted))
     rows, matched = None, False
     seen: set[str] = set()
     gathered = _gather(items, position or (lambda: member.source.size))
-    for records, bad, arrays in chain.from_iterable(_convert(*each, keys, to_array) for each in gathered):
-        seen.update(arrays)
+    converted = (_rows(member, *part) for each in gathered for part in _convert(*each, keys, to_array))
+    for rows in chain(_numbered(member, ready), converted):
+        seen.update(rows.batch.schema.names)
         limits.check_width(len(seen))
-        matched = matched or not keys.isdisjoint(map(header_key, arrays))
-        batch = pa.RecordBatch.from_pydict(arrays) if arrays else _no_columns(len(records))
-        if keys and records and not matched and not names:
+        matched = matched or not keys.isdisjoint(map(header_key, rows.batch.schema.names))
+        if keys and rows.batch.num_rows and not matched and not names:
             raise DataError(
                 "the records have none of the feed's columns",
                 "If the rows lie deeper in the document, set `read.row_path`. `seamline read` shows what is found.",
             )
-        yield (rows := member.rows(batch, [number for number, _ in records], bad))
+        yield rows
     if rows is None:
         yield member.no_rows(names)
+
+
+def _numbered(member: Member, batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
+    first = 1
+    for batch in batches:
+        yield member.rows(batch, np.arange(first, first + batch.num_rows))
+        first += batch.num_rows
+
+
+def _rows(member: Member, records: list[Numbered], bad: list[BadRow], arrays: dict[str, pa.Array]) -> Rows:
+    batch = pa.RecordBatch.from_pydict(arrays) if arrays else _no_columns(len(records))
+    return member.rows(batch, [number for number, _ in records], bad)
 
 
 def _convert(

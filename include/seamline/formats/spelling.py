@@ -9,6 +9,7 @@ from json.encoder import encode_basestring as _quoted
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seamline.errors import DataError
 
@@ -54,10 +55,25 @@ def as_text(value: Any) -> str:
 
 def json_lines(batch: pa.RecordBatch) -> Iterator[str]:
     try:
+        if batch.num_columns and all(map(pa.types.is_string, batch.schema.types)):
+            return iter(_objects_of_texts(batch).to_pylist())
         rows = batch.to_pylist(maps_as_pydicts="strict")
     except (OverflowError, KeyError, ValueError):
         raise DataError(
             "a value has no JSON form: a year past 9999, a map with a repeated key, or text that is not UTF-8",
             "Ask the sender to fix it.",
         ) from None
-    return map(_encode if all(map(pa.types.is_string, batch.schema.types)) else as_json, rows)
+    return map(as_json, rows)
+
+
+def _objects_of_texts(batch: pa.RecordBatch) -> pa.Array:
+    pieces: list[str | pa.Array] = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        pieces += [f"{', ' if pieces else '{'}{_quoted(name)}: ", _in_quotes(column).fill_null("null")]
+    return pc.binary_join_element_wise(*pieces, "}", "")
+
+
+def _in_quotes(texts: pa.Array) -> pa.Array:
+    needs_escapes = pc.match_substring_regex(texts, r'["\\\x00-\x1f]').fill_null(False)
+    escaped = pa.array(map(_quoted, texts.filter(needs_escapes).to_pylist()), pa.string())
+    return pc.replace_with_mask(pc.binary_join_element_wise('"', texts, '"', ""), needs_escapes, escaped)
