@@ -9,6 +9,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from seamline.config.base import Model
+from seamline.config.descriptions import descriptions
 from seamline.config.project import Project
 from seamline_cli.main import app
 from seamline_cli.scaffold import json_schema
@@ -38,8 +39,10 @@ progress and errors to stderr. `--debug` shows a failure's traceback, which may 
 def sections(model: type[Model], path: str, seen: dict[type[Model], str]) -> Iterator[str]:
     seen[model] = path
     rows, below = [], []
+    meanings = descriptions(model)
     for name, field in model.model_fields.items():
-        key, meaning = field.alias or name, " ".join((field.description or "").split())
+        key = field.alias or name
+        meaning = " ".join(meanings.get(key, "").split())
         for inner, suffix in models_in(field.annotation):
             if inner in seen:
                 meaning += f" Its keys are those of `{seen[inner]}`."
