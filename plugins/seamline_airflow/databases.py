@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
 import pyarrow as pa
 import sqlalchemy as sa
+from pyarrow import csv
 
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 from seamline_airflow.connections.lookup import Settings
@@ -153,10 +156,17 @@ def _insert(connection: sa.Connection, table: sa.Table, chunks: Iterable[pa.Tabl
     name = Identifier(*filter(None, (table.schema, table.name)))
     columns = SQL(", ").join(Identifier(column.name) for column in table.columns)
     cursor: Any = connection.connection.cursor()
-    with cursor, cursor.copy(SQL("COPY {} ({}) FROM STDIN").format(name, columns)) as stream:
-        for rows in _row_lists(chunks):
-            for row in rows:
-                stream.write_row(row)
+    statement = SQL("COPY {} ({}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')").format(name, columns)
+    with cursor, cursor.copy(statement) as stream:
+        for chunk in chunks:
+            stream.write(_as_csv(chunk))
+
+
+def _as_csv(chunk: pa.Table) -> bytes:
+    """Arrow quotes every text, so none is taken for a null or for the end of the data."""
+    rows = pl.DataFrame(chunk).with_columns(("\\x" + pl.col(pl.Binary).bin.encode("hex")).name.keep())
+    csv.write_csv(rows.to_arrow(), text := io.BytesIO(), csv.WriteOptions(include_header=False))
+    return text.getvalue()
 
 
 def _row_lists(chunks: Iterable[pa.Table]) -> Iterator[list[tuple[Any, ...]]]:

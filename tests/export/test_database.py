@@ -26,6 +26,12 @@ def test_types_and_awkward_names_arrive_intact(exporter, database, statement, mo
     assert outcome.summary == 'sent 2 rows to VIP"s in database warehouse.My Schema'
 
 
+def test_a_lone_text_is_never_taken_for_a_null_or_the_end_of_the_rows(exporter, database):
+    texts = ["\\.", "", None, "a\n\\.\nb", "NULL", '"', "last"]
+    exporter.send(pa.table({"note": texts}), to=TO)
+    assert database("SELECT note FROM people") == [(text,) for text in texts]
+
+
 def test_a_full_export_replaces_the_rows_and_an_unchanged_rerun_leaves_them(exporter, database):
     exporter.send(pa.table({"id": [1, 2]}), to=TO)
     exporter.put(id=[3])

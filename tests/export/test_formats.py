@@ -81,6 +81,15 @@ def test_parquet_and_avro_keep_types(exporter):
     assert rows == PUBLIC.to_pylist(maps_as_pydicts="strict")
 
 
+def test_flat_avro_keeps_every_value_across_its_blocks(exporter):
+    cents = [None, 10**22 - 1, *(sign * 2**bits + off for sign in (1, -1) for bits in range(64) for off in (-1, 0))]
+    flat = PUBLIC.drop_columns(["tags", "home", "extra", "value"]).take([0, 1, 0] * len(cents) * 3)
+    amounts = [None if each is None else Decimal(each).scaleb(-2) for each in cents] * 9
+    table = flat.append_column("value", pa.array(amounts, pa.decimal128(22, 2)))
+    exporter.send(table, path="people.avro")
+    assert list(fastavro.reader(io.BytesIO(exporter.read("people.avro")))) == table.to_pylist()
+
+
 def test_avro_refuses_a_name_that_its_readers_would(exporter):
     with pytest.raises(ConfigError, match="field named `e-mail`"):
         exporter.send(pa.table({"e-mail": ["a"]}), path="people.avro")

@@ -1,11 +1,13 @@
 """Parquet and Avro: formats that keep the columns' types."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, BinaryIO
 
 import polars as pl
+import polars.selectors as cs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -14,6 +16,7 @@ from seamline.lake.parts import BATCH_ROWS
 
 # Avro's marker is random by default, which would make a retry's bytes differ.
 _SYNC_MARKER = bytes.fromhex("9f3c1be07a5d48c6b2e4d1087f6a35c9")
+_AVRO_BLOCK_ROWS = 1000
 _AVRO_TYPES: list[tuple[Any, Any]] = [
     (pa.types.is_boolean, "boolean"),
     (pa.types.is_integer, "long"),
@@ -31,19 +34,19 @@ class Parquet:
 
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
         with pq.ParquetWriter(sink, self._schema, compression="snappy", store_schema=False) as writer:
-            for frame in _row_groups(frames):
+            for frame in _row_groups(frames, BATCH_ROWS):
                 writer.write_table(frame.to_arrow())
         return 0
 
 
-def _row_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _row_groups(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
     """The same rows give the same bytes, however an engine cut them."""
     pending = None
     for frame in frames:
         pending = frame if pending is None else pl.concat([pending, frame])
-        while len(pending) >= BATCH_ROWS:
-            yield pending[:BATCH_ROWS].rechunk()
-            pending = pending[BATCH_ROWS:]
+        while len(pending) >= rows:
+            yield pending[:rows].rechunk()
+            pending = pending[rows:]
     if pending is not None and len(pending):
         yield pending.rechunk()
 
@@ -52,12 +55,20 @@ class Avro:
     def __init__(self, schema: pa.Schema) -> None:
         self._numbers = count()
         self._schema = self._record(schema)
+        self._is_flat = not any(map(pa.types.is_nested, schema.types))
 
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
-        import fastavro
+        from fastavro.write import Writer
 
-        rows = (row for frame in frames for row in frame.iter_rows(named=True))
-        fastavro.writer(sink, self._schema, rows, codec="deflate", sync_marker=_SYNC_MARKER)
+        writer = Writer(sink, self._schema, codec="deflate", sync_marker=_SYNC_MARKER)
+        for frame in _row_groups(frames, _AVRO_BLOCK_ROWS):
+            if self._is_flat:
+                for block in _avro_blocks(frame):
+                    writer.write_block(block)
+            else:
+                for row in frame.iter_rows(named=True):
+                    writer.write(row)
+        writer.flush()
         return 0
 
     def _record(self, fields: Iterable[pa.Field]) -> dict[str, Any]:
@@ -81,6 +92,24 @@ class Avro:
             if matches(kind):
                 return avro_type
         raise ConfigError(f"Avro has no type for {kind}", "Cast that column in a query, or export Parquet.")
+
+
+def _avro_blocks(frame: pl.DataFrame) -> Iterator[Any]:
+    """polars encodes flat rows many times as fast as fastavro does, but cannot write our header."""
+    from fastavro import block_reader
+
+    plain = frame.with_columns(pl.col(pl.Date).cast(pl.Int64), pl.col(pl.Datetime).dt.epoch("us"))
+    plain = plain.cast({cs.integer(): pl.Int64, cs.float(): pl.Float64})
+    plain = plain.with_columns(map(_decimal_bytes, plain.select(cs.decimal())))
+    plain.write_avro(file := io.BytesIO(), name="Row")
+    return iter(block_reader(io.BytesIO(file.getvalue())))
+
+
+def _decimal_bytes(values: pl.Series) -> pl.Series:
+    """polars leaves no room for the sign, so that 327.68 would be read as -327.68."""
+    digits = values.to_physical().to_list()
+    encoded = [None if each is None else each.to_bytes(each.bit_length() // 8 + 1, signed=True) for each in digits]
+    return pl.Series(values.name, encoded, pl.Binary)
 
 
 def _avro_name(name: str) -> str:
