@@ -44,7 +44,8 @@ class Shop:
         people = pl.read_parquet(generated(bench.work, "make_people", records + 30 * self._third, _SEED))
         self._people = people.sample(fraction=1, shuffle=True, seed=0).select("record_id", *TAGGED, op=pl.lit("U"))
         settings = {"feeds": _FEEDS, "destinations": {"crm": {"url": "out"}}, "exports": _EXPORTS, "schedule": None}
-        self.root: Path = write_project(bench.folder(name), name=name, **settings)
+        # Its days are long past, and maintenance would fold them.
+        self.root: Path = write_project(bench.folder(name), name=name, retention="36500d", **settings)
 
     @property
     def email(self) -> str:

@@ -46,13 +46,15 @@ def _rows_of(table: str):
 
 def export(table: str, file: str) -> None:
     """One file, in the form that its ending names. A key in $GNUPGHOME encrypts it."""
+    import polars as pl
+
     rows, ending = _rows_of(table), file.rpartition(".")[2]
     if ending in ("csv", "ndjson", "parquet"):
         getattr(rows, f"sink_{ending}")(file)
     elif ending == "json":
         rows.collect().write_json(file)
     elif ending == "avro":
-        rows.collect().write_avro(file, compression="deflate")
+        rows.with_columns(pl.col(pl.Datetime).dt.replace_time_zone(None)).collect().write_avro(file, "deflate")
     elif ending == "gz":
         from isal import igzip
 
@@ -61,7 +63,7 @@ def export(table: str, file: str) -> None:
     elif ending == "zip":
         import zipfile
 
-        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("rows.csv", rows.collect().write_csv())
     else:
         encrypt = ["gpg", "-q", "--batch", "-z", "0", "-r", "Benchmark", "-o", file, "--encrypt"]
