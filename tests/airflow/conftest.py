@@ -6,6 +6,8 @@ from textwrap import dedent
 
 import pytest
 
+from tests.support.live import PATIENCE
+
 _PRELUDE = """
 import json, runpy, sys
 from datetime import datetime
@@ -39,6 +41,8 @@ def in_airflow(workspace, airflow_database):
             "AIRFLOW_HOME": str(home),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
             "AIRFLOW__CORE__DAGS_FOLDER": str(workspace.root / "dags"),
+            "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": str(PATIENCE),
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": str(PATIENCE),
         }
         file = workspace.write("airflow/script.py", _PRELUDE + dedent(script))
         command = [sys.executable, "-P", file, home / "answer.json"]

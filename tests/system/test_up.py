@@ -1,10 +1,11 @@
-"""`seamline up`. One Airflow serves the tests that need it running, in this order; the last of them ends it."""
+"""`seamline up`. The tests share one Airflow. The one that ends it comes last, which spares another start."""
 
 import fcntl
 import json
 import signal
 import socket
 import sqlite3
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -51,13 +52,36 @@ def shop(tmp_path_factory, make_shop):
 
 
 @pytest.fixture(scope="module")
-def airflow(shop, pager):
+def running_airflow(shop, pager):
     variables = {
         "AIRFLOW_CONN_PAGER": json.dumps({"conn_type": "http", "host": pager.url}),
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN_ASYNC": "not the user's own Airflow",
     }
-    with seamline_up(shop.root, **variables) as airflow:
-        yield airflow
+    started = []
+    with ExitStack() as stack:
+
+        def start_unless_running():
+            if not started or started[-1].process.poll() is not None:
+                started.append(stack.enter_context(seamline_up(shop.root, **variables)))
+            return started[-1]
+
+        yield start_unless_running
+
+
+@pytest.fixture
+def airflow(running_airflow):
+    return running_airflow()
+
+
+@pytest.fixture(scope="module")
+def scheduled(running_airflow, shop, pager):
+    """The first run, which would hold up any other. Its file comes once the deadline's alert has."""
+    dag = running_airflow().dag(shop.dag_id)
+    dag.unpause()
+    [run] = dag.airflow.wait_for(lambda: dag.runs("scheduled"))
+    dag.airflow.wait_for(lambda: alerts(pager, dag))
+    shop.drop(shop.today)
+    return dag.finish(run)
 
 
 def alerts(pager, dag):
@@ -79,6 +103,7 @@ def living(processes):
 
 
 def test_it_listens_on_one_loopback_port_and_the_pages_need_the_printed_login(airflow, shop):
+    airflow.dag(shop.dag_id)
     ours = {process.pid for process in family(airflow)}
     listening = {each.laddr for each in psutil.net_connections() if each.status == "LISTEN" and each.pid in ours}
     assert [f"http://{ip}:{port}" for ip, port in listening] == [airflow.url]
@@ -93,34 +118,31 @@ def test_a_second_start_is_refused(airflow, shop, workspace):
     assert "already running" in workspace.seamline("up", "--project", shop.root, "--port", 0, code=2).err
 
 
-def test_it_warns_of_the_deadline_while_a_file_is_late_and_survives_a_backfill_of_seven_days(airflow, shop, pager):
+def test_it_warns_of_the_deadline_while_a_file_is_late(scheduled, airflow, shop, pager):
+    assert (scheduled, shop.today in shop.loaded_days()) == ("success", True)
     dag = airflow.dag(shop.dag_id)
-    dag.unpause()
-    [scheduled] = airflow.wait_for(lambda: dag.runs("scheduled"))
-    airflow.wait_for(lambda: alerts(pager, dag))
-    for day in (shop.today, *shop.week):
-        shop.drop(day)
-    dag.backfill(shop.week[0], shop.week[-1])
-
-    assert [dag.finish(run) for run in (scheduled, *dag.runs("backfill"))] == ["success"] * 8
-    assert shop.loaded_days() == [*shop.week, shop.today]
-    assert not [log for log in shop.root.glob("airflow/*.log") if "database is locked" in log.read_text()]
-    assert "warning" not in airflow.stderr.read_text()
-
     [alert] = alerts(pager, dag)
     assert (alert["kind"], alert["day"]) == ("deadline", str(shop.today))
     assert "`wait.office.orders`. Going by recent days, the rest takes 2 h" in alert["what_happened"]
     assert alert["held_up"] == "The table `orders`; the export `orders`."
-    assert alert["links"]["Run"].startswith(f"{airflow.url}/dags/{shop.dag_id}/runs/scheduled")
+    assert alert["links"]["Run"].startswith("http://127.0.0.1:")
+    assert f"/dags/{shop.dag_id}/runs/scheduled" in alert["links"]["Run"]
 
 
-def test_it_survives_a_range_of_seven_days_too(airflow, shop):
-    week = [day + timedelta(days=7) for day in shop.week]
-    for day in week:
+@pytest.mark.usefixtures("scheduled")
+def test_it_survives_a_backfill_of_seven_days_and_a_range_beside_it(airflow, shop, pager):
+    later = [day + timedelta(days=7) for day in shop.week]
+    for day in (*shop.week, *later):
         shop.drop(day)
     dag = airflow.dag(shop.dag_id)
-    assert dag.finish(dag.trigger(**{"from": str(week[0]), "to": str(week[-1])})) == "success"
-    assert set(week) <= set(shop.loaded_days())
+    dag.backfill(shop.week[0], shop.week[-1])
+    whole = dag.trigger(**{"from": str(later[0]), "to": str(later[-1])})
+
+    assert [dag.finish(run) for run in (whole, *dag.runs("backfill"))] == ["success"] * 8
+    assert shop.loaded_days() == [*shop.week, *later, shop.today]
+    assert not [log for log in shop.root.glob("airflow/*.log") if "database is locked" in log.read_text()]
+    assert "warning" not in airflow.stderr.read_text()
+    assert [alert["kind"] for alert in alerts(pager, dag)] == ["deadline"]
 
 
 def test_a_task_that_is_killed_alerts_when_its_run_ends_and_one_that_has_alerted_does_not_again(airflow, shop, pager):
@@ -183,6 +205,7 @@ def test_it_restarts_a_service_that_dies_and_nothing_outlives_it_but_its_state(a
 
     children = family(airflow)
     airflow.process.kill()
+    airflow.process.wait()
     wait_for(lambda: not living(children))
     with (shop.root / "airflow/lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
