@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from seamline.errors import ConfigError, SeamlineError, TransientError
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+IF_A_FILE_IS_LOST = "If another run was at work, run again. Otherwise restore the whole lake from a backup."
 # delta-rs, polars and Sail pass on the system's error, or the bucket's, as text.
 _SYSTEM_ERROR = re.compile(r"\(os error (\d+)\)|\[Errno (\d+)\]")
 _BUCKET_ERROR = re.compile(r"object.?store error|Generic (S3|MicrosoftAzure|GCS) error|Error performing [A-Z]+ ", re.I)
@@ -40,8 +41,7 @@ def outage(error: BaseException) -> SeamlineError | None:
         remedy = f"Free some space in the lake and in TMPDIR ({tempfile.gettempdir()}), and run again."
         return TransientError(f"a disk is full: {os.strerror(number)}", remedy)
     if isinstance(error, FileNotFoundError) and not error.errno:  # From a store or from polars.
-        remedy = "If another run was at work, run again. Otherwise restore the whole lake from a backup."
-        return TransientError("a file of the lake is missing", remedy)
+        return TransientError("a file of the lake is missing", IF_A_FILE_IS_LOST)
     if not _BUCKET_ERROR.search(message) or "LocalFileSystem" in message:
         return None
     status = _STATUS.search(message)

@@ -11,6 +11,7 @@ from seamline.cluster.tasks import Batches, task_number
 from seamline.flow.engine import OpenLake, Route
 from seamline.flow.rows import Chunk, Frames, gathered
 from seamline.lake.parts import fresh_name
+from seamline.lake.spill import encoded
 
 ORDER = ("input", "task", "number")
 BLOCKS = pa.schema([("share", pa.int32()), *((name, pa.int32()) for name in ORDER), ("block", pa.binary())])
@@ -25,7 +26,7 @@ def sent(frames: Frames, route: Route, position: int) -> Iterator[pa.Table]:
         routed = frame.with_columns(route(frame).alias("_seamline_share"))
         shares = routed.partition_by("_seamline_share", as_dict=True, include_key=False)
         blocks = [
-            (share, position, task_number(), next(numbers), _encoded(some))
+            (share, position, task_number(), next(numbers), encoded(some, "lz4"))
             for (share,), rows in shares.items()
             for some in _cut(rows)
         ]
@@ -59,7 +60,7 @@ def stored(lake: OpenLake, folder: str, frames: Frames) -> list[tuple[str, int, 
     path, offset, found = f"{folder}/{fresh_name()}.arrows", 0, []
     with lake() as store, store.create(path) as file:
         for rows in chain([first], blocks):
-            file.write(block := _encoded(rows))
+            file.write(block := encoded(rows, "lz4"))
             found.append((path, offset, len(block), len(rows)))
             offset += len(block)
     return found
@@ -77,8 +78,3 @@ def _loaded(lake: OpenLake, path: str, offset: int, length: int) -> pl.DataFrame
 
 def _cut(rows: pl.DataFrame) -> Frames:
     return rows.iter_slices(int(len(rows) * 2 * _BLOCK_BYTES / (rows.estimated_size() + 1)) + 1)
-
-
-def _encoded(rows: pl.DataFrame) -> bytes:
-    # The oldest level has no string views, which would drag along the text of other shares' rows.
-    return rows.write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()

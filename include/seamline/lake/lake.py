@@ -16,7 +16,9 @@ from seamline.lake.table import Table
 from seamline.stores import Store, open_store
 
 FORMAT_VERSION = 1
-_DESCRIPTOR = "lake.json"
+DESCRIPTOR = "lake.json"
+REHEARSALS, SCRATCH = "rehearsals", "scratch"
+"""The working folders of dry runs, and of steps on a cluster."""
 
 
 class Lake:
@@ -49,7 +51,7 @@ class Lake:
     @staticmethod
     def exists(project: Project, connections: Connections) -> bool:
         """For readers, which must not make a lake where one has only not been mounted."""
-        return bool(open_store(project.lake, connections).stat(_DESCRIPTOR))
+        return bool(open_store(project.lake, connections).stat(DESCRIPTOR))
 
     def table(self, name: str) -> Table:
         """The table as it is now; it may not exist yet."""
@@ -62,11 +64,11 @@ class Lake:
         )
 
     def _descriptor(self) -> Any:
-        if not self.store.stat(_DESCRIPTOR):
+        if not self.store.stat(DESCRIPTOR):
             fresh = {"format": FORMAT_VERSION, "secret": secrets.token_hex(32)}
             with suppress(FileExistsError):  # A parallel step made it first.
-                self.store.write_bytes(_DESCRIPTOR, json.dumps(fresh).encode(), exclusive=True)
+                self.store.write_bytes(DESCRIPTOR, json.dumps(fresh).encode(), exclusive=True)
         try:
-            return json.loads(self.store.read_bytes(_DESCRIPTOR))
+            return json.loads(self.store.read_bytes(DESCRIPTOR))
         except ValueError:
-            raise damaged(self.store, _DESCRIPTOR) from None
+            raise damaged(self.store, DESCRIPTOR) from None

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seamline.errors import DataError, TransientError
+from seamline.outages import IF_A_FILE_IS_LOST
 from seamline.stores import Store
 
 BATCH_ROWS = 65_536
@@ -29,8 +30,7 @@ class Part(NamedTuple):
 
 def lost(store: Store, path: str) -> TransientError:
     """Usually a rival run or maintenance has just replaced the version that it belonged to."""
-    remedy = "If another run was at work, run again. Otherwise restore the whole lake from a backup."
-    return TransientError("this file of the lake is missing", remedy, file=store.uri(path))
+    return TransientError("this file of the lake is missing", IF_A_FILE_IS_LOST, file=store.uri(path))
 
 
 def damaged(store: Store, path: str) -> DataError:

@@ -1,15 +1,19 @@
 """Rows set aside on disk, so that memory stays bounded."""
 
-import io
 import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import polars as pl
 
 Group = TypeVar("Group", bound=Hashable)
+
+
+def encoded(rows: pl.DataFrame, compression: Literal["uncompressed", "lz4"] = "uncompressed") -> bytes:
+    """As an Arrow stream with no string views, which would drag along the text of rows that were filtered out."""
+    return rows.write_ipc_stream(None, compression=compression, compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
 class _Chunk(NamedTuple):
@@ -38,10 +42,7 @@ class Spill(Generic[Group]):
     def add(self, group: Group, frame: pl.DataFrame) -> None:
         if frame.is_empty():
             return
-        encoded = io.BytesIO()
-        # The oldest level has no string views, which would drag along the text of rows that were filtered out.
-        frame.write_ipc_stream(encoded, compat_level=pl.CompatLevel.oldest())
-        self._chunks[group].append(_Chunk(self._file.tell(), self._file.write(encoded.getbuffer()), frame.height))
+        self._chunks[group].append(_Chunk(self._file.tell(), self._file.write(encoded(frame)), frame.height))
         self._file.flush()
 
     def sort_into(self, frames: Iterable[pl.DataFrame], group: pl.Expr) -> None:

@@ -6,13 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from seamline.lake.lake import Lake
+from seamline.lake.lake import REHEARSALS, SCRATCH, Lake
 from seamline.lake.ledger import Ledger
 from seamline.lake.table import Table, time_of
 from seamline.stores import Entry, Store
 from seamline.stores.base import is_partial
 
-SCRATCH_AREAS = ("rehearsals", "scratch")
+SCRATCH_AREAS = (REHEARSALS, SCRATCH)
 
 
 def sweep(lake: Lake, name: str, age: timedelta) -> int:

@@ -67,7 +67,7 @@ class ClusterSession(Session):
 
     def _refusal(self, error: Exception) -> SeamlineError:
         if not isinstance(error, AnalysisException):
-            return _as_querys(self._engine.cluster.explain(error))
+            return _with_advice(self._engine.cluster.explain(error))
         # No row has been read yet, so Spark's words can quote only the query. Its plan follows them.
         message = " ".join(re.split(r"SQLSTATE|;\s*(?:line|\n)", str(error))[0].split())
         return ConfigError(f"Spark refused the query: {message[:400]}", "Correct it, or write that part another way.")
@@ -82,10 +82,10 @@ def _without_values() -> Iterator[None]:
     try:
         yield
     except BadValueError as error:
-        raise _as_querys(error) from None
+        raise _with_advice(error) from None
 
 
-def _as_querys(error: SeamlineError) -> SeamlineError:
+def _with_advice(error: SeamlineError) -> SeamlineError:
     """The same advice as the embedded engine gives."""
     if not isinstance(error, BadValueError):
         return error
