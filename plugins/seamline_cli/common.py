@@ -8,7 +8,6 @@ from collections.abc import Collection
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
-from zoneinfo import ZoneInfo
 
 import typer
 
@@ -69,7 +68,7 @@ def open_project(folder: Path, day: date | None = None) -> Context:
     from seamline.context import Context
 
     project = load_project(folder)
-    return Context(project, connections_of(folder), day or datetime.now(ZoneInfo(project.timezone)).date())
+    return Context(project, connections_of(folder), day or project.today())
 
 
 def connections_of(folder: Path) -> Connections:

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 import requests
 
+from seamline.config.locations import is_loopback
 from seamline.errors import ConfigError, DataError, TransientError
 
 _TIMEOUT_SECONDS = 30
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SECRET = re.compile(r'<textarea[^>]*id="password-text"[^>]*>(.*?)</textarea>', re.DOTALL)
 
 
@@ -37,7 +37,7 @@ def receive(link: str) -> str:
 def _post(url: str, form: dict[str, str]) -> requests.Response:
     try:
         parts = urlsplit(url)
-        if parts.scheme != "https" and (parts.scheme != "http" or parts.hostname not in _LOOPBACK):
+        if parts.scheme != "https" and (parts.scheme != "http" or not is_loopback(parts.hostname or "")):
             raise ConfigError("a secret travels only over HTTPS", "Use an address that starts with https://.")
         # Following a redirect would send the secret somewhere that nobody named.
         headers = {"Accept": "application/json"}

@@ -1,6 +1,5 @@
 """Couriers that ask an HTTP API. No message here quotes a URL, since its query may hold a key."""
 
-import ipaddress
 import json
 import re
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from seamline.config.base import Duration, Model, one_or_more
 from seamline.config.courier_base import SAMPLE_DAY, ConnectionName, PullCourier
+from seamline.config.locations import is_loopback
 from seamline.config.pgp import Decryption
 from seamline.config.reading import Reading
 from seamline.config.templates import has_placeholders, render
@@ -22,14 +22,7 @@ _SECRET_HEADER = re.compile(r"authorization|cookie|api-?key|token|secret", re.I)
 def is_private(url: str) -> bool:
     """Whether what is sent to the URL is encrypted, or never leaves this machine."""
     parts = urlsplit(url)
-    try:
-        return (
-            parts.scheme == "https"
-            or parts.hostname == "localhost"
-            or ipaddress.ip_address(parts.hostname or "").is_loopback
-        )
-    except ValueError:
-        return False
+    return parts.scheme == "https" or is_loopback(parts.hostname or "")
 
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +40,14 @@ def parse_location(text: str, root: Path) -> Location:
     if bool(host) == (scheme == "sftp") or host.endswith(".core.windows.net"):
         raise ValueError(f"write it like {form}. The host or account belongs in the connection.")
     return Location(scheme, "/".join([host, *filter(None, folders)]) or "/", connection)
+
+
+def is_loopback(host: str) -> bool:
+    """Whether what is sent to the host stays on this machine. An IPv6 address may be in brackets."""
+    try:
+        return host == "localhost" or ip_address(host.removeprefix("[").removesuffix("]")).is_loopback
+    except ValueError:
+        return False
 
 
 def _validate(value: Any, info: ValidationInfo) -> Location:

@@ -152,6 +152,9 @@ class Project(Model):
     def root(self) -> Path:
         return self._root
 
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
+
     def deadline_of(self, day: date) -> datetime | None:
         """When a day must be done, in UTC."""
         return self.clock_time_of(day, self.deadline) if self.deadline else None

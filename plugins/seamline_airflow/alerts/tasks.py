@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from seamline.config.alerts import AlertKind, Channel
 from seamline.config.plan import Step, is_due
@@ -32,7 +31,7 @@ class TaskRun:
     def day(self) -> date:
         with contained("The run has no day"):
             return day_of_run(self.context["dag_run"], self.project.timezone)
-        return datetime.now(ZoneInfo(self.project.timezone)).date()
+        return self.project.today()
 
     @cached_property
     def engine(self) -> Context:

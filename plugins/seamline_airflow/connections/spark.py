@@ -3,10 +3,9 @@
 import re
 
 from seamline.config.engine import host_and_port
+from seamline.config.locations import is_loopback
 from seamline.connections import ClusterAddress
 from seamline_airflow.connections.lookup import Settings
-
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 def address(settings: Settings) -> ClusterAddress:
@@ -18,7 +17,7 @@ def address(settings: Settings) -> ClusterAddress:
     token, tls = (connection.password or "").strip(), settings.flag("use_ssl", default=True)
     if not re.fullmatch(r"[!-~]*", token):
         raise settings.error("has a token with a space or a letter outside ASCII", "Paste it into password again.")
-    if token and not tls and host not in _LOOPBACK:
+    if token and not tls and not is_loopback(host):
         raise settings.error("would send its token unencrypted", "Remove `use_ssl` from its extras, or the token.")
     ca = str(settings.get("ca_cert") or "")
     if ca and "-----BEGIN CERTIFICATE-----" not in ca:

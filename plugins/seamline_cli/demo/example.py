@@ -1,9 +1,8 @@
 """Makes the example project and its drops in a folder."""
 
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import BinaryIO
-from zoneinfo import ZoneInfo
 
 from seamline.config.loader import PROJECT_FILE, load_project
 from seamline.config.pgp import Encryption
@@ -24,7 +23,7 @@ def make_project(folder: Path) -> list[date]:
     is_demo = (folder / _DAYS_FILE).exists()
     if not is_demo and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"{folder} is not an empty folder", "Name a new one: `seamline demo DIR`.")
-    today = datetime.now(ZoneInfo(load_project(PROJECT_FOLDER).timezone)).date()
+    today = load_project(PROJECT_FOLDER).today()
     sources = [PROJECT_FOLDER / PROJECT_FILE, *(PROJECT_FOLDER / "sql").rglob("*.sql")]
     files = {str(path.relative_to(PROJECT_FOLDER)): path.read_text(encoding="utf-8") for path in sources}
     write_project(folder, {_DAYS_FILE: f"{today - timedelta(days=2)} {today - timedelta(days=1)}\n", **files})

@@ -2,9 +2,8 @@
 
 import shutil
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import BinaryIO
-from zoneinfo import ZoneInfo
 
 import xxhash
 
@@ -60,7 +59,7 @@ class _Fetch:
         context = self.context
         if not self.source.expects(context.day + timedelta(days=self.source.day_offset)):
             return Outcome("not due on this day", _counts(Usage()))
-        if context.day < min(self.day, datetime.now(ZoneInfo(context.project.timezone)).date()):
+        if context.day < min(self.day, context.project.today()):
             self.waiting = [each for each, run_day in self.handover.waiting.items() if run_day == context.day]
             self._hand_over(self._still_waiting(is_covered=False))
             return Outcome(f"not asked, since the feed has newer rows, of {self.day}", _counts(Usage()))
