@@ -9,7 +9,7 @@ from posixpath import join
 from seamline.config.base import suggest
 from seamline.config.export_paths import outline, path_values
 from seamline.config.exports import FILE_KEYS, PEOPLE, Export
-from seamline.config.loader import Problem
+from seamline.config.problems import Problem
 from seamline.config.project import Project
 from seamline.sql import layout
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from seamline.config.exports import PEOPLE, Export
-from seamline.config.loader import Problem
+from seamline.config.problems import Problem
 from seamline.config.project import Project
 from seamline.context import Context
 from seamline.errors import ConfigError, DataError, HeldBackError

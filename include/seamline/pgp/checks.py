@@ -2,8 +2,8 @@
 
 import os
 
-from seamline.config.loader import Problem
 from seamline.config.pgp import Decryption, Encryption
+from seamline.config.problems import Problem
 from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.errors import ConfigError

@@ -1,7 +1,7 @@
 """What `seamline check` finds beyond the project file's own form. It imports no data library."""
 
 from seamline import pgp
-from seamline.config.loader import Problem
+from seamline.config.problems import Problem
 from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.export import check as export_check

@@ -8,7 +8,8 @@ from graphlib import CycleError
 from sqlglot import exp
 
 from seamline.config.base import suggest
-from seamline.config.loader import Problem, report
+from seamline.config.loader import report
+from seamline.config.problems import Problem
 from seamline.config.project import BUILT_IN_TABLES, Project
 from seamline.sql import layout
 from seamline.sql.dialect import QueryError
