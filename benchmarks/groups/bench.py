@@ -8,7 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ class Result:
 
 
 class Worker(ProcessPoolExecutor):
-    """A process for one contender's calls. Its memory is its peak so far, so sizes must come in rising order."""
+    """A process for one contender's calls."""
 
     def __init__(self) -> None:
         multiprocessing.set_forkserver_preload(_PRELOADED)
@@ -54,6 +54,8 @@ def _set_variables(variables: dict[str, str]) -> None:
 
 
 def _timed(function: Callable[..., int | None], *arguments: Any) -> tuple[int | None, Timing]:
+    with suppress(OSError):  # On Linux this starts the peak of memory afresh.
+        Path("/proc/self/clear_refs").write_text("5")
     started, cpu_before = time.perf_counter(), time.process_time()
     found = function(*arguments)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
@@ -69,6 +71,7 @@ class Bench:
     def __init__(self, work: Path, scale: float, only: str, repeats: int) -> None:
         self.work, self._scale, self._only, self._repeats = work, scale, only, repeats
         self._results: dict[str, Result] = {}
+        self._workers: list[Worker] = []
         self.failed: list[str] = []
         os.environ.update(OFFLINE, AIRFLOW_HOME=str(self.folder("airflow")))
 
@@ -106,9 +109,18 @@ class Bench:
     ) -> None:
         """The same in process, with a worker for each contender. An untimed trial does their imports first."""
         if self.wants(feature):
-            with self.noting_failure(feature), Worker() as ours, Worker() as theirs:
+            with self.noting_failure(feature), self.same_workers() as (ours, theirs):
                 trial(self.sizes(usual)[SMALL], ours, theirs)
                 self.processes(f"{feature} *", beside, usual, lambda count: trial(count, ours, theirs), unit)
+
+    @contextmanager
+    def same_workers(self) -> Iterator[list[Worker]]:
+        """For all the calls in the block, where their imports take long. They see the variables that are set by now."""
+        with ExitStack() as stack:
+            if not self._workers:
+                self._workers += (stack.enter_context(Worker()) for _ in range(2))
+                stack.callback(self._workers.clear)
+            yield self._workers
 
     def repeated(self, trial: Callable[[], Pair]) -> Pair:
         ours, theirs = zip(*(trial() for _ in range(self._repeats)), strict=True)

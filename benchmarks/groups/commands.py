@@ -10,7 +10,7 @@ from groups.bench import PLAIN, SMALL, USUAL, Bench, Pair, check
 from groups.projects import check_table, command, day, walk
 from groups.shop import Shop
 
-RECORDS = 30_000
+RECORDS = 20_000
 _QUERY = """SELECT c.state, count(*) AS orders, sum(o.total) AS total FROM orders o JOIN customers c
 ON o.record_id = c.record_id GROUP BY c.state ORDER BY total DESC LIMIT 3"""
 

@@ -43,5 +43,6 @@ def endpoint(bench: Bench) -> None:
 
     for title, usual in zip(serve.LOADS, _USUAL_REQUESTS, strict=True):
         bench.processes(f"Endpoint, {title}", "uvicorn, fsync", usual, partial(trial, title), "requests")
-    batches = _USUAL_REQUESTS[-1]
-    bench.processes("Endpoint, loading its batches", "", batches, lambda n: (loads[n * serve.BATCH], None), "requests")
+    if loads:
+        usual = _USUAL_REQUESTS[-1]
+        bench.processes("Endpoint, batches loaded", "", usual, lambda n: (loads[n * serve.BATCH], None), "requests")

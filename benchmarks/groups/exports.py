@@ -33,6 +33,7 @@ class _Form(NamedTuple):
     settings: dict[str, Any] | None = None
     beside: str = "polars"
     job: str = "export"
+    usual: int = _ROWS
 
 
 _FORMS = {
@@ -41,12 +42,12 @@ _FORMS = {
     "CSV by a column": _Form("{{column.hotel}}/a.csv", job="export_by_hotel"),
     "hashed CSV": _Form("a.csv", {"hash": {"email": "email"}}, "polars, hashlib", "export_hashed"),
     "gzipped CSV": _Form("a.csv.gz", beside="polars, isal"),
-    "zipped CSV": _Form("a.csv.zip", beside="polars, zipfile"),
+    "zipped CSV": _Form("a.csv.zip", beside="polars, zipfile", usual=_ROWS // 5),
     "encrypted CSV": _Form("a.csv.pgp", beside="polars, gpg"),
     "JSON": _Form("a.json"),
     "NDJSON": _Form("a.ndjson"),
     "Parquet": _Form("a.parquet"),
-    "Avro": _Form("a.avro"),
+    "Avro": _Form("a.avro", usual=_ROWS // 5),
 }
 
 
@@ -101,6 +102,7 @@ def _changes(bench: Bench, rows: int) -> Pair:
 def exports(bench: Bench) -> None:
     loaded = cache(lambda rows: load_bookings(bench.folder(f"exports-{rows}"), rows))
     for name, form in _FORMS.items():
-        bench.processes(f"Export {name}", form.beside, _ROWS, lambda n, form=form: _export(bench, loaded(n), form, n))
+        trial = partial(lambda form, rows: _export(bench, loaded(rows), form, rows), form)
+        bench.processes(f"Export {name}", form.beside, form.usual, trial)
     bench.processes("Export 300 columns", "polars", 2_000, partial(_wide, bench))
     bench.processes("Export changes, 1%", "polars", _ROWS, partial(_changes, bench))

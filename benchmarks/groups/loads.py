@@ -18,7 +18,7 @@ from groups.bookings import CANCELLED, COLUMNS, as_csv, bookings, wide
 from groups.projects import check_table, command, drop_folder, walk, write_project
 
 _BESIDE = "polars, deltalake"
-_ROWS = 80_000
+_ROWS = 60_000
 _ROWS_A_FILE = 200
 
 

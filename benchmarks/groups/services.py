@@ -116,18 +116,21 @@ def services(bench: Bench) -> None:
     def export(name: str, beside: str, usual: int, destination: dict[str, Any], plain: Callable[[Path], int]) -> None:
         bench.calls(f"Export to {name}", beside, usual, partial(_export, bench, destination, plain))
 
-    bench.calls("Pull a paged API", "requests, deltalake", 1_500, partial(_pull_api, bench))
-    with running_postgres("seamline", "secret", free_port()) as server:
-        set_connection("warehouse", {**server, "conn_type": "postgres", "login": "seamline", "schema": "postgres"})
-        login = {**server, "user": "seamline", "dbname": "postgres"}
-        bench.calls("Pull from PostgreSQL", "psycopg, deltalake", 10_000, partial(_pull_table, bench, login))
-        export("PostgreSQL", "polars, COPY", 10_000, {"database": "warehouse"}, partial(_copy, login=login))
-    with recording() as server:
+    with (
+        running_postgres("seamline", "secret", free_port()) as postgres,
+        recording() as http,
+        serving_s3(bench.folder("server")) as aws,
+    ):
+        set_connection("warehouse", {**postgres, "conn_type": "postgres", "login": "seamline", "schema": "postgres"})
         set_connection("segment", {"conn_type": "http", "password": "key"})
-        export("HTTP", "polars, requests", 10_000, {"http": {"url": server.url}}, partial(_post, url=server.url))
-        segment = {"segment": {"connection": "segment", "url": server.url}}
-        export("Segment", "polars, requests", 5_000, segment, partial(_identify, url=server.url))
-    with serving_s3(bench.folder("server")) as server:
-        set_connection("aws", server.connection)
+        set_connection("aws", aws.connection)
+        login = {**postgres, "user": "seamline", "dbname": "postgres"}
+        segment = {"segment": {"connection": "segment", "url": http.url}}
         dynamodb = {"dynamodb": {"connection": "aws", "create": True}}
-        export("DynamoDB", "boto3", 200, dynamodb, partial(_put_items, url=server.url))
+        with bench.same_workers():
+            bench.calls("Pull a paged API", "requests, deltalake", 1_500, partial(_pull_api, bench))
+            export("DynamoDB", "boto3", 200, dynamodb, partial(_put_items, url=aws.url))
+            export("Segment", "polars, requests", 10_000, segment, partial(_identify, url=http.url))
+            export("HTTP", "polars, requests", 10_000, {"http": {"url": http.url}}, partial(_post, url=http.url))
+            bench.calls("Pull from PostgreSQL", "psycopg, deltalake", 10_000, partial(_pull_table, bench, login))
+            export("PostgreSQL", "polars, COPY", 10_000, {"database": "warehouse"}, partial(_copy, login=login))

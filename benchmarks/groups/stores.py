@@ -137,5 +137,5 @@ def _time(bench: Bench, name: str, store: Location) -> None:
 
 def stores(bench: Bench) -> None:
     for name, serving in _STORES.items():
-        with bench.noting_failure(name), serving(bench.folder("server")) as store:
+        with bench.noting_failure(name), serving(bench.folder("server")) as store, bench.same_workers():
             _time(bench, name, store)

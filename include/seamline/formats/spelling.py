@@ -56,7 +56,7 @@ def as_text(value: Any) -> str:
 def json_lines(batch: pa.RecordBatch) -> Iterator[str]:
     try:
         if batch.num_columns and all(map(pa.types.is_string, batch.schema.types)):
-            return iter(_objects_of_texts(batch).to_pylist())
+            return map(str, _objects_of_texts(batch).to_pylist())
         rows = batch.to_pylist(maps_as_pydicts="strict")
     except (OverflowError, KeyError, ValueError):
         raise DataError(
