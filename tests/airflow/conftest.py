@@ -6,7 +6,7 @@ from textwrap import dedent
 
 import pytest
 
-from tests.support.live import PATIENCE
+from tests.support.loopback import PATIENCE
 
 _PRELUDE = """
 import json, runpy, sys

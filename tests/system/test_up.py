@@ -15,7 +15,8 @@ from seamline.lake.runs import StepRecord
 from seamline_cli.common import open_project
 from seamline_cli.up.sqlite import CONNECT_ARGUMENTS
 from tests.support.desk import make_desk
-from tests.support.live import seamline_up, wait_for
+from tests.support.live import seamline_up
+from tests.support.loopback import wait_for
 from tests.support.recorder import recording
 
 pytestmark = [pytest.mark.server, pytest.mark.timeout(1200)]

@@ -54,7 +54,7 @@ class Services:
 
     def _migrate(self) -> None:
         stamp, current = self._home.folder / "migrated", version("apache-airflow-core")
-        if (self._home.folder / "airflow.db").exists() and stamp.exists() and stamp.read_text() == current:
+        if self._home.database.exists() and stamp.exists() and stamp.read_text() == current:
             return
         note("Preparing Airflow's database")
         stamp.unlink(missing_ok=True)
