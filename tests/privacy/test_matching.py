@@ -91,7 +91,8 @@ def test_what_comes_under_a_new_key_of_theirs_goes_too(shop):
     shop.run(1, ZELDA, OTTO)
     shop.forget("--email", "zelda.q@mail.example")
     shop.drop(2, "o1,c8,7 Juniper Walk", "o2,c2,90 Larch Road", feed="orders", header="id,customer,ship_to")
-    shop.run(2, ZELDA.replace("c1", "c8"), ZELDA.replace("c1", "c2"))  # The second has a key that is Otto's.
+    again = ZELDA.replace("c1", "c8"), ZELDA.replace("c1", "c2")  # The second has a key that is Otto's.
+    assert "under a new key, so 1 row with that key went" in shop.run(2, *again).err
     assert shop.traces("Juniper") == {}
     shop.run(3, "c8,Zelda,Quarrington,,,,,", OTTO.replace("Otto", "Ottokar"))
     assert (shop.rows("first"), shop.rows("id", table="orders")) == ([("Ottokar",)], [("o2",)])

@@ -49,7 +49,10 @@ def _follow_leads(context: Context) -> Result | None:
         return None
     register, result = Register(context), None
     if leads := register.unclaimed(Suppression(context.lake.secret, np.array(sorted(hashes), np.uint64))):
-        result = erase(context, preview_of(register, leads, Dossier(), 0))
+        found = preview_of(register, leads, Dossier(), 0)
+        rows = counted(sum(each.rows for each in found.receipt.tables.values()), "row")
+        found.receipt.warnings.append(f"someone who was erased has come under a new key, so {rows} with that key went")
+        result = erase(context, found)
     for feed in (holding(context, name) for name, own in feeds.items() if own):
         for delivery in feed.ledger.deliveries:
             delivery.parsed.leads = [lead for lead in delivery.parsed.leads if lead not in hashes]
