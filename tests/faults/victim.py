@@ -66,6 +66,7 @@ class _Watcher:
         self.counts = Counter()
         self._site, self._trap, self._parent = site, trap, parent
         self._step = ""
+        self._running = 0
         self._is_sprung = False
         self._lock = RLock()
         self._sleep, time.sleep = time.sleep, self._note_sleep
@@ -90,14 +91,18 @@ class _Watcher:
 
     def around(self, run_step):
         def watched(context, step):
-            self.enter(step.kind)
+            with self._lock:  # Steps of one kind may run side by side.
+                self._running += 1
+                self.enter(step.kind)
             try:
                 return run_step(context, step)
             except SeamlineError as error:
                 self.report(error)
                 raise
             finally:
-                self.enter("")
+                with self._lock:
+                    self._running -= 1
+                    self.enter(step.kind if self._running else "")
 
         return watched
 

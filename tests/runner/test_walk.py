@@ -1,6 +1,9 @@
 import os
+from threading import Barrier
 
 import pytest
+
+from seamline.runner import walk
 
 
 @pytest.fixture
@@ -23,6 +26,20 @@ def two_feeds(workspace):
 def test_a_fault_in_the_configuration_is_told_once_for_all_feeds_and_days(workspace, two_feeds):
     two_feeds(courier="pgp: {key_file: absent.asc}")
     assert workspace.seamline("run", "--from", "2025-01-01", "--to", "2025-01-02", code=2).err.count("error:") == 1
+
+
+def test_feeds_are_parsed_and_loaded_side_by_side_and_told_in_order(workspace, two_feeds, monkeypatch):
+    both, run_step = Barrier(2, timeout=300), walk.run_step
+
+    def together(context, step):
+        if step.kind in ("parse", "load"):
+            both.wait()
+        return run_step(context, step)
+
+    monkeypatch.setattr(walk, "run_step", together)
+    two_feeds()
+    assert [line.partition(":")[0] for line in workspace.run().out.splitlines()] == ["load first", "load second"]
+    assert workspace.rows("first", "id") == workspace.rows("second", "id") == [("1",)]
 
 
 def test_a_file_that_its_control_file_refutes_leaves_every_table_as_it_was(workspace, two_feeds):

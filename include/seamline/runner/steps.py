@@ -36,10 +36,14 @@ _FETCHES = {
 }
 
 
-def run_step(context: Context, step: Step) -> Outcome:
+def function_of(context: Context, step: Step) -> Callable[..., Outcome]:
     path = _FETCHES[context.project.couriers[step.courier].kind] if step.kind == "fetch" else _FUNCTIONS[step.kind]
     function: Callable[..., Outcome] = resolve_name(path)
-    started = time.monotonic()
+    return function
+
+
+def run_step(context: Context, step: Step) -> Outcome:
+    function, started = function_of(context, step), time.monotonic()
     try:
         with explaining_outages():
             warnings = _resume_erasure(context, step)

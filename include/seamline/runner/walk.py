@@ -1,14 +1,20 @@
 """Walks a project's plan without a scheduler. Airflow loads a range of days this way too."""
 
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
+from itertools import groupby
 
-from seamline.config.plan import REPORT, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
+from seamline.config.plan import REPORT, Kind, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
 from seamline.context import Context, Outcome
 from seamline.errors import ConfigError, MissingFileError, SeamlineError
 from seamline.runner.gaps import report_gaps
-from seamline.runner.steps import run_step
+from seamline.runner.steps import function_of, run_step
+
+_SIDE_BY_SIDE = ("parse", "load")
+_STEPS_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,21 @@ def load_days(context: Context, days: Sequence[date], plan: Plan) -> Iterator[Fi
         yield from walk.through(replace(context, day=day, waiting_since=0), due)
 
 
+def _by_kind(context: Context, plan: Plan) -> Iterator[tuple[Kind, list[Step]]]:
+    """While files are parsed and loaded, a thread imports the later stages, which takes most of a second."""
+    with ThreadPoolExecutor(1, "import") as importing:
+        for kind, group in groupby(plan, lambda step: step.kind):
+            steps = list(group)
+            if kind == "parse" and not context.project.on_cluster:
+                # Two threads that import one package by different modules can fail, so what they share comes first.
+                function_of(context, steps[0])
+                for later in (step for step in plan if step.stage != "load"):
+                    importing.submit(function_of, context, later)
+            elif steps[0].stage != "load":
+                importing.shutdown()
+            yield kind, steps
+
+
 class _Walk:
     """Of one day, or of the `days` of a range that loads what `whole` does."""
 
@@ -74,22 +95,36 @@ class _Walk:
         """
         stopped: set[Step] = set()
         files_failed = False
-        for step, upstream in plan.items():
-            if stopped.intersection(upstream) or (step.kind == "load" and files_failed):
-                stopped.add(step)
-                continue
-            finished = Finished(context.day, step, self._attempt(context, step))
-            if isinstance(finished.result, SeamlineError):
-                stopped.add(step)
-                files_failed |= step.kind in ("wait", "fetch", "parse") and not (self._days and finished.is_gap)
-            if self._is_news(finished.result):
-                yield finished
+        for kind, steps in _by_kind(context, plan):
+            stopped.update([s for s in steps if stopped.intersection(plan[s]) or (kind == "load" and files_failed)])
+            for finished in self._attempt_all(context, [step for step in steps if step not in stopped]):
+                if isinstance(finished.result, SeamlineError):
+                    stopped.add(finished.step)
+                    files_failed |= kind in ("wait", "fetch", "parse") and not (self._days and finished.is_gap)
+                if self._is_news(finished.result):
+                    yield finished
 
-    def _attempt(self, context: Context, step: Step) -> Outcome | SeamlineError:
+    def _attempt_all(self, context: Context, steps: list[Step]) -> Iterator[Finished]:
+        """They are of one kind, so none follows another. They are told in order, whichever ends first."""
+        attempt = partial(self._attempt, context)
+        if len(steps) < 2 or steps[0].kind not in _SIDE_BY_SIDE or context.project.on_cluster:
+            yield from map(attempt, steps)
+            return
+        pool = ThreadPoolExecutor(_STEPS_AT_ONCE, "step")
         try:
-            return report_gaps(context, self._days, self._whole) if step == REPORT else run_step(context, step)
+            yield from pool.map(attempt, steps)
+        except Exception:
+            pool.shutdown(cancel_futures=True)
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C does not wait for a long step.
+
+    def _attempt(self, context: Context, step: Step) -> Finished:
+        try:
+            outcome = report_gaps(context, self._days, self._whole) if step == REPORT else run_step(context, step)
         except SeamlineError as error:
-            return error
+            return Finished(context.day, step, error)
+        return Finished(context.day, step, outcome)
 
     def _is_news(self, result: Outcome | SeamlineError) -> bool:
         """A fault in the configuration is told once, whatever else it stops."""

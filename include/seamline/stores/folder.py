@@ -155,8 +155,12 @@ class FolderStore(Store):
             folders = {str(folder) for parent in parents for folder in (parent, *parent.parents)}
             paths = [self.root / path for path in files | folders]
             with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-                # For a single file, as a stream writes many times a second, threads cost more than they save.
-                tuple(pool.map(_flush, paths) if len(files) > 1 else map(_flush, paths))
+                try:
+                    # For a single file, as a stream writes many times a second, threads cost more than they save.
+                    tuple(pool.map(_flush, paths) if len(files) > 1 else map(_flush, paths))
+                except OSError:
+                    self._unsynced.extend(files)  # Some may be another thread's, whose own sync must not pass.
+                    raise
 
     def uri(self, path: str = "") -> str:
         return str(self._path(path))
