@@ -35,9 +35,8 @@ def test_a_mistake_is_named_and_a_bad_value_is_not(shop, monkeypatch, caplog):
     shop.write("sql/database/numbers.sql", "SELECT int(id) AS n FROM items")
     shop.write("sql/database/maps.sql", "SELECT tags FROM items")
     project = (shop.root / "seamline.yaml").read_text()
-    shop.configure(
-        f"{project}\ndestinations: {{crm: {{url: out}}}}\nexports: {{m: {{table: maps, destination: crm, path: m.json}}}}"
-    )
+    exported = "destinations: {crm: {url: out}}\nexports: {m: {table: maps, destination: crm, path: m.json}}"
+    shop.configure(f"{project}\n{exported}")
     (warning,) = refresh(shop.context()).warnings
     assert "met a value that cannot be cast. Use try_cast" in warning
     assert "ann@private" not in warning + caplog.text
