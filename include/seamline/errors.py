@@ -43,7 +43,11 @@ class RejectsError(DataError):
     """A file has more bad rows than its feed allows."""
 
 
-class HeldBackError(DataError):
+class OnHoldError(DataError):
+    """Nothing is broken: the step has stopped for safety, until someone decides or data catches up."""
+
+
+class HeldBackError(OnHoldError):
     """An export cannot go because of trouble with a table: it is held, or is a feed that is not fresh."""
 
     def __init__(self, cause: str, remedy: str = "", *, table: str = "") -> None:
@@ -51,7 +55,7 @@ class HeldBackError(DataError):
         self.table = table
 
 
-class UnapprovedError(DataError):
+class UnapprovedError(OnHoldError):
     """An export is ready, and nobody has approved it. `content` identifies its rows."""
 
     content = ""

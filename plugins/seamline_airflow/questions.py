@@ -12,7 +12,7 @@ from airflow.sdk.execution_time.hitl import upsert_hitl_detail
 
 from seamline.config.plan import Step, tables_held_by
 from seamline.context import Context
-from seamline.errors import DataError, MissingFileError, SeamlineError, UnapprovedError
+from seamline.errors import DataError, MissingFileError, OnHoldError, SeamlineError, UnapprovedError
 from seamline.lake.holds import HeldError
 from seamline.runner.steps import record_failure
 from seamline_airflow import alerts, links
@@ -65,7 +65,7 @@ def obey(engine: Context, step: Step, about: str, event: dict[str, Any]) -> Cont
     if choice in (REJECT, FAIL):
         user = event["responded_by_user"]["name"]
         cause = f"held back: {user} rejected it, and nothing was sent" if choice == REJECT else f"{user} stopped it"
-        error = DataError(cause, "To be asked again, clear the task.")
+        error = (OnHoldError if choice == REJECT else DataError)(cause, "To be asked again, clear the task.")
         record_failure(engine, step, error)
         raise error
     if choice == ACCEPT:

@@ -6,7 +6,7 @@ from seamline.config.exports import PEOPLE, Export
 from seamline.config.problems import Problem
 from seamline.config.project import Project
 from seamline.context import Context
-from seamline.errors import ConfigError, DataError, HeldBackError
+from seamline.errors import ConfigError, DataError, HeldBackError, OnHoldError
 from seamline.export.check import column_problems, consent_tables, setting_problems
 from seamline.lake import Table
 
@@ -71,7 +71,7 @@ def _require_latest_opt_outs(context: Context, people: Table, channel: str) -> N
     for table in (people, *sources.values()):
         for name, stamp in table.state.get("made_from", {}).items():
             if name in sources and sources[name].stamp != stamp:
-                raise DataError(
+                raise OnHoldError(
                     f"held back: `{name}` has changed since `{table.name}` was made, and people may have opted out",
                     "Run the day through refresh first.",
                 )

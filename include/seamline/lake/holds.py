@@ -3,11 +3,11 @@
 import json
 from dataclasses import asdict, dataclass, replace
 
-from seamline.errors import DataError
+from seamline.errors import OnHoldError
 from seamline.stores import Store
 
 
-class HeldError(DataError):
+class HeldError(OnHoldError):
     """A change is waiting for someone to accept it."""
 
 

@@ -19,6 +19,7 @@ class StepRecord:
     warnings: list[str] = field(default_factory=list)
     remedy: str = ""
     """Of a failure; its summary ends with it."""
+    is_on_hold: bool = False
 
 
 class Runs:

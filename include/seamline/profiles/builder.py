@@ -7,7 +7,7 @@ import xxhash
 
 from seamline.config.tables import SqlTable
 from seamline.context import Context
-from seamline.errors import ConfigError, DataError
+from seamline.errors import ConfigError, DataError, OnHoldError
 from seamline.flow import Engine
 from seamline.lake import Change
 from seamline.lake.holds import HeldError
@@ -48,7 +48,7 @@ class Builder:
                 self._build(name, fingerprint)
         except HeldError as error:
             if name in self._lineage.tagged and not self._snapshot[name].exists:
-                raise DataError(f"{error.cause}, and Stitch has no earlier version to use", error.remedy) from None
+                raise OnHoldError(f"{error.cause}, and Stitch has no earlier version to use", error.remedy) from None
             self._note_hold(name, str(error))
         except (ConfigError, DataError) as error:
             self._isolate(name, error)

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pkgutil import resolve_name
 
 from seamline.config.plan import Kind, Step, make_plan
 from seamline.context import Context, Outcome
-from seamline.errors import MissingFileError, SeamlineError
+from seamline.errors import MissingFileError, OnHoldError, SeamlineError
 from seamline.lake.erasures import anybody_is_erased, beside_erasures
 from seamline.lake.runs import StepRecord
 from seamline.outages import explaining_outages
@@ -90,4 +91,4 @@ def record_failure(context: Context, step: Step, error: SeamlineError, seconds: 
 def _record(context: Context, step: Step, outcome: Outcome, seconds: float, error: SeamlineError | None = None) -> None:
     finished, remedy = datetime.now(UTC).isoformat(), error.remedy if error else ""
     record = StepRecord(step.id, error is None, finished, round(seconds, 3), **vars(outcome), remedy=remedy)
-    context.lake.runs.write(context.day, record)
+    context.lake.runs.write(context.day, replace(record, is_on_hold=isinstance(error, OnHoldError)))

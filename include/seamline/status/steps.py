@@ -18,8 +18,6 @@ STOPPED: tuple[State, ...] = ("failed", "held", "blocked")
 READS_AT_ONCE = 16
 CLEARED = "it is about to run again"
 
-_HELD = ("so it is held", "held back: ")
-
 
 class Attempt(NamedTuple):
     """What a scheduler knows and the lake cannot: that a step is under way, is to run again, or has died."""
@@ -75,7 +73,7 @@ def _recorded(step: Step, record: StepRecord) -> StepStatus:
     if record.succeeded:
         state = "missing" if record.counts.get("missing") else "done"
     else:
-        state = "held" if any(words in record.summary for words in _HELD) else "failed"
+        state = "held" if record.is_on_hold else "failed"
     summary = record.summary.removeprefix(f"{step.kind}: ").removesuffix(record.remedy).strip()
     finished = datetime.fromisoformat(record.finished)
     return StepStatus(step, state, summary, record.remedy, finished, record.seconds, record.counts, record.warnings)
