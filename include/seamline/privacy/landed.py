@@ -22,6 +22,7 @@ from seamline.load.parse.files import Access, LandedFiles
 from seamline.load.parse.segment import binding_for
 from seamline.privacy.holdings import Holding, holding, holdings
 from seamline.sources.raw import mentions_erased
+from seamline.stores.base import is_partial
 from seamline.suppression import Roles, Sieve, sift_rejects
 
 _AS_LINES = Reading(format="delimited", encoding="latin-1", delimiter="\x1f", quote="", header=False, names=("line",))
@@ -31,7 +32,7 @@ def delete_landed(context: Context, suppression: Suppression, obstacles: list[st
     """Call once history has been scrubbed, which marks the deliveries that held them. Returns how many files went."""
     store, project = context.lake.store, context.project
     # Listed first, so that a file that lands meanwhile is left to its load. The inbox is read before the ledger.
-    files = {entry.path for entry in store.walk("landed") if not entry.path.endswith(".partial")}
+    files = {entry.path for entry in store.walk("landed") if not is_partial(entry.path)}
     streams = (entry.path for entry in store.list("streams"))
     left = [folder for folder in streams if folder.removeprefix("streams/") not in project.couriers]
     files |= {entry.path for folder in left for entry in store.walk(folder)}

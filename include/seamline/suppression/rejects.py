@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.config.feeds import Feed
-from seamline.lake.erasures import Mask
+from seamline.lake.hashed_values import Mask
 from seamline.suppression import values
 from seamline.suppression.roles import DEVICE
 from seamline.suppression.sieve import Sieve, Sifted

@@ -12,7 +12,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seamline.lake.erasures import Mask, Suppression
+from seamline.lake.erasures import Suppression
+from seamline.lake.hashed_values import Mask
 from seamline.lake.history import PROVENANCE
 from seamline.lake.record_key import as_text, record_key
 from seamline.suppression import values
