@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 
@@ -28,3 +29,11 @@ def workspace(tmp_path, monkeypatch, capfd):
 @pytest.fixture
 def feed(workspace):
     return FeedProject(workspace)
+
+
+@pytest.fixture
+def closed_port():
+    """A port of the test's own on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]

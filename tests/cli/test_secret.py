@@ -3,8 +3,6 @@ import sys
 
 import pytest
 
-from tests.support.loopback import free_port
-
 SECRET = "\n-----BEGIN-----\r\n</textarea> &amp; 'é' +%20\n"
 
 
@@ -40,8 +38,8 @@ def test_an_address_that_is_not_snappass(workspace, snappass_url):
     assert "does not answer as SnapPass" in result.err
 
 
-def test_what_cannot_be_shared(workspace):
-    nobody = f"http://127.0.0.1:{free_port()}"
+def test_what_cannot_be_shared(workspace, closed_port):
+    nobody = f"http://127.0.0.1:{closed_port}"
     for content, server, code, message in [
         (b"\x99\xff", nobody, 1, "only UTF-8 text"),
         (b"\n", nobody, 1, "empty"),

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from seamline.errors import ConfigError, DataError, TransientError
-from tests.support.loopback import free_port
 
 pytestmark = pytest.mark.server
 TO = {"database": "warehouse"}
@@ -89,8 +88,8 @@ def test_a_missing_column_is_named(exporter, database):
         ({"port": None}, TransientError),
     ],
 )
-def test_a_connection_that_cannot_be_used(exporter, database, connection, set_connection, fields, kind):
-    set_connection("warehouse", {**connection, **fields, **({"port": free_port()} if "port" in fields else {})})
+def test_a_connection_that_cannot_be_used(exporter, database, connection, set_connection, fields, kind, closed_port):
+    set_connection("warehouse", {**connection, **fields, **({"port": closed_port} if "port" in fields else {})})
     with pytest.raises(kind, match="`warehouse`"):
         exporter.send(pa.table({"id": [1]}), to=TO)
     assert database("SELECT to_regclass('people')") == [(None,)]

@@ -14,7 +14,6 @@ from seamline_cli.main import main
 from tests.airflow.conftest import airflow_database, in_airflow  # noqa: F401
 from tests.secrets import planted
 from tests.secrets.planted import BAD_FILES, BAD_LATER, GOOD, SECRETS
-from tests.support.loopback import free_port
 from tests.support.proxy import http_proxy
 from tests.support.recorder import recording
 from tests.support.servers import AZURE_ACCOUNT, AZURE_KEY, SFTP_PASSWORD
@@ -130,7 +129,9 @@ def test_files_that_cannot_be_read(workspace, said):
 
 
 @pytest.mark.server
-def test_credentials_that_are_wrong_or_malformed(workspace, said, set_connection, monkeypatch, sftp_server, pgp_key):
+def test_credentials_that_are_wrong_or_malformed(
+    workspace, said, set_connection, monkeypatch, sftp_server, pgp_key, closed_port
+):
     wrong, key = SECRETS["wrong"], sftp_server.connection["extra"]["private_key"]
     connections = {
         "refused": sftp_server.connection
@@ -138,18 +139,19 @@ def test_credentials_that_are_wrong_or_malformed(workspace, said, set_connection
         "cut": sftp_server.connection | {"extra": {"private_key": key[:-60]}},
         "azure": {"conn_type": "wasb", "extra": {"connection_string": f"AccountKey={wrong}"}},
         "locked": {"conn_type": "generic", "password": wrong, "extra": {"key": pgp_key.private}},
-        "db": {"conn_type": "postgres", "host": "127.0.0.1", "port": free_port(), "password": SECRETS["database"]},
+        "db": {"conn_type": "postgres", "host": "127.0.0.1", "port": closed_port, "password": SECRETS["database"]},
         "lines": {"conn_type": "http", "password": f"{SECRETS['bearer']}\n{wrong}"},
     }
     for name, fields in connections.items():
         set_connection(name, fields)
     monkeypatch.setenv("AIRFLOW_CONN_TORN", f'{{"conn_type": "sftp", "password": "{wrong}')
-    monkeypatch.setenv("AIRFLOW_CONN_URI", f"sftp://user:{wrong}/x@127.0.0.1")
+    monkeypatch.setenv("AIRFLOW_CONN_URI", f"sftp://user:{wrong}/x@127.0.0.1:{closed_port}")
     workspace.write("drops/a.csv", pgp_key.encrypt(b"id\n1\n"))
     drops = [f'url: "sftp://{name}@/in"' for name in ("refused", "cut", "torn", "uri")]
     drops += ['url: "abfs://azure@in"', "url: drops, pgp: {connection: locked}", f'url: "sftp://me:{wrong}@host/in"']
-    pulls = ["database: db, table: t", "url: http://127.0.0.1:9, retries: 0, auth: {type: bearer, connection: lines}"]
-    pulls += [f'url: "http://me:{wrong}@127.0.0.1:9/?sig={SECRETS["signature"]}", retries: 0']
+    nobody = f"127.0.0.1:{closed_port}"
+    pulls = ["database: db, table: t", f"url: http://{nobody}, retries: 0, auth: {{type: bearer, connection: lines}}"]
+    pulls += [f'url: "http://me:{wrong}@{nobody}/?sig={SECRETS["signature"]}", retries: 0']
     for courier in drops + pulls:
         feed = f"courier: c, key: id, columns: {{id: string}}{', files: a.csv' * (courier in drops)}"
         workspace.configure(f"name: acme\ncouriers: {{c: {{{courier}}}}}\nfeeds: {{f: {{{feed}}}}}")

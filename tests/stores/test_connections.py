@@ -15,7 +15,7 @@ import pytest
 
 from seamline.config.locations import parse_location
 from seamline.errors import ConfigError, TransientError
-from tests.support.loopback import free_port, in_thread
+from tests.support.loopback import in_thread
 from tests.support.servers import AZURE_ACCOUNT, AZURE_KEY, SFTP_PASSWORD, store_at
 
 pytestmark = pytest.mark.server
@@ -219,8 +219,8 @@ class TestSftp:
         set_connection("sftp", sftp_server.connection, host_key=f"{wrong}# a comment\n{line}")
         assert works(sftp_url)
 
-    def test_a_server_that_is_down(self, sftp_url, sftp_server, set_connection):
-        set_connection("sftp", {**sftp_server.connection, "port": free_port()})
+    def test_a_server_that_is_down(self, sftp_url, sftp_server, set_connection, closed_port):
+        set_connection("sftp", {**sftp_server.connection, "port": closed_port})
         with pytest.raises(TransientError, match="could not be reached"):
             store_at(sftp_url)
 
