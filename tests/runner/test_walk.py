@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from threading import Barrier
 
 import pytest
@@ -40,6 +42,32 @@ def test_feeds_are_parsed_and_loaded_side_by_side_and_told_in_order(workspace, t
     two_feeds()
     assert [line.partition(":")[0] for line in workspace.run().out.splitlines()] == ["load first", "load second"]
     assert workspace.rows("first", "id") == workspace.rows("second", "id") == [("1",)]
+
+
+_INTERRUPTED = """
+import os, pathlib, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from seamline.runner import walk
+from seamline_cli.common import open_project
+
+def endless(context, step, run_step=walk.run_step):
+    if step.kind != "parse":
+        return run_step(context, step)
+    if step.name == "second":
+        os.kill(os.getpid(), signal.SIGINT)
+    threading.Event().wait()
+
+walk.run_step = endless
+try:
+    list(walk.run_day(open_project(pathlib.Path(), walk.date(2025, 1, 1)), "load"))
+except KeyboardInterrupt:
+    os._exit(130)
+"""
+
+
+def test_ctrl_c_does_not_wait_for_steps_that_run_side_by_side(workspace, two_feeds):
+    two_feeds()
+    assert subprocess.run([sys.executable, "-c", _INTERRUPTED], cwd=workspace.root, timeout=300).returncode == 130
 
 
 def test_a_file_that_its_control_file_refutes_leaves_every_table_as_it_was(workspace, two_feeds):

@@ -1,7 +1,7 @@
 """Walks a project's plan without a scheduler. Airflow loads a range of days this way too."""
 
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -112,7 +112,10 @@ class _Walk:
             return
         pool = ThreadPoolExecutor(_STEPS_AT_ONCE, "step")
         try:
-            yield from pool.map(attempt, steps)
+            for running in [pool.submit(attempt, step) for step in steps]:
+                while wait([running], timeout=0.2).not_done:
+                    pass  # polars' signal handler keeps Ctrl-C from ending a wait that has no limit.
+                yield running.result()
         except Exception:
             pool.shutdown(cancel_futures=True)
             raise
