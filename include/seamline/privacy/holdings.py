@@ -17,6 +17,7 @@ from seamline.lake.table import stored_schema
 from seamline.suppression import Roles, Sieve, Sifted, roles_of, sift_rejects
 
 KINDS: tuple[Kind, ...] = ("rows", "deletes", "rejects")
+_JOINED_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,9 @@ class Holding:
         return self.read(self.history("rows") if self.has_history else self.table.parts, columns)
 
     def read(self, parts: list[Part], columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-        for batch in (batch for part in parts for batch in read_part(self.table.store, part, columns)):
-            yield batch.cast(stored_schema(batch.schema))  # Another tool may have compacted it, with string views.
+        batches = (batch for part in parts for batch in read_part(self.table.store, part, columns))
+        # Another tool may have compacted it, with string views.
+        return _joined(batch.cast(stored_schema(batch.schema)) for batch in batches)
 
     def sift(self, suppression: Suppression, parts: list[Part], kind: Kind = "rows") -> Iterator[Sifted]:
         sieve = Sieve(suppression, self.roles)
@@ -64,6 +66,24 @@ class Holding:
                 yield sift_rejects(sieve, self.feed, batch)
             else:
                 yield sieve.sift(batch) if kind == "rows" else sieve.sift_markers(batch)
+
+
+def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Each day leaves small parts, and sifting a few rows takes as long as sifting thousands."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        if held and (batch.schema != held[0].schema or size + batch.nbytes > _JOINED_BYTES):
+            yield _as_one(held)
+            held, size = [], 0
+        held.append(batch)
+        size += batch.nbytes
+    if held:
+        yield _as_one(held)
+
+
+def _as_one(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return pa.concat_batches(batches) if batches[1:] else batches[0]
 
 
 def holding(context: Context, name: str) -> Holding:

@@ -13,6 +13,8 @@ from seamline.lake.ledger import Delivery
 from seamline.privacy.holdings import KINDS, Holding
 from seamline.suppression import Sieve, Sifted
 
+_SMALL_PART_ROWS = 5000
+
 
 def scrub(holding: Holding, suppression: Suppression) -> bool:
     """Publish a version that has nothing of them, and say whether this one had. `sweep` then deletes the old files."""
@@ -50,10 +52,23 @@ def _scrub_history(holding: Holding, suppression: Suppression, change: int) -> s
                 writer.write(batch)
         return writer.parts
 
-    for load in holding.ledger.loads.values():
-        for kind in KINDS:
-            setattr(load, kind, [new for part in getattr(load, kind) for new in without_them(part, kind)])
+    for kind in KINDS:
+        clean = _clean_small_parts(holding, suppression, kind)
+        for load in holding.ledger.loads.values():
+            replaced = ([part] if part in clean else without_them(part, kind) for part in getattr(load, kind))
+            setattr(load, kind, list(chain.from_iterable(replaced)))
     return holders
+
+
+def _clean_small_parts(holding: Holding, suppression: Suppression, kind: Kind) -> set[Part]:
+    """They are sifted together. Those that have no row of a delivery that holds the erased need no second look."""
+    small = [part for part in holding.history(kind) if part.rows < _SMALL_PART_ROWS]
+    found = _deliveries_in(holding.sift(suppression, small, kind))
+
+    def is_clean(part: Part) -> bool:
+        return all(found.isdisjoint(batch[0].unique().to_pylist()) for batch in holding.read([part], ["_delivery"]))
+
+    return set(filter(is_clean, small) if found else small)
 
 
 def _deliveries_in(batches: Iterable[Sifted]) -> set[int]:
