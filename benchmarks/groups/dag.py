@@ -20,7 +20,7 @@ from seamline_airflow.factory import make_dags
 
 first, second, third = (make_dags(folder)[0] for folder in {folders})
 with DAG("empty") as empty:
-    tasks = {{task.task_id: PythonOperator(task_id=task.task_id, python_callable=int) for task in first.tasks}}
+    tasks = {{task.task_id: PythonOperator(task_id=task.task_id, python_callable=lambda: None) for task in first.tasks}}
     for task in first.tasks:
         tasks[task.task_id] >> [tasks[later] for later in task.downstream_task_ids]
 """
