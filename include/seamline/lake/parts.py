@@ -20,6 +20,7 @@ BATCH_ROWS = 65_536
 _PART_BYTES = 192 << 20
 _ROW_GROUP_BYTES = 16 << 20
 _SAMPLE_ROWS = 16_384
+_COMPRESSED_ROWS = 2048
 
 
 class Part(NamedTuple):
@@ -113,7 +114,7 @@ class PartWriter:
         writer = pq.ParquetWriter(
             self._open.enter_context(self._store.create(self.parts[-1].path)),
             self._schema,
-            compression="snappy",  # zstd's files are a quarter smaller, but a load takes a tenth longer.
+            compression=_compression(first, repetitive),
             use_dictionary=repetitive,
             column_encoding=dict.fromkeys(counted, "DELTA_BINARY_PACKED"),
             write_statistics=False,
@@ -121,6 +122,19 @@ class PartWriter:
             store_schema=False,
         )
         return self._open.enter_context(writer)
+
+
+def _compression(rows: pa.Table, repetitive: Sequence[str]) -> str | dict[str, str]:
+    """Snappy, except for text that it cannot shrink, such as ids. zstd would make a load take a tenth longer."""
+    if any(pa.types.is_nested(kind) for kind in rows.schema.types):  # Their leaves would each have to be named.
+        return "snappy"
+    codecs = dict.fromkeys(rows.schema.names, "snappy")
+    for name, column in zip(rows.schema.names, rows.slice(0, _COMPRESSED_ROWS).columns, strict=True):
+        if pa.types.is_string(column.type) and name not in repetitive:
+            text = pa.concat_arrays(column.chunks).buffers()[2]
+            if text and text.size > _COMPRESSED_ROWS and pa.compress(text, "snappy").size > 0.95 * text.size:
+                codecs[name] = "none"
+    return codecs
 
 
 def _is_count(kind: pa.DataType) -> bool:
