@@ -1,5 +1,7 @@
 """How large a Parquet file's rows are once decoded. A few bytes can stand for a long text in every row."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -14,6 +16,7 @@ _BATCH_BYTES = 64 << 20
 _SURELY_TOO_LONG = 256 << 20
 _VALUE_BYTES = 8
 _PROBE_ROWS = 256
+_PROBES_AT_ONCE = 2
 _NOT_WORTH_A_PROBE = 256
 
 
@@ -22,26 +25,31 @@ def rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.E
     groups = [metadata.row_group(place) for place in places]
     leaves = range(metadata.num_columns)
     texts = [leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"]
-    probe = pq.ParquetFile(
-        file,
+    open_probe = partial(
+        pq.ParquetFile,
+        pa.PythonFile(file, mode="r"),  # Threads can share this.
         metadata=metadata,
         read_dictionary=texts,
         pre_buffer=False,
         buffer_size=1 << 16,
         arrow_extensions_enabled=False,
     )
+    probe = open_probe()
     for place in places:
         # Asked directly about a damaged column, pyarrow aborts the process. Asked for no rows of it, it raises.
         next(probe.reader.iter_batches(0, [place], use_threads=False), None)
     chunks = (group.column(leaf) for group in groups for leaf in leaves)
     expansion.check(sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
     expansion.check(metadata.num_rows * _VALUE_BYTES)
-    widest = 1
-    for place, group in zip(places, groups, strict=True):
-        rows = max(group.num_rows, 1)
+
+    def row_bytes(place: int, group: pq.RowGroupMetaData) -> int:
+        rows, own = max(group.num_rows, 1), open_probe()
         if sum(group.column(leaf).total_uncompressed_size for leaf in leaves) > 2 * limits.ROW_BYTES * rows:
             raise limits.row_too_long()
-        widest = max(widest, sum(_most_bytes(probe, place, group.column(leaf), leaf) for leaf in leaves) // rows)
+        return int(sum(_most_bytes(own, place, group.column(leaf), leaf) for leaf in leaves) // rows)
+
+    with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
+        widest = max([1, *pool.map(row_bytes, places, groups)])
     if widest > _SURELY_TOO_LONG:
         raise limits.row_too_long()
     return min(max(_BATCH_BYTES // widest, 1), _BATCH_ROWS)
