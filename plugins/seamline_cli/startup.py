@@ -8,7 +8,7 @@ import platform
 import sys
 from importlib.abc import MetaPathFinder
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_process() -> None:
@@ -23,7 +23,9 @@ def tune_process() -> None:
 def hoard_no_memory() -> None:
     """Each allocator would keep freed memory for each thread: a fifth of Stitch's peak. Call before importing them."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        # One heap, which keeps enough that each batch need not have the system clear new pages for it.
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 128 << 20)):
+            ctypes.CDLL(None).mallopt(option, value)
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         # Not a default: a parent process that has imported polars passes its own value on.
         os.environ["_RJEM_MALLOC_CONF"] = "narenas:1,background_thread:true,dirty_decay_ms:100,muzzy_decay_ms:0"

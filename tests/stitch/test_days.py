@@ -80,6 +80,7 @@ def test_heavy_churn_waits_to_be_accepted(shop, workspace):
     first = shop.stitch(rows)
     assert shop.stitch([row | {"account": f"pair{number // 2}"} for number, row in enumerate(rows)], code=1) == first
     assert "1,100 of 2,200 records" in shop.result.err
+    assert len(list(workspace.root.glob("lake/state/identities/*/snapshot"))) == 1
     workspace.seamline("accept", "identities")
     assert len(set(shop.stitch().values())) == 1100
 
@@ -166,6 +167,15 @@ def test_a_lost_snapshot_costs_no_ids(shop, workspace):
     first = shop.stitch(records(a=ANN, b=BOB))
     shutil.rmtree(next(workspace.root.glob("lake/state/identities/*/snapshot")))
     assert shop.stitch(records(a=ANN, b=BOB, c=CAT)).items() >= first.items()
+
+
+def test_ids_survive_a_compaction_that_reorders_identities(shop, workspace):
+    first = shop.stitch(records(a=ANN, b=BOB, c=CAT))
+    identities = workspace.context().lake.table("identities")
+    change = identities.change(identities.schema)
+    change.write([identities.scan().collect().reverse().to_arrow()])
+    identities.rearrange(identities.parts, change.added)
+    assert shop.stitch(records(a=ANN, b=BOB, c=CAT, d=CAT)) == first | {"d": first["c"]}
 
 
 def test_overrides(shop):

@@ -10,13 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from seamline.stitch import compiled
 from seamline.stitch.accuracy import pairwise_accuracy
 from seamline.stitch.graph import components
-from seamline.stitch.hashing import hash_texts
+from seamline.stitch.hashing import SortedIndex, hash_rows, hash_texts
+from seamline.stitch.layout import Layout
 from seamline.stitch.pairs import pack
+from seamline.stitch.quality import under_merging
 from seamline.stitch.spelling import MANY_EDITS, edits
 
 
@@ -56,6 +59,33 @@ def test_accuracy():
 
 def test_hashes_never_change_since_ids_are_made_from_them():
     assert hash_texts(pl.Series(["people:1", "", None])).tolist() == [15002273510025743372, 0, 0]
+
+
+def test_a_fingerprint_depends_on_every_byte_and_not_on_its_neighbours():
+    texts = [
+        "",
+        *("a" * before + odd + "a" * after for before in range(20) for odd in "\0b" for after in range(20)),
+    ]
+    together = hash_rows([pa.chunked_array([texts[:7], texts[7:]])], len(texts)).tolist()
+    assert len(set(together)) == len(texts)
+    assert together == [hash_rows([pa.chunked_array([[text]])], 1)[0] for text in texts]
+    hidden = pa.StringArray.from_buffers(1, *pa.array(["left over"]).buffers()[1:], pa.py_buffer(b"\0"))
+    assert hash_rows([pa.chunked_array([hidden])], 1)[0] == together[0]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 500])
+@pytest.mark.parametrize(("lowest", "highest"), [(0, 2**64 - 1), (2**63, 2**63 + 2**40), (5, 900)])
+def test_finding_hashes_among_those_of_any_range(count, lowest, highest):
+    drawn = np.random.default_rng(0).integers(lowest, highest, 600, np.uint64)
+    ordered, keys = np.unique(drawn[:count]), np.append(drawn, np.array([0, 2**64 - 1], np.uint64))
+    positions = {key: position for position, key in enumerate(ordered.tolist())}
+    assert SortedIndex(ordered).positions(keys).tolist() == [positions.get(key, -1) for key in keys.tolist()]
+
+
+def test_contacts_that_share_half_a_hash_are_not_under_merged():
+    layout = Layout.fitting([{"mail": ["email"]}])
+    keys = pl.Series([1 << 32 | 7, 2 << 32 | 7, 2 << 32 | 7, 2 << 32 | 8, 9, 9, 9], dtype=pl.UInt64)
+    assert under_merging(layout, [pl.DataFrame({"key": keys, "label": [0, 1, 1, 2, 3, 4, 5]})]) == {"email": 1}
 
 
 @pytest.mark.parametrize("has_user_cache", [True, False])

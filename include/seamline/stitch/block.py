@@ -19,7 +19,7 @@ _CHAIN = 2
 """In a block over the cap of a strong rule, each record still meets this many of the next."""
 _SMALLEST_BUDGET = 200_000
 _SMALL_PROJECT = 300_000
-_EVERY_KEY = np.ones(1, np.bool_)
+_EVERY_KEY = np.packbits([True] * 8)
 
 
 class Part(NamedTuple):
@@ -43,7 +43,7 @@ class Rule:
         return " + ".join(map(str, self.parts))
 
     def entries(self, records: Records, wanted: Array = _EVERY_KEY) -> Array:
-        """Each record's keys, packed with its row. `wanted` can mark, by `key % len(wanted)`, the only ones to keep."""
+        """Each record's keys, packed with its row. `wanted` can have a bit for each bucket of keys to keep."""
         groups = records.layout.groups()
         choices = list(product(*(groups[part.slot] for part in self.parts)))
         lengths = np.array([part.length for part in self.parts])
@@ -167,7 +167,7 @@ def _entries(cells: Cells, slots: Array, lengths: Array, wanted: Array, entries:
             key = combine(key, value)
         else:
             entries[count] = np.int64(key) << 32 | row
-            count += wanted[np.int64(key) & (len(wanted) - 1)]
+            count += wanted[np.int64(key) >> 3 & (len(wanted) - 1)] >> (np.int64(key) & 7) & 1
     return count
 
 
@@ -205,10 +205,9 @@ def _pair_up(rows: Array, bounds: Array, cap: int, chain: int, pairs: Array) -> 
 @kernel
 def _drop_repeats(ordered: Array, counts: Array) -> int:
     """Move the distinct values to the front, count each, and return how many there are."""
-    distinct = 0
+    last = 0
     for value in ordered:
-        if not distinct or value != ordered[distinct - 1]:
-            ordered[distinct] = value
-            distinct += 1
-        counts[distinct - 1] += 1
-    return distinct
+        last += value != ordered[last]
+        ordered[last] = value
+        counts[last] += 1
+    return min(last + 1, len(ordered))

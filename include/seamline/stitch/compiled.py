@@ -22,6 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _BATCH_ITEMS = 65_536
+CACHE_LINE = 64
 
 
 def _version() -> str:
@@ -80,10 +81,28 @@ prefetch = cast(Callable[[Array, int], None], intrinsic(_prefetch))
 """In a kernel, starts loading one byte of an array, and those around it, into the processor's cache."""
 
 
+def _word_at(_: Any, array: Any, byte: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(start, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.uint64(array, numba.int64), generate
+
+
+word_at = cast(Callable[[Array, int], np.uint64], intrinsic(_word_at))
+"""In a kernel, the eight bytes from one position of an array of bytes, the first being the lowest."""
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Without its runtime, numba counts no references to arrays, which would cost more than the comparisons do.
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(**options)(function)
+
+
+def read_only(array: Array) -> Array:
+    """Numba compiles a kernel again for each mix of writable and read-only arguments."""
+    array.flags.writeable = False
+    return array
 
 
 def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:

@@ -53,7 +53,7 @@ def explain(stitched: Stitched, first: int, second: int) -> Explanation:
     evidence, probability, fields = _weigh(excerpt, pair)
     case = _Case(excerpt, pair, probability)
 
-    alternatives = np.append(model.weights.relation_odds(evidence)[1:, 0], 0)
+    alternatives = np.append(model.weights.scales.relation_odds(evidence)[1:, 0], 0)
     alternative = [*(relation.name for relation in list(Relation)[1:]), "STRANGERS"][alternatives.argmax()]
     odds = (
         f"Any two records start at {model.weights.scales.start[0]:+.1f} bits. These two alone are one person with "

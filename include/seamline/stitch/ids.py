@@ -11,7 +11,7 @@ import polars as pl
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from seamline.stitch.compiled import Array, in_batches
-from seamline.stitch.hashing import NO_VALUE, HashIndex, hash_texts
+from seamline.stitch.hashing import HashIndex
 from seamline.stitch.roster import NOT_KNOWN, Cleaned, identities_of
 from seamline.stitch.texts import Texts
 
@@ -103,13 +103,13 @@ def assign_ids(
 
 def _settled(labels: Array, earlier_ids: pl.Series) -> Array:
     """Marks the rows of each cluster that is exactly what remains of one earlier person: on most days, nearly all."""
-    ids = in_batches(lambda rows: hash_texts(earlier_ids[rows]), len(labels))
-    is_odd = (ids != ids[labels]) | (ids == NO_VALUE)
+    ids = earlier_ids.hash().to_numpy() | 1
+    is_odd = (ids != ids.take(labels)) | earlier_ids.is_null().to_numpy()
     claims = np.sort(ids[is_odd | (labels == np.arange(len(labels)))])
     is_odd |= HashIndex(claims[1:][claims[1:] == claims[:-1]]).contains(ids)
     is_unsettled = np.zeros(len(labels), np.bool_)
     is_unsettled[labels[is_odd]] = True
-    return np.asarray(~is_unsettled[labels])
+    return np.asarray(~is_unsettled.take(labels))
 
 
 def _new_ids(seeds: Array, secret: bytes, used: list[pl.Series]) -> pl.Series:

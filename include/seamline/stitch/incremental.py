@@ -98,7 +98,7 @@ def _changed_candidates(records: Records, moves: _Moves, earlier: Snapshot) -> t
         gone_keys, positions = unpack(rule.entries(gone))
         is_touched = np.zeros(_KEY_BUCKETS, np.bool_)
         is_touched[gone_keys % _KEY_BUCKETS] = is_touched[unpack(rule.entries(came))[0] % _KEY_BUCKETS] = True
-        entries = rule.entries(records, is_touched)
+        entries = rule.entries(records, np.packbits(is_touched, bitorder="little"))
         keys, rows = unpack(entries)
         rows = moves.earlier_rows[rows]
         stayed = pack(keys, rows)[rows != NOT_KNOWN]

@@ -1,18 +1,18 @@
 """The report that each run stores, for judging a result that has no labels."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seamline.stitch.compiled import Array, slices
-from seamline.stitch.hashing import NO_VALUE
+from seamline.stitch.hashing import NO_VALUE, HashIndex
 from seamline.stitch.layout import BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
 from seamline.stitch.levels import STEPS_PER_BIT
 from seamline.stitch.links import Links
-from seamline.stitch.pairs import pack, run_bounds, unpack
+from seamline.stitch.pairs import distinct, pack, run_bounds, unpack
 from seamline.stitch.people import People
 from seamline.stitch.records import BATCH_ROWS, Records
 from seamline.stitch.score import to_probability
@@ -96,7 +96,7 @@ def _overlap(labels: Array, tables: pl.Series) -> list[tuple[str, str, int]]:
     present = {}
     for name in tables.unique():
         present[name] = np.zeros(len(labels), np.bool_)
-        present[name][labels[(tables == name).to_numpy()]] = True
+        present[name][labels.compress((tables == name).to_numpy())] = True
     return [(one, other, int(np.count_nonzero(present[one] & present[other]))) for one in present for other in present]
 
 
@@ -111,12 +111,12 @@ def _overlap_table(tallies: Sequence[Tally]) -> Rows:
 def _weakest_links(people: People, links: Links) -> list[tuple[int, int, int, str, str]]:
     """The records whose best link to the rest of their person is weakest."""
     left, right = unpack(links.pairs)
-    inside = people.labels[left] == people.labels[right]
-    left, right, strength = left[inside], right[inside], links.strength[inside]
+    inside = np.flatnonzero(people.labels.take(left) == people.labels.take(right))
+    left, right, strength = (column.take(inside) for column in (left, right, links.strength))
     best = np.full(len(people.labels), np.iinfo(strength.dtype).min, strength.dtype)
     np.maximum.at(best, left, strength)
     np.maximum.at(best, right, strength)
-    holding = np.flatnonzero(strength == np.minimum(best[left], best[right]))
+    holding = np.flatnonzero(strength == np.minimum(best.take(left), best.take(right)))
     weakest = holding[np.argsort(strength[holding], kind="stable")[:_EXAMPLES]]
     return [
         (bits, int(people.identities[one]), int(people.identities[other]), people.name_of(one), people.name_of(other))
@@ -125,7 +125,7 @@ def _weakest_links(people: People, links: Links) -> list[tuple[int, int, int, st
 
 
 def _over_merging(people: People, sizes: Array) -> list[tuple[int, int, str]]:
-    signs, row_sizes = [], sizes[people.labels]
+    signs, row_sizes = [], sizes.take(people.labels)
     for slot, most in _MOST_DISTINCT.items():
         rows = np.flatnonzero(row_sizes > most)
         values = people.records.cells.values[rows, slot]
@@ -149,25 +149,32 @@ def contact_groups(layout: Layout) -> dict[Slot, list[int]]:
     return layout.groups("email", "phone", "home")
 
 
-def named_contacts(records: Records, labels: Array) -> dict[str, Array]:
-    """For each of the `contact_groups`, a key for each name and contact, packed with its holder's label."""
-    groups = contact_groups(records.layout)
-    held: dict[Slot, list[Array]] = {slot: [] for slot in groups}
+def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
+    """For each of the `contact_groups`, a `key` for each name and contact, and its holder's `label`."""
+    groups = contact_groups(records.layout).values()
+    keys = [np.empty((len(slots), len(labels)), np.uint64) for slots in groups]
     for rows in slices(len(labels), BATCH_ROWS):
         values = records.cells.values[rows]
-        names = (values[:, GIVEN] + 3 * values[:, SURNAME]) * (
-            np.minimum(values[:, GIVEN], values[:, SURNAME]) != NO_VALUE
-        )
-        for slot, positions in groups.items():
-            for own in (values[:, position] for position in positions):
-                pairs = pack((own + names).astype(np.int32), labels[rows])
-                held[slot].append(pairs.compress(np.minimum(own, names) != NO_VALUE))
-    return {str(slot): np.concatenate(held.pop(slot)) for slot in groups}
+        given, surname = values[:, GIVEN].copy(), values[:, SURNAME].copy()
+        names = (given + 3 * surname) * (np.minimum(given, surname) != NO_VALUE)
+        for own, slots in zip(keys, groups, strict=True):
+            contacts = np.ascontiguousarray(values[:, slots].T)
+            own[:, rows] = (contacts + names) * (np.minimum(contacts, names) != NO_VALUE)
+    for slots in groups:
+        held = pl.DataFrame({"key": keys.pop(0).ravel(), "label": np.tile(labels, len(slots))})
+        yield held.filter(pl.col("key") != 0)
 
 
-def under_merging(contacts: Mapping[str, Array]) -> dict[str, int]:
+def under_merging(layout: Layout, contacts: Iterable[pl.DataFrame]) -> dict[str, int]:
     """How many of the `named_contacts` several people hold."""
-    return {slot: len(_with_more_than(1, pairs)) for slot, pairs in contacts.items()}
+    return {str(slot): _count_shared(held) for slot, held in zip(contact_groups(layout), contacts, strict=True)}
+
+
+def _count_shared(held: pl.DataFrame) -> int:
+    index, labels = HashIndex(held["key"].to_numpy()), held["label"].to_numpy()
+    any_holder = np.empty(len(index.table), labels.dtype)
+    any_holder[index.places] = labels
+    return len(distinct(index.places.compress(any_holder.take(index.places) != labels)))
 
 
 def _with_more_than(most: int, pairs: Array) -> Array:

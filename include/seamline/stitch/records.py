@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from seamline.errors import DataError
-from seamline.stitch.compiled import Array, helper, in_parallel, inlined, kernel, prefetch, slices
+from seamline.stitch.compiled import CACHE_LINE, Array, helper, in_parallel, inlined, kernel, prefetch, slices
 from seamline.stitch.hashing import NO_VALUE, combine, hash_until
 from seamline.stitch.layout import BIRTHDATE, CITY, HOME, POSTAL, STREET, Layout
 from seamline.stitch.normalise.text import PLACEHOLDER, SEPARATOR
@@ -19,7 +19,6 @@ _LONGEST_RECORD = np.iinfo(np.uint16).max
 BATCH_ROWS = 32_768
 """Few enough to stay in the processor's cache while one slot after another is read."""
 _LOOK_AHEAD = 4
-_CACHE_LINE = 64
 
 
 class Cells(NamedTuple):
@@ -49,14 +48,14 @@ def look_ahead(cells: Cells, rows: Array, position: int) -> None:
     _fetch(cells.spans, row * cells.spans.strides[0], cells.spans.strides[0])
     prefetch(cells.rarity, row * cells.rarity.strides[0])
     prefetch(cells.offsets, row * cells.offsets.strides[0])
-    _fetch(cells.data, cells.offsets[sooner], 2 * _CACHE_LINE)
+    _fetch(cells.data, cells.offsets[sooner], 2 * CACHE_LINE)
 
 
 @inlined
 def _fetch(array: Array, start: int, length: int) -> None:
     # The same number of steps wherever the bytes start, which the processor can predict.
-    for line in range((length + _CACHE_LINE - 1) // _CACHE_LINE):
-        prefetch(array, start + line * _CACHE_LINE)
+    for line in range((length + CACHE_LINE - 1) // CACHE_LINE):
+        prefetch(array, start + line * CACHE_LINE)
     prefetch(array, start + length - 1)
 
 

@@ -3,39 +3,44 @@
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array
+from seamline.stitch.compiled import Array, kernel, prefetch, read_only
 from seamline.stitch.hashing import NO_VALUE, hash_texts
 from seamline.stitch.ids import keyed_ids
 from seamline.stitch.layout import HOME, SURNAME, UNIT
 from seamline.stitch.levels import RARITIES
-from seamline.stitch.pairs import pack, unpack
-from seamline.stitch.records import Records
+from seamline.stitch.records import Cells, Records
 
+_LOOK_AHEAD = 16
 _PERSON_KEYS_SCHEMA = pl.Schema({"namespace": pl.String, "value": pl.String, "person_id": pl.String})
 
 
 def households(records: Records, labels: Array, updated: Array, person_ids: pl.Series, secret: bytes) -> pl.DataFrame:
     """People with one surname at one address share a household. Anyone with no address has their own."""
     people = np.flatnonzero(labels == np.arange(len(labels)))
-    ids = person_ids[people]
-    seeds = hash_texts(ids)
+    ids, seeds = person_ids[people], np.zeros(len(labels), np.uint64)
     # The first address that a table lists is the likeliest to be home, so it is applied last.
     for address in reversed(records.layout.of_kind("address")):
-        rows = _best_addressed(records, labels, updated, address)[people]
-        home, unit, surname = (records.cells.values[rows, slot] for slot in (address + HOME, address + UNIT, SURNAME))
-        seeds = np.where(rows >= 0, home + 3 * unit + 5 * surname, seeds)
+        merits = np.zeros(len(labels), np.int32)
+        _best_homes(records.cells, address, read_only(labels.view()), read_only(updated.view()), merits, seeds)
+    seeds = seeds.take(people)
+    homeless = np.flatnonzero(seeds == NO_VALUE)
+    seeds[homeless] = hash_texts(ids[homeless])
     return pl.DataFrame({"person_id": ids, "household_id": keyed_ids(secret, "household", seeds)})
 
 
-def _best_addressed(records: Records, labels: Array, updated: Array, address: int) -> Array:
-    """By label, the row with the newest address; of those, one with a unit and the usual spelling. Or else -1."""
-    rows = np.flatnonzero((records.values([address + HOME]) != NO_VALUE) & (records.values([SURNAME]) != NO_VALUE))
-    oddness = records.cells.rarity[rows, address + HOME].astype(np.int32) + records.cells.rarity[rows, SURNAME]
-    has_unit = records.cells.values[rows, address + UNIT] != NO_VALUE
-    merit = (2 * updated[rows].clip(0, 1 << 19) + has_unit + 1) * 2 * RARITIES - oddness
-    best = np.full(len(labels), -1)
-    np.maximum.at(best, labels[rows], pack(merit, rows))
-    return unpack(best)[1]
+@kernel
+def _best_homes(cells: Cells, address: int, labels: Array, updated: Array, merits: Array, homes: Array) -> None:
+    """By label, a hash of the newest address and its surname; of those, one with a unit and the usual spelling."""
+    for row in range(len(labels)):
+        soon = labels[min(row + _LOOK_AHEAD, len(labels) - 1)]
+        prefetch(merits, soon * merits.itemsize)
+        prefetch(homes, soon * homes.itemsize)
+        values, label = cells.values[row], labels[row]
+        home, unit, surname = values[address + HOME], values[address + UNIT], values[SURNAME]
+        oddness = np.int64(cells.rarity[row, address + HOME]) + np.int64(cells.rarity[row, SURNAME])
+        merit = (2 * min(max(updated[row], 0), 1 << 19) + (unit != NO_VALUE) + 1) * 2 * RARITIES - oddness
+        if home and surname and merit >= merits[label]:
+            merits[label], homes[label] = merit, home + np.uint64(3) * unit + np.uint64(5) * surname
 
 
 def person_keys(records: Records, labels: Array, person_ids: pl.Series) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
@@ -14,8 +14,8 @@ from seamline.config.project import TaggedTable
 from seamline.errors import DataError
 from seamline.lake.record_key import as_text, record_key
 from seamline.stitch.compiled import Array, in_parallel, release_memory, slices
-from seamline.stitch.hashing import hash_rows, hash_texts
-from seamline.stitch.layout import Layout, TaggedColumns
+from seamline.stitch.hashing import SortedIndex, hash_rows, hash_texts
+from seamline.stitch.layout import Layout, TaggedColumns, Tags
 from seamline.stitch.normalise import normalise
 from seamline.stitch.records import Records
 from seamline.stitch.texts import Texts
@@ -40,6 +40,11 @@ class Source(NamedTuple):
     batches: Iterable[pa.RecordBatch]
 
 
+class _Uncleaned(NamedTuple):
+    tags: Tags
+    values: pl.DataFrame
+
+
 @dataclass(frozen=True)
 class Cleaned:
     """Records in the order of their identities."""
@@ -62,12 +67,11 @@ class Cleaned:
 
     def rows_of(self, identities: Array) -> Array:
         """The row of each identity, or NOT_KNOWN."""
-        if not len(self.identities):
-            return np.full(len(identities), NOT_KNOWN, np.int32)
-        order = np.argsort(identities)  # A search is several times as fast in order.
-        rows = np.empty(len(order), np.int32)
-        rows[order] = np.searchsorted(self.identities, identities[order])
-        return np.where(self.identities.take(rows, mode="clip") == identities, rows, NOT_KNOWN)
+        return self._index.positions(identities) if len(identities) else np.empty(0, np.int32)
+
+    @cached_property
+    def _index(self) -> SortedIndex:
+        return SortedIndex(self.identities)
 
     def records(self, layout: Layout, rows: Array | None = None) -> Records:
         return Records.index(Texts.of(self.packed if rows is None else self.packed.take(rows)), layout)
@@ -142,25 +146,28 @@ def _read(
 ) -> tuple[pl.DataFrame, list[Texts]]:
     """Every record's entry, and the packed forms of those that the earlier run does not have."""
 
-    def read(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pl.DataFrame | Texts]:
+    def read(item: tuple[TaggedTable, pa.Table]) -> tuple[pl.DataFrame, Texts | _Uncleaned]:
+        table, batch = item
         entries, values = _entries(table, batch)
         rows = unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
-        fresh = pl.DataFrame(values.filter(rows == NOT_KNOWN) if earlier else values).rechunk()
-        return entries.with_columns(earlier=rows), fresh if len(fresh) < _FEW_ROWS else clean(table, fresh)
+        fresh = pl.DataFrame(values.take(np.flatnonzero(rows == NOT_KNOWN)) if earlier else values).rechunk()
+        is_few = len(fresh) < _FEW_ROWS
+        return entries.with_columns(earlier=rows), _Uncleaned(table.tags, fresh) if is_few else clean(table.tags, fresh)
 
-    def clean(table: TaggedTable, values: pl.DataFrame) -> Texts:
-        return Texts.of(normalise(values, table.tags, layout, country))
+    def clean(tags: Tags, values: pl.DataFrame) -> Texts:
+        return Texts.of(normalise(values, tags, layout, country))
 
-    frames = [NO_ENTRIES]
+    results = in_parallel(read, ((table, batch) for table, batches in sources for batch in _enlarged(batches)))
     texts: list[Texts] = []
-    for table, batches in sources:
-        results = in_parallel(partial(read, table), _enlarged(batches))
-        frames += [entries for entries, _ in results]
-        # A day's few changes are spread over every batch, and are cleaned together.
-        for is_raw, alike in groupby((fresh for _, fresh in results), lambda fresh: isinstance(fresh, pl.DataFrame)):
-            pieces: list[Any] = list(alike)
-            texts += [clean(table, pl.concat(pieces))] if is_raw else pieces
-    return pl.concat(frames, rechunk=True), texts
+    # A day's few changes are spread over every batch, and are cleaned together.
+    for tags, alike in groupby((fresh for _, fresh in results), _tags_if_uncleaned):
+        pieces: list[Any] = list(alike)
+        texts += pieces if tags is None else [clean(dict(tags), pl.concat(piece.values for piece in pieces))]
+    return pl.concat([NO_ENTRIES, *(entries for entries, _ in results)], rechunk=True), texts
+
+
+def _tags_if_uncleaned(fresh: Texts | _Uncleaned) -> list[tuple[str, Sequence[str]]] | None:
+    return list(fresh.tags.items()) if isinstance(fresh, _Uncleaned) else None
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -218,8 +225,8 @@ def _day_updated(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
 
 def unchanged_rows(entries: pl.DataFrame, earlier: Cleaned) -> Array:
     rows = earlier.rows_of(entries["identity"].to_numpy())
-    known = np.flatnonzero(rows != NOT_KNOWN)
-    rows[known[earlier.fingerprints[rows[known]] != entries["fingerprint"].to_numpy()[known]]] = NOT_KNOWN
+    if len(earlier.identities):
+        rows[earlier.fingerprints.take(rows) != entries["fingerprint"].to_numpy()] = NOT_KNOWN
     return rows
 
 

@@ -38,6 +38,8 @@ class Run:
     changed: int
     refitted: bool
     absent_overrides: int
+    earlier_identities: Array | None
+    """Those of the last run's snapshot."""
 
     @property
     def labels(self) -> Array:
@@ -50,19 +52,19 @@ class Run:
 
 def run_stitch(sources: Sequence[Source], settings: Stitch, country: str, last: LastRun | None = None) -> Run:
     layout = Layout.fitting(source.table.tags for source in sources)
-    earlier = last.snapshot.cleaned if last else None
-    roster = gather(sources, layout, country, earlier)
+    roster = gather(sources, layout, country, last.snapshot.cleaned if last else None)
+    unchanged = int(np.count_nonzero(roster.earlier_rows != NOT_KNOWN))
+    changed = count_changed(len(roster.keys), len(last.snapshot.resolution.labels) if last else 0, unchanged)
+    identities = last.snapshot.cleaned.identities.copy() if last else None
+    if last and changed > last.tolerance:
+        last = None  # Its memory is better spent on the new model.
     release_memory()
     records = roster.cleaned.records(layout)
     junk = remove_junk(records, settings.blocklist, country)
     overrides, absent = find_overrides(settings, roster.cleaned)
-
-    unchanged = int(np.count_nonzero(roster.earlier_rows != NOT_KNOWN))
-    changed = count_changed(len(records), len(earlier.identities) if earlier else 0, unchanged)
-    usable = last if last and changed <= last.tolerance else None
-    if usable and usable.same_settings:
-        resolution = update(records, junk, roster.earlier_rows, usable.snapshot, settings, overrides)
+    if last and last.same_settings:
+        resolution = update(records, junk, roster.earlier_rows, last.snapshot, settings, overrides)
     else:
-        resolution = resolve(records, settings, overrides, usable.snapshot.resolution.model if usable else None)
+        resolution = resolve(records, settings, overrides, last.snapshot.resolution.model if last else None)
     release_memory()
-    return Run(roster, records, Snapshot(roster.cleaned, junk, resolution), changed, usable is None, absent)
+    return Run(roster, records, Snapshot(roster.cleaned, junk, resolution), changed, last is None, absent, identities)

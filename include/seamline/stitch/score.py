@@ -29,6 +29,12 @@ class Scales(NamedTuple):
     bits: Array
     """By field, evidence and relation: what the evidence adds to those odds."""
 
+    def relation_odds(self, evidence: Array) -> Array:
+        """By relation and pair: the odds against strangers."""
+        odds = np.empty((_RELATIONS, len(evidence)), np.float32)
+        _relation_odds_of_each(self, evidence, odds)
+        return odds
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -42,11 +48,16 @@ class Weights:
     chance: Array
     """How often strangers do; where `by_rarity`, as a multiple of the value's frequency."""
     by_rarity: Array
-    is_cautious: bool = True
-    """False while training: caution is not evidence, and would inflate the share of juniors that is learnt."""
 
     @cached_property
     def scales(self) -> Scales:
+        start, bits = self.incautious_scales()
+        by_level = bits.reshape(len(bits), len(Level), RARITIES, _RELATIONS)
+        by_level[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += JUNIOR_WITH_ANOTHER_BIRTHDATE
+        return Scales(start, bits)
+
+    def incautious_scales(self) -> Scales:
+        """For training: caution is not evidence, and would inflate the share of juniors that is learnt."""
         rarity = np.arange(RARITIES, dtype=np.float32) / STEPS_PER_BIT * self.by_rarity[..., None]
         surprise = np.maximum(rarity - np.log2(self.chance, dtype=np.float32)[..., None], 0)
         bits = np.zeros((*surprise.shape, _RELATIONS), np.float32)
@@ -60,19 +71,11 @@ class Weights:
         bits[list(TWINS_MAY_SHARE), ..., Relation.TWINS] = shared[..., [Relation.SAME_PERSON, Relation.TWINS]].max(-1)
         bits[:, Level.MISSING] = 0
         bits[Field.BIRTHDATE, Level.MISSING, :, Relation.TWINS] = TWINS_WITHOUT_BIRTHDATES
-        if self.is_cautious:
-            bits[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += JUNIOR_WITH_ANOTHER_BIRTHDATE
         return Scales(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
 
     def odds(self, evidence: Array) -> Array:
         odds = np.empty(len(evidence), np.float32)
         _odds_of_each(self.scales, evidence, odds)
-        return odds
-
-    def relation_odds(self, evidence: Array) -> Array:
-        """By relation and pair: the odds against strangers."""
-        odds = np.empty((_RELATIONS, len(evidence)), np.float32)
-        _relation_odds_of_each(self.scales, evidence, odds)
         return odds
 
 

@@ -1,7 +1,8 @@
 """What a run keeps in the state folder of `identities`, and how it publishes that with its four tables."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -40,6 +41,17 @@ class Written(NamedTuple):
     quality: Mapping[str, Any]
 
 
+@contextmanager
+def drafting(identities: Table) -> Iterator[Change]:
+    """The next version of `identities`, to publish after the block. A failure removes its state folder."""
+    change = identities.change(SCHEMAS[IDENTITIES])
+    try:
+        yield change
+    except Exception:
+        identities.store.delete_folder(change.state_folder)
+        raise
+
+
 def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame, shard: int = 0) -> list[Part]:
     """A shard's rows of one of the four tables. Parts sort by shard, and each attempt at one has names of its own."""
     folder = f"tables/{name}" if name == IDENTITIES else f"{state_folder}/{name}"
@@ -60,9 +72,8 @@ def publish(lake: Lake, change: Change, written: Written, state: Mapping[str, An
     parts = dict(written.parts)
     change.added += parts.pop(IDENTITIES)
     lake.store.write_bytes(f"{change.state_folder}/{_QUALITY_FILE}", json.dumps(written.quality).encode())
-    published = change.commit(
-        {**state, "parts": parts, "shards": written.shards, "oversize_blocks": written.oversize_blocks}
-    )
+    sizes = {"shards": written.shards, "oversize_blocks": written.oversize_blocks}
+    published = change.commit({**state, **sizes, "parts": parts, "own_parts": change.added})
     catch_up(lake, published)
     _discard_earlier_snapshots(published)
 
@@ -79,6 +90,11 @@ def catch_up(lake: Lake, identities: Table) -> None:
         for part in parts[table.name]:
             change.link(Part(*part))
         change.commit({IDENTITIES: identities.stamp}, keep=table.parts if table.name == CHANGES else ())
+
+
+def is_in_snapshot_order(identities: Table) -> bool:
+    """Whether the table's rows are the snapshot's, one for one. Compaction may have reordered them."""
+    return identities.parts == [Part(*part) for part in identities.state.get("own_parts", ())]
 
 
 def successors(lake: Lake) -> pl.LazyFrame:

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seamline.stitch.compiled import Array, in_parallel, kernel
+from seamline.stitch.compiled import CACHE_LINE, Array, in_parallel, kernel, prefetch, read_only
+
+_LOOK_AHEAD = 8
 
 
 class Texts(NamedTuple):
@@ -23,7 +25,7 @@ class Texts(NamedTuple):
             )
         _, offsets, data = column.buffers()
         bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
-        return cls(_read_only(bounds), _read_only(np.frombuffer(data or b"", np.uint8)))
+        return cls(read_only(bounds), read_only(np.frombuffer(data or b"", np.uint8)))
 
     @classmethod
     def interleave(cls, pieces: Sequence[tuple[Self, Array]], length: int) -> Self:
@@ -45,14 +47,13 @@ class Texts(NamedTuple):
 
 @kernel
 def _place(offsets: Array, data: Array, places: Array, new_offsets: Array, new_data: Array) -> None:
+    last = len(places) - 1
     for row in range(len(places)):
+        prefetch(new_offsets, new_offsets.itemsize * places[min(row + 2 * _LOOK_AHEAD, last)])
+        soon = new_offsets[places[min(row + _LOOK_AHEAD, last)]]
+        prefetch(new_data, soon)
+        prefetch(new_data, soon + CACHE_LINE)
         if places[row] >= 0:
             text, room = data[offsets[row] : offsets[row + 1]], new_data[new_offsets[places[row]] :]
             for position in range(len(text)):
                 room[position] = text[position]
-
-
-def _read_only(array: Array) -> Array:
-    """Numba compiles a kernel again for each mix of writable and read-only arguments."""
-    array.flags.writeable = False
-    return array

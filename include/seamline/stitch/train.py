@@ -42,13 +42,13 @@ def train(compare: Comparer, sample: Array, candidates: int, records: int) -> We
     """`candidates` and `records` count the whole project's, of which `compare` need hold only those sampled."""
     strangers, evidence = in_parallel(lambda pairs: compare(*pairs), (_random_pairs(records), unpack(sample)))
     priors = _prior_weights(evidence.shape[1], records)
-    weights = replace(priors, chance=_chance(strangers, evidence, priors), is_cautious=False)
+    weights = replace(priors, chance=_chance(strangers, evidence, priors))
 
-    evidence = evidence[weights.relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
+    evidence = evidence[weights.incautious_scales().relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
     levels = np.ascontiguousarray(evidence.T // RARITIES, np.intp)
     scale, all_pairs = candidates / max(len(sample), 1), max(records * (records - 1) / 2, 1)
     for _ in range(_ROUNDS):
-        odds = np.exp2(weights.relation_odds(evidence), dtype=np.float64)
+        odds = np.exp2(weights.incautious_scales().relation_odds(evidence), dtype=np.float64)
         beliefs = odds / (1 + odds.sum(axis=0))
         weights = replace(
             weights,
@@ -56,7 +56,7 @@ def train(compare: Comparer, sample: Array, candidates: int, records: int) -> We
             person=_bounded(_rates(levels, beliefs[Relation.SAME_PERSON], priors.person), priors.person),
             household=_household_rates(levels, beliefs[Relation.HOUSEMATES], priors.household),
         )
-    return replace(weights, is_cautious=True)
+    return weights
 
 
 def _random_pairs(records: int) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import polars as pl
 from anyascii import anyascii
 
 from seamline.stitch.compiled import Array, kernel
-from seamline.stitch.hashing import HashIndex, hash_texts
+from seamline.stitch.hashing import HashIndex
 from seamline.stitch.texts import Texts
 
 SEPARATOR = "\x1f"
@@ -46,7 +46,7 @@ def per_distinct(values: pl.Series, clean: Callable[[pl.Series], _Cleaned]) -> _
     """Clean each distinct value once."""
     if not values.ne("").any():
         return clean(values[:1])[np.zeros(len(values), np.uint32)]
-    index = HashIndex(hash_texts(values) | 1)  # The empty text needs a place too.
+    index = HashIndex(values.hash().to_numpy() | 1)
     rows = np.full(len(index.table), -1, np.int32)
     rows[index.places] = np.arange(len(values))
     chosen = rows.compress(rows >= 0)

@@ -24,7 +24,7 @@ from seamline.stitch.sharded import blocks, counts, enrol, junk, scoring, settli
 from seamline.stitch.sharded.components import find_parcels
 from seamline.stitch.sharded.exchange import Notes, Runner, Setup, together
 from seamline.stitch.snapshot import SnapshotFiles
-from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, publish
+from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, drafting, publish
 
 SHARD_RECORDS = 250_000
 _MOST_RECORDS = np.iinfo(np.int32).max
@@ -32,13 +32,9 @@ _MOST_RECORDS = np.iinfo(np.int32).max
 
 def stitch_sharded(job: Job, runner: Runner) -> Counter[str]:
     """Stitch and publish, and return the run's figures."""
-    lake, change = job.context.lake, job.identities.change(SCHEMAS[IDENTITIES])
-    try:
+    with drafting(job.identities) as change:
         written, figures = _stitch(job, runner, _setup(job, runner, change.state_folder))
-    except Exception:
-        lake.store.delete_folder(change.state_folder)
-        raise
-    publish(lake, change, written, job.state(figures))
+    publish(job.context.lake, change, written, job.state(figures))
     return figures
 
 

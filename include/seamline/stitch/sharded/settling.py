@@ -2,10 +2,11 @@
 
 from datetime import date
 
+import numpy as np
 import polars as pl
 
 from seamline.stitch.cluster import cluster
-from seamline.stitch.constraints import NO_PAIRS, Constraints
+from seamline.stitch.constraints import Constraints
 from seamline.stitch.hashing import hash_texts
 from seamline.stitch.ids import Assignment, EarlierIds, assign_ids
 from seamline.stitch.links import Links
@@ -32,6 +33,8 @@ from seamline.stitch.sharded.prepared import restore
 from seamline.stitch.sharded.scoring import links_of
 from seamline.stitch.snapshot import rows_table
 from seamline.stitch.state import CHANGES, IDENTITIES, write_blocked_cells, write_table
+
+_NO_CONTACTS = pl.DataFrame(schema={"key": pl.UInt64, "label": pl.Int32})
 
 
 def dispatch(parcels: Parcels, shard: Shard) -> None:
@@ -69,9 +72,8 @@ def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
     homes = members.select("row", "sender")
     shard.reply("people", homes.with_columns(label=rows[labels], person_id=people.ids))
     shard.reply("households", tables["households"].with_columns(homes.filter(rows == rows[labels])))
-    held = list(named_contacts(records, rows[labels]).values()) or [NO_PAIRS]
-    contacts = of_kinds(pl.DataFrame({"held": own}) for own in held)
-    shard.send("contacts", contacts, unpack(contacts["held"].to_numpy())[0] % setup.shards)
+    contacts = of_kinds(list(named_contacts(records, rows[labels])) or [_NO_CONTACTS])
+    shard.send("contacts", contacts, (contacts["key"] % setup.shards).to_numpy().astype(np.int32))
     junk = blocklisted(setup.layout, shard.kept("junk"))
     shard.send("blocklisted", junk, setup.shard_of_hash(hash_texts(junk["value"])))
 
@@ -88,9 +90,8 @@ def finish(parcels: Parcels, shard: Shard) -> None:
     cells = blocked_cells(setup.tables, setup.layout, keys, junk)
     write_blocked_cells(shard.store, setup.snapshot.state_folder, shard.number, cells)
 
-    groups = contact_groups(setup.layout)
-    held = (own["held"].to_numpy(writable=True) for own in each_kind(shard.receive("contacts"), len(groups)))
-    shard.notes["cases"] = under_merging(dict(zip(map(str, groups), held, strict=True)))
+    held = each_kind(shard.receive("contacts"), len(contact_groups(setup.layout)))
+    shard.notes["cases"] = under_merging(setup.layout, held)
     shard.notes["figures"]["blocklisted"] = len(junk)
     shard.keep("blocklisted", commonest_first(shard.receive("blocklisted")).head(MOST_BLOCKLISTED))
 
