@@ -108,6 +108,15 @@ def test_other_errors_quote_no_value_here_or_in_the_clusters_logs(context, spark
     assert not spark_cluster.mentions("bob@private")
 
 
+def test_a_panic_in_polars_quotes_no_value_either(context, spark_cluster):
+    def panic(value):
+        raise pl.exceptions.PanicException(f"byte 3 is inside a letter of `{value}`")
+
+    with pytest.raises(DataError, match="PanicException"), open_cluster(context) as cluster:
+        cluster.gather(["kim@private.example"], panic)
+    assert not spark_cluster.mentions("kim@private")
+
+
 def test_executors_with_another_version_are_refused(context, monkeypatch):
     monkeypatch.setitem(frames._VERSIONS, "seamline", "9.9")
     with (

@@ -43,7 +43,9 @@ def start(sealed: bytes) -> Callable[..., Iterator[pa.RecordBatch]]:
             return
         except SeamlineError as error:
             failure = error
-        except Exception as error:
+        except (GeneratorExit, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in polars is not an Exception.
             failure = outage(error) or _unexpected(error)
         # Outside the handler, so that the executor's log gets no chain of causes.
         sealed_failure = seal(session_key(), (type(failure), vars(failure)))
@@ -59,7 +61,7 @@ def _conformed(results: Iterable[Any], schema: pa.Schema) -> Iterator[pa.RecordB
             yield from table.select(schema.names).cast(schema).to_batches()
 
 
-def _unexpected(error: Exception) -> SeamlineError:
+def _unexpected(error: BaseException) -> SeamlineError:
     frames = traceback.extract_tb(error.__traceback__)
     where = [frame for frame in frames if "seamline" in Path(frame.filename).parts[-4:]][-1]
     cause = f"a task failed with {type(error).__name__} at {Path(where.filename).name}:{where.lineno}"
