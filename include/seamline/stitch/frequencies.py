@@ -119,7 +119,7 @@ class Frequencies:
     def apply(self, records: Records) -> None:
         """Put right the names that were entered the wrong way round, and note every value's rarity."""
         as_given, as_surname = (self.by_slot[kind].others_with() for kind in ("given-name", "surname"))
-        rarities = {slot: counts.rarities() for slot, counts in self.by_slot.items()}
+        rarities = dict(zip(self.by_slot, in_parallel(Counts.rarities, self.by_slot.values()), strict=True))
 
         def apply_to(some: Records) -> None:
             first, last = (as_given(names) / as_surname(names) for names in map(some.values, ([GIVEN], [SURNAME])))

@@ -41,7 +41,7 @@ class EarlierIds:
         """`rows` has today's row for each of the ids, or NOT_KNOWN."""
         positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
         positions[rows] = np.arange(len(ids))
-        return cls(ids.clone().extend_constant(None, 1)[positions[:-1]], ids.filter(rows == NOT_KNOWN))
+        return cls(ids.clone().extend_constant(None, 1).rechunk()[positions[:-1]], ids.filter(rows == NOT_KNOWN))
 
 
 @dataclass(frozen=True)

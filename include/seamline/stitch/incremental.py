@@ -5,6 +5,7 @@ to find the pairs that the changed records' blocks gain and lose, and to cluster
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from seamline.stitch.giants import without_giants
 from seamline.stitch.graph import components
 from seamline.stitch.junk import blank_again
 from seamline.stitch.links import Links
-from seamline.stitch.pairs import is_among, pack, unpack
+from seamline.stitch.pairs import is_among, pack, places_among, unpack
 from seamline.stitch.records import Records
 from seamline.stitch.resolve import Resolution, prepare
 from seamline.stitch.roster import NOT_KNOWN, Cleaned, later_rows
@@ -47,9 +48,9 @@ class _Moves(NamedTuple):
 
     def forward(self, earlier_pairs: Array) -> tuple[Array, Array]:
         """The pairs whose records both remain, in today's rows, and which of the given pairs they are."""
-        left, right = (self.later_rows[side] for side in unpack(earlier_pairs))
-        remain = np.minimum(left, right) != NOT_KNOWN
-        return pack(left[remain], right[remain]), remain
+        pairs = pack(*map(self.later_rows.take, unpack(earlier_pairs)))
+        remain = pairs >= 0  # NOT_KNOWN on either side sets the sign.
+        return pairs[remain], remain
 
 
 def update(
@@ -117,15 +118,15 @@ def _relink(
     earlier: Links, moves: _Moves, now: Array, then: Array, compare: Comparer, before: Resolution
 ) -> tuple[Links, Array]:
     """Today's links, and the pairs that have become or ceased to be one."""
-    (pairs, gains), (earlier_pairs, losses) = candidates(now), candidates(then)
+    (pairs, gains), (earlier_pairs, losses) = in_parallel(candidates, (now, then))
     kept_pairs, remain = moves.forward(earlier.pairs)
     kept = Links(kept_pairs, earlier.strength[remain], earlier.support[remain])
-    for changed, change in ((pairs, gains), (earlier_pairs, -losses)):
-        is_link = is_among(changed, kept.pairs)
-        kept.support[np.searchsorted(kept.pairs, changed[is_link])] += change[is_link]
+    places, earlier_places = in_parallel(partial(places_among, ordered=kept.pairs), (pairs, earlier_pairs))
+    for place, change in ((places, gains), (earlier_places, -losses)):
+        kept.support[place[place >= 0]] += change[place >= 0]
 
     # A pair that was proposed before and is no link has been scored already.
-    is_new = ~is_among(pairs, earlier_pairs) & ~is_among(pairs, kept.pairs)
+    is_new = ~is_among(pairs, earlier_pairs) & (places < 0)
     added = Links.among(pairs[is_new], gains[is_new], compare, before.model.weights)
     links = Links.concatenate([kept.take(kept.support > 0), added])
     relinked = np.concatenate([added.pairs, kept.pairs[kept.support == 0]])

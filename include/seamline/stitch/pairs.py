@@ -34,7 +34,13 @@ def renumbered(pairs: Array, rows: Array) -> Array:
     return pack(*(np.searchsorted(rows, side) for side in unpack(pairs)))
 
 
-def is_among(values: Array, ordered: Array) -> Array:
+def places_among(values: Array, ordered: Array) -> Array:
+    """Each value's position, or -1."""
     if not len(ordered):
-        return np.zeros(len(values), np.bool_)
-    return np.asarray(ordered[np.searchsorted(ordered, values).clip(max=len(ordered) - 1)] == values)
+        return np.full(len(values), -1)
+    places = np.searchsorted(ordered, values)
+    return np.where(ordered.take(places, mode="clip") == values, places, -1)
+
+
+def is_among(values: Array, ordered: Array) -> Array:
+    return places_among(values, ordered) >= 0

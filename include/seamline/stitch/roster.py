@@ -1,6 +1,7 @@
 """Gathers the records of every source, cleaned and in one order that depends only on their keys."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -100,15 +101,17 @@ def columns_read(table: TaggedTable, schema: pa.Schema) -> list[str]:
 
 def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None = None) -> Roster:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
-    entries, fresh = _read(sources, layout, country, earlier)
-    positions = np.argsort(entries["identity"].to_numpy()).astype(np.int32)
-    entries = entries[positions]
+    batches, fresh = _read(sources, layout, country, earlier)
+    with ThreadPoolExecutor(1) as background:
+        sorting = background.submit(_in_order, batches)
+        texts = _all_cleaned(fresh, layout, country)
+    entries, positions = sorting.result()
     refuse_repeated_keys(repeated_keys(entries), [source.table for source in sources])
     identities, fingerprints, updated, earlier_rows = (
         entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "earlier")
     )
     release_memory()
-    pieces = _fresh_pieces(fresh, positions, earlier_rows) + (_kept_pieces(earlier, earlier_rows) if earlier else [])
+    pieces = _fresh_pieces(texts, positions, earlier_rows) + (_kept_pieces(earlier, earlier_rows) if earlier else [])
     cleaned = Cleaned(identities, fingerprints, Texts.interleave(pieces, len(entries)).to_arrow())
     return Roster(cleaned, entries.select("source_table", "record_key"), updated, earlier_rows, positions)
 
@@ -143,27 +146,44 @@ def later_rows(earlier_rows: Array, earlier_records: int) -> Array:
 
 def _read(
     sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None
-) -> tuple[pl.DataFrame, list[Texts]]:
-    """Every record's entry, and the packed forms of those that the earlier run does not have."""
+) -> tuple[list[pl.DataFrame], list[Texts | _Uncleaned]]:
+    """By batch: every record's entry, and the values of those that the earlier run does not have."""
 
     def read(item: tuple[TaggedTable, pa.Table]) -> tuple[pl.DataFrame, Texts | _Uncleaned]:
         table, batch = item
         entries, values = _entries(table, batch)
         rows = unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
         fresh = pl.DataFrame(values.take(np.flatnonzero(rows == NOT_KNOWN)) if earlier else values).rechunk()
-        is_few = len(fresh) < _FEW_ROWS
-        return entries.with_columns(earlier=rows), _Uncleaned(table.tags, fresh) if is_few else clean(table.tags, fresh)
-
-    def clean(tags: Tags, values: pl.DataFrame) -> Texts:
-        return Texts.of(normalise(values, tags, layout, country))
+        cleaned = (
+            _Uncleaned(table.tags, fresh) if len(fresh) < _FEW_ROWS else _clean(table.tags, fresh, layout, country)
+        )
+        return entries.with_columns(earlier=rows), cleaned
 
     results = in_parallel(read, ((table, batch) for table, batches in sources for batch in _enlarged(batches)))
+    return [entries for entries, _ in results], [fresh for _, fresh in results]
+
+
+def _in_order(batches: list[pl.DataFrame]) -> tuple[pl.DataFrame, Array]:
+    """The entries by identity, and each one's place in the order of reading. The list is emptied."""
+    entries = pl.concat([NO_ENTRIES, *batches], rechunk=True)
+    batches.clear()
+    positions = np.argsort(entries["identity"].to_numpy()).astype(np.int32)
+    return entries[positions], positions
+
+
+def _all_cleaned(fresh: list[Texts | _Uncleaned], layout: Layout, country: str) -> list[Texts]:
+    """A day's few changes are spread over every batch, and are cleaned together."""
     texts: list[Texts] = []
-    # A day's few changes are spread over every batch, and are cleaned together.
-    for tags, alike in groupby((fresh for _, fresh in results), _tags_if_uncleaned):
+    for tags, alike in groupby(fresh, _tags_if_uncleaned):
         pieces: list[Any] = list(alike)
-        texts += pieces if tags is None else [clean(dict(tags), pl.concat(piece.values for piece in pieces))]
-    return pl.concat([NO_ENTRIES, *(entries for entries, _ in results)], rechunk=True), texts
+        if tags is not None:
+            pieces = [_clean(dict(tags), pl.concat(piece.values for piece in pieces), layout, country)]
+        texts += pieces
+    return texts
+
+
+def _clean(tags: Tags, values: pl.DataFrame, layout: Layout, country: str) -> Texts:
+    return Texts.of(normalise(values, tags, layout, country))
 
 
 def _tags_if_uncleaned(fresh: Texts | _Uncleaned) -> list[tuple[str, Sequence[str]]] | None:

@@ -5,6 +5,7 @@ Each of `rows`, `links`, `junk` and `counts` has a file for every shard; the emb
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
@@ -91,10 +92,11 @@ def write_snapshot(store: Store, state_folder: str, snapshot: Snapshot) -> None:
 def read_snapshot(identities: Table) -> Snapshot:
     """All of it, in memory."""
     store, files = identities.store, SnapshotFiles.of(identities)
-    rows, links, junk, counts = (
-        pa.concat_tables(files.each(store, name)) for name in ("rows", "links", "junk", "counts")
-    )
-    model = Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(counts))
+    with ThreadPoolExecutor(1) as background:
+        largest = background.submit(pa.concat_tables, files.each(store, "rows"))
+        links, junk, counts = (pa.concat_tables(files.each(store, name)) for name in ("links", "junk", "counts"))
+        model = Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(counts))
+    rows = largest.result()
     found = Links.of(links).in_order() if len(files.sizes) > 1 else Links.of(links)
     components, labels = rows["component"].to_numpy(), rows["label"].to_numpy()
     resolution = Resolution(model, components, found, labels, identities.state["oversize_blocks"])
