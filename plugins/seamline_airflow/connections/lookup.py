@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from seamline.errors import ConfigError
@@ -18,11 +18,17 @@ if TYPE_CHECKING:
 
 _DEFAULT_TIMEOUT = 120
 _AMBIENT = "ambient_credentials"
-_importing = Lock()
+_importing = RLock()
 
 
 def find_connection(name: str) -> Connection:
-    _import_airflow()
+    # A first look-up imports modules of Airflow's that import each other, which two threads cannot do at once.
+    with _importing:
+        _import_airflow()
+        return _look_up(name)
+
+
+def _look_up(name: str) -> Connection:
     from airflow.sdk import Connection
     from airflow.sdk.exceptions import AirflowNotFoundException
 
