@@ -73,3 +73,18 @@ def test_exports_under_an_id_that_someone_has_left_count_until_they_left_it(shop
     shop.run(2, MINA, through="export")
     assert shop.ids["c3"] != shop.ids["c1"]
     assert "2025-01-01 to 2025-01-02" in shop.workspace.seamline("trace", "customers:c3").out
+
+
+def test_an_export_that_was_never_approved_held_nobody(shop):
+    shop.configure(rest=EXPORTS.partition("      sales:")[0].replace("fresh: []", "fresh: [], approval: true"))
+    shop.run(1, ZELDA, through="export", code=1)
+    assert "No export has held it" in shop.workspace.seamline("trace", "customers:c1").out
+
+
+def test_the_record_of_recipients_keeps_no_id_of_a_source(shop):
+    exports = EXPORTS.partition("      mailable:")[0] + "      ids: {table: ids, destination: crm, path: ids.csv}"
+    shop.configure(rest=exports)
+    shop.workspace.write("sql/database/ids.sql", "SELECT id AS person_id FROM customers")
+    shop.run(1, ZELDA.replace("c1", "card-880417"), OTTO, through="export")
+    shop.forget("--email", "zelda.q@mail.example")
+    assert not shop.traces("card-880417")

@@ -11,14 +11,14 @@ import pyarrow as pa
 from seamline.export.check import PERSON_ID
 from seamline.export.records import Records
 from seamline.flow import Rows
-from seamline.lake import Part, PartWriter
+from seamline.lake import Lake, Part, PartWriter
+from seamline.lake.hashed_values import HashedValues
 from seamline.lake.parts import fresh_name, read_part
 from seamline.stores import Store
 
-MARKS = pa.schema([("person", pa.int64()), ("seeded_id", pa.string()), ("_delivery", pa.int64()), ("_row", pa.int64())])
+MARKS = pa.schema([("person", pa.int64()), ("_delivery", pa.int64()), ("_row", pa.int64())])
 """A row that has none of these stands for a table whose rows cannot be traced."""
 SCHEMA = pa.schema([*MARKS, ("table", pa.string()), ("first", pa.date32()), ("last", pa.date32())])
-TRACED_BY = (PERSON_ID, "_delivery", "_row")
 FOLDER = "recipients"
 _TYPES = pl.DataFrame(SCHEMA.empty_table()).schema
 
@@ -39,19 +39,17 @@ class Sent:
         return ", ".join(str(first) if first == last else f"{first} to {last}" for first, last in self.days)
 
 
-def marked(rows: pl.DataFrame, table: str, day: date) -> pl.DataFrame:
-    """Rows as they are remembered. They have those of `TRACED_BY` that their table has."""
-    absent = {name: pl.lit(None, pl.Int64) for name in TRACED_BY if name not in rows}
-    rows = rows.with_columns(**absent, table=pl.lit(table), first=day, last=day)
-    return rows.with_columns(**_person_marks()).select(SCHEMA.names).cast(_TYPES)
+def marked(rows: pl.DataFrame, table: str, day: date, secret: bytes) -> pl.DataFrame:
+    """Rows as they are remembered. They have any of `person_id`, `_delivery` and `_row`."""
+    rows = rows.with_columns(person=_person_marks(rows[PERSON_ID], secret)) if PERSON_ID in rows else rows
+    absent = {name: pl.lit(None, pl.Int64) for name in MARKS.names if name not in rows}
+    return rows.with_columns(**absent, table=pl.lit(table), first=day, last=day).select(SCHEMA.names).cast(_TYPES)
 
 
-def _person_marks() -> dict[str, pl.Expr]:
-    """A number takes a quarter of an id's room. Ids that were brought from another system stay as they are."""
-    text = pl.col(PERSON_ID).cast(pl.String)
-    head, tail = (end.str.to_integer(base=16, strict=False) for end in (text.str.head(15), text.str.tail(15)))
-    number = pl.when(text.str.len_bytes() == 32).then(head ^ tail)
-    return {"person": number, "seeded_id": pl.when(number.is_null()).then(text)}
+def _person_marks(ids: pl.Series, secret: bytes) -> pl.Series:
+    """Keyed hashes: they outlast an erasure, and an id that came from another system could name someone."""
+    hashes = HashedValues(secret).hashed("recipient", ids.cast(pl.String).fill_null(""))
+    return pl.Series(hashes.view("<i8")).set(ids.is_null(), None)
 
 
 def remember(records: Records, name: str, traces: Rows) -> None:
@@ -59,15 +57,15 @@ def remember(records: Records, name: str, traces: Rows) -> None:
     traces.engine.write(traces, f"{records.folder}/{FOLDER}", SCHEMA, name)
 
 
-def deliveries_of(store: Store, people: Mapping[str, date], rows: pl.DataFrame) -> list[Sent]:
+def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) -> list[Sent]:
     """The deliveries that held any of these, of exports past and present.
 
     `people` has each id with the last day that it was theirs (`date.max` if it still is). `rows` has the `_delivery`
     and `_row` of feeds' rows.
     """
     ids = pl.DataFrame({PERSON_ID: people.keys(), "until": people.values()}, {PERSON_ID: pl.String, "until": pl.Date})
-    ids = ids.select("until", **_person_marks())
-    found = []
+    ids = ids.select("until", person=_person_marks(ids[PERSON_ID], lake.secret))
+    store, found = lake.store, []
     for folder in _folders(store):
         hits = [hit for frame in _frames(store, _parts(store, folder)) for hit in _hits(frame, ids, rows)]
         if not hits:
@@ -82,9 +80,8 @@ def deliveries_of(store: Store, people: Mapping[str, date], rows: pl.DataFrame) 
 
 def _hits(frame: pl.DataFrame, ids: pl.DataFrame, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     matches = [frame.join(rows.select("_delivery", "_row"), on=["_delivery", "_row"], how="semi")]
-    for mark in ("person", "seeded_id"):
-        own = frame.join(ids.select(mark, "until"), on=mark).filter(pl.col("first") <= pl.col("until"))
-        matches.append(own.with_columns(last=pl.min_horizontal("last", "until")))
+    own = frame.join(ids, on="person").filter(pl.col("first") <= pl.col("until"))
+    matches.append(own.with_columns(last=pl.min_horizontal("last", "until")))
     untraced = frame.filter(pl.all_horizontal(pl.col(MARKS.names).is_null()))
     for each in (*matches, untraced):
         if each.height:

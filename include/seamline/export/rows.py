@@ -15,7 +15,7 @@ from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
 from seamline.export.hashing import hash_columns
 from seamline.export.order import PLACED_BY, order_of
-from seamline.export.recipients import TRACED_BY, marked
+from seamline.export.recipients import marked
 from seamline.flow import Engine, Frames, Rows
 from seamline.flow.engine import OpenLake, scan
 from seamline.lake import Part, Table
@@ -85,10 +85,11 @@ class Selection:
             rows = self.engine.sort(placed, [_PLACE], _SORTED_AT_ONCE).select(*self.columns)
         return self.engine.watched(rows, lambda frame: int(frame.hash_rows().sum()), self._checksums.append)
 
-    def traces(self, day: date) -> Rows:
-        """Who and what the rows hold."""
-        mark = partial(marked, table=self.table.name, day=day)
-        if columns := [name for name in TRACED_BY if name in self.table.schema.names]:
+    def traces(self, day: date, secret: bytes, *, is_feed: bool) -> Rows:
+        """Who and what the rows hold. A feed's own `person_id` is its source's, and not one of Stitch's."""
+        mark = partial(marked, table=self.table.name, day=day, secret=secret)
+        traced_by = ["_delivery", "_row", *[PERSON_ID] * (not is_feed)]
+        if columns := [name for name in traced_by if name in self.table.schema.names]:
             return self._read(columns).filter(pl.any_horizontal(pl.all().is_not_null())).map(mark)
         return self.engine.of(mark(pl.DataFrame({PERSON_ID: [None]}).head(self.table.rows)))
 

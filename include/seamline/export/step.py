@@ -101,15 +101,21 @@ class _Run:
             earlier.inputs = inputs
             self._records.save(day, earlier)
             return _unchanged(earlier)
-        self._records.write(
-            "recipient", {"destination": self._export.destination, "address": self._destination.address}
-        )
-        remember(self._records, f"{day}-{inputs}", Rows.chain([each.traces(day) for each in selections]))
         # A delivery that was cut short had its approval.
         if not (earlier and earlier.content == content):
             require_approval(self._context, self._name, content, sender.place, selections)
+        self._remember(selections, inputs)
         sent = self._deliver(sender, Delivery(number, inputs, content, sender.place))
         return self._outcome(sender, number, sent, selections)
+
+    def _remember(self, selections: list[Selection], inputs: str) -> None:
+        context, recipient = self._context, {"destination": self._export.destination}
+        self._records.write("recipient", recipient | {"address": self._destination.address})
+        traces = [
+            each.traces(context.day, context.lake.secret, is_feed=each.table.name in context.project.feeds)
+            for each in selections
+        ]
+        remember(self._records, f"{context.day}-{inputs}", Rows.chain(traces))
 
     def _settings(self) -> str:
         """Those that shape the bytes delivered."""

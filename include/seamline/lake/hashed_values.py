@@ -33,17 +33,17 @@ class HashedValues:
         return len(self.hashes)
 
     def adding(self, kind: str, values: pl.Series) -> Self:
-        return type(self)(self.secret, np.union1d(self.hashes, self._hashed(kind, values.drop_nulls())))
+        return type(self)(self.secret, np.union1d(self.hashes, self.hashed(kind, values.drop_nulls())))
 
     def without(self, kind: str, values: pl.Series) -> Self:
         held = values.filter(self.holds(kind, values))
-        return type(self)(self.secret, np.setdiff1d(self.hashes, self._hashed(kind, held))) if len(held) else self
+        return type(self)(self.secret, np.setdiff1d(self.hashes, self.hashed(kind, held))) if len(held) else self
 
     def holds(self, kind: str, values: pl.Series) -> Mask:
         """A null is never held."""
         found = np.zeros(len(values), np.bool_)
         if self and values.count():
-            hashes = self._hashed(kind, values.drop_nulls())
+            hashes = self.hashed(kind, values.drop_nulls())
             likely = np.flatnonzero(self._slots[self._slot(hashes)])
             is_held = self.hashes.take(np.searchsorted(self.hashes, hashes[likely]), mode="clip") == hashes[likely]
             found[values.is_not_null().arg_true().to_numpy()[likely[is_held]]] = True
@@ -59,7 +59,7 @@ class HashedValues:
     def _slot(self, hashes: Hashes) -> npt.NDArray[np.int64]:
         return hashes.view(np.int64) & ((1 << (8 * len(self.hashes)).bit_length()) - 1)
 
-    def _hashed(self, kind: str, values: pl.Series) -> Hashes:
+    def hashed(self, kind: str, values: pl.Series) -> Hashes:
         """AES CBC-MAC of each value's length and bytes. Unlike an HMAC, it can be taken of a whole column at once."""
         from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 

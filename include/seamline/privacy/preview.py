@@ -48,7 +48,7 @@ def preview_of(register: Register, suppression: Suppression, dossier: Dossier, r
         if (found := _count(table, suppression, places)) != Found():
             tables[table.name] = found
     ids = ids_ever_held(context.lake, dossier.ids)
-    sent = deliveries_of(context.lake.store, ids, pl.concat(places)) if tables else []
+    sent = deliveries_of(context.lake, ids, pl.concat(places)) if tables else []
     people, recipients = len(set(dossier.records.values())), [_recipient(context, each) for each in sent]
     receipt = Receipt(fresh_name(), datetime.now(UTC), requests, people, len(dossier.records), tables, recipients)
     return Preview(dossier, suppression, receipt, sent)

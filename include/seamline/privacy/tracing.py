@@ -69,7 +69,7 @@ def trace_row(context: Context, feed: str, key: str) -> Trail:
     people = sorted({fact.person for fact in facts if fact.person})
     places = origins.select("_delivery", _row="row")
     sent, tables = (
-        deliveries_of(context.lake.store, ids_ever_held(context.lake, people), places),
+        deliveries_of(context.lake, ids_ever_held(context.lake, people), places),
         _made_from(context, feed),
     )
     return Trail(people, _in_order([origins]), {}, [each for each in sent if each.table in tables])
