@@ -69,8 +69,8 @@ class HashSpool:
 
     def _chunks(self) -> Iterator[Hashes]:
         self._file.seek(0)
-        while chunk := self._file.read(_CHUNK_BYTES):
-            yield np.frombuffer(chunk, np.uint64)
+        for _ in range(0, self._count * np.uint64().nbytes, _CHUNK_BYTES):
+            yield np.frombuffer(self._file.read(_CHUNK_BYTES), np.uint64)
 
 
 def spread(hashes: Hashes, buckets: int) -> Hashes:

@@ -188,6 +188,8 @@ class FolderStore(Store):
         cause, file = f"cannot {verb} this: {error.strerror}", self.uri(path)
         if error.errno in _FORBIDDEN:
             return ConfigError(cause, "Give the user that runs Seamline access to it.", file=file)
+        if error.errno == errno.ENOENT and verb == "write":  # Its folder was made a moment ago.
+            return TransientError("its folder was removed meanwhile, as by another run", "Run again.", file=file)
         if error.errno in _BAD_PATH:
             return ConfigError(cause, "Correct the path, or move what is in its way.", file=file)
         return TransientError(
