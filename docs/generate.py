@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from seamline.config.base import Model
 from seamline.config.descriptions import descriptions
 from seamline.config.project import Project
-from seamline_cli.main import app
+from seamline_cli.main import make_app
 from seamline_cli.scaffold import json_schema
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
@@ -105,6 +105,6 @@ def option_row(option: Any) -> str:
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     (folder / "project-file.md").write_text("\n".join([INTRODUCTION, *sections(Project, "", {})]), encoding="utf-8")
-    reference = commands(typer.main.get_command(app), "seamline")
+    reference = commands(typer.main.get_command(make_app()), "seamline")
     (folder / "commands.md").write_text("\n".join([COMMANDS, *reference]), encoding="utf-8")
     (folder / "seamline.schema.json").write_text(json_schema(), encoding="utf-8")

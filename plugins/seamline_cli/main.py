@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -10,55 +12,42 @@ import typer
 
 from seamline.errors import SeamlineError
 from seamline.outages import explaining_outages
-from seamline_cli.commands import (
-    courier,
-    demo,
-    draft,
-    export,
-    forget,
-    identity,
-    keys,
-    lake,
-    project,
-    read,
-    run,
-    secret,
-    serve,
-    sql,
-    status,
-    tokens,
-    trace,
-    up,
-)
 from seamline_cli.common import PROJECT_VARIABLE, note
-from seamline_cli.startup import tune_process
+from seamline_cli.startup import leaving_quickly, tune_process
 from seamline_cli.terminal import guarding_stdout
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (
-    demo,
-    project,
-    run,
-    status,
-    lake,
-    trace,
-    up,
-    courier,
-    read,
-    draft,
-    sql,
-    identity,
-    forget,
-    export,
-    serve,
-    tokens,
-    keys,
-    secret,
-):
-    app.add_typer(module.app)
+COMMANDS = {
+    "demo": ["demo"],
+    "project": ["init", "check", "schema"],
+    "run": ["run", "accept"],
+    "status": ["status"],
+    "lake": ["undo", "redo", "reload", "maintain", "prune"],
+    "trace": ["trace"],
+    "up": ["up"],
+    "courier": ["courier"],
+    "read": ["read"],
+    "draft": ["draft"],
+    "sql": ["sql"],
+    "identity": ["stitch", "explain", "person", "quality", "refit", "seed-ids"],
+    "forget": ["forget"],
+    "export": ["resend"],
+    "serve": ["serve"],
+    "tokens": ["token"],
+    "keys": ["keys"],
+    "secret": ["secret"],
+}
+"""By their module in `commands`, in the order of the help."""
 
 
-@app.callback()
+def make_app(command: str = "") -> typer.Typer:
+    """With only the module that has this command, which is quicker, or else with all of them."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_options)
+    for module in [module for module, commands in COMMANDS.items() if command in commands] or COMMANDS:
+        app.add_typer(import_module(f"seamline_cli.commands.{module}").app)
+    return app
+
+
 def _options(
     folder: Annotated[Path | None, typer.Option("--project", metavar="DIR", help="The project's folder.")] = None,
     debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of a failure.")] = False,
@@ -69,11 +58,17 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Without arguments, this is the whole of the process."""
     tune_process()
+    with leaving_quickly() if arguments is None else nullcontext():
+        _run(sys.argv[1:] if arguments is None else arguments)
+
+
+def _run(arguments: Sequence[str]) -> None:
+    words = [argument for argument in arguments if argument != "--debug"]
     try:
         with explaining_outages(), guarding_stdout():
-            app([argument for argument in arguments if argument != "--debug"], prog_name="seamline")
+            make_app(*words[:1])(words, prog_name="seamline")
     except Exception as error:
         if "--debug" in arguments:
             raise

@@ -13,14 +13,9 @@ from seamline.context import counted
 from seamline.export.cells import as_text, flatten, guard_formulas, without_binary
 from seamline.sql.session import Result
 from seamline_cli.common import note
-from seamline_cli.terminal import UNSAFE
+from seamline_cli.terminal import printable
 
 _ROWS_MEASURED = 1000
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in UNSAFE}
-
-
-def printable(text: str) -> str:
-    return text.translate(_ESCAPES)
 
 
 def _table(result: Result) -> Iterator[str]:

@@ -6,7 +6,9 @@ import gc
 import os
 import platform
 import sys
-from importlib.abc import MetaPathFinder
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -18,6 +20,28 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
     # Nothing here multiplies matrices, and OpenBLAS's idle threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Looking for them reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+
+
+@contextmanager
+def leaving_quickly() -> Iterator[None]:
+    """After a success, once threads have ended and exit handlers have run, do not take every module apart."""
+    succeeded = False
+
+    @atexit.register  # Before the libraries register theirs, so it runs after them.
+    def leave() -> None:
+        if succeeded:
+            with suppress(OSError, ValueError):  # Python then reports the output that was lost.
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(0)
+
+    try:
+        yield
+    except SystemExit as stop:
+        succeeded = not stop.code
+        raise
 
 
 def hoard_no_memory() -> None:
@@ -31,6 +55,7 @@ def hoard_no_memory() -> None:
         os.environ["_RJEM_MALLOC_CONF"] = "narenas:1,background_thread:true,dirty_decay_ms:100,muzzy_decay_ms:0"
 
 
+@cache
 def start_arrow_without_pandas() -> None:
     """pyarrow imports pandas on first use, to recognise its types. Finding it absent, it tries again only at need."""
     import pyarrow as pa
@@ -43,7 +68,7 @@ def start_arrow_without_pandas() -> None:
         sys.meta_path.remove(hiding)
 
 
-class _HidePandas(MetaPathFinder):
+class _HidePandas:
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
         if fullname == "pandas":
             raise ModuleNotFoundError(name=fullname)

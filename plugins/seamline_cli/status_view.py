@@ -11,8 +11,7 @@ from seamline.status.day import TREND_DAYS, DayStatus
 from seamline.status.problems import Problem
 from seamline.status.steps import State
 from seamline.status.words import clock, duration, freshness
-from seamline_cli.printing import printable
-from seamline_cli.terminal import unguarded_stdout
+from seamline_cli.terminal import printable, unguarded_stdout
 
 _MARKS: dict[State, tuple[str, str]] = {
     "failed": ("✗", "red"),

@@ -5,13 +5,19 @@ from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import Any, TextIO, cast
 
 # Control characters can drive a terminal, and direction marks can reorder the line that they are on.
-UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+_UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 # Spelt as in JSON, so that JSON stays valid and means the same.
-_ESCAPES = {code: f"\\u{code:04x}" for code in UNSAFE if chr(code) not in "\t\n"}
+_ESCAPES = {code: f"\\u{code:04x}" for code in _UNSAFE if chr(code) not in "\t\n"}
+_CELL_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 
 
 def defused(text: str) -> str:
     return text.translate(_ESCAPES)
+
+
+def printable(text: str) -> str:
+    """For a cell of a table, which a tab or a line end would break too."""
+    return text.translate(_CELL_ESCAPES)
 
 
 class _Guarded:

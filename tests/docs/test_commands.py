@@ -9,10 +9,10 @@ from importlib.util import find_spec
 import pytest
 import typer
 
-from seamline_cli.main import app
+from seamline_cli.main import make_app
 from tests.support.manual import PAGES, REPOSITORY, examples, prose, transcript
 
-SEAMLINE = typer.main.get_command(app)
+SEAMLINE = typer.main.get_command(make_app())
 
 
 def scripts(page):
