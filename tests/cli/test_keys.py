@@ -1,6 +1,7 @@
 import pytest
 
-from seamline.pgp import generate_key, problems
+from seamline.pgp import generate_key
+from seamline.pgp.checks import problems
 from tests.support.keys import Key
 
 PROJECT = """

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import numpy.typing as npt
 import polars as pl
-import pyarrow.compute as pc
 
 Hashes = npt.NDArray[np.uint64]
 Mask = npt.NDArray[np.bool_]
@@ -61,6 +60,7 @@ class HashedValues:
 
     def hashed(self, kind: str, values: pl.Series) -> Hashes:
         """AES CBC-MAC of each value's length and bytes. Unlike an HMAC, it can be taken of a whole column at once."""
+        import pyarrow.compute as pc
         from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
         key = hashlib.sha256(self.secret + f"erased {kind}".encode()).digest()

@@ -10,7 +10,6 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
 from seamline.lake.parts import Part, read_part
@@ -38,6 +37,8 @@ _JSON = TypeAdapter(Refusal)
 
 
 def first_rejects(store: Store, parts: Iterable[Part], delivery: int) -> list[dict[str, Any]]:
+    import pyarrow.compute as pc
+
     batches = (batch.filter(pc.field("_delivery") == delivery) for part in parts for batch in read_part(store, part))
     rows = (row for batch in batches for row in batch.slice(0, _ROWS).drop_columns(["_delivery", "day"]).to_pylist())
     return list(islice(rows, _ROWS))

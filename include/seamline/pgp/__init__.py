@@ -1,6 +1,5 @@
 """Streaming PGP through GnuPG, always in a private, temporary home."""
 
-from seamline.pgp.checks import problems
 from seamline.pgp.decrypt import Keyring, Plaintext, PrivateKeys, open_keyring
 from seamline.pgp.encrypt import Recipient, open_recipient
 from seamline.pgp.generate import KeyPair, generate_key
@@ -16,5 +15,4 @@ __all__ = [
     "looks_encrypted",
     "open_keyring",
     "open_recipient",
-    "problems",
 ]

@@ -1,14 +1,14 @@
 """What `seamline check` finds beyond the project file's own form. It imports no data library."""
 
-from seamline import pgp
 from seamline.config.problems import Problem
 from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.export import check as export_check
+from seamline.pgp import checks as pgp_checks
 from seamline.sql import check as sql_check
 
 
 def deeper_problems(project: Project, connections: Connections) -> tuple[list[Problem], list[str]]:
     """Problems and warnings in the project's SQL, exports and keys."""
-    key_problems, warnings = pgp.problems(project, connections)
+    key_problems, warnings = pgp_checks.problems(project, connections)
     return [*sql_check.problems(project), *export_check.problems(project), *key_problems], warnings
