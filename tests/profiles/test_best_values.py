@@ -52,6 +52,14 @@ def test_values_stay_as_given_and_a_person_with_none_still_has_a_row(people):
     assert pick(found["b"], "email", "birthdate", "email_source") == (None, None, None)
 
 
+def test_blanks_of_any_script_lose_to_an_older_value(people):
+    older = ("a1,Élan,2020-01-01", "b1,Acme,2020-01-01", "c1,Acme,2020-01-01")
+    newer = ('a2,"\u00a0",2024-01-01', 'b2,"\u3000\t",2024-01-01', 'c2,"\u00a0東芝",2024-01-01')
+    people.feed("crm", "firm:company seen:update-dt:date", *older, *newer)
+    found = {person: row["company"] for person, row in people.build().items()}
+    assert found == {"a": "Élan", "b": "Acme", "c": "\u00a0東芝"}
+
+
 def test_labelled_tags_have_their_own_columns_and_fill_the_plain_one(people):
     people.feed("crm", "home:email work:email-work", "a1,home@x.com,", "a2,,work@x.com", "b1,,b@work.com")
     found = people.build()

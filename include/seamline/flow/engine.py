@@ -94,11 +94,12 @@ class Engine(ABC):
         *,
         at_once: int | None = None,
         sort_by: Sequence[str] = (),
+        sorts_share: bool = False,
     ) -> Rows:
         """The kernel gets a frame of each input, which between them hold all the rows that have some of the keys.
 
         The result has the same order on every engine if either `at_once` fixes the size of a share, or the columns
-        in `sort_by` tell all its rows apart.
+        in `sort_by` tell all its rows apart. A kernel that `sorts_share` gives its own rows in that order.
         """
         size, empties = max(rows.size for rows, _ in inputs), [rows.empty for rows, _ in inputs]
         count = size // at_once + 1 if at_once else self.shares(size)
@@ -106,7 +107,7 @@ class Engine(ABC):
 
         def run(_: int, shares: Sequence[Frames]) -> Frames:
             frames = kernel(*(pl.concat([none, *share]) for none, share in zip(empties, shares, strict=True)))
-            return _in_order(frames, sort_by) if is_whole else frames
+            return _in_order(frames, sort_by) if is_whole and not sorts_share else frames
 
         empty = next(iter(kernel(*empties)), pl.DataFrame()).clear()
         rows = self.exchange(count, [(rows, hashed(key, count)) for rows, key in inputs], run, empty, size)

@@ -61,7 +61,7 @@ class Rows:
         strands = tuple(strand for rows in every for strand in rows.strands)
         return Rows(every[0].engine, strands, every[0].empty, sum(rows.size for rows in every))
 
-    def beside(self, others: Rows, key: pl.Expr, kernel: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]) -> Rows:
+    def beside(self, others: Rows, key: pl.Expr, kernel: Callable[[pl.DataFrame, pl.DataFrame], Frames]) -> Rows:
         """The kernel gets a batch, and at least all the others that have its keys. The order is lost.
 
         Only the others are held in memory, so it does no harm if most of these rows have one key.
@@ -69,15 +69,15 @@ class Rows:
 
         def run(_: int, inputs: Sequence[Frames]) -> Frames:
             held = pl.concat([none, *inputs[0]], rechunk=True)
-            return (kernel(frame.rechunk(), held) for frame in gathered(inputs[1], _PIECE_BYTES))
+            return (made for frame in gathered(inputs[1], _PIECE_BYTES) for made in kernel(frame, held))
 
         none, count = others.empty, self.engine.shares(others.size, self.size)
-        route = hashed(key, count)
-        return self.engine.exchange(count, [(others, route), (self, route)], run, kernel(self.empty, none), self.size)
+        route, empty = hashed(key, count), next(iter(kernel(self.empty, none)))
+        return self.engine.exchange(count, [(others, route), (self, route)], run, empty, self.size)
 
     def join(self, others: Rows, on: str, how: Literal["inner", "left", "semi", "anti"]) -> Rows:
         others = others.select(pl.col(on).unique()) if how in ("semi", "anti") else others
-        return self.beside(others, pl.col(on), lambda rows, held: rows.join(held, on=on, how=how))
+        return self.beside(others, pl.col(on), lambda rows, held: [rows.rechunk().join(held, on=on, how=how)])
 
     def keep(self) -> Kept:
         """Compute the rows now, for reading several times."""

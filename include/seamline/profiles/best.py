@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from seamline.config.profiles import Profiles
 from seamline.config.tags import split_tag
@@ -14,10 +15,9 @@ from seamline.contacts import with_calling_code
 from seamline.profiles.records import INSTANT, KEY, PERSON, Source
 from seamline.sql.layout import Group
 
-NUMBER = "_number"
-"""A person's position among those being built."""
-_RANK = "_rank"
-_ROW_BITS = 32
+_NUMBER = "_number"
+_RANK_BITS, _OFFER_BITS = 32, 10
+_LAST_OFFER = (1 << _OFFER_BITS) - 1
 # The other fields of these groups, such as `address2`, are rightly empty for most people. If they counted, an old
 # flat would for ever beat a new house.
 _ESSENTIAL = {"address": ("address", "city", "state", "postal")}
@@ -33,64 +33,85 @@ class _Offer:
     """By tag."""
 
 
+@dataclass(frozen=True)
+class Choice:
+    """A group's best values. They are looked up a few people at a time, while the last few are being written."""
+
+    group: Group
+    values: pl.DataFrame
+    """A row for each record in each offer."""
+    winners: pl.Series
+    """Each person's row in `values`; null if nothing is filled."""
+    records: pl.Series
+    """The same, as a row of `origins`."""
+    origins: pl.DataFrame
+
+    def of(self, people: slice) -> pl.DataFrame:
+        origins = self.origins[self.records[people]]
+        origins.columns = list(self.group.source_columns)
+        return self.values[self.winners[people]].hstack(origins.cast(pl.String))
+
+
 class Records:
     """The stitched records of some people."""
 
     def __init__(
         self, sources: list[Source], rows: Sequence[pl.DataFrame], people: pl.Series, settings: Profiles, country: str
     ) -> None:
-        """`rows` has what `dated` gives of each source."""
+        """`rows` has what `dated` gives of each source, and `people` their ids `as_number`."""
         self._sources = sources
         self._settings = settings
         self._country = country
-        numbers = as_number(people).to_frame(PERSON).with_row_index(NUMBER)
-        owners = as_number(pl.concat(frame[PERSON] for frame in rows)).to_frame()
-        owners = owners.join(numbers, on=PERSON, how="left", maintain_order="left").select(NUMBER)
-        # Ranking by recency once lets each group choose with one integer maximum, not a sort.
-        order = pl.concat(
-            frame.select(KEY, "_when", "_arrived", _source=pl.lit(number, pl.UInt32))
-            for number, frame in enumerate(rows)
+        self._people = len(people)
+        self._frames = {source.name: frame for source, frame in zip(sources, rows, strict=True)}
+        self._starts = dict(zip(self._frames, accumulate(map(len, rows), initial=0), strict=False))
+        every = pl.concat(
+            frame.select(PERSON, KEY, "_when", "_arrived", _source=pl.lit(name, pl.Enum(list(self._frames))))
+            for name, frame in self._frames.items()
         )
-        oldest_first = order.select(pl.arg_sort_by("_when", "_arrived", "_source", KEY)).to_series()
-        ranks = pl.zeros(len(order), pl.UInt32, eager=True).scatter(oldest_first, pl.arange(len(order), eager=True))
-        places = owners.with_columns(ranks.alias(_RANK)).rechunk()
-        self._frames = {}
-        for source, frame in zip(sources, rows, strict=True):
-            self._frames[source.name] = frame.hstack(places.head(len(frame)))
-            places = places.slice(len(frame))
+        self._origins = every.select("_source", KEY).rechunk()
+        numbers = people.to_frame(PERSON).with_row_index(_NUMBER)
+        owners = as_number(every[PERSON]).to_frame().join(numbers, on=PERSON, how="left", maintain_order="left")
+        self._owners = owners[_NUMBER].to_numpy()
+        # Ranking by recency once lets each group choose with one integer maximum, not a sort.
+        self._oldest_first = every.select(pl.arg_sort_by("_when", "_arrived", "_source", KEY)).to_series().to_numpy()
+        self._ranks = np.empty(len(every), np.int64)
+        self._ranks[self._oldest_first] = np.arange(len(every))
 
-    def best(self, group: Group, people: int) -> pl.DataFrame:
-        """The group's columns, with a row for each person in order."""
+    def best(self, group: Group) -> Choice:
         offers = [offer for source in self._sources for offer in _offers(source, group)]
         kinds = {tag: _common_type(offers, tag) for tag in group.tags}
-        candidates = pl.concat(self._candidates(offer, group, kinds, len(offers) - n) for n, offer in enumerate(offers))
-        numbers, scores = candidates[NUMBER].to_numpy(), candidates["_score"].to_numpy()
-        highest = np.zeros(people, np.int64)
-        np.maximum.at(highest, numbers, scores)
-        winners = np.flatnonzero(highest[numbers] == scores)
-        rows = pl.repeat(None, people, dtype=pl.UInt32, eager=True).scatter(numbers[winners], winners)
-        chosen = candidates.drop(NUMBER, "_score").select(pl.all().gather(rows))
-        return chosen.cast({group.source_columns[0]: pl.String})
+        values = [self._values(offer, kinds) for offer in offers]
+        # From the highest bits down, a score is the merit, the rank by recency and the offer, the first being best.
+        highest, shifts = np.zeros(self._people, np.int64), []
+        for number, (offer, frame) in enumerate(zip(offers, values, strict=True)):
+            own = slice(self._starts[offer.source.name], self._starts[offer.source.name] + len(frame))
+            shifts.append(sum(map(len, values[:number])) - own.start)
+            scores = (self._merits(offer, group, frame) << _RANK_BITS | self._ranks[own]) << _OFFER_BITS
+            np.maximum.at(highest, self._owners[own], scores | (_LAST_OFFER - number))
+        served = np.flatnonzero(highest)
+        highest = highest[served]
+        records = self._oldest_first[(highest >> _OFFER_BITS) & ((1 << _RANK_BITS) - 1)]
+        rows = records + np.array(shifts)[_LAST_OFFER - (highest & _LAST_OFFER)]
+        winners, records = (
+            pl.repeat(None, self._people, dtype=pl.UInt32, eager=True).scatter(served, each) for each in (rows, records)
+        )
+        return Choice(group, pl.concat(values, rechunk=True).rename(group.column), winners, records, self._origins)
 
-    def _candidates(self, offer: _Offer, group: Group, kinds: dict[str, pl.DataType], place: int) -> pl.DataFrame:
-        source = offer.source
-        values = {tag: _value(source, offer.columns.get(tag), kind) for tag, kind in kinds.items()}
-        frame = self._frames[source.name]
+    def _values(self, offer: _Offer, kinds: dict[str, pl.DataType]) -> pl.DataFrame:
+        source, frame = offer.source, self._frames[offer.source.name]
+        values = frame.select(KEY, **{tag: _value(source, offer.columns.get(tag), kind) for tag, kind in kinds.items()})
+        values = pl.DataFrame([_without_blanks(values[tag]) for tag in kinds])
         if kinds.get("phone") == pl.String and (countries := source.columns("country")):
-            phones, regions = frame.with_columns(_phone=values["phone"], _in=source.text(countries[0]))["_phone", "_in"]
-            values["phone"] = pl.lit(with_calling_code(phones, regions, self._country))
-        filled = frame.lazy().select(NUMBER, KEY, _RANK, **values)
-        completeness = _completeness(group)
-        score = completeness.cast(pl.Int64) * 2 + (offer.label == group.label)
-        score = ((score * 1024 + self._trust(source, group)) * (1 << _ROW_BITS) + pl.col(_RANK)) * 1024 + place
-        table, key = group.source_columns
-        return filled.select(
-            NUMBER,
-            pl.when(completeness > 0).then(score).otherwise(-1).alias("_score"),
-            *(pl.col(tag).alias(group.column(tag)) for tag in group.tags),
-            pl.lit(source.name, pl.Enum(list(self._frames))).alias(table),
-            pl.col(KEY).alias(key),
-        ).collect(engine="in-memory")
+            regions = frame.select(source.text(countries[0])).to_series()
+            return values.with_columns(with_calling_code(values["phone"], regions, self._country))
+        return values
+
+    def _merits(self, offer: _Offer, group: Group, values: pl.DataFrame) -> NDArray[np.int64]:
+        """Completeness, then having the group's own label, then the source's priority; negative if nothing is filled."""
+        completeness = values.select(_completeness(group).cast(pl.Int64)).to_series().to_numpy()
+        standing = (offer.label == group.label) * 1024 + self._trust(offer.source, group)
+        return np.where(completeness, completeness * 2048 + standing, -1)
 
     def _trust(self, source: Source, group: Group) -> int:
         own = {str(kind): tables for kind, tables in self._settings.priority_for.items()}.get(group.kind, ())
@@ -128,9 +149,16 @@ def _common_type(offers: list[_Offer], tag: str) -> pl.DataType:
 def _value(source: Source, column: str | None, kind: pl.DataType) -> pl.Expr:
     if column is None:
         return pl.lit(None, kind)
-    if kind != pl.String:
-        return pl.col(column)
-    return pl.when(source.text(column).str.strip_chars() != "").then(source.text(column))
+    return source.text(column) if kind == pl.String else pl.col(column)
+
+
+def _without_blanks(values: pl.Series) -> pl.Series:
+    if values.dtype != pl.String:
+        return values
+    # Text that starts with a visible ASCII character is told from a blank without being read.
+    doubtful = ((values < "!") | (values > "~")).arg_true()
+    blanks = doubtful.filter(values.gather(doubtful).str.strip_chars() == "")
+    return values.scatter(blanks, None) if len(blanks) else values
 
 
 def _completeness(group: Group) -> pl.Expr:

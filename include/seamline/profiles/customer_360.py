@@ -1,6 +1,7 @@
 """One row for each person."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from seamline.config.project import Project
 from seamline.errors import DataError
 from seamline.flow import Engine, Rows
+from seamline.lake.parts import BATCH_ROWS
 from seamline.profiles.best import Records, as_number, dated
 from seamline.profiles.consent import consent
 from seamline.profiles.orders import order_history
@@ -31,31 +33,36 @@ def customer_360(snapshot: Snapshot, engine: Engine, warn: Callable[[str], None]
     inputs += [consent(sources, channel, warn).opted_out for channel in layout.channels(project)]
     inputs += [order_history(sources, warn)] if layout.order_tables(project) else []
     by_person = [(rows.filter(pl.col(PERSON).is_not_null()), pl.col(PERSON)) for rows in inputs]
-    people = engine.group(by_person, partial(_people, project, sources.stitched), sort_by=_FIRST_RECORD)
+    kernel = partial(_people, project, sources.stitched)
+    people = engine.group(by_person, kernel, sort_by=_FIRST_RECORD, sorts_share=True)
     return people.select(layout.columns(project))
 
 
 def _people(
     project: Project, stitched: list[Source], members: pl.DataFrame, *inputs: pl.DataFrame
 ) -> Iterator[pl.DataFrame]:
-    people = _first_records(members).rename({PERSON: "person_id"})
+    people, numbers = _first_records(members)
     given = iter(inputs)
-    records = Records(
-        stitched, [next(given) for _ in stitched], people["person_id"], project.customer_360, project.country
-    )
-    for group in layout.groups(project):
-        people = people.hstack(records.best(group, len(people)))
+    records = Records(stitched, [next(given) for _ in stitched], numbers, project.customer_360, project.country)
     for channel in layout.channels(project):
         people = people.with_columns(
             pl.col("person_id").is_in(next(given)[PERSON].implode()).alias(f"{channel}_opted_out")
         )
-    yield _with_orders(people, next(given)) if layout.order_tables(project) else people
+    if layout.order_tables(project):
+        people = _with_orders(people, next(given))
+    with ThreadPoolExecutor(2) as threads:
+        choices = list(threads.map(records.best, layout.groups(project)))
+    for start in range(0, len(people) or 1, BATCH_ROWS):
+        some = slice(start, start + BATCH_ROWS)
+        yield pl.concat([people[some], *(choice.of(some) for choice in choices)], how="horizontal")
 
 
-def _first_records(members: pl.DataFrame) -> pl.DataFrame:
-    """In order. A lazy sort of text is thrice as fast as an eager one."""
+def _first_records(members: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """In order, and their people's ids as numbers. A lazy sort of text is thrice as fast as an eager one."""
     order = members.lazy().with_row_index().sort(_FIRST_RECORD).select("index").collect().to_series()
-    return members[order.filter(as_number(members[PERSON])[order].is_first_distinct())]
+    numbers = as_number(members[PERSON]).rechunk()[order]
+    is_first = numbers.is_first_distinct()
+    return members.rechunk()[order.filter(is_first)].rename({PERSON: "person_id"}), numbers.filter(is_first)
 
 
 def _with_orders(people: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """The rows of tagged tables as the customer 360 reads them: each with its person, and with junk blanked."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +18,7 @@ from seamline.sql.snapshot import Snapshot
 PERSON = "_person"
 KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
-_JUNK = "_junk"
+_JUNK, _ROW = "_junk", "_position"
 _NOTES = pl.DataFrame(schema={**BLOCKED_CELLS_SCHEMA, "person_id": pl.String})
 
 
@@ -106,14 +107,16 @@ class Sources:
         return keyed.beside(notes.of_size(table.rows), pl.col(KEY), partial(_with_notes, columns=list(tagged.tags)))
 
 
-def _with_notes(rows: pl.DataFrame, notes: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+def _with_notes(rows: pl.DataFrame, notes: pl.DataFrame, columns: list[str]) -> Iterator[pl.DataFrame]:
     """A note gives a record's person, or a column that has junk. A row with junk comes twice: blanked, and as given."""
-    junk = notes.filter(pl.col(_JUNK).is_in(columns))
-    people = rows.select(KEY).join(notes.select(KEY, PERSON).drop_nulls(), on=KEY, how="left", maintain_order="left")
-    rows = rows.with_columns(people[PERSON].rechunk())
-    blanked = rows.with_columns(
-        pl.when(~pl.col(KEY).is_in(cells[KEY].implode())).then(pl.col(column)).alias(column)
-        for (column,), cells in junk.group_by(_JUNK)
+    keys, people = rows.lazy().select(KEY), notes.lazy().select(KEY, PERSON).drop_nulls()
+    junk = notes.lazy().filter(pl.col(_JUNK).is_in(columns)).select(KEY, _JUNK)
+    found, cells = pl.collect_all(
+        [keys.join(people, on=KEY, how="left", maintain_order="left"), keys.with_row_index(_ROW).join(junk, on=KEY)],
+        engine="in-memory",
     )
-    as_given = rows.filter(pl.col(KEY).is_in(junk[KEY].implode())).join(junk.group_by(KEY).agg(_JUNK), on=KEY)
-    return pl.concat([blanked, as_given], how="diagonal")
+    rows = rows.with_columns(found[PERSON])
+    blanked = (rows[column].scatter(some[_ROW], None) for (column,), some in cells.group_by(_JUNK))
+    yield rows.with_columns(*blanked, pl.lit(None, pl.List(pl.String)).alias(_JUNK))
+    listed = cells.group_by(_ROW).agg(_JUNK)
+    yield rows[listed[_ROW]].with_columns(listed[_JUNK])
