@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import errno
 import gzip
 import hashlib
 import io
@@ -14,6 +16,7 @@ import pytest
 
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.export.packing import packed
+from seamline.export.staging import Staging
 from seamline.lake.holds import HeldError
 from tests.pgp.test_encrypt import made_in_2020
 from tests.support.servers import store_at
@@ -264,3 +267,44 @@ def test_each_file_is_on_disk_before_the_next_vouches_for_it(exporter, monkeypat
     monkeypatch.setattr(os, "fsync", record)
     exporter.send(ids(1, 2), success_file="DONE", **NUMBERED)
     assert [*sorted(flushed[:2]), *flushed[2:]] == names
+
+
+def test_a_part_that_is_made_in_place_is_not_copied_and_has_its_folders_group(exporter, monkeypatch):
+    (exporter.out / "b").mkdir(parents=True)
+    group = 4321 if os.geteuid() == 0 else os.getgroups()[-1]
+    os.chown(exporter.out / "b", -1, group)
+    (exporter.out / "b").chmod(0o2775)
+    monkeypatch.setattr("tempfile.tempdir", str(exporter.workspace.root))
+    with contextlib.suppress(AttributeError, OSError):  # Where there is no O_TMPFILE, they are copied.
+        os.close(os.open(exporter.out, os.O_TMPFILE | os.O_RDWR))
+        monkeypatch.delattr(Staging, "copy")
+    exporter.send(pa.table({"partner": ["a", "b"]}), path="{{column.partner}}/new/people.csv")
+    first, second, manifest = (
+        (exporter.out / path).stat() for path in ("a/new/people.csv", "b/new/people.csv", "_people.manifest.json")
+    )
+    assert (first.st_gid, second.st_gid) == (manifest.st_gid, group)
+    assert first.st_mode == second.st_mode == manifest.st_mode
+    assert exporter.lines("b/new/people.csv") == ["partner", "b"]
+
+
+@pytest.mark.parametrize("obstacle", ["too many parts", "no links"])
+def test_parts_that_cannot_be_named_in_place_are_copied(exporter, monkeypatch, obstacle):
+    def refuse(*_, **__):
+        raise OSError(errno.EPERM, "no links here")
+
+    exporter.configure(**NUMBERED)
+    exporter.put(ids(1, 2, 3))
+    if obstacle == "no links":
+        monkeypatch.setattr(os, "link", refuse)
+    else:
+        monkeypatch.setattr("seamline.export.staging._MOST_IN_PLACE", 1)
+    exporter.run()
+    assert exporter.files() == ["0000001.csv", "0000002.csv", "0000003.csv", "_people.manifest.json"]
+    assert [exporter.read(part) for part in exporter.parts()] == [b"id\n1\n", b"id\n2\n", b"id\n3\n"]
+
+
+def test_a_fault_in_a_late_row_leaves_no_part_and_records_no_recipient(exporter):
+    with pytest.raises(DataError, match="holds the delimiter"):
+        exporter.send(pa.table({"person_id": ["a", "b", "c,d"]}), quoting="none", **NUMBERED)
+    assert not exporter.out.exists()
+    assert not list(exporter.workspace.root.glob("lake/exports/**/*.parquet"))

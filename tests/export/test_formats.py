@@ -2,15 +2,18 @@ import csv
 import hashlib
 import io
 import json
+import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import fastavro
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from seamline.errors import ConfigError, DataError
+from seamline.export.cells import guard_formulas
 
 TYPED = pa.table(
     {
@@ -134,6 +137,18 @@ def test_text_that_a_spreadsheet_would_run_stays_text(exporter, quoting):
     cells = [row[0] for row in csv.reader(io.StringIO(exporter.read().decode(), newline=""))]
     assert cells == ["'=A1", *(f"'{text}" for text in FORMULAS), *HARMLESS, ""]
     assert exporter.manifest()["formulas_escaped"] == len(FORMULAS)
+
+
+def test_a_lone_formula_is_found_wherever_it_lies_in_a_batch():
+    chance = random.Random(3)
+    characters = pl.Series(map(chr, range(0x3001)))
+    for formula in [*FORMULAS, *(characters.filter(characters.str.contains(r"\s")) + "=1+1")]:
+        texts = chance.choices(["", None, "Ann", "a text too long to be kept in its view"], k=40)
+        texts.insert(place := chance.randrange(5, 35), formula + chance.choice(["", " " * 20]))
+        rows = pl.DataFrame({"note": texts})
+        for batch in (rows[3:], pl.concat([rows[3:9], rows[9:]], rechunk=False)):
+            guarded, count = guard_formulas(batch)
+            assert (guarded["note"].to_list(), count) == ([*texts[3:place], f"'{texts[place]}", *texts[place + 1 :]], 1)
 
 
 @pytest.mark.parametrize(("to", "path"), [({"exact": True}, "people.csv"), ({}, "people.ndjson")])

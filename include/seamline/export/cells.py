@@ -1,5 +1,6 @@
 """Turns values into what a format can hold, and keeps spreadsheets from running text."""
 
+import numpy as np
 import polars as pl
 from polars.datatypes import DataTypeClass
 
@@ -7,7 +8,7 @@ DATETIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 
 _FORMULA_START = r"^\s*[=+\-@＝＋－＠]"
 # What _FORMULA_START can begin with in UTF-8. A look at one byte clears most columns at a fraction of the cost.
-_SUSPECT_BYTES = list(b"=+-@ \t\n\v\f\r\xc2\xe1\xe2\xe3\xef")
+_SUSPECT_BYTES = b"=+-@ \t\n\v\f\r\xc2\xe1\xe2\xe3\xef"
 _HARMLESS = "|".join(
     (
         r"[=+\-]+",
@@ -62,11 +63,7 @@ def as_text(values: pl.Series) -> pl.Series:
 def guard_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """The rows with an apostrophe before each text that a spreadsheet would run, and how many those were."""
     guarded = 0
-    first_bytes = pl.col(pl.String).cast(pl.Binary).bin.get(0, null_on_oob=True)
-    for is_suspect in frame.select(first_bytes.is_in(_SUSPECT_BYTES).any()):
-        if not is_suspect.item():
-            continue
-        values = frame[is_suspect.name]
+    for values in filter(_is_suspect, frame.get_columns()):
         harmless = values.str.contains(rf"^\s*(?:{_HARMLESS})\s*$")
         if harmless.all():
             continue
@@ -75,3 +72,13 @@ def guard_formulas(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
             frame = frame.with_columns(("'" + values).zip_with(formula.fill_null(False), values).alias(values.name))
             guarded += count
     return frame, guarded
+
+
+def _is_suspect(values: pl.Series) -> bool:
+    if values.dtype != pl.String or values.is_empty():
+        return False
+    # Arrow's view of a text has 16 bytes: its length in four, and then how it starts.
+    texts = values.to_arrow(compat_level=pl.CompatLevel.newest())
+    views = np.frombuffer(texts.buffers()[1], np.uint8, 16 * len(texts), 16 * texts.offset)
+    first_bytes = views[4::16].copy().tobytes()
+    return any(byte in first_bytes for byte in _SUSPECT_BYTES)

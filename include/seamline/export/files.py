@@ -14,7 +14,7 @@ from seamline.export.binary import Avro, Parquet
 from seamline.export.packing import Member, write_archive
 from seamline.export.partitions import partitions
 from seamline.export.rows import Outgoing
-from seamline.export.splitting import FileFormat, Splitter
+from seamline.export.splitting import FileFormat, Names, Splitter
 from seamline.export.staging import Staged, Staging
 from seamline.export.text import Delimited, Json, Ndjson
 from seamline.flow import Frames
@@ -73,13 +73,14 @@ class FileMaker:
         folder = self.folder(table)
         for partition, values, frames in partitions(rows, self.layout, self.values[table]):
             archive = render(self.layout.archive, values)
-            for number, part in enumerate(splitter.split(frames, partial(self._member_name, values, before)), 1):
+            for number, part in enumerate(splitter.split(frames, partial(self._names, values, before)), 1):
                 path = _numbered(self.layout.template, values, before + number)
                 yield File(path, part, table, folder, archive, partition)
 
-    def _member_name(self, values: Mapping[str, Value], before: int, number: int) -> str:
+    def _names(self, values: Mapping[str, Value], before: int, number: int) -> Names:
+        path = "" if self.layout.archive else _numbered(self.layout.template, values, before + number)
         stem = Endings.of(_numbered(self.layout.name, values, before + number).rpartition("/")[2]).stem
-        return stem if "." in stem else f"{stem}.{self.layout.format}"
+        return Names(path, stem if "." in stem else f"{stem}.{self.layout.format}")
 
     def _format(self, empty: pl.DataFrame) -> FileFormat:
         match self.layout.format:
@@ -106,7 +107,7 @@ class FileMaker:
     def bundle(self, staging: Staging, path: str, members: list[File]) -> File:
         packing = self.layout.outer.packing
         assert packing
-        with staging.create() as (staged, sink):
+        with staging.create(path) as (staged, sink):
             write_archive(sink, packing, _contents(staging, members))
         for member in members:
             staging.release(member.staged)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -20,6 +21,7 @@ MARKS = pa.schema([("person", pa.int64()), ("_delivery", pa.int64()), ("_row", p
 """A row that has none of these stands for a table whose rows cannot be traced."""
 SCHEMA = pa.schema([*MARKS, ("table", pa.string()), ("first", pa.date32()), ("last", pa.date32())])
 FOLDER = "recipients"
+_DRAFTS = "drafts"
 _TYPES = pl.DataFrame(SCHEMA.empty_table()).schema
 
 
@@ -52,9 +54,23 @@ def _person_marks(ids: pl.Series, secret: bytes) -> pl.Series:
     return pl.Series(hashes.view("<i8")).set(ids.is_null(), None)
 
 
-def remember(records: Records, name: str, traces: Rows) -> None:
-    """Call before sending: a delivery that breaks off may have been read. Rows that are remembered twice do no harm."""
-    traces.engine.write(traces, f"{records.folder}/{FOLDER}", SCHEMA, name)
+class Draft:
+    """The record of one delivery. It is written while the files are made, where nothing reads it until it is kept."""
+
+    def __init__(self, records: Records, name: str, traces: Rows) -> None:
+        self._store = records.store
+        self._folder = records.folder
+        self._thread = ThreadPoolExecutor(1, "recipients")
+        self._parts = self._thread.submit(traces.engine.write, traces, f"{self._folder}/{_DRAFTS}", SCHEMA, name)
+
+    def keep(self) -> None:
+        """Call before sending: a delivery that breaks off may have been read. Rows remembered twice do no harm."""
+        for part in self._parts.result():
+            self._store.copy(part.path, f"{self._folder}/{FOLDER}/{part.path.rpartition('/')[2]}")
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._store.delete_folder(f"{self._folder}/{_DRAFTS}")
 
 
 def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) -> list[Sent]:

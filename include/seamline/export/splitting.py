@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 from sys import maxsize
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 import polars as pl
 
@@ -18,12 +18,20 @@ from seamline.export.text import Lines, TextFormat
 from seamline.lake.spill import Spill
 
 _FIRST_GUESS = 2_000
+_LEAST_ROW_BYTES = 16
 _AIM, _FULL_ENOUGH = 0.97, 0.9
 
 
 class FileFormat(Protocol):
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
         """Write one whole file, and return how many cells were kept from running as formulas."""
+
+
+class Names(NamedTuple):
+    path: str
+    """At the destination; empty for a part that goes into a bundle."""
+    member: str
+    """Inside the part, if that is an archive."""
 
 
 class _Queue:
@@ -62,20 +70,18 @@ class Splitter:
     max_rows: int | None
     max_size: int | None
 
-    def split(self, frames: Iterable[pl.DataFrame], member: Callable[[int], str]) -> Iterator[Staged]:
-        """At least one part, even of no rows. `member` names the file inside the archive that is part N."""
+    def split(self, frames: Iterable[pl.DataFrame], names: Callable[[int], Names]) -> Iterator[Staged]:
+        """At least one part, even of no rows. `names` gives those of part N."""
         if self.max_size is not None and (self.packing or not isinstance(self.format, TextFormat)):
-            yield from self._by_trial(frames, member, self.max_size)
+            yield from self._by_trial(frames, names, self.max_size)
             return
         queue = _Queue(frames)
+        file_format = self.format
+        if self.max_size is not None and isinstance(file_format, TextFormat):
+            file_format = _Filler(file_format, queue, self.max_size)
         for number in count(1):
             before = queue.taken
-            rows = queue.take(self.max_rows or maxsize)
-            if self.max_size is not None and isinstance(self.format, TextFormat):
-                with self.staging.create() as (part, sink):
-                    part.guarded = self.format.write_lines(_fitting(self.format, queue, rows, self.max_size), sink)
-            else:
-                part = self._stage(rows, member(number))
+            part = self._stage(file_format, queue.take(self.max_rows or maxsize), names(number))
             part.rows = queue.taken - before
             if part.size > (self.max_size or maxsize) or (queue and not part.rows):
                 raise _too_small()
@@ -83,12 +89,12 @@ class Splitter:
             if not queue:
                 return
 
-    def _stage(self, frames: Iterable[pl.DataFrame], member: str) -> Staged:
-        with self.staging.create() as (part, sink), packed(sink, self.packing, member) as file:
-            part.guarded = self.format.write(frames, file)
+    def _stage(self, file_format: FileFormat, frames: Iterable[pl.DataFrame], names: Names) -> Staged:
+        with self.staging.create(names.path) as (part, sink), packed(sink, self.packing, names.member) as file:
+            part.guarded = file_format.write(frames, file)
         return part
 
-    def _by_trial(self, frames: Iterable[pl.DataFrame], member: Callable[[int], str], size: int) -> Iterator[Staged]:
+    def _by_trial(self, frames: Iterable[pl.DataFrame], names: Callable[[int], Names], size: int) -> Iterator[Staged]:
         """A compressed size is known only afterwards, so write a likely number of rows, measure, and adjust."""
         with closing(Spill[None]()) as spill:
             for frame in frames:
@@ -98,7 +104,7 @@ class Splitter:
                 most = min(total - start, self.max_rows or maxsize)
                 while True:
                     rows = min(rows, most)
-                    part = self._stage(spill.frames(None, start, start + rows), member(number))
+                    part = self._stage(self.format, spill.frames(None, start, start + rows), names(number))
                     likely = int(rows * size * _AIM / max(part.size, 1))
                     if part.size > size:
                         if rows <= 1:
@@ -114,22 +120,33 @@ class Splitter:
                     return
 
 
-def _fitting(text: TextFormat, queue: _Queue, frames: Iterable[pl.DataFrame], size: int) -> Iterator[Lines]:
-    """As many of the rows as fit in one file; the rest go back to the queue."""
-    room = size - len(text.head) - len(text.tail) + len(text.joint)
-    at_once = max(room // 16, 1)
-    for frame in frames:
-        queue.put_back(frame[at_once:])
-        frame = frame[:at_once]
-        while (needed := (lines := text.lines(frame)).size + len(text.joint)) > room:
-            likely = max(frame.height * room // needed, 1) if frame.height > 1 else 0
-            queue.put_back(frame[likely:])
-            if not likely:
+class _Filler:
+    """Fills plain text files to the last row that fits, and encodes few rows twice."""
+
+    def __init__(self, text: TextFormat, queue: _Queue, size: int) -> None:
+        self._text, self._queue = text, queue
+        self._room = size - len(text.head) - len(text.tail) + len(text.joint)
+        self._row_size = max(self._room / _FIRST_GUESS, _LEAST_ROW_BYTES)
+
+    def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
+        """As many of the rows as fit; the rest go back to the queue."""
+        return self._text.write_lines(self._fitting(frames), sink)
+
+    def _fitting(self, frames: Iterable[pl.DataFrame]) -> Iterator[Lines]:
+        room, most = self._room, maxsize
+        for frame in frames:
+            rows = min(max(int(room * _AIM / self._row_size), 1), frame.height, most)
+            self._queue.put_back(frame[rows:])
+            lines = self._text.lines(frame[:rows])
+            needed = lines.size + len(self._text.joint)
+            self._row_size = needed / rows
+            if needed <= room:
+                room -= needed
+                yield lines
+                continue
+            self._queue.put_back(frame[:rows])
+            if not (most := rows // 2):
                 return
-            frame = frame[:likely]
-        room -= needed
-        at_once = max(frame.height * room // needed, 1)
-        yield lines
 
 
 def _too_small() -> DataError:

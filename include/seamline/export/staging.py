@@ -3,20 +3,27 @@
 import hashlib
 import io
 import os
+import shutil
+import sys
 import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from seamline.flow.engine import OpenLake
 from seamline.lake.parts import fresh_name
+from seamline.stores import Store
+from seamline.stores.folder import FolderStore
 
+_CHUNK = 1 << 20
 _SEGMENT_BYTES = 32 << 20
-_WORTH_A_THREAD = 1 << 18
+# Each takes a descriptor, of which a process often has only 1,024.
+_MOST_IN_PLACE = 256
+_WRITE_BACK_BYTES = 8 << 20
 
 
 @dataclass
@@ -32,14 +39,23 @@ class Staged:
 
 class Staging(ABC):
     @contextmanager
-    def create(self) -> Iterator[tuple[Staged, BinaryIO]]:
-        with self._file() as (place, file), Meter(file) as sink:
+    def create(self, path: str = "") -> Iterator[tuple[Staged, BinaryIO]]:
+        """`path` is the file's at the destination, unless it goes into an archive."""
+        with self._file(path) as (place, file), Meter(file) as sink:
             staged = Staged(place)
             yield staged, cast(BinaryIO, sink)
         staged.size, staged.sha256 = sink.tell(), sink.sha256.hexdigest()
 
+    def copy(self, staged: Staged, target: BinaryIO) -> None:
+        with self.open(staged) as content:
+            shutil.copyfileobj(content, target, _CHUNK)
+
+    def send(self, staged: Staged, store: Store, path: str) -> None:
+        with store.create(path) as target:
+            self.copy(staged, target)
+
     @abstractmethod
-    def _file(self) -> AbstractContextManager[tuple[Any, BinaryIO]]: ...
+    def _file(self, path: str) -> AbstractContextManager[tuple[Any, BinaryIO]]: ...
 
     @abstractmethod
     def open(self, staged: Staged) -> BinaryIO: ...
@@ -61,12 +77,16 @@ class DiskStaging(Staging):
             segment.close()
 
     @contextmanager
-    def _file(self) -> Iterator[tuple[Any, BinaryIO]]:
+    def _file(self, path: str) -> Iterator[tuple[Any, BinaryIO]]:
+        file = self._file_for(path)
+        self._in_use[file] += 1
+        yield (file, file.tell()), file
+        file.flush()
+
+    def _file_for(self, path: str) -> BinaryIO:
         if not self._segment or self._segment.closed or self._segment.tell() > _SEGMENT_BYTES:
             self._segment = tempfile.TemporaryFile()  # noqa: SIM115 - see release
-        self._in_use[self._segment] += 1
-        yield (self._segment, self._segment.tell()), self._segment
-        self._segment.flush()
+        return self._segment
 
     def open(self, staged: Staged) -> BinaryIO:
         segment, offset = staged.place
@@ -77,6 +97,42 @@ class DiskStaging(Staging):
         self._in_use[segment] -= 1
         if not self._in_use[segment]:
             segment.close()
+            del self._in_use[segment]
+
+
+class InPlaceStaging(DiskStaging):
+    """For a folder on TMPDIR's own disk. Files are made there with no name, so that to send one is only to name it."""
+
+    def __init__(self, store: FolderStore) -> None:
+        super().__init__()
+        self._store = store
+
+    def send(self, staged: Staged, store: Store, path: str) -> None:
+        file, _ = staged.place
+        if not (isinstance(file, _InPlace) and self._store.adopt(file.fileno(), path)):
+            super().send(staged, store, path)
+
+    def _file_for(self, path: str) -> BinaryIO:
+        if path and len(self._in_use) < _MOST_IN_PLACE and sys.platform == "linux":
+            with suppress(OSError):  # Not every file system has O_TMPFILE.
+                # From this folder the file gets the group and the ACL that it would get under its name.
+                folder = next(filter(Path.is_dir, Path(self._store.uri(path)).parents))
+                if folder.stat().st_dev == Path(tempfile.gettempdir()).stat().st_dev:
+                    return _InPlace(io.FileIO(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w"))
+        return super()._file_for(path)
+
+
+class _InPlace(io.BufferedWriter):
+    """The disk takes its bytes while more are made, which leaves little for the flush after sending to wait for."""
+
+    _handed_over = 0
+
+    def write(self, content: Any) -> int:
+        written = super().write(content)
+        if (waiting := self.tell() - self._handed_over) >= _WRITE_BACK_BYTES:
+            os.posix_fadvise(self.fileno(), self._handed_over, waiting, os.POSIX_FADV_DONTNEED)
+            self._handed_over += waiting
+        return written
 
 
 class LakeStaging(Staging):
@@ -87,10 +143,10 @@ class LakeStaging(Staging):
         self._folder = folder
 
     @contextmanager
-    def _file(self) -> Iterator[tuple[Any, BinaryIO]]:
-        path = f"{self._folder}/{fresh_name()}"
-        with self._lake() as store, store.create(path) as file:
-            yield path, file
+    def _file(self, path: str) -> Iterator[tuple[Any, BinaryIO]]:
+        place = f"{self._folder}/{fresh_name()}"
+        with self._lake() as store, store.create(place) as file:
+            yield place, file
 
     def open(self, staged: Staged) -> BinaryIO:
         with self._lake() as store:
@@ -101,14 +157,12 @@ class LakeStaging(Staging):
 
 
 class Meter(io.RawIOBase):
-    """Counts and hashes bytes on their way to a file, while the caller makes more. The results are final on close."""
+    """Counts and hashes bytes on their way to a file."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.sha256 = hashlib.sha256()
         self._size = 0
         self._file = file
-        self._worker = ThreadPoolExecutor(1)
-        self._pending: Future[None] | None = None
 
     def writable(self) -> bool:
         return True
@@ -117,28 +171,10 @@ class Meter(io.RawIOBase):
         return self._size
 
     def write(self, content: Any) -> int:
-        content = bytes(content)  # The caller may reuse its buffer.
-        self._wait()
-        if len(content) < _WORTH_A_THREAD:
-            self._pass_on(content)
-        else:
-            self._pending = self._worker.submit(self._pass_on, content)
-        self._size += len(content)
-        return len(content)
-
-    def close(self) -> None:
-        self._worker.shutdown()
-        super().close()
-        self._wait()
-
-    def _wait(self) -> None:
-        pending, self._pending = self._pending, None
-        if pending:
-            pending.result()
-
-    def _pass_on(self, content: bytes) -> None:
-        self._file.write(content)
         self.sha256.update(content)
+        written = self._file.write(content)
+        self._size += written
+        return written
 
 
 class _Range(io.RawIOBase):

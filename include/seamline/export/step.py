@@ -1,7 +1,7 @@
 """Runs one export for one day."""
 
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Protocol
@@ -13,16 +13,12 @@ from seamline.export.approval import require_approval
 from seamline.export.baselines import Baselines, delete_unused_copies, forget_baselines
 from seamline.export.changes import changes
 from seamline.export.check import change_key, sends_changes
-from seamline.export.database import DatabaseSender
-from seamline.export.dynamodb import DynamoDbSender
 from seamline.export.gates import public_columns, require_ready
-from seamline.export.recipients import remember
+from seamline.export.recipients import Draft
 from seamline.export.records import Delivery, Records, fingerprint, sole_records
 from seamline.export.rows import Outgoing, Selection
-from seamline.export.upload import FileSender
 from seamline.flow import Rows, open_engine
 from seamline.lake import Table
-from seamline.pgp.keys import KeySource
 
 
 class Sender(Protocol):
@@ -95,6 +91,7 @@ class _Run:
         sender = self._sender(number)
         self._stack.callback(delete_unused_copies, self._records)
         selections = [self._selection(self._tables[table]) for table in self._export.tables]
+        recipients = self._stack.enter_context(closing(self._recipients(selections, inputs)))
         sender.prepare([self._outgoing(selection) for selection in selections])
         content = fingerprint(settings, [selection.content for selection in selections])
         if earlier and earlier.complete and earlier.content == content:
@@ -104,27 +101,30 @@ class _Run:
         # A delivery that was cut short had its approval.
         if not (earlier and earlier.content == content):
             require_approval(self._context, self._name, content, sender.place, selections)
-        self._remember(selections, inputs)
+        self._records.write(
+            "recipient", {"destination": self._export.destination, "address": self._destination.address}
+        )
+        recipients.keep()
         sent = self._deliver(sender, Delivery(number, inputs, content, sender.place))
         return self._outcome(sender, number, sent, selections)
 
-    def _remember(self, selections: list[Selection], inputs: str) -> None:
-        context, recipient = self._context, {"destination": self._export.destination}
-        self._records.write("recipient", recipient | {"address": self._destination.address})
+    def _recipients(self, selections: list[Selection], inputs: str) -> Draft:
+        context = self._context
         traces = [
             each.traces(context.day, context.lake.secret, is_feed=each.table.name in context.project.feeds)
             for each in selections
         ]
-        remember(self._records, f"{context.day}-{inputs}", Rows.chain(traces))
+        return Draft(self._records, f"{context.day}-{inputs}", Rows.chain(traces))
 
     def _settings(self) -> str:
         """Those that shape the bytes delivered."""
-        pgp = self._destination.pgp
-        key = pgp and KeySource.from_settings(pgp, self._context.connections)
+        key = None
+        if pgp := self._destination.pgp:
+            from seamline.pgp.keys import KeySource
+
+            key = KeySource.from_settings(pgp, self._context.connections).content
         export = self._export.model_dump(exclude={"destination", "days", "fresh", "approval"}, exclude_defaults=True)
-        return fingerprint(
-            export, bool(self._baselines), self._destination.exact, key and key.content, pgp and pgp.armor
-        )
+        return fingerprint(export, bool(self._baselines), self._destination.exact, key, pgp and pgp.armor)
 
     def _number(self, inputs: str) -> int:
         earlier = self._earlier
@@ -134,14 +134,21 @@ class _Run:
         return earlier.number + bool(is_seen)
 
     def _sender(self, number: int) -> Sender:
+        """Each has libraries of its own, which take time to import."""
         context, name, destination = self._context, self._name, self._destination
         if destination.database:
+            from seamline.export.database import DatabaseSender
+
             return DatabaseSender(context, name, self._stack)
         if destination.dynamodb:
+            from seamline.export.dynamodb import DynamoDbSender
+
             return DynamoDbSender(context, name, destination.dynamodb, self._records, self._stack)
         if destination.url:
+            from seamline.export.upload import FileSender
+
             return FileSender(context, name, number, self._records, self._engine, self._stack)
-        from seamline.export.posting import HttpSender, SegmentSender  # The HTTP client is slow to import.
+        from seamline.export.posting import HttpSender, SegmentSender
 
         if destination.http:
             return HttpSender(context, name, number, destination.http, self._records, self._stack)
@@ -173,6 +180,7 @@ class _Run:
             self._baselines.begin()
         else:
             forget_baselines(records)
+        records.store.sync()  # A power cut must not lose the notes of what is about to leave.
         counts = sender.send()
         if self._baselines:
             self._baselines.settle()

@@ -10,6 +10,7 @@ import polars as pl
 from seamline.config.exports import DELIMITERS, Export
 from seamline.errors import DataError
 from seamline.export.cells import DATETIME_FORMAT, as_text, flatten, guard_formulas, without_binary
+from seamline.overlap import hand_over
 
 # No number or date holds one of these, so polars' own quoting is enough.
 _PLAIN_DELIMITERS = (",", "\t", "|", ";")
@@ -45,14 +46,17 @@ class TextFormat(ABC):
         return self.write_lines(map(self.lines, frames), sink)
 
     def write_lines(self, chunks: Iterable[Lines], sink: BinaryIO) -> int:
-        guarded = 0
-        sink.write(self.head)
-        for index, chunk in enumerate(chunks):
-            for piece in [self.joint, *chunk.pieces] if index and self.joint else chunk.pieces:
+        guarded: list[int] = []
+
+        def write(chunk: Lines) -> None:
+            for piece in [self.joint, *chunk.pieces] if guarded else chunk.pieces:
                 sink.write(piece)
-            guarded += chunk.guarded
+            guarded.append(chunk.guarded)
+
+        sink.write(self.head)
+        hand_over(chunks, write)
         sink.write(self.tail)
-        return guarded
+        return sum(guarded)
 
 
 class Ndjson(TextFormat):
@@ -67,7 +71,8 @@ class Json(Ndjson):
 
     def lines(self, frame: pl.DataFrame) -> Lines:
         lines = super().lines(frame)
-        lines.pieces = [b"".join(lines.pieces)[:-1].replace(b"\n", self.joint)]
+        *others, last = filter(None, lines.pieces)
+        lines.pieces = [piece.replace(b"\n", self.joint) for piece in (*others, last[:-1])]
         return lines
 
 
@@ -82,7 +87,8 @@ class Delimited(TextFormat):
 
     def lines(self, frame: pl.DataFrame) -> Lines:
         frame, guarded = (frame, 0) if self._exact else guard_formulas(frame)
-        frame = without_binary(flatten(frame))
+        # Times are in UTC, and are quicker to write with no zone.
+        frame = without_binary(flatten(frame)).with_columns(pl.col(pl.Datetime("us", "UTC")).dt.replace_time_zone(None))
         native = self._quoting == "minimal" and self._delimiter in _PLAIN_DELIMITERS and frame.width > 1
         lines = Lines(guarded)
         (frame if native else self._joined(frame)).write_csv(

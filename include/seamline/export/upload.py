@@ -1,6 +1,5 @@
 """Delivers files to a store: parts first and the manifest last, with a receipt for each so that none goes twice."""
 
-import shutil
 from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -15,15 +14,14 @@ from seamline.export.manifest import describe, manifest
 from seamline.export.on_cluster import make_files
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Outgoing
-from seamline.export.staging import DiskStaging, LakeStaging, Meter, Staging
+from seamline.export.staging import DiskStaging, InPlaceStaging, LakeStaging, Meter, Staging
 from seamline.flow import Engine
-from seamline.pgp import open_recipient
 from seamline.stores import open_store
+from seamline.stores.folder import FolderStore
 
 if TYPE_CHECKING:
     from seamline.flow.distributed import ClusterEngine
 
-_CHUNK = 1 << 20
 _PARALLEL_UPLOADS = 4
 
 
@@ -40,14 +38,19 @@ class FileSender:
         self._store = open_store(destination.url, context.connections, rename=destination.rename, writer=name)
         # A server that takes each file as it closes would otherwise take the parts out of order.
         self._uploads_at_once = _PARALLEL_UPLOADS if destination.rename else 1
-        self._recipient = destination.pgp and stack.enter_context(open_recipient(destination.pgp, context.connections))
+        self._recipient = None
+        if destination.pgp:
+            from seamline.pgp import open_recipient
+
+            self._recipient = stack.enter_context(open_recipient(destination.pgp, context.connections))
         self._maker = FileMaker(context, name, number)
         self._staging: Staging
         if context.project.on_cluster:
             self._staging = LakeStaging(engine.lake, cast("ClusterEngine", engine).cluster.scratch)
             self._make = partial(make_files, engine, self._maker)
         else:
-            self._staging = stack.enter_context(closing(DiskStaging()))
+            folder = self._store if isinstance(self._store, FolderStore) and not self._recipient else None
+            self._staging = stack.enter_context(closing(InPlaceStaging(folder) if folder else DiskStaging()))
             self._make = partial(self._maker.make)
         self._heading = {"export": name, "day": self._day, "delivery": number, "send": self._export.send}
         self._tables: list[Outgoing] = []
@@ -140,13 +143,14 @@ class FileSender:
 
     def _write(self, file: File) -> dict[str, Any]:
         size, sha256 = file.staged.size, file.staged.sha256
-        with self._staging.open(file.staged) as staged, self._store.create(file.path) as target:
-            if self._recipient:
-                with Meter(target) as meter, self._recipient.encrypt(cast(BinaryIO, meter)) as writer:
-                    shutil.copyfileobj(staged, writer, _CHUNK)
-                size, sha256 = meter.tell(), meter.sha256.hexdigest()
-            else:
-                shutil.copyfileobj(staged, target, _CHUNK)
+        if self._recipient:
+            with self._store.create(file.path) as target:
+                meter = Meter(target)
+                with self._recipient.encrypt(cast(BinaryIO, meter)) as writer:
+                    self._staging.copy(file.staged, writer)
+            size, sha256 = meter.tell(), meter.sha256.hexdigest()
+        else:
+            self._staging.send(file.staged, self._store, file.path)
         self._store.sync()  # Or a power cut could leave a receipt, or a manifest, for an empty file.
         return {"day": self._day, "digest": file.staged.sha256, "bytes": size, "sha256": sha256}
 

@@ -109,6 +109,22 @@ class FolderStore(Store):
             with self.open(source) as original, self.create(target) as duplicate:
                 shutil.copyfileobj(original, duplicate)
 
+    def adopt(self, descriptor: int, path: str) -> bool:
+        """Give a name to a file that was opened with O_TMPFILE, in place of any that has it. False if that fails."""
+        partial = self._path(partial_name(path, self._writer))
+        try:
+            self._make_folder(partial.parent)
+            os.utime(descriptor)  # A reader may look only for files that are newer than its last look.
+            # Python follows the link in /proc only if it is given a `dir_fd`, which the system then ignores.
+            os.link(f"/proc/self/fd/{descriptor}", partial, src_dir_fd=descriptor)
+            partial.replace(self._path(path))
+        except OSError:
+            with suppress(OSError):
+                partial.unlink()
+            return False
+        self._unsynced.append(path)
+        return True
+
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:
             with self._explained("delete", path), suppress(FileNotFoundError, NotADirectoryError):
