@@ -108,7 +108,7 @@ class Records:
         return values
 
     def _merits(self, offer: _Offer, group: Group, values: pl.DataFrame) -> NDArray[np.int64]:
-        """Completeness, then having the group's own label, then the source's priority; negative if nothing is filled."""
+        """Completeness, then having the group's own label, then priority; negative if nothing is filled."""
         completeness = values.select(_completeness(group).cast(pl.Int64)).to_series().to_numpy()
         standing = (offer.label == group.label) * 1024 + self._trust(offer.source, group)
         return np.where(completeness, completeness * 2048 + standing, -1)
