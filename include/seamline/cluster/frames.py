@@ -25,7 +25,7 @@ from seamline.context import Context
 from seamline.errors import SeamlineError
 from seamline.lake import Part, Table
 from seamline.lake.lake import DESCRIPTOR, SCRATCH
-from seamline.lake.table import fresh_id
+from seamline.lake.parts import fresh_id
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

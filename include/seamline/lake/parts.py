@@ -4,10 +4,12 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from itertools import accumulate
 from types import TracebackType
 from typing import NamedTuple, Self
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -43,6 +45,16 @@ def fresh_name() -> str:
     return f"{time.time_ns():016x}{secrets.token_hex(4)}"
 
 
+def fresh_id() -> int:
+    """Unique, in order of time, and small enough to be a Delta transaction version."""
+    return time.time_ns() // 1_000_000 << 20 | secrets.randbits(20)
+
+
+def time_of(identifier: int) -> datetime:
+    """When `fresh_id` made it."""
+    return datetime.fromtimestamp((identifier >> 20) / 1000, UTC)
+
+
 def read_part(
     store: Store, part: Part, columns: Sequence[str] | None = None, starting_in: range | None = None
 ) -> Iterator[pa.RecordBatch]:
@@ -62,8 +74,31 @@ def read_part(
             yield from parquet.iter_batches(BATCH_ROWS, groups, columns)
 
 
+def read_frames(store: Store, part: Part, empty: pl.DataFrame, where: pl.Expr | None = None) -> Iterator[pl.DataFrame]:
+    """A part's rows in order, as if it had the columns of `empty`. polars decodes nearly twice as fast as pyarrow."""
+    options = store.engine_options() or None
+    rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
+    try:
+        rows = conformed(rows, empty)
+        yield from (rows if where is None else rows.filter(where)).collect_batches(chunk_size=BATCH_ROWS)
+    except FileNotFoundError:
+        raise lost(store, part.path) from None
+
+
+def conformed(rows: pl.LazyFrame, empty: pl.DataFrame) -> pl.LazyFrame:
+    present = rows.collect_schema()
+    return rows.with_columns(
+        (pl.col(name) if name in present else pl.lit(None)).cast(kind, strict=False).alias(name)
+        for name, kind in empty.schema.items()
+        if present.get(name) != kind
+    ).select(empty.columns)
+
+
 class PartWriter:
-    """Writes batches to as many parts as they need. If the block raises, the unfinished part is dropped."""
+    """Writes batches to as many parts as they need. If the block raises, the unfinished part is dropped.
+
+    Give one writer either Arrow's batches or polars' frames, whose text is encoded from where it lies.
+    """
 
     def __init__(self, store: Store, folder: str, schema: pa.Schema, name: str = "") -> None:
         self.parts: list[Part] = []
@@ -74,6 +109,7 @@ class PartWriter:
         self._open = ExitStack()
         self._writer: pq.ParquetWriter | None = None
         self._pending: list[pa.Table] = []
+        self._pending_bytes = 0
         self._part_bytes = 0
 
     def __enter__(self) -> Self:
@@ -88,10 +124,17 @@ class PartWriter:
         with self._open:
             self._flush()
 
-    def write(self, rows: pa.Table | pa.RecordBatch) -> None:
-        if rows.num_rows:
-            self._pending.append(pa.table(rows).select(self._schema.names).cast(self._schema))
-        if sum(table.nbytes for table in self._pending) >= _ROW_GROUP_BYTES or len(self._pending) > 256:
+    def write(self, rows: pa.Table | pa.RecordBatch | pl.DataFrame) -> None:
+        if not len(rows):
+            return
+        if isinstance(rows, pl.DataFrame):
+            table = rows.to_arrow(compat_level=pl.CompatLevel.newest())
+            self._pending.append(_cast(table, _with_views(self._schema)))
+            self._pending_bytes += int(rows.estimated_size())  # Arrow would count the text of rows left out too.
+        else:
+            self._pending.append(_cast(pa.table(rows), self._schema))
+            self._pending_bytes += self._pending[-1].nbytes
+        if self._pending_bytes >= _ROW_GROUP_BYTES or len(self._pending) > 256:
             self._flush()
 
     def _flush(self) -> None:
@@ -101,7 +144,7 @@ class PartWriter:
         self._writer = self._writer or self._start_part(group)
         self._writer.write_table(group, row_group_size=4 * BATCH_ROWS)
         self.parts[-1] = Part(self.parts[-1].path, self.parts[-1].rows + group.num_rows)
-        self._part_bytes += group.nbytes
+        self._part_bytes, self._pending_bytes = self._part_bytes + self._pending_bytes, 0
         if self._part_bytes >= _PART_BYTES:
             self._open.close()
             self._writer, self._part_bytes = None, 0
@@ -109,12 +152,13 @@ class PartWriter:
     def _start_part(self, first: pa.Table) -> pq.ParquetWriter:
         # The names of a writer's parts sort in the order written, which keeps the order of their rows.
         self.parts.append(Part(f"{self._folder}/{self._name}-{len(self.parts):05}.parquet", 0))
-        repetitive = _repetitive_columns(first)
+        sample = first.slice(0, _SAMPLE_ROWS).cast(self._schema)
+        repetitive = _repetitive_columns(sample)
         counted = (field.name for field in self._schema if _is_count(field.type) and field.name not in repetitive)
         writer = pq.ParquetWriter(
             self._open.enter_context(self._store.create(self.parts[-1].path)),
-            self._schema,
-            compression=_compression(first, repetitive),
+            first.schema,
+            compression=_compression(sample, repetitive),
             use_dictionary=repetitive,
             column_encoding=dict.fromkeys(counted, "DELTA_BINARY_PACKED"),
             write_statistics=False,
@@ -122,6 +166,16 @@ class PartWriter:
             store_schema=False,
         )
         return self._open.enter_context(writer)
+
+
+def _cast(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Arrow takes as long over a column that has its type already."""
+    chosen = rows.select(schema.names)
+    return chosen if chosen.schema == schema else chosen.cast(schema)
+
+
+def _with_views(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(field.with_type(pa.string_view()) if field.type == pa.string() else field for field in schema)
 
 
 def _compression(rows: pa.Table, repetitive: Sequence[str]) -> str | dict[str, str]:
@@ -141,8 +195,7 @@ def _is_count(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_date32(kind) or pa.types.is_timestamp(kind))
 
 
-def _repetitive_columns(rows: pa.Table) -> list[str]:
+def _repetitive_columns(sample: pa.Table) -> list[str]:
     """Dictionaries shrink columns with few values, and only slow down the others."""
-    sample = rows.slice(0, _SAMPLE_ROWS)
-    text = (field.name for field in rows.schema if pa.types.is_string(field.type))
+    text = (field.name for field in sample.schema if pa.types.is_string(field.type))
     return [name for name in text if len(sample[name].unique()) * 4 < sample.num_rows]

@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from seamline.lake.lake import REHEARSALS, SCRATCH, Lake
 from seamline.lake.ledger import Ledger
-from seamline.lake.table import Table, time_of
+from seamline.lake.parts import time_of
+from seamline.lake.table import Table
 from seamline.stores import Entry, Store
 from seamline.stores.base import is_partial
 

@@ -2,12 +2,11 @@
 
 import json
 import re
-import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +17,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
 from seamline.errors import SeamlineError, TransientError
-from seamline.lake.parts import Part, PartWriter, damaged, fresh_name, lost, read_part
+from seamline.lake.parts import Part, PartWriter, damaged, fresh_id, fresh_name, lost, read_part
 from seamline.outages import outage
 from seamline.stores import Store
 
@@ -34,16 +33,6 @@ class RivalError(TransientError):
 
 def _milliseconds() -> int:
     return time.time_ns() // 1_000_000
-
-
-def fresh_id() -> int:
-    """Unique, in order of time, and small enough to be a Delta transaction version."""
-    return _milliseconds() << 20 | secrets.randbits(20)
-
-
-def time_of(identifier: int) -> datetime:
-    """When `fresh_id` made it."""
-    return datetime.fromtimestamp((identifier >> 20) / 1000, UTC)
 
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:

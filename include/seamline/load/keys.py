@@ -11,6 +11,7 @@ import polars as pl
 Hashes = npt.NDArray[np.uint64]
 Mask = npt.NDArray[np.bool_]
 
+_SLOTS_A_KEY = 64
 _MOST_SLOTS = 1 << 26
 _HASHES_SORTED_AT_ONCE = 1 << 23
 _CHUNK_BYTES = 8 << 20
@@ -24,7 +25,7 @@ class KeyFilter:
     """A set of keys that may claim to hold a few others too."""
 
     def __init__(self, expected: int) -> None:
-        self._slots = np.zeros(min(1 << (64 * expected).bit_length(), _MOST_SLOTS), np.bool_)
+        self._slots = np.zeros(min(1 << (_SLOTS_A_KEY * expected).bit_length(), _MOST_SLOTS), np.bool_)
 
     def add(self, hashes: Hashes) -> None:
         self._slots[self._slot(hashes)] = True
@@ -56,16 +57,22 @@ class HashSpool:
     def repeated(self) -> tuple[KeyFilter, int]:
         """The keys that occur more than once, and how many rows repeat an earlier one."""
         passes = self._count // _HASHES_SORTED_AT_ONCE + 1
-        keys, repeats = KeyFilter(self._count), 0
+        again = self._repeats(0, passes)
+        # With a slot for each row, it claims no more rows by mistake than it rightly holds.
+        keys, repeats = KeyFilter(max(len(again) * passes, self._count // _SLOTS_A_KEY)), 0
         for turn in range(passes):
-            share = [chunk if passes == 1 else chunk[spread(chunk, passes) == turn] for chunk in self._chunks()]
-            hashes = np.concatenate([np.empty(0, np.uint64), *share])
-            del share
-            hashes.sort()
-            again = hashes[1:][hashes[1:] == hashes[:-1]]
+            again = self._repeats(turn, passes) if turn else again
             keys.add(again)
             repeats += len(again)
         return keys, repeats
+
+    def _repeats(self, turn: int, passes: int) -> Hashes:
+        share = [chunk if passes == 1 else chunk[spread(chunk, passes) == turn] for chunk in self._chunks()]
+        hashes = np.concatenate([np.empty(0, np.uint64), *share])
+        del share
+        hashes.sort()
+        again: Hashes = hashes[1:][hashes[1:] == hashes[:-1]]
+        return again
 
     def _chunks(self) -> Iterator[Hashes]:
         self._file.seek(0)

@@ -163,7 +163,7 @@ def _contents(packets: Iterable[pa.RecordBatch]) -> Iterator[object]:
     return (pickle.loads(content.as_buffer()) for batch in packets for content in batch["content"])
 
 
-def _survivors(lake: Place, rules: Rules, share: Sequence[tuple[Candidate, str]]) -> Iterator[pa.RecordBatch]:
+def _survivors(lake: Place, rules: Rules, share: Sequence[tuple[Candidate, str]]) -> Iterator[pl.DataFrame]:
     with lake.opened() as store:
         for candidate, path in ((copy(candidate), path) for candidate, path in share):
             if path:

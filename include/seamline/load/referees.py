@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-import polars as pl
 import pyarrow as pa
 
 from seamline.context import Context
@@ -52,8 +51,8 @@ class _Embedded:
     def keys_of(self, rules: Rules, parts: Sequence[Part], expected: int) -> KeyFilter:
         keys = KeyFilter(expected)
         for part in parts:
-            for _, batch in Contest(self.store, rules).read(part, rules.key):
-                keys.add(hash_keys(pl.DataFrame(batch), rules.key))
+            for _, rows in Contest(self.store, rules).read(part, rules.key):
+                keys.add(hash_keys(rows, rules.key))
         return keys
 
     def decide(self, rules: Rules, candidates: Sequence[Candidate]) -> Counter[int]:

@@ -13,8 +13,9 @@ from seamline.lake.erasures import Suppression
 from seamline.lake.history import PROVENANCE, History
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape
+from seamline.lake.parts import fresh_id
 from seamline.lake.refusals import refusal_path
-from seamline.lake.table import CACHES, fresh_id
+from seamline.lake.table import CACHES
 from seamline.load.deliveries import check_controls
 from seamline.load.inputs import Inputs
 from seamline.load.parse import history_schema, parse_arrivals, warnings_of

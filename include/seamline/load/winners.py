@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.lake import Part
-from seamline.lake.parts import read_part
+from seamline.lake.parts import read_frames
 from seamline.load.keys import HashSpool, KeyFilter, Mask, hash_keys, spread
 from seamline.stores import Store
 
@@ -93,29 +93,30 @@ class Contest:
             candidate.survivors = int(np.count_nonzero(candidate.alive))
         return losers
 
-    def read(self, part: Part, columns: Sequence[str]) -> Iterator[tuple[slice, pa.RecordBatch]]:
+    def read(self, part: Part, columns: Sequence[str]) -> Iterator[tuple[slice, pl.DataFrame]]:
         """A part's batches with their places in it. Columns that are younger than the part are null."""
-        schema = pa.schema([self.rules.schema.field(name) for name in dict.fromkeys(columns)])
         start = 0
-        for batch in read_part(self.store, part, schema.names):
-            held, size = set(batch.schema.names), batch.num_rows
-            arrays = [batch[field.name] if field.name in held else pa.nulls(size, field.type) for field in schema]
-            yield slice(start, start + size), pa.record_batch(arrays, schema=schema)
-            start += size
+        for rows in read_frames(self.store, part, self._empty[:, list(dict.fromkeys(columns))]):
+            yield slice(start, start + len(rows)), rows
+            start += len(rows)
+
+    @cached_property
+    def _empty(self) -> pl.DataFrame:
+        return pl.DataFrame(self.rules.schema.empty_table())
 
     def _admit(self, candidate: Candidate, spool: HashSpool) -> None:
         deliveries = None if candidate.deliveries is None else np.fromiter(candidate.deliveries, np.int64)
         key, condition = self.rules.key, candidate.condition
         columns = [*key] if deliveries is None else [*key, "_delivery"]
         columns += [] if condition is None else condition.meta.root_names()
-        for span, batch in self.read(candidate.part, columns) if columns else ():
+        for span, rows in self.read(candidate.part, columns) if columns else ():
             alive = candidate.alive[span]
             if deliveries is not None:
-                alive &= np.isin(batch["_delivery"].to_numpy(), deliveries)
+                alive &= np.isin(rows["_delivery"].to_numpy(), deliveries)
             if condition is not None:
-                alive &= pl.DataFrame(batch).select(condition.fill_null(False)).to_series().to_numpy()
+                alive &= rows.select(condition.fill_null(False)).to_series().to_numpy()
             if key:
-                hashes = hash_keys(pl.DataFrame(batch), key)
+                hashes = hash_keys(rows, key)
                 if candidate.keys:
                     alive &= candidate.keys.may_hold(hashes)
                 spool.add(hashes[alive])
@@ -142,9 +143,8 @@ class Contest:
         """What `Rules.losers` needs of the rows that are alive in these numbered candidates, and each key's bucket."""
         columns = [*self.rules.key, *self.rules.updated, "_delivery", "_row"]
         for index, candidate in candidates:
-            for span, batch in self.read(candidate.part, columns) if candidate.alive.any() else ():
-                rows, alive = pl.DataFrame(batch), candidate.alive[span]
-                hashes = hash_keys(rows, self.rules.key)
+            for span, rows in self.read(candidate.part, columns) if candidate.alive.any() else ():
+                alive, hashes = candidate.alive[span], hash_keys(rows, self.rules.key)
                 chosen = np.flatnonzero(alive & contested.may_hold(hashes) if contested else alive)
                 yield rows[chosen].with_columns(
                     _candidate=pl.lit(index, pl.Int32),
@@ -152,7 +152,7 @@ class Contest:
                     _bucket=spread(hashes[chosen], buckets),
                 )
 
-    def survivors(self, candidates: Sequence[Candidate]) -> Iterator[pa.RecordBatch]:
+    def survivors(self, candidates: Sequence[Candidate]) -> Iterator[pl.DataFrame]:
         for candidate in candidates:
-            for span, batch in self.read(candidate.part, self.rules.schema.names) if candidate.survivors else ():
-                yield batch.filter(pa.array(candidate.alive[span]))
+            for span, rows in self.read(candidate.part, self.rules.schema.names) if candidate.survivors else ():
+                yield rows.filter(candidate.alive[span])

@@ -12,7 +12,7 @@ from seamline.lake import Table
 from seamline.lake.holds import HeldError
 from seamline.lake.lake import REHEARSALS
 from seamline.lake.ledger import Ledger
-from seamline.lake.table import fresh_id
+from seamline.lake.parts import fresh_id
 from seamline.load.reload import reload
 from seamline.load.staging import shape_of
 from seamline.runner.steps import run_step

@@ -9,8 +9,8 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import TransientError, UnreachableError
 from seamline.lake.inbox import Consignment, Control
 from seamline.lake.ledger import Arrival
+from seamline.lake.parts import fresh_id, time_of
 from seamline.lake.repeats import Repeats
-from seamline.lake.table import fresh_id, time_of
 from seamline.sources.control import stated_rows
 from seamline.sources.landing import Landed, land
 from seamline.sources.matching import Match

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from seamline.context import Context
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Ledger
-from seamline.lake.table import fresh_id
+from seamline.lake.parts import fresh_id
 from seamline.sources.landing import copy_hashing
 
 

@@ -13,8 +13,8 @@ from seamline.lake import Lake
 from seamline.lake.history import rows_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger
+from seamline.lake.parts import time_of
 from seamline.lake.refusals import Refusal, read_refusal
-from seamline.lake.table import time_of
 from seamline.status.steps import State, Steps, StepStatus, read_steps, worst
 
 FileState = Literal["loaded", "replaced", "undone", "not loaded"]

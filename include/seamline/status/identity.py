@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from seamline.context import Context
+from seamline.lake.parts import time_of
 from seamline.lake.record_key import record_key
-from seamline.lake.table import time_of
 from seamline.stitch.explain import Link, links_among
 from seamline.stitch.lookup import Stitched, published_identities
 from seamline.stitch.state import read_quality

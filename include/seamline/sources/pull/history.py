@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from seamline.config.base import Model
 from seamline.config.courier_base import PullCourier
 from seamline.lake import Lake
-from seamline.lake.table import fresh_id
+from seamline.lake.parts import fresh_id
 
 # Whatever is sent to an API as it was written may be a key that belongs in a connection.
 _SENT_AS_WRITTEN = ("parameters", "headers", "body", "paging.start", "incremental.start")

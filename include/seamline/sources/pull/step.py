@@ -12,7 +12,7 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError, TransientError
 from seamline.lake.erasures import Suppression
 from seamline.lake.ledger import Arrival, Cursor
-from seamline.lake.table import fresh_id
+from seamline.lake.parts import fresh_id
 from seamline.sources.handover import Handover
 from seamline.sources.pull.job import Pulled, Usage
 from seamline.sources.pull.metering import Pull
