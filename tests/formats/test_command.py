@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,6 +31,16 @@ def test_rows_go_to_stdout_and_malformed_ones_to_stderr(workspace):
 def test_options_are_the_read_settings(workspace, content, options):
     workspace.write("a.csv", content)
     assert printed(workspace.seamline("read", "a.csv", *options.split())) == [{"id": "1", "name": "Zoë"}]
+
+
+def test_any_text_is_printed_as_json_would_write_it(workspace):
+    chance, marks = random.Random(1), [*map(chr, range(0x80)), "é", "😀", "\\n"]
+    texts = ["".join(chance.choices(marks, k=chance.randrange(5))) for _ in range(500)]
+    table = pa.table({'a "name"': texts, "some": [text or None for text in texts], "none": pa.nulls(500, pa.string())})
+    pq.write_table(table, workspace.write("a.parquet", b""))
+    expected = [json.dumps(row, ensure_ascii=False) + "\n" for row in table.to_pylist()]
+    assert workspace.seamline("read", "a.parquet").out == "".join(expected)
+    assert workspace.seamline("read", "a.parquet", "--limit", 7).out == "".join(expected[:7])
 
 
 def test_a_wrong_option_or_file_is_a_usage_error(workspace):

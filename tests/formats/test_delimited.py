@@ -6,7 +6,7 @@ import pytest
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import header_key
+from seamline.formats import header_key, splitting
 
 WANTED = ["id", "first_name", "city"]
 CLEAN = 'id,first_name,city\n1,Zoë,"Paris, TX"\n2,Bob,\n'
@@ -275,3 +275,22 @@ def test_noise_reads_the_same_in_one_block_and_in_many(read, block_size, seed):
     block_size(rng.randrange(1, 30), first=12)
     cut = read(content, **settings)
     assert (cut.values, cut.numbers, cut.bad) == (whole.values, whole.numbers, whole.bad)
+
+
+def test_counting_quotes_finds_the_records_that_the_grammar_does(read, monkeypatch):
+    chance = random.Random(1)
+    sound, odd = ["", "a", "abc", '""', '"a,b"', '"a""b"', '"a\nb"', '"a\r\n"'], ['a"', '"a"b', ' "a"', '"', 'a"b"']
+    files = []
+    for _ in range(300):
+        cells = chance.choices(sound, k=120)
+        cells[chance.randrange(120)] = chance.choice(odd + sound)
+        end = chance.choice(["\n", "\r\n", "\r"])
+        files.append("x,y,z" + "".join(end + ",".join(cells[at : at + 3]) for at in range(0, 120, 3)))
+
+    def outcomes():
+        return [(each.rows, each.numbers, each.bad) for each in (read(file, wanted=[*"xyz"]) for file in files)]
+
+    monkeypatch.setattr(splitting, "_STEP", 128)
+    quick = outcomes()
+    monkeypatch.setattr(splitting, "_split_by_parity", lambda *_: False)
+    assert quick == outcomes()

@@ -112,6 +112,11 @@ def test_an_old_workbook_is_named(read):
         read(b"\xd0\xcf\x11\xe0" + bytes(600), "a.xls")
 
 
+def test_fixed_width_is_padded_with_spaces_or_zero_bytes(read):
+    result = read("001Al\0\0 \0a\tb\0\n002 \0    \tc\n", "a.dat", widths={"id": 3, "name": 6, "note": 4})
+    assert result.values == [["001", "Al", "a\tb"], ["002", None, "\tc"]]
+
+
 @pytest.mark.parametrize("header", ["", "ID Name  Zip\r\n"])
 @pytest.mark.parametrize("name", ["Zoe", "Zoë"])
 def test_fixed_width_is_cut_by_characters(read, header, name):

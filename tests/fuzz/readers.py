@@ -39,7 +39,7 @@ def _read(content, name, block=1 << 20, wanted=_NAMES, **settings):
         (number, {name: value for name, value in json.loads(line).items() if value is not None})
         for each in batches
         if each.batch.num_columns
-        for number, line in zip(each.numbers.tolist(), json_lines(each.batch), strict=True)
+        for number, line in zip(each.numbers.tolist(), bytes(json_lines(each.batch)).splitlines(), strict=True)
     ]
     return rows, [bad for each in batches for bad in each.bad]
 

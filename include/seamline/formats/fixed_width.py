@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from seamline.formats.headers import count_wanted
 from seamline.formats.rows import BadRow, Member, Rows, empty_as_null
 from seamline.formats.splitting import line_bounds
-from seamline.formats.text import check_utf8, line_blocks
+from seamline.formats.text import bytes_of, check_utf8, line_blocks
 
 _PADDING = " \0\r\n"
 
@@ -25,13 +25,15 @@ def read(member: Member) -> Iterator[Rows]:
             check_utf8(block, first_line)
             bounds = line_bounds(block)
             buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(block)]
-            lines = pc.utf8_rtrim(pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers), _PADDING)
-            lengths = pc.utf8_length(lines).to_numpy()
+            lines = pc.ascii_rtrim(pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers), _PADDING)
+            lengths = pl.Series(lines).str.len_chars().to_numpy()
             used = np.flatnonzero(lengths)
             if may_be_header and len(used):
                 may_be_header = False
                 used = used[_is_header(member, lines.take(used[:1])) :]
-            yield _rows(member, lines.take(used), lengths[used], used + first_line)
+            yield _rows(
+                member, lines if len(used) == len(lines) else lines.take(used), lengths[used], used + first_line
+            )
             first_line, is_empty = first_line + len(lines), False
     if is_empty:
         yield member.no_rows(list(member.reading.widths))
@@ -49,12 +51,15 @@ def _rows(member: Member, lines: pa.Array, lengths: np.ndarray, numbers: np.ndar
     fits = lengths <= width
     reason = f"longer than the {width} characters of `read.widths`"
     bad = [BadRow(int(numbers[row]), reason, lines[row].as_py()) for row in np.flatnonzero(~fits)]
-    return member.rows(_cut(member, lines.filter(fits)), numbers[fits], bad)
+    return member.rows(_cut(member, lines.filter(fits) if bad else lines), numbers[fits], bad)
 
 
 def _cut(member: Member, lines: pa.Array) -> pa.RecordBatch:
     widths = member.reading.widths
     places = zip(accumulate(widths.values(), initial=0), widths.values(), strict=False)
-    cells = (pl.nth(0).str.slice(start, width).str.strip_chars(_PADDING).alias(str(start)) for start, width in places)
-    columns = pl.DataFrame({"line": lines}).select(cells)
-    return pa.RecordBatch.from_arrays([empty_as_null(each.to_arrow().cast(pa.string())) for each in columns], [*widths])
+    # Stripping one character takes half as long as stripping any of several.
+    padding = " " if np.frombuffer(bytes_of(lines), np.uint8).min(initial=1) else _PADDING
+    cells = (pl.nth(0).str.slice(start, width).str.strip_chars(padding).alias(str(start)) for start, width in places)
+    columns = pl.LazyFrame({"line": lines}).select(cells).collect(engine="streaming")
+    views = (each.to_arrow(compat_level=pl.CompatLevel.newest()) for each in columns)
+    return pa.RecordBatch.from_arrays([empty_as_null(each.cast(pa.string())) for each in views], [*widths])

@@ -64,4 +64,5 @@ class Member:
 
 
 def empty_as_null(column: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(column, ""), None, column)
+    is_empty = pc.equal(column, "")
+    return pc.if_else(is_empty, None, column) if is_empty.true_count else column

@@ -2,16 +2,18 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import date, time
 from decimal import Decimal
 from json.encoder import encode_basestring as _quoted
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.errors import DataError
+from seamline.formats.text import as_one_text, bytes_of
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -53,27 +55,38 @@ def as_text(value: Any) -> str:
     return format(value, "f") if isinstance(value, Decimal) and abs(value.adjusted()) < 100 else str(value)
 
 
-def json_lines(batch: pa.RecordBatch) -> Iterator[str]:
+def json_lines(batch: pa.RecordBatch) -> bytes | memoryview:
+    """UTF-8, with a line end after each row."""
     try:
-        if batch.num_columns and all(map(pa.types.is_string, batch.schema.types)):
-            return map(str, _objects_of_texts(batch).to_pylist())
+        if batch.num_rows and batch.num_columns and all(map(pa.types.is_string, batch.schema.types)):
+            return _lines_of_texts(batch)
         rows = batch.to_pylist(maps_as_pydicts="strict")
     except (OverflowError, KeyError, ValueError):
         raise DataError(
             "a value has no JSON form: a year past 9999, a map with a repeated key, or text that is not UTF-8",
             "Ask the sender to fix it.",
         ) from None
-    return map(as_json, rows)
+    return "".join(f"{as_json(row)}\n" for row in rows).encode()
 
 
-def _objects_of_texts(batch: pa.RecordBatch) -> pa.Array:
+def _lines_of_texts(batch: pa.RecordBatch) -> memoryview:
     pieces: list[str | pa.Array] = []
+    between = "{"
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        pieces += [f"{', ' if pieces else '{'}{_quoted(name)}: ", _in_quotes(column).fill_null("null")]
-    return pc.binary_join_element_wise(*pieces, "}", "")
+        # Each join copies the text, so the quotes go with the names where they can.
+        quote, cells = '"', _escaped(column)
+        if cells.null_count:
+            quote, cells = "", pc.binary_join_element_wise('"', cells, '"', "").fill_null("null")
+        pieces += [f"{between}{_quoted(name)}: {quote}", cells]
+        between = f"{quote}, "
+    lines = bytes_of(pc.binary_join_element_wise(*pieces, quote + "}\n", ""))
+    as_one_text(lines)  # Parquet's text may not be UTF-8.
+    return lines
 
 
-def _in_quotes(texts: pa.Array) -> pa.Array:
-    needs_escapes = pc.match_substring_regex(texts, r'["\\\x00-\x1f]').fill_null(False)
-    escaped = pa.array(map(_quoted, texts.filter(needs_escapes).to_pylist()), pa.string())
-    return pc.replace_with_mask(pc.binary_join_element_wise('"', texts, '"', ""), needs_escapes, escaped)
+def _escaped(texts: pa.Array) -> pa.Array:
+    codes = np.frombuffer(bytes_of(texts), np.uint8)
+    controls = np.flatnonzero(np.bincount(codes[codes < 0x20])).tolist()
+    for mark in [*(mark for mark in '\\"' if (codes == ord(mark)).any()), *map(chr, controls)]:
+        texts = pc.replace_substring(texts, mark, _quoted(mark)[1:-1])
+    return texts

@@ -6,6 +6,7 @@ only given records that have been checked here.
 
 import re
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from seamline import limits
 from seamline.formats.dialect import Dialect
 from seamline.formats.rows import Numbers
+
+Bits = NDArray[np.uint64]
 
 _LF, _CR = b"\n\r"
 _STEP = 1 << 18
@@ -37,16 +40,41 @@ class Split:
     """A record without the spaces around its quoted fields, by its first line."""
 
 
-def _places(data: NDArray[np.uint8], byte: int) -> Numbers:
+def places_of(data: NDArray[np.uint8], byte: int) -> Numbers:
     # In steps that stay in the processor's cache.
     return np.concatenate([(data[at : at + _STEP] == byte).nonzero()[0] + at for at in range(0, len(data), _STEP)])
 
 
+def _bits(data: NDArray[np.uint8], marks: bytes) -> Bits:
+    """A bit for each byte, lowest first: whether it is one of the marks. Clear bits fill the last word."""
+    bits = np.zeros(len(data) // 64 * 8 + 8, np.uint8)
+    for at in range(0, len(data), _STEP):
+        found = reduce(np.logical_or, (data[at : at + _STEP] == mark for mark in marks))
+        bits[at // 8 : (at + len(found) + 7) // 8] = np.packbits(found, bitorder="little")
+    return bits.view("<u8")
+
+
+def _odd_so_far(bits: Bits) -> Bits:
+    """Whether an odd number of the bits are set, up to and including each."""
+    odd = bits.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        odd ^= odd << shift
+    odd[1:] ^= -np.bitwise_xor.accumulate(odd[:-1] >> 63)
+    return odd
+
+
+def _beside(bits: Bits) -> Bits:
+    neighbours = bits << 1 | bits >> 1
+    neighbours[1:] |= bits[:-1] >> 63
+    neighbours[:-1] |= bits[1:] << 63
+    return neighbours
+
+
 def line_bounds(block: bytes) -> Numbers:
     data = np.frombuffer(block, np.uint8)
-    ends = _places(data, _LF)
+    ends = places_of(data, _LF)
     if b"\r" in block:
-        returns = _places(data, _CR)
+        returns = places_of(data, _CR)
         alone = returns[data.take(returns + 1, mode="clip") != _LF]
         if len(alone):
             ends = np.sort(np.concatenate((ends, alone)))
@@ -71,13 +99,13 @@ def _split_by_parity(split: Split, block: bytes, dialect: Dialect, last: bool) -
         if dialect.escape in block or not dialect.quote:
             return False
     data = np.frombuffer(block, np.uint8)
-    quotes = _places(data, ord(dialect.quote))
-    may_touch = np.zeros(256, np.bool_)
-    may_touch[list(b"\r\n" + dialect.quote + dialect.delimiter)] = True
-    # Before the block's first byte comes, by wrapping round, its last: a line end.
-    if not (may_touch[data[quotes[::2] - 1]].all() and may_touch[data[quotes[1::2] + 1]].all()):
+    quotes = _bits(data, dialect.quote)
+    inside = _odd_so_far(quotes)
+    ends_of_fields = _bits(data, dialect.delimiter + b"\n" + b"\r" * (b"\r" in block))
+    if (_beside(quotes) & ~(inside | quotes | ends_of_fields)).any():
         return False
-    begins = np.searchsorted(quotes, split.bounds) & 1 == 0
+    ends = split.bounds[1:] - 1
+    begins = np.append(True, inside.view(np.uint8)[ends >> 3] >> (ends & 7) & 1 == 0)
     whole = len(begins) - 1 if begins[-1] else int(np.flatnonzero(begins)[-1])
     if not begins[-1] and (last or len(block) - split.bounds[whole] > limits.ROW_BYTES):
         return False
@@ -88,7 +116,7 @@ def _split_by_parity(split: Split, block: bytes, dialect: Dialect, last: bool) -
 def _split_by_grammar(split: Split, block: bytes, dialect: Dialect, last: bool) -> None:
     """Match each record that has a quote. A line that begins none is malformed, and the next gets a fresh start."""
     data = np.frombuffer(block, np.uint8)
-    marks = np.sort(np.concatenate([_places(data, mark) for mark in dialect.quote + dialect.escape]))
+    marks = np.sort(np.concatenate([places_of(data, mark) for mark in dialect.quote + dialect.escape]))
     marked_lines = np.flatnonzero(np.diff(np.searchsorted(marks, split.bounds)))
     bounds = split.bounds.tolist()
     following = doomed_until = 0

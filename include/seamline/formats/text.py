@@ -5,7 +5,8 @@ import re
 import struct
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
@@ -50,11 +51,24 @@ def not_text(error: UnicodeDecodeError, first_line: int, encoding: str = "UTF-8"
     return DataError(f"{place} is not {encoding} text", _DECLARE_ENCODING)
 
 
-def check_utf8(block: bytes | memoryview, first_line: int) -> None:
-    # As one Arrow string, this is several times as fast as decoding, or as checking each cell.
+def as_one_text(block: bytes | memoryview) -> pa.Array:
+    """Without a copy. Raises ArrowInvalid unless it is UTF-8."""
     buffers = [None, pa.py_buffer(struct.pack("=ii", 0, len(block))), pa.py_buffer(block)]
+    text = pa.Array.from_buffers(pa.string(), 1, buffers)
+    text.validate(full=True)
+    return text
+
+
+def bytes_of(texts: pa.Array) -> memoryview:
+    """An array of `pa.string()`, end to end and without a copy."""
+    _, offsets, data = texts.buffers()
+    starts = memoryview(offsets).cast("i")
+    return memoryview(data or b"")[starts[texts.offset] : starts[texts.offset + len(texts)]]
+
+
+def check_utf8(block: bytes | memoryview, first_line: int) -> None:
     try:
-        pa.Array.from_buffers(pa.string(), 1, buffers).validate(full=True)
+        as_one_text(block)  # Several times as fast as decoding, or as checking each cell.
     except pa.ArrowInvalid:
         try:
             str(block, "utf-8")
@@ -64,26 +78,29 @@ def check_utf8(block: bytes | memoryview, first_line: int) -> None:
 
 def utf8_chunks(member: Member) -> Generator[bytes, None, None]:
     """Text that claims to be UTF-8 already is passed on unchecked."""
+    return _read_ahead(_utf8(member), member.source)
+
+
+def _utf8(member: Member) -> Iterator[bytes]:
     mark, encoding = _mark_and_encoding(member)
     if b"\0" in member.source.head[len(mark) :][:2] and not encoding.startswith(("utf-16", "utf-32")):
         raise DataError("this is not text, or is UTF-16 with no mark", "For the latter set `read.encoding: utf-16-le`.")
     member.source.read(len(mark))
-    with closing(_chunks(member.source)) as chunks:
-        yield from chunks if encoding == "utf-8" else _transcode(chunks, encoding)
+    chunks = chain([member.source.read(FIRST_BLOCK_BYTES)], iter(partial(member.source.read, BLOCK_BYTES), b""))
+    yield from chunks if encoding == "utf-8" else _transcode(chunks, encoding)
 
 
-def _chunks(source: Source) -> Generator[bytes, None, None]:
-    first = source.read(FIRST_BLOCK_BYTES)
-    if len(first) < FIRST_BLOCK_BYTES:
-        yield first
+def _read_ahead(pieces: Iterator[bytes], source: Source) -> Generator[bytes, None, None]:
+    """The next piece is decrypted, unpacked and decoded while this one is parsed. A small file needs no thread."""
+    piece = next(pieces, None)
+    if source.size < FIRST_BLOCK_BYTES:
+        yield from () if piece is None else chain([piece], pieces)
         return
-    # Decrypting and unpacking the next chunk overlaps with parsing this one.
     with ThreadPoolExecutor(1, "read-ahead") as pool:
-        chunk = first
-        while chunk:
-            coming = pool.submit(source.read, BLOCK_BYTES)
-            yield chunk
-            chunk = coming.result()
+        while piece is not None:
+            coming = pool.submit(next, pieces, None)
+            yield piece
+            piece = coming.result()
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
@@ -105,13 +122,12 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
 
 def line_blocks(member: Member) -> Generator[bytes, None, None]:
     """The lines between `skip_rows` and `footer_rows`. Every block ends with a line end."""
-    with closing(utf8_chunks(member)) as chunks:
-        blocks = _whole_lines(chunks)
-        if member.reading.skip_rows:
-            blocks = _without_first(blocks, member.reading.skip_rows)
-        if member.reading.footer_rows:
-            blocks = _without_last(blocks, member.reading.footer_rows)
-        yield from blocks
+    blocks = _whole_lines(_utf8(member))
+    if member.reading.skip_rows:
+        blocks = _without_first(blocks, member.reading.skip_rows)
+    if member.reading.footer_rows:
+        blocks = _without_last(blocks, member.reading.footer_rows)
+    return _read_ahead(blocks, member.source)
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -176,8 +176,8 @@ def _print(stream: RowStream, limit: int | None) -> set[str]:
     for rows in stream:
         headers.update(rows.batch.schema.names)
         batch = rows.batch.slice(0, limit and limit - printed)
-        text = "".join(f"{line}\n" for line in json_lines(batch))
-        sys.stdout.buffer.write((defused(text) if sys.stdout.isatty() else text).encode())
+        lines = json_lines(batch)
+        sys.stdout.buffer.write(defused(str(lines, "utf-8")).encode() if sys.stdout.isatty() else lines)
         sys.stdout.buffer.flush()
         printed += batch.num_rows
         for bad in rows.bad:
