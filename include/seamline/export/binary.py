@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import chain, count
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from seamline.errors import ConfigError
 from seamline.lake.parts import BATCH_ROWS
+from seamline.overlap import hand_over
 
 # Avro's marker is random by default, which would make a retry's bytes differ.
 _SYNC_MARKER = bytes.fromhex("9f3c1be07a5d48c6b2e4d1087f6a35c9")
@@ -34,8 +35,7 @@ class Parquet:
 
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
         with pq.ParquetWriter(sink, self._schema, compression="snappy", store_schema=False) as writer:
-            for frame in _row_groups(frames, BATCH_ROWS):
-                writer.write_table(frame.to_arrow())
+            hand_over(map(pl.DataFrame.to_arrow, _row_groups(frames, BATCH_ROWS)), writer.write_table)
         return 0
 
 
@@ -61,11 +61,11 @@ class Avro:
         from fastavro.write import Writer
 
         writer = Writer(sink, self._schema, codec="deflate", sync_marker=_SYNC_MARKER)
-        for frame in _row_groups(frames, _AVRO_BLOCK_ROWS):
-            if self._is_flat:
-                for block in _avro_blocks(frame):
-                    writer.write_block(block)
-            else:
+        groups = _row_groups(frames, _AVRO_BLOCK_ROWS)
+        if self._is_flat:
+            hand_over(chain.from_iterable(map(_avro_blocks, groups)), writer.write_block)
+        else:
+            for frame in groups:
                 for row in frame.iter_rows(named=True):
                     writer.write(row)
         writer.flush()

@@ -15,6 +15,7 @@ from seamline.flow import Frames, Rows
 # Removals come first: where the whole row is the key, a change is a removal and then an addition.
 _CHANGE_TYPES = ("removed", "changed", "added")
 _BUCKET_ROWS = 250_000
+_LINE = "_line"
 
 
 def changes(baselines: Baselines, name: str, selection: Selection, key: tuple[str, ...]) -> Outgoing:
@@ -46,12 +47,18 @@ def _compare(
             f"several rows have the same {', '.join(key)}, so a change cannot be told from an addition",
             "Set the export's `key` to columns that identify a row.",
         )
-    known, same = current, current.clear() if rehashed else current
+    known = differing = current if rehashed else _unlike_any(current, earlier)
     for rows in earlier:
         known = _matching(known, rows, key, "semi")
-        same = _matching(same, rows, current.columns, "semi")
     removed = _matching(pl.concat(earlier), current, key, "anti").unique(key, keep="last", maintain_order=True)
-    return removed, _matching(known, same, key, "anti"), _matching(current, known, key, "anti")
+    return removed, known, _matching(differing, known, key, "anti")
+
+
+def _unlike_any(current: pl.DataFrame, earlier: list[pl.DataFrame]) -> pl.DataFrame:
+    """The rows that are missing from at least one of the earlier states. On most days they are few."""
+    numbered = current.with_row_index(_LINE)
+    lines = pl.concat(_matching(numbered, rows, current.columns, "anti")[_LINE] for rows in earlier)
+    return current[lines.unique().sort()]
 
 
 def _matching(

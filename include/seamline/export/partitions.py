@@ -12,10 +12,14 @@ from seamline.config.export_paths import COLUMN, Layout
 from seamline.config.templates import NULL, Value, render
 from seamline.errors import ConfigError, DataError
 from seamline.export.records import fingerprint
+from seamline.flow.rows import gathered
 from seamline.lake.spill import Spill
+from seamline.overlap import hand_over
 
 _MOST_PARTITIONS = 10_000
 _LONGEST_VALUE = 120
+# A partition's share of one frame may be a few rows, and each piece has its cost.
+_BATCH_BYTES = 8 << 20
 
 
 def partitions(
@@ -27,12 +31,13 @@ def partitions(
         return
     named: dict[str, dict[str, Value]] = {}
     with closing(Spill[str]()) as spill:
-        for frame in frames:
-            spill.sort_into([frame], pl.lit(paths_of(frame, layout, values, named)))
+        placed = ((frame, paths_of(frame, layout, values, named)) for frame in frames)
+        hand_over(placed, lambda each: spill.sort_into([each[0]], pl.lit(each[1])))
         taken = set()
         for group in sorted(named):
+            rows = gathered(spill.frames(group), _BATCH_BYTES)
             # On Windows and macOS servers, paths that differ only in case are one file.
-            yield group, _set_apart(named[group]) if group.lower() in taken else named[group], spill.frames(group)
+            yield group, _set_apart(named[group]) if group.lower() in taken else named[group], rows
             taken.add(group.lower())
 
 

@@ -58,13 +58,15 @@ class Draft:
     """The record of one delivery. It is written while the files are made, where nothing reads it until it is kept."""
 
     def __init__(self, records: Records, name: str, traces: Rows) -> None:
+        self._records = records
         self._store = records.store
         self._folder = records.folder
         self._thread = ThreadPoolExecutor(1, "recipients")
         self._parts = self._thread.submit(traces.engine.write, traces, f"{self._folder}/{_DRAFTS}", SCHEMA, name)
 
-    def keep(self) -> None:
+    def keep(self, destination: str, address: str) -> None:
         """Call before sending: a delivery that breaks off may have been read. Rows remembered twice do no harm."""
+        self._records.write("recipient", {"destination": destination, "address": address})
         for part in self._parts.result():
             self._store.copy(part.path, f"{self._folder}/{FOLDER}/{part.path.rpartition('/')[2]}")
 

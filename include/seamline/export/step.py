@@ -101,10 +101,7 @@ class _Run:
         # A delivery that was cut short had its approval.
         if not (earlier and earlier.content == content):
             require_approval(self._context, self._name, content, sender.place, selections)
-        self._records.write(
-            "recipient", {"destination": self._export.destination, "address": self._destination.address}
-        )
-        recipients.keep()
+        recipients.keep(self._export.destination, self._destination.address)
         sent = self._deliver(sender, Delivery(number, inputs, content, sender.place))
         return self._outcome(sender, number, sent, selections)
 
