@@ -1,19 +1,65 @@
 """Normalises identifiers and hashes them with SHA-256, as ad platforms ask."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
-from seamline.config.exports import Normaliser
-from seamline.contacts import gmail_mailbox, without_fraction
+from seamline.config.exports import Export, Normaliser
+from seamline.config.project import Project
+from seamline.contacts import gmail_mailbox, with_calling_code, without_fraction
 from seamline.export.cells import as_text
+from seamline.sql.layout import tagged_columns
+
+_PHONES = ("phone", "phone_digits")
 
 
-def hash_columns(frame: pl.DataFrame, normalisers: Mapping[str, Normaliser], country: str) -> pl.DataFrame:
-    return frame.with_columns(
-        _sha256(_normalise(as_text(frame[name]), how, country)).alias(name) for name, how in normalisers.items()
-    )
+@dataclass(frozen=True)
+class Hashing:
+    """How an export hashes one table's columns. A kernel can close over it."""
+
+    normalisers: Mapping[str, Normaliser]
+    country: str
+    """The project's."""
+    country_column: str | None
+    """Says which country a row's phone numbers are of."""
+
+    @classmethod
+    def of(cls, project: Project, export: Export, table: str, stored: Sequence[str]) -> Self:
+        """`stored` is the table's columns."""
+        normalisers = {name: export.hash[name] for name in export.columns or stored if name in export.hash}
+        tagged = (each for each in project.tagged_tables if each.name == table)
+        countries = (name for each in tagged for name in tagged_columns(each, "country") if name in stored)
+        return cls(normalisers, project.country, next(countries, None))
+
+    @property
+    def dialling(self) -> tuple[str | None, ...]:
+        """The settings outside the export's own that its hashes depend on."""
+        return (self.country, self.country_column) if self._phones(list(self.normalisers)) else ()
+
+    def to_read(self, columns: Sequence[str]) -> list[str]:
+        """What `dialled` needs."""
+        countries = [self.country_column] if self.country_column and self._phones(columns) else []
+        return list(dict.fromkeys([*columns, *countries]))
+
+    def dialled(self, columns: Sequence[str], frame: pl.DataFrame) -> pl.DataFrame:
+        """The columns, with calling codes on the foreign numbers that will be hashed: the country may not be sent."""
+        if self.country_column and (phones := self._phones(columns)):
+            countries = as_text(frame[self.country_column])
+            frame = frame.with_columns(with_calling_code(as_text(frame[n]), countries, self.country) for n in phones)
+        return frame[:, list(dict.fromkeys(columns))]
+
+    def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(
+            _sha256(_normalise(as_text(frame[name]), how, self.country)).alias(name)
+            for name, how in self.normalisers.items()
+            if name in frame
+        )
+
+    def _phones(self, columns: Sequence[str]) -> list[str]:
+        return [name for name, how in self.normalisers.items() if how in _PHONES and name in columns]
 
 
 def _sha256(texts: pl.Series) -> pl.Series:
@@ -24,7 +70,7 @@ def _sha256(texts: pl.Series) -> pl.Series:
 def _normalise(texts: pl.Series, how: Normaliser, country: str) -> pl.Series:
     if how == "exact":
         return texts
-    if how in ("phone", "phone_digits"):
+    if how in _PHONES:
         numbers = pl.Series([text and _e164(text, country) for text in without_fraction(texts)], dtype=pl.String)
         return numbers if how == "phone" else numbers.str.strip_prefix("+")
     plain = texts.str.normalize("NFC").str.strip_chars().str.to_lowercase()

@@ -1,19 +1,19 @@
 """The rows that an export takes from one table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
 import polars as pl
 
-from seamline.config.exports import PEOPLE, Export, Normaliser
+from seamline.config.exports import PEOPLE, Export
 from seamline.context import counted
 from seamline.errors import DataError
 from seamline.export.check import PERSON_ID
 from seamline.export.gates import public_columns
-from seamline.export.hashing import hash_columns
+from seamline.export.hashing import Hashing
 from seamline.export.order import PLACED_BY, order_of
 from seamline.export.recipients import marked
 from seamline.flow import Engine, Frames, Rows
@@ -51,20 +51,20 @@ class Selection:
     """A table's exported columns in order, without the people who have opted out."""
 
     def __init__(
-        self, engine: Engine, export: Export, table: Table, people: Table | None, country: str, key: Sequence[str]
+        self, engine: Engine, export: Export, table: Table, people: Table | None, hashing: Hashing, key: Sequence[str]
     ) -> None:
         """If there is a `key`, the destination keeps rows by it, so each row needs its own."""
         self.engine = engine
         self.table = table
         self.columns = list(export.columns or public_columns(table))
         self._stored = pl.DataFrame(table.schema.empty_table())
-        self.empty = self._stored.select(self.columns)
+        self.empty = hashing.dialled(self.columns, self._stored)
         self.target = export.target_of(table.name)
-        self.hashing = {name: export.hash[name] for name in self.columns if name in export.hash}
-        self.shaping = (self.hashing, sorted(self.columns), export.parse_json) if key else (self.hashing,)
+        keyed = (sorted(self.columns), export.parse_json) if key else ()
+        self.shaping = (hashing.normalisers, *keyed, *hashing.dialling)
         """If this changes, so does what the destination should hold of every row."""
         self.counts = Counter[str]()
-        self._country = country
+        self._hashing = hashing
         self._key = list(key)
         self._checksums: list[int] = []
         self._order = order_of(engine, table)
@@ -94,23 +94,21 @@ class Selection:
         return self.engine.of(mark(pl.DataFrame({PERSON_ID: [None]}).head(self.table.rows)))
 
     def hashed(self, rows: Rows) -> Rows:
-        return (
-            rows.map(partial(hash_columns, normalisers=self.hashing, country=self._country)) if self.hashing else rows
-        )
+        return rows.map(self._hashing.hashed)
 
     def in_full(self) -> Outgoing:
         return Outgoing(self.table.name, self.target, self.hashed(self.rows()), self.counts)
 
     def _read(self, columns: Sequence[str]) -> Rows:
-        """Of the rows that are sent, as they are stored."""
+        """Of the rows that are sent, before any is hashed."""
         if not self._key:
             return self._consenting(columns)
-        keys = partial(_keys, self._key, self.hashing, self._country)
+        keys = partial(_keys, self._key, self._hashing)
         keyed = self._consenting([*columns, *self._key]).map(lambda frame: frame.filter(keys(frame).is_not_null()))
         return keyed.select(*dict.fromkeys(columns))
 
     def _require_distinct_keys(self) -> None:
-        keys = partial(_keys, self._key, self.hashing, self._country)
+        keys = partial(_keys, self._key, self._hashing)
         hashes = self._consenting(self._key).map(lambda frame: keys(frame).to_frame()).keep()
         filled = hashes.map(pl.DataFrame.drop_nulls)
         self.counts["no_key"] = hashes.size - filled.count()
@@ -121,14 +119,16 @@ class Selection:
                 "Set the export's `key` to columns that identify a row.",
             )
 
-    def _consenting(self, columns: Iterable[str]) -> Rows:
-        empty, parts = self._stored.select(*dict.fromkeys(columns)), self._order.parts
+    def _consenting(self, columns: Sequence[str]) -> Rows:
+        empty, parts = self._stored.select(self._hashing.to_read(columns)), self._order.parts
         if self._refused is None or not self._refused.size:
-            return self.engine.read_parts(parts, empty)
-        # Only the numbers of the rows to leave out are moved, to where each part is read.
-        kernel = partial(_read_without, self.engine.lake, parts, empty)
-        inputs = [(self._refused, lambda frame: frame[_PART])]
-        return self.engine.exchange(len(parts), inputs, kernel, empty, self.table.rows)
+            rows = self.engine.read_parts(parts, empty)
+        else:
+            # Only the numbers of the rows to leave out are moved, to where each part is read.
+            kernel = partial(_read_without, self.engine.lake, parts, empty)
+            inputs = [(self._refused, lambda frame: frame[_PART])]
+            rows = self.engine.exchange(len(parts), inputs, kernel, empty, self.table.rows)
+        return rows.map(partial(self._hashing.dialled, columns))
 
     def _without_consent(self, people: Table, channel: str) -> Rows:
         """The part and line of each row whose person is not known to have not opted out."""
@@ -160,9 +160,9 @@ def _read_without(
         wanted = wanted[len(frame) :]
 
 
-def _keys(key: list[str], hashing: Mapping[str, Normaliser], country: str, frame: pl.DataFrame) -> pl.Series:
+def _keys(key: list[str], hashing: Hashing, frame: pl.DataFrame) -> pl.Series:
     """A hash of each key as it is sent; null unless it is filled."""
-    keys = hash_columns(frame.select(key), {name: hashing[name] for name in key if name in hashing}, country)
+    keys = hashing.hashed(frame.select(key))
     is_filled = pl.all_horizontal(_is_filled(*each) for each in keys.schema.items())
     return keys.select(key=pl.when(is_filled).then(pl.struct(pl.all()).hash())).to_series()
 

@@ -14,6 +14,7 @@ from seamline.export.baselines import Baselines, delete_unused_copies, forget_ba
 from seamline.export.changes import changes
 from seamline.export.check import change_key, sends_changes
 from seamline.export.gates import public_columns, require_ready
+from seamline.export.hashing import Hashing
 from seamline.export.recipients import Draft
 from seamline.export.records import Delivery, Records, fingerprint, sole_records
 from seamline.export.rows import Outgoing, Selection
@@ -73,6 +74,10 @@ class _Run:
         self._engine = stack.enter_context(open_engine(context))
         self._export = context.project.exports[name]
         self._destination = context.project.destinations[self._export.destination]
+        self._hashings = {
+            table: Hashing.of(context.project, self._export, table, tables[table].schema.names)
+            for table in self._export.tables
+        }
         self._records = records
         self._earlier = self._records.delivery(context.day)
         self._baselines = (
@@ -121,7 +126,8 @@ class _Run:
 
             key = KeySource.from_settings(pgp, self._context.connections).content
         export = self._export.model_dump(exclude={"destination", "days", "fresh", "approval"}, exclude_defaults=True)
-        return fingerprint(export, bool(self._baselines), self._destination.exact, key, pgp and pgp.armor)
+        dialling = (setting for each in self._hashings.values() for setting in each.dialling)
+        return fingerprint(export, bool(self._baselines), self._destination.exact, key, pgp and pgp.armor, *dialling)
 
     def _number(self, inputs: str) -> int:
         earlier = self._earlier
@@ -156,9 +162,8 @@ class _Run:
         project, export = self._context.project, self._export
         key = change_key(project, export, table.name, export.columns or public_columns(table))
         people = self._tables[PEOPLE] if export.channel else None
-        return Selection(
-            self._engine, export, table, people, project.country, key if self._destination.is_keyed else ()
-        )
+        hashing = self._hashings[table.name]
+        return Selection(self._engine, export, table, people, hashing, key if self._destination.is_keyed else ())
 
     def _outgoing(self, selection: Selection) -> Outgoing:
         if not self._baselines:

@@ -8,6 +8,7 @@ import polars as pl
 from seamline.context import Context
 from seamline.export.baselines import Copy, frames_of, rewrite_copies
 from seamline.export.check import change_key
+from seamline.export.hashing import Hashing
 from seamline.export.records import Records, sole_records
 from seamline.lake import PartWriter
 from seamline.lake.erasures import Suppression
@@ -52,7 +53,8 @@ class _Scrubber:
     def _sorted(self, table: Holding, copy: Copy, empty: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """The rows that the table still has, and the others. Of theirs, only the key is left if there is one."""
         key = change_key(self._context.project, self._export, table.name, empty.columns) or empty.columns
-        sieve, present = Sieve(self._suppression, table.roles), _row_hashes(table, empty)
+        hashing = Hashing.of(self._context.project, self._export, table.name, table.table.schema.names)
+        sieve, present = Sieve(self._suppression, table.roles), _row_hashes(table, empty, hashing)
         for frame in frames_of(self._records, copy):
             sifted = sieve.sift(as_batch(frame))
             is_theirs = pl.Series(sifted.is_theirs)
@@ -61,9 +63,9 @@ class _Scrubber:
             yield frame.filter(~is_outdated), blanked.filter(is_outdated)
 
 
-def _row_hashes(table: Holding, like: pl.DataFrame) -> pl.Series:
+def _row_hashes(table: Holding, like: pl.DataFrame, hashing: Hashing) -> pl.Series:
     hashes = [pl.Series(dtype=pl.UInt64)]
     if set(like.columns) <= set(table.table.schema.names):
-        frames = (pl.DataFrame(batch).select(like.columns) for batch in table.table.batches(like.columns))
-        hashes += (frame.hash_rows() for frame in frames)
+        frames = map(pl.DataFrame, table.table.batches(hashing.to_read(like.columns)))
+        hashes += (hashing.dialled(like.columns, frame).hash_rows() for frame in frames)
     return pl.concat(hashes).implode()
