@@ -4,7 +4,6 @@ import hashlib
 
 import polars as pl
 
-from seamline.cipher import decrypt, encrypt
 from seamline.lake.lake import Lake
 from seamline.lake.parts import fresh_name
 from seamline.lake.spill import encoded
@@ -14,12 +13,16 @@ SEALED = ".sealed"
 
 def seal(lake: Lake, folder: str, rows: pl.DataFrame) -> str:
     """Return the path of the new file."""
+    from seamline.cipher import encrypt  # Every export imports this module, and few have sealed rows.
+
     path = f"{folder}/{fresh_name()}{SEALED}"
     lake.store.write_bytes(path, encrypt(_key(lake), encoded(rows)))
     return path
 
 
 def unsealed(lake: Lake, path: str) -> pl.DataFrame:
+    from seamline.cipher import decrypt
+
     return pl.read_ipc_stream(decrypt(_key(lake), lake.store.read_bytes(path)))
 
 
