@@ -1,26 +1,42 @@
 """Delivers rows to a service that takes a batch at a time. A retry passes over the batches that were taken."""
 
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from itertools import chain
 from typing import NamedTuple
 
-import polars as pl
 import xxhash
 
 from seamline.context import Context
 from seamline.export.check import change_key
 from seamline.export.records import Records
 from seamline.export.rows import Outgoing
-from seamline.lake.spill import Spill
+from seamline.flow import Frames
+
+# Rows become Python objects, which are many times their size, this many at a time.
+_SLICE_ROWS = 2048
 
 
 class Batch(NamedTuple):
     target: str
-    items: list[bytes]
+    lines: bytes
+    """The items, with a line end between each and the next."""
     digest: str
     """Identifies the items and their place in the delivery."""
+
+    @property
+    def items(self) -> list[bytes]:
+        return self.lines.split(b"\n")
+
+
+class _SetAside(NamedTuple):
+    target: str
+    number: int
+    rows: int
+    size: int
 
 
 class BatchSender(ABC):
@@ -35,11 +51,12 @@ class BatchSender(ABC):
         self.export = context.project.exports[name]
         self.warnings: list[str] = []
         self._records = records
-        self._spill = stack.enter_context(closing(Spill[str]()))
+        self._file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - the stack closes it
+        self._set_aside: list[_SetAside] = []
 
     @abstractmethod
-    def encode(self, outgoing: Outgoing) -> Iterator[list[bytes]]:
-        """An item for each row. It raises for a row that the service would refuse, so that nothing is sent."""
+    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
+        """A line for each row. It raises for a row that the service would refuse, so that nothing is sent."""
 
     @abstractmethod
     def post(self, batch: Batch) -> None:
@@ -50,8 +67,12 @@ class BatchSender(ABC):
 
     def prepare(self, tables: list[Outgoing]) -> None:
         for outgoing in tables:
-            for items in self.encode(outgoing):
-                self._spill.add(outgoing.target, pl.DataFrame({"item": items}, {"item": pl.Binary}))
+            slices = (rows for frame in outgoing.frames for rows in frame.iter_slices(_SLICE_ROWS))
+            items = chain.from_iterable(self.encode(outgoing, slices))
+            for number, group in enumerate(grouped(items, self.most_items, self.most_bytes)):
+                size = self._file.write(b"\n".join(group))
+                self._set_aside.append(_SetAside(outgoing.target, number, len(group), size))
+        self._file.seek(0)
 
     def send(self) -> dict[str, int]:
         taken = {path.rpartition("/")[2].removesuffix(".json") for path in self._records.paths("receipts")}
@@ -64,18 +85,16 @@ class BatchSender(ABC):
                 if batch.digest not in taken:
                     running.add(pool.submit(self._deliver, batch))
             _raise_failures(running)
-        return {"rows": sum(map(self._spill.rows, self._spill.groups)), "files": 0}
+        return {"rows": sum(batch.rows for batch in self._set_aside), "files": 0}
 
     def _deliver(self, batch: Batch) -> None:
         self.post(batch)
         self._records.write(f"receipts/{batch.digest}", {})
 
     def _batches(self) -> Iterator[Batch]:
-        for target in self._spill.groups:
-            items = (item for frame in self._spill.frames(target) for item in frame["item"].to_list())
-            for number, group in enumerate(grouped(items, self.most_items, self.most_bytes)):
-                place = f"{self.context.day} {target} {number}".encode()
-                yield Batch(target, group, xxhash.xxh3_128_hexdigest(b"\n".join([place, *group])))
+        for target, number, _, size in self._set_aside:
+            place, lines = f"{self.context.day} {target} {number}\n".encode(), self._file.read(size)
+            yield Batch(target, lines, xxhash.xxh3_128_hexdigest(place + lines))
 
 
 def _raise_failures(futures: Iterable[Future[None]]) -> None:

@@ -17,11 +17,10 @@ from seamline.export.check import CHANGE_TYPE
 from seamline.export.dynamodb_client import DynamoDbClient, Key
 from seamline.export.records import Records
 from seamline.export.rows import Outgoing
+from seamline.flow import Frames
 
 _ITEM_BYTES = 400 << 10
 _KEY_BYTES = (2048, 1024)
-# Rows become Python objects, which are many times their size, this many at a time.
-_SLICE_ROWS = 2048
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
@@ -39,19 +38,18 @@ class DynamoDbSender(BatchSender):
         self._missing: dict[str, Key] = {}
         self.place = f"{', '.join(map(self.export.target_of, self.export.tables))} in DynamoDB"
 
-    def encode(self, outgoing: Outgoing) -> Iterator[list[bytes]]:
+    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
         key = {name: _key_type(name, outgoing.empty.schema[name]) for name in self.key_of(outgoing)}
         self._check_table(outgoing, key)
         parsed = [name for name in self.export.parse_json if outgoing.empty.schema.get(name) == pl.String]
-        for frame in outgoing.frames:
+        for frame in frames:
             # Widened through text, 0.1 stays 0.1.
             widened = frame.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
-            for rows in widened.iter_slices(_SLICE_ROWS):
-                try:
-                    yield [_request(row, key, parsed, is_change=bool(outgoing.key)) for row in rows.to_dicts()]
-                except DataError as error:
-                    error.cause = f"a row of `{outgoing.table}` {error.cause}"
-                    raise
+            try:
+                yield [_request(row, key, parsed, is_change=bool(outgoing.key)) for row in widened.to_dicts()]
+            except DataError as error:
+                error.cause = f"a row of `{outgoing.table}` {error.cause}"
+                raise
 
     def send(self) -> dict[str, int]:
         for table, key in self._missing.items():

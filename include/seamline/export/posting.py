@@ -22,6 +22,7 @@ from seamline.export.check import CHANGE_TYPE
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Outgoing
 from seamline.export.text import Ndjson
+from seamline.flow import Frames
 from seamline.http import Client, RefusedError, Request
 from seamline.http.failures import host_of
 
@@ -77,9 +78,9 @@ class HttpSender(BatchSender):
         endpoint = _Endpoint(settings.url, settings.auth, context.connections, settings.timeout)
         self._endpoint = stack.enter_context(closing(endpoint))
 
-    def encode(self, outgoing: Outgoing) -> Iterator[list[bytes]]:
+    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
         remedy = "Raise the destination's `megabytes`, or send fewer `columns`."
-        return (_json_rows(frame, outgoing.table, self.most_bytes - 1, remedy) for frame in outgoing.frames)
+        return (_json_rows(frame, outgoing.table, self.most_bytes - 1, remedy) for frame in frames)
 
     def post(self, batch: Batch) -> None:
         is_array = self._settings.format == "json"
@@ -88,7 +89,7 @@ class HttpSender(BatchSender):
             "Idempotency-Key": fingerprint(self._delivery, batch.digest),
             "X-Seamline-Table": quote(batch.target),
         }
-        body = b"[%b]" % b",".join(batch.items) if is_array else b"\n".join([*batch.items, b""])
+        body = b"[%b]" % batch.lines.replace(b"\n", b",") if is_array else batch.lines + b"\n"
         self._endpoint.post(headers | self._settings.headers, body)
 
 
@@ -112,7 +113,7 @@ class SegmentSender(BatchSender):
         endpoint = _Endpoint(settings.url, None, context.connections, _SEGMENT_TIMEOUT)
         self._endpoint = stack.enter_context(closing(endpoint))
 
-    def encode(self, outgoing: Outgoing) -> Iterator[list[bytes]]:
+    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
         (key,) = self.key_of(outgoing)
         who = "anonymousId" if key.lower().replace("_", "") == "anonymousid" else "userId"
         is_present = pl.col(CHANGE_TYPE) != "removed" if outgoing.key else pl.lit(True)
@@ -120,7 +121,7 @@ class SegmentSender(BatchSender):
         traits = pl.struct(pl.when(is_present).then(_as_trait(name, outgoing.empty)).alias(name) for name in names)
         # Segment answers 200 for a call that is too large, and drops it.
         most_bytes = _SEGMENT_CALL_BYTES - _CALL_OVERHEAD - len(_BATCH)
-        for frame in outgoing.frames:
+        for frame in frames:
             calls = frame.select(as_text(frame[key]).alias(who), traits=traits)
             yield _json_rows(calls, outgoing.table, most_bytes, "Shorten it in a query, or send fewer `columns`.")
 
