@@ -77,6 +77,11 @@ def test_a_misspelt_required_key_is_one_problem(workspace):
     [
         ("name: acme", "name: my shop", 1, "Dag id"),
         ("name: acme", "name: acme\n    schedule: 2am", 2, "not a cron expression"),
+        ("name: acme", "name: acme\n    schedule: 0 2 30 2 *", 2, "not a cron expression"),
+        ("name: acme", "name: acme\n    schedule: R 2 * * *", 2, "for set times"),
+        ("name: acme", "name: acme\n    retention: 9999999d", 2, "at most 36500d"),
+        ("name: acme", "name: acme\n    lake: ~no-such-user/lake", 2, "nobody's home folder"),
+        ("url: drops", r'url: "drops\0ld"', 3, "single quotes"),
         ("name: acme", "name: acme\n    country: UK", 2, "two-letter ISO code"),
         ("name: acme", "name: acme\n    lake: sftp://partner@/lake", 2, "folder or a bucket"),
         ("url: drops", "url: drops, wait: 3", 3, "like 30s, 15m, 3h"),
@@ -114,6 +119,22 @@ def test_a_wrong_value_names_its_line_and_remedy(workspace, old, new, line, word
 def test_a_file_that_is_not_a_project_says_why(workspace, text, words):
     workspace.configure(text)
     assert words in workspace.seamline("check", code=2).err
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "engine: {connection: %s}",
+        "destinations: {crm: {database: %s}}",
+        "destinations: {crm: {url: out, pgp: {connection: %s}}}",
+        "couriers: {stores: {url: drops, pgp: {connection: %s}}}",
+    ],
+)
+def test_a_url_in_place_of_a_connections_name_is_refused_and_not_quoted(workspace, setting):
+    workspace.configure("name: acme\n" + setting % "'postgresql://ann:hunter2@127.0.0.1/shop'")
+    [(_, message)] = problems(workspace)
+    assert "the name of an Airflow connection" in message
+    assert "hunter2" not in message
 
 
 def test_an_unquoted_template_asks_for_quotes(workspace):

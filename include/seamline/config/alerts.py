@@ -5,8 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from seamline.config.base import Model, one_or_more, refers_to
-from seamline.config.courier_base import ConnectionName
+from seamline.config.base import ConnectionName, Model, one_or_more, refers_to
 
 AlertKind = Literal["failure", "missing-file", "rejects", "volume", "id-churn", "key-expiry", "deadline", "approval"]
 ALERT_KINDS: tuple[AlertKind, ...] = get_args(AlertKind)

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from seamline.config.base import Duration, Model, one_or_more
-from seamline.config.courier_base import SAMPLE_DAY, ConnectionName, PullCourier
+from seamline.config.base import ConnectionName, Duration, Model, Texts
+from seamline.config.courier_base import PullCourier
 from seamline.config.locations import is_loopback
 from seamline.config.pgp import Decryption
 from seamline.config.reading import Reading
-from seamline.config.templates import has_placeholders, render
+from seamline.config.templates import SAMPLE_DAY, has_placeholders, render
 
 _SECRET_HEADER = re.compile(r"authorization|cookie|api-?key|token|secret", re.I)
 
@@ -95,7 +95,7 @@ class Auth(Model):
     """For api_key: the query parameter that carries the key, instead of a header."""
     token_url: ApiUrl | None = None
     """For oauth2: where client credentials are exchanged for a token."""
-    scopes: Annotated[tuple[str, ...], one_or_more()] = ()
+    scopes: Texts = ()
     """For oauth2: the scopes to ask for."""
     client_in: Literal["header", "body"] = "header"
     """For oauth2: where the token request carries the client's id and secret."""

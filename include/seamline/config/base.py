@@ -68,7 +68,15 @@ def _name(text: str) -> str:
     return text
 
 
+def _connection(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name):
+        # It is not quoted: it may be a URL with a password.
+        raise ValueError("this must be the name of an Airflow connection. Hosts and passwords belong in that.")
+    return name
+
+
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_MOST_DAYS = 36_500
 
 
 def _duration(value: Any) -> timedelta:
@@ -76,7 +84,10 @@ def _duration(value: Any) -> timedelta:
         return value
     if not re.fullmatch(r"0|(\d+ ?[smhd] ?)+", str(value)):
         raise ValueError(f"`{value}` is not a duration. Write it like 30s, 15m, 3h or 2d.")
-    return timedelta(seconds=sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"(\d+) ?([smhd])", str(value))))
+    seconds = sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"(\d+) ?([smhd])", str(value)))
+    if seconds > _MOST_DAYS * _SECONDS["d"]:
+        raise ValueError(f"`{value}` is over a hundred years. Write at most {_MOST_DAYS}d.")
+    return timedelta(seconds=seconds)
 
 
 def _clock_time(value: Any) -> time:
@@ -104,9 +115,18 @@ def _time_zone(name: str) -> str:
     return name
 
 
-def _in_project(path: Path, info: ValidationInfo) -> Path:
+def root_of(info: ValidationInfo) -> Path:
     root: Path = (info.context or {}).get("root", Path.cwd())
-    return root / path.expanduser()
+    return root
+
+
+def under(root: Path, path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold `\\0`. Put it in single quotes, where a backslash is text.")
+    try:
+        return root / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"`{path.parts[0]}` is nobody's home folder. Write ~/ for your own, or ./ first.") from None
 
 
 def _as_list(value: Any) -> Any:
@@ -119,12 +139,14 @@ def one_or_more(item: Any = str) -> BeforeValidator:
 
 
 Name = Annotated[str, AfterValidator(_name)]
+ConnectionName = Annotated[str, AfterValidator(_connection)]
+Texts = Annotated[tuple[str, ...], one_or_more()]
 Duration = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": ["string", "integer"]})]
 ClockTime = Annotated[time, BeforeValidator(_clock_time), WithJsonSchema({"type": "string"})]
 Share = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["string", "integer"]})]
 """Written as a percentage, held as a fraction."""
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
-ProjectPath = Annotated[Path, AfterValidator(_in_project)]
+ProjectPath = Annotated[Path, AfterValidator(lambda path, info: under(root_of(info), path))]
 """Written relative to the project's folder, held absolute."""
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from seamline.config.base import Model, one_or_more, suggest
+from seamline.config.base import Model, Texts, one_or_more, suggest
 from seamline.config.joda import Token, tokens
 from seamline.config.tags import Tag
 
@@ -66,13 +66,13 @@ class Column(Model):
     """string, integer, float, decimal(p,s), boolean, date or datetime."""
     tag: Annotated[tuple[Tag, ...], one_or_more()] = ()
     """What the column means: one tag or a list."""
-    header: Annotated[tuple[str, ...], one_or_more()] = ()
+    header: Texts = ()
     """What files call this column, if not by its name: one header or a list. Case and spacing are ignored."""
     required: bool = False
     """Refuse a file that lacks this column, and reject a row in which it is empty."""
     may_be_absent: bool = False
     """Files may lack this column even when they have undeclared ones, which otherwise looks like a renamed header."""
-    nulls: Annotated[tuple[str, ...], one_or_more()] = ()
+    nulls: Texts = ()
     """Words that stand for no value, like [NA, "NULL"]. By default only an empty cell does."""
     trim: bool = False
     """Remove spaces round a string. Other types always ignore them."""

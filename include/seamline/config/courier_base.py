@@ -1,18 +1,16 @@
 """What all couriers have, and what those that ask an API or a database have."""
 
-import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from seamline.config.base import Duration, Model, one_or_more
+from seamline.config.base import Duration, Model, Texts
 from seamline.config.schedules import Cron, first_start
-from seamline.config.templates import render
+from seamline.config.templates import SAMPLE_DAY, render
 
 LONGEST_TIMEOUT = 2880
 """In minutes."""
-SAMPLE_DAY = datetime(2001, 2, 3, tzinfo=UTC)
 
 
 def _minutes(value: Any) -> Any:
@@ -25,13 +23,6 @@ def _timeout(timeout: timedelta) -> timedelta:
     return timeout
 
 
-def _connection(name: str) -> str:
-    if not re.fullmatch(r"[\w.-]+", name):
-        # It is not quoted: it may be a URL with a password.
-        raise ValueError("this must be the name of an Airflow connection. Hosts and passwords belong in that.")
-    return name
-
-
 def _landing(template: str) -> str:
     sample = render(template, {"day": SAMPLE_DAY, "epoch": "0", "file_type": "csv"})
     if {"", ".", ".."} & set(sample.removesuffix("/").split("/")):
@@ -39,20 +30,16 @@ def _landing(template: str) -> str:
     return template.removesuffix("/")
 
 
-ConnectionName = Annotated[str, AfterValidator(_connection)]
-People = Annotated[tuple[str, ...], one_or_more()]
-
-
 class BaseCourier(Model):
     kind: ClassVar[str]
 
     description: str = ""
     """What this courier brings."""
-    owners: People = ()
+    owners: Texts = ()
     """Whom to ask about it: the owners of its tasks in Airflow."""
     schedule: Cron | None = None
     """Load it in a Dag of its own, as cron in the project's `timezone`. By default it is part of the daily Dag."""
-    roles: People = ()
+    roles: Texts = ()
     """The Airflow roles that may see and run its own Dag, besides the project's."""
 
     @model_validator(mode="after")

@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
-from seamline.config.base import Duration
-from seamline.config.courier_base import SAMPLE_DAY, ConnectionName, PullCourier
-from seamline.config.templates import has_placeholders, render
+from seamline.config.base import ConnectionName, Duration
+from seamline.config.courier_base import PullCourier
+from seamline.config.templates import SAMPLE_DAY, has_placeholders, render
 
 
 def _query(text: str) -> str:

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PlainValidator, ValidationInfo
 
-from seamline.config.base import Model
+from seamline.config.base import ConnectionName, Model
 
 DEFAULT_PORT = 15002
 
 
 class ClusterConnection(Model):
-    connection: str
+    connection: ConnectionName
     """The Airflow connection that holds the Spark Connect server's host, port and token."""
 
 

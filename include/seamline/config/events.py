@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from seamline.config.base import Duration, Model, Share, one_or_more
+from seamline.config.base import Duration, Model, Share, Texts, one_or_more
 from seamline.config.columns import Column
 from seamline.config.event_tables import USER_ID, event_columns
 from seamline.config.feeds import Feed, Input
@@ -97,7 +97,7 @@ class Events(Model):
     """The foreign key that userId is. Records of other tables with this tag and the same value are the same person."""
     traits: dict[Annotated[str, AfterValidator(_trait)], Annotated[tuple[Tag, ...], one_or_more()]] = {}
     """The tags of further traits, like {mobile: phone}. An empty list takes the tag off one of Segment's own."""
-    ignore_ids: Annotated[tuple[str, ...], one_or_more()] = ()
+    ignore_ids: Texts = ()
     """User and anonymous ids that stand for nobody, besides placeholders such as `undefined`."""
     referrers: dict[Channel, Hosts] = {}
     """Further hosts, each with its subdomains, like {internal: [checkout.example], social: [forum.example]}."""

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, get_args
 
 import xxhash
 
 from seamline.config.base import suggest
 from seamline.config.rivery import from_rivery
-from seamline.config.templates import Value, render, variables
+from seamline.config.templates import SAMPLE_DAY, Value, render, variables
 
 Format = Literal["csv", "tsv", "psv", "json", "ndjson", "parquet", "avro"]
 Period = Literal["day", "hour", "minute"]
@@ -24,7 +24,6 @@ _PACKINGS: dict[str, Packing] = {"tar.gz": "tgz", "tgz": "tgz", "tar": "tar", "z
 _ENDINGS = re.compile(r"(?s)(.*?)(?:\.(tar\.gz|tgz|tar|zip|gz))?(\.pgp|\.gpg)?", re.IGNORECASE)
 _PERIODS = {"day": "yyyy/MM/dd", "hour": "yyyy/MM/dd/HH", "minute": "yyyy/MM/dd/HH/mm"}
 _FOLDER_END = re.compile(r"/(?![^{}]*\}\})")
-_SAMPLE_MOMENT = datetime(2001, 2, 3, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class Layout:
 
 def outline(template: str, values: Mapping[str, Value]) -> str:
     """A path with stand-ins for what differs from part to part: equal outlines overwrite each other."""
-    columns = {name: _SAMPLE_MOMENT for name in variables(template) if name.startswith(COLUMN)}
+    columns = {name: SAMPLE_DAY for name in variables(template) if name.startswith(COLUMN)}
     return render(template, {**values, **columns, "file_number": "*"})
 
 
@@ -134,7 +133,7 @@ def _is_archive(name: str) -> bool:
 
 
 def _check(layout: Layout) -> None:
-    path = outline(layout.template, path_values("project", "export", "table", "target", _SAMPLE_MOMENT, 1))
+    path = outline(layout.template, path_values("project", "export", "table", "target", SAMPLE_DAY, 1))
     if {"", ".", ".."} & set(path.split("/")) or "\\" in path or not path.isprintable():
         raise ValueError(
             "the path must lie under the destination's `url`. Remove any leading or doubled `/`, `.`, `..` and `\\`."

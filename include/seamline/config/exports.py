@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
-from seamline.config.base import WEEKDAYS, Duration, Model, Weekday, one_or_more, refers_to, suggest
+from seamline.config.base import (
+    WEEKDAYS,
+    ConnectionName,
+    Duration,
+    Model,
+    Texts,
+    Weekday,
+    one_or_more,
+    refers_to,
+    suggest,
+)
 from seamline.config.export_paths import Format, Layout, Period, lay_out
 from seamline.config.locations import Url
 from seamline.config.pgp import Encryption
@@ -16,7 +26,6 @@ from seamline.config.templates import variables
 Channel = Literal["email", "sms"]
 Normaliser = Literal["email", "google_email", "phone", "phone_digits", "text", "compact", "exact"]
 Quoting = Literal["minimal", "all", "non_null", "non_numeric", "none"]
-Columns = Annotated[tuple[str, ...], one_or_more()]
 
 PEOPLE = "customer_360"
 DELIMITERS = {"csv": ",", "tsv": "\t", "psv": "|"}
@@ -34,7 +43,7 @@ _KINDS = {
 class Destination(Model):
     url: Url | None = None
     """A folder, or a URL as a courier's."""
-    database: str | None = None
+    database: ConnectionName | None = None
     """An Airflow connection to a database, instead of `url`."""
     database_schema: str | None = Field(default=None, alias="schema")
     """The database schema that holds the tables. By default, the connection's own."""
@@ -134,15 +143,15 @@ class Export(Model):
     """What ends each row."""
     success_file: str | None = None
     """The name of an empty file written after the manifest, such as _SUCCESS or everyone.DONE."""
-    columns: Columns = ()
+    columns: Texts = ()
     """The columns to send, in order. By default, all that do not start with `_`."""
     hash: dict[str, Normaliser] = {}
     """Columns to send as SHA-256 hashes, each with the way to normalise it first."""
     send: Literal["full", "changes"] = "full"
     """Every row, or what has changed since the last delivery. DynamoDB and Segment get changes by default."""
-    key: Columns = ()
+    key: Texts = ()
     """The columns that identify a row. By default the table's key, or else, for changes, the whole row."""
-    parse_json: Columns = ()
+    parse_json: Texts = ()
     """For DynamoDB: columns of JSON text to write as nested values."""
     channel: Channel | None = None
     """Leave out the people who have opted out of this channel."""

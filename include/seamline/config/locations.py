@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, ValidationInfo
 
-from seamline.config.base import suggest
+from seamline.config.base import root_of, suggest, under
 
 SCHEMES = ("s3", "abfs", "gs", "sftp")
 
@@ -27,7 +27,7 @@ class Location:
 
 def parse_location(text: str, root: Path) -> Location:
     if "://" not in text:
-        return Location("file", str(root / Path(text).expanduser()))
+        return Location("file", str(under(root, Path(text))))
     scheme, _, rest = text.partition("://")
     if scheme not in SCHEMES:
         raise ValueError(f"`{scheme}://` is not a kind of store. {suggest(scheme, SCHEMES)}")
@@ -53,7 +53,7 @@ def is_loopback(host: str) -> bool:
 def _validate(value: Any, info: ValidationInfo) -> Location:
     if not isinstance(value, str) or not value:
         raise ValueError("this must be a folder or a URL.")
-    return parse_location(value, (info.context or {}).get("root", Path.cwd()))
+    return parse_location(value, root_of(info))
 
 
 Url = Annotated[Location, PlainValidator(_validate, json_schema_input_type=str)]

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from seamline.config.base import Model, ProjectPath
+from seamline.config.base import ConnectionName, Model, ProjectPath
 
 
 def _variable(name: str) -> str:
@@ -25,7 +25,7 @@ class Decryption(Model):
     """The private key, or the old and the new one during a rotation. Several couriers may name one file."""
     passphrase_env: Annotated[str, AfterValidator(_variable)] | None = None
     """The environment variable that holds the key's passphrase."""
-    connection: str | None = None
+    connection: ConnectionName | None = None
     """An Airflow connection that holds the key and its passphrase, instead of a file."""
     signer_file: ProjectPath | None = None
     """The sender's public key, or several. With it, every file must be signed by one of them."""
@@ -43,7 +43,7 @@ class Decryption(Model):
 class Encryption(Model):
     key_file: ProjectPath | None = None
     """The recipient's public key."""
-    connection: str | None = None
+    connection: ConnectionName | None = None
     """An Airflow connection that holds the key, instead of a file."""
     armor: bool = False
     """Write ASCII-armoured text instead of binary."""

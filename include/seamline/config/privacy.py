@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from seamline.config.base import Model, one_or_more, refers_to, suggest
+from seamline.config.base import Model, Texts, refers_to, suggest
 from seamline.config.feeds import Feed
 
 
@@ -18,7 +18,7 @@ class Requests(Model):
     """Its column of phone numbers."""
     person_id: str | None = None
     """Its column of person ids."""
-    only: dict[str, Annotated[tuple[str, ...], one_or_more()]] = {}
+    only: dict[str, Texts] = {}
     """Where the feed has other requests too, the values that mark those to erase, like {type: delete}."""
 
     @model_validator(mode="after")

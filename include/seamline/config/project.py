@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from seamline.config.alerts import Alerts
-from seamline.config.base import ClockTime, Duration, Model, Name, TimeZone, declare, refers_to
-from seamline.config.courier_base import People, Rates
+from seamline.config.base import ClockTime, Duration, Model, Name, Texts, TimeZone, declare, refers_to
+from seamline.config.courier_base import Rates
 from seamline.config.couriers import Courier, DropCourier, model_of
 from seamline.config.engine import Engine
 from seamline.config.event_tables import EVENT_TABLES, EVENTS, USER_ID, EventTable
@@ -84,9 +84,9 @@ class Project(Model):
     """Who is told when something goes wrong."""
     ask: Duration = timedelta()
     """How long a task waits in Airflow's UI for a decision on a missing file or a hold. By default it fails at once."""
-    owners: People = ()
+    owners: Texts = ()
     """Whom to ask about the project: the owners of its Dags."""
-    roles: People = ()
+    roles: Texts = ()
     """The Airflow roles that may see and run its Dags. Only the FAB auth manager enforces them."""
     maintenance: Cron = "0 14 * * *"
     """When Airflow compacts tables and applies `retention`, as cron in `timezone`."""
@@ -97,7 +97,7 @@ class Project(Model):
     retention: Duration = timedelta(days=90)
     """`seamline maintain` folds older history: its winning rows stay, but its days can no longer be corrected."""
     old_versions: Duration = timedelta(days=7)
-    """How long `seamline maintain` leaves a table's replaced versions readable."""
+    """How long `seamline maintain` leaves a table's replaced versions readable, up to 90 days."""
     engine: Engine = "embedded"
     """What runs the heavy steps: `embedded`, or an Apache Spark cluster, as sc://HOST:PORT or {connection: CONN}."""
     couriers: dict[Name, Courier] = {}

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from seamline.config.base import Model, one_or_more
+from seamline.config.base import Model, Texts
 
 Format = Literal["delimited", "fixed-width", "json", "events", "xml", "xlsx", "parquet", "avro", "cbor"]
 
@@ -39,7 +39,7 @@ class Reading(Model):
     """The format, when neither the file's name nor its first bytes tell."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     """The text encoding, when it is not UTF-8, or UTF-16 with its mark."""
-    members: Annotated[tuple[str, ...], one_or_more()] = ()
+    members: Texts = ()
     """The files to read from a zip or tar archive, like `customers_*.csv`. By default, all of them."""
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     """The text between fields, or `tab`. By default it is told from the header."""

@@ -1,5 +1,6 @@
 """Cron schedules and ranges of days. Times here are the clock's, with no zone."""
 
+import re
 from datetime import date, datetime, time, timedelta
 from typing import Annotated
 
@@ -11,8 +12,9 @@ from seamline.errors import ConfigError
 def _cron(schedule: str) -> str:
     from croniter import croniter
 
-    if not croniter.is_valid(schedule):
-        raise ValueError(f'`{schedule}` is not a cron expression. For 02:00 every day, write "0 2 * * *".')
+    # croniter's `R` is a random time, which would differ each time that the project is read.
+    if not croniter.is_valid(schedule, strict=True) or re.search(r"\bR\b", schedule, re.IGNORECASE):
+        raise ValueError(f'`{schedule}` is not a cron expression for set times. For 02:00 daily, write "0 2 * * *".')
     return schedule
 
 

@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from seamline.config.apis import ApiUrl, Auth, Headers, is_private
-from seamline.config.base import Duration, Model
-from seamline.config.courier_base import ConnectionName
+from seamline.config.base import ConnectionName, Duration, Model
 
 
 def _private(url: str) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from seamline.config.base import Model, one_or_more
+from seamline.config.base import Model, Texts
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -21,7 +21,7 @@ def _reference(text: str) -> str:
 
 
 RecordGroup = Annotated[tuple[Annotated[str, AfterValidator(_reference)], ...], Field(min_length=2)]
-Texts = Annotated[tuple[str, ...], one_or_more()]
+Texts = Texts
 BlockableTag = Literal["given-name", "surname", "birthdate", "email", "phone", "address", "attribute", "fk"]
 
 

@@ -4,18 +4,16 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from seamline.config.base import Model, Share, one_or_more
+from seamline.config.base import Model, Share, Texts, one_or_more
 from seamline.config.tags import Tag, is_profile_tag
-
-Columns = Annotated[tuple[str, ...], one_or_more()]
 
 
 class Checks(Model):
     """A version that fails one of these is not published, and exports that depend on the table wait."""
 
-    unique: Annotated[tuple[Columns, ...], one_or_more(Columns)] = ()
+    unique: Annotated[tuple[Texts, ...], one_or_more(Texts)] = ()
     """Columns in which no value repeats; an inner list is a combination. Rows with a NULL there are not compared."""
-    not_null: Columns = ()
+    not_null: Texts = ()
     """Columns that every row must fill."""
     min_rows: int | None = Field(default=None, ge=0)
     """The fewest rows that the table may have."""
@@ -32,7 +30,7 @@ class Checks(Model):
 
 
 class SqlTable(Model):
-    key: Columns = ()
+    key: Texts = ()
     """The columns that identify a row. They must be filled, and unique together."""
     tags: dict[str, Annotated[tuple[Tag, ...], one_or_more()]] = {}
     """What columns mean, as in a feed. For tables in sql/domain/."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from seamline.config.base import suggest
@@ -11,6 +11,7 @@ from seamline.config.joda import format_moment
 Value = str | datetime
 NULL = "__null__"
 """Stands for a missing value, and passes through any filter."""
+SAMPLE_DAY = datetime(2001, 2, 3, tzinfo=UTC)
 
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}")
 _FILTER = re.compile(r"""\|\s*(\w+)\s*(?::\s*(?:'(.*?)'|"(.*?)")\s*)?(?=\||$)""")
