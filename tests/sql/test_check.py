@@ -32,6 +32,8 @@ def project(workspace):
     [
         ("segments", "SELECT id\nFROM shop WHERE (", 2, "not valid Spark SQL"),
         ("segments", "SELECT id\nFROM shop WHERE id = 'a", 2, "never closed"),
+        ("segments", "SELECT\n'C:\\U20240101' AS a", 2, "is not a character"),
+        pytest.param("segments", "SELECT " + " OR ".join(["1 = 1"] * 2100) + " AS a", 1, "a chain of over", id="chain"),
         ("segments", "-- later", 1, "there is no query"),
         ("segments", "SELECT 1 AS a".encode("utf-16"), 1, "Save it as UTF-8"),
         ("segments", "SELECT id\nFROM shops", 2, "Did you mean `shop`?"),
@@ -54,6 +56,11 @@ def test_a_mistake_is_reported_with_its_file_and_line(project, folder, text, lin
     project.write(f"sql/{folder}/q.sql", text)
     reported = [row for row in project.seamline("check", code=2).err.splitlines() if message in row]
     assert reported[0].startswith(f"  sql/{folder}/q.sql:{line}: ")
+
+
+def test_a_file_that_cannot_be_read_is_named(project):
+    project.write("sql/segments/a.sql", "SELECT 1 AS a").with_name("q.sql").symlink_to("moved.sql")
+    assert "sql/segments/q.sql:1: this cannot be read" in project.seamline("check", code=2).err
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,11 @@ def test_a_mistake_is_explained_without_customer_values(project, text, code, mes
     assert project.versions() == before
 
 
+def test_a_long_chain_of_conditions_runs(project):
+    conditions = " OR ".join(f"1 = {number}" for number in range(700))
+    assert query(project, f"SELECT count(*) AS n FROM items WHERE {conditions}") == [{"n": 2}]
+
+
 def test_no_exception_behind_a_failure_holds_a_value(project):
     with pytest.raises(Exception, match="cannot be cast") as raised:
         project.seamline("--debug", "sql", "SELECT cast(id AS int) FROM items")

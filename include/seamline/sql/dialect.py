@@ -1,6 +1,7 @@
 """Parses Spark SQL into a tree that prints back with the same meaning."""
 
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -62,7 +63,7 @@ def parse(text: str) -> exp.Expr:
         if isinstance(node, exp.RawString):
             node.replace(exp.Literal.string(node.name))
         elif isinstance(node, exp.Literal) and node.is_string and "start" in node.meta:
-            node.set("this", _unescape(text[node.meta["start"] : node.meta["end"] + 1]))
+            node.set("this", _unescape(text[node.meta["start"] : node.meta["end"] + 1], node.meta["line"]))
         elif function_name(node) in _UNIT_FUNCTIONS and len(node.expressions) == 3:
             node.expressions[0].replace(exp.var(node.expressions[0].name.upper()))
         elif isinstance(node, exp.Add) and isinstance(node.this, exp.Interval) and node.arg_key == "expression":
@@ -101,14 +102,17 @@ def _statements(text: str) -> list[exp.Expr | None]:
         raise QueryError("a quote or a comment is never closed", "Close it.", int(opened[1]) if opened else 1) from None
 
 
-def _unescape(quoted: str) -> str:
+def _unescape(quoted: str, line: int) -> str:
     """A string literal's value. Unlike sqlglot, Spark drops the backslash of an escape that it does not know."""
 
     def character(escape: re.Match[str]) -> str:
         code = escape[1] or escape[2]
         if len(code) == 1:
             return _ESCAPED.get(code, code)
-        return chr(int(code[1:], 16) if code[0] in "uU" else int(code, 8))
+        number = int(code[1:], 16) if code[0] in "uU" else int(code, 8)
+        if number > sys.maxunicode:
+            raise QueryError(f"`{escape[0]}` is not a character", "For a backslash in text, write two.", line)
+        return chr(number)
 
     return (
         re.sub(rf"{_ESCAPE}|{quoted[0]}({quoted[0]})", character, quoted[1:-1])
@@ -117,6 +121,10 @@ def _unescape(quoted: str) -> str:
     )
 
 
-def _line_of(node: exp.Expr) -> int:
-    lines = [each.meta["line"] for each in node.walk() if "line" in each.meta]
-    return min(lines) if lines else _line_of(node.parent) if node.parent else 1
+def _line_of(node: exp.Expr | None) -> int:
+    """Only names and literals know their line, so a node without any takes its parent's."""
+    while node:
+        if lines := [each.meta["line"] for each in node.walk() if "line" in each.meta]:
+            return int(min(lines))
+        node = node.parent
+    return 1

@@ -16,6 +16,8 @@ from seamline.errors import ConfigError, TransientError
 
 MEMORY_VARIABLE = "SEAMLINE_SQL_MEMORY_MB"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_STACK_BYTES = 256 << 20
+"""With the usual 8 MiB, a chain of 400 ORs or UNIONs kills the process. Only what is used takes memory."""
 _NEVER = 2**31 - 1
 # The one connection cannot be made again, so it must not go through a proxy or be dropped for being idle.
 _CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.client_idle_timeout_ms", _NEVER)]
@@ -32,6 +34,7 @@ def embedded_spark(spill_folder: Path, *, frugal: bool = False) -> Iterator[Spar
     settings = {
         "RUST_LOG": "off",  # Its log quotes the values that a query fails on.
         "SAIL_MODE": "local",
+        "SAIL_RUNTIME__STACK_SIZE": str(_STACK_BYTES),
         "SAIL_RUNTIME__MEMORY_POOL__TYPE": "fair",
         "SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE": str(_memory_limit()),
         "SAIL_RUNTIME__TEMPORARY_FILES__PATHS": json.dumps([str(spill_folder)], ensure_ascii=False),

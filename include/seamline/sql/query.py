@@ -35,6 +35,8 @@ class Query:
             return cls(path.read_text("utf-8-sig"))
         except UnicodeDecodeError:
             raise QueryError("this is not UTF-8 text", "Save it as UTF-8.") from None
+        except OSError as error:
+            raise QueryError(f"this cannot be read ({error.strerror})", "Make it a readable file.") from None
 
     @cached_property
     def tables(self) -> dict[str, exp.Table]:
@@ -49,7 +51,7 @@ class Query:
     def uses_every_column(self) -> bool:
         """Whether it may read columns that it does not name."""
         return any(
-            (isinstance(node, exp.Star) and function_name(node.parent) != "count")
+            _is_every_column(node)
             or isinstance(node, exp.Pivot)
             or (isinstance(node, exp.Join) and node.method == "NATURAL")
             or (isinstance(node, exp.Table) and node.alias_column_names)
@@ -62,8 +64,7 @@ class Query:
 
     def wants_person_id(self, table: str) -> bool:
         """Whether it could see a `person_id` added to the table."""
-        stars = (star for star in self.tree.find_all(exp.Star) if function_name(star.parent) != "count")
-        if PERSON_ID not in self.names and not any(stars):
+        if PERSON_ID not in self.names and not any(map(_is_every_column, self.tree.walk())):
             return False
         uses = (use for use in lake_tables(self.tree) if use.name.lower() == table.lower())
         return not all(_finds_people_itself(use) for use in uses)
@@ -108,6 +109,10 @@ def visible_ctes(node: exp.Expr) -> Iterator[exp.CTE]:
 
 def find_cte(table: exp.Table) -> exp.CTE | None:
     return next((cte for cte in visible_ctes(table) if cte.alias.lower() == table.name.lower()), None)
+
+
+def _is_every_column(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Star) and function_name(node.parent) != "count"
 
 
 def _finds_people_itself(table: exp.Table) -> bool:

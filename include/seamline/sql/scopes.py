@@ -33,8 +33,8 @@ class Scopes:
 
     def outputs(self, query: exp.Expr) -> Columns:
         """The names of a query's columns."""
-        if isinstance(query, exp.SetOperation | exp.Subquery):
-            return None if query.args.get("pivots") else self.outputs(query.this)
+        while isinstance(query, exp.SetOperation | exp.Subquery) and not query.args.get("pivots"):
+            query = query.this
         if not isinstance(query, exp.Select):
             return None
         names = []

@@ -12,9 +12,11 @@ from seamline.sql.rewrite.probe import Analyse, Probe
 from seamline.sql.scopes import Scopes
 
 _SOURCES = ("with_", "from_", "joins", "laterals")
+_MOST_LEVELS = 2000
 
 
 def rewrite(original: exp.Expr, scopes: Scopes, analyse: Analyse, now: datetime) -> exp.Expr:
+    _refuse_long_chains(original)
     probe = Probe(analyse)
     return _rewritten(
         original,
@@ -42,12 +44,26 @@ def _rewritten(original: exp.Expr, *rules: Callable[[exp.Expr], exp.Expr | None]
 
 def refusals(tree: exp.Expr) -> Iterator[QueryError]:
     """The constructs that `rewrite` would refuse, found without an engine."""
+    try:
+        _refuse_long_chains(tree)
+    except QueryError as error:
+        yield error
     for node in _inside_out(tree.copy()):
         try:
             clauses.refuse_unsupported(node)
             patterns.translate_call(node)
         except QueryError as error:
             yield error
+
+
+def _refuse_long_chains(tree: exp.Expr) -> None:
+    """The engine recurses over them, and running out of stack would kill the process."""
+    level = [tree]
+    for _ in range(_MOST_LEVELS):
+        level = [child for node in level for child in node.iter_expressions()]
+    if level:
+        cause = f"the embedded engine cannot run a chain of over {_MOST_LEVELS:,} operators or UNIONs"
+        raise QueryError(cause, "List the values with IN or VALUES, or load them as a feed.", level[0])
 
 
 def _apply(root: exp.Expr, rule: Callable[[exp.Expr], exp.Expr | None]) -> None:

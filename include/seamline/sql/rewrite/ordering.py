@@ -17,7 +17,7 @@ def expand_all(select: exp.Select) -> None:
     if group and (group.args.get("all") or [_is_all(key) for key in group.expressions] == [True]):
         keys = [item.unalias() for item in select.expressions if item.find(exp.Column) and not _aggregates(item)]
         select.set("group", exp.Group(expressions=[key.copy() for key in keys]) if keys else None)
-    if order and [_is_all(key.this) for key in order.expressions] == [True]:
+    if order and _is_by_all(order):
         if any(map(star_of, select.expressions)):
             raise QueryError("ORDER BY ALL cannot tell which columns `*` has", "Name the columns to order by.", order)
         direction = order.expressions[0].args
@@ -59,7 +59,7 @@ def break_ties(query: exp.Expr, names: list[str], as_text: Container[str] = ()) 
     query = query.unnest() if not query.args.get("order") and not query.args.get("limit") else query
     if not isinstance(query, exp.Query):
         query = exp.select("*").from_(query, copy=False)
-    if (order := query.args.get("order")) and [_is_all(key.this) for key in order.expressions] == [True]:
+    if (order := query.args.get("order")) and _is_by_all(order):
         return query
     # These only place rows among files, and cannot go with ORDER BY.
     query.set("distribute", None)
@@ -71,6 +71,10 @@ def break_ties(query: exp.Expr, names: list[str], as_text: Container[str] = ()) 
     texts = (exp.cast(exp.column(name, quoted=True), "string") for name in names)
     keys = [text if text.this.name in as_text else str(number) for number, text in enumerate(texts, 1)]
     return query.order_by(*(keys[position] for position in positions), dialect=Spark, copy=False)
+
+
+def _is_by_all(order: exp.Order) -> bool:
+    return [_is_all(key.this) for key in order.expressions] == [True]
 
 
 def _is_all(key: exp.Expr) -> bool:
