@@ -8,18 +8,19 @@ from http.cookiejar import DefaultCookiePolicy
 from io import BytesIO
 from time import sleep
 from typing import IO, NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 import requests
 
 from seamline import limits
 from seamline.config.apis import Auth
+from seamline.config.locations import is_loopback
 from seamline.connections import Connections
 from seamline.deadline import Deadline
 from seamline.errors import ConfigError, TransientError
 from seamline.http.credentials import Credentials
 from seamline.http.failures import BusyError, RefusedError, answered, discreetly, host_of
-from seamline.http.urls import holds, origin, with_parameters
+from seamline.http.urls import holds, link_in_header, origin, with_parameters
 
 _CHUNK = 1 << 20
 _CONNECT_SECONDS = 30
@@ -98,7 +99,7 @@ class Client:
             if reply.status < 300:
                 return reply
             with discreetly(request.url):
-                request = replace(request, url=urljoin(request.url, reply.headers["Location"]))
+                request = replace(request, url=urljoin(request.url, link_in_header(reply.headers["Location"])))
             if reply.status not in (307, 308):
                 request = replace(request, method="GET", body=None)
         raise ConfigError(f"{host_of(self._home)} redirects over {_MOST_REDIRECTS} times", "Check the `url`.")
@@ -145,6 +146,7 @@ class Client:
                 timeout=(min(left, _CONNECT_SECONDS), left),
                 allow_redirects=False,
                 stream=True,
+                proxies=_no_proxy_for_loopback(request.url),
             ) as response,
         ):
             if not (response.is_redirect and request.follows_redirects):
@@ -171,8 +173,15 @@ class Client:
         into.seek(0)
 
 
+def _no_proxy_for_loopback(url: str) -> dict[str, str]:
+    """Credentials and rows may go there unencrypted, because they do not leave this machine."""
+    host = urlsplit(url).hostname or ""
+    return {"no_proxy": host} if is_loopback(host) else {}
+
+
 def _next_link(response: requests.Response) -> str | None:
-    return next((link["url"] for rel, link in response.links.items() if "next" in rel.lower().split()), None)
+    links = (link["url"] for rel, link in response.links.items() if "next" in rel.lower().split())
+    return next(map(link_in_header, links), None)
 
 
 def _check_status(url: str, response: requests.Response) -> None:

@@ -1,6 +1,7 @@
 """Changes to a URL's query that leave the rest of it byte for byte, since it may be signed."""
 
 from collections.abc import Mapping
+from string import punctuation
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, urlencode, urlsplit
 
@@ -10,6 +11,11 @@ from seamline.config.apis import as_sent
 def origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.scheme, parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+
+
+def link_in_header(text: str) -> str:
+    """Python reads a header as Latin-1. Escaping its bytes keeps them as the server sent them."""
+    return quote(text, safe=punctuation, encoding="latin-1")
 
 
 def holds(url: str, text: str) -> bool:

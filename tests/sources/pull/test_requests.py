@@ -142,6 +142,26 @@ def test_a_key_inside_a_link_to_another_host_is_not_sent(pulling, api, start_api
     assert other.asked == []
 
 
+@pytest.mark.parametrize("header", ["Location", "Link"])
+def test_a_link_that_is_not_ascii_is_followed_as_it_was_sent(pulling, api, header):
+    link = "/café?city=Zürich".encode().decode("latin-1")
+    api.answers((302, {header: link}, "") if header == "Location" else (200, {header: f"<{link}>; rel=next"}, []), ROWS)
+    pulling.configure(f"url: {api.url}")
+    pulling.run()
+    assert (api.asked[1].path, api.asked[1].query) == ("/caf%C3%A9", {"city": "Zürich"})
+
+
+def test_unencrypted_credentials_for_this_machine_go_through_no_proxy(pulling, api, start_api, login, monkeypatch):
+    proxy = start_api()
+    monkeypatch.setenv("http_proxy", proxy.url)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    api.answer = ROWS
+    pulling.configure(f"url: {api.url}, auth: {{type: bearer, connection: key}}")
+    pulling.run()
+    assert (len(api.asked), proxy.asked) == (1, [])
+
+
 def test_a_netrc_file_does_not_log_in(pulling, api, monkeypatch):
     monkeypatch.setenv("NETRC", str(pulling.workspace.write("netrc", "default login me password mine")))
     api.answer = ROWS
