@@ -93,6 +93,13 @@ def test_what_a_function_closes_over_is_not_in_the_plan(context):
         assert frame.first().rows == len(secret)
 
 
+@pytest.mark.parametrize(("stated", "partitions"), [("12", 12), ("auto", 200)])
+def test_the_clusters_number_of_partitions_may_be_left_to_its_platform(context, monkeypatch, stated, partitions):
+    with open_cluster(context) as cluster, monkeypatch.context() as patch:
+        patch.setattr(type(cluster.spark.conf), "get", lambda *_: stated)  # Apache Spark itself refuses `auto`.
+        assert cluster.partitions == partitions
+
+
 def test_our_errors_arrive_as_themselves(context):
     def hold(_):
         raise HeldError("it is held", "Accept it.", stage="parse", file="a.csv")

@@ -34,6 +34,7 @@ Batches = Iterator[pa.RecordBatch]
 _VERSIONS = {name: version(name) for name in ("seamline", "polars")}
 """Rows are shared out by polars' hashes, which differ between its versions."""
 _FAILURES = (PySparkException, grpc.RpcError)
+_SPARKS_PARTITIONS = 200
 
 
 @contextmanager
@@ -69,8 +70,9 @@ class Cluster:
 
     @cached_property
     def partitions(self) -> int:
-        """How many ways the cluster's owner wants work split."""
-        return int(self.spark.conf.get("spark.sql.shuffle.partitions") or 1)
+        """How many ways the cluster's owner wants work split. Some platforms take `auto`, which states no number."""
+        stated = (self.spark.conf.get("spark.sql.shuffle.partitions") or "").strip()
+        return int(stated) if stated.isdecimal() else _SPARKS_PARTITIONS
 
     def read(self, table: Table, columns: Sequence[str] | None = None) -> DataFrame:
         schema = table.schema if columns is None else pa.schema([table.schema.field(name) for name in columns])
