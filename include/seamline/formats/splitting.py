@@ -67,7 +67,7 @@ def _beside(bits: Bits) -> Bits:
     neighbours = bits << 1 | bits >> 1
     neighbours[1:] |= bits[:-1] >> 63
     neighbours[:-1] |= bits[1:] << 63
-    return neighbours
+    return neighbours.view(np.uint64)
 
 
 def line_bounds(block: bytes) -> Numbers:
