@@ -1,6 +1,10 @@
 import json
+import os
 import shutil
 import stat
+import time
+from datetime import timedelta
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -8,6 +12,7 @@ import pytest
 from seamline.errors import TransientError
 from tests.support.feeds import DATED
 
+DAY = 86_400
 ROWS = pa.table({"id": ["1"]})
 
 
@@ -42,6 +47,21 @@ def test_a_table_compacted_by_another_tool_keeps_its_ledger_and_loads_on(feed):
     feed.drop("2025-01-01.csv", "3,b")
     feed.run(1)
     assert feed.rows == ["2,a", "3,b"]
+
+
+def test_a_checkpoint_every_ten_commits_remembers_what_was_replaced_weeks_ago(lake, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr("seamline.lake.table._milliseconds", lambda: int(now - 20 * DAY) * 1000)
+    first = change(lake).commit().parts
+    for number in range(11):
+        table = change(lake).commit({"number": number}, keep=first)
+    folder = Path(lake.store.uri("tables/things"))
+    for file in folder.glob("*.parquet"):
+        os.utime(file, (now - 50 * DAY, now - 50 * DAY))
+    assert len(list(folder.glob("_delta_log/*.checkpoint.parquet"))) == 1
+    assert table.state == {"number": 10}
+    assert table.unused_files(timedelta(days=30)) == []
+    assert len(table.unused_files(timedelta(days=10))) == 10
 
 
 def test_a_lake_is_private_to_its_owner(workspace, lake):

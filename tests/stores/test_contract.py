@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seamline.errors import ConfigError
+from seamline.errors import ConfigError, TransientError
 from tests.support.servers import store_at
 
 LARGE = random.Random(0).randbytes(1_000_003) * 18
@@ -31,6 +31,8 @@ def test_an_empty_store(store):
     assert store.stat("absent.csv") is None
     with pytest.raises(FileNotFoundError):
         store.open("absent.csv")
+    with pytest.raises(FileNotFoundError):
+        store.read_bytes("absent.csv")
     store.delete(["absent.csv"])
 
 
@@ -79,6 +81,19 @@ def test_changes_by_others_show_at_once(store, store_url):
     assert store.stat("a.csv").version != before.version
     assert store.read_bytes("a.csv") == b"two"
     assert paths(store.list()) == ["a.csv", "b.csv"]
+
+
+@pytest.mark.parametrize(("before", "after"), [(b"one", b"two"), (b"one", b"longer"), (b"", b"one"), (b"one", b"")])
+def test_a_file_is_read_as_it_was_listed_or_not_at_all(store, store_url, before, after):
+    store.write_bytes("a.csv", before)
+    (entry,) = store.list()
+    with store.open_listed(entry) as file:
+        assert file.read() == before
+    is_only_newer = store_url.startswith("sftp") and len(before) == len(after)
+    time.sleep(1.1 if is_only_newer else 0.02)
+    store.write_bytes("a.csv", after)
+    with pytest.raises(TransientError), store.open_listed(entry) as file:
+        file.read()
 
 
 def test_times_are_utc_in_any_zone(store, monkeypatch):

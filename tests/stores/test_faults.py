@@ -114,9 +114,9 @@ def test_more_keys_than_s3_lists_at_once(s3_url, s3_server):
 @pytest.mark.parametrize("kind", ["s3", "azure", "gcs"])
 def test_a_missing_bucket_is_not_an_empty_one(url):
     store = store_at(url.replace("@bucket-", "@absent-"))
-    for attempt in (lambda: list(store.list()), lambda: store.stat("a"), lambda: store.open("a")):
+    for attempt in (lambda path: list(store.list(path)), store.stat, store.open, store.read_bytes):
         with pytest.raises(ConfigError, match=r"@absent-.*no bucket or container named `absent-"):
-            attempt()
+            attempt("a")
     if not url.startswith("gs"):  # The emulator takes an upload to any bucket.
         with pytest.raises(ConfigError, match=r"bucket or folder does not exist|ContainerNotFound"):
             store.write_bytes("a", b"1")

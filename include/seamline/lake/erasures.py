@@ -16,6 +16,8 @@ from seamline.stores import Store
 FOLDER = "erasures"
 _HASHES = f"{FOLDER}/hashes"
 _UNFINISHED, _FINISHED = ".unfinished", ".finished"
+# Written before any hashes and never deleted, so that a listing is empty only if nobody has been erased.
+_BEGUN = f"{_HASHES}/begun"
 
 
 class Suppression(HashedValues):
@@ -73,8 +75,9 @@ def end_erasures(store: Store, names: list[str]) -> None:
 
 
 def _paths(store: Store) -> list[str]:
-    # One listing can miss both a merged file and those deleted after it. The next then has the merged one.
-    paths = {entry.path for _ in range(2) for entry in store.list(_HASHES)}
+    if paths := {entry.path for entry in store.list(_HASHES)}:
+        # One listing can miss both a merged file and those deleted after it. The next then has the merged one.
+        paths.update(entry.path for entry in store.list(_HASHES))
     return sorted(path for path in paths if path.endswith((_UNFINISHED, _FINISHED)))
 
 
@@ -86,5 +89,7 @@ def _merged(store: Store, paths: list[str]) -> Hashes:
 def _write(store: Store, path: str, hashes: Hashes, draft: str) -> None:
     content = io.BytesIO()
     np.savez(content, hashes=hashes, draft=draft)
+    with suppress(FileExistsError):
+        store.write_bytes(_BEGUN, b"", exclusive=True)
     store.write_bytes(path, content.getvalue(), exclusive=True)
     store.sync()

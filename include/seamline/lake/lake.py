@@ -3,6 +3,7 @@
 import json
 import secrets
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,16 +59,19 @@ class Lake:
         return Table(self.store, name)
 
     def table_names(self) -> list[str]:
-        folders = (entry.path for entry in self.store.list("tables") if entry.is_folder)
-        return sorted(
-            folder.removeprefix("tables/") for folder in folders if any(self.store.list(f"{folder}/_delta_log"))
-        )
+        folders = [entry.path for entry in self.store.list("tables") if entry.is_folder]
+        have_logs = self.store.each(lambda folder: any(self.store.list(f"{folder}/_delta_log")), folders)
+        return sorted(folder.removeprefix("tables/") for folder in compress(folders, have_logs))
 
     def _descriptor(self) -> Any:
-        if not self.store.stat(DESCRIPTOR):
-            fresh = {"format": FORMAT_VERSION, "secret": secrets.token_hex(32)}
-            with suppress(FileExistsError):  # A parallel step made it first.
-                self.store.write_bytes(DESCRIPTOR, json.dumps(fresh).encode(), exclusive=True)
+        with suppress(FileNotFoundError):
+            return self._stored_descriptor()
+        fresh = {"format": FORMAT_VERSION, "secret": secrets.token_hex(32)}
+        with suppress(FileExistsError):  # A parallel step made it first.
+            self.store.write_bytes(DESCRIPTOR, json.dumps(fresh).encode(), exclusive=True)
+        return self._stored_descriptor()
+
+    def _stored_descriptor(self) -> Any:
         try:
             return json.loads(self.store.read_bytes(DESCRIPTOR))
         except ValueError:

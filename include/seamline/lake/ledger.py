@@ -169,7 +169,7 @@ class Ledger:
     def of(table: Table) -> "Ledger":
         if not table.stamp:
             return Ledger()
-        return _JSON.validate_json(gzip.decompress(table.store.read_bytes(f"{table.state_folder}/{_FILE}")))
+        return _JSON.validate_json(gzip.decompress(table.read_state(_FILE)))
 
     @staticmethod
     def is_kept_by(table: Table) -> bool:

@@ -4,7 +4,6 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cached_property
@@ -22,7 +21,13 @@ from seamline.outages import outage
 from seamline.stores import Store
 
 _APP = "seamline"
-_COPIES_AT_ONCE = 16
+_PROPERTIES = {
+    # Opening a table reads each commit since the last checkpoint, which in a bucket is a request each.
+    "delta.checkpointInterval": "10",
+    # A checkpoint would otherwise forget replaced files after a week, and maintenance delete them before their time.
+    "delta.deletedFileRetentionDuration": "interval 90 days",
+    "delta.logRetentionDuration": "interval 90 days",
+}
 CACHES = ("landed/",)
 """What a commit does not rely on, and so need not wait for the disk to hold."""
 
@@ -50,7 +55,7 @@ class Table:
         self.folder = f"tables/{name}"
         self.store = store
         self._delta: DeltaTable | None = None
-        if any(store.list(f"{self.folder}/_delta_log")):
+        if any(store.list(f"{self.folder}/_delta_log")):  # delta-rs takes a folder that it may not read for no table.
             self._delta = self._load()
 
     def _load(self) -> DeltaTable | None:
@@ -100,7 +105,15 @@ class Table:
     @cached_property
     def state(self) -> dict[str, Any]:
         """What the change that made this version recorded."""
-        return json.loads(self.store.read_bytes(f"{self.state_folder}/state.json")) if self.stamp else {}
+        return json.loads(self.read_state("state.json")) if self.stamp else {}
+
+    def read_state(self, name: str) -> bytes:
+        """A file that this version was published with."""
+        path = f"state/{self.name}/{self.stamp}/{name}"
+        try:
+            return self.store.read_bytes(path)
+        except FileNotFoundError:
+            raise lost(self.store, path) from None
 
     @cached_property
     def state_folder(self) -> str:
@@ -178,16 +191,18 @@ class Table:
         schema = Schema.from_arrow(change.schema)
         if not self._delta:
             uri, options = self.store.uri(self.folder), self.store.engine_options()
-            create_table_with_add_actions(uri, schema, added, storage_options=options, commit_properties=properties)
+            create_table_with_add_actions(
+                uri, schema, added, configuration=_PROPERTIES, storage_options=options, commit_properties=properties
+            )
         elif kept:
             removed = self._removals(part for part in self.parts if part not in kept)
             self._delta.create_write_transaction([*added, *removed], "append", schema, commit_properties=properties)
         else:
             self._delta.create_write_transaction([*added], "overwrite", schema, commit_properties=properties)
 
-    def _additions(self, parts: Iterable[Part], *, changes_data: bool = True) -> Iterator[AddAction]:
-        for part in parts:
-            if not (entry := self.store.stat(part.path)):
+    def _additions(self, parts: Sequence[Part], *, changes_data: bool = True) -> Iterator[AddAction]:
+        for part, entry in zip(parts, self.store.each(self.store.stat, (part.path for part in parts)), strict=True):
+            if not entry:
                 raise TransientError(f"another run removed a new file of the table `{self.name}`", "Run again.")
             path, statistics = part.path.removeprefix(f"{self.folder}/"), json.dumps({"numRecords": part.rows})
             yield AddAction(path, entry.size, {}, _milliseconds(), changes_data, statistics)
@@ -221,14 +236,14 @@ class Change:
         copies = [Part(f"{name}-{number:05}.parquet", part.rows) for number, part in enumerate(parts)]
         self.added += copies
 
-        def copy(source: Part, target: Part) -> None:
+        def copy(pair: tuple[Part, Part]) -> None:
+            source, target = pair
             try:
                 store.copy(source.path, target.path)
             except FileNotFoundError:
                 raise lost(store, source.path) from None
 
-        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:  # A bucket takes seconds over each.
-            list(pool.map(copy, parts, copies))
+        store.each(copy, zip(parts, copies, strict=True))
 
     def commit(self, state: Mapping[str, Any] | None = None, keep: Iterable[Part] = ()) -> Table:
         """Publish what was added, plus the parts in `keep`, unless the table has changed since it was read.

@@ -81,8 +81,8 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
     settings = xxhash.xxh3_64_hexdigest(repr(recipe).encode())
     with suppress(FileNotFoundError):
         staged = _JSON.validate_json(store.read_bytes(path))
-        is_whole = all(store.stat(part.path) for part in staged.as_load(shape_of(context.project.feeds[feed])).parts)
-        if is_whole and (staged.settings, staged.arrivals) == (settings, arrivals):
+        paths = (part.path for part in staged.as_load(shape_of(context.project.feeds[feed])).parts)
+        if (staged.settings, staged.arrivals) == (settings, arrivals) and all(store.each(store.stat, paths)):
             return staged
     load_id = fresh_id()
     staged = Staged(load_id, settings, arrivals, parse_arrivals(context, feed, arrivals, load_id, suppression))

@@ -7,9 +7,10 @@ from typing import BinaryIO, NamedTuple
 
 import xxhash
 
-from seamline.errors import SeamlineError, TransientError
+from seamline.errors import SeamlineError
 from seamline.sources.survey import Survey
 from seamline.stores import Entry
+from seamline.stores.base import changed
 
 _CHUNK = 1 << 20
 _PARALLEL_DOWNLOADS = 8
@@ -33,20 +34,16 @@ def _land_one(survey: Survey, entry: Entry) -> Landed:
     lake = survey.context.lake.store
     name = xxhash.xxh3_128_hexdigest(json.dumps([survey.courier_name, entry.path, entry.version]).encode())
     target = f"landed/{survey.feed}/{name}"
-    changed = TransientError("the file changed while it was being fetched", "Run again once its upload has finished.")
     try:
         if entry.version and lake.stat(target):
             with lake.open(target) as finished:
                 return Landed(target, copy_hashing(finished, None)[0])
-        with survey.store.open(entry.path) as source, lake.create(target) as copy:
+        with lake.create(target) as copy, survey.store.open_listed(entry) as source:
             digest, size = copy_hashing(source, copy)
-            # Some servers remove a file once it is read, so a whole file that is gone is fine.
-            now = survey.store.stat(entry.path)
-            if size != entry.size or (now and now.version != entry.version):
-                raise changed
+            if size != entry.size:
+                raise changed()
     except FileNotFoundError:
-        changed.locate(file=entry.path)
-        raise changed from None
+        raise changed(entry.path) from None
     except SeamlineError as error:
         error.locate(file=entry.path)
         raise

@@ -3,12 +3,15 @@
 import hashlib
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple, TypeVar
 
-from seamline.errors import ConfigError
+from seamline.errors import ConfigError, TransientError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 
 def inside(path: str) -> str:
@@ -33,6 +36,11 @@ def is_partial(path: str) -> bool:
     return name.startswith(".") and name.endswith(".partial")
 
 
+def changed(file: str = "") -> TransientError:
+    remedy = "Run again once its upload has finished. If the sender writes in place, set `settle` on the courier."
+    return TransientError("this file changed while it was being read", remedy, file=file)
+
+
 class Entry(NamedTuple):
     path: str
     is_folder: bool
@@ -48,6 +56,9 @@ class Store(ABC):
 
     A store may be used from several threads.
     """
+
+    checks_versions: ClassVar[bool] = False
+    """Whether each block that is read comes with its file's version, so that none need be asked for afterwards."""
 
     @abstractmethod
     def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
@@ -94,6 +105,23 @@ class Store(ABC):
 
     def protect(self, folder: str) -> None:  # noqa: B027 - a bucket's policy covers all that is in it
         """Make a folder, its parents and the files that another library put in it as private as the store's own."""
+
+    def each(self, request: Callable[[Item], Answer], items: Iterable[Item]) -> Sequence[Answer]:
+        """Make a request for each item, in any order. A server gets several at once; a folder would gain nothing."""
+        return [request(item) for item in items]
+
+    @contextmanager
+    def open_listed(self, entry: Entry) -> Iterator[BinaryIO]:
+        """Open a file to read all of it. The block ends in a TransientError unless that was the version listed."""
+        with self._open_listed(entry) as file:
+            yield file
+            now = entry if self.checks_versions and entry.size else self.stat(entry.path)
+        # Some servers remove a file once it is read, so a file that is gone is fine.
+        if now and now.version != entry.version:
+            raise changed()
+
+    def _open_listed(self, entry: Entry) -> BinaryIO:
+        return self.open(entry.path)
 
     def walk(self, folder: str = "") -> Iterator[Entry]:
         """Every file under `folder`."""

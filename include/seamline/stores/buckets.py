@@ -7,15 +7,17 @@ bucket from a missing folder.
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
+from http import HTTPStatus
 from os.path import commonprefix
 from typing import Any
 
 from fsspec.asyn import sync
 
 from seamline.errors import ConfigError, TransientError
-from seamline.stores.base import Entry
+from seamline.stores.base import Entry, changed
+from seamline.stores.failures import http_answer
 from seamline.stores.remote import PAGE, Download, Info, RemoteStore, Upload
 
 Page = tuple[list[Info], str | None]
@@ -59,12 +61,30 @@ class BucketStore(RemoteStore):
 
     def stat(self, path: str) -> Entry | None:
         entry = super().stat(path)
-        if not entry and not self._has_seen_bucket:
-            self._request("list", "", lambda: next(self._listing("", path), None))
+        if not entry:
+            self._require_bucket(path)
         return entry
 
-    def _download(self, path: str) -> Download:
-        return Download(lambda first, end: self._fs.cat_file(self._full(path), start=first, end=end))
+    def _require_bucket(self, missing: str) -> None:
+        if not self._has_seen_bucket:
+            self._request("list", "", lambda: next(self._listing("", missing), None))
+
+    def read_bytes(self, path: str) -> bytes:
+        """Most such files fit in a block, and so take one request."""
+        try:
+            block = self._request("read", path, lambda: self._first_block(path))
+        except FileNotFoundError:
+            self._require_bucket(path)
+            raise
+        return block if len(block) < self.read_block else super().read_bytes(path)
+
+    def _first_block(self, path: str) -> bytes:
+        try:
+            return self._download(path).read(0, self.read_block)
+        except Exception as error:
+            if http_answer(error)[0] == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # The file is empty.
+                return b""
+            raise
 
     def _upload(self, path: str, *, exclusive: bool) -> Upload:
         file = self._fs.open(self._full(path), "xb" if exclusive else "wb", block_size=self.write_block)
@@ -81,6 +101,8 @@ class BucketStore(RemoteStore):
 
 
 class S3Store(BucketStore):
+    checks_versions = True
+
     def _page(self, prefix: str, token: str | None) -> Page:
         following = {"ContinuationToken": token} if token else {}
         query = {"Bucket": self._bucket, "Prefix": prefix, "Delimiter": "/", "MaxKeys": PAGE, **following}
@@ -93,6 +115,22 @@ class S3Store(BucketStore):
         # Only a listing has fractions of a second.
         modified = info["LastModified"].astimezone(UTC).replace(microsecond=0)
         return Entry(path, False, info["size"], modified, info["ETag"].strip('"'))
+
+    def _download(self, path: str, version: str = "") -> Download:
+        from s3fs.core import _error_wrapper
+
+        async def read(first: int, end: int) -> Any:
+            # `cat_file` would do this, and leave out the ETag.
+            query = {"Bucket": self._bucket, "Key": self._key(path), "Range": f"bytes={first}-{end - 1}"}
+            reply = await self._fs._call_s3("get_object", **query)
+            with closing(reply["Body"]) as body:
+                return await body.read(), reply["ETag"]
+
+        def retried(first: int, end: int) -> bytes:
+            reply = sync(self._fs.loop, _error_wrapper, read, args=(first, end), retries=self._fs.retries)
+            return _of_version(version, *reply)
+
+        return Download(retried)
 
     def discard_unfinished(self, paths: Iterable[str]) -> None:
         """S3 keeps the parts of an unfinished upload, unseen, for ever."""
@@ -110,6 +148,8 @@ class S3Store(BucketStore):
 
 
 class AzureStore(BucketStore):
+    checks_versions = True
+
     def _blob(self, path: str) -> Any:
         return self._fs.service_client.get_blob_client(self._bucket, self._key(path))
 
@@ -131,12 +171,37 @@ class AzureStore(BucketStore):
     def _describe(self, path: str, info: Info) -> Entry:
         return Entry(path, False, info["size"], info["last_modified"].astimezone(UTC), info["etag"].strip('"'))
 
-    def _download(self, path: str) -> Download:
-        async def read(first: int, end: int) -> Any:
-            # The client would otherwise try to inflate each range of a blob whose Content-Encoding is gzip.
-            return await (await self._blob(path).download_blob(first, end - first, decompress=False)).readall()
+    def _download(self, path: str, version: str = "") -> Download:
+        from azure.core.exceptions import ResourceNotFoundError
+
+        async def read(first: int, end: int) -> bytes:
+            try:
+                # The client would otherwise try to inflate each range of a blob whose Content-Encoding is gzip.
+                reply = await self._blob(path).download_blob(first, end - first, decompress=False)
+            except ResourceNotFoundError:
+                raise FileNotFoundError from None
+            return _of_version(version, await reply.readall(), reply.properties.etag)
 
         return Download(lambda first, end: sync(self._fs.loop, read, first, end))
+
+    def write_bytes(self, path: str, content: bytes, *, exclusive: bool = False) -> None:
+        """adlfs would take two requests over the smallest file."""
+        from azure.core.exceptions import ResourceExistsError, ResourceNotFoundError
+
+        async def put() -> None:
+            try:
+                await self._blob(path).upload_blob(content, overwrite=not exclusive)
+            except ResourceExistsError as error:  # Any conflict, such as a lease or a retention policy.
+                if http_answer(error)[1] == "BlobAlreadyExists":
+                    raise FileExistsError from None
+                raise
+            except ResourceNotFoundError:
+                raise FileNotFoundError from None
+
+        if len(content) > self.write_block:
+            super().write_bytes(path, content, exclusive=exclusive)
+        else:
+            self._write(path, lambda: sync(self._fs.loop, put))
 
     def copy(self, source: str, target: str) -> None:
         if self._fs.encryption_scope:  # Azure's own copy takes none.
@@ -165,13 +230,19 @@ class GoogleStore(BucketStore):
         modified = datetime.fromisoformat(info["updated"]).astimezone(UTC)
         return Entry(path, False, int(info["size"]), modified, f"{info['generation']}-{info.get('crc32c')}")
 
-    def _download(self, path: str) -> Download:
+    def _download(self, path: str, version: str = "") -> Download:
         if self._info(path).get("contentEncoding") == "gzip":
             raise ConfigError(
                 "this object has `Content-Encoding: gzip`, so Google serves other bytes than it lists",
                 "Clear it with `gcloud storage objects update --clear-content-encoding`, and upload without `-Z`.",
             )
-        return super()._download(path)
+        return Download(lambda first, end: self._fs.cat_file(self._full(path), start=first, end=end))
+
+
+def _of_version(version: str, block: bytes, etag: str) -> bytes:
+    if version and etag.strip('"') != version:
+        raise changed()
+    return block
 
 
 BUCKET_STORES: dict[str, type[S3Store | AzureStore | GoogleStore]] = {

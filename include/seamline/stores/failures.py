@@ -25,7 +25,7 @@ def explain(error: BaseException, doing: str, connection: str) -> SeamlineError:
     """`doing` is what failed, such as `read this`."""
     chain = list(_causes(error))
     kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
-    status, code = next(filter(None, map(_http_answer, chain)), (0, ""))
+    status, code = http_answer(error)
     detail = f"HTTP {status} {code}".strip() if status else type(chain[-1]).__name__
     # Google marks a token request that failed for a passing reason.
     if (status in (401, 403) or kinds & _BAD_CREDENTIALS) and not getattr(error, "retryable", False):
@@ -43,6 +43,11 @@ def explain(error: BaseException, doing: str, connection: str) -> SeamlineError:
         return TransientError(f"cannot {doing}: the server stopped answering", remedy)
     remedy = f"Run again. If it goes on, check the server and the connection `{connection}`."
     return TransientError(f"cannot {doing}: the server failed or could not be reached ({detail})", remedy)
+
+
+def http_answer(error: BaseException) -> tuple[int, str]:
+    """The status and the code of the reply that caused it, or 0 if none did."""
+    return next(filter(None, map(_http_answer, _causes(error))), (0, ""))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

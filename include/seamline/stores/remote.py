@@ -6,7 +6,7 @@ import io
 import shutil
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,7 +19,7 @@ from fsspec import AbstractFileSystem
 from seamline.config.locations import Location
 from seamline.connections import Connections
 from seamline.errors import ConfigError, SeamlineError, TransientError
-from seamline.stores.base import Entry, Store, inside, join
+from seamline.stores.base import Answer, Entry, Item, Store, changed, inside, join
 from seamline.stores.failures import explain
 from seamline.stores.streams import BlockReader, BlockWriter, start
 
@@ -30,7 +30,7 @@ Info = dict[str, Any]
 PAGE = 1000
 _BLOCKS_AHEAD = 3
 _BUFFER = 1 << 20
-_DELETING_THREADS = 8
+_REQUESTS_AT_ONCE = 16
 
 
 class Download(NamedTuple):
@@ -66,7 +66,8 @@ class RemoteStore(Store):
     def _describe(self, path: str, info: Info) -> Entry: ...
 
     @abstractmethod
-    def _download(self, path: str) -> Download: ...
+    def _download(self, path: str, version: str = "") -> Download:
+        """A store that `checks_versions` refuses the blocks of any other version."""
 
     @abstractmethod
     def _upload(self, path: str, *, exclusive: bool) -> Upload: ...
@@ -105,7 +106,11 @@ class RemoteStore(Store):
         entry = self.stat(path)
         if not entry or entry.is_folder:
             raise FileNotFoundError(self._address(path))
-        download = self._request("read", path, lambda: self._download(path))
+        return self._open_listed(entry)
+
+    def _open_listed(self, entry: Entry) -> BinaryIO:
+        path = entry.path
+        download = self._request("read", path, lambda: self._download(path, entry.version))
 
         def request(first: int, end: int) -> Callable[[], bytes]:
             # A byte past the end shows whether the file has grown.
@@ -118,10 +123,13 @@ class RemoteStore(Store):
 
     def _checked(self, entry: Entry, first: int, end: int, block: bytes) -> bytes:
         # Blocks are separate requests, so a file replaced meanwhile would be read as a mix of both.
-        if len(block) != end - first or (first and end == entry.size and self.stat(entry.path) != entry):
-            remedy = "Run again. If the sender writes in place, set `settle` on the courier."
-            raise TransientError("this file changed while it was being read", remedy, file=self._address(entry.path))
+        may_be_a_mix = first and end == entry.size and not self.checks_versions
+        if len(block) != end - first or (may_be_a_mix and self._version(entry.path) != entry.version):
+            raise changed(self._address(entry.path))
         return block
+
+    def _version(self, path: str) -> str | None:
+        return entry.version if (entry := self.stat(path)) else None
 
     @contextmanager
     def create(self, path: str, *, exclusive: bool = False) -> Iterator[BinaryIO]:
@@ -148,8 +156,11 @@ class RemoteStore(Store):
             with suppress(FileNotFoundError):
                 self._request("delete", path, lambda: self._fs.rm_file(self._full(path)))
 
-        with ThreadPoolExecutor(_DELETING_THREADS) as pool:
-            tuple(pool.map(delete_one, paths))
+        self.each(delete_one, paths)
+
+    def each(self, request: Callable[[Item], Answer], items: Iterable[Item]) -> Sequence[Answer]:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return tuple(pool.map(request, items))
 
     def uri(self, path: str = "") -> str:
         return f"{self._location.scheme}://{self._full(path)}"

@@ -78,7 +78,7 @@ class SftpStore(RemoteStore):
         pace = {} if self._remote.prefetch else {"block_size": _SAFE_REQUEST, "max_requests": 1}
         return self._run(lambda channel: channel.open(self._full(path), mode, **pace))
 
-    def _download(self, path: str) -> Download:
+    def _download(self, path: str, version: str = "") -> Download:
         file = self._open(path, "rb")
 
         async def read(first: int, end: int) -> bytes:
