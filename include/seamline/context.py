@@ -1,5 +1,6 @@
 """What every step is given, and what it gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
@@ -9,6 +10,8 @@ from seamline.config.plan import Step
 from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.lake import Lake
+
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,16 @@ class Outcome:
     summary: str
     counts: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.2f} MB"
+
+
+def listed(names: Sequence[str]) -> str:
+    """`a, b and 3 more`."""
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

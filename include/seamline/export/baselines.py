@@ -10,8 +10,7 @@ from seamline.errors import ConfigError
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Selection
 from seamline.flow import Rows
-from seamline.flow.engine import conformed
-from seamline.lake.parts import Part, read_part
+from seamline.lake.parts import Part, conformed, read_part
 from seamline.lake.sealing import SEALED, unsealed
 from seamline.lake.table import stored_schema
 

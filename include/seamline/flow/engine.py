@@ -11,7 +11,7 @@ import pyarrow as pa
 from seamline.cluster.places import in_tasks
 from seamline.flow.rows import Chunk, Frames, Rows, hashed
 from seamline.lake import Part, Table
-from seamline.lake.parts import BATCH_ROWS, lost
+from seamline.lake.parts import BATCH_ROWS, read_frames
 from seamline.stores import Store
 
 Item = TypeVar("Item")
@@ -130,22 +130,7 @@ def scan(
     """A part at a time: polars reads further ahead the more cores it has."""
     with lake() as store:
         for part in parts:
-            options = store.engine_options() or None
-            rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
-            try:
-                rows = conformed(rows, empty)
-                yield from (rows if where is None else rows.filter(where)).collect_batches(chunk_size=BATCH_ROWS)
-            except FileNotFoundError:
-                raise lost(store, part.path) from None
-
-
-def conformed(rows: pl.LazyFrame, empty: pl.DataFrame) -> pl.LazyFrame:
-    present = rows.collect_schema()
-    return rows.with_columns(
-        (pl.col(name) if name in present else pl.lit(None)).cast(kind, strict=False).alias(name)
-        for name, kind in empty.schema.items()
-        if present.get(name) != kind
-    ).select(empty.columns)
+            yield from read_frames(store, part, empty, where)
 
 
 def _in_order(frames: Frames, by: Sequence[str]) -> Iterator[pl.DataFrame]:

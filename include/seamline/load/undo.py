@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from posixpath import basename, dirname, normpath
 
 from seamline.config.couriers import DropCourier
-from seamline.context import Context, counted
+from seamline.context import Context, counted, listed
 from seamline.errors import ConfigError, DataError
 from seamline.lake import Table
 from seamline.lake.ledger import Delivery, Ledger, in_effect
@@ -16,8 +16,6 @@ from seamline.load.rebuild import Rebuild, changes
 from seamline.load.referees import open_referee
 from seamline.load.reload import read_again
 from seamline.load.staging import shape_of, unstage
-
-_MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -111,9 +109,9 @@ def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Found]:
         cause = "this file has not been undone" if undone else "this file has been undone already"
         raise ConfigError(cause, "" if undone else "`seamline redo` puts it back.", file=path)
     if len(days := sorted({str(each.arrival.day) for each in named})) > 1:
-        raise ConfigError(f"it was delivered on several days ({_listed(days[::-1])})", "Add --day.", file=path)
+        raise ConfigError(f"it was delivered on several days ({listed(days[::-1])})", "Add --day.", file=path)
     if len(couriers := sorted({each.arrival.courier for each in named})) > 1:
-        raise ConfigError(f"several couriers brought such a file ({_listed(couriers)})", "Add --feed.", file=path)
+        raise ConfigError(f"several couriers brought such a file ({listed(couriers)})", "Add --feed.", file=path)
 
     chosen, found = {id(delivery) for delivery in named}, []
     for table, ledger in ledgers:
@@ -144,13 +142,9 @@ def _closest_path(file: str, paths: set[str], roots: set[str]) -> str:
         return max(whole, key=len)
     ending = sorted((path for path in known if path.endswith(f"/{file}")), reverse=True)
     if len(ending) > 1:
-        raise ConfigError(f"several loaded files have this name ({_listed(ending)})", "Give one's path.", file=file)
+        raise ConfigError(f"several loaded files have this name ({listed(ending)})", "Give one's path.", file=file)
     if not ending:
         near = get_close_matches(file, paths)
-        remedy = f"The nearest: {_listed(near)}." if near else "A table's `_file` column has each row's path."
+        remedy = f"The nearest: {listed(near)}." if near else "A table's `_file` column has each row's path."
         raise ConfigError("no such file has loaded", remedy, file=file)
     return ending[0]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)

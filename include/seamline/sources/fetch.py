@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from seamline.config.plan import Step
-from seamline.context import Context, Outcome, counted
+from seamline.context import Context, Outcome, counted, megabytes
 from seamline.errors import TransientError, UnreachableError
 from seamline.lake.inbox import Consignment, Control
 from seamline.lake.ledger import Arrival
@@ -83,7 +83,7 @@ class _Fetch:
         self._note_repeats(wanted, landed)
         size = sum(entry.size for entry in wanted)
         counts = {"files": len(pending), "bytes": size, "missing": len(survey.missing) + len(self.overdue)}
-        summary = f"{counted(len(pending), 'new file')}, {size / 1e6:,.2f} MB" if pending else "nothing new"
+        summary = f"{counted(len(pending), 'new file')}, {megabytes(size)}" if pending else "nothing new"
         return Outcome(summary, counts, self.warnings)
 
     def _wanted(self, drop: Drop) -> list[Match]:

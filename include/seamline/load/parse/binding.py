@@ -6,11 +6,10 @@ from functools import lru_cache
 import pyarrow as pa
 
 from seamline.config.feeds import Feed, Input
+from seamline.context import listed
 from seamline.errors import DataError
 from seamline.formats import header_key
 from seamline.lake.ledger import DELETED
-
-_LISTED = 8
 
 
 class Binding:
@@ -54,7 +53,7 @@ class Binding:
         if len(absent) == len(self._keys):
             # What was taken for a header may be a row of data, so none of it is shown.
             raise DataError(
-                f"the file has none of the feed's columns ({_listed(absent)})",
+                f"the file has none of the feed's columns ({_quoted(absent)})",
                 "Check that `files` matches the right file. If it has no header, set `read: {header: false}`.",
             )
         if missing := [name for name in absent if name in self._feed.key]:
@@ -81,13 +80,13 @@ class Binding:
         matched = self._keys.keys() - set(absent)
         if 3 * len(matched) < len(self._expected) or matched <= set(self._feed.key):
             raise DataError(
-                f"the file has only {len(matched)} of the feed's {len(self._keys)} columns: it lacks {_listed(absent)}",
+                f"the file has only {len(matched)} of the feed's {len(self._keys)} columns: it lacks {_quoted(absent)}",
                 "Check that `files` matches the right file. If it does, set `may_be_absent: true` on those columns.",
             )
         return unexpected
 
     def _lacks(self, what: str, missing: Sequence[str], headers: Collection[str]) -> DataError:
-        cause = f"the file lacks {what} {_listed(missing)}"
+        cause = f"the file lacks {what} {_quoted(missing)}"
         is_optional = not (missing[0] in self._feed.key or self._feed.columns[missing[0]].required)
         remedy = "If a header was renamed, list both names under the column's `header`; otherwise "
         remedy += "set its `may_be_absent: true`." if is_optional else "ask the sender for it."
@@ -95,9 +94,8 @@ class Binding:
         # One cell of a row of data can equal a column's name, and then the other cells are customer values.
         is_header = len(self._keys) - len(absent) > 1 or set(absent).isdisjoint(self._feed.key)
         undeclared = self.undeclared(headers) if is_header else []
-        return DataError(f"{cause}, and has the undeclared {_listed(undeclared)}" if undeclared else cause, remedy)
+        return DataError(f"{cause}, and has the undeclared {_quoted(undeclared)}" if undeclared else cause, remedy)
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(f"`{name}`" for name in names[:_LISTED]) + more
+def _quoted(names: Sequence[str]) -> str:
+    return listed([f"`{name}`" for name in names])

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import xxhash
 
 from seamline.config.plan import Step
-from seamline.context import Context, Outcome, counted
+from seamline.context import Context, Outcome, counted, megabytes
 from seamline.errors import SeamlineError, TransientError
 from seamline.lake.erasures import Suppression
 from seamline.lake.ledger import Arrival, Cursor
@@ -154,7 +154,7 @@ class _Fetch:
 
 
 def _spent(usage: Usage) -> str:
-    return f"{counted(usage.requests, 'request')}, {usage.size / 1e6:,.2f} MB"
+    return f"{counted(usage.requests, 'request')}, {megabytes(usage.size)}"
 
 
 def _counts(usage: Usage, files: int = 0, missing: int = 0) -> dict[str, int]:

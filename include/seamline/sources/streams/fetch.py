@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from seamline.context import Context, Outcome, counted
+from seamline.context import Context, Outcome, counted, megabytes
 from seamline.lake.ledger import Arrival, Cursor, Ledger
 from seamline.sources.handover import Handover
 from seamline.sources.landing import copy_hashing
@@ -26,7 +26,7 @@ def fetch(context: Context, feed: str, courier: str) -> Outcome:
     handover.hand_over(arrivals)
     _clear_loaded(context, courier, spool, logs)
     size = sum(arrival.size for arrival in arrivals)
-    summary = f"{counted(len(arrivals), 'new file')}, {size / 1e6:,.2f} MB" if arrivals else "nothing new"
+    summary = f"{counted(len(arrivals), 'new file')}, {megabytes(size)}" if arrivals else "nothing new"
     return Outcome(summary, {"files": len(arrivals), "bytes": size}, warnings)
 
 
