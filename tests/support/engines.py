@@ -14,8 +14,8 @@ from seamline.stitch.state import SCHEMAS, read_quality
 from seamline.stitch.step import stitch
 from tests.support.people import COLUMNS, Crowd, table
 
-_TAGS = {column: column.replace("_", "-") for column in COLUMNS} | {"email_2": "email", "passport": "attribute"}
-_TAGS |= {"account": "fk-account", "old_account": "fk-account", "member": "sk-member"}
+TAGS = {column: column.replace("_", "-") for column in COLUMNS} | {"email_2": "email", "passport": "attribute"}
+TAGS |= {"account": "fk-account", "old_account": "fk-account", "member": "sk-member"}
 _FEEDS = ("web", "tills")
 
 
@@ -58,7 +58,7 @@ class Engines:
         self.lake = workspace.root / "lake"
 
     def use(self, engine):
-        columns = {"id": "string", "seen": "datetime"} | {name: {"tag": tag} for name, tag in _TAGS.items()}
+        columns = {"id": "string", "seen": "datetime"} | {name: {"tag": tag} for name, tag in TAGS.items()}
         feed = {
             "courier": "drops",
             "load": "truncate",
@@ -75,12 +75,12 @@ class Engines:
     def load(self, rows):
         self.day += timedelta(1)
         self.use("embedded")
-        blank = dict.fromkeys(_TAGS) | {"feed": _FEEDS[0]}
+        blank = dict.fromkeys(TAGS) | {"feed": _FEEDS[0]}
         frame = table([blank | row for row in rows]).with_columns(
             seen=pl.format("202{}-06-01", pl.col("id").str.tail(1))
         )
         for (name,), own in frame.group_by("feed"):
-            self.workspace.write(f"drops/{name}-{self.day}.csv", own.select("id", "seen", *_TAGS).write_csv())
+            self.workspace.write(f"drops/{name}-{self.day}.csv", own.select("id", "seen", *TAGS).write_csv())
         self.workspace.run(str(self.day), through="load")
 
     def stitch(self, rows=None, *, keep="cluster", **options):

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from seamline.stitch.compiled import Array, kernel, release_memory
-from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
 from seamline.stitch.layout import Layout, Slot
 from seamline.stitch.pairs import distinct, run_bounds
-from seamline.stitch.records import Cells, Records, text_of
 
 _SMALLEST_CAP = 25
 _LARGEST_CAP = 200
@@ -19,7 +17,6 @@ _CHAIN = 2
 """In a block over the cap of a strong rule, each record still meets this many of the next."""
 _SMALLEST_BUDGET = 200_000
 _SMALL_PROJECT = 300_000
-_EVERY_KEY = np.packbits([True] * 8)
 
 
 class Part(NamedTuple):
@@ -41,16 +38,6 @@ class Rule:
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.parts))
-
-    def entries(self, records: Records, wanted: Array = _EVERY_KEY) -> Array:
-        """Each record's keys, packed with its row. `wanted` can have a bit for each bucket of keys to keep."""
-        groups = records.layout.groups()
-        choices = list(product(*(groups[part.slot] for part in self.parts)))
-        lengths = np.array([part.length for part in self.parts])
-        entries, count = np.empty(len(records) * len(choices), np.int64), 0
-        for slots in choices:
-            count += _entries(records.cells, np.array(slots), lengths, wanted, entries[count:])
-        return entries[:count]
 
     def affordable_cap(self, census: Array, records: int) -> int:
         """The largest size of block up to which all pairs fit the budget."""
@@ -130,14 +117,23 @@ def rules_for(layout: Layout, records: int) -> list[Rule]:
     return [rule for rule in usable if rule.budget or records <= _SMALL_PROJECT]
 
 
+def rules_on(layout: Layout, *kinds: str) -> list[Rule]:
+    """For each group of slots of these kinds, a rule under which the holders of one value share a key."""
+    # A number's last digits are the same however it is dialled.
+    return [Rule((Part(slot, -8 if slot.kind == "phone" else 0),)) for slot in layout.groups(*kinds)]
+
+
+def keyed_rules(layout: Layout, records: int) -> list[Rule]:
+    """Those that propose pairs, and those that only serve to find the holders of a value."""
+    return rules_for(layout, records) + rules_on(layout, "birthdate", "fk")
+
+
 def _rules(layout: Layout) -> Iterator[Rule]:
     given, surname, birthdate, postal, city = (
         Part(Slot(kind)) for kind in ("given-name", "surname", "birthdate", "postal", "city")
     )
     attributes = [Part(slot) for slot in layout.groups("attribute")]
-    # A number's last digits are the same however it is dialled.
-    for part in (Part(Slot("email")), Part(Slot("phone"), -8), Part(Slot("home")), *map(Part, layout.groups("bk"))):
-        yield Rule((part,))
+    yield from rules_on(layout, "email", "phone", "home", "bk")
     for parts in combinations((given, surname, birthdate, postal), 2):
         yield Rule(parts)
     for part in attributes:
@@ -150,25 +146,6 @@ def _rules(layout: Layout) -> Iterator[Rule]:
         yield Rule((part,), strong=False, budget=0)
     for part in (given, surname, birthdate):
         yield Rule((part, city), strong=False)
-
-
-@kernel
-def _entries(cells: Cells, slots: Array, lengths: Array, wanted: Array, entries: Array) -> int:
-    count = 0
-    for row in range(len(cells.values)):
-        key = NO_VALUE
-        for part in range(len(slots)):
-            value, length = cells.values[row, slots[part]], lengths[part]
-            if not value:
-                break
-            if length:
-                text = text_of(cells, row, slots[part])
-                value = hash_bytes(text[:length] if length > 0 else text[length:])
-            key = combine(key, value)
-        else:
-            entries[count] = np.int64(key) << 32 | row
-            count += wanted[np.int64(key) >> 3 & (len(wanted) - 1)] >> (np.int64(key) & 7) & 1
-    return count
 
 
 @kernel

@@ -107,6 +107,8 @@ def read_only(array: Array) -> Array:
 
 def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """The function's results, in the items' order. POLARS_MAX_THREADS limits the threads."""
+    if isinstance(items, list) and len(items) == 1:
+        return [function(items[0])]
     threads = pl.thread_pool_size()
     futures: list[Future[_Result]] = []
     with ThreadPoolExecutor(threads) as pool:

@@ -83,12 +83,13 @@ def _members(identities: Table, files: SnapshotFiles, of: Sequence[int]) -> pa.T
     store, shards = identities.store, list(enumerate(files.starts))
 
     def labels(shard: int) -> Array:
-        return np.asarray(files.read(store, "rows", shard, ["label"])["label"])
+        return np.asarray(files.read(store, "labels", shard, ["label"])["label"])
 
     own = {shard: [row - start for row in of if 0 <= row - start < files.sizes[shard]] for shard, start in shards}
     people = np.concatenate([labels(shard)[rows] for shard, rows in own.items() if rows])
     found = []
     for shard, start in shards:
-        if len(rows := np.flatnonzero(np.isin(labels(shard), people))):
-            found.append(files.read(store, "rows", shard).take(rows).append_column("row", [start + rows]))
+        if len(rows := np.flatnonzero(np.isin(held := labels(shard), people))):
+            members = files.read(store, "rows", shard).take(rows)
+            found.append(members.append_column("row", [start + rows]).append_column("label", [held[rows]]))
     return pa.concat_tables(found)

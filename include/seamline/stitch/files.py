@@ -16,9 +16,10 @@ from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
 from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file
 from seamline.stitch.ids import assign_ids
+from seamline.stitch.layout import Layout
 from seamline.stitch.quality import blocklisted
-from seamline.stitch.roster import Source
-from seamline.stitch.run import run_stitch
+from seamline.stitch.roster import Source, gather
+from seamline.stitch.run import Task, run_in_full
 
 _NO_SECRET = b""
 
@@ -47,11 +48,12 @@ def stitch_file(
             columns.append(pl.DataFrame({new: batch[old] for new, old in own.items() if old in batch.schema.names}))
             yield batch
 
-    run = run_stitch([Source(table, keeping())], settings, country)
-    junk = (
-        blocklisted(run.records.layout, run.snapshot.junk).group_by("tag", maintain_order=True).agg(pl.sum("records"))
-    )
-    roster, labels, people = run.roster, run.labels, run.people
+    layout = Layout.fitting([table.tags])
+    roster = gather([Source(table, keeping())], layout, country)
+    run = run_in_full(Task(roster, layout, settings, country))
+    junk = blocklisted(layout, run.junk.cells).group_by("tag", maintain_order=True).agg(pl.sum("records"))
+    labels = run.resolution.labels
+    people = int(np.count_nonzero(np.bincount(labels)))
     del run
     rows = np.empty_like(roster.positions)
     rows[roster.positions] = np.arange(len(rows))

@@ -118,6 +118,10 @@ class Frequencies:
 
     def apply(self, records: Records) -> None:
         """Put right the names that were entered the wrong way round, and note every value's rarity."""
+        self.applier()(records)
+
+    def applier(self) -> Callable[[Records], None]:
+        """`apply`, with its look-up tables made once."""
         as_given, as_surname = (self.by_slot[kind].others_with() for kind in ("given-name", "surname"))
         rarities = dict(zip(self.by_slot, in_parallel(Counts.rarities, self.by_slot.values()), strict=True))
 
@@ -127,7 +131,10 @@ class Frequencies:
             for slot in some.layout.of_kind(*_COMPARED_KINDS):
                 some.cells.rarity[:, slot] = rarities[str(some.layout.slots[slot])](some.values([slot]))
 
-        in_parallel(apply_to, records.batches())
+        def apply(records: Records) -> None:
+            in_parallel(apply_to, records.batches())
+
+        return apply
 
 
 def compared(layout: Layout) -> dict[Slot, list[int]]:

@@ -99,6 +99,11 @@ def _word(data: Array, start: int, length: int) -> np.uint64:
     return word
 
 
+def spread(numbers: Array) -> Array:
+    """A hash of each 64-bit number, and no two the same."""
+    return np.asarray(numbers * _GOLDEN_RATIO)
+
+
 def repeated(hashes: Array, times: int) -> tuple[Array, Array]:
     """The hashes that occur more than this many times, in order, and how often. `hashes` is sorted in place."""
     hashes.sort()

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from seamline.stitch.compiled import Array, in_batches
+from seamline.stitch.compiled import Array, in_batches, slices
 from seamline.stitch.hashing import HashIndex
 from seamline.stitch.roster import NOT_KNOWN, Cleaned, identities_of
 from seamline.stitch.texts import Texts
 
 CHANGES_SCHEMA = pl.Schema({"change": pl.String, "old_id": pl.String, "new_id": pl.String, "records": pl.Int64})
 _ID_LENGTH = 32
+_BATCH_IDS = 32_768
 _LABEL, _OLD = pl.col("label"), pl.col("old_id")
 
 
@@ -41,7 +42,7 @@ class EarlierIds:
         """`rows` has today's row for each of the ids, or NOT_KNOWN."""
         positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
         positions[rows] = np.arange(len(ids))
-        return cls(ids.clone().extend_constant(None, 1).rechunk()[positions[:-1]], ids.filter(rows == NOT_KNOWN))
+        return cls(ids.clone().extend_constant(None, 1)[positions[:-1]], ids.filter(rows == NOT_KNOWN))
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,21 @@ class Assignment:
     person_ids: pl.Series
     """By row."""
     changes: pl.DataFrame
+    unsettled: Array
+    """The rows whose ids were in question."""
 
 
 def keyed_ids(secret: bytes, purpose: str, seeds: Array, attempt: int = 0) -> pl.Series:
     """32 hexadecimal digits for each 64-bit seed. A block cipher makes them distinct, and opaque without the secret."""
-    blocks = np.column_stack([seeds, np.full_like(seeds, attempt)]).astype("<u8")
-    digits = hexlify(_cipher(secret, purpose).encryptor().update(blocks.tobytes()))
-    return Texts(np.arange(len(seeds) + 1) * _ID_LENGTH, np.frombuffer(digits, np.uint8)).to_series()
+
+    def ids_of(some: Array) -> pl.Series:
+        blocks = np.full((len(some), 2), attempt, "<u8")
+        blocks[:, 0] = some
+        digits = hexlify(encryptor.update(blocks.tobytes()))
+        return Texts(np.arange(len(some) + 1) * _ID_LENGTH, np.frombuffer(digits, np.uint8)).to_series()
+
+    encryptor = _cipher(secret, purpose).encryptor()
+    return pl.concat([ids_of(seeds[batch]) for batch in slices(len(seeds), _BATCH_IDS)], rechunk=True)
 
 
 def founders_of(secret: bytes, ids: pl.Series) -> pl.DataFrame:
@@ -75,18 +84,24 @@ def assign_ids(
     secret: bytes,
     earlier: Sequence[EarlierIds] = (),
     retired: Sequence[pl.Series] = (),
+    redone: Array | None = None,
 ) -> Assignment:
-    """Of several sets of earlier ids, the first has the first claim. A retired id is never given again."""
-    rows = np.flatnonzero(~_settled(labels, earlier[0].by_row)) if len(earlier) == 1 else np.arange(len(labels))
+    """Of several sets of earlier ids, the first has the first claim. A retired id is never given again.
+
+    With `redone`, the clusters of all other rows are known to be the people of the last set.
+    """
+    rows = np.arange(len(labels))
+    if len(earlier) == 1:
+        rows = np.flatnonzero(~_settled(labels, earlier[0].by_row)) if redone is None else redone
     overlaps = [_overlaps(labels[rows], ids.by_row[rows]) for ids in earlier]
     heirs = pl.Schema({"label": pl.Int32, "old_id": pl.String}).to_frame()
     for claims in overlaps:
         open_claims = claims.join(heirs, on="label", how="anti").join(heirs, on="old_id", how="anti")
         heirs = pl.concat([heirs, _match(open_claims).select(heirs.columns)])
 
-    records = np.bincount(labels[rows], minlength=len(labels))
+    records = np.bincount(labels[rows])
     records[heirs["label"].to_numpy()] = 0
-    founders = np.flatnonzero(records).astype(np.int32)
+    founders = np.flatnonzero(records > 0).astype(np.int32)
     used = [*(ids.by_row for ids in earlier), *(ids.departed for ids in earlier), *retired]
     new_ids = _new_ids(identities[founders], secret, used)
     founded = pl.DataFrame({"label": founders, "new_id": new_ids, "records": records[founders]})
@@ -98,7 +113,7 @@ def assign_ids(
         founded = founded.join(claims, on="label", how="anti")
         changes += [_moves(claims.with_columns(new_id=person_ids[claims["label"]])), retirements(ids)]
     changes.append(founded.with_columns(change=pl.lit("new")))
-    return Assignment(person_ids, pl.concat(changes, how="diagonal_relaxed").select(CHANGES_SCHEMA.names()))
+    return Assignment(person_ids, pl.concat(changes, how="diagonal_relaxed").select(CHANGES_SCHEMA.names()), rows)
 
 
 def _settled(labels: Array, earlier_ids: pl.Series) -> Array:
@@ -127,7 +142,7 @@ def _by_row(labels: Array, decided: pl.DataFrame, earlier_ids: pl.Series) -> pl.
     """The id decided for each row's cluster, or else the one that it had."""
     positions = np.arange(len(decided), len(decided) + len(labels), dtype=np.uint32)
     positions[decided["label"].to_numpy()] = np.arange(len(decided))
-    return pl.concat([decided["new_id"], earlier_ids], rechunk=True)[positions[labels]].alias("person_id")
+    return pl.concat([decided["new_id"], earlier_ids], rechunk=True)[positions.take(labels)].alias("person_id")
 
 
 def _overlaps(labels: Array, earlier_ids: pl.Series) -> pl.DataFrame:

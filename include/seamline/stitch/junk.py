@@ -1,7 +1,7 @@
 """Finds the values that say nothing about who a record is: placeholders, and those that many people share."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,18 @@ from seamline.stitch.texts import Texts
 
 JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String, "reason": pl.String})
 
+OVER_SHARED = "over-shared"
+
 _MOST_SURNAMES = {"email": 8, "phone": 8, "fk": 12, "address": 30}
 """A value is over-shared if more surnames than this hold it, and none of them holds half of its records."""
 _SPIKE_RATIO = 10
 _SMALLEST_SPIKE = 20
+
+
+class Junk(NamedTuple):
+    cells: pl.DataFrame
+    birthdates: pl.DataFrame
+    """The counts by which birthdates were judged."""
 
 
 class _Finding(NamedTuple):
@@ -29,9 +37,10 @@ class _Finding(NamedTuple):
     reason: str
 
 
-def remove_junk(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str) -> pl.DataFrame:
+def remove_junk(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str) -> Junk:
     """Blank every junk cell, and list them."""
-    return pl.concat([remove_evident_junk(records, blocklist, country), _remove(records, _over_shared(records))])
+    evident, dates = remove_evident_junk(records, blocklist, country), birthdates(records)
+    return Junk(pl.concat([evident, remove_over_shared(records, spikes(dates))]), dates)
 
 
 def remove_evident_junk(
@@ -41,8 +50,26 @@ def remove_evident_junk(
     return pl.concat([_remove(records, _placeholders(records)), _remove(records, _listed(records, blocklist, country))])
 
 
+def remove_over_shared(records: Records, spiking: Array, only: Mapping[Slot, Array] | None = None) -> pl.DataFrame:
+    """The rest of `remove_junk`. The records include every holder of the birthdates that are `spiking`, and of the
+    other values that are judged: all, or `only` these."""
+
+    def search(slot: Slot) -> list[_Finding]:
+        values = shared_values(records, groups[slot])
+        suspects = spiking
+        if slot.kind != "birthdate":
+            suspects, _ = repeated(values.copy(), _MOST_SURNAMES[slot.kind])
+            suspects = suspects[np.isin(suspects, only[slot])] if only else suspects
+        cells = np.flatnonzero(HashIndex(suspects).contains(values))
+        junk = widely_held(holders(records, groups[slot], values, cells), slot.kind)
+        return _findings(records, groups[slot], cells[HashIndex(junk).contains(values[cells])])
+
+    groups = shareable(records.layout)
+    return _remove(records, chain.from_iterable(in_parallel(search, groups)))
+
+
 def remove_values(records: Records, over_shared: Mapping[Slot, Array]) -> pl.DataFrame:
-    """The rest of `remove_junk`, for records among which others' over-shared values are already known."""
+    """As `remove_over_shared`, for records among which others' over-shared values are already known."""
     findings = []
     for slot, slots in shareable(records.layout).items():
         cells = np.flatnonzero(HashIndex(over_shared[slot]).contains(shared_values(records, slots)))
@@ -84,22 +111,9 @@ def shareable(layout: Layout) -> dict[Slot, list[int]]:
     return layout.groups(*_MOST_SURNAMES) | layout.groups("birthdate")
 
 
-def _over_shared(records: Records) -> Iterator[_Finding]:
-    for findings in in_parallel(partial(_over_shared_in, records), shareable(records.layout).values()):
-        yield from findings
-
-
-def _over_shared_in(records: Records, slots: list[int]) -> list[_Finding]:
-    kind, values = records.layout.slots[slots[0]].kind, shared_values(records, slots)
-    suspects = spikes(birthdates(records)) if kind == "birthdate" else repeated(values.copy(), _MOST_SURNAMES[kind])[0]
-    cells = np.flatnonzero(HashIndex(suspects).contains(values))
-    junk = widely_held(holders(records, slots, values, cells), kind)
-    return _findings(records, slots, cells[HashIndex(junk).contains(values[cells])])
-
-
 def _findings(records: Records, slots: list[int], cells: Array) -> list[_Finding]:
     positions, rows = np.divmod(cells, max(len(records), 1))
-    return [_Finding(slot, rows[positions == place], "over-shared") for place, slot in enumerate(slots)]
+    return [_Finding(slot, rows[positions == place], OVER_SHARED) for place, slot in enumerate(slots)]
 
 
 def shared_values(records: Records, slots: list[int]) -> Array:

@@ -64,5 +64,9 @@ class Links(NamedTuple):
     def in_order(self) -> Links:
         return self.take(np.argsort(self.pairs, kind="stable"))
 
+    def merged_with(self, others: Links) -> Links:
+        places = np.searchsorted(self.pairs, others.pairs)
+        return Links(*(np.insert(own, places, more) for own, more in zip(self, others, strict=True)))
+
     def strongest_first(self) -> Array:
         return np.asarray(self.pairs[np.argsort(-self.strength, kind="stable")])

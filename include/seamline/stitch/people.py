@@ -15,20 +15,20 @@ from seamline.stitch.hashing import hash_texts
 from seamline.stitch.ids import Assignment, EarlierIds
 from seamline.stitch.layout import Layout
 from seamline.stitch.normalise import source_columns
-from seamline.stitch.records import Records
 from seamline.stitch.related import households, person_keys
 from seamline.stitch.state import CHANGES, IDENTITIES
+from seamline.stitch.traits import Traits
 
 SUSPICIOUSLY_LARGE = 500
 
 
 @dataclass(frozen=True)
 class People:
-    records: Records
+    layout: Layout
     identities: Array
     keys: pl.DataFrame
-    updated: Array
     labels: Array
+    traits: Traits
     assignment: Assignment
 
     @property
@@ -42,8 +42,8 @@ class People:
         return {
             IDENTITIES: lambda: self.keys.with_columns(person_id=self.ids),
             CHANGES: lambda: self.assignment.changes.with_columns(day=day),
-            "households": lambda: households(self.records, self.labels, self.updated, self.ids, secret),
-            "person_keys": lambda: person_keys(self.records, self.labels, self.ids),
+            "households": lambda: households(self.traits.homes, self.labels, self.ids, secret),
+            "person_keys": lambda: person_keys(self.traits.key_owners, self.layout, self.ids),
         }
 
     def figures(self) -> Counter[str]:
@@ -55,8 +55,10 @@ class People:
 
     def churn(self, earlier: EarlierIds) -> Counter[str]:
         """How many records had an id, how many have another now, and a sum that tells this change from others."""
-        moved = (earlier.by_row != self.ids).fill_null(value=False)
-        marks = (self.identities[moved.to_numpy()] | np.uint64(1)) * hash_texts(self.ids.filter(moved))
+        rows = self.assignment.unsettled
+        ids = self.ids[rows]
+        moved = (earlier.by_row[rows] != ids).fill_null(value=False)
+        marks = (self.identities[rows[moved.to_numpy()]] | np.uint64(1)) * hash_texts(ids.filter(moved))
         return Counter(existing=earlier.by_row.count(), moved=len(marks), moves=sum(marks.tolist()))
 
 

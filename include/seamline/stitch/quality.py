@@ -7,22 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array, slices
+from seamline.stitch.compiled import Array, kernel, read_only, slices
 from seamline.stitch.hashing import NO_VALUE, HashIndex
-from seamline.stitch.layout import BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
+from seamline.stitch.layout import GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
 from seamline.stitch.levels import STEPS_PER_BIT
 from seamline.stitch.links import Links
-from seamline.stitch.pairs import distinct, pack, run_bounds, unpack
+from seamline.stitch.pairs import distinct, unpack
 from seamline.stitch.people import People
 from seamline.stitch.records import BATCH_ROWS, Records
 from seamline.stitch.score import to_probability
+from seamline.stitch.traits import MOST_DISTINCT
 
 Rows = list[dict[str, Any]]
 
 MOST_BLOCKLISTED = 200
+CONTACT_KINDS = ("email", "phone", "home")
 _EXAMPLES = 10
 _SIZE_BANDS = (1, 2, 3, 4, 6, 11, 21, 101, 501)
-_MOST_DISTINCT = {GIVEN: 3, SURNAME: 3, BIRTHDATE: 2}
 
 
 class Tally(NamedTuple):
@@ -37,15 +38,18 @@ class Tally(NamedTuple):
 
 
 def tally(people: People, links: Links) -> Tally:
-    sizes = np.bincount(people.labels, minlength=len(people.labels))
-    counts = np.bincount(sizes.clip(max=_SIZE_BANDS[-1]), minlength=_SIZE_BANDS[-1] + 1)
-    largest = pl.DataFrame({"records": sizes}).with_row_index().top_k(_EXAMPLES, by=["records", "index"])
+    sizes = np.bincount(people.labels, minlength=1)
+    counts = np.bincount(sizes, minlength=_SIZE_BANDS[-1] + 1)
+    # Few people are as large as the tenth largest.
+    least = max(len(counts) - 1 - int(np.searchsorted(counts[::-1].cumsum(), _EXAMPLES)), 2)
+    large = np.flatnonzero(sizes >= least)
+    largest = large[np.argsort(sizes[large], kind="stable")[::-1][:_EXAMPLES]].tolist()
     return Tally(
         np.add.reduceat(counts, _SIZE_BANDS).tolist(),
-        [(size, int(people.identities[row]), people.ids[row]) for row, size in largest.rows() if size > 1],
+        [(int(sizes[row]), int(people.identities[row]), people.ids[row]) for row in largest],
         _overlap(people.labels, people.keys["source_table"]),
         _weakest_links(people, links),
-        _over_merging(people, sizes),
+        _over_merging(people),
     )
 
 
@@ -110,26 +114,34 @@ def _overlap_table(tallies: Sequence[Tally]) -> Rows:
 
 def _weakest_links(people: People, links: Links) -> list[tuple[int, int, int, str, str]]:
     """The records whose best link to the rest of their person is weakest."""
-    left, right = unpack(links.pairs)
-    inside = np.flatnonzero(people.labels.take(left) == people.labels.take(right))
-    left, right, strength = (column.take(inside) for column in (left, right, links.strength))
-    best = np.full(len(people.labels), np.iinfo(strength.dtype).min, strength.dtype)
-    np.maximum.at(best, left, strength)
-    np.maximum.at(best, right, strength)
-    holding = np.flatnonzero(strength == np.minimum(best.take(left), best.take(right)))
+    best = np.full(len(people.labels), np.iinfo(np.int16).min, np.int16)
+    is_holding = np.empty(len(links.pairs), np.bool_)
+    labels, pairs, strength = (read_only(each.view()) for each in (people.labels, links.pairs, links.strength))
+    _mark_holding(labels, pairs, strength, best, is_holding)
+    holding = np.flatnonzero(is_holding)
     weakest = holding[np.argsort(strength[holding], kind="stable")[:_EXAMPLES]]
     return [
         (bits, int(people.identities[one]), int(people.identities[other]), people.name_of(one), people.name_of(other))
-        for bits, one, other in zip(*(column[weakest].tolist() for column in (strength, left, right)), strict=True)
+        for bits, one, other in np.column_stack([strength[weakest], *unpack(pairs[weakest])]).tolist()
     ]
 
 
-def _over_merging(people: People, sizes: Array) -> list[tuple[int, int, str]]:
-    signs, row_sizes = [], sizes.take(people.labels)
-    for slot, most in _MOST_DISTINCT.items():
-        rows = np.flatnonzero(row_sizes > most)
-        values = people.records.cells.values[rows, slot]
-        mixed = _with_more_than(most, pack(people.labels[rows], values.astype(np.uint32)).compress(values != NO_VALUE))
+@kernel
+def _mark_holding(labels: Array, pairs: Array, strength: Array, best: Array, is_holding: Array) -> None:
+    """Mark the links within a person that are as weak as the best of either end."""
+    for link in range(len(pairs)):
+        left, right = pairs[link] >> 32, pairs[link] & 0xFFFFFFFF
+        is_holding[link] = labels[left] == labels[right]
+        if is_holding[link]:
+            best[left], best[right] = max(best[left], strength[link]), max(best[right], strength[link])
+    for link in range(len(pairs)):
+        is_holding[link] &= strength[link] == min(best[pairs[link] >> 32], best[pairs[link] & 0xFFFFFFFF])
+
+
+def _over_merging(people: People) -> list[tuple[int, int, str]]:
+    signs, suspects = [], np.flatnonzero(people.traits.mixed > 0)
+    for bit in range(len(MOST_DISTINCT)):
+        mixed = suspects[people.traits.mixed[suspects] >> bit & 1 == 1]
         signs.append(
             (int(people.identities[mixed[0]]), len(mixed), people.ids[int(mixed[0])]) if len(mixed) else (0, 0, "")
         )
@@ -138,7 +150,7 @@ def _over_merging(people: People, sizes: Array) -> list[tuple[int, int, str]]:
 
 def _over_merging_table(tallies: Sequence[Tally]) -> Rows:
     signs = []
-    for position, (slot, most) in enumerate(_MOST_DISTINCT.items()):
+    for position, (slot, most) in enumerate(MOST_DISTINCT.items()):
         found = sorted(each.mixed[position] for each in tallies if each.mixed[position][1])
         people, example = sum(count for _, count, _ in found), found[0][2] if found else ""
         signs.append({"sign": f"over {most} values of {PERSONAL_KINDS[slot]}", "people": people, "example": example})
@@ -146,7 +158,7 @@ def _over_merging_table(tallies: Sequence[Tally]) -> Rows:
 
 
 def contact_groups(layout: Layout) -> dict[Slot, list[int]]:
-    return layout.groups("email", "phone", "home")
+    return layout.groups(*CONTACT_KINDS)
 
 
 def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
@@ -175,10 +187,3 @@ def _count_shared(held: pl.DataFrame) -> int:
     any_holder = np.empty(len(index.table), labels.dtype)
     any_holder[index.places] = labels
     return len(distinct(index.places.compress(any_holder.take(index.places) != labels)))
-
-
-def _with_more_than(most: int, pairs: Array) -> Array:
-    """The groups that have more than `most` distinct members, given each group packed with a member."""
-    pairs.sort()
-    groups, _ = unpack(pairs.take(run_bounds(pairs)[:-1]))
-    return np.unique(groups[most:].compress(groups[most:] == groups[:-most]))

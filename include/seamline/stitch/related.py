@@ -6,23 +6,28 @@ import polars as pl
 from seamline.stitch.compiled import Array, kernel, prefetch, read_only
 from seamline.stitch.hashing import NO_VALUE, hash_texts
 from seamline.stitch.ids import keyed_ids
-from seamline.stitch.layout import HOME, SURNAME, UNIT
+from seamline.stitch.layout import HOME, SURNAME, UNIT, Layout
 from seamline.stitch.levels import RARITIES
 from seamline.stitch.records import Cells, Records
 
 _LOOK_AHEAD = 16
-_PERSON_KEYS_SCHEMA = pl.Schema({"namespace": pl.String, "value": pl.String, "person_id": pl.String})
+_OWNERS_SCHEMA = pl.Schema({"slot": pl.UInt16, "row": pl.UInt32, "value": pl.String})
 
 
-def households(records: Records, labels: Array, updated: Array, person_ids: pl.Series, secret: bytes) -> pl.DataFrame:
-    """People with one surname at one address share a household. Anyone with no address has their own."""
-    people = np.flatnonzero(labels == np.arange(len(labels)))
-    ids, seeds = person_ids[people], np.zeros(len(labels), np.uint64)
+def homes(records: Records, labels: Array, updated: Array) -> Array:
+    """By label, a hash of the person's surname and address, or NO_VALUE."""
+    seeds = np.zeros(len(labels), np.uint64)
     # The first address that a table lists is the likeliest to be home, so it is applied last.
     for address in reversed(records.layout.of_kind("address")):
         merits = np.zeros(len(labels), np.int32)
         _best_homes(records.cells, address, read_only(labels.view()), read_only(updated.view()), merits, seeds)
-    seeds = seeds.take(people)
+    return seeds
+
+
+def households(homes: Array, labels: Array, person_ids: pl.Series, secret: bytes) -> pl.DataFrame:
+    """People with one surname at one address share a household. Anyone with no address has their own."""
+    people = np.flatnonzero(labels == np.arange(len(labels), dtype=labels.dtype))
+    ids, seeds = person_ids[people], homes.take(people)
     homeless = np.flatnonzero(seeds == NO_VALUE)
     seeds[homeless] = hash_texts(ids[homeless])
     return pl.DataFrame({"person_id": ids, "household_id": keyed_ids(secret, "household", seeds)})
@@ -43,10 +48,10 @@ def _best_homes(cells: Cells, address: int, labels: Array, updated: Array, merit
             merits[label], homes[label] = merit, home + np.uint64(3) * unit + np.uint64(5) * surname
 
 
-def person_keys(records: Records, labels: Array, person_ids: pl.Series) -> pl.DataFrame:
-    """Each foreign-key value that belongs to exactly one person."""
-    tables = [_PERSON_KEYS_SCHEMA.to_frame()]
-    for key, slots in records.layout.groups("fk").items():
+def key_owners(records: Records, labels: Array) -> pl.DataFrame:
+    """The first cell of each foreign-key value that belongs to exactly one person, by `slot` and `row`."""
+    tables = [_OWNERS_SCHEMA.to_frame()]
+    for slots in records.layout.groups("fk").values():
         values = records.values(slots)
         cells = np.flatnonzero(values)
         holders = pl.DataFrame({"value": values[cells], "cell": cells, "label": labels[cells % max(len(labels), 1)]})
@@ -54,6 +59,12 @@ def person_keys(records: Records, labels: Array, person_ids: pl.Series) -> pl.Da
         positions, rows = np.divmod(sole.filter("alone")["cell"].sort().to_numpy(), max(len(labels), 1))
         for position, slot in enumerate(slots):
             own = rows[positions == position]
-            owners = pl.DataFrame({"value": records.texts(own, slot), "person_id": person_ids[own]})
-            tables.append(owners.select(pl.lit(key.name).alias("namespace"), pl.all()))
+            owners = pl.DataFrame({"row": own, "value": records.texts(own, slot)})
+            tables.append(owners.select(pl.lit(slot).alias("slot"), pl.all()).cast(_OWNERS_SCHEMA))
     return pl.concat(tables)
+
+
+def person_keys(owners: pl.DataFrame, layout: Layout, person_ids: pl.Series) -> pl.DataFrame:
+    names = pl.Series([slot.name for slot in layout.slots])
+    columns = {"namespace": names[owners["slot"]], "value": owners["value"], "person_id": person_ids[owners["row"]]}
+    return pl.DataFrame(columns)

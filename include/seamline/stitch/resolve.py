@@ -1,9 +1,11 @@
 """The stages from junk-free records to people, all at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from seamline.config.stitch import Stitch
-from seamline.stitch.block import Blocks, Rule, candidates, drain, over_cap, rules_for
+from seamline.stitch.block import Blocks, Rule, candidates, drain, keyed_rules, over_cap, rules_for
 from seamline.stitch.cluster import cluster
 from seamline.stitch.compare import Comparer
 from seamline.stitch.compiled import Array, in_parallel, release_memory
@@ -11,11 +13,12 @@ from seamline.stitch.constraints import Constraints, Overrides
 from seamline.stitch.frequencies import Frequencies
 from seamline.stitch.giants import without_giants
 from seamline.stitch.graph import components
+from seamline.stitch.keys import Keys
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.nicknames import nickname_table
 from seamline.stitch.records import Records
-from seamline.stitch.score import to_bits
+from seamline.stitch.score import Weights, to_bits
 from seamline.stitch.train import sampling_step, train
 
 
@@ -31,33 +34,45 @@ class Resolution:
     """By rule, how many blocks were over its cap, and so were chained or skipped."""
 
 
-def resolve(records: Records, settings: Stitch, overrides: Overrides, model: Model | None = None) -> Resolution:
+def resolve(
+    records: Records, settings: Stitch, overrides: Overrides, model: Model | None, keep_keys: Callable[[Keys], object]
+) -> Resolution:
     """Cluster every record, under the given model or else one that is fitted to them."""
     frequencies = model.frequencies if model else Frequencies.count(records)
     compare = prepare(records, frequencies, settings)
-    caps, oversize = dict(model.caps if model else {}), {}
+    caps, fitted_to = (dict(model.caps), model.records) if model else ({}, len(records))
+    release_memory()
+    keys, oversize = Keys.of(records, keyed_rules(records.layout, fitted_to)), {}
+    keep_keys(keys)
 
-    def block(rule: Rule) -> Array:
-        blocks = Blocks(rule, rule.entries(records))
+    def block(rule: Rule, keys: Keys) -> Array:
+        blocks = Blocks(rule, keys.entries(rule))
         cap = caps.setdefault(str(rule), rule.affordable_cap(blocks.census, len(records)))
         oversize[str(rule)] = over_cap(blocks.census, cap)
         return blocks.pairs(cap)
 
-    release_memory()
-    rules = rules_for(records.layout, model.records if model else len(records))
-    pairs, support = candidates(drain(in_parallel(block, rules)))
+    proposed = in_parallel(partial(block, keys=keys), rules_for(records.layout, fitted_to))
+    del keys
+    pairs, support = candidates(drain(proposed))
     if model is None:
         weights = train(compare, pairs[:: sampling_step(len(pairs))], len(pairs), len(records))
         model = Model(frequencies, dict(sorted(caps.items())), weights, len(records))
     links = Links.among(pairs, support, compare, model.weights)
     del pairs, support
     release_memory()
-    constraints = Constraints(records, overrides, settings.strongest_key == "separation")
-    linked = components(len(records), constraints.with_forced(links.pairs))
-    followed = without_giants(links, constraints, linked).strongest_first()
-    labels = cluster(followed, compare, model.weights, constraints, to_bits(settings.threshold))
+    linked, labels = find_people(links, compare, model.weights, settings, overrides)
     release_memory()
     return Resolution(model, linked, links, labels, dict(sorted(oversize.items())))
+
+
+def find_people(
+    links: Links, compare: Comparer, weights: Weights, settings: Stitch, overrides: Overrides
+) -> tuple[Array, Array]:
+    """The labels of the records' components, and of their people."""
+    constraints = Constraints(compare.records, overrides, settings.strongest_key == "separation")
+    linked = components(len(compare.records), constraints.with_forced(links.pairs))
+    followed = without_giants(links, constraints, linked).strongest_first()
+    return linked, cluster(followed, compare, weights, constraints, to_bits(settings.threshold))
 
 
 def prepare(records: Records, frequencies: Frequencies, settings: Stitch) -> Comparer:

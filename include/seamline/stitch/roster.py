@@ -18,10 +18,13 @@ from seamline.stitch.compiled import Array, in_parallel, release_memory, slices
 from seamline.stitch.hashing import SortedIndex, hash_rows, hash_texts
 from seamline.stitch.layout import Layout, TaggedColumns, Tags
 from seamline.stitch.normalise import normalise
+from seamline.stitch.pairs import places_among
 from seamline.stitch.records import Records
 from seamline.stitch.texts import Texts
 
 NOT_KNOWN = -1
+ORIGIN = "_seamline_origin"
+"""A column that a source's batches may have; see `origins`."""
 _BATCH_ROWS = 60_000
 _FEW_ROWS = 10_000
 NO_ENTRIES = pl.DataFrame(
@@ -31,6 +34,7 @@ NO_ENTRIES = pl.DataFrame(
         "updated": pl.Int32,
         "identity": pl.UInt64,
         "fingerprint": pl.UInt64,
+        "origin": pl.UInt64,
         "earlier": pl.Int32,
     }
 )
@@ -39,6 +43,15 @@ NO_ENTRIES = pl.DataFrame(
 class Source(NamedTuple):
     table: TaggedTable
     batches: Iterable[pa.RecordBatch]
+
+
+class Known(NamedTuple):
+    """The records that need not be read, since an earlier run has."""
+
+    entries: pl.DataFrame
+    """All of that run's."""
+    rows: Array
+    """In order."""
 
 
 class _Uncleaned(NamedTuple):
@@ -68,11 +81,16 @@ class Cleaned:
 
     def rows_of(self, identities: Array) -> Array:
         """The row of each identity, or NOT_KNOWN."""
-        return self._index.positions(identities) if len(identities) else np.empty(0, np.int32)
+        if len(identities) < _FEW_ROWS:
+            return places_among(identities, self.identities).astype(np.int32)
+        return self._index.positions(identities)
 
     @cached_property
     def _index(self) -> SortedIndex:
         return SortedIndex(self.identities)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.identities[rows], self.fingerprints[rows], self.packed.take(rows))
 
     def records(self, layout: Layout, rows: Array | None = None) -> Records:
         return Records.index(Texts.of(self.packed if rows is None else self.packed.take(rows)), layout)
@@ -85,10 +103,18 @@ class Roster:
     """Each row's `source_table` and `record_key`."""
     updated: Array
     """The day of each record's last update, counted from 1970, or 0."""
+    origins: Array
     earlier_rows: Array
     """Each record's row in the earlier run, or NOT_KNOWN if it is new or has changed."""
     positions: Array
     """Each record's place in the order of reading."""
+
+    def rows_of(self, earlier: Cleaned) -> Array:
+        """Today's row of each of the earlier run's records, changed or not, or NOT_KNOWN."""
+        rows = later_rows(self.earlier_rows, len(earlier.identities))
+        changed = np.flatnonzero(rows == NOT_KNOWN)
+        rows[changed] = self.cleaned.rows_of(earlier.identities[changed])
+        return rows
 
 
 def identities_of(tables: pl.Series | str, keys: pl.Series) -> Array:
@@ -99,21 +125,23 @@ def columns_read(table: TaggedTable, schema: pa.Schema) -> list[str]:
     return [name for name in dict.fromkeys([*table.key, *table.tags, *table.updated[:1]]) if name in schema.names]
 
 
-def gather(sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None = None) -> Roster:
+def gather(
+    sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None = None, known: Known | None = None
+) -> Roster:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
     batches, fresh = _read(sources, layout, country, earlier)
     with ThreadPoolExecutor(1) as background:
-        sorting = background.submit(_in_order, batches)
+        sorting = background.submit(_in_order, batches, known)
         texts = _all_cleaned(fresh, layout, country)
     entries, positions = sorting.result()
     refuse_repeated_keys(repeated_keys(entries), [source.table for source in sources])
-    identities, fingerprints, updated, earlier_rows = (
-        entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "earlier")
+    identities, fingerprints, updated, origins, earlier_rows = (
+        entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "origin", "earlier")
     )
     release_memory()
     pieces = _fresh_pieces(texts, positions, earlier_rows) + (_kept_pieces(earlier, earlier_rows) if earlier else [])
     cleaned = Cleaned(identities, fingerprints, Texts.interleave(pieces, len(entries)).to_arrow())
-    return Roster(cleaned, entries.select("source_table", "record_key"), updated, earlier_rows, positions)
+    return Roster(cleaned, entries.select("source_table", "record_key"), updated, origins, earlier_rows, positions)
 
 
 def cleaned_batches(source: Source, layout: Layout, country: str) -> Iterator[pl.DataFrame]:
@@ -163,11 +191,16 @@ def _read(
     return [entries for entries, _ in results], [fresh for _, fresh in results]
 
 
-def _in_order(batches: list[pl.DataFrame]) -> tuple[pl.DataFrame, Array]:
+def _in_order(batches: list[pl.DataFrame], known: Known | None) -> tuple[pl.DataFrame, Array]:
     """The entries by identity, and each one's place in the order of reading. The list is emptied."""
     entries = pl.concat([NO_ENTRIES, *batches], rechunk=True)
     batches.clear()
     positions = np.argsort(entries["identity"].to_numpy()).astype(np.int32)
+    if known:
+        identities = known.entries["identity"].to_numpy().take(known.rows)
+        places = np.searchsorted(identities, entries["identity"].to_numpy().take(positions))
+        positions = np.insert(known.rows + len(entries), places, positions)
+        entries = pl.concat([entries, known.entries], rechunk=False)
     return entries[positions], positions
 
 
@@ -223,6 +256,7 @@ def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pa.Tabl
         updated=_day_updated(dated, rows.schema),
         identity=identities_of(table.name, keys),
         fingerprint=hash_rows(values.columns, len(batch)),
+        origin=pl.Series(batch[ORIGIN]) if ORIGIN in batch.schema.names else pl.lit(0, pl.UInt64),
     )
     return entries, values
 

@@ -1,70 +1,55 @@
-"""Clusters today's records, reusing as much of the last run as still holds."""
+"""What a run of the embedded engine finds, and the run that looks at every record."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from seamline.config.stitch import Stitch
 from seamline.stitch.compiled import Array, release_memory
-from seamline.stitch.incremental import Snapshot, update
-from seamline.stitch.junk import remove_junk
+from seamline.stitch.junk import Junk, remove_junk
+from seamline.stitch.keys import Keys
 from seamline.stitch.layout import Layout
+from seamline.stitch.model import Model
 from seamline.stitch.overrides import find_overrides
-from seamline.stitch.records import Records
-from seamline.stitch.resolve import resolve
-from seamline.stitch.roster import NOT_KNOWN, Roster, Source, gather
+from seamline.stitch.quality import named_contacts, under_merging
+from seamline.stitch.resolve import Resolution, resolve
+from seamline.stitch.roster import Roster
+from seamline.stitch.traits import Traits
 
 
-class LastRun(NamedTuple):
-    """A run over tables with today's tags."""
-
-    snapshot: Snapshot
-    same_settings: bool
-    tolerance: float
-    """How many more records can come, go or change before its model must be fitted again."""
-
-
-def count_changed(records: int, earlier_records: int, unchanged: int) -> int:
-    return max(records, earlier_records) - unchanged
+@dataclass(frozen=True)
+class Task:
+    roster: Roster
+    layout: Layout
+    settings: Stitch
+    country: str
+    keep_keys: Callable[[Keys], object] = id
+    """Is handed the records' keys as soon as they are known. They are too large to hold until the end."""
 
 
 @dataclass(frozen=True)
 class Run:
-    roster: Roster
-    records: Records
-    snapshot: Snapshot
-    changed: int
-    refitted: bool
-    absent_overrides: int
-    earlier_identities: Array | None
-    """Those of the last run's snapshot."""
-
-    @property
-    def labels(self) -> Array:
-        return self.snapshot.resolution.labels
-
-    @property
-    def people(self) -> int:
-        return int(np.count_nonzero(np.bincount(self.labels)))
+    junk: Junk
+    resolution: Resolution
+    redone: Array | None
+    """If only some rows were clustered again: the other people are exactly the last run's."""
+    traits: Callable[[], Traits]
+    under_merging: Callable[[], dict[str, int]]
+    """These two are left to the caller, who has other work to do beside them."""
 
 
-def run_stitch(sources: Sequence[Source], settings: Stitch, country: str, last: LastRun | None = None) -> Run:
-    layout = Layout.fitting(source.table.tags for source in sources)
-    roster = gather(sources, layout, country, last.snapshot.cleaned if last else None)
-    unchanged = int(np.count_nonzero(roster.earlier_rows != NOT_KNOWN))
-    changed = count_changed(len(roster.keys), len(last.snapshot.resolution.labels) if last else 0, unchanged)
-    identities = last.snapshot.cleaned.identities.copy() if last else None
-    if last and changed > last.tolerance:
-        last = None  # Its memory is better spent on the new model.
+def run_in_full(task: Task, model: Model | None = None, *, pruning: bool = False) -> Run:
+    """With `pruning`, the model loses its counts of values that no record holds."""
     release_memory()
-    records = roster.cleaned.records(layout)
-    junk = remove_junk(records, settings.blocklist, country)
-    overrides, absent = find_overrides(settings, roster.cleaned)
-    if last and last.same_settings:
-        resolution = update(records, junk, roster.earlier_rows, last.snapshot, settings, overrides)
-    else:
-        resolution = resolve(records, settings, overrides, last.snapshot.resolution.model if last else None)
-    release_memory()
-    return Run(roster, records, Snapshot(roster.cleaned, junk, resolution), changed, last is None, absent, identities)
+    records = task.roster.cleaned.records(task.layout)
+    junk = remove_junk(records, task.settings.blocklist, task.country)
+    overrides, _ = find_overrides(task.settings, task.roster.cleaned)
+    found = resolve(records, task.settings, overrides, model, task.keep_keys)
+    if pruning:
+        found = replace(found, model=replace(found.model, frequencies=found.model.frequencies.held_by(records)))
+    return Run(
+        junk,
+        found,
+        None,
+        lambda: Traits.of(records, found.labels, task.roster.updated),
+        lambda: under_merging(task.layout, named_contacts(records, found.labels)),
+    )

@@ -1,12 +1,14 @@
 """The files in which a run leaves its cleaned records, links and model for the next, on either engine.
 
-Each of `rows`, `links`, `junk` and `counts` has a file for every shard; the embedded engine writes one shard. A shard's
-`rows` and `junk` are of one range of rows, and its `links` are those whose second row is in that range.
+Each of `rows`, `labels`, `links`, `junk` and `counts` has a file for every shard; the embedded engine writes one shard,
+and adds its `memo`. A shard's `rows`, `labels` and `junk` are of one range of rows, and its `links` are those whose
+second row is in that range.
 """
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from mmap import ACCESS_READ, mmap
 from typing import Self
 
 import numpy as np
@@ -15,16 +17,22 @@ import pyarrow as pa
 
 from seamline.lake import Table
 from seamline.lake.parts import lost
-from seamline.lake.table import CACHES
 from seamline.stitch.compiled import Array
-from seamline.stitch.incremental import Snapshot
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.resolve import Resolution
 from seamline.stitch.roster import Cleaned
 from seamline.stores import Store
+from seamline.stores.folder import FolderStore
 
 FOLDER = "snapshot"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    cleaned: Cleaned
+    junk: pl.DataFrame
+    resolution: Resolution
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,10 @@ class SnapshotFiles:
     def model(self) -> str:
         return f"{self.state_folder}/{FOLDER}/model.npz"
 
+    @property
+    def memo(self) -> str:
+        return f"{self.state_folder}/{FOLDER}/memo.json"
+
     def write(self, store: Store, name: str, shard: int, rows: pa.Table | pl.DataFrame) -> None:
         table = rows if isinstance(rows, pa.Table) else rows.to_arrow(compat_level=pl.CompatLevel.oldest())
         with store.create(self._path(name, shard)) as file, pa.ipc.new_file(file, table.schema) as writer:
@@ -50,7 +62,7 @@ class SnapshotFiles:
         path = self._path(name, shard)
         try:
             if not columns:
-                return pa.ipc.open_file(store.read_bytes(path)).read_all()
+                return pa.ipc.open_file(pa.py_buffer(_content(store, path))).read_all()
             with store.open(path) as file:
                 fields = list(map(pa.ipc.open_file(file).schema.get_field_index, columns))
                 return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=fields)).read_all()
@@ -69,35 +81,43 @@ class SnapshotFiles:
         return f"{self.state_folder}/{FOLDER}/{name}-{shard:05}.arrow"
 
 
+def _content(store: Store, path: str) -> bytes | mmap:
+    """A local file is mapped, which copies nothing."""
+    with store.open(path) as file:
+        return mmap(file.fileno(), 0, access=ACCESS_READ) if isinstance(store, FolderStore) else file.read()
+
+
 def has_snapshot(identities: Table) -> bool:
     """Deleting it only costs the next run its head start."""
     return bool(identities.store.stat(SnapshotFiles.of(identities).model))
 
 
-def rows_table(cleaned: Cleaned, components: Array, labels: Array) -> pa.Table:
-    rows = {"identity": cleaned.identities, "fingerprint": cleaned.fingerprints, "packed": cleaned.packed}
-    return pa.table(rows | {"component": components, "label": labels})
+def rows_table(cleaned: Cleaned) -> pa.Table:
+    return pa.table({"identity": cleaned.identities, "fingerprint": cleaned.fingerprints, "packed": cleaned.packed})
 
 
-def write_snapshot(store: Store, state_folder: str, snapshot: Snapshot) -> None:
-    files, resolution = SnapshotFiles(state_folder), snapshot.resolution
-    files.write(store, "rows", 0, rows_table(snapshot.cleaned, resolution.components, resolution.labels))
+def labels_table(components: Array, labels: Array) -> pa.Table:
+    return pa.table({"component": components, "label": labels})
+
+
+def write_findings(store: Store, files: SnapshotFiles, junk: pl.DataFrame, resolution: Resolution) -> None:
+    """All of a snapshot of one shard but its `rows`."""
+    files.write(store, "labels", 0, labels_table(resolution.components, resolution.labels))
     files.write(store, "links", 0, resolution.links.to_frame())
-    files.write(store, "junk", 0, snapshot.junk)
+    files.write(store, "junk", 0, junk)
     files.write(store, "counts", 0, resolution.model.frequencies.to_frame())
     store.write_bytes(files.model, resolution.model.to_bytes())
-    store.sync(skip=CACHES)  # Now, while other threads are busy, rather than at the commit.
 
 
 def read_snapshot(identities: Table) -> Snapshot:
-    """All of it, in memory."""
     store, files = identities.store, SnapshotFiles.of(identities)
     with ThreadPoolExecutor(1) as background:
         largest = background.submit(pa.concat_tables, files.each(store, "rows"))
-        links, junk, counts = (pa.concat_tables(files.each(store, name)) for name in ("links", "junk", "counts"))
+        names = ("labels", "links", "junk", "counts")
+        labels, links, junk, counts = (pa.concat_tables(files.each(store, name)) for name in names)
         model = Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(counts))
     rows = largest.result()
     found = Links.of(links).in_order() if len(files.sizes) > 1 else Links.of(links)
-    components, labels = rows["component"].to_numpy(), rows["label"].to_numpy()
-    resolution = Resolution(model, components, found, labels, identities.state["oversize_blocks"])
+    components, people = labels["component"].to_numpy(), labels["label"].to_numpy()
+    resolution = Resolution(model, components, found, people, identities.state["oversize_blocks"])
     return Snapshot(Cleaned.of(rows), pl.DataFrame(junk), resolution)

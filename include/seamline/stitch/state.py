@@ -28,7 +28,7 @@ SCHEMAS = {
 }
 ENDS_AN_ID = pl.col("change").is_in(["merged", "retired"])
 _QUALITY_FILE = "quality.json"
-_BATCH_ROWS = 1 << 18
+_BATCH_ROWS = 1 << 16
 
 
 class Written(NamedTuple):
@@ -57,7 +57,7 @@ def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame, 
     folder = f"tables/{name}" if name == IDENTITIES else f"{state_folder}/{name}"
     with PartWriter(store, folder, stored_schema(SCHEMAS[name]), f"{shard:05}-{fresh_name()}") as writer:
         for some in rows.iter_slices(_BATCH_ROWS):
-            writer.write(some.to_arrow())
+            writer.write(some.cast({pl.Categorical: pl.String}))
     return writer.parts
 
 

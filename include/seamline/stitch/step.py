@@ -14,7 +14,7 @@ from seamline.stitch.job import KINDS_OF_CHANGE, Job, counts_of, digest
 from seamline.stitch.people import SUSPICIOUSLY_LARGE
 from seamline.stitch.state import IDENTITIES, catch_up, successors
 
-_METHOD = 8
+_METHOD = 9
 """Raise this with any change to cleaning, blocking or comparing: it makes stored snapshots obsolete."""
 
 

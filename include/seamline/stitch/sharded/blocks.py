@@ -7,6 +7,7 @@ import polars as pl
 
 from seamline.stitch.block import Blocks, Rule, abridge, candidates, drain
 from seamline.stitch.compiled import Array
+from seamline.stitch.keys import Keys
 from seamline.stitch.pairs import unpack
 from seamline.stitch.sharded.counts import prepare
 from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
@@ -14,9 +15,9 @@ from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
 
 def send_keys(rules: Sequence[Rule], shard: Shard) -> None:
     """However many records share a key, a shard sends about two hundred, and chains the others itself."""
-    records = prepare(shard)
+    keys = Keys.of(prepare(shard), rules)
     entries, added, withdrawn = zip(
-        *(abridge(rule, rule.entries(records) + shard.first_row) for rule in rules), strict=True
+        *(abridge(rule, keys.entries(rule) + shard.first_row) for rule in rules), strict=True
     )
     for name, pairs in (("added", added), ("withdrawn", withdrawn)):
         shard.keep(name, pl.DataFrame({"pair": np.concatenate(pairs)}))

@@ -24,7 +24,7 @@ from seamline.stitch.roster import (
 from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
 from seamline.stitch.snapshot import SnapshotFiles
 
-_RECORDS = NO_ENTRIES.drop("earlier").cast({"source_table": pl.String}).with_columns(packed=pl.lit(""))
+_RECORDS = NO_ENTRIES.drop("earlier", "origin").cast({"source_table": pl.String}).with_columns(packed=pl.lit(""))
 _IDS = pl.DataFrame(schema={"identity": pl.UInt64, "person_id": pl.String, "kind": pl.Int16})
 _FINGERPRINTS = _RECORDS.select("identity", "fingerprint")
 
@@ -58,7 +58,7 @@ def read(inputs: Inputs, shard: Shard) -> None:
     records, ids, fingerprints = [_RECORDS], [_IDS], [_FINGERPRINTS]
     for table, (parts, columns) in zip(setup.tables, inputs.tables, strict=True):
         batches = cleaned_batches(Source(table, share_of(shard, parts, columns)), setup.layout, setup.country)
-        records += [batch.cast(_RECORDS.schema) for batch in batches]
+        records += [batch.select(_RECORDS.columns).cast(_RECORDS.schema) for batch in batches]
     for kind, parts in enumerate(inputs.claims):
         for batch in share_of(shard, parts, ["source_table", "record_key", "person_id"]):
             tables, keys, people = pl.DataFrame(batch)

@@ -13,13 +13,12 @@ from seamline.errors import DataError
 from seamline.lake import Part, PartWriter
 from seamline.stitch.block import over_cap, rules_for
 from seamline.stitch.frequencies import Frequencies
-from seamline.stitch.job import Job
+from seamline.stitch.job import Job, count_changed
 from seamline.stitch.layout import Layout
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import named_records
 from seamline.stitch.quality import Tally, commonest_first, quality_report
 from seamline.stitch.roster import columns_read, refuse_repeated_keys
-from seamline.stitch.run import count_changed
 from seamline.stitch.sharded import blocks, counts, enrol, junk, scoring, settling, ties
 from seamline.stitch.sharded.components import find_parcels
 from seamline.stitch.sharded.exchange import Notes, Runner, Setup, together

@@ -1,5 +1,6 @@
 """Brings each parcel to one shard, which clusters it and gives it ids, and writes every table."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from seamline.stitch.cluster import cluster
 from seamline.stitch.constraints import Constraints
 from seamline.stitch.hashing import hash_texts
-from seamline.stitch.ids import Assignment, EarlierIds, assign_ids
+from seamline.stitch.ids import EarlierIds, assign_ids
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import find_overrides
@@ -31,8 +32,9 @@ from seamline.stitch.sharded.enrol import claim, cleaned_of
 from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
 from seamline.stitch.sharded.prepared import restore
 from seamline.stitch.sharded.scoring import links_of
-from seamline.stitch.snapshot import rows_table
+from seamline.stitch.snapshot import labels_table, rows_table
 from seamline.stitch.state import CHANGES, IDENTITIES, write_blocked_cells, write_table
+from seamline.stitch.traits import Traits
 
 _NO_CONTACTS = pl.DataFrame(schema={"key": pl.UInt64, "label": pl.Int32})
 
@@ -57,9 +59,10 @@ def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
 
     earlier = [EarlierIds(members[claim(kind)], members[claim(kind)].clear()) for kind in range(claims)]
     given = assign_ids(cleaned.identities, labels, setup.secret, earlier, [shard.receive("spent")["person_id"]])
-    assignment = Assignment(given.person_ids, pl.concat([given.changes, shard.kept("retirements")]))
+    assignment = replace(given, changes=pl.concat([given.changes, shard.kept("retirements")]))
     keys = members.select("source_table", "record_key")
-    people = People(records, cleaned.identities, keys, members["updated"].to_numpy(), labels, assignment)
+    traits = Traits.of(records, labels, members["updated"].to_numpy())
+    people = People(setup.layout, cleaned.identities, keys, labels, traits, assignment)
     tables = {name: make() for name, make in people.tables(day, setup.secret).items()}
     _write(shard, {name: tables[name] for name in (CHANGES, "person_keys")})
     shard.notes |= {
@@ -84,8 +87,9 @@ def finish(parcels: Parcels, shard: Shard) -> None:
     people, households = (shard.receive(topic).sort("row") for topic in ("people", "households"))
     keys = shard.kept("entries").select("source_table", "record_key")
     _write(shard, {IDENTITIES: keys.with_columns(people["person_id"]), "households": households})
-    rows = rows_table(cleaned_of(shard), labels_of(shard, parcels.components), people["label"].to_numpy())
-    setup.snapshot.write(shard.store, "rows", shard.number, rows)
+    labels = labels_table(labels_of(shard, parcels.components), people["label"].to_numpy())
+    setup.snapshot.write(shard.store, "rows", shard.number, rows_table(cleaned_of(shard)))
+    setup.snapshot.write(shard.store, "labels", shard.number, labels)
     setup.snapshot.write(shard.store, "junk", shard.number, junk.with_columns(pl.col("row") + shard.first_row))
     cells = blocked_cells(setup.tables, setup.layout, keys, junk)
     write_blocked_cells(shard.store, setup.snapshot.state_folder, shard.number, cells)

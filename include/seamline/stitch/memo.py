@@ -1,0 +1,52 @@
+"""What the embedded engine adds to a snapshot, so that its next run need look only at the records that change."""
+
+import json
+from dataclasses import dataclass
+
+import polars as pl
+import pyarrow as pa
+
+from seamline.lake import Table
+from seamline.stitch.compiled import Array
+from seamline.stitch.keys import Keys
+from seamline.stitch.snapshot import SnapshotFiles
+from seamline.stitch.state import is_in_snapshot_order
+from seamline.stitch.traits import Traits
+from seamline.stores import Store
+
+
+@dataclass(frozen=True)
+class Memo:
+    """It is stored with the records' `Keys`, which are ready much sooner."""
+
+    origins: Array
+    updated: Array
+    birthdates: pl.DataFrame
+    traits: Traits
+    under_merging: dict[str, int]
+
+
+def write_keys(store: Store, files: SnapshotFiles, keys: Keys) -> None:
+    files.write(store, "keys", 0, keys.to_table())
+
+
+def read_keys(identities: Table) -> Keys:
+    return Keys.from_table(SnapshotFiles.of(identities).read(identities.store, "keys", 0))
+
+
+def write_memo(store: Store, files: SnapshotFiles, memo: Memo) -> None:
+    rows = {"origin": memo.origins, "updated": memo.updated, "home": memo.traits.homes, "mixed": memo.traits.mixed}
+    files.write(store, "notes", 0, pa.table(rows))
+    files.write(store, "birthdates", 0, memo.birthdates)
+    files.write(store, "owners", 0, memo.traits.key_owners)
+    store.write_bytes(files.memo, json.dumps(memo.under_merging).encode())
+
+
+def read_memo(identities: Table) -> Memo | None:
+    """None after a run on Spark, or once the table's rows are no longer the snapshot's."""
+    store, files = identities.store, SnapshotFiles.of(identities)
+    if not (is_in_snapshot_order(identities) and store.stat(files.memo)):
+        return None
+    origins, updated, homes, mixed = (column.to_numpy() for column in files.read(store, "notes", 0).columns)
+    birthdates, owners = (pl.DataFrame(files.read(store, name, 0)) for name in ("birthdates", "owners"))
+    return Memo(origins, updated, birthdates, Traits(homes, mixed, owners), json.loads(store.read_bytes(files.memo)))
