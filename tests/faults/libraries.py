@@ -47,7 +47,13 @@ _LIBRARIES = (
     "tests.faults.victim",
 )
 _STEPS = dict.fromkeys(path.partition(":")[0] for path in (*_FUNCTIONS.values(), *_FETCHES.values()))
-_LATE = ("seamline.export.posting", "seamline.sql.embedded", "seamline.stores.buckets", "seamline.stores.sftp")
+_LATE = (
+    "seamline.export.posting",
+    "seamline.export.upload",
+    "seamline.sql.embedded",
+    "seamline.stores.buckets",
+    "seamline.stores.sftp",
+)
 for name in _LIBRARIES:
     import_module(name)
 for name in filter(_is_safe_to_import, (*_STEPS, *_LATE)):

@@ -10,7 +10,6 @@ from seamline.context import Context
 from seamline.databases import TableUpdate
 from seamline.errors import DataError
 from seamline.export.cells import flatten
-from seamline.export.check import CHANGE_TYPE
 from seamline.export.rows import Outgoing
 from seamline.lake.spill import Spill
 
@@ -44,10 +43,9 @@ class DatabaseSender:
         return {"rows": sum(map(self._spill.rows, self._spill.groups)), "files": 0}
 
     def _update(self, outgoing: Outgoing) -> TableUpdate:
-        empty = flatten(outgoing.empty.drop([CHANGE_TYPE] if outgoing.key else []))
-        wanted = pl.col(CHANGE_TYPE) != "removed" if outgoing.key else pl.lit(True)
+        empty = flatten(outgoing.empty[:, outgoing.columns])
         delete = None if outgoing.is_whole else self._rows(outgoing.table, pl.lit(True), outgoing.key)
-        insert = self._rows(outgoing.table, wanted, empty.columns)
+        insert = self._rows(outgoing.table, outgoing.is_present, empty.columns)
         return TableUpdate(outgoing.target, empty.to_arrow().schema, delete, insert)
 
     def _rows(self, table: str, wanted: pl.Expr, columns: Sequence[str]) -> Iterator[pa.Table]:

@@ -7,22 +7,29 @@ from typing import Any
 from seamline.export.files import File
 from seamline.export.rows import Outgoing
 
+Delivered = tuple[File, dict[str, Any]]
+"""A file, and its entry from `describe`."""
 
-def manifest(
-    heading: Mapping[str, Any], folder: str, tables: Sequence[Outgoing], parts: Sequence[tuple[File, dict[str, Any]]]
-) -> bytes:
-    """`parts` pairs each file with its entry. There is no clock in it, so a retry makes the same bytes."""
+
+def manifest(heading: Mapping[str, Any], folder: str, tables: Sequence[Outgoing], parts: Sequence[Delivered]) -> bytes:
+    """There is no clock in it, so a retry makes the same bytes."""
     counts = {name: sum(t.counts[name] for t in tables) for table in tables for name in sorted(table.counts)}
     content = {
         **heading,
         "tables": [table.table for table in tables],
-        "rows": sum(file.staged.rows for file, _ in parts),
-        "bytes": sum(entry["bytes"] for _, entry in parts),
-        "formulas_escaped": sum(file.staged.guarded for file, _ in parts),
+        **totals(parts),
         **counts,
         "parts": [{**entry, "path": file.path.removeprefix(f"{folder}/")} for file, entry in parts],
     }
     return json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def totals(parts: Sequence[Delivered]) -> dict[str, int]:
+    return {
+        "rows": sum(file.staged.rows for file, _ in parts),
+        "bytes": sum(entry["bytes"] for _, entry in parts),
+        "formulas_escaped": sum(file.staged.guarded for file, _ in parts),
+    }
 
 
 def describe(file: File, size: int, sha256: str) -> dict[str, Any]:

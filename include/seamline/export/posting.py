@@ -18,7 +18,6 @@ from seamline.deadline import Deadline
 from seamline.errors import ConfigError, DataError
 from seamline.export.batches import Batch, BatchSender
 from seamline.export.cells import as_text
-from seamline.export.check import CHANGE_TYPE
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Outgoing
 from seamline.export.text import Ndjson
@@ -116,9 +115,10 @@ class SegmentSender(BatchSender):
     def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
         (key,) = self.key_of(outgoing)
         who = "anonymousId" if key.lower().replace("_", "") == "anonymousid" else "userId"
-        is_present = pl.col(CHANGE_TYPE) != "removed" if outgoing.key else pl.lit(True)
-        names = [name for name in outgoing.empty.columns if name != key and not (outgoing.key and name == CHANGE_TYPE)]
-        traits = pl.struct(pl.when(is_present).then(_as_trait(name, outgoing.empty)).alias(name) for name in names)
+        names = [name for name in outgoing.columns if name != key]
+        traits = pl.struct(
+            pl.when(outgoing.is_present).then(_as_trait(name, outgoing.empty)).alias(name) for name in names
+        )
         # Segment answers 200 for a call that is too large, and drops it.
         most_bytes = _SEGMENT_CALL_BYTES - _CALL_OVERHEAD - len(_BATCH)
         for frame in frames:
@@ -131,7 +131,5 @@ class SegmentSender(BatchSender):
 
 
 def _as_trait(name: str, empty: pl.DataFrame) -> pl.Expr:
-    column, kind = pl.col(name), empty.schema[name]
-    if kind.is_decimal():  # Segment's tools compare and add only numbers.
-        return column.cast(pl.Float64)
-    return column.bin.encode("base64") if kind == pl.Binary else column
+    """Segment's tools compare and add only numbers."""
+    return pl.col(name).cast(pl.Float64) if empty.schema[name].is_decimal() else pl.col(name)

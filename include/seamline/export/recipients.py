@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.export.check import PERSON_ID
-from seamline.export.records import Records
+from seamline.export.records import Records, record_folders
 from seamline.flow import Rows
 from seamline.lake import Lake, Part, PartWriter
 from seamline.lake.hashed_values import HashedValues
@@ -20,7 +20,7 @@ from seamline.stores import Store
 MARKS = pa.schema([("person", pa.int64()), ("_delivery", pa.int64()), ("_row", pa.int64())])
 """A row that has none of these stands for a table whose rows cannot be traced."""
 SCHEMA = pa.schema([*MARKS, ("table", pa.string()), ("first", pa.date32()), ("last", pa.date32())])
-FOLDER = "recipients"
+_FOLDER = "recipients"
 _DRAFTS = "drafts"
 _TYPES = pl.DataFrame(SCHEMA.empty_table()).schema
 
@@ -68,7 +68,7 @@ class Draft:
         """Call before sending: a delivery that breaks off may have been read. Rows remembered twice do no harm."""
         self._records.write("recipient", {"destination": destination, "address": address})
         for part in self._parts.result():
-            self._store.copy(part.path, f"{self._folder}/{FOLDER}/{part.path.rpartition('/')[2]}")
+            self._store.copy(part.path, f"{self._folder}/{_FOLDER}/{part.path.rpartition('/')[2]}")
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -84,7 +84,7 @@ def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) ->
     ids = pl.DataFrame({PERSON_ID: people.keys(), "until": people.values()}, {PERSON_ID: pl.String, "until": pl.Date})
     ids = ids.select("until", person=_person_marks(ids[PERSON_ID], lake.secret))
     store, found = lake.store, []
-    for folder in _folders(store):
+    for folder in record_folders(store):
         hits = [hit for frame in _frames(store, _parts(store, folder)) for hit in _hits(frame, ids, rows)]
         if not hits:
             continue
@@ -121,7 +121,7 @@ def fold_recipients(store: Store, horizon: date) -> None:
 
     Rows can no longer be traced, since their history is folded too.
     """
-    for folder in _folders(store):
+    for folder in record_folders(store):
         old = [part for part in _parts(store, folder) if part.path.rpartition("/")[2] < str(horizon)]
         if len(old) < 2:
             continue
@@ -129,19 +129,15 @@ def fold_recipients(store: Store, horizon: date) -> None:
         scan = pl.scan_parquet(files, glob=False, storage_options=store.engine_options() or None)
         scan = scan.with_columns(_delivery=pl.lit(None, pl.Int64), _row=pl.lit(None, pl.Int64))
         spans = scan.group_by(*MARKS.names, "table").agg(pl.min("first"), pl.max("last"))
-        with PartWriter(store, f"{folder}/{FOLDER}", SCHEMA, f"0-{fresh_name()}") as writer:
+        with PartWriter(store, f"{folder}/{_FOLDER}", SCHEMA, f"0-{fresh_name()}") as writer:
             for frame in spans.collect_batches():
                 writer.write(frame.to_arrow())
         store.sync()
         store.delete(part.path for part in old)
 
 
-def _folders(store: Store) -> list[str]:
-    return sorted(address.path for export in store.list("exports") for address in store.list(export.path))
-
-
 def _parts(store: Store, folder: str) -> list[Part]:
-    return [Part(entry.path, 0) for entry in store.walk(f"{folder}/{FOLDER}") if entry.path.endswith(".parquet")]
+    return [Part(entry.path, 0) for entry in store.walk(f"{folder}/{_FOLDER}") if entry.path.endswith(".parquet")]
 
 
 def _frames(store: Store, parts: list[Part]) -> Iterator[pl.DataFrame]:

@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 
 from seamline.context import Context
+from seamline.stores import Store
 from seamline.stores.locks import Lock, locked
 
 
@@ -68,6 +69,11 @@ class Records:
 
     def save(self, day: date, delivery: Delivery) -> None:
         self.write(f"days/{day}", asdict(delivery))
+
+
+def record_folders(store: Store) -> list[str]:
+    """The folder of each export's records for each address, past and present."""
+    return sorted(address.path for export in store.list("exports") for address in store.list(export.path))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import polars as pl
 from seamline.config.exports import PEOPLE, Export
 from seamline.context import counted
 from seamline.errors import DataError
-from seamline.export.check import PERSON_ID
+from seamline.export.check import CHANGE_TYPE, PERSON_ID
 from seamline.export.gates import public_columns
 from seamline.export.hashing import Hashing
 from seamline.export.order import PLACED_BY, order_of
@@ -41,6 +41,16 @@ class Outgoing:
     @property
     def empty(self) -> pl.DataFrame:
         return self.rows.empty
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that a destination which applies changes by key keeps."""
+        return [name for name in self.empty.columns if not (self.key and name == CHANGE_TYPE)]
+
+    @property
+    def is_present(self) -> pl.Expr:
+        """Whether such a destination should have the row, and not remove it."""
+        return pl.col(CHANGE_TYPE) != "removed" if self.key else pl.lit(True)
 
     @property
     def frames(self) -> Iterator[pl.DataFrame]:

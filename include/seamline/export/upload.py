@@ -3,14 +3,13 @@
 from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
 from posixpath import join
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from seamline.context import Context
 from seamline.errors import SeamlineError
 from seamline.export.files import File, FileMaker
-from seamline.export.manifest import describe, manifest
+from seamline.export.manifest import Delivered, describe, manifest, totals
 from seamline.export.on_cluster import make_files
 from seamline.export.records import Records, fingerprint
 from seamline.export.rows import Outgoing
@@ -44,57 +43,58 @@ class FileSender:
 
             self._recipient = stack.enter_context(open_recipient(destination.pgp, context.connections))
         self._maker = FileMaker(context, name, number)
-        self._staging: Staging
-        if context.project.on_cluster:
-            self._staging = LakeStaging(engine.lake, cast("ClusterEngine", engine).cluster.scratch)
-            self._make = partial(make_files, engine, self._maker)
-        else:
-            folder = self._store if isinstance(self._store, FolderStore) and not self._recipient else None
-            self._staging = stack.enter_context(closing(InPlaceStaging(folder) if folder else DiskStaging()))
-            self._make = partial(self._maker.make)
+        self._cluster = cast("ClusterEngine", engine) if context.project.on_cluster else None
+        self._staging = self._open_staging(stack)
         self._heading = {"export": name, "day": self._day, "delivery": number, "send": self._export.send}
         self._tables: list[Outgoing] = []
         self._files: list[File] = []
-        self._folders = {table: self._maker.folder(table) for table in self._export.tables}
+        self._folder_of = {table: self._maker.folder(table) for table in self._export.tables}
+        self._folders = sorted(set(self._folder_of.values()))
         self.warnings = list(self._recipient.warnings) if self._recipient else []
-        folders = set(self._folders.values())
-        self.place = join(destination.address, folders.pop() if len(folders) == 1 else "").rstrip("/")
+        self.place = join(destination.address, self._folders[0] if len(self._folders) == 1 else "").rstrip("/")
+
+    def _open_staging(self, stack: ExitStack) -> Staging:
+        if self._cluster:
+            return LakeStaging(self._cluster.lake, self._cluster.cluster.scratch)
+        if isinstance(self._store, FolderStore) and not self._recipient:
+            return stack.enter_context(closing(InPlaceStaging(self._store)))
+        return stack.enter_context(closing(DiskStaging()))
 
     def prepare(self, tables: list[Outgoing]) -> None:
         self._tables = tables
-        self._files = self._make(self._staging, tables)
+        if self._cluster:
+            self._files = make_files(self._cluster, self._maker, self._staging, tables)
+        else:
+            self._files = self._maker.make(self._staging, tables)
 
     def send(self) -> dict[str, int]:
         self._make_way()
-        entries = []
+        parts = []
         with ThreadPoolExecutor(self._uploads_at_once) as pool:
             for file, entry in zip(self._files, pool.map(self._upload, self._files), strict=True):
                 self._staging.release(file.staged)
-                entries.append(entry)
-        folders = sorted(set(self._folders.values()))
+                parts.append((file, entry))
+        self._vouch_for(parts)
+        return totals(parts) | {"files": len(parts)}
+
+    def _vouch_for(self, parts: list[Delivered]) -> None:
         manifests = {}
-        for folder in folders:
-            tables = [table for table in self._tables if self._folders[table.table] == folder]
-            parts = [(file, entry) for file, entry in zip(self._files, entries, strict=True) if file.folder == folder]
-            name, content = f"_{self._name}.manifest.json", manifest(self._heading, folder, tables, parts)
+        for folder in self._folders:
+            tables = [table for table in self._tables if self._folder_of[table.table] == folder]
+            own = [(file, entry) for file, entry in parts if file.folder == folder]
+            name, content = f"_{self._name}.manifest.json", manifest(self._heading, folder, tables, own)
             self._mark(folder, name, content)
             manifests[join(folder, name)] = content.decode()
         # The recipient may remove what it has read, so the lake keeps what each manifest said.
         self._records.write(f"manifests/{self._day}", manifests)
         if self._export.success_file:
-            for folder in folders:
+            for folder in self._folders:
                 self._mark(folder, self._export.success_file, b"")
-        return {
-            "rows": sum(file.staged.rows for file in self._files),
-            "files": len(self._files),
-            "bytes": sum(entry["bytes"] for entry in entries),
-            "formulas_escaped": sum(file.staged.guarded for file in self._files),
-        }
 
     def _slots(self) -> dict[str, list[str]]:
         """This delivery replaces one whose paths had the same outline, or one of the same day in the same folder."""
         slots = {}
-        for table, folder in self._folders.items():
+        for table, folder in self._folder_of.items():
             paths = [file.path for file in self._files if file.folder == folder]
             slots[f"written/{fingerprint(self._maker.outline(table))}"] = paths
             slots[f"written/{fingerprint(self._day, folder)}"] = paths
@@ -113,7 +113,7 @@ class FileSender:
 
     def _withdraw_markers(self) -> None:
         """An earlier manifest or success file must not vouch for parts that are being written."""
-        for folder in sorted(set(self._folders.values())):
+        for folder in self._folders:
             markers = self._records.read(f"markers/{fingerprint(folder)}") or []
             self._delete(path for path in reversed(markers) if not self._receipt(path))
 

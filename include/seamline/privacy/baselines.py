@@ -9,7 +9,7 @@ from seamline.context import Context
 from seamline.export.baselines import Copy, frames_of, rewrite_copies
 from seamline.export.check import change_key
 from seamline.export.hashing import Hashing
-from seamline.export.records import Records, sole_records
+from seamline.export.records import Records, record_folders, sole_records
 from seamline.lake import PartWriter
 from seamline.lake.erasures import Suppression
 from seamline.lake.sealing import seal
@@ -27,7 +27,7 @@ def scrub_baselines(context: Context, suppression: Suppression) -> None:
             in_use.add(records.folder)
             rewrite_copies(records, _Scrubber(context, suppression, name, records).scrubbed)
     # No removal will be sent to an address that the project no longer has.
-    for folder in {each.path for export in store.list("exports") for each in store.list(export.path)} - in_use:
+    for folder in set(record_folders(store)) - in_use:
         store.delete([f"{folder}/baselines.json"])
         store.delete_folder(f"{folder}/baselines")
 
