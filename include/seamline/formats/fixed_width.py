@@ -31,9 +31,8 @@ def read(member: Member) -> Iterator[Rows]:
             if may_be_header and len(used):
                 may_be_header = False
                 used = used[_is_header(member, lines.take(used[:1])) :]
-            yield _rows(
-                member, lines if len(used) == len(lines) else lines.take(used), lengths[used], used + first_line
-            )
+            kept = lines if len(used) == len(lines) else lines.take(used)
+            yield _rows(member, kept, lengths[used], used + first_line)
             first_line, is_empty = first_line + len(lines), False
     if is_empty:
         yield member.no_rows(list(member.reading.widths))
