@@ -27,29 +27,33 @@ def rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.E
     texts = [leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"]
     open_probe = partial(
         pq.ParquetFile,
-        pa.PythonFile(file, mode="r"),  # Threads can share this.
+        pa.PythonFile(file, mode="r"),  # Threads can share this to read, but opening a probe moves its position.
         metadata=metadata,
         read_dictionary=texts,
         pre_buffer=False,
         buffer_size=1 << 16,
         arrow_extensions_enabled=False,
     )
-    probe = open_probe()
+    probes = [open_probe() for _ in range(_PROBES_AT_ONCE)]
     for place in places:
         # Asked directly about a damaged column, pyarrow aborts the process. Asked for no rows of it, it raises.
-        next(probe.reader.iter_batches(0, [place], use_threads=False), None)
+        next(probes[0].reader.iter_batches(0, [place], use_threads=False), None)
     chunks = (group.column(leaf) for group in groups for leaf in leaves)
     expansion.check(sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
     expansion.check(metadata.num_rows * _VALUE_BYTES)
 
-    def row_bytes(place: int, group: pq.RowGroupMetaData) -> int:
-        rows, own = max(group.num_rows, 1), open_probe()
+    def row_bytes(own: pq.ParquetFile, place: int) -> int:
+        group = metadata.row_group(place)
+        rows = max(group.num_rows, 1)
         if sum(group.column(leaf).total_uncompressed_size for leaf in leaves) > 2 * limits.ROW_BYTES * rows:
             raise limits.row_too_long()
         return int(sum(_most_bytes(own, place, group.column(leaf), leaf) for leaf in leaves) // rows)
 
+    def widest_in(share: int) -> int:
+        return max([1, *(row_bytes(probes[share], place) for place in places[share::_PROBES_AT_ONCE])])
+
     with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
-        widest = max([1, *pool.map(row_bytes, places, groups)])
+        widest = max(pool.map(widest_in, range(_PROBES_AT_ONCE)))
     if widest > _SURELY_TOO_LONG:
         raise limits.row_too_long()
     return min(max(_BATCH_BYTES // widest, 1), _BATCH_ROWS)
