@@ -25,8 +25,8 @@ def land(survey: Survey, entries: Sequence[Entry]) -> dict[str, Landed]:
     """By source path. Files that an earlier attempt finished are not downloaded again."""
     # Between two folders, threads only fight over the interpreter.
     is_local = survey.courier.url.scheme == survey.context.project.lake.scheme == "file"
-    with ThreadPoolExecutor(1 if is_local else _PARALLEL_DOWNLOADS) as pool:
-        landed = pool.map(lambda entry: _land_one(survey, entry), entries)
+    with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+        landed = (map if is_local else pool.map)(lambda entry: _land_one(survey, entry), entries)
         return {entry.path: each for entry, each in zip(entries, landed, strict=True)}
 
 

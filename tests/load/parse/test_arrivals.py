@@ -158,12 +158,13 @@ def test_damaged_ciphertext_is_gpgs_error_and_leaves_nothing(loader, pgp_project
 def test_many_encrypted_files_load_whole_and_a_damaged_one_is_named(loader, pgp_project, pgp_key):
     loader.declare(COLUMNS, pgp_project.join(["{url: drops, pgp: ", "}"]))
     # gpg shrinks the long names to almost nothing, so these files are larger than they look.
-    names = ["Ann", "Bo", "x" * 100_000, "Cy", "Di", "y" * 100_000, "Ed"]
-    rows = [[(f"{file}-{row:03}", name, row) for row in range(100)] for file, name in enumerate(names)]
+    names = ["Ann", "Bo", "x" * 100_000, "Cy", "Di", "y" * 100_000, *["Ed"] * 12]
+    rows = [[(f"{file:02}-{row:03}", name, row) for row in range(100)] for file, name in enumerate(names)]
     texts = ["id,name,n\n" + "".join("{},{},{}\n".format(*row) for row in each) for each in rows]
-    files = {f"{place}.csv.pgp": pgp_key.encrypt(text.encode()) for place, text in enumerate(texts)}
+    files = {f"{place:02}.csv.pgp": pgp_key.encrypt(text.encode()) for place, text in enumerate(texts)}
 
-    assert "decrypt: 2025-01-01/3.csv.pgp" in loader.load(files | {"3.csv.pgp": files["3.csv.pgp"][:-9]}, code=1).err
+    damaged = files | {"03.csv.pgp": files["03.csv.pgp"][:-9]}
+    assert "decrypt: 2025-01-01/03.csv.pgp" in loader.load(damaged, code=1).err
     loader.load(files)
 
     assert loader.rows(*COLUMNS) == [row for each in rows for row in each]

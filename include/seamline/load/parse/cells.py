@@ -4,6 +4,7 @@ Some spellings, such as 01/02/2024 and 1,234, mean nothing alone. A cast notes w
 their file, and answers UNSETTLED for these until it is known.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -98,7 +99,8 @@ def cast_of(frame: pl.DataFrame, value: pl.Expr, problem: pl.Expr, target: pa.Da
 
 
 def starts_like(text: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(text.slice(0, _GLANCE), pattern), min_count=0).as_py())
+    """Arrow would compile the pattern afresh each time."""
+    return all(cell is None or re.match(pattern, cell) for cell in text.slice(0, _GLANCE).to_pylist())
 
 
 def cast_clean(text: pa.Array, pattern: str, target: pa.DataType, *, trust_arrow: bool = True) -> pa.Array:

@@ -15,6 +15,8 @@ from seamline.lake.ledger import Arrival
 
 _CHUNK_ROWS = 32_768
 _CHUNK_BYTES = 3 << 20
+# Each cast has a fixed cost, so the chunks of a wide file are larger.
+_COLUMN_BYTES, _WIDE_CHUNK_BYTES = 40 << 10, 12 << 20
 Shown = dict[tuple[str, str], int]
 """By column and finding, the first row that shows it."""
 
@@ -85,14 +87,15 @@ class Chunk(NamedTuple):
 
 def gathered(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """The same rows in the same order, in fewer chunks."""
-    for _, alike in groupby(chunks, lambda chunk: (chunk.source, chunk.batch.schema)):
+    for (_, schema), alike in groupby(chunks, lambda chunk: (chunk.source, chunk.batch.schema)):
+        most_bytes = max(_CHUNK_BYTES, min(len(schema) * _COLUMN_BYTES, _WIDE_CHUNK_BYTES))
         pending: list[Chunk] = []
         rows = size = 0
         for chunk in alike:
             pending.append(chunk)
             rows += chunk.batch.num_rows + len(chunk.bad)
             size += chunk.batch.get_total_buffer_size()
-            if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
+            if rows >= _CHUNK_ROWS or size >= most_bytes:
                 yield _joined(pending)
                 pending, rows, size = [], 0, 0
         if pending:

@@ -1,6 +1,7 @@
 """Opens landed files, through gpg if their courier encrypts, and reads them."""
 
 import io
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -19,6 +20,7 @@ from seamline.stores import Store
 NO_COPY = "the lake no longer has its copy of this file"
 
 _FILES_AHEAD = 4
+_FILES_A_KEYRING = 16
 _SMALL_FILE_BYTES = 1 << 20
 _HELD_BYTES = 8 << 20
 
@@ -71,7 +73,7 @@ class LandedFiles(ExitStack):
         self._access = access
         self._arrivals = arrivals
         self._files = files
-        self._keyrings: dict[str, Keyring] = {}
+        self._keyrings: dict[str, list[Keyring]] = {}
         self._ahead: dict[int, Future[bytes | None]] = {}
         self._keyrings_open = self.enter_context(ExitStack())
         self._threads = self.enter_context(ThreadPoolExecutor(_FILES_AHEAD, "open"))
@@ -83,7 +85,7 @@ class LandedFiles(ExitStack):
         """An arrival's rows. Once the block has ended, gpg has vouched for them and its `Parsed` has their hash."""
         arrival = self._arrivals[index]
         with located("parse", arrival.path):
-            self._open_keyring(index)
+            self._open_keyrings(index)
             self._open_ahead(index)
             content = self._ahead.pop(index).result() if index in self._ahead else None
             with (
@@ -93,16 +95,19 @@ class LandedFiles(ExitStack):
                 yield rows
                 self._files[index].content = rows.content
 
-    def _open_keyring(self, index: int) -> None:
+    def _open_keyrings(self, index: int) -> None:
+        """An agent does one RSA operation at a time, which is most of a small file's cost, so many files get several."""
         courier = self._arrivals[index].courier
         keys = self._access.keys.get(courier)
         if keys and courier not in self._keyrings:
+            small = sum(each.courier == courier and each.size <= _SMALL_FILE_BYTES for each in self._arrivals)
+            count = min(small // _FILES_A_KEYRING + 1, _FILES_AHEAD, os.cpu_count() or 1)
             with located("decrypt"):
                 if isinstance(keys, SeamlineError):
                     raise keys
-                keyring = self._keyrings_open.enter_context(keys.opened(in_memory=self._access.keys_in_memory))
-            self._keyrings[courier] = keyring
-            self._files[index].warnings += keyring.warnings
+                homes = (keys.opened(in_memory=self._access.keys_in_memory) for _ in range(count))
+                self._keyrings[courier] = [self._keyrings_open.enter_context(home) for home in homes]
+            self._files[index].warnings += self._keyrings[courier][0].warnings
 
     def _open_ahead(self, index: int) -> None:
         courier = self._arrivals[index].courier
@@ -125,8 +130,8 @@ class LandedFiles(ExitStack):
         except FileNotFoundError:
             raise DataError(NO_COPY, "Have it sent again.") from None
         with file:
-            if keyring := self._keyrings.get(arrival.courier):
-                with keyring.decrypt(file) as plain:
+            if keyrings := self._keyrings.get(arrival.courier):
+                with keyrings[index % len(keyrings)].decrypt(file) as plain:
                     yield plain
                     self._files[index].pgp_key = plain.key
                 return

@@ -16,8 +16,10 @@ from seamline.load.parse.zones import FIRST, LAST, to_utc
 DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
 
-# Only dates that exist in every year, so that converting them cannot fail.
-_CLEAN_DATE = "^[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+# Only dates that exist, so that converting them cannot fail.
+_IN_EVERY_YEAR = "[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_LEAP_DAY = "([0-9]{2}(0[48]|[2468][048]|[13579][26])|2000)-02-29"
+_CLEAN_DATE = f"^({_IN_EVERY_YEAR}|{_LEAP_DAY})"
 _CLEAN_TIME = r"[ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,6})?)?"
 _CLEAN_ZONE = "(Z|[-+](0[0-9]|1[0-4])(:?[0-5][0-9])?)$"
 _COUNT = r"^-?[0-9]{1,18}(\.[0-9]+)?$"
