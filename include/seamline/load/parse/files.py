@@ -96,7 +96,7 @@ class LandedFiles(ExitStack):
                 self._files[index].content = rows.content
 
     def _open_keyrings(self, index: int) -> None:
-        """An agent does one RSA operation at a time, which is most of a small file's cost, so many files get several."""
+        """Most of a small file's cost is an RSA operation, and an agent does one at a time."""
         courier = self._arrivals[index].courier
         keys = self._access.keys.get(courier)
         if keys and courier not in self._keyrings:
