@@ -2,10 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Container, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from types import TracebackType
 from typing import NamedTuple, Self
 
@@ -21,6 +21,7 @@ BATCH_ROWS = 65_536
 # An upsert rewrites each part that it touches, and a reader holds one row group.
 _PART_BYTES = 192 << 20
 _ROW_GROUP_BYTES = 16 << 20
+_OFFSET_BYTES = 4
 _SAMPLE_ROWS = 16_384
 _COMPRESSED_ROWS = 2048
 
@@ -56,22 +57,37 @@ def time_of(identifier: int) -> datetime:
 
 
 def read_part(
-    store: Store, part: Part, columns: Sequence[str] | None = None, starting_in: range | None = None
+    store: Store, part: Part, columns: Sequence[str] | None = None, starting_in: Container[int] | None = None
 ) -> Iterator[pa.RecordBatch]:
     """A part's rows in order, in bounded memory. Columns that it lacks are left out.
 
     Several readers can share a part: each takes the row groups whose first row is in its `starting_in`.
     """
+    with _opened(store, part) as parquet:
+        spans = enumerate(_spans(parquet))
+        if groups := [group for group, rows in spans if starting_in is None or rows.start in starting_in]:
+            yield from parquet.iter_batches(BATCH_ROWS, groups, columns)
+
+
+def row_groups(store: Store, part: Part) -> list[slice]:
+    """The rows of each."""
+    with _opened(store, part) as parquet:
+        return _spans(parquet)
+
+
+@contextmanager
+def _opened(store: Store, part: Part) -> Iterator[pq.ParquetFile]:
     try:
         file = store.open(part.path)
     except FileNotFoundError:
         raise lost(store, part.path) from None
     with file:
-        parquet = pq.ParquetFile(file, pre_buffer=False)
-        sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
-        starts = enumerate(accumulate(sizes[:-1], initial=0))
-        if groups := [group for group, start in starts if sizes and (starting_in is None or start in starting_in)]:
-            yield from parquet.iter_batches(BATCH_ROWS, groups, columns)
+        yield pq.ParquetFile(file, pre_buffer=False)
+
+
+def _spans(parquet: pq.ParquetFile) -> list[slice]:
+    sizes = (parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups))
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def read_frames(store: Store, part: Part, empty: pl.DataFrame, where: pl.Expr | None = None) -> Iterator[pl.DataFrame]:
@@ -130,7 +146,8 @@ class PartWriter:
         if isinstance(rows, pl.DataFrame):
             table = rows.to_arrow(compat_level=pl.CompatLevel.newest())
             self._pending.append(_cast(table, _with_views(self._schema)))
-            self._pending_bytes += int(rows.estimated_size())  # Arrow would count the text of rows left out too.
+            # Arrow would count the text of rows that were filtered out too, and polars counts no offsets.
+            self._pending_bytes += int(rows.estimated_size()) + _OFFSET_BYTES * len(rows) * rows.dtypes.count(pl.String)
         else:
             self._pending.append(_cast(pa.table(rows), self._schema))
             self._pending_bytes += self._pending[-1].nbytes
