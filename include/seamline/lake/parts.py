@@ -90,13 +90,20 @@ def _spans(parquet: pq.ParquetFile) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def read_frames(store: Store, part: Part, empty: pl.DataFrame, where: pl.Expr | None = None) -> Iterator[pl.DataFrame]:
-    """A part's rows in order, as if it had the columns of `empty`. polars decodes nearly twice as fast as pyarrow."""
+def read_frames(
+    store: Store, part: Part, empty: pl.DataFrame, where: pl.Expr | None = None, ahead: int = 0
+) -> Iterator[pl.DataFrame]:
+    """A part's rows in order, as if it had the columns of `empty`. polars decodes nearly twice as fast as pyarrow.
+
+    It gets far ahead of a slow caller, unless `ahead` says how many rows it may decode at a time.
+    """
     options = store.engine_options() or None
     rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
     try:
         rows = conformed(rows, empty)
-        yield from (rows if where is None else rows.filter(where)).collect_batches(chunk_size=BATCH_ROWS)
+        ends = range(ahead, part.rows, ahead) if ahead else ()
+        for some in (*(rows.slice(end - ahead, ahead) for end in ends), rows.slice(len(ends) * ahead)):
+            yield from (some if where is None else some.filter(where)).collect_batches(chunk_size=BATCH_ROWS)
     except FileNotFoundError:
         raise lost(store, part.path) from None
 

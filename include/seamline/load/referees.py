@@ -61,8 +61,7 @@ class _Embedded:
     def write(self, rules: Rules, candidates: Sequence[Candidate], folder: str, schema: pa.Schema) -> list[Part]:
         rows = sum(candidate.survivors for candidate in candidates)
         threads = min(os.cpu_count() or 1, _MOST_WRITERS, rows // _ROWS_A_WRITER + 1)
-        each = -(-len(candidates) // threads) or 1
-        shares = [candidates[start : start + each] for start in range(0, len(candidates), each)]
+        shares = _even_shares(candidates, threads)
         writers = [PartWriter(self.store, folder, schema) for _ in shares]
 
         def write_share(writer: PartWriter, share: Sequence[Candidate]) -> list[Part]:
@@ -72,3 +71,13 @@ class _Embedded:
 
         with ThreadPoolExecutor(threads) as pool:
             return [part for parts in pool.map(write_share, writers, shares) for part in parts]
+
+
+def _even_shares(candidates: Sequence[Candidate], count: int) -> list[list[Candidate]]:
+    """In order. Each goes to the share that its middle survivor would be in."""
+    shares: list[list[Candidate]] = [[] for _ in range(count)]
+    total, before = sum(candidate.survivors for candidate in candidates), 0
+    for candidate in candidates:
+        shares[(before + candidate.survivors // 2) * count // (total + 1)].append(candidate)
+        before += candidate.survivors
+    return shares

@@ -13,13 +13,14 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.lake import Part
-from seamline.lake.parts import read_frames
+from seamline.lake.parts import BATCH_ROWS, read_frames
 from seamline.load.keys import HashSpool, KeyFilter, Mask, hash_keys, spread
 from seamline.stores import Store
 
 Positions = npt.NDArray[np.int64]
 
 _REPEATS_PER_BUCKET = 400_000
+_ROWS_AHEAD_OF_WRITER = 4 * BATCH_ROWS
 
 
 @dataclass
@@ -93,10 +94,10 @@ class Contest:
             candidate.survivors = int(np.count_nonzero(candidate.alive))
         return losers
 
-    def read(self, part: Part, columns: Sequence[str]) -> Iterator[tuple[slice, pl.DataFrame]]:
+    def read(self, part: Part, columns: Sequence[str], ahead: int = 0) -> Iterator[tuple[slice, pl.DataFrame]]:
         """A part's batches with their places in it. Columns that are younger than the part are null."""
         start = 0
-        for rows in read_frames(self.store, part, self._empty[:, list(dict.fromkeys(columns))]):
+        for rows in read_frames(self.store, part, self._empty[:, list(dict.fromkeys(columns))], ahead=ahead):
             yield slice(start, start + len(rows)), rows
             start += len(rows)
 
@@ -153,6 +154,6 @@ class Contest:
                 )
 
     def survivors(self, candidates: Sequence[Candidate]) -> Iterator[pl.DataFrame]:
-        for candidate in candidates:
-            for span, rows in self.read(candidate.part, self.rules.schema.names) if candidate.survivors else ():
+        for candidate in (each for each in candidates if each.survivors):
+            for span, rows in self.read(candidate.part, self.rules.schema.names, _ROWS_AHEAD_OF_WRITER):
                 yield rows.filter(candidate.alive[span])

@@ -12,8 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 
-import psutil
-
 from seamline.errors import SeamlineError, TransientError
 from seamline.stores.base import Store
 from seamline.stores.folder import FolderStore
@@ -131,10 +129,14 @@ def _machine() -> str:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot}-{Path('/proc/self/ns/pid').stat().st_ino}"
     except OSError:
+        import psutil
+
         return f"{socket.gethostname()}-{psutil.boot_time():.0f}"
 
 
 def _is_dead(claim: str) -> bool:
     """A claim from this machine need not be waited out."""
+    import psutil
+
     ours = re.search(rf"/{re.escape(_machine())}_(\d+)_\w+$", claim)
     return ours is not None and not psutil.pid_exists(int(ours[1]))
