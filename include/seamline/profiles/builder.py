@@ -12,7 +12,7 @@ from seamline.flow import Engine
 from seamline.lake import Change
 from seamline.lake.holds import HeldError
 from seamline.profiles.checks import failed_checks, require_key, storable
-from seamline.profiles.customer_360 import customer_360
+from seamline.profiles.customer_360 import Customer360
 from seamline.sql.check import nameless_columns
 from seamline.sql.failures import OutOfMemoryError
 from seamline.sql.lineage import Lineage
@@ -71,10 +71,17 @@ class Builder:
 
     def _fingerprint(self, name: str) -> str:
         """Equal fingerprints mean that building again would give the same table."""
+        return xxhash.xxh3_128_hexdigest(repr((self._recipe(name), self._made_from(name))).encode())
+
+    def _made_from(self, name: str) -> dict[str, str]:
+        return {source: self._snapshot[source].stamp for source in sorted(self._lineage.inputs(name))}
+
+    def _recipe(self, name: str) -> str:
+        """What the table depends on, besides the rows of its inputs."""
         project, query = self._context.project, self._query(name)
         inputs = sorted(self._lineage.inputs(name))
         recipe = [
-            [(table, self._snapshot[table].stamp, self._lineage.tagged.get(table)) for table in inputs],
+            [(table, self._snapshot[table].schema.types, self._lineage.tagged.get(table)) for table in inputs],
             query.text if query else (project.customer_360.model_dump(), project.country),
             self._context.day if query and query.uses_day else None,
             self._settings(name).model_dump(),
@@ -82,7 +89,7 @@ class Builder:
             project.timezone,
             self._version,
         ]
-        return xxhash.xxh3_128_hexdigest(json.dumps(recipe, default=repr).encode())
+        return json.dumps(recipe, default=repr)
 
     def _build(self, name: str, fingerprint: str) -> None:
         try:
@@ -99,9 +106,10 @@ class Builder:
                 self._context.lake.holds.require_acceptance(name, fingerprint, reason)
         except (ConfigError, DataError):
             table.store.delete(part.path for part in change.added)
+            table.store.delete_folder(change.state_folder)
             raise
-        made_from = {source: self._snapshot[source].stamp for source in sorted(self._lineage.inputs(name))}
-        self._snapshot.advance(change.commit({"fingerprint": fingerprint, "made_from": made_from}))
+        state = {"fingerprint": fingerprint, "made_from": self._made_from(name), "parts": change.added}
+        self._snapshot.advance(change.commit(state))
         self.built[name] = self._snapshot[name].rows
 
     def _write(self, name: str) -> Change:
@@ -114,9 +122,11 @@ class Builder:
             change = table.change(storable(schema, self._settings(name)))
             self._session.write(frame, table, change)
         else:
-            people = customer_360(self._snapshot, self._engine, self.warnings.append)
+            profiles = Customer360(self._snapshot, self._engine, self.warnings.append)
+            people = profiles.rows(self._recipe(name))
             change = table.change(storable(people.empty.to_arrow().schema, self._settings(name)))
             change.added += self._engine.write(people, table.folder, change.schema)
+            profiles.save_index(change)
         return change
 
     def _query(self, name: str) -> Query | None:

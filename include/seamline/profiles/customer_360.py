@@ -1,6 +1,6 @@
 """One row for each person."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -8,10 +8,13 @@ import polars as pl
 
 from seamline.config.project import Project
 from seamline.errors import DataError
-from seamline.flow import Engine, Rows
+from seamline.flow import EmbeddedEngine, Engine, Rows
+from seamline.lake import Change
 from seamline.lake.parts import BATCH_ROWS
 from seamline.profiles.best import Records, as_number, dated
+from seamline.profiles.carrying import FIRST_RECORD, earlier_version, entries, write_index
 from seamline.profiles.consent import consent
+from seamline.profiles.digests import digests, who
 from seamline.profiles.orders import order_history
 from seamline.profiles.records import PERSON, Source, Sources
 from seamline.sql import layout
@@ -20,22 +23,52 @@ from seamline.sql.snapshot import Snapshot
 _FIRST_RECORD = ("_first_table", "_first_key")
 
 
-def customer_360(snapshot: Snapshot, engine: Engine, warn: Callable[[str], None]) -> Rows:
-    """In the order of people's first records, which unlike their ids is the same in every lake."""
-    project = snapshot.lineage.project
-    for name in ("identities", *layout.sources(project)):
-        if not snapshot[name].exists:
-            raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
-    sources = Sources(snapshot, engine)
-    members = engine.read(sources.identities, ["person_id", "source_table", "record_key"])
-    inputs = [members.select(pl.col("person_id").alias(PERSON), _first_table="source_table", _first_key="record_key")]
-    inputs += [sources.rows(source).select(dated(source)) for source in sources.stitched]
-    inputs += [consent(sources, channel, warn).opted_out for channel in layout.channels(project)]
-    inputs += [order_history(sources, warn)] if layout.order_tables(project) else []
-    by_person = [(rows.filter(pl.col(PERSON).is_not_null()), pl.col(PERSON)) for rows in inputs]
-    kernel = partial(_people, project, sources.stitched)
-    people = engine.group(by_person, kernel, sort_by=_FIRST_RECORD, sorts_share=True)
-    return people.select(layout.columns(project))
+class Customer360:
+    """Its rows are in the order of people's first records, which unlike their ids is the same in every lake."""
+
+    def __init__(self, snapshot: Snapshot, engine: Engine, warn: Callable[[str], None]) -> None:
+        self._project, self._table = snapshot.lineage.project, snapshot["customer_360"]
+        for name in ("identities", *layout.sources(self._project)):
+            if not snapshot[name].exists:
+                raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
+        self._sources = Sources(snapshot, engine)
+        facts = [consent(self._sources, channel, warn).opted_out for channel in layout.channels(self._project)]
+        facts += [order_history(self._sources, warn)] if layout.order_tables(self._project) else []
+        self._facts = [rows.filter(pl.col(PERSON).is_not_null()) for rows in facts]
+        self._written: list[pl.DataFrame] = []
+        self._digests: pl.DataFrame | None = None
+
+    def rows(self, recipe: str) -> Rows:
+        """To be read once. `recipe` changes with everything that the rows depend on, besides the data."""
+        sources, columns = self._sources, layout.columns(self._project)
+        if not isinstance(sources.engine, EmbeddedEngine):
+            return self._people(sources, self._facts).select(columns)
+        facts: list[Rows] = [rows.keep() for rows in self._facts]
+        self._digests = digests(sources, facts, recipe)
+        first_record = pl.concat_str(_FIRST_RECORD, separator="\0").alias(FIRST_RECORD)
+        if earlier := earlier_version(self._table, self._digests):
+            changed = earlier.changed.implode()
+            facts = [rows.filter(who(PERSON).is_in(changed)) for rows in facts]
+            fresh = self._people(sources.among(who("person_id").is_in(changed)), facts)
+            people = earlier.with_fresh(fresh.select(*columns, first_record))
+        else:
+            people = self._people(sources, facts).select(*columns, first_record)
+        return sources.engine.watched(people, entries, self._written.append).select(columns)
+
+    def save_index(self, change: Change) -> None:
+        """Once the rows are written."""
+        if self._digests is not None:
+            write_index(self._table, change, self._written, self._digests)
+
+    def _people(self, sources: Sources, facts: Sequence[Rows]) -> Rows:
+        members = sources.members.select(
+            pl.col("person_id").alias(PERSON), _first_table="source_table", _first_key="record_key"
+        )
+        inputs = [members, *(sources.rows(source).select(dated(source)) for source in sources.stitched)]
+        inputs = [*(rows.filter(pl.col(PERSON).is_not_null()) for rows in inputs), *facts]
+        kernel = partial(_people, self._project, sources.stitched)
+        by_person = [(rows, pl.col(PERSON)) for rows in inputs]
+        return sources.engine.group(by_person, kernel, sort_by=_FIRST_RECORD, sorts_share=True)
 
 
 def _people(

@@ -19,6 +19,7 @@ PERSON = "_person"
 KEY = "_key"
 INSTANT = pl.Datetime("us", "UTC")
 _JUNK, _ROW = "_junk", "_position"
+_MEMBERS = pl.DataFrame(schema=dict.fromkeys(("source_table", "record_key", "person_id"), pl.String))
 _NOTES = pl.DataFrame(schema={**BLOCKED_CELLS_SCHEMA, "person_id": pl.String})
 
 
@@ -68,13 +69,20 @@ class Source:
 
 
 class Sources:
-    def __init__(self, snapshot: Snapshot, engine: Engine) -> None:
+    def __init__(self, snapshot: Snapshot, engine: Engine, few: pl.DataFrame | None = None) -> None:
+        """With `few` rows of `identities`, the stitched tables seem to have only those records."""
         self.project = snapshot.lineage.project
         self.identities = snapshot["identities"]
         self.snapshot = snapshot
         self.engine = engine
         self.stitched = self.of([table for table in self.project.tagged_tables if table.is_stitched])
+        self.members = engine.read_parts(self.identities.parts, _MEMBERS) if few is None else engine.of(few)
+        self._few = few
         self._placed: dict[str, Kept] = {}
+
+    def among(self, people: pl.Expr) -> "Sources":
+        """The records of a few people, whom a filter of `identities` picks."""
+        return Sources(self.snapshot, self.engine, self.members.filter(people).collect())
 
     def of(self, tables: list[TaggedTable]) -> list[Source]:
         return [Source(table, self.snapshot[table.name].schema, self.project.timezone) for table in tables]
@@ -99,8 +107,14 @@ class Sources:
         if not tagged.is_stitched:
             placed = with_person(rows, table, tagged, self.snapshot["person_keys"], PERSON)
             return placed.with_columns(pl.lit(None, pl.List(pl.String)).alias(_JUNK))
-        parts = [*self.identities.parts, *blocked_parts(self.identities)]
-        notes = self.engine.read_parts(parts, _NOTES, pl.col("source_table") == source.name).select(
+        is_own, parts = pl.col("source_table") == source.name, blocked_parts(self.identities)
+        if self._few is None:
+            notes = self.engine.read_parts([*self.identities.parts, *parts], _NOTES, is_own)
+        else:
+            own = pl.concat([_NOTES, self._few.filter(is_own)], how="diagonal")
+            notes = Rows.chain([self.engine.of(own), self.engine.read_parts(parts, _NOTES, is_own)])
+            rows = self.engine.read_parts(table.parts, rows.empty, source.key.is_in(own["record_key"].implode()))
+        notes = notes.select(
             pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK)
         )
         keyed = rows.with_columns(source.key.alias(KEY))

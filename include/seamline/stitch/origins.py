@@ -1,7 +1,4 @@
-"""Reads only those of a table's rows that the last run has not seen.
-
-A row's origin is a hash of where the lake first stored it. Stored files never change, so rows of one origin are equal.
-"""
+"""Reads only those of a table's rows that the last run has not seen, which it tells by their origins."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import xxhash
 
 from seamline.config.project import TaggedTable
-from seamline.lake import Part, Table
-from seamline.lake.ledger import Ledger, in_effect
+from seamline.lake import Table
+from seamline.lake.origins import origins_of
 from seamline.lake.parts import read_part
 from seamline.stitch.compiled import Array
 from seamline.stitch.hashing import HashIndex, spread
@@ -45,10 +41,10 @@ def _entries(identities: Table, cleaned: Cleaned, memo: Memo) -> pl.DataFrame:
 
 def _unseen(tagged: TaggedTable, table: Table, find: Callable[[Array], Array] | None) -> tuple[Source, list[Array]]:
     """The rows to read, and the others' rows in the last run. `find` gives those by origin, or NOT_KNOWN."""
-    origins_in, columns = _origins(table), columns_read(tagged, table.schema)
+    origins_in, columns = origins_of(table), columns_read(tagged, table.schema)
     wanted, seen = [], []
     for part in table.parts:
-        origins, is_new = origins_in(part), np.ones(part.rows, np.bool_)
+        origins, is_new = spread(origins_in(part)), np.ones(part.rows, np.bool_)
         if find:
             rows = find(origins)
             is_new = rows == NOT_KNOWN
@@ -65,25 +61,3 @@ def _unseen(tagged: TaggedTable, table: Table, find: Callable[[Array], Array] | 
                 yield whole if is_new[rows].all() else whole.filter(is_new[rows])
 
     return Source(tagged, batches()), seen
-
-
-def _origins(table: Table) -> Callable[[Part], Array]:
-    """A feed's rows move from part to part, but are copies of its history. Erasure and reloads write that anew."""
-    if not (table.exists and Ledger.is_kept_by(table)):
-        return lambda part: spread(np.arange(part.rows, dtype=np.uint64) + np.uint64(_hash(part.path)))
-    ledger = Ledger.of(table)
-    loads = {number: _hash((ledger.shape, load.rows)) for number, load in ledger.loads.items()}
-    marks = {each.arrival.id: _hash((each.arrival.id, loads[each.load])) for each in in_effect(ledger.deliveries)}
-    deliveries = HashIndex(np.array(list(marks), np.uint64))
-    mark_of = deliveries.mapping(np.array(list(marks.values()), np.uint64), _hash(table.stamp))
-
-    def origins(part: Part) -> Array:
-        places = read_part(table.store, part, ["_delivery", "_row"])
-        found = (mark_of(some["_delivery"].to_numpy()) + some["_row"].to_numpy().view(np.uint64) for some in places)
-        return np.concatenate([np.empty(0, np.uint64), *map(spread, found)])
-
-    return origins
-
-
-def _hash(thing: object) -> int:
-    return xxhash.xxh3_64_intdigest(repr(thing).encode())
