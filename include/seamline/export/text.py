@@ -2,7 +2,7 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, cast
 
 import polars as pl
@@ -14,6 +14,7 @@ from seamline.overlap import hand_over
 
 # No number or date holds one of these, so polars' own quoting is enough.
 _PLAIN_DELIMITERS = (",", "\t", "|", ";")
+_BYTES_HANDED_OVER = 1 << 20
 
 
 class Lines(io.RawIOBase):
@@ -48,15 +49,27 @@ class TextFormat(ABC):
     def write_lines(self, chunks: Iterable[Lines], sink: BinaryIO) -> int:
         guarded: list[int] = []
 
-        def write(chunk: Lines) -> None:
-            for piece in [self.joint, *chunk.pieces] if guarded else chunk.pieces:
-                sink.write(piece)
-            guarded.append(chunk.guarded)
+        def write(some: list[Lines]) -> None:
+            for chunk in some:
+                for piece in [self.joint, *chunk.pieces] if guarded else chunk.pieces:
+                    sink.write(piece)
+                guarded.append(chunk.guarded)
 
         sink.write(self.head)
-        hand_over(chunks, write)
+        hand_over(_together(chunks), write)
         sink.write(self.tail)
         return sum(guarded)
+
+
+def _together(chunks: Iterable[Lines]) -> Iterator[list[Lines]]:
+    """So that the small chunks which fill a part are all encoded while the last large one is written."""
+    some, size = [], 0
+    for chunk in chunks:
+        some.append(chunk)
+        if (size := size + chunk.size) >= _BYTES_HANDED_OVER:
+            yield some
+            some, size = [], 0
+    yield some
 
 
 class Ndjson(TextFormat):
