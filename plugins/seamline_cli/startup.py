@@ -15,8 +15,8 @@ _ONE_HEAP_FOR_POLARS = "narenas:1,oversize_threshold:0,background_thread:true,di
 
 
 def tune_process() -> None:
-    # Imports make many objects and little garbage.
-    gc.set_threshold(200_000, 50, 100)
+    # Imports make a quarter of a million objects and little garbage.
+    gc.set_threshold(500_000, 20, 100)
     # Nor need they be collected at exit, which takes a third of a short command's time.
     atexit.register(gc.freeze)
     # Nothing here multiplies matrices, and OpenBLAS's idle threads spin.
