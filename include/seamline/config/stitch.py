@@ -21,7 +21,6 @@ def _reference(text: str) -> str:
 
 
 RecordGroup = Annotated[tuple[Annotated[str, AfterValidator(_reference)], ...], Field(min_length=2)]
-Texts = Texts
 BlockableTag = Literal["given-name", "surname", "birthdate", "email", "phone", "address", "attribute", "fk"]
 
 
