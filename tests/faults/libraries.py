@@ -5,14 +5,11 @@ Nothing here may use delta-rs, polars or Sail: their threads would not survive t
 
 import gc
 import os
-import sys
 from importlib import import_module
 from pathlib import Path
 
 # A tiny project gains nothing from threads that spin.
 os.environ.update(OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="2", TOKIO_WORKER_THREADS="2")
-
-from numba.core.dispatcher import Dispatcher
 
 from seamline.config.project import Project
 from seamline.runner.steps import _FETCHES, _FUNCTIONS
@@ -60,9 +57,5 @@ for name in filter(_is_safe_to_import, (*_STEPS, *_LATE)):
     import_module(name)
 
 Project.model_rebuild(force=True)
-for module in [module for name, module in sys.modules.items() if name.startswith("seamline.stitch")]:
-    for kernel in vars(module).values():
-        if isinstance(kernel, Dispatcher) and hasattr(kernel._cache, "_cache_file"):
-            for signature, *_ in kernel._cache._cache_file._load_index():
-                kernel.compile(signature)
+import_module("seamline.stitch.compiled").load_kernels()
 gc.freeze()

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from seamline.lake import Part
 from seamline.stitch import embedded, giants, roster, state
 from seamline.stitch.memo import read_keys, read_memo
 from seamline.stitch.snapshot import read_snapshot
@@ -71,7 +72,7 @@ class Nights:
         identities = context.lake.table("identities")
         memo = read_memo(identities)
         return result | {
-            "keys": read_keys(identities).to_table(),
+            "keys": [keys.tolist() for keys in read_keys(identities).columns],
             "components": read_snapshot(identities).resolution.components.tolist(),
             "memo": [each.tolist() for each in (memo.origins, memo.updated, memo.traits.homes, memo.traits.mixed)],
             "birthdates": sorted(memo.birthdates.rows()),
@@ -174,3 +175,35 @@ def test_the_last_snapshot_is_let_go_before_it_is_deleted(nights, monkeypatch):
     stitch(nights.workspace.context())
     assert nights.updates
     assert f"{nights.lake}/state" not in maps[0]
+
+
+def test_a_few_new_rows_in_a_part_of_many_row_groups(nights, workspace):
+    rows = Crowd().fill(300).rows
+    nights.start(rows)
+    nights.load([*rows, *(row | {"id": f"n{row['id']}"} for row in rows[:9])])
+    web = workspace.context().lake.table("web")
+    shuffled = web.scan().collect().sample(fraction=1, shuffle=True, seed=0)
+    shuffled.write_parquet(nights.lake / "tables/web/compacted.parquet", row_group_size=25)
+    web.rearrange(web.parts, [Part("tables/web/compacted.parquet", len(shuffled))])
+    assert nights.stitch()["outcome"].counts["changed"] == sum(nights.read) == 9
+
+
+def test_a_table_with_no_provenance_is_known_by_its_parts(nights, workspace):
+    def add(rows):
+        till = workspace.context().lake.table("till")
+        new = table(rows).select("id", "surname", "email").to_arrow()
+        change = till.change(new.schema)
+        change.write([new])
+        change.commit(keep=till.parts[-1:])
+
+    project = json.loads((workspace.root / "seamline.yaml").read_text())
+    till = {"key": "id", "tags": {"surname": "surname", "email": "email"}}
+    workspace.configure(json.dumps(project | {"tables": {"till": till}}))
+    workspace.write("sql/domain/till.sql", "SELECT 1")
+    rows = Crowd().fill(300).rows
+    add(rows[:5])
+    add(rows[5:100])
+    nights.start(rows)
+    add(rows[100:103])
+    assert nights.stitch()["outcome"].counts["records"] == len(rows) + 98
+    assert sum(nights.read) == 3

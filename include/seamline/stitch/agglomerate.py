@@ -78,7 +78,8 @@ def _agglomerate(
 def _judge(board: _Board, scales: Scales, a: int, b: int) -> float:
     if board.bonds[a, b] != FREE:
         return _IMPOSSIBLE if board.bonds[a, b] == FORBIDDEN else -_IMPOSSIBLE
-    return odds_of(scales, board.evidence[a, b], _DOUBT * np.log2(min(board.sizes[a], board.sizes[b], 8)))
+    smaller = min(board.sizes[a], board.sizes[b], 8)
+    return odds_of(scales, board.evidence[a, b], _DOUBT * np.log2(smaller) if smaller > 1 else 0.0)
 
 
 @helper

@@ -38,6 +38,7 @@ def _version() -> str:
 
 
 _VERSION = _version()
+_CACHED: list[Any] = []
 
 
 class _Cache(FunctionCache):
@@ -53,7 +54,16 @@ def kernel(function: _Function) -> _Function:
     # The cache is beside the source, or else in the user's cache folder. With neither, each process compiles.
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
+        _CACHED.append(compiled)
     return cast(_Function, compiled)
+
+
+def load_kernels() -> None:
+    """Load those that have been compiled. Left to their first calls, among busy threads, it takes twice as long."""
+    while _CACHED:
+        compiled = _CACHED.pop()
+        for signature, *_ in compiled._cache._cache_file._load_index():
+            compiled.compile(signature)
 
 
 def helper(function: _Function) -> _Function:

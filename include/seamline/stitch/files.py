@@ -1,6 +1,7 @@
 """Stitches one file with no project."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +16,6 @@ from seamline.config.stitch import Stitch
 from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
 from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file
-from seamline.stitch.ids import assign_ids
-from seamline.stitch.layout import Layout
-from seamline.stitch.quality import blocklisted
-from seamline.stitch.roster import Source, gather
-from seamline.stitch.run import Task, run_in_full
 
 _NO_SECRET = b""
 
@@ -37,7 +33,17 @@ def stitch_file(
 ) -> FileResult:
     own = {key: key} | ({"_truth": truth} if truth else {})
     batches = whole_batches(path, [*own.values(), *(column for column, _ in tags)])
-    first = next(batches)
+    with ThreadPoolExecutor(1) as background:  # Checking a file's limits takes about as long as loading the code.
+        opening = background.submit(batches.__next__)
+        from seamline.stitch.compiled import load_kernels
+        from seamline.stitch.ids import assign_ids
+        from seamline.stitch.layout import Layout
+        from seamline.stitch.quality import blocklisted
+        from seamline.stitch.roster import Source, gather
+        from seamline.stitch.run import Task, run_in_full
+
+        load_kernels()
+    first = opening.result()
     table = TaggedTable("file", (key,), _tags([name for name in first.schema.names if name not in own.values()], tags))
     if not table.is_stitched:
         raise ConfigError("no column describes a person", "Say which do, like --tag first_name=given-name.")

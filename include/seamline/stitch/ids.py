@@ -42,7 +42,7 @@ class EarlierIds:
         """`rows` has today's row for each of the ids, or NOT_KNOWN."""
         positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
         positions[rows] = np.arange(len(ids))
-        return cls(ids.clone().extend_constant(None, 1)[positions[:-1]], ids.filter(rows == NOT_KNOWN))
+        return cls(ids.clone().extend_constant(None, 1).rechunk()[positions[:-1]], ids.filter(rows == NOT_KNOWN))
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,9 @@ def assign_ids(
     new_ids = _new_ids(identities[founders], secret, used)
     founded = pl.DataFrame({"label": founders, "new_id": new_ids, "records": records[founders]})
     decided = pl.concat([heirs.rename({"old_id": "new_id"}), founded.drop("records")])
-    person_ids = _by_row(labels, decided, earlier[0].by_row if earlier else new_ids.clear())
+    person_ids = _by_row(labels[rows], decided)
+    if len(rows) < len(labels):
+        person_ids = earlier[0].by_row.alias("person_id").scatter(rows, person_ids)
 
     changes = [CHANGES_SCHEMA.to_frame()]
     for ids, claims in zip(earlier, overlaps, strict=True):
@@ -138,11 +140,11 @@ def _new_ids(seeds: Array, secret: bytes, used: list[pl.Series]) -> pl.Series:
     return ids
 
 
-def _by_row(labels: Array, decided: pl.DataFrame, earlier_ids: pl.Series) -> pl.Series:
-    """The id decided for each row's cluster, or else the one that it had."""
-    positions = np.arange(len(decided), len(decided) + len(labels), dtype=np.uint32)
+def _by_row(labels: Array, decided: pl.DataFrame) -> pl.Series:
+    """The id decided for each row's cluster."""
+    positions = np.empty(labels.max(initial=0) + 1, np.uint32)
     positions[decided["label"].to_numpy()] = np.arange(len(decided))
-    return pl.concat([decided["new_id"], earlier_ids], rechunk=True)[positions.take(labels)].alias("person_id")
+    return decided["new_id"].rechunk()[positions.take(labels)].alias("person_id")
 
 
 def _overlaps(labels: Array, earlier_ids: pl.Series) -> pl.DataFrame:

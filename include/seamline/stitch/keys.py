@@ -1,12 +1,11 @@
 """Every record's key under each rule. They propose pairs, and find the holders of a value without reading a record."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from seamline.stitch.block import Rule
 from seamline.stitch.compiled import Array, in_parallel, kernel, read_only, slices
@@ -18,51 +17,46 @@ _BATCH_ROWS = 8192
 _BUCKETS = 1 << 22
 _EVERY_BUCKET = np.packbits([True] * 8)
 
+KeepKeys = Callable[[list[str], Iterable[Array]], object]
+"""Is handed a run's keys as soon as they are known, perhaps a column at a time: they are too large to hold."""
+
 
 @dataclass(frozen=True)
 class Keys:
-    columns: dict[str, list[Array]]
-    """By rule, 32-bit keys for each choice of slots, as among several emails. Zero for a record that has none."""
+    rules: list[str]
+    """Each column's. A rule has one for each choice of slots, as among several emails."""
+    columns: list[Array]
+    """32-bit keys, or zero for a record that has none."""
 
     @classmethod
     def of(cls, records: Records, rules: Iterable[Rule]) -> Self:
-        groups, columns, tasks = records.layout.groups(), {}, []
-        for name, rule in {str(rule): rule for rule in rules}.items():
-            choices = np.array(list(product(*(groups[part.slot] for part in rule.parts))))
-            lengths = np.array([part.length for part in rule.parts])
-            columns[name] = [np.empty(len(records), np.uint32) for _ in choices]
-            tasks += [(slots, lengths, keys) for slots, keys in zip(choices, columns[name], strict=True)]
+        groups = records.layout.groups()
+        choices = [
+            (name, np.array(slots), np.array([part.length for part in rule.parts]))
+            for name, rule in {str(rule): rule for rule in rules}.items()
+            for slots in product(*(groups[part.slot] for part in rule.parts))
+        ]
+        columns = [np.empty(len(records), np.uint32) for _ in choices]
 
         def fill(rows: slice) -> None:
             cells = records.take(rows).cells
-            for slots, lengths, keys in tasks:
+            for (_, slots, lengths), keys in zip(choices, columns, strict=True):
                 _keys(cells, slots, lengths, keys[rows])
 
         in_parallel(fill, slices(len(records), _BATCH_ROWS))
-        return cls(columns)
-
-    @classmethod
-    def from_table(cls, table: pa.Table) -> Self:
-        columns: dict[str, list[Array]] = {}
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            columns.setdefault(name, []).append(column.to_numpy())
-        return cls(columns)
-
-    def to_table(self) -> pa.Table:
-        names = [name for name, own in self.columns.items() for _ in own]
-        return pa.table([keys for own in self.columns.values() for keys in own], names)
+        return cls([name for name, _, _ in choices], columns)
 
     def take(self, rows: Array) -> Self:
-        return type(self)({name: [keys[rows] for keys in own] for name, own in self.columns.items()})
+        return type(self)(self.rules, [keys[rows] for keys in self.columns])
 
     def entries(self, rule: Rule, shared_with: Sequence[Self] = ()) -> Array:
         """Each key, packed with its row. With `shared_with`, only the keys that those have, and a few by chance."""
         wanted = _EVERY_BUCKET
         if shared_with:
-            buckets = np.concatenate([keys for other in shared_with for keys in other.columns[str(rule)]]) % _BUCKETS
+            buckets = np.concatenate([keys for other in shared_with for keys in other._under(rule)]) % _BUCKETS
             wanted = np.zeros(_BUCKETS // 8, np.uint8)
             np.bitwise_or.at(wanted, buckets >> 3, (1 << (buckets & 7)).astype(np.uint8))
-        columns = self.columns[str(rule)]
+        columns = self._under(rule)
         entries, count = np.empty(sum(map(len, columns)), np.int64), 0
         for keys in columns:
             count += _entries(read_only(keys.view()), wanted, entries[count:])
@@ -71,6 +65,9 @@ class Keys:
     def holders(self, rules: Iterable[Rule], shared_with: Sequence[Self]) -> list[Array]:
         """For each rule, the rows of those `entries`."""
         return [self.entries(rule, shared_with).astype(np.int32) for rule in rules]
+
+    def _under(self, rule: Rule) -> list[Array]:
+        return [keys for name, keys in zip(self.rules, self.columns, strict=True) if name == str(rule)]
 
 
 @kernel

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seamline.stitch.compare import Comparer
 from seamline.stitch.compiled import Array, in_parallel, slices
-from seamline.stitch.levels import STEPS_PER_BIT
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field
 from seamline.stitch.pairs import is_among, renumbered, unpack
 from seamline.stitch.score import Weights
 
@@ -31,10 +31,14 @@ class Links(NamedTuple):
     def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Links:
         def score(batch: slice) -> Links:
             left, right = unpack(pairs[batch])
-            odds = weights.odds(compare(left, right, screen=True))
+            evidence = compare(left, right, screen=True)
+            odds = weights.odds(evidence)
             kept = np.flatnonzero(odds > _WEAKEST_LINK)
             # However rare a name is, it does not join two records that hold nothing else.
-            bare = kept[compare.records.hold_only_a_name(left[kept])]
+            bare = kept
+            for field in range(Field.BIRTHDATE, Field.STREET):  # This is quicker than looking at the records.
+                bare = bare[evidence[bare, field] < RARITIES]
+            bare = bare[compare.records.hold_only_a_name(left[bare])]
             odds[bare[compare.records.hold_only_a_name(right[bare])]] = _WEAKEST_LINK
             kept = kept[odds[kept] > _WEAKEST_LINK]
             return cls(pairs[batch][kept], (odds[kept] * STEPS_PER_BIT).astype(np.int16), support[batch][kept])

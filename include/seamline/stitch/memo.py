@@ -1,6 +1,7 @@
 """What the embedded engine adds to a snapshot, so that its next run need look only at the records that change."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -26,12 +27,18 @@ class Memo:
     under_merging: dict[str, int]
 
 
-def write_keys(store: Store, files: SnapshotFiles, keys: Keys) -> None:
-    files.write(store, "keys", 0, keys.to_table())
+def write_keys(store: Store, files: SnapshotFiles, rules: list[str], columns: Iterable[Array]) -> None:
+    """One column after the other."""
+    schema = pa.schema({"key": pa.uint32()}, {"rules": json.dumps(rules)})
+    files.stream(store, "keys", 0, schema, (pa.table([keys], schema=schema) for keys in columns))
 
 
 def read_keys(identities: Table) -> Keys:
-    return Keys.from_table(SnapshotFiles.of(identities).read(identities.store, "keys", 0))
+    files = SnapshotFiles.of(identities)
+    table, records = files.read(identities.store, "keys", 0), sum(files.sizes)
+    rules = json.loads(table.schema.metadata[b"rules"])
+    columns = (table["key"].slice(place * records, records) for place in range(len(rules)))
+    return Keys(rules, [keys.to_numpy() for keys in columns])
 
 
 def write_memo(store: Store, files: SnapshotFiles, memo: Memo) -> None:

@@ -1,63 +1,67 @@
 """Reads only those of a table's rows that the last run has not seen, which it tells by their origins."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from seamline.config.project import TaggedTable
-from seamline.lake import Table
+from seamline.lake import Part, Table
 from seamline.lake.origins import origins_of
-from seamline.lake.parts import read_part
-from seamline.stitch.compiled import Array
+from seamline.lake.parts import read_part, row_groups
+from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.hashing import HashIndex, spread
 from seamline.stitch.job import Job
 from seamline.stitch.layout import Layout
 from seamline.stitch.memo import Memo
 from seamline.stitch.roster import NO_ENTRIES, NOT_KNOWN, ORIGIN, Cleaned, Known, Roster, Source, columns_read, gather
+from seamline.stores import Store
 
 
-def gather_tables(job: Job, layout: Layout, earlier: Cleaned | None, memo: Memo | None) -> Roster:
-    country = job.context.project.country
-    if not (earlier and memo):
-        return gather([_unseen(tagged, table, None)[0] for tagged, table in job.tables], layout, country, earlier)
-    with ThreadPoolExecutor(1) as background:
-        entries = background.submit(_entries, job.identities, earlier, memo)
-        find = HashIndex(memo.origins).mapping(np.arange(len(memo.origins), dtype=np.int32), NOT_KNOWN)
-        found = [_unseen(tagged, table, find) for tagged, table in job.tables]
-    rows = np.sort(np.concatenate([np.empty(0, np.int32), *(rows for _, seen in found for rows in seen)]))
-    return gather([source for source, _ in found], layout, country, earlier, Known(entries.result(), rows))
+def gather_all(job: Job, layout: Layout, earlier: Cleaned | None) -> Roster:
+    sources = [_unseen(tagged, table, _find_none)[0] for tagged, table in job.tables]
+    return gather(sources, layout, job.context.project.country, earlier)
 
 
-def _entries(identities: Table, cleaned: Cleaned, memo: Memo) -> pl.DataFrame:
-    """Those of the last run."""
-    names = identities.scan().select(pl.col("source_table").cast(pl.Categorical), "record_key").collect().rechunk()
-    numbers = {"identity": cleaned.identities, "fingerprint": cleaned.fingerprints}
-    numbers |= {"updated": memo.updated, "origin": memo.origins, "earlier": np.arange(len(names), dtype=np.int32)}
-    return names.hstack(pl.DataFrame(numbers)).select(NO_ENTRIES.columns)
+def gather_unseen(job: Job, layout: Layout, earlier: Cleaned, memo: Memo, names: Future[pl.DataFrame]) -> Roster:
+    """`names` is `identities`, whose rows are the earlier records."""
+    rows = np.arange(len(memo.origins), dtype=np.int32)
+    find = HashIndex(memo.origins).mapping(rows, NOT_KNOWN)
+    found = [_unseen(tagged, table, find) for tagged, table in job.tables]
+    seen = np.sort(np.concatenate([rows[:0], *(some for _, own in found for some in own)]))
+    numbers = {"identity": earlier.identities, "fingerprint": earlier.fingerprints, "earlier": rows}
+    entries = names.result().hstack(pl.DataFrame(numbers | {"updated": memo.updated, "origin": memo.origins}))
+    known = Known(entries.select(NO_ENTRIES.columns), seen[np.count_nonzero(seen == NOT_KNOWN) :])
+    return gather([source for source, _ in found], layout, job.context.project.country, earlier, known)
 
 
-def _unseen(tagged: TaggedTable, table: Table, find: Callable[[Array], Array] | None) -> tuple[Source, list[Array]]:
-    """The rows to read, and the others' rows in the last run. `find` gives those by origin, or NOT_KNOWN."""
-    origins_in, columns = origins_of(table), columns_read(tagged, table.schema)
-    wanted, seen = [], []
-    for part in table.parts:
-        origins, is_new = spread(origins_in(part)), np.ones(part.rows, np.bool_)
-        if find:
-            rows = find(origins)
-            is_new = rows == NOT_KNOWN
-            seen.append(rows[~is_new])
-        if is_new.any():
-            wanted.append((part, origins, is_new))
+def _find_none(origins: Array) -> Array:
+    return np.full(len(origins), NOT_KNOWN, np.int8)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for part, origins, is_new in wanted:
-            end = 0
-            for batch in read_part(table.store, part, columns):
-                rows, end = slice(end, end + len(batch)), end + len(batch)
-                whole = batch.append_column(ORIGIN, origins[rows])
-                yield whole if is_new[rows].all() else whole.filter(is_new[rows])
 
-    return Source(tagged, batches()), seen
+def _unseen(tagged: TaggedTable, table: Table, find: Callable[[Array], Array]) -> tuple[Source, list[Array]]:
+    """The rows to read, and for each part, its rows in the last run. `find` gives those by origin, or NOT_KNOWN."""
+    origins = list(map(spread, in_parallel(origins_of(table), table.parts)))
+    found, columns = list(map(find, origins)), columns_read(tagged, table.schema)
+    batches = (
+        batch
+        for part, own, rows in zip(table.parts, origins, found, strict=True)
+        for batch in _read(table.store, part, columns, own, rows == NOT_KNOWN)
+    )
+    return Source(tagged, batches), found
+
+
+def _read(store: Store, part: Part, columns: list[str], origins: Array, is_wanted: Array) -> Iterator[pa.RecordBatch]:
+    if not is_wanted.any():
+        return
+    starts, end = None, 0
+    if not is_wanted.all():
+        groups = [rows for rows in row_groups(store, part) if is_wanted[rows].any()]
+        origins, is_wanted = (np.concatenate([column[rows] for rows in groups]) for column in (origins, is_wanted))
+        starts = {rows.start for rows in groups}
+    for batch in read_part(store, part, columns, starts):
+        rows, end = slice(end, end + len(batch)), end + len(batch)
+        whole = batch.append_column(ORIGIN, origins[rows])
+        yield whole if is_wanted[rows].all() else whole.filter(is_wanted[rows])

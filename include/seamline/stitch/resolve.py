@@ -1,6 +1,5 @@
 """The stages from junk-free records to people, all at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +12,7 @@ from seamline.stitch.constraints import Constraints, Overrides
 from seamline.stitch.frequencies import Frequencies
 from seamline.stitch.giants import without_giants
 from seamline.stitch.graph import components
-from seamline.stitch.keys import Keys
+from seamline.stitch.keys import KeepKeys, Keys
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.nicknames import nickname_table
@@ -35,7 +34,7 @@ class Resolution:
 
 
 def resolve(
-    records: Records, settings: Stitch, overrides: Overrides, model: Model | None, keep_keys: Callable[[Keys], object]
+    records: Records, settings: Stitch, overrides: Overrides, model: Model | None, keep_keys: KeepKeys
 ) -> Resolution:
     """Cluster every record, under the given model or else one that is fitted to them."""
     frequencies = model.frequencies if model else Frequencies.count(records)
@@ -43,7 +42,7 @@ def resolve(
     caps, fitted_to = (dict(model.caps), model.records) if model else ({}, len(records))
     release_memory()
     keys, oversize = Keys.of(records, keyed_rules(records.layout, fitted_to)), {}
-    keep_keys(keys)
+    keep_keys(keys.rules, keys.columns)
 
     def block(rule: Rule, keys: Keys) -> Array:
         blocks = Blocks(rule, keys.entries(rule))

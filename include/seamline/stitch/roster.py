@@ -196,7 +196,7 @@ def _in_order(batches: list[pl.DataFrame], known: Known | None) -> tuple[pl.Data
     entries = pl.concat([NO_ENTRIES, *batches], rechunk=True)
     batches.clear()
     positions = np.argsort(entries["identity"].to_numpy()).astype(np.int32)
-    if known:
+    if known and len(known.rows):
         identities = known.entries["identity"].to_numpy().take(known.rows)
         places = np.searchsorted(identities, entries["identity"].to_numpy().take(positions))
         positions = np.insert(known.rows + len(entries), places, positions)

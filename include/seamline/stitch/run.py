@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from seamline.config.stitch import Stitch
 from seamline.stitch.compiled import Array, release_memory
 from seamline.stitch.junk import Junk, remove_junk
-from seamline.stitch.keys import Keys
+from seamline.stitch.keys import KeepKeys
 from seamline.stitch.layout import Layout
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import find_overrides
@@ -22,8 +22,7 @@ class Task:
     layout: Layout
     settings: Stitch
     country: str
-    keep_keys: Callable[[Keys], object] = id
-    """Is handed the records' keys as soon as they are known. They are too large to hold until the end."""
+    keep_keys: KeepKeys = lambda *_: None
 
 
 @dataclass(frozen=True)

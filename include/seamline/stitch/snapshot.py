@@ -5,7 +5,7 @@ and adds its `memo`. A shard's `rows`, `labels` and `junk` are of one range of r
 second row is in that range.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
@@ -55,8 +55,12 @@ class SnapshotFiles:
 
     def write(self, store: Store, name: str, shard: int, rows: pa.Table | pl.DataFrame) -> None:
         table = rows if isinstance(rows, pa.Table) else rows.to_arrow(compat_level=pl.CompatLevel.oldest())
-        with store.create(self._path(name, shard)) as file, pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
+        self.stream(store, name, shard, table.schema, [table])
+
+    def stream(self, store: Store, name: str, shard: int, schema: pa.Schema, pieces: Iterable[pa.Table]) -> None:
+        with store.create(self._path(name, shard)) as file, pa.ipc.new_file(file, schema) as writer:
+            for piece in pieces:
+                writer.write_table(piece)
 
     def read(self, store: Store, name: str, shard: int, columns: Sequence[str] = ()) -> pa.Table:
         path = self._path(name, shard)

@@ -14,8 +14,8 @@ from seamline.stitch.job import KINDS_OF_CHANGE, Job, counts_of, digest
 from seamline.stitch.people import SUSPICIOUSLY_LARGE
 from seamline.stitch.state import IDENTITIES, catch_up, successors
 
-_METHOD = 9
-"""Raise this with any change to cleaning, blocking or comparing: it makes stored snapshots obsolete."""
+_METHOD = 10
+"""Raise this with any change to cleaning, blocking, comparing or the snapshot's files: it makes stored snapshots obsolete."""
 
 
 def stitch(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.compiled import Array, in_parallel, kernel
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
 from seamline.stitch.pairs import unpack
 from seamline.stitch.priors import AT_MOST, LEAST_EXACT, PRIORS, SHARED_AT_HOME, Relation
@@ -45,7 +45,6 @@ def train(compare: Comparer, sample: Array, candidates: int, records: int) -> We
     weights = replace(priors, chance=_chance(strangers, evidence, priors))
 
     evidence = evidence[weights.incautious_scales().relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
-    levels = np.ascontiguousarray(evidence.T // RARITIES, np.intp)
     scale, all_pairs = candidates / max(len(sample), 1), max(records * (records - 1) / 2, 1)
     for _ in range(_ROUNDS):
         odds = np.exp2(weights.incautious_scales().relation_odds(evidence), dtype=np.float64)
@@ -53,8 +52,8 @@ def train(compare: Comparer, sample: Array, candidates: int, records: int) -> We
         weights = replace(
             weights,
             shares=_relation_counts(beliefs.sum(axis=1) * scale) / all_pairs,
-            person=_bounded(_rates(levels, beliefs[Relation.SAME_PERSON], priors.person), priors.person),
-            household=_household_rates(levels, beliefs[Relation.HOUSEMATES], priors.household),
+            person=_bounded(_rates(evidence, beliefs[Relation.SAME_PERSON], priors.person), priors.person),
+            household=_household_rates(evidence, beliefs[Relation.HOUSEMATES], priors.household),
         )
     return weights
 
@@ -108,17 +107,26 @@ def _relation_counts(counts: Array) -> Array:
     return np.asarray(counts)
 
 
-def _rates(levels: Array, belief: Array, prior: Array) -> Array:
+def _rates(evidence: Array, belief: Array, prior: Array) -> Array:
     is_personal = np.isin(np.arange(len(prior)), (Field.GIVEN_NAME, Field.BIRTHDATE))
     prior_pairs = np.where(is_personal, _PRIOR_PERSONAL_PAIRS, _PRIOR_PAIRS)
-    counts = np.stack([np.bincount(field, belief, len(Level)) for field in levels]) + prior_pairs[:, None] * prior
+    counts = np.zeros(prior.shape)
+    _count_levels(evidence, belief, counts)
+    counts += prior_pairs[:, None] * prior
     counts[:, Level.MISSING] = _NEVER
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
-def _household_rates(levels: Array, belief: Array, prior: Array) -> Array:
+@kernel
+def _count_levels(evidence: Array, belief: Array, counts: Array) -> None:
+    for pair in range(len(evidence)):
+        for field in range(len(counts)):
+            counts[field, evidence[pair, field] // RARITIES] += belief[pair]
+
+
+def _household_rates(evidence: Array, belief: Array, prior: Array) -> Array:
     is_shared = np.isin(np.minimum(np.arange(len(prior)), Field.ATTRIBUTE), SHARED_AT_HOME)
-    return np.where(is_shared[:, None], _rates(levels, belief, prior), prior)
+    return np.where(is_shared[:, None], _rates(evidence, belief, prior), prior)
 
 
 def _bounded(person: Array, prior: Array) -> Array:

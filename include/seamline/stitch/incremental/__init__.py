@@ -12,7 +12,7 @@ import numpy as np
 
 from seamline.stitch.block import keyed_rules, rules_on
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel
+from seamline.stitch.compiled import Array
 from seamline.stitch.incremental.days import LastRun, Shelf
 from seamline.stitch.incremental.junk import update_junk, with_junk_changed
 from seamline.stitch.incremental.links import propose, relink
@@ -35,49 +35,39 @@ def update(task: Task, last: LastRun) -> Run:
     moves = with_junk_changed(moves, last.snapshot.junk, junk.cells)
     shelf = Shelf(roster.cleaned, junk.cells, task.layout, before.model.frequencies.applier())
     came = shelf.take(moves.came)
-    keys = _carried_keys(last.keys, moves, Keys.of(came, keyed_rules(task.layout, before.model.records)))
-    task.keep_keys(keys)
+    keys = Keys.of(came, keyed_rules(task.layout, before.model.records))
+    columns = zip(last.keys.columns, keys.columns, strict=True)
+    task.keep_keys(keys.rules, (moves.carry(earlier, moves.came, own) for earlier, own in columns))
 
-    compare = comparer(came, before.model.frequencies, task.settings)
+    compare, weights = comparer(came, before.model.frequencies, task.settings), before.model.weights
     proposals = propose(keys, task.layout, last, moves)
-    links, relinked = relink(before.links, moves, proposals, partial(_score, shelf, compare, before.model.weights))
-    redone = _reopened(task, last, moves, relinked, keys.take(moves.came))
-    rows = redone.rows
-    own_links = links.take(np.flatnonzero(redone.has.take(unpack(links.pairs)[0])))
-    own_components, own_labels = find_people(
-        own_links._replace(pairs=redone.inward(own_links.pairs)),
-        replace(compare, records=shelf.take(rows)),
-        before.model.weights,
-        task.settings,
-        find_overrides(task.settings, roster.cleaned.take(rows))[0],
-    )
+    links, relinked = relink(before.links, moves, proposals, partial(_score, shelf, compare, weights))
+    redone = _reopened(task, last, moves, relinked, keys)
+    rows, compare = redone.rows, replace(compare, records=shelf.take(redone.rows))
+    overrides, _ = find_overrides(task.settings, roster.cleaned.take(rows))
+    own_components, own_labels = find_people(_within(links, redone), compare, weights, task.settings, overrides)
     components = moves.carry(moves.later_rows.take(before.components), rows, rows[own_components])
-    earlier_labels = moves.later_rows.take(before.labels)
-    labels = moves.carry(earlier_labels, rows, rows[own_labels])
+    labels = moves.carry(moves.later_rows.take(before.labels), rows, rows[own_labels])
 
-    moved = np.concatenate([moves.came, rows[labels[rows] != earlier_labels[moves.earlier_rows[rows]]]])
     earlier_shelf = replace(shelf, cleaned=last.snapshot.cleaned, junk=last.snapshot.junk)
     return Run(
         junk,
         Resolution(before.model, components, links, labels, proposals.oversize_blocks),
         rows,
         partial(update_traits, shelf, labels, roster.updated, redone, last.memo, moves),
-        partial(update_under_merging, shelf, earlier_shelf, labels, keys, last, moves, moved),
+        partial(update_under_merging, shelf, earlier_shelf, labels, redone, keys, last, moves),
     )
-
-
-def _carried_keys(earlier: Keys, moves: Moves, came: Keys) -> Keys:
-    def carry(rule: str) -> list[Array]:
-        columns = zip(earlier.columns[rule], came.columns[rule], strict=True)
-        return [moves.carry(old, moves.came, new) for old, new in columns]
-
-    return Keys(dict(zip(came.columns, in_parallel(carry, came.columns), strict=True)))
 
 
 def _score(shelf: Shelf, compare: Comparer, weights: Weights, pairs: Array, support: Array) -> Links:
     ends = Subset(len(shelf.cleaned.identities), unpack(pairs))
     links = Links.among(ends.inward(pairs), support, replace(compare, records=shelf.take(ends.rows)), weights)
     return links._replace(pairs=ends.outward(links.pairs))
+
+
+def _within(links: Links, components: Subset) -> Links:
+    own = links.take(np.flatnonzero(components.has.take(unpack(links.pairs)[0])))
+    return own._replace(pairs=components.inward(own.pairs))
 
 
 def _reopened(task: Task, last: LastRun, moves: Moves, relinked: Array, came: Keys) -> Subset:

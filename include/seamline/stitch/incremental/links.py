@@ -12,7 +12,8 @@ from seamline.stitch.incremental.moves import Moves
 from seamline.stitch.keys import Keys
 from seamline.stitch.layout import Layout
 from seamline.stitch.links import Links
-from seamline.stitch.pairs import places_among
+from seamline.stitch.pairs import pack, places_among, unpack
+from seamline.stitch.roster import NOT_KNOWN
 
 
 class Proposals(NamedTuple):
@@ -23,13 +24,15 @@ class Proposals(NamedTuple):
     oversize_blocks: dict[str, int]
 
 
-def propose(keys: Keys, layout: Layout, last: LastRun, moves: Moves) -> Proposals:
+def propose(came: Keys, layout: Layout, last: LastRun, moves: Moves) -> Proposals:
     """A block that is taken for touched by chance gains and loses nothing."""
     before = last.snapshot.resolution
-    changed, oversize = [keys.take(moves.came), last.keys.take(moves.gone)], dict(before.oversize_blocks)
+    changed, oversize = [came, last.keys.take(moves.gone)], dict(before.oversize_blocks)
 
     def compare_blocks(rule: Rule) -> tuple[Array, Array]:
-        now, then = (Blocks(rule, each.entries(rule, changed)) for each in (keys, last.keys))
+        earlier = last.keys.entries(rule, changed)
+        entries = np.concatenate([_moved(earlier, moves.later_rows), _moved(came.entries(rule), moves.came)])
+        now, then = Blocks(rule, entries), Blocks(rule, earlier)
         cap = before.model.caps[str(rule)]
         oversize[str(rule)] += over_cap(now.census, cap) - over_cap(then.census, cap)
         earlier_pairs = moves.forward(then.pairs(cap))
@@ -38,6 +41,12 @@ def propose(keys: Keys, layout: Layout, last: LastRun, moves: Moves) -> Proposal
     pairs = in_parallel(compare_blocks, rules_for(layout, before.model.records))
     now, then = map(np.concatenate, zip(*pairs, strict=True))
     return Proposals(now, then, oversize)
+
+
+def _moved(entries: Array, rows: Array) -> Array:
+    keys, earlier_rows = unpack(entries)
+    rows = rows.take(earlier_rows)
+    return np.asarray(pack(keys, rows)[rows != NOT_KNOWN])
 
 
 def relink(

@@ -9,6 +9,7 @@ from seamline.stitch.incremental.moves import Moves, Subset, groups_of
 from seamline.stitch.keys import Keys
 from seamline.stitch.memo import Memo
 from seamline.stitch.quality import CONTACT_KINDS, named_contacts, under_merging
+from seamline.stitch.roster import NOT_KNOWN
 from seamline.stitch.traits import Traits
 
 
@@ -27,13 +28,20 @@ def update_traits(shelf: Shelf, labels: Array, updated: Array, redone: Subset, m
 
 
 def update_under_merging(
-    shelf: Shelf, earlier_shelf: Shelf, labels: Array, keys: Keys, last: LastRun, moves: Moves, moved: Array
+    shelf: Shelf, earlier_shelf: Shelf, labels: Array, redone: Subset, came: Keys, last: LastRun, moves: Moves
 ) -> dict[str, int]:
-    """Counts, as it is and as it was, among all who share a contact with a record that came, went or `moved`."""
+    """Counts, as it is and as it was, among all who share a contact with a record that came, went or changed label."""
+    earlier_labels = last.snapshot.resolution.labels
+    stayed = moves.earlier_rows[redone.rows]
+    stayed = stayed[stayed != NOT_KNOWN]
+    moved = stayed[labels[moves.later_rows[stayed]] != moves.later_rows[earlier_labels[stayed]]]
+    changed = [came, last.keys.take(moved), last.keys.take(moves.gone)]
     rules = rules_on(shelf.layout, *CONTACT_KINDS)
-    holders = moves.subset(keys.holders(rules, [keys.take(moved), last.keys.take(moves.gone)])).rows
-    earlier_holders = Subset(len(moves.later_rows), [moves.gone, moves.earlier_rows[holders]]).rows
-    earlier_labels = last.snapshot.resolution.labels[earlier_holders]
-    now = under_merging(shelf.layout, named_contacts(shelf.take(holders), labels[holders]))
-    then = under_merging(shelf.layout, named_contacts(earlier_shelf.take(earlier_holders), earlier_labels))
+    earlier_holders = Subset(len(earlier_labels), last.keys.holders(rules, changed)).rows
+    holders = moves.subset(earlier_rows=[earlier_holders]).rows
+    now, then = _cases(shelf, labels, holders), _cases(earlier_shelf, earlier_labels, earlier_holders)
     return {slot: cases + now[slot] - then[slot] for slot, cases in last.memo.under_merging.items()}
+
+
+def _cases(shelf: Shelf, labels: Array, rows: Array) -> dict[str, int]:
+    return under_merging(shelf.layout, named_contacts(shelf.take(rows), labels[rows]))
