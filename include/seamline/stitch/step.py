@@ -15,7 +15,7 @@ from seamline.stitch.people import SUSPICIOUSLY_LARGE
 from seamline.stitch.state import IDENTITIES, catch_up, successors
 
 _METHOD = 10
-"""Raise this with any change to cleaning, blocking, comparing or the snapshot's files: it makes stored snapshots obsolete."""
+"""Raise this with any change to cleaning, blocking, comparing or stored files: it makes snapshots obsolete."""
 
 
 def stitch(
