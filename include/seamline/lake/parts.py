@@ -154,7 +154,9 @@ class PartWriter:
             table = rows.to_arrow(compat_level=pl.CompatLevel.newest())
             self._pending.append(_cast(table, _with_views(self._schema)))
             # Arrow would count the text of rows that were filtered out too, and polars counts no offsets.
-            self._pending_bytes += int(rows.estimated_size()) + _OFFSET_BYTES * len(rows) * rows.dtypes.count(pl.String)
+            self._pending_bytes += int(rows.estimated_size()) + _OFFSET_BYTES * len(rows) * rows.dtypes.count(
+                pl.String()
+            )
         else:
             self._pending.append(_cast(pa.table(rows), self._schema))
             self._pending_bytes += self._pending[-1].nbytes
