@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_ONE_HEAP_FOR_POLARS = "narenas:1,oversize_threshold:0,background_thread:true,dirty_decay_ms:1000,muzzy_decay_ms:0"
+_ONE_HEAP_FOR_POLARS = "narenas:1,oversize_threshold:0,background_thread:true,dirty_decay_ms:{},muzzy_decay_ms:0"
 
 
 def tune_process() -> None:
@@ -45,7 +45,7 @@ def leaving_quickly() -> Iterator[None]:
         raise
 
 
-def hoard_no_memory() -> None:
+def hoard_no_memory(keep_ms: int = 1000) -> None:
     """Each allocator would keep freed memory for each thread: a fifth of Stitch's peak. Call before importing them."""
     if platform.libc_ver()[0] == "glibc":
         # One heap, which keeps enough that each batch need not have the system clear new pages for it.
@@ -53,7 +53,7 @@ def hoard_no_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         # Not a default: a parent process that has imported polars passes its own value on.
-        os.environ["_RJEM_MALLOC_CONF"] = _ONE_HEAP_FOR_POLARS
+        os.environ["_RJEM_MALLOC_CONF"] = _ONE_HEAP_FOR_POLARS.format(keep_ms)
 
 
 @cache
