@@ -105,6 +105,8 @@ class Delivery:
     """The `fetched` of that correction, so that undoing it can bring this back."""
     undone: bool = False
     """Whether its rows were taken out by hand. It stays known, so that it is not fetched and loaded again."""
+    edition: int = 0
+    """Changes when its rows' values may have, and not when folding moves them. While it is 0, `load` serves."""
 
     @property
     def stands(self) -> bool:

@@ -19,12 +19,13 @@ Origins = NDArray[np.uint64]
 
 
 def origins_of(table: Table) -> Callable[[Part], Origins]:
-    """A feed's rows move from part to part, but are copies of its history. Erasure and reloads write that anew."""
+    """A feed's rows move from part to part, but are copies of its history. Erasures and reloads make a new edition."""
     if not (table.exists and Ledger.is_kept_by(table)):
         return lambda part: np.arange(part.rows, dtype=np.uint64) + np.uint64(_hash(part.path))
     ledger = Ledger.of(table)
-    loads = {number: _hash((ledger.shape, load.rows)) for number, load in ledger.loads.items()}
-    starts = {each.arrival.id: _hash((each.arrival.id, loads[each.load])) for each in in_effect(ledger.deliveries)}
+    editions = {each.arrival.id: each.edition or each.load for each in in_effect(ledger.deliveries)}
+    shape = _hash(ledger.shape)
+    starts = {delivery: _hash((delivery, edition, shape)) for delivery, edition in editions.items()}
     deliveries, firsts = pl.Series(list(starts), dtype=pl.Int64), pl.Series(list(starts.values()), dtype=pl.UInt64)
     first = pl.col("_delivery").replace_strict(deliveries, firsts, default=pl.lit(_hash(table.stamp), pl.UInt64))
 

@@ -83,6 +83,8 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
         )
     loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
     for delivery in folded:
+        is_unchanged = ledger.loads[delivery.load].shape == shape
+        delivery.edition = (delivery.edition or delivery.load) if is_unchanged else change.id
         delivery.load = change.id
     # A feed that is catching up on old days can go on from the last one that it has.
     last_day = max(each.arrival.day for each in ledger.deliveries if each.arrival.day < horizon)

@@ -31,6 +31,7 @@ def scrub(holding: Holding, suppression: Suppression) -> bool:
     if holding.has_history:
         for delivery in ledger.deliveries:
             delivery.parsed.holds_erased |= delivery.arrival.id in holders
+            delivery.edition = change.id
         ledger.save(table, change)
     change.commit(table.state, keep=kept)
     return True
