@@ -45,13 +45,17 @@ def leaving_quickly() -> Iterator[None]:
         raise
 
 
-def hoard_no_memory(keep_ms: int = 1000) -> None:
-    """Each allocator would keep freed memory for each thread: a fifth of Stitch's peak. Call before importing them."""
+def hoard_no_memory(keep_ms: int = 1000, *, arrow_too: bool = False) -> None:
+    """Each allocator would keep freed memory for each thread: a fifth of Stitch's peak. Call before importing them.
+
+    A load must leave Arrow its own: glibc seldom reuses aligned blocks, so its heap grows with a wide file's rows.
+    """
     if platform.libc_ver()[0] == "glibc":
         # One heap, which keeps enough that each batch need not have the system clear new pages for it.
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 128 << 20)):
             ctypes.CDLL(None).mallopt(option, value)
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        if arrow_too:
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         # Not a default: a parent process that has imported polars passes its own value on.
         os.environ["_RJEM_MALLOC_CONF"] = _ONE_HEAP_FOR_POLARS.format(keep_ms)
 

@@ -27,7 +27,8 @@ def stitch(
     threshold: Annotated[float, typer.Option(min=0.1, max=0.999999, help="Higher merges less.")] = 0.5,
 ) -> None:
     """Find the people in one file. A column that is named like a tag, such as given_name, has that tag."""
-    hoard_no_memory(keep_ms=100)  # Once the records are cleaned, polars has no more use for what it frees.
+    # Once the records are cleaned, polars has no more use for what it frees.
+    hoard_no_memory(keep_ms=100, arrow_too=True)
     start_arrow_without_pandas()
     from phonenumbers import SUPPORTED_REGIONS
 
