@@ -8,9 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from seamline.errors import TransientError
 from seamline.flow import Frames, Rows
 from seamline.lake import Change, Part, Table
+from seamline.lake.parts import row_groups
 from seamline.profiles.digests import DIGEST, WHO, who
 
 FIRST_RECORD = "_first_record"
@@ -18,6 +21,8 @@ FIRST_RECORD = "_first_record"
 _INDEX = "index.parquet"
 _MOST_CHANGED = 0.25
 """With more, it is as quick to build everybody."""
+_MOST_HELD = 1_000_000
+"""The fresh rows are held in memory all at once."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Earlier:
         return fresh.engine.spread([None], lambda _: self._merged(old.frames(), fresh.collect()), fresh.empty, old.size)
 
     def _merged(self, old: Frames, fresh: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """Each old batch without the rows that no longer hold, and with the fresh rows that sort among them."""
         firsts, stays = self.index[FIRST_RECORD], self.stays.to_numpy()
         places = firsts.search_sorted(fresh[FIRST_RECORD]).to_numpy()
         start = taken = 0
@@ -50,15 +56,26 @@ class Earlier:
 
 
 def earlier_version(table: Table, digests: pl.DataFrame) -> Earlier | None:
-    """None if it is of no use. Another tool's compaction may have reordered it, and an erasure drops its index."""
-    path, written = f"{table.state_folder}/{_INDEX}", [Part(*part) for part in table.state.get("parts", ())]
-    if not (written and written == table.parts and table.store.stat(path)):
+    """None if everybody is to be built."""
+    if (index := _read_index(table)) is None:
         return None
-    index = pl.read_parquet(table.store.read_bytes(path))
     changed = digests.filter(~pl.col(DIGEST).is_in(index[DIGEST].implode()))[WHO]
-    if len(changed) > _MOST_CHANGED * len(digests):
+    if len(changed) >= min(_MOST_CHANGED * len(digests), _MOST_HELD):
         return None
     return Earlier(table, index, changed, index[DIGEST].is_in(digests[DIGEST].implode()))
+
+
+def _read_index(table: Table) -> pl.DataFrame | None:
+    """A cluster writes none, an erasure drops it, and another tool's compaction may have reordered the rows."""
+    if not table.parts or table.parts != [Part(*part) for part in table.state.get("parts", ())]:
+        return None
+    try:
+        # A lost or damaged file would otherwise fail every build, though a full one has no need of it.
+        for part in table.parts:
+            row_groups(table.store, part)
+        return pl.read_parquet(table.read_state(_INDEX))
+    except (TransientError, OSError, pa.ArrowInvalid, pl.exceptions.PolarsError):
+        return None
 
 
 def entries(people: pl.DataFrame) -> pl.DataFrame:

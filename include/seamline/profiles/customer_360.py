@@ -42,17 +42,17 @@ class Customer360:
         """To be read once. `recipe` changes with everything that the rows depend on, besides the data."""
         sources, columns = self._sources, layout.columns(self._project)
         if not isinstance(sources.engine, EmbeddedEngine):
-            return self._people(sources, self._facts).select(columns)
+            return self._built(sources, self._facts).select(columns)
         facts: list[Rows] = [rows.keep() for rows in self._facts]
         self._digests = digests(sources, facts, recipe)
         first_record = pl.concat_str(_FIRST_RECORD, separator="\0").alias(FIRST_RECORD)
         if earlier := earlier_version(self._table, self._digests):
             changed = earlier.changed.implode()
             facts = [rows.filter(who(PERSON).is_in(changed)) for rows in facts]
-            fresh = self._people(sources.among(who("person_id").is_in(changed)), facts)
+            fresh = self._built(sources.among(who("person_id").is_in(changed)), facts)
             people = earlier.with_fresh(fresh.select(*columns, first_record))
         else:
-            people = self._people(sources, facts).select(*columns, first_record)
+            people = self._built(sources, facts).select(*columns, first_record)
         return sources.engine.watched(people, entries, self._written.append).select(columns)
 
     def save_index(self, change: Change) -> None:
@@ -60,7 +60,7 @@ class Customer360:
         if self._digests is not None:
             write_index(self._table, change, self._written, self._digests)
 
-    def _people(self, sources: Sources, facts: Sequence[Rows]) -> Rows:
+    def _built(self, sources: Sources, facts: Sequence[Rows]) -> Rows:
         members = sources.members.select(
             pl.col("person_id").alias(PERSON), _first_table="source_table", _first_key="record_key"
         )

@@ -20,20 +20,27 @@ def who(person_id: str) -> pl.Expr:
 
 
 def digests(sources: Sources, facts: Sequence[Rows], recipe: str) -> pl.DataFrame:
-    """WHO and DIGEST for everybody in `identities`. `facts` have PERSON, and `recipe` is all that is not data."""
-    engine, record = sources.engine, _record(pl.col("source_table"), pl.col("record_key"))
-    members = engine.read(sources.identities, ["person_id", "source_table", "record_key"])
-    junk = engine.read_parts(blocked_parts(sources.identities), BLOCKED_CELLS_SCHEMA.to_frame())
-    marks = [junk.select(record, pl.col("column").hash().alias(DIGEST)).collect()]
-    marks += (frame for source in sources.stitched for frame in _origins(sources, source))
-    marked = members.select(who("person_id"), record).collect().lazy().join(pl.concat(marks).lazy(), _RECORD, "left")
-    shares = [marked.select(WHO, _mixed(WHO, _RECORD, DIGEST), _is_member=True)]
+    """WHO and DIGEST for everybody in `identities`. `facts` have PERSON, and `recipe` is all that is not data.
+
+    A digest is a sum of hashes, so the order in which rows are stored does not matter.
+    """
+    terms = [_record_terms(sources).with_columns(_is_member=True)]
     for number, rows in enumerate(facts):
         known = rows.select(who(PERSON), _mixed(pl.all(), pl.lit(number)), _is_member=False)
-        shares.append(known.collect().lazy().unique())
-    sums = pl.concat(shares).group_by(WHO).agg(pl.sum(DIGEST), pl.col("_is_member").any()).filter("_is_member")
+        terms.append(known.collect().lazy().unique())
+    sums = pl.concat(terms).group_by(WHO).agg(pl.sum(DIGEST), pl.col("_is_member").any()).filter("_is_member")
     salt = pl.lit(xxhash.xxh3_64_intdigest(recipe.encode()), pl.UInt64)
     return sums.select(WHO, pl.col(DIGEST).xor(salt)).collect()
+
+
+def _record_terms(sources: Sources) -> pl.LazyFrame:
+    """A hash for the origin of each record's row, or its lack of one, and for each of its junk cells."""
+    record = _record(pl.col("source_table"), pl.col("record_key"))
+    junk = sources.engine.read_parts(blocked_parts(sources.identities), BLOCKED_CELLS_SCHEMA.to_frame())
+    marks = [junk.select(record, pl.col("column").hash().alias(DIGEST)).collect()]
+    marks += (frame for source in sources.stitched for frame in _origins(sources, source))
+    members = sources.members.select(who("person_id"), record).collect()
+    return members.lazy().join(pl.concat(marks).lazy(), _RECORD, "left").select(WHO, _mixed(WHO, _RECORD, DIGEST))
 
 
 def _origins(sources: Sources, source: Source) -> Iterator[pl.DataFrame]:
