@@ -6,17 +6,21 @@ import hashlib
 import io
 import json
 import os
+import resource
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import asyncssh
+import psutil
 import pyarrow as pa
 import pytest
 
-from seamline.errors import ConfigError, DataError, SeamlineError
+from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 from seamline.export.packing import packed
-from seamline.export.staging import Staging
+from seamline.export.staging import Meter, Staging
+from seamline.lake import PartWriter
 from seamline.lake.holds import HeldError
 from tests.pgp.test_encrypt import made_in_2020
 from tests.support.servers import store_at
@@ -308,3 +312,50 @@ def test_a_fault_in_a_late_row_leaves_no_part_and_records_no_recipient(exporter)
         exporter.send(pa.table({"person_id": ["a", "b", "c,d"]}), quoting="none", **NUMBERED)
     assert not exporter.out.exists()
     assert not list(exporter.workspace.root.glob("lake/exports/**/*.parquet"))
+
+
+def test_parts_are_copied_by_a_python_that_was_built_without_unnamed_files(exporter, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(exporter.workspace.root))
+    monkeypatch.setattr("tempfile._O_TMPFILE_WORKS", False)
+    monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+    exporter.send(ids(1), path="people.csv")
+    assert exporter.read() == b"id\n1\n"
+
+
+def test_many_parts_leave_descriptors_for_the_rest_of_the_run(exporter, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(exporter.workspace.root))
+    exporter.configure(**NUMBERED)
+    exporter.put(ids(*range(200)))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 150, limits[1]))
+    try:
+        exporter.run()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert len(exporter.parts()) == 200
+
+
+@pytest.mark.parametrize("ending", ["csv", "json.gz", "parquet", "avro"])
+def test_a_disk_that_fills_under_the_writing_thread_sends_nothing(exporter, monkeypatch, ending):
+    own = threading.get_ident()
+
+    def write(meter, content):
+        if threading.get_ident() != own:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return len(content)
+
+    monkeypatch.setattr(Meter, "write", write)
+    with pytest.raises(TransientError, match="No space left"):
+        exporter.send(ids(*range(150_000)), path=f"people.{ending}")
+    assert not exporter.out.exists()
+
+
+def test_nothing_is_sent_unless_its_recipients_have_been_recorded(exporter, monkeypatch):
+    def write(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    exporter.put(person_id=["a"])
+    monkeypatch.setattr(PartWriter, "write", write)
+    with pytest.raises(TransientError, match="No space left"):
+        exporter.run()
+    assert not exporter.out.exists()

@@ -59,20 +59,20 @@ class Draft:
 
     def __init__(self, records: Records, name: str, traces: Rows) -> None:
         self._records = records
-        self._store = records.store
-        self._folder = records.folder
+        self._drafts = f"{records.folder}/{_DRAFTS}"
         self._thread = ThreadPoolExecutor(1, "recipients")
-        self._parts = self._thread.submit(traces.engine.write, traces, f"{self._folder}/{_DRAFTS}", SCHEMA, name)
+        self._parts = self._thread.submit(traces.engine.write, traces, self._drafts, SCHEMA, name)
 
     def keep(self, destination: str, address: str) -> None:
         """Call before sending: a delivery that breaks off may have been read. Rows remembered twice do no harm."""
-        self._records.write("recipient", {"destination": destination, "address": address})
+        records = self._records
+        records.write("recipient", {"destination": destination, "address": address})
         for part in self._parts.result():
-            self._store.copy(part.path, f"{self._folder}/{_FOLDER}/{part.path.rpartition('/')[2]}")
+            records.store.copy(part.path, f"{records.folder}/{_FOLDER}/{part.path.rpartition('/')[2]}")
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._store.delete_folder(f"{self._folder}/{_DRAFTS}")
+        self._records.store.delete_folder(self._drafts)
 
 
 def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) -> list[Sent]:

@@ -3,8 +3,8 @@
 import hashlib
 import io
 import os
+import resource
 import shutil
-import sys
 import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,7 +21,7 @@ from seamline.stores.folder import FolderStore
 
 _CHUNK = 1 << 20
 _SEGMENT_BYTES = 32 << 20
-# Each takes a descriptor, of which a process often has only 1,024.
+# Each holds a descriptor until it is sent.
 _MOST_IN_PLACE = 256
 _WRITE_BACK_BYTES = 8 << 20
 
@@ -39,8 +39,8 @@ class Staged:
 
 class Staging(ABC):
     @contextmanager
-    def create(self, path: str = "") -> Iterator[tuple[Staged, BinaryIO]]:
-        """`path` is the file's at the destination, unless it goes into an archive."""
+    def create(self, path: str) -> Iterator[tuple[Staged, BinaryIO]]:
+        """`path` is the file's at the destination; empty if it goes into an archive."""
         with self._file(path) as (place, file), Meter(file) as sink:
             staged = Staged(place)
             yield staged, cast(BinaryIO, sink)
@@ -113,13 +113,25 @@ class InPlaceStaging(DiskStaging):
             super().send(staged, store, path)
 
     def _file_for(self, path: str) -> BinaryIO:
-        if path and len(self._in_use) < _MOST_IN_PLACE and sys.platform == "linux":
+        if path and len(self._in_use) < _MOST_IN_PLACE:
             with suppress(OSError):  # Not every file system has O_TMPFILE.
-                # From this folder the file gets the group and the ACL that it would get under its name.
-                folder = next(filter(Path.is_dir, Path(self._store.uri(path)).parents))
-                if folder.stat().st_dev == Path(tempfile.gettempdir()).stat().st_dev:
-                    return _InPlace(io.FileIO(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w"))
+                if file := _unnamed_near(Path(self._store.uri(path))):
+                    return file
         return super()._file_for(path)
+
+
+def _unnamed_near(path: Path) -> BinaryIO | None:
+    # From this folder the file gets the group and the ACL that it would get under its name.
+    folder = next(filter(Path.is_dir, path.parents))
+    # Only Linux has the flag, and not in every build of Python.
+    if not hasattr(os, "O_TMPFILE") or folder.stat().st_dev != Path(tempfile.gettempdir()).stat().st_dev:
+        return None
+    descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    # The system gives the lowest that is free. Half of them are left for the rest of the run.
+    if descriptor < resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2:
+        return _InPlace(io.FileIO(descriptor, "w"))
+    os.close(descriptor)
+    return None
 
 
 class _InPlace(io.BufferedWriter):

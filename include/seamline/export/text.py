@@ -47,29 +47,22 @@ class TextFormat(ABC):
         return self.write_lines(map(self.lines, frames), sink)
 
     def write_lines(self, chunks: Iterable[Lines], sink: BinaryIO) -> int:
-        guarded: list[int] = []
+        guarded = 0
 
-        def write(some: list[Lines]) -> None:
-            for chunk in some:
-                for piece in [self.joint, *chunk.pieces] if guarded else chunk.pieces:
-                    sink.write(piece)
-                guarded.append(chunk.guarded)
+        def handfuls() -> Iterator[list[bytes]]:
+            """So that the small chunks which fill a part are all encoded while the last large one is written."""
+            nonlocal guarded
+            pieces, size = [self.head], 0
+            for index, chunk in enumerate(chunks):
+                pieces += [self.joint, *chunk.pieces] if index else chunk.pieces
+                guarded += chunk.guarded
+                if (size := size + chunk.size) >= _BYTES_HANDED_OVER:
+                    yield pieces
+                    pieces, size = [], 0
+            yield [*pieces, self.tail]
 
-        sink.write(self.head)
-        hand_over(_together(chunks), write)
-        sink.write(self.tail)
-        return sum(guarded)
-
-
-def _together(chunks: Iterable[Lines]) -> Iterator[list[Lines]]:
-    """So that the small chunks which fill a part are all encoded while the last large one is written."""
-    some, size = [], 0
-    for chunk in chunks:
-        some.append(chunk)
-        if (size := size + chunk.size) >= _BYTES_HANDED_OVER:
-            yield some
-            some, size = [], 0
-    yield some
+        hand_over(handfuls(), sink.writelines)
+        return guarded
 
 
 class Ndjson(TextFormat):
