@@ -13,14 +13,14 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.lake import Part
-from seamline.lake.parts import BATCH_ROWS, read_frames
+from seamline.lake.parts import read_frames
 from seamline.load.keys import HashSpool, KeyFilter, Mask, hash_keys, spread
 from seamline.stores import Store
 
 Positions = npt.NDArray[np.int64]
 
 _REPEATS_PER_BUCKET = 400_000
-_ROWS_AHEAD_OF_WRITER = 4 * BATCH_ROWS
+_CELLS_AHEAD_OF_WRITER = 5_000_000
 
 
 @dataclass
@@ -154,6 +154,7 @@ class Contest:
                 )
 
     def survivors(self, candidates: Sequence[Candidate]) -> Iterator[pl.DataFrame]:
+        columns = self.rules.schema.names
         for candidate in (each for each in candidates if each.survivors):
-            for span, rows in self.read(candidate.part, self.rules.schema.names, _ROWS_AHEAD_OF_WRITER):
+            for span, rows in self.read(candidate.part, columns, _CELLS_AHEAD_OF_WRITER // len(columns)):
                 yield rows.filter(candidate.alive[span])
