@@ -34,7 +34,7 @@ class Builder:
         self._engine = engine
         self._session = open_session(self._snapshot, context.now, engine)
         self._exported = {table for export in context.project.exports.values() for table in export.tables}
-        self._version = version("seamline")
+        self._versions = [version(name) for name in ("seamline", "phonenumberslite")]
 
     def close(self) -> None:
         self._session.close()
@@ -87,7 +87,7 @@ class Builder:
             self._settings(name).model_dump(),
             bool(query) and name in self._exported,
             project.timezone,
-            self._version,
+            self._versions,
         ]
         return json.dumps(recipe, default=repr)
 
