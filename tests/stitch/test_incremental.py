@@ -141,6 +141,13 @@ def test_a_newer_date_alone_moves_a_household(nights):
     assert len(set(second["households"]) - set(first["households"])) == 1
 
 
+def test_a_key_that_two_people_hold_stays_nobodys_when_one_is_sent_again(nights):
+    crowd = Crowd().fill(100)
+    rows = crowd.rows + [crowd.person(id=name, account="joint", member=name) for name in ("ann", "bob")]
+    assert nights.start(rows)["person_keys"] == []
+    assert nights.stitch(rows, again={"ann"})["person_keys"] == []
+
+
 def test_rows_that_are_sent_again_undone_corrected_and_reloaded(nights, workspace):
     rows = Crowd().fill(300).rows
     rows[0]["phone"] = "9375550142"
@@ -186,6 +193,27 @@ def test_a_few_new_rows_in_a_part_of_many_row_groups(nights, workspace):
     shuffled.write_parquet(nights.lake / "tables/web/compacted.parquet", row_group_size=25)
     web.rearrange(web.parts, [Part("tables/web/compacted.parquet", len(shuffled))])
     assert nights.stitch()["outcome"].counts["changed"] == sum(nights.read) == 9
+
+
+def test_new_rows_that_another_tool_has_compacted_with_the_old(nights, workspace):
+    rows = Crowd().fill(100).rows
+    nights.start(rows[3:])
+    nights.load(rows)
+    assert workspace.delta("web").optimize.compact()["numFilesAdded"] == 1
+    assert nights.stitch()["outcome"].counts["changed"] == sum(nights.read) == 3
+
+
+def test_a_busy_day_is_a_full_run_under_the_stored_model(nights, workspace, monkeypatch):
+    """Updating so many records would take more memory."""
+    monkeypatch.setattr(embedded, "_QUIET_RECORDS", 0)
+    rows = Crowd().fill(200).rows
+    nights.start(rows[25:])
+    quiet = nights.stitch(rows[20:])
+    nights.load(rows)
+    nights.updates.clear()
+    counts = stitch(workspace.context()).counts
+    assert (counts["changed"], counts["refitted"], nights.updates) == (20, 0, [])
+    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) > set(quiet["identities"])
 
 
 def test_a_table_with_no_provenance_is_known_by_its_parts(nights, workspace):

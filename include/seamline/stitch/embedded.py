@@ -18,7 +18,6 @@ from seamline.stitch.incremental.days import LastRun
 from seamline.stitch.job import Job, count_changed
 from seamline.stitch.layout import Layout
 from seamline.stitch.memo import Memo, read_keys, read_memo, write_keys, write_memo
-from seamline.stitch.model import Model
 from seamline.stitch.origins import gather_all, gather_unseen
 from seamline.stitch.overrides import find_overrides
 from seamline.stitch.people import People, blocked_cells
@@ -31,6 +30,9 @@ from seamline.stores import Store
 
 _BACKGROUND_THREADS = 4
 """Some only wait for the disk."""
+_QUIET_SHARE = 0.02
+"""If more of the records change, their blocks hold so many of the others that a full run needs less memory."""
+_QUIET_RECORDS = 50_000
 
 
 class _Claims(NamedTuple):
@@ -59,58 +61,60 @@ class _Stitching:
     def write(self) -> tuple[Written, Counter[str]]:
         roster, run, earlier_ids = self._cluster()
         traits, cases = self._background.submit(run.traits), self._background.submit(run.under_merging)
-        self._save(write_findings, self._files, run.junk.cells, run.resolution)
-        self._save(self._write_blocked_cells, roster.keys, run.junk.cells)
+        junk, found, redone = run.junk, run.resolution, run.redone
+        del run  # Its functions hold the unpacked records, or the last snapshot.
+        self._save(write_findings, self._files, junk.cells, found)
+        self._save(self._write_blocked_cells, roster.keys, junk.cells)
         earlier, retired = earlier_ids.result()
-        identities, labels = roster.cleaned.identities, run.resolution.labels
-        assignment = assign_ids(identities, labels, self._lake.secret, earlier, retired, run.redone)
-        people = People(self._layout, identities, roster.keys, labels, traits.result(), assignment)
+        identities = roster.cleaned.identities
+        assignment = assign_ids(identities, found.labels, self._lake.secret, earlier, retired, redone)
+        people = People(self._layout, identities, roster.keys, found.labels, traits.result(), assignment)
         if earlier:
             self._job.check(people.churn(earlier[0]))
 
-        tallied = self._background.submit(tally, people, run.resolution.links)
-        memo = partial(Memo, roster.origins, roster.updated, run.junk.birthdates, people.traits)
+        tallied = self._background.submit(tally, people, found.links)
+        memo = partial(Memo, roster.origins, roster.updated, junk.birthdates, people.traits)
         self._save(lambda store: write_memo(store, self._files, memo(cases.result())))
         tables = people.tables(self._job.context.day, self._lake.secret)
         parts = in_parallel(lambda name: self._write_table(name, tables[name]()), tables)
         _, absent = find_overrides(self._job.context.project.stitch, roster.cleaned)
-        self._figures.update(people.figures(), blocklisted=len(run.junk.cells), absent_overrides=absent)
-        oversize, junk = run.resolution.oversize_blocks, blocklisted(self._layout, run.junk.cells)
-        report = quality_report([tallied.result()], junk, oversize, cases.result())
+        self._figures.update(people.figures(), blocklisted=len(junk.cells), absent_overrides=absent)
+        oversize, listed = found.oversize_blocks, blocklisted(self._layout, junk.cells)
+        report = quality_report([tallied.result()], listed, oversize, cases.result())
         for saving in self._saving:
             saving.result()
-        return Written(dict(zip(tables, parts, strict=True)), [len(labels)], oversize, report), self._figures
+        return Written(dict(zip(tables, parts, strict=True)), [len(identities)], oversize, report), self._figures
 
     def _cluster(self) -> tuple[Roster, Run, Future[_Claims]]:
         job, project = self._job, self._job.context.project
-        # An erasure starts afresh, so that nothing that is carried over can hold what it removes.
-        memo = read_memo(job.identities) if job.may_reuse_snapshot and not job.erasing else None
-        published = self._background.submit(_published, job.identities) if memo else None
-        load_kernels()
-        snapshot = read_snapshot(job.identities) if job.may_reuse_snapshot else None
-        if snapshot and memo and published:
-            roster = gather_unseen(job, self._layout, snapshot.cleaned, memo, published)
-        else:
-            roster = gather_all(job, self._layout, snapshot.cleaned if snapshot else None)
+        roster, snapshot, memo = self._gather()
         self._save(self._files.write, "rows", 0, rows_table(roster.cleaned))
 
-        model = self._usable_model(roster, snapshot)
-        task = Task(roster, self._layout, project.stitch, project.country, partial(self._save, write_keys, self._files))
-        placed = (roster.rows_of(snapshot.cleaned), published.result()["person_id"]) if snapshot and published else None
-        read_ids = partial(_earlier_ids, job, roster, placed)
-        if snapshot and memo and model and job.has_same("settings"):
-            earlier_ids = self._background.submit(read_ids)
-            return roster, update(task, LastRun(snapshot, memo, read_keys(job.identities))), earlier_ids
-        del snapshot, memo, published  # Their memory is better spent on the run.
-        return roster, run_in_full(task, model, pruning=job.erasing), self._background.submit(read_ids)
-
-    def _usable_model(self, roster: Roster, snapshot: Snapshot | None) -> Model | None:
-        """The stored one, unless too many records have changed."""
         unchanged = int(np.count_nonzero(roster.earlier_rows != NOT_KNOWN))
         changed = count_changed(len(roster.keys), len(snapshot.resolution.labels) if snapshot else 0, unchanged)
-        model = snapshot.resolution.model if snapshot and changed <= self._job.tolerance else None
+        model = snapshot.resolution.model if snapshot and changed <= job.tolerance else None
         self._figures.update(changed=changed, refitted=int(model is None))
-        return model
+        is_quiet = changed <= max(_QUIET_RECORDS, _QUIET_SHARE * len(roster.keys))
+
+        task = Task(roster, self._layout, project.stitch, project.country, partial(self._save, write_keys, self._files))
+        read_ids = partial(_earlier_ids, job, roster, roster.rows_of(snapshot.cleaned) if snapshot and memo else None)
+        if snapshot and memo and model and is_quiet and job.has_same("settings"):
+            earlier_ids = self._background.submit(read_ids)
+            return roster, update(task, LastRun(snapshot, memo, read_keys(job.identities))), earlier_ids
+        del snapshot, memo  # Their memory is better spent on the run.
+        return roster, run_in_full(task, model, pruning=job.erasing), self._background.submit(read_ids)
+
+    def _gather(self) -> tuple[Roster, Snapshot | None, Memo | None]:
+        """Today's records, and as much of the last run as can be used."""
+        job = self._job
+        # An erasure starts afresh, so that nothing that is carried over can hold what it removes.
+        memo = read_memo(job.identities) if job.may_reuse_snapshot and not job.erasing else None
+        keys = self._background.submit(_published_keys, job.identities) if memo else None
+        load_kernels()
+        snapshot = read_snapshot(job.identities) if job.may_reuse_snapshot else None
+        if snapshot and memo and keys:
+            return gather_unseen(job, self._layout, snapshot.cleaned, memo, keys), snapshot, memo
+        return gather_all(job, self._layout, snapshot.cleaned if snapshot else None), snapshot, None
 
     def _write_table(self, name: str, rows: pl.DataFrame) -> list[Part]:
         parts = write_table(self._lake.store, self._files.state_folder, name, rows)
@@ -129,17 +133,18 @@ class _Stitching:
         self._saving.append(self._background.submit(save))
 
 
-def _published(identities: Table) -> pl.DataFrame:
-    return identities.scan().cast({"source_table": pl.Categorical}).collect().rechunk()
+def _published_keys(identities: Table) -> pl.DataFrame:
+    return identities.scan().select(pl.col("source_table").cast(pl.Categorical), "record_key").collect().rechunk()
 
 
-def _earlier_ids(job: Job, roster: Roster, placed: tuple[Array, pl.Series] | None) -> _Claims:
-    """`placed` can have today's row for each row of `identities`, and its id."""
+def _earlier_ids(job: Job, roster: Roster, rows: Array | None) -> _Claims:
+    """`rows` can have today's row for each row of `identities`."""
     earlier = [] if job.seed is None else [EarlierIds.of(job.seed, roster.cleaned)]
     if not job.identities.exists:
         return _Claims(earlier, [])
-    if placed:
-        earlier.append(EarlierIds.at(*placed, roster.cleaned))
+    published = job.identities.scan()
+    if rows is None:
+        earlier.append(EarlierIds.of(published.collect(), roster.cleaned))
     else:
-        earlier.append(EarlierIds.of(job.identities.scan().collect(), roster.cleaned))
+        earlier.append(EarlierIds.at(rows, published.select("person_id").collect().to_series(), roster.cleaned))
     return _Claims(earlier, [successors(job.context.lake).collect()["old_id"]])

@@ -11,6 +11,7 @@ from seamline.config.project import TaggedTable
 from seamline.lake import Part, Table
 from seamline.lake.origins import origins_of
 from seamline.lake.parts import read_part, row_groups
+from seamline.lake.table import stored_schema
 from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.hashing import HashIndex, spread
 from seamline.stitch.job import Job
@@ -25,14 +26,14 @@ def gather_all(job: Job, layout: Layout, earlier: Cleaned | None) -> Roster:
     return gather(sources, layout, job.context.project.country, earlier)
 
 
-def gather_unseen(job: Job, layout: Layout, earlier: Cleaned, memo: Memo, names: Future[pl.DataFrame]) -> Roster:
-    """`names` is `identities`, whose rows are the earlier records."""
+def gather_unseen(job: Job, layout: Layout, earlier: Cleaned, memo: Memo, keys: Future[pl.DataFrame]) -> Roster:
+    """`keys` has the `source_table` and `record_key` of each earlier record."""
     rows = np.arange(len(memo.origins), dtype=np.int32)
     find = HashIndex(memo.origins).mapping(rows, NOT_KNOWN)
     found = [_unseen(tagged, table, find) for tagged, table in job.tables]
     seen = np.sort(np.concatenate([rows[:0], *(some for _, own in found for some in own)]))
     numbers = {"identity": earlier.identities, "fingerprint": earlier.fingerprints, "earlier": rows}
-    entries = names.result().hstack(pl.DataFrame(numbers | {"updated": memo.updated, "origin": memo.origins}))
+    entries = keys.result().hstack(pl.DataFrame(numbers | {"updated": memo.updated, "origin": memo.origins}))
     known = Known(entries.select(NO_ENTRIES.columns), seen[np.count_nonzero(seen == NOT_KNOWN) :])
     return gather([source for source, _ in found], layout, job.context.project.country, earlier, known)
 
@@ -63,5 +64,7 @@ def _read(store: Store, part: Part, columns: list[str], origins: Array, is_wante
         starts = {rows.start for rows in groups}
     for batch in read_part(store, part, columns, starts):
         rows, end = slice(end, end + len(batch)), end + len(batch)
-        whole = batch.append_column(ORIGIN, origins[rows])
-        yield whole if is_wanted[rows].all() else whole.filter(is_wanted[rows])
+        own = is_wanted[rows]
+        # Arrow cannot filter the string views that another tool's compaction leaves.
+        wanted = batch if own.all() else batch.cast(stored_schema(batch.schema)).filter(own)
+        yield wanted.append_column(ORIGIN, origins[rows][own])

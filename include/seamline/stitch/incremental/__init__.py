@@ -49,12 +49,13 @@ def update(task: Task, last: LastRun) -> Run:
     components = moves.carry(moves.later_rows.take(before.components), rows, rows[own_components])
     labels = moves.carry(moves.later_rows.take(before.labels), rows, rows[own_labels])
 
+    today = Resolution(before.model, components, links, labels, proposals.oversize_blocks)
     earlier_shelf = replace(shelf, cleaned=last.snapshot.cleaned, junk=last.snapshot.junk)
     return Run(
         junk,
-        Resolution(before.model, components, links, labels, proposals.oversize_blocks),
+        today,
         rows,
-        partial(update_traits, shelf, labels, roster.updated, redone, last.memo, moves),
+        partial(update_traits, shelf, today, roster.updated, redone, last.memo, moves),
         partial(update_under_merging, shelf, earlier_shelf, labels, redone, keys, last, moves),
     )
 

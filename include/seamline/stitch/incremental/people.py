@@ -9,17 +9,19 @@ from seamline.stitch.incremental.moves import Moves, Subset, groups_of
 from seamline.stitch.keys import Keys
 from seamline.stitch.memo import Memo
 from seamline.stitch.quality import CONTACT_KINDS, named_contacts, under_merging
+from seamline.stitch.resolve import Resolution
 from seamline.stitch.roster import NOT_KNOWN
 from seamline.stitch.traits import Traits
 
 
-def update_traits(shelf: Shelf, labels: Array, updated: Array, redone: Subset, memo: Memo, moves: Moves) -> Traits:
+def update_traits(shelf: Shelf, today: Resolution, updated: Array, redone: Subset, memo: Memo, moves: Moves) -> Traits:
     """A record's date alone can move its person to another household."""
     redated = np.flatnonzero((memo.updated.take(moves.earlier_rows) != updated) & ~redone.has)
     if len(redated):
-        redone = moves.subset([redone.rows, groups_of(labels, [redated])])
+        # Whole components, since a key that two people hold would seem to belong to the one that was taken.
+        redone = moves.subset([redone.rows, groups_of(today.components, [redated])])
     rows = redone.rows
-    found = Traits.of(shelf.take(rows), redone.positions[labels[rows]], updated[rows])
+    found = Traits.of(shelf.take(rows), redone.positions[today.labels[rows]], updated[rows])
     return Traits(
         moves.carry(memo.traits.homes, rows, found.homes),
         moves.carry(memo.traits.mixed, rows, found.mixed),
