@@ -48,6 +48,15 @@ def test_a_part_thinned_as_frames_is_what_arrow_would_write(tmp_path, size):
     assert ours.read().equals(theirs.read())
 
 
+def test_a_writer_holds_only_the_text_of_the_rows_that_it_is_given(tmp_path):
+    schema, before = pa.schema({"text": pa.string()}), pa.total_allocated_bytes()
+    with PartWriter(FolderStore(tmp_path), "parts", schema) as writer:
+        for number in range(20):
+            writer.write(pl.DataFrame(pa.table({"text": [f"{number:1000}"] * 1000})).filter([True] + [False] * 999))
+        assert pa.total_allocated_bytes() - before < 5_000_000
+    assert [int(text) for text in pl.read_parquet(tmp_path / writer.parts[0].path)["text"]] == [*range(20)]
+
+
 def test_a_part_that_is_gone_is_worth_a_retry(tmp_path):
     with pytest.raises(TransientError, match="missing"):
         next(read_frames(FolderStore(tmp_path), Part("gone.parquet", 1), pl.DataFrame({"id": ["1"]}).clear()))

@@ -22,6 +22,7 @@ BATCH_ROWS = 65_536
 _PART_BYTES = 192 << 20
 _ROW_GROUP_BYTES = 16 << 20
 _OFFSET_BYTES = 4
+_MOST_HELD_A_BYTE = 5
 _SAMPLE_ROWS = 16_384
 _COMPRESSED_ROWS = 2048
 
@@ -151,15 +152,12 @@ class PartWriter:
         if not len(rows):
             return
         if isinstance(rows, pl.DataFrame):
-            table = rows.to_arrow(compat_level=pl.CompatLevel.newest())
-            self._pending.append(_cast(table, _with_views(self._schema)))
-            # Arrow would count the text of rows that were filtered out too, and polars counts no offsets.
-            self._pending_bytes += int(rows.estimated_size()) + _OFFSET_BYTES * len(rows) * rows.dtypes.count(
-                pl.String()
-            )
+            table, size = _as_views(rows, self._schema)
         else:
-            self._pending.append(_cast(pa.table(rows), self._schema))
-            self._pending_bytes += self._pending[-1].nbytes
+            table = _cast(pa.table(rows), self._schema)
+            size = table.nbytes
+        self._pending.append(table)
+        self._pending_bytes += size
         if self._pending_bytes >= _ROW_GROUP_BYTES or len(self._pending) > 256:
             self._flush()
 
@@ -200,8 +198,13 @@ def _cast(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return chosen if chosen.schema == schema else chosen.cast(schema)
 
 
-def _with_views(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(field.with_type(pa.string_view()) if field.type == pa.string() else field for field in schema)
+def _as_views(rows: pl.DataFrame, schema: pa.Schema) -> tuple[pa.Table, int]:
+    """With the bytes that plain Arrow would take. Views keep alive the text of rows that were filtered out too."""
+    views = pa.schema(field.with_type(pa.string_view()) if field.type == pa.string() else field for field in schema)
+    table = _cast(rows.to_arrow(compat_level=pl.CompatLevel.newest()), views)
+    size = int(rows.estimated_size()) + _OFFSET_BYTES * len(rows) * rows.dtypes.count(pl.String())
+    is_worth_copying = table.get_total_buffer_size() > _MOST_HELD_A_BYTE * size
+    return table.cast(schema).cast(views) if is_worth_copying else table, size
 
 
 def _compression(rows: pa.Table, repetitive: Sequence[str]) -> str | dict[str, str]:
