@@ -104,3 +104,17 @@ def test_a_removed_feed_stays_until_prune_is_confirmed(feed):
     workspace.configure(f"{project}\n  items: {other}")
     feed.run(3)
     assert workspace.rows("items", "id") == [("1",)]
+
+
+def test_prune_removes_the_history_of_a_feed_that_a_query_has_replaced(feed):
+    workspace, other = feed.workspace, "{courier: office, files: all.csv, key: [id], columns: {id: string}}"
+    project = "name: test\ncouriers: {office: {url: drops}}\nfeeds:\n  kept: " + other
+    workspace.configure(f"{project}\n  items: {other}")
+    feed.drop("all.csv", "1,a")
+    feed.run(1)
+    workspace.configure(project)
+    workspace.write("sql/database/items.sql", "SELECT id FROM kept")
+    workspace.run(day(2))
+    workspace.seamline("prune", "--yes")
+    assert not files(workspace, "history/items/**/*")
+    assert workspace.rows("items", "id") == [("1",)]

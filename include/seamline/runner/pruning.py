@@ -65,8 +65,9 @@ def _of_table(context: Context, name: str, was_feed: bool, is_gone: bool) -> Lef
 
 def _landed_files(context: Context, feed: str) -> list[str]:
     arrivals = [arrival for each in Inbox(context.lake.store, feed).read() for arrival in each.arrivals]
-    with suppress(DataError, FileNotFoundError):  # The ledger is gone, and an interrupted prune deleted these first.
-        arrivals += [delivery.arrival for delivery in Ledger.of(context.lake.table(feed)).deliveries]
+    with suppress(DataError):  # An interrupted prune left half of the log, and deleted these first.
+        if Ledger.is_kept_by(table := context.lake.table(feed)):
+            arrivals += [delivery.arrival for delivery in Ledger.of(table).deliveries]
     return sorted({arrival.landed for arrival in arrivals})
 
 
