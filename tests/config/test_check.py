@@ -80,6 +80,7 @@ def test_a_misspelt_required_key_is_one_problem(workspace):
         ("name: acme", "name: acme\n    schedule: 0 2 30 2 *", 2, "not a cron expression"),
         ("name: acme", "name: acme\n    schedule: R 2 * * *", 2, "for set times"),
         ("name: acme", "name: acme\n    retention: 9999999d", 2, "at most 36500d"),
+        ("name: acme", "name: acme\n    old_versions: 91d", 2, "at most 90d"),
         ("name: acme", "name: acme\n    lake: ~no-such-user/lake", 2, "nobody's home folder"),
         ("url: drops", r'url: "drops\0ld"', 3, "single quotes"),
         ("name: acme", "name: acme\n    country: UK", 2, "two-letter ISO code"),

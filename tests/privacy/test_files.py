@@ -193,6 +193,16 @@ def test_a_writer_from_before_still_fails_once_a_log_with_statistics_is_cut(shop
     assert (shop.keys, shop.traces("Zelda")) == (["c2", "c3"], {})
 
 
+def test_statistics_that_spark_repeats_when_it_removes_a_file_are_forgotten(shop):
+    shop.run(1, ZELDA, OTTO)
+    statistics = json.dumps({"numRecords": 1, "minValues": {"name": "Zelda"}})
+    removal = {"path": "old.parquet", "deletionTimestamp": 2**42, "dataChange": False, "stats": statistics}
+    version = shop.workspace.delta("customers").version() + 1
+    shop.workspace.write(f"lake/tables/customers/_delta_log/{version:020}.json", json.dumps({"remove": removal}))
+    shop.forget(*EMAIL)
+    assert (shop.keys, shop.traces("Zelda")) == (["c2"], {})
+
+
 def test_records_and_rejects_are_known_by_a_key_of_several_columns_or_a_loyalty_id(shop):
     columns = "store: integer, day: date, name: {tag: full-name}, mail: {tag: email}, card: {tag: loyalty-id}"
     shop.configure(feeds=feed("visits", columns, key="key: [store, day], max_bad_rows: 100%"))

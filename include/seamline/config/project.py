@@ -30,6 +30,7 @@ SqlFolder = Literal["domain", "database", "segments"]
 SQL_FOLDERS: tuple[SqlFolder, ...] = get_args(SqlFolder)
 STITCH_TABLES = ("identities", "identity_changes", "person_keys", "households")
 BUILT_IN_TABLES = (*STITCH_TABLES, "customer_360")
+MOST_DAYS_OF_VERSIONS = 90
 
 
 def sql_files(root: Path, folder: SqlFolder) -> list[Path]:
@@ -71,6 +72,12 @@ def _lake(location: Location) -> Location:
     return location
 
 
+def _old_versions(age: timedelta) -> timedelta:
+    if age > timedelta(days=MOST_DAYS_OF_VERSIONS):
+        raise ValueError(f"a table's log does not go back that far. Write at most {MOST_DAYS_OF_VERSIONS}d.")
+    return age
+
+
 class Project(Model):
     name: Annotated[str, AfterValidator(_project_name)]
     """Names the project's Dag, `seamline_NAME`."""
@@ -96,7 +103,7 @@ class Project(Model):
     """Where tables and their history are kept: a folder or a bucket URL."""
     retention: Duration = timedelta(days=90)
     """`seamline maintain` folds older history: its winning rows stay, but its days can no longer be corrected."""
-    old_versions: Duration = timedelta(days=7)
+    old_versions: Annotated[Duration, AfterValidator(_old_versions)] = timedelta(days=7)
     """How long `seamline maintain` leaves a table's replaced versions readable, up to 90 days."""
     engine: Engine = "embedded"
     """What runs the heavy steps: `embedded`, or an Apache Spark cluster, as sc://HOST:PORT or {connection: CONN}."""

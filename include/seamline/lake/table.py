@@ -15,6 +15,7 @@ from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
+from seamline.config.project import MOST_DAYS_OF_VERSIONS
 from seamline.errors import SeamlineError, TransientError
 from seamline.lake.parts import Part, PartWriter, damaged, fresh_id, fresh_name, lost, read_part
 from seamline.outages import outage
@@ -25,8 +26,8 @@ _PROPERTIES = {
     # Opening a table reads each commit since the last checkpoint, which in a bucket is a request each.
     "delta.checkpointInterval": "10",
     # A checkpoint would otherwise forget replaced files after a week, and maintenance delete them before their time.
-    "delta.deletedFileRetentionDuration": "interval 90 days",
-    "delta.logRetentionDuration": "interval 90 days",
+    "delta.deletedFileRetentionDuration": f"interval {MOST_DAYS_OF_VERSIONS} days",
+    "delta.logRetentionDuration": f"interval {MOST_DAYS_OF_VERSIONS} days",
 }
 CACHES = ("landed/",)
 """What a commit does not rely on, and so need not wait for the disk to hold."""
@@ -159,18 +160,24 @@ class Table:
         """A file that another tool wrote leaves its least and greatest values in the log, even once it is gone."""
         log = f"{self.folder}/_delta_log"
         entries = [entry.path for entry in self.store.list(log) if not entry.is_folder]
-        if self._delta and any(map(self._has_statistics, entries)):
-            latest = Table(self.store, self.name).rearrange()
+        if self._delta and (described := {file for entry in entries for file in self._files_with_statistics(entry)}):
+            latest = Table(self.store, self.name)
+            gone = described - {part.path for part in latest.parts}
+            # Spark repeats them when it removes a file, and a checkpoint copies each file's last removal.
+            latest = latest.rearrange([Part(path, 0) for path in gone])
             assert latest._delta
             latest._delta.create_checkpoint()
             self.store.protect(log)
             self.store.delete(sorted(path for path in entries if not path.endswith("_last_checkpoint")))
 
-    def _has_statistics(self, path: str) -> bool:
-        if not path.endswith(".parquet"):
-            return path.endswith(".json") and b"minValues" in self.store.read_bytes(path)
-        statistics = pl.col("add").struct["stats"].str.contains("minValues")
-        return bool(pl.read_parquet(self.store.read_bytes(path), columns=["add"]).select(statistics.any()).item())
+    def _files_with_statistics(self, entry: str) -> list[str]:
+        actions = []
+        if entry.endswith(".parquet"):
+            actions = pl.read_parquet(self.store.read_bytes(entry), columns=["add", "remove"]).to_dicts()
+        elif entry.endswith(".json"):
+            actions = [json.loads(line) for line in self.store.read_bytes(entry).splitlines() if b"minValues" in line]
+        files = filter(None, (action.get(kind) for action in actions for kind in ("add", "remove")))
+        return [f"{self.folder}/{file['path']}" for file in files if "minValues" in (file.get("stats") or "")]
 
     @contextmanager
     def _committing(self) -> Iterator[None]:
