@@ -11,6 +11,8 @@ import pytest
 
 from seamline.lake import Part
 from seamline.stitch import embedded, giants, roster, state
+from seamline.stitch.incremental import people
+from seamline.stitch.incremental.days import Shelf
 from seamline.stitch.memo import read_keys, read_memo
 from seamline.stitch.snapshot import read_snapshot
 from seamline.stitch.step import stitch
@@ -139,6 +141,18 @@ def test_a_newer_date_alone_moves_a_household(nights):
     second = nights.stitch([*crowd.rows, ann | {"seen": "2024-03-01"}, rows[-1]])
     assert second["identities"] == first["identities"]
     assert len(set(second["households"]) - set(first["households"])) == 1
+
+
+def test_a_feed_that_dates_every_record_anew_is_unpacked_in_batches(nights, monkeypatch):
+    monkeypatch.setattr(people, "_BATCH_ROWS", 50)
+    crowd, sizes, take = Crowd().fill(150), [], Shelf.take
+    rows = [row | {"address": f"{number} Elm Road"} for number, row in enumerate(crowd.rows)]
+    first = nights.start(rows)
+    monkeypatch.setattr(Shelf, "take", lambda shelf, rows: sizes.append(len(rows)) or take(shelf, rows))
+    second = nights.stitch([row | {"seen": f"2025-02-{crowd.random.randint(10, 28)}"} for row in rows])
+    assert second["identities"] == first["identities"]
+    assert second["households"] != first["households"]
+    assert max(sizes) < len(rows) / 2
 
 
 def test_a_key_that_two_people_hold_stays_nobodys_when_one_is_sent_again(nights):

@@ -30,7 +30,7 @@ from seamline.stores import Store
 
 _BACKGROUND_THREADS = 4
 """Some only wait for the disk."""
-_QUIET_SHARE = 0.02
+_QUIET_SHARE = 0.015
 """If more of the records change, their blocks hold so many of the others that a full run needs less memory."""
 _QUIET_RECORDS = 50_000
 
@@ -73,14 +73,14 @@ class _Stitching:
             self._job.check(people.churn(earlier[0]))
 
         tallied = self._background.submit(tally, people, found.links)
-        memo = partial(Memo, roster.origins, roster.updated, junk.birthdates, people.traits)
-        self._save(lambda store: write_memo(store, self._files, memo(cases.result())))
+        memo = Memo(roster.origins, roster.updated, junk.birthdates, people.traits, cases.result())
+        self._save(write_memo, self._files, memo)
         tables = people.tables(self._job.context.day, self._lake.secret)
         parts = in_parallel(lambda name: self._write_table(name, tables[name]()), tables)
         _, absent = find_overrides(self._job.context.project.stitch, roster.cleaned)
         self._figures.update(people.figures(), blocklisted=len(junk.cells), absent_overrides=absent)
         oversize, listed = found.oversize_blocks, blocklisted(self._layout, junk.cells)
-        report = quality_report([tallied.result()], listed, oversize, cases.result())
+        report = quality_report([tallied.result()], listed, oversize, memo.under_merging)
         for saving in self._saving:
             saving.result()
         return Written(dict(zip(tables, parts, strict=True)), [len(identities)], oversize, report), self._figures

@@ -49,13 +49,12 @@ def update(task: Task, last: LastRun) -> Run:
     components = moves.carry(moves.later_rows.take(before.components), rows, rows[own_components])
     labels = moves.carry(moves.later_rows.take(before.labels), rows, rows[own_labels])
 
-    today = Resolution(before.model, components, links, labels, proposals.oversize_blocks)
     earlier_shelf = replace(shelf, cleaned=last.snapshot.cleaned, junk=last.snapshot.junk)
     return Run(
         junk,
-        today,
+        Resolution(before.model, components, links, labels, proposals.oversize_blocks),
         rows,
-        partial(update_traits, shelf, today, roster.updated, redone, last.memo, moves),
+        partial(update_traits, shelf, labels, roster.updated, redone, last.memo, moves),
         partial(update_under_merging, shelf, earlier_shelf, labels, redone, keys, last, moves),
     )
 

@@ -1,5 +1,7 @@
 """Brings what the last run knew of each person up to date."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from seamline.stitch.block import rules_on
@@ -9,24 +11,35 @@ from seamline.stitch.incremental.moves import Moves, Subset, groups_of
 from seamline.stitch.keys import Keys
 from seamline.stitch.memo import Memo
 from seamline.stitch.quality import CONTACT_KINDS, named_contacts, under_merging
-from seamline.stitch.resolve import Resolution
+from seamline.stitch.related import homes
 from seamline.stitch.roster import NOT_KNOWN
 from seamline.stitch.traits import Traits
 
+_BATCH_ROWS = 500_000
 
-def update_traits(shelf: Shelf, today: Resolution, updated: Array, redone: Subset, memo: Memo, moves: Moves) -> Traits:
-    """A record's date alone can move its person to another household."""
-    redated = np.flatnonzero((memo.updated.take(moves.earlier_rows) != updated) & ~redone.has)
-    if len(redated):
-        # Whole components, since a key that two people hold would seem to belong to the one that was taken.
-        redone = moves.subset([redone.rows, groups_of(today.components, [redated])])
+
+def update_traits(shelf: Shelf, labels: Array, updated: Array, redone: Subset, memo: Memo, moves: Moves) -> Traits:
     rows = redone.rows
-    found = Traits.of(shelf.take(rows), redone.positions[today.labels[rows]], updated[rows])
+    found = Traits.of(shelf.take(rows), redone.positions[labels[rows]], updated[rows])
+    seeds = moves.carry(memo.traits.homes, rows, found.homes)
+    # A record's date alone can move its person to another household, and a feed may date every record anew.
+    redated = np.flatnonzero((memo.updated.take(moves.earlier_rows) != updated) & ~redone.has)
+    for some in _people_of(redated, labels):
+        seeds[some] = homes(shelf.take(some), np.searchsorted(some, labels[some]).astype(np.int32), updated[some])
     return Traits(
-        moves.carry(memo.traits.homes, rows, found.homes),
+        seeds,
         moves.carry(memo.traits.mixed, rows, found.mixed),
         moves.carry_cells(memo.traits.key_owners, redone, found.key_owners).sort("slot", "row"),
     )
+
+
+def _people_of(rows: Array, labels: Array) -> Iterator[Array]:
+    """All the rows of these rows' people, in batches that divide nobody."""
+    if len(rows):
+        rows = groups_of(labels, [rows])
+        count = len(rows) // _BATCH_ROWS + 1
+        batches = labels[rows] % count
+        yield from (rows[batches == batch] for batch in range(count))
 
 
 def update_under_merging(
