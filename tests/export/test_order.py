@@ -47,3 +47,11 @@ def test_two_lakes_that_loaded_the_same_files_in_different_orders_export_the_sam
     assert files["feed"] == list(latest.values())
     assert files["segment"] == sorted(files["people"])
     assert files["ties"] == sorted(files["ties"], key=lambda row: (-ord(row[-1]), row))
+
+
+def test_a_query_that_selects_a_feeds_provenance_keeps_its_own_order(workspace):
+    workspace.configure(PROJECT)
+    workspace.write("sql/segments/segment.sql", "SELECT person_id, email FROM customer_360")
+    workspace.write("sql/segments/ties.sql", "SELECT id, _delivery, _day, _file, _row FROM shop ORDER BY id DESC")
+    workspace.write("drops/shop_2025-01-03.csv", "id,mail,city\n1,a@mail.org,a\n2,b@mail.org,b")
+    assert [row[0] for row in exported(workspace, [])["ties"]] == ["2", "1"]

@@ -30,7 +30,7 @@ class _Span(NamedTuple):
 
 def order_of(engine: Engine, table: Table) -> Order:
     parts = [part for part in table.parts if part.rows]
-    if not parts or not set(PROVENANCE.names) <= set(table.schema.names):
+    if not parts or not set(PROVENANCE.names) <= set(table.schema.names) or not Ledger.is_kept_by(table):
         return Order(parts, None)
     number = pl.col("_delivery").replace_strict(ranks_of(Ledger.of(table).live), return_dtype=pl.Int64)
     place = number * (1 << _ROW_BITS) + pl.col("_row")
