@@ -10,10 +10,13 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import polars as pl
 import pytest
 import requests
 
 from seamline.errors import ConfigError, TransientError
+from seamline.lake.parts import PartWriter, read_frames
+from tests.support.proxy import http_proxy
 from tests.support.servers import REMOTE_KINDS, store_at
 
 CONTENT = random.Random(0).randbytes(1_000_003) * 20
@@ -81,6 +84,25 @@ def test_a_stall_times_out_and_the_store_recovers(kind, url, request, monkeypatc
         store.read_bytes("large")
     relay.allowance = float("inf")
     assert store.read_bytes("small") == b"1"
+
+
+@pytest.mark.server
+def test_polars_gives_up_a_stalled_request_as_soon_as_the_store_would(s3_url, s3_server, set_connection):
+    rows, has_read, stalls = pl.DataFrame({"n": [1]}), threading.Event(), []
+    with PartWriter(store_at(s3_url), "parts", rows.to_arrow().schema) as writer:
+        writer.write(rows)
+
+    def stall_once(_):
+        if not stalls:
+            stalls.append("begun")
+            has_read.wait(120)
+            stalls.append("ended")
+
+    with http_proxy(s3_server.port, stall_once) as port:
+        set_connection("s3", s3_server.connection, endpoint_url=f"http://127.0.0.1:{port}", request_timeout=3)
+        assert pl.concat(read_frames(store_at(s3_url), writer.parts[0], rows.clear())).equals(rows)
+        assert stalls == ["begun"]
+        has_read.set()
 
 
 def test_a_file_replaced_during_a_read_is_never_a_mix(url):

@@ -166,7 +166,8 @@ class RemoteStore(Store):
         return f"{self._location.scheme}://{self._full(path)}"
 
     def engine_options(self) -> dict[str, str]:
-        return self._request("get credentials for", "", lambda: self._remote.engine_options())
+        credentials = self._request("get credentials for", "", lambda: self._remote.engine_options())
+        return credentials | {"timeout": f"{self._remote.timeout * 1000:.0f}ms"}
 
     def _full(self, path: str) -> str:
         root = self._location.path
