@@ -186,6 +186,28 @@ def test_rows_that_are_sent_again_undone_corrected_and_reloaded(nights, workspac
     assert nights.stitch()["outcome"].counts["changed"] == 1
 
 
+@pytest.mark.parametrize("is_erased", [True, False])
+def test_a_record_that_goes_leaves_nothing_in_the_state(nights, workspace, is_erased):
+    crowd = Crowd().fill(100)
+    nights.start(crowd.rows)
+    nights.stitch([*crowd.rows, crowd.person(id="zed", surname="Quxxle", birthdate="1921-03-07", account="acctzzz")])
+    identities = workspace.context().lake.table("identities")
+    row, memo = identities.scan().collect()["record_key"].index_of("zed"), read_memo(identities)
+    hashes = [memo.origins, memo.traits.homes, *read_keys(identities).columns]
+    marks = {b"quxxle", b"acctzzz", *(each[row].tobytes() for each in hashes if (each == each[row]).sum() == 1)}
+
+    def traces():
+        files = [file.read_bytes() for file in nights.lake.glob("state/identities/*/snapshot/*")]
+        return {mark for mark in marks if any(mark in file for file in files)}
+
+    assert traces() == marks
+    if is_erased:
+        workspace.seamline("forget", "--id", "web:zed", "--yes")
+    else:
+        nights.stitch(crowd.rows)
+    assert not traces()
+
+
 def test_the_last_snapshot_is_let_go_before_it_is_deleted(nights, monkeypatch):
     """A network file system cannot remove a folder while one of its files is mapped."""
     rows, maps = Crowd().fill(50).rows, []
