@@ -11,6 +11,7 @@ from seamline.errors import TransientError
 from seamline.lake.parts import Part, PartWriter, read_frames
 from seamline.load.parse.schema import CONTEXT, INSTANT, TEXT_MAP
 from seamline.stores.folder import FolderStore
+from tests.support.feeds import DATED, day
 
 CELLS = {
     pa.string(): ["", "é", "\0", "NA", "long enough to lie outside its view"],
@@ -60,3 +61,20 @@ def test_a_writer_holds_only_the_text_of_the_rows_that_it_is_given(tmp_path):
 def test_a_part_that_is_gone_is_worth_a_retry(tmp_path):
     with pytest.raises(TransientError, match="missing"):
         next(read_frames(FolderStore(tmp_path), Part("gone.parquet", 1), pl.DataFrame({"id": ["1"]}).clear()))
+
+
+@pytest.mark.parametrize("spoilt", [slice(-8, None), slice(4, 60)], ids=["footer", "page"])
+@pytest.mark.parametrize("then", ["load", "export"])
+def test_a_damaged_part_is_named_with_the_remedy(feed, workspace, spoilt, then):
+    feed.configure(f"courier: office, files: {DATED}")
+    feed.drop("2025-01-01.csv", "a,1", "b,2")
+    feed.run(1)
+    [part] = (workspace.root / "lake/tables/items").glob("*.parquet")
+    content = bytearray(part.read_bytes())
+    content[spoilt] = b"\xff" * len(content[spoilt])
+    part.write_bytes(content)
+    feed.drop("2025-01-02.csv", "a,3")
+    with (workspace.root / "seamline.yaml").open("a") as project:
+        project.write("destinations: {crm: {url: out}}\nexports: {all: {table: items, destination: crm, path: a.csv}}")
+    error = workspace.run(day(2 if then == "load" else 1), through=then, code=1).err
+    assert f"{part.name}: this file of the lake is damaged. Restore" in error

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seamline.errors import DataError, TransientError
-from seamline.outages import IF_A_FILE_IS_LOST
+from seamline.outages import IF_A_FILE_IS_LOST, outage
 from seamline.stores import Store
 
 BATCH_ROWS = 65_536
@@ -78,12 +78,20 @@ def row_groups(store: Store, part: Part) -> list[slice]:
 
 @contextmanager
 def _opened(store: Store, part: Part) -> Iterator[pq.ParquetFile]:
+    with _explained(store, part), store.open(part.path) as file:
+        yield pq.ParquetFile(file, pre_buffer=False)
+
+
+@contextmanager
+def _explained(store: Store, part: Part) -> Iterator[None]:
     try:
-        file = store.open(part.path)
+        yield
     except FileNotFoundError:
         raise lost(store, part.path) from None
-    with file:
-        yield pq.ParquetFile(file, pre_buffer=False)
+    except (OSError, pa.ArrowInvalid, pl.exceptions.ComputeError) as error:
+        if getattr(error, "errno", None):  # pyarrow's complaints about a file's bytes have none.
+            raise
+        raise outage(error) or damaged(store, part.path) from None
 
 
 def _spans(parquet: pq.ParquetFile) -> list[slice]:
@@ -100,13 +108,11 @@ def read_frames(
     """
     options = store.engine_options() or None
     rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
-    try:
+    with _explained(store, part):
         rows = conformed(rows, empty)
         ends = range(ahead, part.rows, ahead) if ahead else ()
         for some in (*(rows.slice(end - ahead, ahead) for end in ends), rows.slice(len(ends) * ahead)):
             yield from (some if where is None else some.filter(where)).collect_batches(chunk_size=BATCH_ROWS)
-    except FileNotFoundError:
-        raise lost(store, part.path) from None
 
 
 def conformed(rows: pl.LazyFrame, empty: pl.DataFrame) -> pl.LazyFrame:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from seamline.errors import TransientError
+from seamline.errors import DataError, TransientError
 from seamline.flow import Frames, Rows
 from seamline.lake import Change, Part, Table
 from seamline.lake.parts import row_groups
@@ -74,7 +73,7 @@ def _read_index(table: Table) -> pl.DataFrame | None:
         for part in table.parts:
             row_groups(table.store, part)
         return pl.read_parquet(table.read_state(_INDEX))
-    except (TransientError, OSError, pa.ArrowInvalid, pl.exceptions.PolarsError):
+    except (TransientError, DataError, pl.exceptions.PolarsError):
         return None
 
 
