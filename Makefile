@@ -17,7 +17,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 check: lint
-	$(BIN)/pytest --numprocesses 2 -m "not server"
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not server"
 
 lint: install
 	$(BIN)/ruff check .
