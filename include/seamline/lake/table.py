@@ -108,6 +108,11 @@ class Table:
         """What the change that made this version recorded."""
         return json.loads(self.read_state("state.json")) if self.stamp else {}
 
+    @property
+    def is_as_written(self) -> bool:
+        """Whether its parts are the state's `own_parts`. If not, compaction may have reordered its rows."""
+        return self.parts == [Part(*part) for part in self.state.get("own_parts", ())]
+
     def read_state(self, name: str) -> bytes:
         """A file that this version was published with."""
         path = f"state/{self.name}/{self.stamp}/{name}"

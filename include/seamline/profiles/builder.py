@@ -108,7 +108,7 @@ class Builder:
             table.store.delete(part.path for part in change.added)
             table.store.delete_folder(change.state_folder)
             raise
-        state = {"fingerprint": fingerprint, "made_from": self._made_from(name), "parts": change.added}
+        state = {"fingerprint": fingerprint, "made_from": self._made_from(name), "own_parts": change.added}
         self._snapshot.advance(change.commit(state))
         self.built[name] = self._snapshot[name].rows
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from seamline.errors import DataError, TransientError
 from seamline.flow import Frames, Rows
-from seamline.lake import Change, Part, Table
+from seamline.lake import Change, Table
 from seamline.lake.parts import row_groups
 from seamline.profiles.digests import DIGEST, WHO, who
 
@@ -66,7 +66,7 @@ def earlier_version(table: Table, digests: pl.DataFrame) -> Earlier | None:
 
 def _read_index(table: Table) -> pl.DataFrame | None:
     """A cluster writes none, an erasure drops it, and another tool's compaction may have reordered the rows."""
-    if not table.parts or table.parts != [Part(*part) for part in table.state.get("parts", ())]:
+    if not (table.parts and table.is_as_written):
         return None
     try:
         # A lost or damaged file would otherwise fail every build, though a full one has no need of it.

@@ -11,7 +11,6 @@ from seamline.lake import Table
 from seamline.stitch.compiled import Array
 from seamline.stitch.keys import Keys
 from seamline.stitch.snapshot import SnapshotFiles
-from seamline.stitch.state import is_in_snapshot_order
 from seamline.stitch.traits import Traits
 from seamline.stores import Store
 
@@ -52,7 +51,7 @@ def write_memo(store: Store, files: SnapshotFiles, memo: Memo) -> None:
 def read_memo(identities: Table) -> Memo | None:
     """None after a run on Spark, or once the table's rows are no longer the snapshot's."""
     store, files = identities.store, SnapshotFiles.of(identities)
-    if not (is_in_snapshot_order(identities) and store.stat(files.memo)):
+    if not (identities.is_as_written and store.stat(files.memo)):
         return None
     origins, updated, homes, mixed = (column.to_numpy() for column in files.read(store, "notes", 0).columns)
     birthdates, owners = (pl.DataFrame(files.read(store, name, 0)) for name in ("birthdates", "owners"))

@@ -92,11 +92,6 @@ def catch_up(lake: Lake, identities: Table) -> None:
         change.commit({IDENTITIES: identities.stamp}, keep=table.parts if table.name == CHANGES else ())
 
 
-def is_in_snapshot_order(identities: Table) -> bool:
-    """Whether the table's rows are the snapshot's, one for one. Compaction may have reordered them."""
-    return identities.parts == [Part(*part) for part in identities.state.get("own_parts", ())]
-
-
 def successors(lake: Lake) -> pl.LazyFrame:
     """Each `old_id` that is out of use, and the `new_id` that it was merged into, if any."""
     return lake.table(CHANGES).scan().filter(ENDS_AN_ID).select("old_id", "new_id")
