@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
@@ -111,6 +112,10 @@ def fill(project):
     seamline("run", "--day", "2025-01-03")
     seamline("run", "--day", "2025-01-04", "--through", "load", code=1)  # Its empty snapshot is held.
     post(date(2025, 1, 4), "waiting")
+    write_expected(project)
+
+
+def write_expected(project):
     (project / "expected.json").write_text(json.dumps(tables_in(project), indent=1))
 
 
@@ -118,9 +123,16 @@ def _anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-if __name__ == "__main__":
+@contextmanager
+def archiving(name):
+    """A folder to fill, which becomes a new archive beside this file."""
     with tempfile.TemporaryDirectory() as folder:
-        fill(Path(folder))
-        with tarfile.open(Path(__file__).with_name("formats") / f"{FORMAT_VERSION}.tar.gz", "w:gz") as archive:
+        yield Path(folder)
+        with tarfile.open(Path(__file__).parent / name, "x:gz") as archive:
             for path in sorted(Path(folder).iterdir()):
                 archive.add(path, path.name, filter=_anonymous)
+
+
+if __name__ == "__main__":
+    with archiving(f"formats/{FORMAT_VERSION}.tar.gz") as folder:
+        fill(folder)
