@@ -40,8 +40,8 @@ class FileDropSensor(CourierOperator, BaseSensorOperator):
             return self.attempt(context, *self.open(context))
 
     def _defer_if_late(self, engine: Context) -> None:
-        from seamline.sources.survey import has_arrived
-        from seamline.sources.wait import wait_ends
+        from seamline.sources.files.survey import has_arrived
+        from seamline.sources.files.wait import wait_ends
 
         deadline = wait_ends(engine, self.courier)
         if time.time() < deadline and not has_arrived(engine, self.feed, self.courier):

@@ -39,7 +39,7 @@ class FileDropTrigger(BaseTrigger):
         """The seconds until the next look, if one is needed."""
         from seamline.context import Context
         from seamline.outages import explaining_outages
-        from seamline.sources.survey import has_arrived
+        from seamline.sources.files.survey import has_arrived
 
         try:
             project = load_project(Path(self.project))

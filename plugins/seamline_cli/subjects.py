@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from seamline.context import Context
 from seamline.errors import DataError
 from seamline.lake.erasures import Suppression
+from seamline.privacy.erase.rebuilding import catch_up, is_behind
 from seamline.privacy.matching import Match, Request, match_requests
-from seamline.privacy.rebuilding import catch_up, is_behind
 from seamline.privacy.register import Register
 from seamline.runner.rehearsal import copy_of_lake
 from seamline_cli.common import note, warn

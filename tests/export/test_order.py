@@ -3,7 +3,7 @@
 import random
 import shutil
 
-from seamline.export import rows as export_rows
+from seamline.export import select as export_rows
 
 PROJECT = """
 name: acme

@@ -57,5 +57,5 @@ for name in filter(_is_safe_to_import, (*_STEPS, *_LATE)):
     import_module(name)
 
 Project.model_rebuild(force=True)
-import_module("seamline.stitch.compiled").load_kernels()
+import_module("seamline.kernels.compiled").load_kernels()
 gc.freeze()

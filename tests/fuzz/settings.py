@@ -18,7 +18,7 @@ from seamline.config.loader import load_project
 from seamline.config.patterns import Pattern, pattern_for_day
 from seamline.config.templates import render
 from seamline.errors import ConfigError
-from seamline.sources.matching import find
+from seamline.sources.files.matching import find
 from seamline.stores.folder import FolderStore
 from tests.fuzz.making import damaged, moment, words
 

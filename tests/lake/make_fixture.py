@@ -17,7 +17,7 @@ from pathlib import Path
 from deltalake import DeltaTable
 
 from seamline.lake.lake import FORMAT_VERSION
-from seamline.sources.streams.spool import Spool, new_log
+from seamline.sources.stream.spool import Spool, new_log
 from seamline_cli.common import open_project
 
 PROJECT = """\

@@ -6,8 +6,8 @@ from seamline.config.apis import Paging
 from seamline.export import attributes, dynamodb, partitions, posting
 from seamline.formats import archives, cbor, workbooks
 from seamline.http import client
-from seamline.sources import control
-from seamline.sources.streams import bodies, endpoint, writer
+from seamline.sources.files import control
+from seamline.sources.stream import bodies, endpoint, writer
 
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "KB": 1000, "MB": 1_000_000}
 IN_THE_CODE = {

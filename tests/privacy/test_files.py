@@ -11,8 +11,8 @@ import pytest
 from seamline.config.plan import Step
 from seamline.errors import TransientError
 from seamline.lake.erasures import Suppression
+from seamline.privacy.filter import Sieve, roles_of
 from seamline.runner.steps import run_step
-from seamline.suppression import Sieve, roles_of
 from tests.support.recorder import recording
 from tests.support.shop import HEADER, MINA, OTTO, ZELDA, feed
 from tests.support.traces import traces

@@ -9,8 +9,8 @@ from datetime import date
 import polars as pl
 import pytest
 
-from seamline.sources.streams.spool import Spool, new_log
-from seamline.stitch.hashing import hash_texts
+from seamline.kernels.hashing import hash_texts
+from seamline.sources.stream.spool import Spool, new_log
 from tests.support.traces import traces
 
 PROJECT = """

@@ -1,6 +1,6 @@
 from datetime import date
 
-from seamline.flow import embedded
+from seamline.engine import local
 from seamline.sql.lineage import Lineage
 
 ADDRESS = "street:address flat:address2 city:city zip:postal seen:update-dt:date"
@@ -86,7 +86,7 @@ def test_building_in_pieces_gives_the_same_table(people, monkeypatch):
     people.feed("web", "mail:email", *(f"{person}{n},{person}{n}@x.com" for person in "abcdefgh" for n in range(3)))
     people.feed("sales", "mail:email total:txn-item/item-revenue:integer", *(f"{p}9,,{ord(p)}" for p in "abcdef"))
     whole = people.build()
-    monkeypatch.setattr(embedded, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(local, "ROWS_AT_ONCE", 2)
     assert people.build() == whole
     assert people.outcome.counts["built"] == 1
     assert len(whole) == 8

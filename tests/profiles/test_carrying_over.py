@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from deltalake import DeltaTable
 
-from seamline.flow import embedded
+from seamline.engine import local
 from seamline.lake import parts
 from seamline.lake.origins import origins_of
 from seamline.profiles import carrying
@@ -104,7 +104,7 @@ def test_any_run_of_nights_gives_the_rows_of_a_full_build_in_their_order(
     monkeypatch.setattr(carrying, "_MOST_CHANGED", 1)
     monkeypatch.setattr(parts, "BATCH_ROWS", 16)
     if seed:
-        monkeypatch.setattr(embedded, "ROWS_AT_ONCE", 100)
+        monkeypatch.setattr(local, "ROWS_AT_ONCE", 100)
         monkeypatch.setattr(parts, "_ROW_GROUP_BYTES", 1)
         monkeypatch.setattr(parts, "_PART_BYTES", 1)
     chance = random.Random(seed)

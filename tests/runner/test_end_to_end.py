@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from seamline.stitch.accuracy import pairwise_accuracy
+from seamline.stitch.report.accuracy import pairwise_accuracy
 from seamline_cli.demo.example import make_drops, make_project
 from seamline_cli.demo.servers import post_events, review_site, served
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 from pyspark import TaskContext, cloudpickle
 
-from seamline.cluster import frames, tasks
-from seamline.cluster.client import functions
-from seamline.cluster.frames import open_cluster
+from seamline.engine.spark import frames, tasks
+from seamline.engine.spark.client import functions
+from seamline.engine.spark.frames import open_cluster
 from seamline.errors import ConfigError, DataError
 from seamline.lake.holds import HeldError
 

@@ -12,7 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from seamline.cluster.session import close_session
+from seamline.engine.spark.session import close_session
 from seamline.errors import ConfigError
 from seamline_airflow.connections import AirflowConnections
 from tests.support.tables import query

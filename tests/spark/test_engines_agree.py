@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from seamline.flow import distributed
+from seamline.engine.spark import backend
 from seamline_cli.demo.example import make_drops
 from seamline_cli.demo.servers import review_site
 from seamline_example import PROJECT_FOLDER
@@ -139,7 +139,7 @@ def test_a_project_moves_to_a_cluster_that_loses_a_worker_and_back_and_nothing_d
 
     start_afresh(workspace)
     workspace.run("2025-01-01")
-    monkeypatch.setattr(distributed, "MOST_ROWS_A_TASK", 60)
+    monkeypatch.setattr(backend, "MOST_ROWS_A_TASK", 60)
     workspace.configure(f"{SHOP}\nengine: {spark_cluster.url}")
     with spark_cluster.losing_a_worker(at_task=6):
         workspace.run("2025-01-02")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seamline.cluster.frames import Cluster
+from seamline.engine.spark.frames import Cluster
 from seamline.lake.history import rows_of
 from seamline.lake.ledger import Ledger
 from seamline.load import on_cluster as contests

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from seamline.cluster import client
+from seamline.engine.spark import client
 from seamline.profiles.step import refresh
 from tests.support.tables import declare, put, query
 

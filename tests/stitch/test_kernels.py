@@ -13,13 +13,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from seamline.stitch import compiled
-from seamline.stitch.accuracy import pairwise_accuracy
+from seamline.kernels import compiled
+from seamline.kernels.hashing import SortedIndex, hash_rows, hash_texts
 from seamline.stitch.graph import components
-from seamline.stitch.hashing import SortedIndex, hash_rows, hash_texts
 from seamline.stitch.layout import Layout
 from seamline.stitch.pairs import pack
-from seamline.stitch.quality import under_merging
+from seamline.stitch.report.accuracy import pairwise_accuracy
+from seamline.stitch.report.quality import under_merging
 from seamline.stitch.spelling import MANY_EDITS, edits
 
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from seamline.sources.streams.spool import Spool
-from seamline.sources.streams.tokens import Tokens
+from seamline.sources.stream.spool import Spool
+from seamline.sources.stream.tokens import Tokens
 from seamline.stores.folder import FolderStore
 from tests.support.streams import served
 

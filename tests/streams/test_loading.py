@@ -7,8 +7,8 @@ import pytest
 import requests
 
 from seamline.lake.inbox import Inbox
-from seamline.sources.streams.fetch import fetch
-from seamline.sources.streams.spool import Spool, new_log
+from seamline.sources.stream.fetch import fetch
+from seamline.sources.stream.spool import Spool, new_log
 from tests.support.streams import served, token_for
 
 ROUTE = "/stream/v0/data/shop"

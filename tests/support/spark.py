@@ -167,7 +167,7 @@ def spark_cluster(tmp_path_factory):
         return
     with running_cluster(tmp_path_factory.mktemp("spark")) as cluster:
         yield cluster
-        from seamline.cluster.session import close_sessions
+        from seamline.engine.spark.session import close_sessions
 
         close_sessions()
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from seamline.cluster.places import in_tasks
 from seamline.config.events import Events
 from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
-from seamline.flow import Engine, Frames, Rows
+from seamline.engine import Engine, Frames, Rows
+from seamline.engine.spark.places import in_tasks
 from seamline.lake import Part, Table
 from seamline.lake.parts import read_part
 

@@ -8,11 +8,11 @@ import polars as pl
 from seamline.config.event_tables import EVENT_TABLES, EVENTS, SOURCE_COLUMNS
 from seamline.config.events import Events
 from seamline.context import counted
+from seamline.engine import Engine, Frames, Rows
 from seamline.events.credit import credits, priced
 from seamline.events.ids import IDS
 from seamline.events.referrers import Referrers
 from seamline.events.visits import Visitors, activity, touches
-from seamline.flow import Engine, Frames, Rows
 from seamline.lake import Table
 
 _EVENTS_AT_ONCE = 250_000

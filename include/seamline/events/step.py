@@ -10,11 +10,11 @@ import xxhash
 from seamline.config.event_tables import EVENTS, MODELS
 from seamline.config.events import Events
 from seamline.context import Context, Outcome, counted
+from seamline.engine import Rows, open_engine
 from seamline.errors import ConfigError
 from seamline.events.credit import CREDIT, MONEY
 from seamline.events.journeys import Journeys
 from seamline.events.users import find_users
-from seamline.flow import Rows, open_engine
 
 _MOMENTS = ("first_seen", "last_seen", "timestamp", "converted_at", "touched_at")
 _TYPES = {

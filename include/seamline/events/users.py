@@ -8,8 +8,8 @@ import polars as pl
 
 from seamline.config.events import Events
 from seamline.context import counted
+from seamline.engine import Engine, Frames, Rows
 from seamline.events.ids import IDS, read_events
-from seamline.flow import Engine, Frames, Rows
 from seamline.lake import Table
 
 _MOST_DEVICES = 500

@@ -6,10 +6,10 @@ from functools import partial
 import polars as pl
 
 from seamline.config.events import Events, snake_case
+from seamline.engine import Engine, Rows
 from seamline.events.channels import classify, page_fields, with_referrer
 from seamline.events.ids import read_events, usable
 from seamline.events.referrers import Referrers
-from seamline.flow import Engine, Rows
 from seamline.lake import Table
 
 _SESSION_GAP = timedelta(minutes=30)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from seamline.context import Context, counted
 from seamline.errors import UnapprovedError
-from seamline.export.rows import Selection
+from seamline.export.select import Selection
 
 
 def require_approval(context: Context, name: str, content: str, place: str, selections: Sequence[Selection]) -> None:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import xxhash
 
 from seamline.context import Context
+from seamline.engine import Frames
 from seamline.export.check import change_key
-from seamline.export.records import Records
-from seamline.export.rows import Outgoing
-from seamline.flow import Frames
+from seamline.export.history.records import Records
+from seamline.export.select import Outgoing
 
 # Rows become Python objects, which are many times their size, this many at a time.
 _SLICE_ROWS = 2048

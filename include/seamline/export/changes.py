@@ -6,11 +6,11 @@ from typing import Literal
 
 import polars as pl
 
+from seamline.engine import Frames, Rows
 from seamline.errors import DataError
-from seamline.export.baselines import Baselines
 from seamline.export.check import CHANGE_TYPE
-from seamline.export.rows import Outgoing, Selection
-from seamline.flow import Frames, Rows
+from seamline.export.history.baselines import Baselines
+from seamline.export.select import Outgoing, Selection
 
 # Removals come first: where the whole row is the key, a change is a removal and then an addition.
 _CHANGE_TYPES = ("removed", "changed", "added")

@@ -11,7 +11,7 @@ from seamline.config.export_paths import outline, path_values
 from seamline.config.exports import FILE_KEYS, PEOPLE, Export
 from seamline.config.problems import Problem
 from seamline.config.project import Project
-from seamline.sql import layout
+from seamline.profiles import schema
 
 PERSON_ID = "person_id"
 CHANGE_TYPE = "change_type"
@@ -52,7 +52,7 @@ def column_problems(project: Project, name: str, tables: dict[str, list[str]]) -
 
 
 def consent_tables(project: Project, channel: str) -> list[str]:
-    return [table.name for table in layout.tables_with(project, *layout.consent_tags(channel))]
+    return [table.name for table in schema.tables_with(project, *schema.consent_tags(channel))]
 
 
 def change_key(project: Project, export: Export, table: str, sent: Sequence[str]) -> tuple[str, ...]:
@@ -140,11 +140,11 @@ def _places(project: Project, name: str) -> set[str]:
     if export.path is None:
         return {f"{address} {export.target_of(table)}" for table in export.tables}
     week = [datetime(2001, 2, day, tzinfo=UTC) for day in range(1, 8)]
-    layout = export.layout
-    success = [join(layout.manifest_folder, export.success_file)] if export.success_file else []
+    schema = export.layout
+    success = [join(schema.manifest_folder, export.success_file)] if export.success_file else []
     return {
         str(PurePosixPath(address, outline(template, values)))
-        for template in (layout.archive or layout.template, *success)
+        for template in (schema.archive or schema.template, *success)
         for now in week
         if export.is_due(now.date())
         for values in (path_values(project.name, name, t, export.target_of(t), now, 1) for t in export.tables)

@@ -10,7 +10,7 @@ from seamline.context import Context
 from seamline.databases import TableUpdate
 from seamline.errors import DataError
 from seamline.export.cells import flatten
-from seamline.export.rows import Outgoing
+from seamline.export.select import Outgoing
 from seamline.lake.spill import Spill
 
 

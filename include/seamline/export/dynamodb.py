@@ -10,14 +10,14 @@ import polars as pl
 
 from seamline.config.services import DynamoDb
 from seamline.context import Context
+from seamline.engine import Frames
 from seamline.errors import ConfigError, DataError
 from seamline.export.attributes import MOST_DEPTH, attributes, depth, item_size, size
 from seamline.export.batches import Batch, BatchSender
 from seamline.export.check import CHANGE_TYPE
 from seamline.export.dynamodb_client import DynamoDbClient, Key
-from seamline.export.records import Records
-from seamline.export.rows import Outgoing
-from seamline.flow import Frames
+from seamline.export.history.records import Records
+from seamline.export.select import Outgoing
 
 _ITEM_BYTES = 400 << 10
 _KEY_BYTES = (2048, 1024)

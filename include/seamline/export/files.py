@@ -10,14 +10,14 @@ import polars as pl
 from seamline.config.export_paths import Endings, outline, path_values
 from seamline.config.templates import Value, render
 from seamline.context import Context
+from seamline.engine import Frames
 from seamline.export.binary import Avro, Parquet
 from seamline.export.packing import Member, write_archive
 from seamline.export.partitions import partitions
-from seamline.export.rows import Outgoing
+from seamline.export.select import Outgoing
 from seamline.export.splitting import FileFormat, Names, Splitter
 from seamline.export.staging import Staged, Staging
 from seamline.export.text import Delimited, Json, Ndjson
-from seamline.flow import Frames
 
 
 @dataclass

@@ -9,9 +9,9 @@ import polars as pl
 
 from seamline.config.exports import Export, Normaliser
 from seamline.config.project import Project
-from seamline.contacts import gmail_mailbox, with_calling_code, without_fraction
 from seamline.export.cells import as_text
-from seamline.sql.layout import tagged_columns
+from seamline.identifiers.phone import gmail_mailbox, with_calling_code, without_fraction
+from seamline.profiles.schema import tagged_columns
 
 _PHONES = ("phone", "phone_digits")
 

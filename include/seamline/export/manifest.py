@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seamline.export.files import File
-from seamline.export.rows import Outgoing
+from seamline.export.select import Outgoing
 
 Delivered = tuple[File, dict[str, Any]]
 """A file, and its entry from `describe`."""

@@ -5,11 +5,11 @@ from functools import partial
 
 import polars as pl
 
+from seamline.engine import Engine
 from seamline.export.files import File, FileMaker, archives
 from seamline.export.partitions import paths_of, require_few
-from seamline.export.rows import Outgoing
+from seamline.export.select import Outgoing
 from seamline.export.staging import Staging
-from seamline.flow import Engine
 
 
 def make_files(engine: Engine, maker: FileMaker, staging: Staging, tables: list[Outgoing]) -> list[File]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from seamline.flow import Engine
-from seamline.flow.engine import OpenLake, scan
+from seamline.engine import Engine
+from seamline.engine.base import OpenLake, scan
 from seamline.lake import Part, Table
 from seamline.lake.history import PROVENANCE
 from seamline.lake.ledger import Ledger, ranks_of

@@ -10,9 +10,9 @@ import polars as pl
 
 from seamline.config.export_paths import COLUMN, Layout
 from seamline.config.templates import NULL, Value, render
+from seamline.engine.rows import gathered
 from seamline.errors import ConfigError, DataError
-from seamline.export.records import fingerprint
-from seamline.flow.rows import gathered
+from seamline.export.history.records import fingerprint
 from seamline.lake.spill import Spill
 from seamline.overlap import hand_over
 

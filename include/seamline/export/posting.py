@@ -15,13 +15,13 @@ from seamline.config.services import Http, Segment
 from seamline.connections import Connections
 from seamline.context import Context
 from seamline.deadline import Deadline
+from seamline.engine import Frames
 from seamline.errors import ConfigError, DataError
 from seamline.export.batches import Batch, BatchSender
 from seamline.export.cells import as_text
-from seamline.export.records import Records, fingerprint
-from seamline.export.rows import Outgoing
+from seamline.export.history.records import Records, fingerprint
+from seamline.export.select import Outgoing
 from seamline.export.text import Ndjson
-from seamline.flow import Frames
 from seamline.http import Client, RefusedError, Request
 from seamline.http.failures import host_of
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from seamline.flow.engine import OpenLake
+from seamline.engine.base import OpenLake
 from seamline.lake.parts import fresh_name
 from seamline.stores import Store
 from seamline.stores.folder import FolderStore

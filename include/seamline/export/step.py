@@ -8,17 +8,17 @@ from typing import Protocol
 
 from seamline.config.exports import PEOPLE
 from seamline.context import Context, Outcome, counted
+from seamline.engine import Rows, open_engine
 from seamline.errors import SeamlineError, TransientError
 from seamline.export.approval import require_approval
-from seamline.export.baselines import Baselines, delete_unused_copies, forget_baselines
 from seamline.export.changes import changes
 from seamline.export.check import change_key, sends_changes
-from seamline.export.gates import public_columns, require_ready
+from seamline.export.guard import public_columns, require_ready
 from seamline.export.hashing import Hashing
-from seamline.export.recipients import Draft
-from seamline.export.records import Delivery, Records, fingerprint, sole_records
-from seamline.export.rows import Outgoing, Selection
-from seamline.flow import Rows, open_engine
+from seamline.export.history.baselines import Baselines, delete_unused_copies, forget_baselines
+from seamline.export.history.recipients import Draft
+from seamline.export.history.records import Delivery, Records, fingerprint, sole_records
+from seamline.export.select import Outgoing, Selection
 from seamline.lake import Table
 
 

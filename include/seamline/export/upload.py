@@ -7,19 +7,19 @@ from posixpath import join
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from seamline.context import Context
+from seamline.engine import Engine
 from seamline.errors import SeamlineError
 from seamline.export.files import File, FileMaker
+from seamline.export.history.records import Records, fingerprint
 from seamline.export.manifest import Delivered, describe, manifest, totals
 from seamline.export.on_cluster import make_files
-from seamline.export.records import Records, fingerprint
-from seamline.export.rows import Outgoing
+from seamline.export.select import Outgoing
 from seamline.export.staging import DiskStaging, InPlaceStaging, LakeStaging, Meter, Staging
-from seamline.flow import Engine
 from seamline.stores import open_store
 from seamline.stores.folder import FolderStore
 
 if TYPE_CHECKING:
-    from seamline.flow.distributed import ClusterEngine
+    from seamline.engine.spark.backend import ClusterEngine
 
 _PARALLEL_UPLOADS = 4
 

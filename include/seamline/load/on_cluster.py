@@ -21,14 +21,14 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seamline.cluster import tasks
-from seamline.cluster.places import Place, packed
+from seamline.engine.spark import tasks
+from seamline.engine.spark.places import Place, packed
 from seamline.lake.parts import Part, fresh_name
 from seamline.load.winners import Candidate, Contest, Positions, Rules
 
 if TYPE_CHECKING:
-    from seamline.cluster.client import DataFrame
-    from seamline.cluster.frames import Cluster
+    from seamline.engine.spark.client import DataFrame
+    from seamline.engine.spark.frames import Cluster
 
 ROWS_A_HEAT = 2_000_000
 _ROWS_A_WRITER = 1_000_000

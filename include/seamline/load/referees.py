@@ -37,7 +37,7 @@ def open_referee(context: Context) -> Iterator[Referee]:
     if not context.project.on_cluster:
         yield _Embedded(context.lake.store)
         return
-    from seamline.cluster.frames import open_cluster
+    from seamline.engine.spark.frames import open_cluster
     from seamline.load.on_cluster import ClusterReferee
 
     with open_cluster(context) as cluster:

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
+from seamline.consent.doubts import may_refuse
 from seamline.context import Context
 from seamline.lake import Part, Table
 from seamline.lake.history import REJECTS, parts_of
@@ -16,9 +17,8 @@ from seamline.load.rebuild import changes, check_shapes, history_of, rules_for
 from seamline.load.referees import Referee, open_referee
 from seamline.load.staging import shape_of
 from seamline.load.winners import Candidate, Rules
-from seamline.sql.layout import channels
+from seamline.profiles.schema import channels
 from seamline.sql.lineage import Lineage
-from seamline.sql.opt_outs import may_refuse
 
 # A raw courier may land its pulls in the same folder, under other names.
 _DROPPED_FILE = re.compile(r"/[0-9a-f]{32}$")

@@ -11,11 +11,11 @@ import pyarrow as pa
 from seamline.lake import Part
 from seamline.lake.history import Kind
 from seamline.privacy.dossier import Dossier
+from seamline.privacy.erase.preview import preview
+from seamline.privacy.filter import values
 from seamline.privacy.holdings import Holding, holdings
 from seamline.privacy.matching import Match
-from seamline.privacy.preview import preview
 from seamline.privacy.register import Register
-from seamline.suppression import values
 
 WITHHELD = "[withheld]"
 Row = dict[str, Any]

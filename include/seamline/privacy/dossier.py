@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from seamline.flow import open_engine
+from seamline.consent.opt_outs import consent
+from seamline.engine import open_engine
 from seamline.lake.erasures import Suppression
+from seamline.privacy.filter import values
+from seamline.privacy.filter.roles import PERSON
 from seamline.privacy.matching import CONTACTS, Match, junk_among
 from seamline.privacy.names import could_be, forms_of
 from seamline.privacy.register import Fact, Identifier, Record, Register
-from seamline.profiles.consent import consent
 from seamline.profiles.records import Sources
-from seamline.sql.layout import CHANNELS, channels, sources
+from seamline.profiles.schema import CHANNELS, channels, sources
 from seamline.sql.lineage import Lineage
 from seamline.sql.snapshot import Snapshot
 from seamline.stitch.state import IDENTITIES
-from seamline.suppression import values
-from seamline.suppression.roles import PERSON
 
 _LARGEST_HOUSEHOLD = 8
 """A contact that more people have is a shop's or an office's, where a given name tells nobody apart."""

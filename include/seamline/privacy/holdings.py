@@ -14,7 +14,7 @@ from seamline.lake.history import PROVENANCE, Kind
 from seamline.lake.ledger import Ledger
 from seamline.lake.parts import read_part
 from seamline.lake.table import stored_schema
-from seamline.suppression import Roles, Sieve, Sifted, roles_of, sift_rejects
+from seamline.privacy.filter import Roles, Sieve, Sifted, roles_of, sift_rejects
 
 KINDS: tuple[Kind, ...] = ("rows", "deletes", "rejects")
 _JOINED_BYTES = 4 << 20

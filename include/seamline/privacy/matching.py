@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from seamline.config.project import Project
+from seamline.identifiers.email import clean_email, clean_phone
+from seamline.identifiers.key import clean_key
+from seamline.identifiers.text import PLACEHOLDER
 from seamline.lake.erasures import Suppression
+from seamline.privacy.filter import values
+from seamline.privacy.filter.roles import PERSON
 from seamline.privacy.names import could_be
 from seamline.privacy.register import Fact, Identifier, Register
-from seamline.stitch.normalise.contacts import clean_email, clean_phone
-from seamline.stitch.normalise.identifiers import clean_key
-from seamline.stitch.normalise.text import PLACEHOLDER
-from seamline.suppression import values
-from seamline.suppression.roles import PERSON
 
 CONTACTS = ("email", "phone")
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
+from seamline.privacy.filter.values import spellings_of
 from seamline.stitch.nicknames import built_in_nicknames
-from seamline.suppression.values import spellings_of
 
 _SHORT_FORM = 3
 

@@ -13,11 +13,11 @@ from seamline.config.event_tables import EVENTS, USER_ID
 from seamline.context import Context
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
+from seamline.privacy.filter import Roles, values
+from seamline.privacy.filter.roles import PERSON
 from seamline.privacy.holdings import Holding, holding
 from seamline.privacy.names import could_be
 from seamline.stitch.state import CHANGES, IDENTITIES, successors
-from seamline.suppression import Roles, values
-from seamline.suppression.roles import PERSON
 
 Record = tuple[str, str]
 """A table and a key."""

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 import polars as pl
 import pyarrow as pa
 
+from seamline.consent.doubts import feeds_behind
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
+from seamline.privacy.filter import Sieve, values
+from seamline.privacy.filter.roles import DEVICE, PERSON
 from seamline.privacy.holdings import Holding, holding, holdings
 from seamline.privacy.matching import junk_among
 from seamline.privacy.register import Register
 from seamline.sql.lineage import Lineage
-from seamline.sql.opt_outs import feeds_behind
-from seamline.suppression import Sieve, values
-from seamline.suppression.roles import DEVICE, PERSON
 
 _VALUES_IN_COMMON = 2
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from seamline.config.profiles import Profiles
 from seamline.config.tags import split_tag
-from seamline.contacts import with_calling_code
+from seamline.identifiers.phone import with_calling_code
 from seamline.profiles.records import INSTANT, KEY, PERSON, Source
-from seamline.sql.layout import Group
+from seamline.profiles.schema import Group
 
 _NUMBER = "_number"
 _RANK_BITS, _OFFER_BITS = 32, 10

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from seamline.engine import Frames, Rows
 from seamline.errors import DataError, TransientError
-from seamline.flow import Frames, Rows
 from seamline.lake import Change, Table
 from seamline.lake.parts import row_groups
 from seamline.profiles.digests import DIGEST, WHO, who

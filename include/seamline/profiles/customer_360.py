@@ -7,17 +7,17 @@ from functools import partial
 import polars as pl
 
 from seamline.config.project import Project
+from seamline.consent.opt_outs import consent
+from seamline.engine import EmbeddedEngine, Engine, Rows
 from seamline.errors import DataError
-from seamline.flow import EmbeddedEngine, Engine, Rows
 from seamline.lake import Change
 from seamline.lake.parts import BATCH_ROWS
+from seamline.profiles import schema
 from seamline.profiles.best import Records, as_number, dated
 from seamline.profiles.carrying import FIRST_RECORD, earlier_version, entries, write_index
-from seamline.profiles.consent import consent
 from seamline.profiles.digests import digests, who
 from seamline.profiles.orders import order_history
 from seamline.profiles.records import PERSON, Source, Sources
-from seamline.sql import layout
 from seamline.sql.snapshot import Snapshot
 
 _FIRST_RECORD = ("_first_table", "_first_key")
@@ -28,19 +28,19 @@ class Customer360:
 
     def __init__(self, snapshot: Snapshot, engine: Engine, warn: Callable[[str], None]) -> None:
         self._project, self._table = snapshot.lineage.project, snapshot["customer_360"]
-        for name in ("identities", *layout.sources(self._project)):
+        for name in ("identities", *schema.sources(self._project)):
             if not snapshot[name].exists:
                 raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
         self._sources = Sources(snapshot, engine)
-        facts = [consent(self._sources, channel, warn).opted_out for channel in layout.channels(self._project)]
-        facts += [order_history(self._sources, warn)] if layout.order_tables(self._project) else []
+        facts = [consent(self._sources, channel, warn).opted_out for channel in schema.channels(self._project)]
+        facts += [order_history(self._sources, warn)] if schema.order_tables(self._project) else []
         self._facts = [rows.filter(pl.col(PERSON).is_not_null()) for rows in facts]
         self._written: list[pl.DataFrame] = []
         self._digests: pl.DataFrame | None = None
 
     def rows(self, recipe: str) -> Rows:
         """To be read once. `recipe` changes with everything that the rows depend on, besides the data."""
-        sources, columns = self._sources, layout.columns(self._project)
+        sources, columns = self._sources, schema.columns(self._project)
         if not isinstance(sources.engine, EmbeddedEngine):
             return self._built(sources, self._facts).select(columns)
         facts: list[Rows] = [rows.keep() for rows in self._facts]
@@ -77,14 +77,14 @@ def _people(
     people, numbers = _first_records(members)
     given = iter(inputs)
     records = Records(stitched, [next(given) for _ in stitched], numbers, project.customer_360, project.country)
-    for channel in layout.channels(project):
+    for channel in schema.channels(project):
         people = people.with_columns(
             pl.col("person_id").is_in(next(given)[PERSON].implode()).alias(f"{channel}_opted_out")
         )
-    if layout.order_tables(project):
+    if schema.order_tables(project):
         people = _with_orders(people, next(given))
     with ThreadPoolExecutor(2) as threads:
-        choices = list(threads.map(records.best, layout.groups(project)))
+        choices = list(threads.map(records.best, schema.groups(project)))
     for start in range(0, len(people) or 1, BATCH_ROWS):
         some = slice(start, start + BATCH_ROWS)
         yield pl.concat([people[some], *(choice.of(some) for choice in choices)], how="horizontal")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 import xxhash
 
-from seamline.flow import Rows
+from seamline.engine import Rows
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_parts
 from seamline.lake.origins import origins_of
 from seamline.profiles.records import PERSON, Source, Sources

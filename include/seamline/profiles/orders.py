@@ -10,10 +10,10 @@ import pyarrow as pa
 from seamline.config.flags import YES
 from seamline.config.project import Project
 from seamline.context import counted
+from seamline.engine import Rows
 from seamline.errors import ConfigError
-from seamline.flow import Rows
 from seamline.profiles.records import INSTANT, PERSON, Source, Sources
-from seamline.sql.layout import AMOUNT_TAGS, ORDER_DATE, order_columns, order_tables, tables_with
+from seamline.profiles.schema import AMOUNT_TAGS, ORDER_DATE, order_columns, order_tables, tables_with
 
 _EXACT = pl.Decimal(38, 6)
 _MONEY = pl.Decimal(38, 2)

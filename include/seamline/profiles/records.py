@@ -8,10 +8,10 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.config.project import TaggedTable
-from seamline.flow import Engine, Kept, Rows
+from seamline.engine import Engine, Kept, Rows
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_parts
 from seamline.lake.record_key import as_text, record_key
-from seamline.sql.layout import tagged_columns
+from seamline.profiles.schema import tagged_columns
 from seamline.sql.people import with_person
 from seamline.sql.snapshot import Snapshot
 

@@ -3,10 +3,10 @@
 from contextlib import closing
 
 from seamline.context import Context, Outcome, counted
-from seamline.flow import open_engine
-from seamline.profiles.builder import Builder
+from seamline.engine import open_engine
 from seamline.sql.check import require_buildable
 from seamline.sql.lineage import Lineage
+from seamline.sql.tables.builder import Builder
 
 
 def build_domain(context: Context) -> Outcome:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError
-from seamline.export.recipients import fold_recipients
+from seamline.export.history.recipients import fold_recipients
 from seamline.lake.compaction import compact
 from seamline.lake.notices import sweep_notices
 from seamline.lake.sweeping import sweep, sweep_scratch, sweep_unfinished

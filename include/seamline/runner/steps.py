@@ -15,14 +15,14 @@ from seamline.lake.runs import StepRecord
 from seamline.outages import explaining_outages
 
 _FUNCTIONS: dict[Kind, str] = {
-    "wait": "seamline.sources.wait:wait",
+    "wait": "seamline.sources.files.wait:wait",
     "land": "seamline.sources.pull.step:land",
-    "parse": "seamline.privacy.loading:parse",
-    "load": "seamline.privacy.loading:load",
+    "parse": "seamline.runner.loading:parse",
+    "load": "seamline.runner.loading:load",
     "users": "seamline.events.step:map_users",
     "domain": "seamline.profiles.step:build_domain",
     "stitch": "seamline.stitch.step:stitch",
-    "forget": "seamline.privacy.step:handle_requests",
+    "forget": "seamline.privacy.erase.step:handle_requests",
     "attribution": "seamline.events.step:attribute",
     "refresh": "seamline.profiles.step:refresh",
     "checks": "seamline.runner.checks:report_failed_checks",
@@ -30,10 +30,10 @@ _FUNCTIONS: dict[Kind, str] = {
     "maintain": "seamline.runner.maintenance:maintain",
 }
 _FETCHES = {
-    "drop": "seamline.sources.fetch:fetch",
+    "drop": "seamline.sources.files.fetch:fetch",
     "api": "seamline.sources.pull.step:fetch",
     "database": "seamline.sources.pull.step:fetch",
-    "stream": "seamline.sources.streams.fetch:fetch",
+    "stream": "seamline.sources.stream.fetch:fetch",
 }
 
 
@@ -62,7 +62,7 @@ def _resume_erasure(context: Context, step: Step) -> list[str]:
     """One that was interrupted is finished after the loads, before anything is made or sent from the tables."""
     if step.stage == "load" or not anybody_is_erased(context.lake.store):
         return []
-    from seamline.privacy.step import resume
+    from seamline.privacy.erase.step import resume
 
     first = next((each for each in make_plan(context.project) if each.stage != "load"), step)
     return resume(context) if step.kind == first.kind else []

@@ -7,7 +7,7 @@ from seamline.context import Context
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.lake.parts import fresh_id
-from seamline.sources.landing import copy_hashing
+from seamline.sources.files.landing import copy_hashing
 
 
 class Handover:

@@ -11,7 +11,7 @@ from seamline.config.base import suggest
 from seamline.config.loader import report
 from seamline.config.problems import Problem
 from seamline.config.project import BUILT_IN_TABLES, Project
-from seamline.sql import layout
+from seamline.profiles import schema
 from seamline.sql.dialect import QueryError
 from seamline.sql.lineage import Lineage
 from seamline.sql.query import PERSON_ID, Query
@@ -127,7 +127,7 @@ def _profile_problems(lineage: Lineage) -> Iterator[Problem]:
         for table in set(tables) - lineage.stitched:
             message = f"`{table}` has no profile tags, so no field comes from it. Remove it from the list."
             yield Problem(message, ("customer_360", *keys))
-    for cause, _ in naming_mistakes(layout.columns(project)):
+    for cause, _ in naming_mistakes(schema.columns(project)):
         yield Problem(f"{cause}. Change the label of the tag that gives that name.", ("customer_360",))
     if lineage.stitched:
         yield from _unplaceable_rows(lineage)
@@ -136,13 +136,13 @@ def _profile_problems(lineage: Lineage) -> Iterator[Problem]:
 def _unplaceable_rows(lineage: Lineage) -> Iterator[Problem]:
     """Orders and opt-outs that name no person would be ignored."""
     project = lineage.project
-    linked = {namespace for name in lineage.stitched for namespace in layout.namespaces(lineage.tagged[name])}
-    for name in sorted(set(layout.sources(project)) - lineage.stitched):
+    linked = {namespace for name in lineage.stitched for namespace in schema.namespaces(lineage.tagged[name])}
+    for name in sorted(set(schema.sources(project)) - lineage.stitched):
         tagged, feed = lineage.tagged[name], project.feeds.get(name)
-        opt_outs = (layout.consent_tags(channel)[1] for channel in layout.CHANNELS)
-        listed = [column for tag in opt_outs for column in layout.tagged_columns(tagged, tag)]
+        opt_outs = (schema.consent_tags(channel)[1] for channel in schema.CHANNELS)
+        listed = [column for tag in opt_outs for column in schema.tagged_columns(tagged, tag)]
         could_be_list = any(not feed or feed.columns[column].type in ("string", "integer") for column in listed)
-        own = layout.namespaces(tagged)
+        own = schema.namespaces(tagged)
         if not own & linked and (own or not could_be_list):
             message = "nothing says whose these rows are. Give a column an `fk-NAME` tag that a stitched table has too."
             yield Problem(message, ("feeds" if feed else "tables", name))

@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 from pysail.spark import SparkConnectServer
 
-from seamline.cluster.client import DefaultChannelBuilder, SparkSession
+from seamline.engine.spark.client import DefaultChannelBuilder, SparkSession
 from seamline.errors import ConfigError, TransientError
 
 MEMORY_VARIABLE = "SEAMLINE_SQL_MEMORY_MB"

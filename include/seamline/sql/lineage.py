@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder
-from seamline.sql import layout
+from seamline.profiles import schema
 from seamline.sql.dialect import QueryError
 from seamline.sql.query import PERSON_ID, Query
 from seamline.sql.scopes import Columns, Scopes, lowered
@@ -55,13 +55,13 @@ class Lineage:
         """The table of Stitch's that gives this one's rows their `person_id`."""
         if table in self.stitched:
             return "identities"
-        has_keys = table in self.tagged and layout.namespaces(self.tagged[table])
+        has_keys = table in self.tagged and schema.namespaces(self.tagged[table])
         return "person_keys" if has_keys and self.stitched else None
 
     def inputs(self, table: str) -> set[str]:
         """The tables that this one is made from directly."""
         if table == "customer_360":
-            return {*layout.sources(self.project), "identities", "person_keys"}
+            return {*schema.sources(self.project), "identities", "person_keys"}
         if table in self._event_tables:
             return set(self._event_tables[table].inputs)
         if table in BUILT_IN_TABLES:
@@ -117,7 +117,7 @@ class Lineage:
         if table in self._event_tables:
             return list(self._event_tables[table].columns)
         if table == "customer_360":
-            return layout.columns(self.project)
+            return schema.columns(self.project)
         query = self.files[table].query if table in self.files else None
         if isinstance(query, Query):
             return self.scopes(query, after_stitch=self.runs_after_stitch(table)).outputs(query.tree)

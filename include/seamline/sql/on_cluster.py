@@ -9,11 +9,11 @@ import pyarrow as pa
 from pyspark.errors import AnalysisException
 from sqlglot import exp
 
-from seamline.cluster.client import DataFrame, SparkSession
-from seamline.cluster.failures import BadValueError
+from seamline.engine import Engine
+from seamline.engine.spark.backend import ClusterEngine
+from seamline.engine.spark.client import DataFrame, SparkSession
+from seamline.engine.spark.failures import BadValueError
 from seamline.errors import ConfigError, SeamlineError
-from seamline.flow import Engine
-from seamline.flow.distributed import ClusterEngine
 from seamline.lake import Change, Table
 from seamline.sql.failures import value_error
 from seamline.sql.query import PERSON_ID, Query

@@ -22,7 +22,7 @@ from seamline.sql.session import Session, View
 from seamline.sql.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from seamline.cluster.client import DataFrame, SparkSession
+    from seamline.engine.spark.client import DataFrame, SparkSession
 
 
 class SailSession(Session):
@@ -55,7 +55,7 @@ class SailSession(Session):
         return self._spark
 
     def _read(self, table: str, columns: list[str], query: Query, *, add_person_id: bool) -> "DataFrame":
-        from seamline.cluster.client import quoted
+        from seamline.engine.spark.client import quoted
 
         # The engine reads a timestamp's clock in the zone of its column, not of the session.
         instants = {field.name for field in self._snapshot[table].schema if pa.types.is_timestamp(field.type)}
@@ -67,7 +67,7 @@ class SailSession(Session):
         return cast("DataFrame", spark.read.parquet(f"{folder}/").selectExpr(*items))
 
     def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr:
-        from seamline.cluster.client import PySparkException
+        from seamline.engine.spark.client import PySparkException
 
         planned: dict[str, Fields | None] = {}
 
@@ -90,7 +90,7 @@ class SailSession(Session):
         return planning_error(error)
 
     def _fetch(self, frame: "DataFrame") -> Iterator[pa.Table]:
-        from seamline.cluster.client import PySparkException, stream
+        from seamline.engine.spark.client import PySparkException, stream
 
         try:
             yield from stream(frame)

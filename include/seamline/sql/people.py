@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from seamline.config.project import TaggedTable
 from seamline.config.tags import split_tag
-from seamline.flow import Rows
+from seamline.engine import Rows
 from seamline.lake import Table
 from seamline.lake.record_key import as_text, record_key
 from seamline.sql.query import PERSON_ID

@@ -10,8 +10,8 @@ import pyarrow as pa
 from sqlglot import exp
 
 from seamline.config.base import suggest
+from seamline.engine import EmbeddedEngine, Engine
 from seamline.errors import ConfigError, DataError, SeamlineError
-from seamline.flow import EmbeddedEngine, Engine
 from seamline.lake import Change, Table
 from seamline.sql.dialect import render
 from seamline.sql.query import PERSON_ID, Query, find_cte
@@ -20,7 +20,7 @@ from seamline.sql.scopes import Scopes, lowered
 from seamline.sql.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from seamline.cluster.client import DataFrame, SparkSession
+    from seamline.engine.spark.client import DataFrame, SparkSession
 
 
 class Result(NamedTuple):
@@ -80,7 +80,7 @@ class Session(ABC):
 
     def plan(self, query: Query, *, after_stitch: bool = True, ordered: bool = False) -> tuple[pa.Schema, "DataFrame"]:
         """If `ordered`, the same rows always come in the same order."""
-        from seamline.cluster.client import PySparkException, arrow_schema
+        from seamline.engine.spark.client import PySparkException, arrow_schema
 
         views = {name: self._view(self._table(name), query, after_stitch) for name in query.tables}
         scopes = Scopes(lambda name: views[name].columns)
@@ -106,7 +106,7 @@ class Session(ABC):
         """Unlike `spark.sql`, this sends nothing until the schema or the rows are asked for, and runs no command."""
         from pyspark.sql.connect.plan import SQL
 
-        from seamline.cluster.client import DataFrame
+        from seamline.engine.spark.client import DataFrame
 
         return DataFrame(SQL(text), self._start())
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from seamline.flow import EmbeddedEngine, Engine, Rows
+from seamline.engine import EmbeddedEngine, Engine, Rows
 from seamline.lake import Lake, Table
 from seamline.sql.lineage import Lineage
 from seamline.sql.people import with_person

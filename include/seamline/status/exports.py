@@ -9,7 +9,7 @@ from typing import Any
 
 from seamline.config.project import Project
 from seamline.context import Context
-from seamline.export.records import Records
+from seamline.export.history.records import Records
 from seamline.status.steps import READS_AT_ONCE, State, StepStatus
 
 _NOTES = {"held": "held back", "waiting": "not sent yet", "running": "sending", "off": "not due"}

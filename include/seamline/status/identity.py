@@ -10,8 +10,8 @@ import polars as pl
 from seamline.context import Context
 from seamline.lake.parts import time_of
 from seamline.lake.record_key import record_key
-from seamline.stitch.explain import Link, links_among
-from seamline.stitch.lookup import Stitched, published_identities
+from seamline.stitch.report.explain import Link, links_among
+from seamline.stitch.report.lookup import Stitched, published_identities
 from seamline.stitch.state import read_quality
 from seamline.stitch.step import stitched_tables
 

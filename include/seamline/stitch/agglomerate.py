@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seamline.stitch.compiled import Array, helper, kernel
+from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.levels import RARITIES, Field, Level
 from seamline.stitch.score import Scales, odds_of
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seamline.stitch.compiled import Array, kernel, release_memory
+from seamline.kernels.compiled import Array, kernel, release_memory
 from seamline.stitch.layout import Layout, Slot
 from seamline.stitch.pairs import distinct, run_bounds
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seamline.kernels.compiled import Array, in_parallel, release_memory
 from seamline.stitch.agglomerate import FORBIDDEN, FREE, JOINED, agglomerate
 from seamline.stitch.block import pairs_within
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel, release_memory
 from seamline.stitch.constraints import Constraints
 from seamline.stitch.graph import capped_components
 from seamline.stitch.pairs import is_among, pack, run_bounds, unpack

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from seamline.errors import ConfigError
-from seamline.stitch.compiled import Array
+from seamline.kernels.compiled import Array
 from seamline.stitch.graph import join_unless_separate
 from seamline.stitch.layout import SUFFIX
 from seamline.stitch.pairs import pack, unpack

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from seamline.kernels.compiled import Array, in_parallel, load_kernels
 from seamline.lake import Part, Table
 from seamline.lake.table import CACHES
-from seamline.stitch.compiled import Array, in_parallel, load_kernels
-from seamline.stitch.ids import EarlierIds, assign_ids
+from seamline.stitch.ids.assign import EarlierIds, assign_ids
 from seamline.stitch.incremental import update
 from seamline.stitch.incremental.days import LastRun
 from seamline.stitch.job import Job, count_changed
@@ -21,7 +21,7 @@ from seamline.stitch.memo import Memo, read_keys, read_memo, write_keys, write_m
 from seamline.stitch.origins import gather_all, gather_unseen
 from seamline.stitch.overrides import find_overrides
 from seamline.stitch.people import People, blocked_cells
-from seamline.stitch.quality import blocklisted, quality_report, tally
+from seamline.stitch.report.quality import blocklisted, quality_report, tally
 from seamline.stitch.roster import NOT_KNOWN, Roster
 from seamline.stitch.run import Run, Task, run_in_full
 from seamline.stitch.snapshot import Snapshot, SnapshotFiles, read_snapshot, rows_table, write_findings

@@ -35,10 +35,10 @@ def stitch_file(
     batches = whole_batches(path, [*own.values(), *(column for column, _ in tags)])
     with ThreadPoolExecutor(1) as background:  # Checking a file's limits takes about as long as loading the code.
         opening = background.submit(batches.__next__)
-        from seamline.stitch.compiled import load_kernels
-        from seamline.stitch.ids import assign_ids
+        from seamline.kernels.compiled import load_kernels
+        from seamline.stitch.ids.assign import assign_ids
         from seamline.stitch.layout import Layout
-        from seamline.stitch.quality import blocklisted
+        from seamline.stitch.report.quality import blocklisted
         from seamline.stitch.roster import Source, gather
         from seamline.stitch.run import Task, run_in_full
 

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array, in_parallel
-from seamline.stitch.hashing import NO_VALUE, HashIndex, repeated
+from seamline.kernels.compiled import Array, in_parallel
+from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
 from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT
 from seamline.stitch.records import Records

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seamline.stitch.compiled import Array
+from seamline.kernels.compiled import Array
 from seamline.stitch.constraints import Constraints
 from seamline.stitch.graph import components
 from seamline.stitch.levels import STEPS_PER_BIT

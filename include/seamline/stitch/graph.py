@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seamline.stitch.compiled import Array, helper, kernel
+from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.pairs import unpack
 
 

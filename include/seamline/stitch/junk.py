@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from seamline.config.stitch import BlockableTag
-from seamline.stitch.compiled import Array, in_parallel
-from seamline.stitch.hashing import NO_VALUE, HashIndex, repeated
+from seamline.kernels.compiled import Array, in_parallel
+from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
+from seamline.kernels.texts import Texts
 from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, Layout, Slot
 from seamline.stitch.normalise import normalise
 from seamline.stitch.records import Records
-from seamline.stitch.texts import Texts
 
 JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String, "reason": pl.String})
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from seamline.kernels.compiled import Array, in_parallel, kernel, read_only, slices
+from seamline.kernels.hashing import NO_VALUE, combine, hash_bytes
 from seamline.stitch.block import Rule
-from seamline.stitch.compiled import Array, in_parallel, kernel, read_only, slices
-from seamline.stitch.hashing import NO_VALUE, combine, hash_bytes
 from seamline.stitch.records import Cells, Records, text_of
 
 _BATCH_ROWS = 8192

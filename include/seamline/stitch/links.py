@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from seamline.kernels.compiled import Array, in_parallel, slices
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel, slices
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field
 from seamline.stitch.pairs import is_among, renumbered, unpack
 from seamline.stitch.score import Weights

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 import pyarrow as pa
 
+from seamline.kernels.compiled import Array
 from seamline.lake import Table
-from seamline.stitch.compiled import Array
 from seamline.stitch.keys import Keys
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stitch.traits import Traits

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from nicknames import with_names_csv_path
 
-from seamline.stitch.compiled import Array
-from seamline.stitch.hashing import HashIndex, hash_texts
-from seamline.stitch.normalise.text import LETTERS, simplify
+from seamline.identifiers.text import LETTERS, simplify
+from seamline.kernels.compiled import Array
+from seamline.kernels.hashing import HashIndex, hash_texts
 
 NameLists = Mapping[str, Sequence[str]]
 

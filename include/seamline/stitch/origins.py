@@ -8,12 +8,12 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.config.project import TaggedTable
+from seamline.kernels.compiled import Array, in_parallel
+from seamline.kernels.hashing import HashIndex, spread
 from seamline.lake import Part, Table
 from seamline.lake.origins import origins_of
 from seamline.lake.parts import read_part, row_groups
 from seamline.lake.table import stored_schema
-from seamline.stitch.compiled import Array, in_parallel
-from seamline.stitch.hashing import HashIndex, spread
 from seamline.stitch.job import Job
 from seamline.stitch.layout import Layout
 from seamline.stitch.memo import Memo

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from seamline.config.stitch import Stitch, split_reference
-from seamline.stitch.compiled import Array
+from seamline.kernels.compiled import Array
 from seamline.stitch.constraints import Overrides
 from seamline.stitch.pairs import pack
 from seamline.stitch.roster import NOT_KNOWN, Cleaned, identities_of

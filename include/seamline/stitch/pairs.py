@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seamline.stitch.compiled import Array
+from seamline.kernels.compiled import Array
 
 
 def pack(high: Array, low: Array) -> Array:

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from seamline.config.project import TaggedTable
+from seamline.kernels.compiled import Array
+from seamline.kernels.hashing import hash_texts
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA
-from seamline.stitch.compiled import Array
-from seamline.stitch.hashing import hash_texts
-from seamline.stitch.ids import Assignment, EarlierIds
+from seamline.stitch.ids.assign import Assignment, EarlierIds
 from seamline.stitch.layout import Layout
 from seamline.stitch.normalise import source_columns
 from seamline.stitch.related import households, person_keys

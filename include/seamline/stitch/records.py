@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from seamline.errors import DataError
-from seamline.stitch.compiled import CACHE_LINE, Array, helper, in_parallel, inlined, kernel, prefetch, slices
-from seamline.stitch.hashing import NO_VALUE, combine, hash_until
+from seamline.identifiers.text import PLACEHOLDER, SEPARATOR
+from seamline.kernels.compiled import CACHE_LINE, Array, helper, in_parallel, inlined, kernel, prefetch, slices
+from seamline.kernels.hashing import NO_VALUE, combine, hash_until
+from seamline.kernels.texts import Texts
 from seamline.stitch.layout import BIRTHDATE, CITY, HOME, POSTAL, STREET, Layout
-from seamline.stitch.normalise.text import PLACEHOLDER, SEPARATOR
-from seamline.stitch.texts import Texts
 
 _SEPARATOR = ord(SEPARATOR)
 _PLACEHOLDER = ord(PLACEHOLDER)

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array, kernel, prefetch, read_only
-from seamline.stitch.hashing import NO_VALUE, hash_texts
-from seamline.stitch.ids import keyed_ids
+from seamline.kernels.compiled import Array, kernel, prefetch, read_only
+from seamline.kernels.hashing import NO_VALUE, hash_texts
+from seamline.stitch.ids.assign import keyed_ids
 from seamline.stitch.layout import HOME, SURNAME, UNIT, Layout
 from seamline.stitch.levels import RARITIES
 from seamline.stitch.records import Cells, Records

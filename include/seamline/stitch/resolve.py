@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from seamline.config.stitch import Stitch
+from seamline.kernels.compiled import Array, in_parallel, release_memory
 from seamline.stitch.block import Blocks, Rule, candidates, drain, keyed_rules, over_cap, rules_for
 from seamline.stitch.cluster import cluster
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel, release_memory
 from seamline.stitch.constraints import Constraints, Overrides
 from seamline.stitch.frequencies import Frequencies
 from seamline.stitch.giants import without_giants

@@ -13,14 +13,14 @@ import pyarrow as pa
 
 from seamline.config.project import TaggedTable
 from seamline.errors import DataError
+from seamline.kernels.compiled import Array, in_parallel, release_memory, slices
+from seamline.kernels.hashing import SortedIndex, hash_rows, hash_texts
+from seamline.kernels.texts import Texts
 from seamline.lake.record_key import as_text, record_key
-from seamline.stitch.compiled import Array, in_parallel, release_memory, slices
-from seamline.stitch.hashing import SortedIndex, hash_rows, hash_texts
 from seamline.stitch.layout import Layout, TaggedColumns, Tags
 from seamline.stitch.normalise import normalise
 from seamline.stitch.pairs import places_among
 from seamline.stitch.records import Records
-from seamline.stitch.texts import Texts
 
 NOT_KNOWN = -1
 ORIGIN = "_seamline_origin"

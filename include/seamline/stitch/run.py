@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from seamline.config.stitch import Stitch
-from seamline.stitch.compiled import Array, release_memory
+from seamline.kernels.compiled import Array, release_memory
 from seamline.stitch.junk import Junk, remove_junk
 from seamline.stitch.keys import KeepKeys
 from seamline.stitch.layout import Layout
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import find_overrides
-from seamline.stitch.quality import named_contacts, under_merging
+from seamline.stitch.report.quality import named_contacts, under_merging
 from seamline.stitch.resolve import Resolution, resolve
 from seamline.stitch.roster import Roster
 from seamline.stitch.traits import Traits

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seamline.stitch.compiled import Array, helper, kernel
+from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
 from seamline.stitch.priors import (
     JUNIOR_WITH_ANOTHER_BIRTHDATE,

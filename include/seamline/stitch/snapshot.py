@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from seamline.kernels.compiled import Array
 from seamline.lake import Table
 from seamline.lake.parts import lost
-from seamline.stitch.compiled import Array
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.resolve import Resolution

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seamline.stitch.compiled import Array, helper
+from seamline.kernels.compiled import Array, helper
 
 MANY_EDITS = 3
 _ZERO, _NINE = ord("0"), ord("9")

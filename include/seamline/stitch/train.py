@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from seamline.kernels.compiled import Array, in_parallel, kernel
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array, in_parallel, kernel
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
 from seamline.stitch.pairs import unpack
 from seamline.stitch.priors import AT_MOST, LEAST_EXACT, PRIORS, SHARED_AT_HOME, Relation

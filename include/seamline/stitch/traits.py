@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array
-from seamline.stitch.hashing import NO_VALUE
+from seamline.kernels.compiled import Array
+from seamline.kernels.hashing import NO_VALUE
 from seamline.stitch.layout import BIRTHDATE, GIVEN, SURNAME
 from seamline.stitch.pairs import pack, run_bounds, unpack
 from seamline.stitch.records import Records

@@ -60,7 +60,7 @@ class TaskRun:
         return self._held_up(self._exports_needing(*tables))
 
     def _exports_needing(self, *tables: str) -> list[Step]:
-        from seamline.export.gates import exports_held_by
+        from seamline.export.guard import exports_held_by
 
         return [Step("export", name) for table in tables for name in exports_held_by(self.engine, table)]
 

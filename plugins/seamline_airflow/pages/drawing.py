@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from seamline.status.identity import Person, Record
-from seamline.stitch.explain import Link
+from seamline.stitch.report.explain import Link
 
 _ROUND_NUMBERS = (1, 2, 3, 4, 5, 6, 8, 10)
 _ROW_HEIGHT = 56

@@ -14,10 +14,10 @@ from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project,
 
 if TYPE_CHECKING:
     from seamline.context import Context
-    from seamline.privacy.erasure import Result
+    from seamline.privacy.erase.erasure import Result
+    from seamline.privacy.erase.preview import Preview
+    from seamline.privacy.erase.receipts import Receipt
     from seamline.privacy.matching import Match, Request
-    from seamline.privacy.preview import Preview
-    from seamline.privacy.receipts import Receipt
 
 app = typer.Typer()
 
@@ -36,9 +36,9 @@ def forget(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Show what the lake holds of a person, then erase it for good and keep them from loading again."""
-    from seamline.privacy.erasure import erase, finish
+    from seamline.privacy.erase.erasure import erase, finish
+    from seamline.privacy.erase.rebuilding import catch_up, on_latest_day
     from seamline.privacy.matching import Request
-    from seamline.privacy.rebuilding import catch_up, on_latest_day
     from seamline_cli.subjects import stitched_view
 
     context = on_latest_day(open_project(folder))
@@ -63,8 +63,8 @@ def _show(context: Context, asked: Request, request: str | None, *, quietly: boo
     """None if there is nothing to do."""
     import polars as pl
 
+    from seamline.privacy.erase.preview import preview
     from seamline.privacy.matching import Match, Request
-    from seamline.privacy.preview import preview
     from seamline.privacy.register import Register
     from seamline_cli.subjects import identify
 
@@ -79,7 +79,7 @@ def _show(context: Context, asked: Request, request: str | None, *, quietly: boo
 
 
 def _check_request(context: Context, key: str | None) -> None:
-    from seamline.privacy.requests import waiting_requests
+    from seamline.privacy.erase.requests import waiting_requests
 
     if key is not None and key not in {each.key for each in waiting_requests(context)}:
         raise ConfigError(

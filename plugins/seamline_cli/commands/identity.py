@@ -33,8 +33,8 @@ def stitch(
     from phonenumbers import SUPPORTED_REGIONS
 
     from seamline.config.stitch import Stitch
-    from seamline.stitch.accuracy import pairwise_accuracy
     from seamline.stitch.files import stitch_file
+    from seamline.stitch.report.accuracy import pairwise_accuracy
 
     if country.upper() not in SUPPORTED_REGIONS:
         raise ConfigError(f"`{country}` is not a country", "Use its two-letter ISO code, like US, GB or DE.")

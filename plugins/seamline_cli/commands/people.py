@@ -23,8 +23,8 @@ Record = Annotated[str, typer.Argument(metavar="TABLE:KEY", help="A record, like
 @app.command()
 def explain(first: Record, second: Record, folder: ProjectFolder = Path()) -> None:
     """Show, field by field, why two records are one person or why they are not."""
-    from seamline.stitch.explain import explain as explain_rows
-    from seamline.stitch.lookup import Stitched
+    from seamline.stitch.report.explain import explain as explain_rows
+    from seamline.stitch.report.lookup import Stitched
     from seamline_cli.printing import print_frame
 
     stitched = Stitched(open_project(folder))
@@ -46,7 +46,7 @@ def person(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Find someone by id, email or phone, and print their records."""
-    from seamline.stitch.lookup import Stitched
+    from seamline.stitch.report.lookup import Stitched
     from seamline_cli.printing import print_frame
 
     if [person_id, email, phone].count(None) != 2:
@@ -72,8 +72,8 @@ def _export_person(context: Context, person_id: str | None, email: str | None, p
     from pydantic_core import to_json
 
     from seamline.privacy.access import access_report
+    from seamline.privacy.erase.rebuilding import on_latest_day
     from seamline.privacy.matching import Request
-    from seamline.privacy.rebuilding import on_latest_day
     from seamline_cli.subjects import identify, stitched_view
 
     with stitched_view(on_latest_day(context)) as view:
@@ -91,7 +91,7 @@ def quality(
     """Print the last stitch's quality report."""
     import polars as pl
 
-    from seamline.stitch.lookup import published_identities
+    from seamline.stitch.report.lookup import published_identities
     from seamline.stitch.state import read_quality
     from seamline_cli.printing import print_frame
 
@@ -125,7 +125,7 @@ def seed_ids(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Stitch the loaded tables, keeping another system's ids, and print where the two merge or split differently."""
-    from seamline.stitch.seeding import differences, read_seed
+    from seamline.stitch.ids.seeding import differences, read_seed
     from seamline.stitch.state import IDENTITIES
     from seamline.stitch.step import stitch
     from seamline_cli.printing import print_frame

@@ -26,8 +26,8 @@ def serve(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Take events for the project's streams, until stopped. Prints its URL once it listens."""
-    from seamline.sources.streams.server import listen, make_server, require_streams
-    from seamline.sources.streams.tokens import Tokens
+    from seamline.sources.stream.server import listen, make_server, require_streams
+    from seamline.sources.stream.tokens import Tokens
 
     if tls_key and not tls_certificate:
         raise ConfigError("`--tls-key` has no certificate", "Add `--tls-certificate`.")

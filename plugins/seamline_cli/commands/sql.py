@@ -22,7 +22,7 @@ def sql(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Run a Spark SQL query over the lake, and print its rows."""
-    from seamline.flow import open_engine
+    from seamline.engine import open_engine
     from seamline.sql.catalog import describe, show_tables
     from seamline.sql.lineage import Lineage
     from seamline.sql.query import Query

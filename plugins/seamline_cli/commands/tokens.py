@@ -24,8 +24,8 @@ def create(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Print a new token for one stream. It is never shown again."""
-    from seamline.sources.streams.server import require_streams
-    from seamline.sources.streams.tokens import Tokens
+    from seamline.sources.stream.server import require_streams
+    from seamline.sources.stream.tokens import Tokens
 
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII):
         raise ConfigError(f"`{name}` cannot name a token", "Use up to 64 letters, digits, dashes and underscores.")
@@ -41,7 +41,7 @@ def create(
 @token.command("list")
 def list_tokens(folder: ProjectFolder = Path()) -> None:
     """Print each token's name, stream and time of creation."""
-    from seamline.sources.streams.tokens import Tokens
+    from seamline.sources.stream.tokens import Tokens
 
     for each in Tokens(open_project(folder).lake.store).read():
         print(each.name, each.stream, each.created.isoformat(), sep="\t")
@@ -50,7 +50,7 @@ def list_tokens(folder: ProjectFolder = Path()) -> None:
 @token.command()
 def revoke(name: TokenName, folder: ProjectFolder = Path()) -> None:
     """End a token. Once this has returned, running servers refuse it."""
-    from seamline.sources.streams.tokens import TRUSTED_SECONDS, Tokens
+    from seamline.sources.stream.tokens import TRUSTED_SECONDS, Tokens
 
     Tokens(open_project(folder).lake.store).revoke(name)
     time.sleep(TRUSTED_SECONDS)

@@ -13,7 +13,7 @@ from seamline.errors import ConfigError, DataError
 from seamline_cli.common import Email, Phone, ProjectFolder, open_project
 
 if TYPE_CHECKING:
-    from seamline.privacy.tracing import Trail
+    from seamline.privacy.trace import Trail
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def trace(
 ) -> None:
     """Follow a person or a row back to its files, and on to the exports that held it."""
     from seamline.privacy.matching import Request
-    from seamline.privacy.tracing import trace_person, trace_row
+    from seamline.privacy.trace import trace_person, trace_row
     from seamline_cli.subjects import identify
 
     if [subject, email, phone].count(None) != 2:

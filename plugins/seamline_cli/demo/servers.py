@@ -15,7 +15,7 @@ import requests
 from seamline.config.loader import PROJECT_FILE
 from seamline.errors import TransientError
 from seamline.lake.parts import fresh_id
-from seamline.sources.streams.tokens import Tokens
+from seamline.sources.stream.tokens import Tokens
 from seamline_cli.common import open_project
 from seamline_example.sample.reviews_api import Review, serve_reviews
 

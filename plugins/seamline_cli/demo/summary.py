@@ -11,7 +11,7 @@ import polars as pl
 from seamline.context import Context
 from seamline.lake import Lake
 from seamline.lake.ledger import read_ledger
-from seamline.stitch.accuracy import pairwise_accuracy
+from seamline.stitch.report.accuracy import pairwise_accuracy
 from seamline_cli.demo.example import TRUTH_FILE
 
 

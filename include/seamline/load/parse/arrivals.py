@@ -16,7 +16,7 @@ from seamline.load.parse.files import Access, located
 from seamline.load.parse.pieces import Job, Piece, Report, parse_pieces
 from seamline.load.parse.segment import binding_for
 from seamline.load.parse.verdict import check_bad_rows, check_settled, listed_reasons, remarks
-from seamline.suppression import Sieve, roles_of
+from seamline.privacy.filter import Sieve, roles_of
 
 
 def parse_arrivals(

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from seamline.cluster.places import Place, packed
 from seamline.context import Context
+from seamline.engine.spark.places import Place, packed
 from seamline.errors import ConfigError, DataError
 from seamline.formats import row_groups_in
 from seamline.lake.ledger import Arrival
@@ -26,7 +26,9 @@ _FOOTERS_AT_ONCE = 8
 
 
 def parse_on_cluster(context: Context, job: Job, arrivals: Sequence[Arrival]) -> Report:
-    from seamline.cluster.frames import open_cluster  # Executors import this module, and have no use for the client.
+    from seamline.engine.spark.frames import (
+        open_cluster,  # Executors import this module, and have no use for the client.
+    )
 
     with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
         pieces = [piece for each in pool.map(partial(_pieces, context.lake.store, job), arrivals) for piece in each]

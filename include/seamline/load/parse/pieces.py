@@ -22,8 +22,8 @@ from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import Sorter
 from seamline.load.parse.suppressing import Suppressed, without_erased
 from seamline.load.parse.writing import HistoryWriter
+from seamline.privacy.filter import Sieve
 from seamline.stores import Store
-from seamline.suppression import Sieve
 
 # JSON shows its columns only as they are used, but a file with no key in this many rows is not worth finishing.
 _ROWS_WITHOUT_KEY = 100_000

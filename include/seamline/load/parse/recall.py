@@ -11,8 +11,8 @@ from seamline.formats import BadRow, Rows
 from seamline.lake.history import parts_of, rows_of
 from seamline.lake.ledger import DELETED, Delivery, Ledger
 from seamline.lake.parts import read_part
+from seamline.privacy.filter.rejects import cells_of
 from seamline.stores import Store
-from seamline.suppression.rejects import cells_of
 
 
 def recalled_rows(store: Store, ledger: Ledger, delivery: Delivery, feed: Feed) -> Iterator[Rows]:

@@ -9,8 +9,8 @@ import pyarrow as pa
 from seamline.config.feeds import Feed
 from seamline.lake.ledger import Parsed
 from seamline.load.parse.sorting import Sorted
-from seamline.suppression import Sieve, Sifted, sift_rejects
-from seamline.suppression.texts import as_batch
+from seamline.privacy.filter import Sieve, Sifted, sift_rejects
+from seamline.privacy.filter.texts import as_batch
 
 
 @dataclass

@@ -13,11 +13,11 @@ from seamline.errors import SeamlineError, TransientError
 from seamline.lake.erasures import Suppression
 from seamline.lake.ledger import Arrival, Cursor
 from seamline.lake.parts import fresh_id
+from seamline.privacy.erase.raw import mentions_erased
+from seamline.privacy.filter import Roles, Sieve
 from seamline.sources.handover import Handover
 from seamline.sources.pull.job import Pulled, Usage
 from seamline.sources.pull.metering import Pull
-from seamline.sources.raw import mentions_erased
-from seamline.suppression import Roles, Sieve
 
 
 def fetch(context: Context, feed: str, courier: str) -> Outcome:

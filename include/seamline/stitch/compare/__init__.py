@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.compare.addresses import compare_addresses
 from seamline.stitch.compare.birthdates import compare_birthdates
 from seamline.stitch.compare.contacts import compare_contacts
 from seamline.stitch.compare.names import compare_generation_and_gender, compare_names
 from seamline.stitch.compare.values import evidence_of, likeness
-from seamline.stitch.compiled import Array, helper, kernel
 from seamline.stitch.layout import ADDRESS_SLOTS, STREET, Sections
 from seamline.stitch.levels import RARITIES, Field, Level
 from seamline.stitch.records import Cells, Records, look_ahead

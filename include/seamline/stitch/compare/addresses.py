@@ -1,7 +1,7 @@
 """Compares addresses: the area, then the street within it, then the unit."""
 
+from seamline.kernels.compiled import Array, helper
 from seamline.stitch.compare.values import equality, evidence_of, likeness
-from seamline.stitch.compiled import Array, helper
 from seamline.stitch.layout import (
     CITY,
     HOME,

@@ -1,7 +1,7 @@
 """Compares birthdates."""
 
+from seamline.kernels.compiled import Array, helper
 from seamline.stitch.compare.values import equality, evidence_of
-from seamline.stitch.compiled import Array, helper
 from seamline.stitch.layout import (
     BIRTHDATE,
 )

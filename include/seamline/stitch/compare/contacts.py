@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from seamline.kernels.compiled import Array, helper
 from seamline.stitch.compare.values import evidence_of, likeness
-from seamline.stitch.compiled import Array, helper
 from seamline.stitch.layout import (
     GIVEN,
     SURNAME,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from seamline.kernels.compiled import Array, helper
+from seamline.kernels.hashing import probe
 from seamline.stitch.compare.values import equality, evidence_of
-from seamline.stitch.compiled import Array, helper
-from seamline.stitch.hashing import probe
 from seamline.stitch.layout import (
     GENDER,
     GIVEN,

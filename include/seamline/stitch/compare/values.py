@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seamline.stitch.compiled import helper
+from seamline.kernels.compiled import helper
 from seamline.stitch.levels import RARITIES, Level
 from seamline.stitch.records import Cells, text_of
 from seamline.stitch.spelling import (

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
+from seamline.kernels.compiled import Array
 from seamline.stitch.block import keyed_rules, rules_on
 from seamline.stitch.compare import Comparer
-from seamline.stitch.compiled import Array
 from seamline.stitch.incremental.days import LastRun, Shelf
 from seamline.stitch.incremental.junk import update_junk, with_junk_changed
 from seamline.stitch.incremental.links import propose, relink

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from seamline.stitch.compiled import Array
+from seamline.kernels.compiled import Array
 from seamline.stitch.junk import blank_again
 from seamline.stitch.keys import Keys
 from seamline.stitch.layout import Layout

@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
+from seamline.identifiers.text import SEPARATOR
+from seamline.kernels.compiled import Array
+from seamline.kernels.texts import Texts
 from seamline.stitch.block import rules_on
-from seamline.stitch.compiled import Array
 from seamline.stitch.incremental.days import LastRun
 from seamline.stitch.incremental.moves import Moves, Subset
 from seamline.stitch.junk import (
@@ -19,12 +21,10 @@ from seamline.stitch.junk import (
 )
 from seamline.stitch.keys import Keys
 from seamline.stitch.layout import BIRTHDATE, Layout
-from seamline.stitch.normalise.text import SEPARATOR
 from seamline.stitch.pairs import pack, unpack
 from seamline.stitch.records import Records
 from seamline.stitch.roster import NOT_KNOWN, Cleaned
 from seamline.stitch.run import Task
-from seamline.stitch.texts import Texts
 
 
 def update_junk(task: Task, last: LastRun, moves: Moves) -> Junk:

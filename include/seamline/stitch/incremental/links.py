@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seamline.kernels.compiled import Array, in_parallel
 from seamline.stitch.block import Blocks, Rule, candidates, over_cap, rules_for
-from seamline.stitch.compiled import Array, in_parallel
 from seamline.stitch.incremental.days import LastRun
 from seamline.stitch.incremental.moves import Moves
 from seamline.stitch.keys import Keys

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array
+from seamline.kernels.compiled import Array
 from seamline.stitch.pairs import pack, unpack
 from seamline.stitch.roster import NOT_KNOWN, later_rows
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from seamline.kernels.compiled import Array
 from seamline.stitch.block import rules_on
-from seamline.stitch.compiled import Array
 from seamline.stitch.incremental.days import LastRun, Shelf
 from seamline.stitch.incremental.moves import Moves, Subset, groups_of
 from seamline.stitch.keys import Keys
 from seamline.stitch.memo import Memo
-from seamline.stitch.quality import CONTACT_KINDS, named_contacts, under_merging
 from seamline.stitch.related import homes
+from seamline.stitch.report.quality import CONTACT_KINDS, named_contacts, under_merging
 from seamline.stitch.roster import NOT_KNOWN
 from seamline.stitch.traits import Traits
 

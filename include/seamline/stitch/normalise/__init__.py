@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
+from seamline.identifiers.address import clean_address
+from seamline.identifiers.date import clean_birthdate
+from seamline.identifiers.email import clean_email, clean_phone
+from seamline.identifiers.key import clean_attribute, clean_key, clean_separation_key
+from seamline.identifiers.name import clean_gender, clean_names
+from seamline.identifiers.text import SEPARATOR, blanks, per_distinct
 from seamline.stitch.layout import ADDRESS_KINDS, PERSONAL_KINDS, Layout, Slot, TaggedColumns, Tags
-from seamline.stitch.normalise.addresses import clean_address
-from seamline.stitch.normalise.birthdates import clean_birthdate
-from seamline.stitch.normalise.contacts import clean_email, clean_phone
-from seamline.stitch.normalise.identifiers import clean_attribute, clean_key, clean_separation_key
-from seamline.stitch.normalise.names import clean_gender, clean_names
-from seamline.stitch.normalise.text import SEPARATOR, blanks, per_distinct
 
 _NAME_TAGS = ("given-name", "middle-name", "surname", "full-name", "generational-suffix")
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from seamline.kernels.compiled import Array
 from seamline.stitch.block import Blocks, Rule, abridge, candidates, drain
-from seamline.stitch.compiled import Array
 from seamline.stitch.keys import Keys
 from seamline.stitch.pairs import unpack
 from seamline.stitch.sharded.counts import prepare

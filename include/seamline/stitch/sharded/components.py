@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 
 from seamline.errors import DataError
+from seamline.kernels.compiled import Array
 from seamline.stitch import giants
-from seamline.stitch.compiled import Array
 from seamline.stitch.graph import capped_components
 from seamline.stitch.pairs import distinct, pack, unpack
 from seamline.stitch.sharded.exchange import Runner, Setup, Shard

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array
+from seamline.kernels.compiled import Array
+from seamline.kernels.hashing import NO_VALUE
 from seamline.stitch.frequencies import (
     COUNTS_SCHEMA,
     Frequencies,
@@ -17,7 +18,6 @@ from seamline.stitch.frequencies import (
     sample_of,
     unseen_records,
 )
-from seamline.stitch.hashing import NO_VALUE
 from seamline.stitch.records import Records
 from seamline.stitch.sharded.enrol import earlier_files
 from seamline.stitch.sharded.exchange import Shard, Stage, each_kind, of_kinds

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seamline.lake import Part
 from seamline.lake.parts import read_part
-from seamline.stitch.ids import EarlierIds
+from seamline.stitch.ids.assign import EarlierIds
 from seamline.stitch.overrides import find_overrides, named_records
 from seamline.stitch.roster import (
     NO_ENTRIES,

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from seamline.config.project import TaggedTable
 from seamline.config.stitch import Stitch
-from seamline.stitch.compiled import Array, release_memory
+from seamline.kernels.compiled import Array, release_memory
 from seamline.stitch.layout import Layout
 from seamline.stitch.pairs import run_bounds
 from seamline.stitch.snapshot import SnapshotFiles

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from seamline.kernels.texts import Texts
 from seamline.stitch.junk import (
     birthdates,
     blank_again,
@@ -16,7 +17,6 @@ from seamline.stitch.junk import (
 )
 from seamline.stitch.records import Records
 from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
-from seamline.stitch.texts import Texts
 
 
 def records_of(shard: Shard, junk: str | None = "junk") -> Records:

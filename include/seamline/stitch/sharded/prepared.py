@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seamline.stitch.hashing import NO_VALUE
+from seamline.kernels.hashing import NO_VALUE
+from seamline.kernels.texts import Texts
 from seamline.stitch.layout import GIVEN, SURNAME, Layout
 from seamline.stitch.records import Records
-from seamline.stitch.texts import Texts
 
 
 def portable(records: Records, packed: pl.Series, first_row: int) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from seamline.stitch.job import Job, count_changed
 from seamline.stitch.layout import Layout
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import named_records
-from seamline.stitch.quality import Tally, commonest_first, quality_report
+from seamline.stitch.report.quality import Tally, commonest_first, quality_report
 from seamline.stitch.roster import columns_read, refuse_repeated_keys
 from seamline.stitch.sharded import blocks, counts, enrol, junk, scoring, settling, ties
 from seamline.stitch.sharded.components import find_parcels

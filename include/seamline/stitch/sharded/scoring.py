@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from seamline.stitch.compiled import Array, slices
+from seamline.kernels.compiled import Array, slices
 from seamline.stitch.frequencies import Frequencies
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model

@@ -6,16 +6,16 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from seamline.kernels.hashing import hash_texts
 from seamline.stitch.cluster import cluster
 from seamline.stitch.constraints import Constraints
-from seamline.stitch.hashing import hash_texts
-from seamline.stitch.ids import EarlierIds, assign_ids
+from seamline.stitch.ids.assign import EarlierIds, assign_ids
 from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.overrides import find_overrides
 from seamline.stitch.pairs import unpack
 from seamline.stitch.people import People, blocked_cells
-from seamline.stitch.quality import (
+from seamline.stitch.report.quality import (
     MOST_BLOCKLISTED,
     blocklisted,
     commonest_first,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from seamline.cluster.client import DataFrame
-from seamline.cluster.frames import Cluster, open_cluster
 from seamline.context import Context
+from seamline.engine.spark.client import DataFrame
+from seamline.engine.spark.frames import Cluster, open_cluster
 from seamline.stitch.sharded import tasks
 from seamline.stitch.sharded.exchange import MAIL_SCHEMA, Notes, Runner, Setup, Stage, notes_in
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from seamline.cluster.places import Place
+from seamline.engine.spark.places import Place
 from seamline.stitch.sharded.exchange import Notes, Setup, Stage, run_here, work
 
 

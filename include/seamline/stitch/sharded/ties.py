@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from seamline.kernels.compiled import Array
+from seamline.kernels.hashing import hash_texts
 from seamline.lake import Part
-from seamline.stitch.compiled import Array
-from seamline.stitch.hashing import hash_texts
-from seamline.stitch.ids import CHANGES_SCHEMA, EarlierIds, founders_of, retirements
+from seamline.stitch.ids.assign import CHANGES_SCHEMA, EarlierIds, founders_of, retirements
 from seamline.stitch.overrides import rows_named
 from seamline.stitch.pairs import pack
 from seamline.stitch.roster import NOT_KNOWN

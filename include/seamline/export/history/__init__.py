@@ -1,0 +1,1 @@
+"""What each export has sent."""

@@ -1,0 +1,125 @@
+"""Names, however they are spread over columns, as given name, middle name, surname and generation."""
+
+import string
+from typing import NamedTuple
+
+import polars as pl
+
+from seamline.config.placeholders import NON_VALUES
+from seamline.identifiers.text import (
+    LETTERS,
+    LETTERS_AND_DIGITS,
+    alphabet,
+    blank_where,
+    extract,
+    extract_where,
+    mark_placeholders,
+    or_else,
+    per_distinct,
+    simplify,
+    translate,
+    where,
+)
+
+_WORDS = alphabet(string.ascii_lowercase + string.digits + ",", spaces=string.whitespace + "._/()")
+_TITLES = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|mme|mlle|sra|srta)(?: |$))+"
+_DEGREES = r"[ ,]+(?:phd|ph d|esq|dds|cpa)$|, ?m ?d$"
+_GENERATIONS = {
+    **dict.fromkeys(("sr", "snr", "senior", "i", "1st"), "1"),
+    **dict.fromkeys(("jr", "jnr", "junior", "ii", "2nd"), "2"),
+    **dict.fromkeys(("iii", "3rd"), "3"),
+    **dict.fromkeys(("iv", "4th"), "4"),
+}
+# A lone "I" is an initial, unless it has a column of its own.
+_GENERATION = rf"[ ,]+({'|'.join(word for word in _GENERATIONS if word != 'i')})(,|$)"
+_PARTICLES = "van|von|der|den|de|del|della|di|da|das|dos|du|la|le|el|al|bin|ibn|ter|ten|mac|mc|st"
+_FULL_NAME = rf"^(?<given>\S+)(?: (?<middle>.*?))??(?: (?<surname>(?:(?:{_PARTICLES}) )*\S+))?$"
+_FAMILY_NAME_FIRST = r"^[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}\s]+$"
+# Na, Nil and Null are names.
+_NON_NAMES = (
+    *(word for word in NON_VALUES if word not in ("na", "nil", "null")),
+    *("test", "customer", "valued", "anonymous", "noname", "firstname", "lastname", "fnu", "lnu", "unk", "xxx", "asdf"),
+)
+_GENDERS = {
+    **dict.fromkeys(("m", "male", "man", "h", "homme", "hombre", "masculin", "masculino", "mannlich", "1"), "m"),
+    **dict.fromkeys(("f", "female", "woman", "w", "femme", "mujer", "feminin", "femenino", "weiblich", "2"), "f"),
+}
+
+
+class Names(NamedTuple):
+    given: pl.Series
+    middle: pl.Series
+    surname: pl.Series
+    generation: pl.Series
+
+
+def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series, suffix: pl.Series) -> Names:
+    """A part's own column wins; the full name supplies what is missing."""
+    first, last = per_distinct(given, _split_given), per_distinct(surname, _split_surname)
+    middle = or_else(simplify(middle, LETTERS), first["middle"])
+    generation = or_else(per_distinct(suffix, _generation), or_else(last["generation"], first["generation"]))
+    names = Names(first["given"], middle, last["surname"], generation)
+    if not (full != "").any():
+        return names
+    parsed = per_distinct(full, _split_full_name)
+    # The middle of "Ana Ruiz Gil" is no middle name if the surname is "Ruiz Gil".
+    parsed = parsed.with_columns(
+        middle=blank_where(
+            parsed["middle"], pl.select(pl.lit(names.surname).str.starts_with(pl.lit(parsed["middle"]))).to_series()
+        )
+    )
+    return Names(*(or_else(part, parsed[name]) for name, part in names._asdict().items()))
+
+
+def clean_gender(values: pl.Series) -> pl.Series:
+    return simplify(values, LETTERS_AND_DIGITS).replace_strict(_GENDERS, default="")
+
+
+def _split_given(values: pl.Series) -> pl.DataFrame:
+    name, generation = _without_affixes(values)
+    # "John A" has a middle initial, but "Mary Ann" and "Xiu Ying" may each be one name.
+    ends_in_initial = name.str.contains(r" \w$")
+    middle = blank_where(name.str.tail(1), ~ends_in_initial)
+    given = where(name, ends_in_initial, lambda both: both.str.head(-2))
+    return pl.DataFrame({"given": _finish(given), "middle": middle, "generation": generation})
+
+
+def _split_surname(values: pl.Series) -> pl.DataFrame:
+    name, generation = _without_affixes(values)
+    return pl.DataFrame({"surname": _finish(name), "generation": generation})
+
+
+def _split_full_name(values: pl.Series) -> pl.DataFrame:
+    name, generation = _without_affixes(where(values, values.str.contains(_FAMILY_NAME_FIRST), _comma_after_family))
+    name = where(name, name.str.contains(",", literal=True), _family_name_last)
+    parts = name.str.extract_groups(_FULL_NAME).struct.unnest().fill_null("")
+    return pl.DataFrame({**{part.name: _finish(part) for part in parts}, "generation": generation})
+
+
+def _comma_after_family(values: pl.Series) -> pl.Series:
+    """Without a space, the family name is the first character, or the first two of four or more."""
+    return values.str.strip_chars().str.replace(r"^(?:(\S+)\s+(.+)|(..)(..+)|(.)(.+))$", "${1}${3}${5},${2}${4}${6}")
+
+
+def _family_name_last(values: pl.Series) -> pl.Series:
+    family, rest = extract(values, "^([^,]*)"), extract(values, ",(.*)").str.replace_all(",", " ", literal=True)
+    return translate(rest + " " + translate(family, LETTERS), _WORDS)
+
+
+def _without_affixes(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The name's words without titles, degrees and generation; and that generation."""
+    words = simplify(values.str.replace(r"(?i)^\s*n/a\s*$", "unknown"), _WORDS)
+    words = words.str.replace(_TITLES, "").str.replace(_DEGREES, "")
+    has_generation = words.str.contains(_GENERATION)
+    generation = extract_where(words, has_generation, _GENERATION)
+    name = where(words, has_generation, lambda some: some.str.replace(_GENERATION, "${2}"))
+    return name, where(generation, has_generation, _generation)
+
+
+def _generation(values: pl.Series) -> pl.Series:
+    return simplify(values, LETTERS_AND_DIGITS).replace_strict(_GENERATIONS, default="")
+
+
+def _finish(words: pl.Series) -> pl.Series:
+    name = translate(words, LETTERS_AND_DIGITS)
+    return mark_placeholders(name, name.is_in(_NON_NAMES))

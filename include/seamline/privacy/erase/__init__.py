@@ -1,0 +1,1 @@
+"""Takes people out of the lake for good."""

@@ -1,0 +1,103 @@
+"""Carries an erasure out. Its intent is recorded first, and all that follows can be done again from that alone."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from seamline.config.project import STITCH_TABLES
+from seamline.context import Context
+from seamline.lake import Lake
+from seamline.lake.erasures import Suppression, begin_erasure, end_erasures, unfinished_erasures
+from seamline.lake.sweeping import SCRATCH_AREAS, sweep, sweep_unfinished
+from seamline.lake.table import RivalError
+from seamline.privacy.erase.baselines import scrub_baselines
+from seamline.privacy.erase.landed import delete_landed
+from seamline.privacy.erase.preview import Preview
+from seamline.privacy.erase.rebuilding import load_waiting, rebuild
+from seamline.privacy.erase.receipts import Receipt
+from seamline.privacy.erase.scrubbing import scrub
+from seamline.privacy.holdings import holdings
+from seamline.sql.lineage import Lineage
+from seamline.stores.locks import locked
+
+_ATTEMPTS = 5
+_AREAS = ("tables", "state", "history", "rejects", "staged")
+
+
+@dataclass
+class Result:
+    receipts: list[Receipt] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """Why it is unfinished. All that they did not hold up has been done."""
+
+
+def erase(context: Context, preview: Preview) -> Result:
+    with _alone(context.lake):
+        begin_erasure(context.lake.store, preview.receipt.id, preview.suppression, preview.receipt.to_json())
+        return _finish(context)
+
+
+def finish(context: Context) -> Result:
+    """Go on with any erasure that was interrupted or held up."""
+    if not unfinished_erasures(context.lake.store):
+        return Result()
+    with _alone(context.lake):
+        return _finish(context)
+
+
+def _alone(lake: Lake) -> AbstractContextManager[object]:
+    return locked(lake.store, "erasure", "erasing someone")
+
+
+def _finish(context: Context) -> Result:
+    store = context.lake.store
+    if not (drafts := unfinished_erasures(store)):
+        return Result()
+    files, obstacles = _past_rivals(context, Suppression.of(context.lake))
+    if obstacles:
+        return Result(obstacles=obstacles)
+    receipts = [Receipt.from_json(draft) for _, draft in sorted(drafts.items())]
+    for receipt in receipts:
+        receipt.finished, receipt.files_deleted = datetime.now(UTC), files
+        receipt.warnings += _beyond_reach(context)
+        store.write_bytes(receipt.path, receipt.to_json().encode())
+    end_erasures(store, list(drafts))
+    return Result(receipts)
+
+
+def _past_rivals(context: Context, suppression: Suppression) -> tuple[int, list[str]]:
+    """A run beside this one may commit to a table first."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(RivalError):
+            return _remove(context, suppression)
+    return _remove(context, suppression)
+
+
+def _remove(context: Context, suppression: Suppression) -> tuple[int, list[str]]:
+    """Returns how many landed files went, and the obstacles."""
+    lake, has_people = context.lake, bool(Lineage(context.project).stitched)
+    began = datetime.now(UTC)
+    obstacles = list(load_waiting(context))
+    for table in holdings(context):
+        # Stitch needs its own tables as they were, to keep everyone else's ids.
+        if not (has_people and table.name in STITCH_TABLES):
+            scrub(table, suppression)
+    obstacles += rebuild(context, suppression)
+    scrub_baselines(context, suppression)
+    files = delete_landed(context, suppression, obstacles)
+    for name in {entry.path.rpartition("/")[2] for area in _AREAS for entry in lake.store.list(area)}:
+        sweep(lake, name, timedelta())
+        lake.table(name).forget_statistics()
+    sweep_unfinished(lake, datetime.now(UTC) - began)  # What is being written now knows of the erasure.
+    for folder in SCRATCH_AREAS:
+        lake.store.delete_folder(folder)
+    return files, obstacles
+
+
+def _beyond_reach(context: Context) -> Iterator[str]:
+    for name in sorted(set(context.lake.table_names()) - set(Lineage(context.project).names.values())):
+        yield (
+            f"`{name}` has left the project, so it has no tags, and lost only the rows with their email, phone or "
+            "person id. `seamline prune` deletes it."
+        )

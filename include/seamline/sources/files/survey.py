@@ -1,0 +1,200 @@
+"""One look at a courier's drop for one feed: what is there, what is new, and what is still missing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
+
+from seamline.config.feeds import Input
+from seamline.config.patterns import is_dated, pattern_for_day
+from seamline.context import Context
+from seamline.errors import MissingFileError, TransientError, UnreachableError
+from seamline.lake.inbox import Inbox
+from seamline.lake.ledger import Arrival, Ledger
+from seamline.sources.files.matching import Match, date_in, find, near_misses
+from seamline.stores import Entry, open_store
+
+# A sender may close its marker a moment before its last file.
+_MARKER_SLACK = timedelta(seconds=5)
+_NEARBY_DAYS = (date(2001, 2, 13), date(2001, 2, 14), date(2001, 2, 20), date(2001, 3, 13))
+
+
+@dataclass
+class Drop:
+    """The files of one input for one date."""
+
+    index: int
+    source: Input
+    day: date
+    is_due: bool
+    """False for a date that is only looked back on."""
+    matches: list[Match] = field(default_factory=list)
+    control: Entry | None = None
+    absent_marker: str = ""
+
+    @cached_property
+    def pattern(self) -> str:
+        return pattern_for_day(self.source.files, self.day)
+
+    def day_of(self, match: Match) -> date:
+        return self.date_of(match) or self.day
+
+    def date_of(self, match: Match) -> date | None:
+        """The day that a file's path gives it, if no other day's run would look for that path."""
+        if self._is_dated_in_full:
+            return self.day
+        # A date in a pattern like `yyyyMM'01/*.csv'` is not a file's own.
+        found = date_in(match.entry.path)
+        return None if self._is_dated and found == date_in(self.pattern) else found
+
+    def counted_by(self, control: Entry) -> list[str]:
+        """Where a wildcard matches the files of many days, a dated control file counts only its own day's."""
+        day = self.date_of(Match(control))
+        own = [match for match in self.matches if day and self.date_of(match) == day]
+        return [match.entry.path for match in own or self.matches]
+
+    @cached_property
+    def _is_dated_in_full(self) -> bool:
+        """And not by the month or the weekday alone."""
+        return len({pattern_for_day(self.source.files, day) for day in _NEARBY_DAYS}) == len(_NEARBY_DAYS)
+
+    @cached_property
+    def _is_dated(self) -> bool:
+        return is_dated(self.source.files)
+
+
+class Survey:
+    def __init__(self, context: Context, feed: str, courier: str) -> None:
+        self.context = context
+        self.feed = feed
+        self.courier_name = courier
+        self.courier = context.project.drop(courier)
+        self.inbox = Inbox(context.lake.store, feed)
+        # The inbox first: a rival load moves files from it to the ledger, and none may slip between the two reads.
+        self.waiting = [consignment for consignment in self.inbox.read() if consignment.courier == courier]
+        loaded = [delivery.arrival for delivery in Ledger.of(context.lake.table(feed)).live]
+        self.loaded = {arrival.slot: arrival for arrival in loaded if arrival.courier == courier}
+        known = [*self.loaded.values(), *(arrival for each in self.waiting for arrival in each.arrivals)]
+        self.known: dict[str, list[Arrival]] = {}
+        """Each path's versions, oldest first."""
+        for arrival in sorted(known, key=lambda arrival: arrival.fetched):
+            self.known.setdefault(arrival.path, []).append(arrival)
+        self._delivered = {(arrival.source, arrival.day) for arrival in known}
+        self._parts: dict[str, list[Arrival]] = {}
+        self._taken: set[str] = set()
+        try:
+            self.store = open_store(self.courier.url, context.connections)
+            self.drops = [self._look(drop) for drop in _drops(context, feed, courier)]
+        except TransientError as error:
+            raise UnreachableError(error.cause, error.remedy, stage=error.stage, file=error.file) from None
+
+    def latest(self, path: str) -> Arrival | None:
+        return self.known[path][-1] if path in self.known else None
+
+    def versions(self, match: Match) -> list[Arrival]:
+        """Oldest first. A Parquet folder's parts are named afresh each time, so any of them counts."""
+        if not match.folder:
+            return self.known.get(match.entry.path, [])
+        if match.folder not in self._parts:
+            parts = (
+                each for path, known in self.known.items() if path.startswith(f"{match.folder}/") for each in known
+            )
+            self._parts[match.folder] = sorted(parts, key=lambda arrival: arrival.fetched)
+        return self._parts[match.folder]
+
+    def is_new(self, entry: Entry) -> bool:
+        latest = self.latest(entry.path)
+        return latest is None or not entry.version or latest.version != entry.version
+
+    @property
+    def missing(self) -> list[Drop]:
+        return [drop for drop in self._undelivered if not drop.matches]
+
+    @property
+    def stale(self) -> list[Drop]:
+        """Drops that hold only what an earlier day brought, such as a `delta.csv` not yet overwritten."""
+        found = (drop for drop in self._undelivered if drop.matches)
+        return [drop for drop in found if not any(self.is_new(match.entry) for match in drop.matches)]
+
+    @property
+    def unsettled_for(self) -> timedelta:
+        """How much longer the youngest new file has to stay as it is."""
+        new = (match.entry for drop in self.drops for match in drop.matches if self.is_new(match.entry))
+        now = datetime.now(UTC)
+        age = min((now - (entry.modified or now) for entry in new), default=self.courier.settle)
+        return max(self.courier.settle - max(age, timedelta()), timedelta())
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether there is nothing left to wait for."""
+        return not (self.missing or self.stale or self.unsettled_for)
+
+    def require_files(self) -> None:
+        required = [drop for drop in self.missing if drop.source.required]
+        if required and not self.context.skip_missing:
+            raise MissingFileError(
+                "; ".join(self.describe_missing(drop) for drop in required),
+                "Ask the sender for it and run the day again, or go on without it with --skip-missing.",
+                stage="wait",
+            )
+
+    def describe_missing(self, drop: Drop) -> str:
+        place = f"in {self.courier.url} for the feed `{self.feed}`"
+        if drop.absent_marker:
+            return f"the marker {drop.absent_marker} for {drop.pattern} is missing or older than its files {place}"
+        if misses := near_misses(self.store, drop.pattern):
+            return f"no file matches {drop.pattern} {place} (nearest: {', '.join(misses)})"
+        is_empty = not any(self.store.list())
+        return f"no file matches {drop.pattern} {place}" + " (that folder is empty or does not exist)" * is_empty
+
+    @property
+    def _undelivered(self) -> list[Drop]:
+        return [drop for drop in self.drops if drop.is_due and (drop.index, drop.day) not in self._delivered]
+
+    def _look(self, drop: Drop) -> Drop:
+        source = drop.source
+        signals = {pattern: self._signal(pattern, drop.day) for pattern in (source.marker, source.control) if pattern}
+        self._taken.update(entry.path for entry in signals.values() if entry)
+        matches = [match for match in find(self.store, drop.pattern) if match.entry.path not in self._taken]
+        matches = [match for match in matches if drop.day_of(match) >= (source.start or date.min)]
+        self._taken.update(match.entry.path for match in matches)
+        for pattern, signal in signals.items():
+            if matches and (signal is None or (not is_dated(pattern) and _predates(signal, matches))):
+                drop.absent_marker = pattern_for_day(pattern, drop.day)
+                return drop
+        drop.matches = matches
+        drop.control = signals[source.control] if source.control else None
+        return drop
+
+    def _signal(self, pattern: str, day: date) -> Entry | None:
+        matches = find(self.store, pattern_for_day(pattern, day))
+        return matches[-1].entry if matches else None
+
+
+def has_arrived(context: Context, feed: str, courier: str) -> bool:
+    """Whether there is nothing left to wait for. A server that is down is waited for like a file."""
+    try:
+        return Survey(context, feed, courier).is_complete
+    except UnreachableError:
+        return False
+
+
+def due_inputs(context: Context, feed: str, courier: str) -> list[Input]:
+    return [drop.source for drop in _drops(context, feed, courier) if drop.is_due]
+
+
+def may_go_without(context: Context, feed: str, courier: str) -> bool:
+    return context.skip_missing or not any(source.required for source in due_inputs(context, feed, courier))
+
+
+def _drops(context: Context, feed: str, courier: str) -> Iterator[Drop]:
+    for index, source in enumerate(context.project.feeds[feed].sources):
+        if source.courier == courier:
+            due = context.day + timedelta(days=source.day_offset)
+            dates = [due - timedelta(days=back) for back in range(source.look_back * is_dated(source.files) + 1)]
+            yield from (Drop(index, source, day, day == due) for day in dates if source.expects(day))
+
+
+def _predates(marker: Entry, matches: list[Match]) -> bool:
+    times = (match.entry.modified for match in matches if match.entry.modified)
+    return marker.modified is not None and any(marker.modified + _MARKER_SLACK < time for time in times)

@@ -1,0 +1,122 @@
+"""A request's body as events, and events as lines of NDJSON."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from seamline import limits
+from seamline.errors import DataError
+from seamline.formats.xml_rows import read_document
+from seamline.sources.stream.refusals import Refusal
+
+BODY_BYTES = 5_000_000
+"""The most that a body may hold, as sent and once unpacked."""
+_LINES_BYTES = limits.ROW_BYTES - (1 << 20)
+
+# A number keeps its digits, which a float would round.
+_decode = msgspec.json.Decoder(float_hook=msgspec.Raw).decode_lines
+encode = msgspec.json.Encoder().encode
+_NOT_A_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|(NaN|-?Infinity)', re.DOTALL)
+_HALF_A_PAIR = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+def too_large() -> Refusal:
+    return Refusal(413, f"a request may hold {BODY_BYTES:,} bytes, packed or unpacked. Send smaller batches.")
+
+
+def unpacked(body: bytes) -> bytes:
+    """Without gzip, which is told by its first bytes, and without a byte-order mark."""
+    if body.startswith(b"\x1f\x8b"):
+        try:
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(BODY_BYTES + 1)
+        except (OSError, EOFError, zlib.error):
+            raise Refusal(400, "the gzip is damaged or cut short.") from None
+        if len(body) > BODY_BYTES:
+            raise too_large()
+    return body.removeprefix(b"\xef\xbb\xbf")
+
+
+def json_values(body: bytes) -> list[Any]:
+    """One value, or several one after another."""
+    try:
+        try:
+            return _decode(body)
+        except msgspec.DecodeError:
+            return _decode(_repaired(body))
+    except RecursionError:
+        raise _too_deep() from None
+    except UnicodeDecodeError:
+        raise Refusal(400, "the body is not UTF-8.") from None
+    except msgspec.DecodeError as error:
+        raise Refusal(400, f"the body is not JSON or NDJSON: {error}") from None
+
+
+def _repaired(body: bytes) -> bytes:
+    """Python writes NaN, and JavaScript cuts an emoji in half. Neither should cost a sender its whole batch."""
+    body = _NOT_A_NUMBER.sub(lambda found: b"null" if found[1] else found[0], body)
+    return _HALF_A_PAIR.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
+
+
+def data_lines(body: bytes, row_path: Sequence[str]) -> list[bytes]:
+    """The objects of JSON or NDJSON, or the records of XML."""
+    is_xml = body.lstrip().startswith((b"<", b"\xff\xfe<", b"\xfe\xff\0<"))
+    values = _xml_records(body, row_path) if is_xml else _values_at(json_values(body), row_path)
+    events = list(values)
+    if not all(type(event) is dict for event in events):
+        raise Refusal(400, "each event must be a JSON object, or an XML element with attributes or children.")
+    return bounded(map(line_of, events))
+
+
+def _xml_records(body: bytes, row_path: Sequence[str]) -> Iterator[Any]:
+    try:
+        root, fields = read_document(body)
+    except DataError as error:
+        raise Refusal(400, f"{error.cause}.") from None
+    if row_path:
+        return _values_at([fields], row_path[1:] if row_path[0] == root else row_path)
+    if fields.keys() == {root} and isinstance(fields[root], str) and not fields[root].strip():
+        return iter([])
+    children = list(_values_at(list(fields.values()), ()))
+    # Unwrapping loses nothing if the root holds only records of one kind.
+    return iter(children if len(fields) == 1 and all(type(child) is dict for child in children) else [fields])
+
+
+def _values_at(values: list[Any], keys: Sequence[str]) -> Iterator[Any]:
+    for value in values:
+        for item in value if type(value) is list else [value]:
+            if not keys:
+                yield item
+            elif type(item) is dict and keys[0] in item:
+                yield from _values_at([item[keys[0]]], keys[1:])
+            else:
+                raise Refusal(400, f"the body has no `{keys[0]}` where the stream's `row_path` looks.")
+
+
+def line_of(event: dict[str, Any]) -> bytes:
+    try:
+        line = encode(event)
+        if line.count(b"{") + line.count(b"[") > limits.NESTING:
+            limits.check_nesting(event)
+    except (RecursionError, limits.LimitError):
+        raise _too_deep() from None
+    return line
+
+
+def _too_deep() -> Refusal:
+    return Refusal(400, f"values are nested over {limits.NESTING} deep.")
+
+
+def bounded(lines: Iterable[bytes]) -> list[bytes]:
+    """Lines can outgrow their request, as when a batch's context is copied into each of its events."""
+    kept, size = [], 0
+    for line in lines:
+        kept.append(line)
+        size += len(line)
+        if size > _LINES_BYTES:
+            raise too_large()
+    return kept

@@ -1,0 +1,162 @@
+"""The ASGI application: routes a request, checks its sender, and answers once its events are durable."""
+
+import asyncio
+import base64
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from ipaddress import ip_address
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from seamline.config.streams import StreamCourier
+from seamline.context import Context
+from seamline.formats.records import row_keys
+from seamline.sources.stream import bodies
+from seamline.sources.stream.refusals import Refusal, busy, explained
+from seamline.sources.stream.segment import TYPES, SegmentRequest
+from seamline.sources.stream.spool import Spool
+from seamline.sources.stream.tokens import Gatekeeper, Tokens
+from seamline.sources.stream.writer import Writer
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+
+_DATA_ROUTE = "/stream/v0/data/"
+_SEGMENT_ROUTES = {f"/v1/{kind}": kind for kind in (*TYPES, "batch")}
+_BODY_SECONDS = 60
+_MOST_BEING_READ = 128 << 20
+# A bucket charges for each write.
+_BUCKET_PAUSE = 0.1
+_RETRY = (b"retry-after", b"1")
+_HEADERS = {401: (b"www-authenticate", b"Bearer"), 405: (b"allow", b"POST"), 429: _RETRY, 503: _RETRY}
+_logger = logging.getLogger(__name__)
+
+
+class _Stream:
+    def __init__(self, context: Context, name: str, settings: StreamCourier) -> None:
+        self.settings = settings
+        self.row_keys = row_keys(settings.row_path)
+        pause = 0 if context.project.lake.scheme == "file" else _BUCKET_PAUSE
+        self.writer = Writer(Spool(context.lake.store, name), ZoneInfo(context.project.timezone), pause)
+        self._allowance, self._counted_at = float(settings.requests_per_second or 0), time.monotonic()
+
+    def admit(self, address: str) -> None:
+        if self.settings.allow and not self._is_allowed(address):
+            raise Refusal(403, "this address is not in the stream's `allow` list.")
+        if rate := self.settings.requests_per_second:
+            now = time.monotonic()
+            self._allowance, self._counted_at = min(rate, self._allowance + (now - self._counted_at) * rate), now
+            if self._allowance < 1:
+                raise Refusal(429, f"the stream takes {rate:,} requests a second. Send this again after `Retry-After`.")
+            self._allowance -= 1
+
+    def _is_allowed(self, text: str) -> bool:
+        try:
+            address = ip_address(text)
+        except ValueError:
+            return False
+        address = getattr(address, "ipv4_mapped", None) or address
+        return any(address in network for network in self.settings.allow)
+
+
+class Endpoint:
+    def __init__(self, context: Context, streams: dict[str, StreamCourier]) -> None:
+        self._streams = {name: _Stream(context, name, settings) for name, settings in streams.items()}
+        self._gatekeeper = Gatekeeper(Tokens(context.lake.store))
+        self._being_read = 0
+
+    async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
+        try:
+            status, answer = await self._answer(scope, receive)
+        except Refusal as refusal:
+            status, answer = refusal.status, _failure(refusal.status, str(refusal))
+        except Exception as error:
+            _logger.error("a request failed: %s", explained(error))
+            status, answer = 503, _failure(503, "the server failed; its log says why. Send this again.")
+        body = bodies.encode(answer)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        if status in _HEADERS:
+            headers.append(_HEADERS[status])
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, scope: Message, receive: Receive) -> tuple[int, Message]:
+        path, headers = scope["path"].rstrip("/"), dict(scope["headers"])
+        if path == "/health":
+            return 200, {"success": True}
+        kind = _SEGMENT_ROUTES.get(path, "")
+        if not kind and not path.startswith(_DATA_ROUTE):
+            raise Refusal(404, f"post to {_DATA_ROUTE}STREAM, or to {', '.join(_SEGMENT_ROUTES)}.")
+        if scope["method"] != "POST":
+            raise Refusal(405, "send events with POST.")
+
+        secret, request = _secret_in(headers.get(b"authorization", b"")), None
+        if kind and not secret:
+            request = SegmentRequest(await self._body(headers, receive), kind)
+            secret = request.write_key if isinstance(request.write_key, str) else ""
+        stream = await self._stream(secret, None if kind else path.removeprefix(_DATA_ROUTE))
+        stream.admit(scope["client"][0] if scope["client"] else "")
+
+        if stream.settings.stream == "segment":
+            request = request or SegmentRequest(await self._body(headers, receive), kind)
+            lines, refused = request.lines(), request.refused
+        elif kind:
+            raise Refusal(400, f"this token's stream is not `stream: segment`. Post to {_DATA_ROUTE}STREAM.")
+        else:
+            lines, refused = bodies.data_lines(await self._body(headers, receive), stream.row_keys), []
+        if lines:
+            await stream.writer.append(b"\n".join([*lines, b""]).replace(secret.encode(), b"[token]"))
+        return 200 if kind else 202, {"success": True, "accepted": len(lines) - len(refused), "rejected": len(refused)}
+
+    async def _stream(self, secret: str, named: str | None) -> _Stream:
+        name = await self._gatekeeper.stream_of(secret) if secret else None
+        if name not in self._streams or named not in (None, name):
+            raise Refusal(401, "the token is missing, revoked or for another stream. `seamline token` makes one.")
+        return self._streams[name]
+
+    async def _body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
+        if int(headers.get(b"content-length", 0)) > bodies.BODY_BYTES:
+            raise bodies.too_large()
+        if headers.get(b"content-encoding", b"").lower() not in (b"", b"identity", b"gzip", b"x-gzip"):
+            raise Refusal(415, "the only `Content-Encoding` taken is gzip.")
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                await self._fill(body, receive)
+        except TimeoutError:
+            raise Refusal(408, f"the body took over {_BODY_SECONDS} seconds to arrive.") from None
+        finally:
+            self._being_read -= len(body)
+        if not (text := bodies.unpacked(bytes(body))) or text.isspace():
+            raise Refusal(400, "the body is empty.")
+        return text
+
+    async def _fill(self, body: bytearray, receive: Receive) -> None:
+        while (message := await receive())["type"] == "http.request":
+            body += message["body"]
+            self._being_read += len(message["body"])
+            if len(body) > bodies.BODY_BYTES:
+                raise bodies.too_large()
+            if self._being_read > _MOST_BEING_READ:
+                raise busy()
+            if not message["more_body"]:
+                return
+        raise Refusal(400, "the connection closed before the body had ended.")
+
+
+def _secret_in(authorization: bytes) -> str:
+    """A bearer token, or else Basic authentication's password or, as Segment takes a write key, its lone user name."""
+    scheme, _, value = authorization.strip().partition(b" ")
+    if scheme.lower() == b"basic":
+        try:
+            user, _, password = base64.b64decode(value).partition(b":")
+        except ValueError:
+            return ""
+        return (password or user).decode("latin-1")
+    return value.strip().decode("latin-1") if scheme.lower() == b"bearer" else ""
+
+
+def _failure(status: int, message: str) -> Message:
+    """In the shape that Segment's clients report."""
+    return {"success": False, "code": status, "message": message}

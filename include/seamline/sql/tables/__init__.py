@@ -1,0 +1,1 @@
+"""Builds and checks the tables that are made from other tables."""

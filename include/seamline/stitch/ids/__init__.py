@@ -1,0 +1,1 @@
+"""Person ids, which last from one run to the next."""

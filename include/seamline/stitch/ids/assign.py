@@ -1,0 +1,179 @@
+"""Gives each cluster an id: that of the earlier person it overlaps most, or else a new one."""
+
+import hashlib
+from binascii import hexlify, unhexlify
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from seamline.kernels.compiled import Array, in_batches, slices
+from seamline.kernels.hashing import HashIndex
+from seamline.kernels.texts import Texts
+from seamline.stitch.roster import NOT_KNOWN, Cleaned, identities_of
+
+CHANGES_SCHEMA = pl.Schema({"change": pl.String, "old_id": pl.String, "new_id": pl.String, "records": pl.Int64})
+_ID_LENGTH = 32
+_BATCH_IDS = 32_768
+_LABEL, _OLD = pl.col("label"), pl.col("old_id")
+
+
+@dataclass(frozen=True)
+class EarlierIds:
+    """The ids that an earlier run, or another system, gave."""
+
+    by_row: pl.Series
+    """Null for a record that had none."""
+    departed: pl.Series
+    """The id of each record that has gone since."""
+
+    @classmethod
+    def of(cls, identities: pl.DataFrame, cleaned: Cleaned) -> Self:
+        tables, keys, ids = (identities[name] for name in ("source_table", "record_key", "person_id"))
+        return cls.at(
+            in_batches(lambda some: cleaned.rows_of(identities_of(tables[some], keys[some])), len(ids)), ids, cleaned
+        )
+
+    @classmethod
+    def at(cls, rows: Array, ids: pl.Series, cleaned: Cleaned) -> Self:
+        """`rows` has today's row for each of the ids, or NOT_KNOWN."""
+        positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
+        positions[rows] = np.arange(len(ids))
+        return cls(ids.clone().extend_constant(None, 1).rechunk()[positions[:-1]], ids.filter(rows == NOT_KNOWN))
+
+
+@dataclass(frozen=True)
+class Assignment:
+    person_ids: pl.Series
+    """By row."""
+    changes: pl.DataFrame
+    unsettled: Array
+    """The rows whose ids were in question."""
+
+
+def keyed_ids(secret: bytes, purpose: str, seeds: Array, attempt: int = 0) -> pl.Series:
+    """32 hexadecimal digits for each 64-bit seed. A block cipher makes them distinct, and opaque without the secret."""
+
+    def ids_of(some: Array) -> pl.Series:
+        blocks = np.full((len(some), 2), attempt, "<u8")
+        blocks[:, 0] = some
+        digits = hexlify(encryptor.update(blocks.tobytes()))
+        return Texts(np.arange(len(some) + 1) * _ID_LENGTH, np.frombuffer(digits, np.uint8)).to_series()
+
+    encryptor = _cipher(secret, purpose).encryptor()
+    return pl.concat([ids_of(seeds[batch]) for batch in slices(len(seeds), _BATCH_IDS)], rechunk=True)
+
+
+def founders_of(secret: bytes, ids: pl.Series) -> pl.DataFrame:
+    """Each `person_id` that could be one of this lake's, and the `identity` of the only record that could found it."""
+    ids = ids.filter(ids.str.contains(f"^[0-9a-f]{{{_ID_LENGTH}}}$"))
+    blocks = _cipher(secret, "person").decryptor().update(unhexlify(ids.str.join().item()))
+    return pl.DataFrame({"person_id": ids, "identity": np.frombuffer(blocks, "<u8")[::2]})
+
+
+def _cipher(secret: bytes, purpose: str) -> Cipher[modes.ECB]:
+    return Cipher(algorithms.AES(hashlib.sha256(secret + purpose.encode()).digest()), modes.ECB())
+
+
+def assign_ids(
+    identities: Array,
+    labels: Array,
+    secret: bytes,
+    earlier: Sequence[EarlierIds] = (),
+    retired: Sequence[pl.Series] = (),
+    redone: Array | None = None,
+) -> Assignment:
+    """Of several sets of earlier ids, the first has the first claim. A retired id is never given again.
+
+    With `redone`, the clusters of all other rows are known to be the people of the last set.
+    """
+    rows = np.arange(len(labels))
+    if len(earlier) == 1:
+        rows = np.flatnonzero(~_settled(labels, earlier[0].by_row)) if redone is None else redone
+    overlaps = [_overlaps(labels[rows], ids.by_row[rows]) for ids in earlier]
+    heirs = pl.Schema({"label": pl.Int32, "old_id": pl.String}).to_frame()
+    for claims in overlaps:
+        open_claims = claims.join(heirs, on="label", how="anti").join(heirs, on="old_id", how="anti")
+        heirs = pl.concat([heirs, _match(open_claims).select(heirs.columns)])
+
+    records = np.bincount(labels[rows])
+    records[heirs["label"].to_numpy()] = 0
+    founders = np.flatnonzero(records > 0).astype(np.int32)
+    used = [*(ids.by_row for ids in earlier), *(ids.departed for ids in earlier), *retired]
+    new_ids = _new_ids(identities[founders], secret, used)
+    founded = pl.DataFrame({"label": founders, "new_id": new_ids, "records": records[founders]})
+    decided = pl.concat([heirs.rename({"old_id": "new_id"}), founded.drop("records")])
+    person_ids = _by_row(labels[rows], decided)
+    if len(rows) < len(labels):
+        person_ids = earlier[0].by_row.alias("person_id").scatter(rows, person_ids)
+
+    changes = [CHANGES_SCHEMA.to_frame()]
+    for ids, claims in zip(earlier, overlaps, strict=True):
+        founded = founded.join(claims, on="label", how="anti")
+        changes += [_moves(claims.with_columns(new_id=person_ids[claims["label"]])), retirements(ids)]
+    changes.append(founded.with_columns(change=pl.lit("new")))
+    return Assignment(person_ids, pl.concat(changes, how="diagonal_relaxed").select(CHANGES_SCHEMA.names()), rows)
+
+
+def _settled(labels: Array, earlier_ids: pl.Series) -> Array:
+    """Marks the rows of each cluster that is exactly what remains of one earlier person: on most days, nearly all."""
+    ids = earlier_ids.hash().to_numpy() | 1
+    is_odd = (ids != ids.take(labels)) | earlier_ids.is_null().to_numpy()
+    claims = np.sort(ids[is_odd | (labels == np.arange(len(labels)))])
+    is_odd |= HashIndex(claims[1:][claims[1:] == claims[:-1]]).contains(ids)
+    is_unsettled = np.zeros(len(labels), np.bool_)
+    is_unsettled[labels[is_odd]] = True
+    return np.asarray(~is_unsettled.take(labels))
+
+
+def _new_ids(seeds: Array, secret: bytes, used: list[pl.Series]) -> pl.Series:
+    """A cluster's seed is the smallest of its records' identities."""
+    ids, attempt = keyed_ids(secret, "person", seeds), 0
+    # A founder that is split off, or comes back, would otherwise be given its first id again.
+    while used and len(taken := pl.concat(each.filter(each.is_in(ids.implode())) for each in used)):
+        attempt += 1
+        again = ids.is_in(taken.implode()).arg_true()
+        ids = ids.scatter(again, keyed_ids(secret, "person", seeds[again.to_numpy()], attempt))
+    return ids
+
+
+def _by_row(labels: Array, decided: pl.DataFrame) -> pl.Series:
+    """The id decided for each row's cluster."""
+    positions = np.empty(labels.max(initial=0) + 1, np.uint32)
+    positions[decided["label"].to_numpy()] = np.arange(len(decided))
+    return decided["new_id"].rechunk()[positions.take(labels)].alias("person_id")
+
+
+def _overlaps(labels: Array, earlier_ids: pl.Series) -> pl.DataFrame:
+    """How many records each cluster shares with each earlier person."""
+    members = pl.DataFrame({"label": labels, "old_id": earlier_ids})
+    return members.drop_nulls().group_by("label", "old_id").len("records")
+
+
+def _match(overlaps: pl.DataFrame) -> pl.DataFrame:
+    """Pair clusters with earlier ids one to one, greatest overlap first."""
+    remaining = overlaps.sort("records", "old_id", "label", descending=[True, False, False])
+    matches = [remaining.clear()]
+    while len(remaining):
+        matches.append(remaining.filter(_LABEL.is_first_distinct() & _OLD.is_first_distinct()))
+        remaining = remaining.join(matches[-1], on="label", how="anti", maintain_order="left")
+        remaining = remaining.join(matches[-1], on="old_id", how="anti", maintain_order="left")
+    return pl.concat(matches)
+
+
+def _moves(flows: pl.DataFrame) -> pl.DataFrame:
+    """An id that nobody inherits is merged into where most of its records went. Any other move is a split."""
+    survives = (pl.col("new_id") == _OLD).any().over("old_id")
+    change = pl.when(_OLD.is_first_distinct() & ~survives).then(pl.lit("merged")).otherwise(pl.lit("split"))
+    moved = flows.filter(pl.col("new_id") != _OLD)
+    ranked = flows.join(moved, on="old_id", how="semi").sort("records", "new_id", descending=[True, False])
+    return ranked.with_columns(change=change).filter(pl.col("new_id") != _OLD)
+
+
+def retirements(earlier: EarlierIds) -> pl.DataFrame:
+    remaining = earlier.by_row.filter(earlier.by_row.is_in(earlier.departed.implode()))
+    ended = earlier.departed.filter(~earlier.departed.is_in(remaining.implode()))
+    return ended.alias("old_id").value_counts(name="records").with_columns(change=pl.lit("retired"))
