@@ -8,14 +8,11 @@ import polars as pl
 
 from seamline.config.project import Project
 from seamline.consent.opt_outs import consent
-from seamline.engine import EmbeddedEngine, Engine, Rows
+from seamline.engine import Engine, Rows
 from seamline.errors import DataError
-from seamline.lake import Change
 from seamline.lake.parts import BATCH_ROWS
 from seamline.profiles import schema
 from seamline.profiles.best import Records, as_number, dated
-from seamline.profiles.carrying import FIRST_RECORD, earlier_version, entries, write_index
-from seamline.profiles.digests import digests, who
 from seamline.profiles.orders import order_history
 from seamline.profiles.records import PERSON, Source, Sources
 from seamline.sql.snapshot import Snapshot
@@ -27,7 +24,7 @@ class Customer360:
     """Its rows are in the order of people's first records, which unlike their ids is the same in every lake."""
 
     def __init__(self, snapshot: Snapshot, engine: Engine, warn: Callable[[str], None]) -> None:
-        self._project, self._table = snapshot.lineage.project, snapshot["customer_360"]
+        self._project = snapshot.lineage.project
         for name in ("identities", *schema.sources(self._project)):
             if not snapshot[name].exists:
                 raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
@@ -35,30 +32,9 @@ class Customer360:
         facts = [consent(self._sources, channel, warn).opted_out for channel in schema.channels(self._project)]
         facts += [order_history(self._sources, warn)] if schema.order_tables(self._project) else []
         self._facts = [rows.filter(pl.col(PERSON).is_not_null()) for rows in facts]
-        self._written: list[pl.DataFrame] = []
-        self._digests: pl.DataFrame | None = None
 
-    def rows(self, recipe: str) -> Rows:
-        """To be read once. `recipe` changes with everything that the rows depend on, besides the data."""
-        sources, columns = self._sources, schema.columns(self._project)
-        if not isinstance(sources.engine, EmbeddedEngine):
-            return self._built(sources, self._facts).select(columns)
-        facts: list[Rows] = [rows.keep() for rows in self._facts]
-        self._digests = digests(sources, facts, recipe)
-        first_record = pl.concat_str(_FIRST_RECORD, separator="\0").alias(FIRST_RECORD)
-        if earlier := earlier_version(self._table, self._digests):
-            changed = earlier.changed.implode()
-            facts = [rows.filter(who(PERSON).is_in(changed)) for rows in facts]
-            fresh = self._built(sources.among(who("person_id").is_in(changed)), facts)
-            people = earlier.with_fresh(fresh.select(*columns, first_record))
-        else:
-            people = self._built(sources, facts).select(*columns, first_record)
-        return sources.engine.watched(people, entries, self._written.append).select(columns)
-
-    def save_index(self, change: Change) -> None:
-        """Once the rows are written."""
-        if self._digests is not None:
-            write_index(self._table, change, self._written, self._digests)
+    def rows(self) -> Rows:
+        return self._built(self._sources, self._facts).select(schema.columns(self._project))
 
     def _built(self, sources: Sources, facts: Sequence[Rows]) -> Rows:
         members = sources.members.select(

@@ -69,20 +69,14 @@ class Source:
 
 
 class Sources:
-    def __init__(self, snapshot: Snapshot, engine: Engine, few: pl.DataFrame | None = None) -> None:
-        """With `few` rows of `identities`, the stitched tables seem to have only those records."""
+    def __init__(self, snapshot: Snapshot, engine: Engine) -> None:
         self.project = snapshot.lineage.project
         self.identities = snapshot["identities"]
         self.snapshot = snapshot
         self.engine = engine
         self.stitched = self.of([table for table in self.project.tagged_tables if table.is_stitched])
-        self.members = engine.read_parts(self.identities.parts, _MEMBERS) if few is None else engine.of(few)
-        self._few = few
+        self.members = engine.read_parts(self.identities.parts, _MEMBERS)
         self._placed: dict[str, Kept] = {}
-
-    def among(self, people: pl.Expr) -> "Sources":
-        """The records of a few people, whom a filter of `identities` picks."""
-        return Sources(self.snapshot, self.engine, self.members.filter(people).collect())
 
     def of(self, tables: list[TaggedTable]) -> list[Source]:
         return [Source(table, self.snapshot[table.name].schema, self.project.timezone) for table in tables]
@@ -108,12 +102,7 @@ class Sources:
             placed = with_person(rows, table, tagged, self.snapshot["person_keys"], PERSON)
             return placed.with_columns(pl.lit(None, pl.List(pl.String)).alias(_JUNK))
         is_own, parts = pl.col("source_table") == source.name, blocked_parts(self.identities)
-        if self._few is None:
-            notes = self.engine.read_parts([*self.identities.parts, *parts], _NOTES, is_own)
-        else:
-            own = pl.concat([_NOTES, self._few.filter(is_own)], how="diagonal")
-            notes = Rows.chain([self.engine.of(own), self.engine.read_parts(parts, _NOTES, is_own)])
-            rows = self.engine.read_parts(table.parts, rows.empty, source.key.is_in(own["record_key"].implode()))
+        notes = self.engine.read_parts([*self.identities.parts, *parts], _NOTES, is_own)
         notes = notes.select(
             pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK)
         )

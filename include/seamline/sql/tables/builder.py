@@ -108,7 +108,7 @@ class Builder:
             table.store.delete(part.path for part in change.added)
             table.store.delete_folder(change.state_folder)
             raise
-        state = {"fingerprint": fingerprint, "made_from": self._made_from(name), "own_parts": change.added}
+        state = {"fingerprint": fingerprint, "made_from": self._made_from(name)}
         self._snapshot.advance(change.commit(state))
         self.built[name] = self._snapshot[name].rows
 
@@ -122,11 +122,9 @@ class Builder:
             change = table.change(storable(schema, self._settings(name)))
             self._session.write(frame, table, change)
         else:
-            profiles = Customer360(self._snapshot, self._engine, self.warnings.append)
-            people = profiles.rows(self._recipe(name))
+            people = Customer360(self._snapshot, self._engine, self.warnings.append).rows()
             change = table.change(storable(people.empty.to_arrow().schema, self._settings(name)))
             change.added += self._engine.write(people, table.folder, change.schema)
-            profiles.save_index(change)
         return change
 
     def _query(self, name: str) -> Query | None:
