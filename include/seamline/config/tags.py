@@ -27,11 +27,16 @@ TRANSACTION_TAGS = tuple(
         *(f"{per}-{amount}" for per in ("item", "unit") for amount in _AMOUNTS),
     )
 )
-CONSENT_TAGS = tuple(
-    f"{channel}-opt/{name}"
-    for channel in ("email", "sms")
-    for name in (f"is-{channel}-opted-in", f"is-{channel}-opted-out")
-)
+CHANNELS = {"email": "email", "sms": "phone"}
+"""Each channel that people can opt out of, and the tag of the address that it is sent to."""
+
+
+def consent_tags(channel: str) -> tuple[str, str]:
+    """The tags of a column that says who has opted in to the channel, and of one that says who has opted out."""
+    return f"{channel}-opt/is-{channel}-opted-in", f"{channel}-opt/is-{channel}-opted-out"
+
+
+CONSENT_TAGS = tuple(tag for channel in CHANNELS for tag in consent_tags(channel))
 USUAL_NAMES = {
     "given-name": "firstname|namefirst|givenname|namegiven|forename|fname|first|prenom|vorname|voornaam",
     "middle-name": "middlename|namemiddle|middleinitial|mname",

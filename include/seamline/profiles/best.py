@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from seamline.config.profiles import Profiles
 from seamline.config.tags import split_tag
 from seamline.identifiers.phone import with_calling_code
-from seamline.profiles.records import INSTANT, KEY, PERSON, Source
 from seamline.profiles.schema import Group
+from seamline.tagged_rows import INSTANT, KEY, PERSON, TaggedSchema
 
 _NUMBER = "_number"
 _RANK_BITS, _OFFER_BITS = 32, 10
@@ -27,7 +27,7 @@ _ESSENTIAL = {"address": ("address", "city", "state", "postal")}
 class _Offer:
     """One set of a source's columns that could fill a group."""
 
-    source: Source
+    source: TaggedSchema
     label: str
     columns: dict[str, str]
     """By tag."""
@@ -56,7 +56,12 @@ class Records:
     """The stitched records of some people."""
 
     def __init__(
-        self, sources: list[Source], rows: Sequence[pl.DataFrame], people: pl.Series, settings: Profiles, country: str
+        self,
+        sources: list[TaggedSchema],
+        rows: Sequence[pl.DataFrame],
+        people: pl.Series,
+        settings: Profiles,
+        country: str,
     ) -> None:
         """`rows` has what `dated` gives of each source, and `people` their ids `as_number`."""
         self._sources = sources
@@ -113,7 +118,7 @@ class Records:
         standing = (offer.label == group.label) * 1024 + self._trust(offer.source, group)
         return np.where(completeness, completeness * 2048 + standing, -1)
 
-    def _trust(self, source: Source, group: Group) -> int:
+    def _trust(self, source: TaggedSchema, group: Group) -> int:
         own = {str(kind): tables for kind, tables in self._settings.priority_for.items()}.get(group.kind, ())
         order = [*own, *self._settings.priority]
         return len(order) - order.index(source.name) if source.name in order else 0
@@ -125,7 +130,7 @@ def as_number(ids: pl.Series) -> pl.Series:
     return ids.to_frame().select(high * (1 << 64) + low).to_series()
 
 
-def dated(source: Source) -> list[pl.Expr]:
+def dated(source: TaggedSchema) -> list[pl.Expr]:
     """The columns that `Records` needs."""
     stated = [*source.columns("update-dt"), *source.tagged.updated, *source.columns("create-dt")]
     instants = (source.instant(column) for column in (*stated, *["_day"] * source.is_feed))
@@ -134,7 +139,7 @@ def dated(source: Source) -> list[pl.Expr]:
     return [*map(pl.col, (PERSON, KEY, *source.tagged.tags)), when.alias("_when"), arrived.alias("_arrived")]
 
 
-def _offers(source: Source, group: Group) -> Iterator[_Offer]:
+def _offers(source: TaggedSchema, group: Group) -> Iterator[_Offer]:
     labels = {split_tag(tag).label for tags in source.tagged.tags.values() for tag in tags}
     for label in [group.label] if group.label else sorted(labels):
         for columns in zip_longest(*(source.columns(tag, label) for tag in group.tags)):
@@ -146,7 +151,7 @@ def _common_type(offers: list[_Offer], tag: str) -> pl.DataType:
     return pl.Series(pa.array([], kinds.pop())).dtype if len(kinds) == 1 else pl.String()
 
 
-def _value(source: Source, column: str | None, kind: pl.DataType) -> pl.Expr:
+def _value(source: TaggedSchema, column: str | None, kind: pl.DataType) -> pl.Expr:
     if column is None:
         return pl.lit(None, kind)
     return source.text(column) if kind == pl.String else pl.col(column)

@@ -14,8 +14,8 @@ from seamline.lake.parts import BATCH_ROWS
 from seamline.profiles import schema
 from seamline.profiles.best import Records, as_number, dated
 from seamline.profiles.orders import order_history
-from seamline.profiles.records import PERSON, Source, Sources
 from seamline.sql.snapshot import Snapshot
+from seamline.tagged_rows import PERSON, TaggedReader, TaggedSchema
 
 _FIRST_RECORD = ("_first_table", "_first_key")
 
@@ -28,7 +28,7 @@ class Customer360:
         for name in ("identities", *schema.sources(self._project)):
             if not snapshot[name].exists:
                 raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
-        self._sources = Sources(snapshot, engine)
+        self._sources = TaggedReader(snapshot, engine)
         facts = [consent(self._sources, channel, warn).opted_out for channel in schema.channels(self._project)]
         facts += [order_history(self._sources, warn)] if schema.order_tables(self._project) else []
         self._facts = [rows.filter(pl.col(PERSON).is_not_null()) for rows in facts]
@@ -36,7 +36,7 @@ class Customer360:
     def rows(self) -> Rows:
         return self._built(self._sources, self._facts).select(schema.columns(self._project))
 
-    def _built(self, sources: Sources, facts: Sequence[Rows]) -> Rows:
+    def _built(self, sources: TaggedReader, facts: Sequence[Rows]) -> Rows:
         members = sources.members.select(
             pl.col("person_id").alias(PERSON), _first_table="source_table", _first_key="record_key"
         )
@@ -48,7 +48,7 @@ class Customer360:
 
 
 def _people(
-    project: Project, stitched: list[Source], members: pl.DataFrame, *inputs: pl.DataFrame
+    project: Project, stitched: list[TaggedSchema], members: pl.DataFrame, *inputs: pl.DataFrame
 ) -> Iterator[pl.DataFrame]:
     people, numbers = _first_records(members)
     given = iter(inputs)

@@ -9,18 +9,19 @@ import pyarrow as pa
 
 from seamline.config.flags import YES
 from seamline.config.project import Project
+from seamline.config.tagged_tables import tables_with
 from seamline.context import counted
 from seamline.engine import Rows
 from seamline.errors import ConfigError
-from seamline.profiles.records import INSTANT, PERSON, Source, Sources
-from seamline.profiles.schema import AMOUNT_TAGS, ORDER_DATE, order_columns, order_tables, tables_with
+from seamline.profiles.schema import AMOUNT_TAGS, ORDER_DATE, order_columns, order_tables
+from seamline.tagged_rows import INSTANT, PERSON, TaggedReader, TaggedSchema
 
 _EXACT = pl.Decimal(38, 6)
 _MONEY = pl.Decimal(38, 2)
 _SCORES = {"rfm_recency": "last_order_datetime", "rfm_frequency": "order_count", "rfm_monetary": "lifetime_value"}
 
 
-def order_history(sources: Sources, warn: Callable[[str], None]) -> Rows:
+def order_history(sources: TaggedReader, warn: Callable[[str], None]) -> Rows:
     """A row for each person who has any transaction."""
     engine, by_person = sources.engine, pl.col(PERSON)
     tables = sources.of(order_tables(sources.project))
@@ -41,7 +42,7 @@ def order_history(sources: Sources, warn: Callable[[str], None]) -> Rows:
     return history.with_columns(**_fifths(history, scored, counts)).select(PERSON, *columns)
 
 
-def _line(source: Source) -> dict[str, pl.Expr]:
+def _line(source: TaggedSchema) -> dict[str, pl.Expr]:
     amount, quantity = _amount(source), _number(source, "txn-item/item-quantity")
     is_cancelled = _flag(source, "txn-item/is-cancellation")
     is_negative = ((amount < 0) | (quantity < 0)).fill_null(False)
@@ -119,13 +120,13 @@ def _fifths(history: Rows, measures: dict[str, pl.Expr], counts: dict[str, int])
     return scores
 
 
-def _amount(source: Source) -> pl.Expr:
+def _amount(source: TaggedSchema) -> pl.Expr:
     quantity = _number(source, "txn-item/item-quantity").fill_null(1).abs()
     amounts = [_number(source, tag) * quantity if "/unit-" in tag else _number(source, tag) for tag in AMOUNT_TAGS]
     return pl.coalesce(amounts).cast(_EXACT)
 
 
-def _number(source: Source, tag: str) -> pl.Expr:
+def _number(source: TaggedSchema, tag: str) -> pl.Expr:
     def exact(column: str) -> pl.Expr:
         kind = source.type_of(column)
         if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
@@ -135,7 +136,7 @@ def _number(source: Source, tag: str) -> pl.Expr:
     return _first(source, tag, exact, _EXACT)
 
 
-def _date(source: Source) -> pl.Expr:
+def _date(source: TaggedSchema) -> pl.Expr:
     def instant(column: str) -> pl.Expr:
         if (when := source.instant(column)) is None:
             raise _wrong_type(source, column, ORDER_DATE, "a date or a datetime")
@@ -144,14 +145,14 @@ def _date(source: Source) -> pl.Expr:
     return _first(source, ORDER_DATE, instant, INSTANT)
 
 
-def _flag(source: Source, tag: str) -> pl.Expr:
+def _flag(source: TaggedSchema, tag: str) -> pl.Expr:
     return _first(source, tag, source.word, pl.String()).is_in(YES).fill_null(False)
 
 
-def _first(source: Source, tag: str, read: Callable[[str], pl.Expr], kind: pl.DataType) -> pl.Expr:
+def _first(source: TaggedSchema, tag: str, read: Callable[[str], pl.Expr], kind: pl.DataType) -> pl.Expr:
     return pl.coalesce([read(column) for column in source.columns(tag)] or [pl.lit(None, kind)])
 
 
-def _wrong_type(source: Source, column: str, tag: str, wanted: str) -> ConfigError:
+def _wrong_type(source: TaggedSchema, column: str, tag: str, wanted: str) -> ConfigError:
     cause = f"`{source.name}.{column}` is tagged {tag}, but its type is {source.type_of(column)}"
     return ConfigError(cause, f"Make it {wanted}.")

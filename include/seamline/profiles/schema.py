@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 from seamline.config.project import Project, TaggedTable
+from seamline.config.tagged_tables import channels as channels  # FORWARD
+from seamline.config.tagged_tables import namespaces as namespaces
+from seamline.config.tagged_tables import tables_with as tables_with
+from seamline.config.tagged_tables import tagged_columns as tagged_columns
 from seamline.config.tags import ADDRESS_TAGS, split_tag
+from seamline.config.tags import CHANNELS as CHANNELS  # FORWARD
+from seamline.config.tags import consent_tags as consent_tags
 
 NAME_TAGS = ("title", "given-name", "middle-name", "surname", "generational-suffix", "full-name")
 _GROUPS = {
@@ -16,8 +22,6 @@ _GROUPS = {
     "company": ("company",),
     "loyalty_id": ("loyalty-id",),
 }
-CHANNELS = {"email": "email", "sms": "phone"}
-"""Each channel, and the tag of the address that it is sent to."""
 ORDER_DATE = "txn-item/order-datetime"
 AMOUNT_TAGS = ("txn-item/item-revenue", "txn-item/unit-revenue", "txn-item/item-subtotal", "txn-item/unit-subtotal")
 
@@ -41,20 +45,6 @@ class Group:
         return f"{self.column(self.kind)}_source", f"{self.column(self.kind)}_source_key"
 
 
-def tagged_columns(table: TaggedTable, base: str, label: str | None = None) -> list[str]:
-    """The table's columns that have this tag, with this label or else with any."""
-    return [
-        column
-        for column, tags in table.tags.items()
-        if any(parts.base == base and label in (None, parts.label) for parts in map(split_tag, tags))
-    ]
-
-
-def namespaces(table: TaggedTable) -> set[str]:
-    """The NAME of each of the table's `fk-NAME` tags."""
-    return {parts.label for tags in table.tags.values() for parts in map(split_tag, tags) if parts.base == "fk"}
-
-
 def groups(project: Project) -> list[Group]:
     used = {split_tag(tag) for table in project.tagged_tables for tags in table.tags.values() for tag in tags}
     found = []
@@ -64,18 +54,6 @@ def groups(project: Project) -> list[Group]:
             if tags := tuple(tag for tag in members if tag in present):
                 found.append(Group(kind, label, tags))
     return found
-
-
-def consent_tags(channel: str) -> tuple[str, str]:
-    return f"{channel}-opt/is-{channel}-opted-in", f"{channel}-opt/is-{channel}-opted-out"
-
-
-def tables_with(project: Project, *tags: str) -> list[TaggedTable]:
-    return [table for table in project.tagged_tables if any(tagged_columns(table, tag) for tag in tags)]
-
-
-def channels(project: Project) -> list[str]:
-    return [channel for channel in CHANNELS if tables_with(project, *consent_tags(channel))]
 
 
 def order_tables(project: Project) -> list[TaggedTable]:

@@ -1,0 +1,127 @@
+"""The rows of tagged tables as the customer 360 reads them: each with its person, and with junk blanked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+import pyarrow as pa
+
+from seamline.config.project import TaggedTable
+from seamline.config.tagged_tables import tagged_columns
+from seamline.engine import Engine, Kept, Rows
+from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_parts
+from seamline.lake.record_key import as_text, record_key
+from seamline.sql.people import with_person
+from seamline.sql.snapshot import Snapshot
+
+PERSON = "_person"
+KEY = "_key"
+INSTANT = pl.Datetime("us", "UTC")
+_JUNK, _ROW = "_junk", "_position"
+_MEMBERS = pl.DataFrame(schema=dict.fromkeys(("source_table", "record_key", "person_id"), pl.String))
+_NOTES = pl.DataFrame(schema={**BLOCKED_CELLS_SCHEMA, "person_id": pl.String})
+
+
+@dataclass(frozen=True)
+class TaggedSchema:
+    """What the columns of one tagged table mean."""
+
+    tagged: TaggedTable
+    schema: pa.Schema
+    zone: str
+
+    @property
+    def name(self) -> str:
+        return self.tagged.name
+
+    @property
+    def is_feed(self) -> bool:
+        return "_day" in self.schema.names and "_row" in self.schema.names
+
+    @property
+    def key(self) -> pl.Expr:
+        return record_key(self.tagged.key, self.schema)
+
+    def columns(self, tag: str, label: str | None = None) -> list[str]:
+        return tagged_columns(self.tagged, tag, label)
+
+    def type_of(self, column: str) -> pa.DataType:
+        return self.schema.field(column).type
+
+    def text(self, column: str) -> pl.Expr:
+        return as_text(column, self.schema)
+
+    def word(self, column: str) -> pl.Expr:
+        """The column trimmed and in lower case; null if blank."""
+        word = self.text(column).str.strip_chars().str.to_lowercase()
+        return pl.when(word != "").then(word)
+
+    def instant(self, column: str) -> pl.Expr | None:
+        """A date or datetime column as an instant; None if it is neither."""
+        if pa.types.is_timestamp(self.type_of(column)):
+            return pl.col(column).cast(INSTANT)
+        if not pa.types.is_date(self.type_of(column)):
+            return None
+        midnight = pl.col(column).cast(pl.Datetime("us"))
+        local = midnight.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+        return pl.coalesce(local.dt.convert_time_zone("UTC"), midnight.dt.replace_time_zone("UTC"))
+
+
+class TaggedReader:
+    """Reads the tagged tables of one snapshot. Each table is matched with its people once, however often it is read."""
+
+    def __init__(self, snapshot: Snapshot, engine: Engine) -> None:
+        self.project = snapshot.lineage.project
+        self.identities = snapshot["identities"]
+        self.snapshot = snapshot
+        self.engine = engine
+        self.stitched = self.of([table for table in self.project.tagged_tables if table.is_stitched])
+        self.members = engine.read_parts(self.identities.parts, _MEMBERS)
+        self._placed: dict[str, Kept] = {}
+
+    def of(self, tables: list[TaggedTable]) -> list[TaggedSchema]:
+        return [TaggedSchema(table, self.snapshot[table.name].schema, self.project.timezone) for table in tables]
+
+    def rows(self, source: TaggedSchema) -> Rows:
+        """The key and the tagged columns, with PERSON and, in a stitched table, KEY."""
+        return self._kept(source).filter(pl.col(_JUNK).is_null())
+
+    def junk_rows(self, source: TaggedSchema, columns: list[str]) -> Rows:
+        """The rows that have junk in any of these columns, as they were given."""
+        has_junk = pl.any_horizontal(pl.lit(False), *(pl.col(_JUNK).list.contains(column) for column in columns))
+        return self._kept(source).filter(pl.col(_JUNK).is_not_null()).filter(has_junk)
+
+    def _kept(self, source: TaggedSchema) -> Kept:
+        if source.name not in self._placed:
+            self._placed[source.name] = self._place(source).keep()
+        return self._placed[source.name]
+
+    def _place(self, source: TaggedSchema) -> Rows:
+        tagged, table = source.tagged, self.snapshot[source.name]
+        rows = self.engine.read(table, [*tagged.key, *tagged.tags, *tagged.updated, *["_day", "_row"] * source.is_feed])
+        if not tagged.is_stitched:
+            placed = with_person(rows, table, tagged, self.snapshot["person_keys"], PERSON)
+            return placed.with_columns(pl.lit(None, pl.List(pl.String)).alias(_JUNK))
+        is_own, parts = pl.col("source_table") == source.name, blocked_parts(self.identities)
+        notes = self.engine.read_parts([*self.identities.parts, *parts], _NOTES, is_own)
+        notes = notes.select(
+            pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK)
+        )
+        keyed = rows.with_columns(source.key.alias(KEY))
+        return keyed.beside(notes.of_size(table.rows), pl.col(KEY), partial(_with_notes, columns=list(tagged.tags)))
+
+
+def _with_notes(rows: pl.DataFrame, notes: pl.DataFrame, columns: list[str]) -> Iterator[pl.DataFrame]:
+    """A note gives a record's person, or a column that has junk. A row with junk comes twice: blanked, and as given."""
+    keys, people = rows.lazy().select(KEY), notes.lazy().select(KEY, PERSON).drop_nulls()
+    junk = notes.lazy().filter(pl.col(_JUNK).is_in(columns)).select(KEY, _JUNK)
+    found, cells = pl.collect_all(
+        [keys.join(people, on=KEY, how="left", maintain_order="left"), keys.with_row_index(_ROW).join(junk, on=KEY)],
+        engine="in-memory",
+    )
+    rows = rows.with_columns(found[PERSON])
+    blanked = (rows[column].scatter(some[_ROW], None) for (column,), some in cells.group_by(_JUNK))
+    yield rows.with_columns(*blanked, pl.lit(None, pl.List(pl.String)).alias(_JUNK))
+    listed = cells.group_by(_ROW).agg(_JUNK)
+    yield rows[listed[_ROW]].with_columns(listed[_JUNK])
