@@ -13,7 +13,7 @@ from seamline.consent.rejected import Reject, standing_rejects, with_their_keys
 from seamline.context import counted
 from seamline.engine import Rows
 from seamline.errors import ConfigError
-from seamline.identifiers.phone import mailbox, numbers
+from seamline.identifiers.old import mailbox, numbers
 from seamline.lake.erasures import Suppression
 from seamline.privacy.filter.values import closed as closed_kind
 from seamline.profiles.records import PERSON, Source, Sources

@@ -10,7 +10,8 @@ import polars as pl
 from seamline.config.exports import Export, Normaliser
 from seamline.config.project import Project
 from seamline.export.cells import as_text
-from seamline.identifiers.phone import gmail_mailbox, with_calling_code, without_fraction
+from seamline.identifiers.old import gmail_mailbox, without_fraction
+from seamline.identifiers.phone import with_calling_code
 from seamline.profiles.schema import tagged_columns
 
 _PHONES = ("phone", "phone_digits")

@@ -6,19 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from seamline.config.placeholders import NON_VALUES
-from seamline.identifiers.text import (
-    LETTERS,
-    LETTERS_AND_DIGITS,
-    alphabet,
-    blank_where,
-    extract,
-    extract_where,
-    mark_placeholders,
-    or_else,
-    simplify,
-    translate,
-    where,
-)
+from seamline.identifiers.text import blank_where, extract, extract_where, mark_placeholders, or_else, where
+from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, simplify, translate
 
 _WORDS = alphabet(string.ascii_lowercase + string.digits + ",#", spaces=string.whitespace + "./-")
 _UNIT_WORDS = "apt|appt|apartment|apto|unit|suite|ste|flat|room|whg|wohnung|piso|kv"

@@ -1,51 +1,57 @@
-"""Emails and phone numbers."""
+"""Email addresses. The canonical form is the inbox that an address reaches, such as annlee@gmail.com.
 
-import string
+Letters outside ASCII stay as they are, since josé@ and jose@ may be two people's.
+"""
 
 import polars as pl
 
-from seamline.config.placeholders import NON_VALUES
-from seamline.identifiers.phone import (
-    LONGEST_NATIONAL_PHONE,
-    bare_address,
-    gmail_mailbox,
-    without_calling_code,
-    without_fraction,
-)
-from seamline.identifiers.text import (
-    alphabet,
-    extract,
-    mark_placeholders,
-    simplify,
-    where,
-)
+from seamline.config.placeholders import NON_KEYS, NON_VALUES
+from seamline.identifiers.text import LONGEST_VALUE, mark_placeholders, where
 
-_EMAIL = alphabet(string.ascii_lowercase + string.digits + string.punctuation)
-_NON_MAILBOXES = (*NON_VALUES, "n/a", "no", "no[._-]?(?:e?mail|reply)\\d*", "do[._-]?not[._-]?reply", "test", "fake")
-_NON_EMAIL = rf"^(?:{'|'.join(_NON_MAILBOXES)}|x+|123|asdf)(?:@|$)|^[^a-z0-9]*$"
+_PLAIN = rf"^[a-z0-9][a-z0-9._@-]{{0,{LONGEST_VALUE - 2}}}[a-z0-9]$"
+_WRAPPING = r"^.*<|>.*$|^\W*mailto:|^\W+|\W+$"
+_ADDRESS = r"^[^@,;]+@[\w-]+(?:\.[\w-]+)+$"
+_NON_MAILBOXES = (*NON_VALUES, "n/a", "no", r"no[._-]?(?:e?mail|reply)\d*", "do[._-]?not[._-]?reply", "test", "fake")
+_PLACEHOLDER = rf"^(?:{'|'.join(_NON_MAILBOXES)}|x+|123|asdf)(?:@|$)|^.?$"
 
-_DIALLED = alphabet(string.digits + "+x")
-_SHORTEST_PHONE = 6
-_NON_PHONE = rf"^(?:{'|'.join(f'{digit}+' for digit in string.digits)}|1?234567(?:890?)?|9876543210?)$"
+
+def canonical_email(values: pl.Series) -> pl.Series:
+    """Each address without a +suffix or, at Gmail, dots; null if blank. One that has a slip, such as no @, is kept."""
+    emails = _unwrapped(values)
+    emails = where(emails, emails.str.contains("+", literal=True), lambda some: some.str.replace(r"\+[^@]*@", "@"))
+    at_gmail = emails.str.contains(r"\.[^@]*@gmail\.com$|@googlemail\.com$")
+    emails = where(emails, at_gmail, lambda some: gmail_mailbox(some) + "@gmail.com")
+    return emails.set(emails == "", None)
 
 
 def clean_email(values: pl.Series) -> pl.Series:
-    email = simplify(values, _EMAIL)
-    email = where(email, email.str.contains_any(["<", "+", "mailto:"]), bare_address)
-    email = where(email, email.str.contains(r"\.[^@]*@gmail\.com$|@googlemail\.com$"), _as_gmail_reads_it)
-    return mark_placeholders(email, email.str.contains(_NON_EMAIL))
+    """The canonical form as Stitch compares it: blank if missing, and marked if it is a placeholder."""
+    emails = canonical_email(values).fill_null("")
+    return mark_placeholders(emails, is_placeholder(emails))
 
 
-def _as_gmail_reads_it(values: pl.Series) -> pl.Series:
-    return gmail_mailbox(values) + "@gmail.com"
+def bare_address(values: pl.Series) -> pl.Series:
+    """Each address as it would be sent to, with its dots and +suffix; null if the text is not one address."""
+    emails = _unwrapped(values)
+    return emails.set(~emails.str.contains(_ADDRESS), None)
 
 
-def clean_phone(values: pl.Series, country: str) -> pl.Series:
-    """The national number, without calling code, trunk zero or extension."""
-    dialled = simplify(without_fraction(values), _DIALLED)
-    dialled = where(dialled, dialled.str.contains("x", literal=True), lambda some: extract(some, "^([^x]*)"))
-    may_have_code = (dialled.str.len_bytes() > LONGEST_NATIONAL_PHONE) | dialled.str.contains(r"^0[01]|\+")
-    digits = where(dialled, may_have_code, lambda some: without_calling_code(some, country))
-    number = digits.str.strip_chars_start("0")
-    is_placeholder = (number.str.len_bytes() < _SHORTEST_PHONE) | number.str.contains(_NON_PHONE)
-    return mark_placeholders(number.zip_with(number != "", digits), is_placeholder)
+def is_placeholder(emails: pl.Series) -> pl.Series:
+    """Whether each canonical or bare address is one that people type to get past a form, such as noemail@shop.com."""
+    return (emails.str.contains(_PLACEHOLDER) | emails.is_in(NON_KEYS)).fill_null(False)
+
+
+def gmail_mailbox(emails: pl.Series) -> pl.Series:
+    """What comes before the @, as Gmail reads it."""
+    return emails.str.replace(r"[+@].*", "").str.replace_all(".", "", literal=True)
+
+
+def _unwrapped(values: pl.Series) -> pl.Series:
+    """The text in lower case, without spaces, quotes, `mailto:` or a name around the address."""
+
+    def unwrap(texts: pl.Series) -> pl.Series:
+        visible = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s\p{C}]", "")
+        return visible.str.replace_all(_WRAPPING, "").str.replace_all(_WRAPPING, "").str.head(LONGEST_VALUE)
+
+    texts = values.fill_null("").str.to_lowercase()
+    return where(texts, ~texts.str.contains(_PLAIN) & (texts != ""), unwrap)

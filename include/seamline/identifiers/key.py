@@ -3,13 +3,8 @@
 import polars as pl
 
 from seamline.config.placeholders import NON_KEYS, NON_VALUES, ONLY_ZEROS
-from seamline.identifiers.text import (
-    LETTERS_AND_DIGITS,
-    PLACEHOLDER,
-    SEPARATOR,
-    mark_placeholders,
-    simplify,
-)
+from seamline.identifiers.text import PLACEHOLDER, SEPARATOR, mark_placeholders
+from seamline.identifiers.words import LETTERS_AND_DIGITS, simplify
 
 
 def clean_attribute(values: pl.Series) -> pl.Series:

@@ -6,20 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from seamline.config.placeholders import NON_VALUES
-from seamline.identifiers.text import (
-    LETTERS,
-    LETTERS_AND_DIGITS,
-    alphabet,
-    blank_where,
-    extract,
-    extract_where,
-    mark_placeholders,
-    or_else,
-    per_distinct,
-    simplify,
-    translate,
-    where,
-)
+from seamline.identifiers.text import blank_where, extract, extract_where, mark_placeholders, or_else, where
+from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, per_distinct, simplify, translate
 
 _WORDS = alphabet(string.ascii_lowercase + string.digits + ",", spaces=string.whitespace + "._/()")
 _TITLES = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|mme|mlle|sra|srta)(?: |$))+"

@@ -1,74 +1,229 @@
-"""Which spellings of an email address or a phone number mean the same, for Stitch, opt-outs and hashing alike."""
+"""Phone numbers. The canonical form is the whole E.164 number, such as +12065550101.
 
+The rules are those of the phonenumbers library. Its numbering plans are applied to a whole column at once, because
+its own parser takes 14 seconds for a million numbers.
+"""
+
+import re
+from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import polars as pl
+from anyascii import anyascii
+from phonenumbers import COUNTRY_CODE_TO_REGION_CODE, SUPPORTED_REGIONS, PhoneMetadata, country_code_for_region
 
-Text = TypeVar("Text", pl.Series, pl.Expr)
-LONGEST_NATIONAL_PHONE = 10
+from seamline.identifiers.text import mark_placeholders, romanise, where
+
+_CALLING_CODE = rf"^\+({'|'.join(map(str, COUNTRY_CODE_TO_REGION_CODE))})"
+_NUMBER_TYPES = (
+    *("fixed_line", "mobile", "toll_free", "premium_rate", "shared_cost"),
+    *("personal_number", "voip", "pager", "uan", "voicemail"),
+)
 _LANGUAGES = ("pl", "pt", "nl", "it", "es", "fr", "de", "en")
+_FEWEST_DIGITS = 6
+_PUNCTUATION = dict.fromkeys(" -()./", "")
+# A number that has passed through a column of floats ends in ".0", and "+44 (0)20" is dialled without its zero.
+_FRACTION_OR_EXTENSION = r"(?i)\.0$|(\d)[\s,;.(-]*(?:x|ext|#|poste|interno|anexo|ramal).*"
+_REPEATED_DIGIT = "|".join(f"{digit}+" for digit in range(10))
+_PLACEHOLDER = rf"^(?:\+\d{{1,3}}?)?0*(?:{_REPEATED_DIGIT}|1?234567(?:890?)?|9876543210?)$"
 
 
-def bare_address(email: Text) -> Text:
-    """A lower-case address without a name round it, `mailto:` or a +suffix."""
-    return email.str.replace_all(r"^.*<|>.*$|^mailto:", "").str.replace(r"\+[^@]*@", "@")
+def canonical_phone(values: pl.Series, home: str, countries: pl.Series | None = None) -> pl.Series:
+    """Each number in E.164 form, or null if the text has too few digits to be one.
+
+    A national number is of its row's country, given as a code or a name, or else of `home`. A number that cannot
+    exist is kept, since most are one slip from the truth: see `can_exist`.
+    """
+    dialled = _dialled(values)
+    numbers = _dialled_in(home, dialled)
+    for region, rows in _rows_abroad(countries, home):
+        at_home, abroad = numbers[rows], _dialled_in(region, dialled[rows])
+        # Somebody who lives abroad may have a number of the shop's country.
+        numbers.scatter(rows, at_home.zip_with(can_exist(at_home) & ~can_exist(abroad), abroad))
+    return numbers.alias(values.name)
 
 
-def gmail_mailbox(email: Text) -> Text:
-    """What comes before the @, as Gmail reads it."""
-    return email.str.replace(r"[+@].*", "").str.replace_all(".", "", literal=True)
+def clean_phone(values: pl.Series, home: str, countries: pl.Series | None = None) -> pl.Series:
+    """The canonical form as Stitch compares it: blank if missing, and marked if it is a placeholder."""
+    numbers = canonical_phone(values, home, countries)
+    is_too_short = numbers.is_null()
+    numbers = where(numbers.fill_null(""), is_too_short, lambda some: _dialled(values.filter(is_too_short)))
+    return mark_placeholders(numbers, is_too_short | is_placeholder(numbers))
 
 
-def without_fraction(phone: Text) -> Text:
-    """A phone number that has passed through a column of floats ends in `.0`."""
-    return phone.str.strip_suffix(".0")
+def is_placeholder(numbers: pl.Series) -> pl.Series:
+    """Whether each canonical number is one that people type to get past a form, such as 000 000 0000."""
+    suspects = numbers.str.contains(_PLACEHOLDER).fill_null(False)
+    return where(suspects, suspects, lambda _: _split(numbers.filter(suspects))[1].str.contains(_PLACEHOLDER))
 
 
-def without_calling_code(dialled: Text, country: str) -> Text:
-    """`dialled` holds only digits and `+`. A trunk zero stays."""
-    return dialled.str.replace(_calling_code(country), "$1").str.replace_all("+", "", literal=True)
+def can_exist(numbers: pl.Series) -> pl.Series:
+    """Whether each canonical number is in a range that its country uses."""
+    codes, national = _split(numbers)
+    found = pl.repeat(False, len(numbers), eager=True)
+    for code in codes.drop_nulls().unique():
+        rows = (codes == code).arg_true()
+        found.scatter(rows, national[rows].str.contains(_numbers_of(int(code), _NUMBER_TYPES)))
+    return found
+
+
+def without_country(numbers: pl.Series, home: str) -> list[pl.Series]:
+    """What foreign numbers become when they are written without their `+` or their calling code, and read as `home`'s.
+
+    A form that could be a real number of `home` is null, for it is a stranger's. The others can only be a misreading.
+    """
+    codes, national = _split(numbers)
+    is_foreign = (codes != str(country_code_for_region(home))).fill_null(False)
+    rows = is_foreign.arg_true().filter(can_exist(numbers.filter(is_foreign)))
+    codes, national, forms = codes[rows], national[rows], []
+    prefixes = {code: _plan(_main_region(int(code)), int(code)).trunk_prefix for code in codes.unique()}
+    for start in (codes, codes.replace_strict(prefixes, return_dtype=pl.String), ""):
+        misread = _dialled_in(home, start + national)
+        forms.append(numbers.clear(len(numbers)).scatter(rows, misread.set(can_exist(misread), None)))
+    return forms
 
 
 def with_calling_code(phones: pl.Series, countries: pl.Series, home: str) -> pl.Series:
-    """National numbers of a country other than `home` become international: dialled from home, they are a stranger's.
-
-    `countries` has each number's, as a code or a name. A number that could not be of that country stays as it is.
-    """
-    from phonenumbers import SUPPORTED_REGIONS, PhoneMetadata, country_code_for_region
-
-    codes = {country: _country_codes().get(_letters(country)) for country in countries.drop_nulls().unique()}
-    regions = countries.replace_strict(codes, default=None, return_dtype=pl.String)
+    """The phones as written, except that a real number in a row of another country than `home` is canonical."""
     phones = phones.clone()
-    for region in SUPPORTED_REGIONS.intersection(regions.unique()):
-        plan = PhoneMetadata.metadata_for_region(region)
-        if plan is None or plan.country_code == country_code_for_region(home):
-            continue
-        rows = (regions == region).arg_true()
-        dialled = without_fraction(phones.gather(rows)).str.replace_all(r"[\s()./-]", "")
-        kinds = "|".join(kind.national_number_pattern or "$." for kind in (plan.mobile, plan.fixed_line) if kind)
-        national = dialled.str.extract(f"^(?:{plan.national_prefix or ''})?({kinds})$")
-        phones = phones.scatter(rows.filter(national.is_not_null()), f"+{plan.country_code}" + national.drop_nulls())
+    for region, rows in _rows_abroad(countries, home):
+        dialled = _dialled(phones[rows])
+        numbers = _dialled_in(region, dialled)
+        is_national = can_exist(numbers) & ~dialled.str.starts_with("+")
+        phones.scatter(rows.filter(is_national), numbers.filter(is_national))
     return phones
 
 
-def mailbox(email: pl.Expr) -> pl.Expr:
-    """Spellings that reach one inbox: with a name round it, with a +suffix or, at Gmail, with dots."""
-    bare = bare_address(email.str.replace_all(r"\s", ""))
-    is_gmail = bare.str.contains(r"@g(?:oogle)?mail\.com$")
-    return pl.when(is_gmail).then(gmail_mailbox(bare) + "@gmail.com").when(bare.str.contains("@")).then(bare)
+def _dialled(values: pl.Series) -> pl.Series:
+    """The digits, after a `+` if one comes before them, and without an extension."""
+    values = values.fill_null("")
+    digits = values.str.replace_many(_PUNCTUATION)
+    is_unusual = ~digits.str.contains(r"^\+?[0-9]*$") | values.str.ends_with(".0")
+    is_unusual |= values.str.contains("(0)", literal=True)
+    return where(digits, is_unusual, lambda _: _unusual_dialled(values.filter(is_unusual)))
 
 
-def numbers(phone: pl.Expr, country: str) -> list[pl.Expr]:
-    """The last digits of the national number, and of the whole one: a foreign number may have lost its `+`."""
-    dialled = without_fraction(phone).str.replace(r"(\d)[\s,]*(x|ext|#).*", "$1").str.replace_all(r"\(0\)|[^0-9+]", "")
-    numbers = (number.str.strip_chars_start("+0") for number in (without_calling_code(dialled, country), dialled))
-    return [pl.when(number.str.len_bytes() >= 6).then(number.str.tail(LONGEST_NATIONAL_PHONE)) for number in numbers]
+def _unusual_dialled(values: pl.Series) -> pl.Series:
+    text = romanise(values).str.strip_chars().str.replace(_FRACTION_OR_EXTENSION, "$1")
+    text = text.str.replace(r"(\d\D*)\(0\)", "$1").str.replace_all(r"[^0-9+]", "")
+    return text.str.replace_all(r"(.)\++", "$1")
+
+
+def _dialled_in(region: str, dialled: pl.Series) -> pl.Series:
+    """The number that is reached by dialling these digits in a country."""
+    plan = _plan(region, country_code_for_region(region))
+    is_short = dialled.str.len_bytes() < _FEWEST_DIGITS
+    own = f"+{plan.code}"
+    national = dialled.str.strip_prefix(own)
+    numbers = own + national
+    # Nearly all numbers are plain ones of the country itself.
+    is_unusual = ~national.str.contains(plan.number) | national.str.contains(plan.any_prefix)
+    numbers = where(numbers, is_unusual & ~is_short, lambda _: _in_full(plan, dialled.filter(is_unusual & ~is_short)))
+    return numbers.set(is_short, None)
+
+
+def _in_full(plan: "_Plan", dialled: pl.Series) -> pl.Series:
+    dialled = dialled.str.replace(plan.international_prefix, "+$rest")
+    is_national = ~dialled.str.starts_with("+")
+    after_code = plan.without_trunk_prefix(dialled.str.strip_prefix(str(plan.code)))
+    has_code = is_national & dialled.str.starts_with(str(plan.code)) & after_code.str.contains(plan.number)
+    has_code &= ~dialled.str.contains(plan.number)
+    national = after_code.zip_with(has_code, plan.without_trunk_prefix(dialled))
+    numbers = (f"+{plan.code}" + national).zip_with(is_national, dialled)
+    codes, national = _split(dialled)
+    for code in codes.drop_nulls().unique():
+        rows, foreign = (codes == code).arg_true(), _plan(_main_region(int(code)), int(code))
+        numbers.scatter(rows, f"+{code}" + foreign.without_trunk_prefix(national[rows]))
+    return numbers
+
+
+def _split(numbers: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each number's calling code, or null if it has none that is in use; and the rest of it."""
+    starts = numbers.str.head(4)
+    distinct = starts.unique()
+    codes = starts.replace_strict(distinct, distinct.str.extract(_CALLING_CODE), return_dtype=pl.String)
+    return codes, pl.select(pl.lit(numbers).str.slice(codes.str.len_bytes().fill_null(0) + 1)).to_series()
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A country's numbering plan, as regular expressions."""
+
+    code: int
+    number: str
+    """Matches a national number of a possible length, which may still be in no range that is in use."""
+    international_prefix: str
+    trunk_prefix: str
+    trunk_pattern: str
+    """Also matches a carrier's code, and any other digits that are dialled only from within the country."""
+    trunk_replacement: str
+
+    @property
+    def any_prefix(self) -> str:
+        return f"{self.international_prefix}|{self.trunk_pattern}"
+
+    def without_trunk_prefix(self, national: pl.Series) -> pl.Series:
+        bare = national.str.replace(self.trunk_pattern, "")
+        if self.trunk_replacement:
+            last_group = national.str.extract(self.trunk_pattern, re.compile(self.trunk_pattern).groups)
+            bare = bare.zip_with(last_group.is_null(), national.str.replace(self.trunk_pattern, self.trunk_replacement))
+        # A number with a slip in it fits the plan neither way.
+        has_trunk_zero = national.str.starts_with("0") & ~national.str.contains(self.number)
+        return bare.zip_with(bare.str.contains(self.number) | has_trunk_zero, national)
 
 
 @cache
-def _country_codes() -> dict[str, str]:
-    """By the `_letters` of a country's names, and of its codes of two and three letters."""
+def _plan(region: str, code: int) -> _Plan:
+    plan = _metadata(region, code)
+    return _Plan(
+        code,
+        _numbers_of(code, ("general_desc",)),
+        # People write 00 even where it is not dialled.
+        rf"^(?:{plan.international_prefix or '00'}|00)(?P<rest>[1-9])",
+        plan.national_prefix or "",
+        f"^(?:{plan.national_prefix_for_parsing or '$.'})",
+        re.sub(r"\\(\d)", r"${\1}", plan.national_prefix_transform_rule or ""),
+    )
+
+
+@cache
+def _numbers_of(code: int, kinds: tuple[str, ...]) -> str:
+    """A pattern for the national numbers of these kinds, in all the countries that share a calling code."""
+    plans = (_metadata(region, code) for region in COUNTRY_CODE_TO_REGION_CODE[code])
+    types = (getattr(plan, name) for plan in plans for name in kinds)
+    patterns = (each.national_number_pattern for each in types if each and each.national_number_pattern)
+    return f"(?-u)^(?:{'|'.join(patterns)})$"
+
+
+def _main_region(code: int) -> str:
+    return COUNTRY_CODE_TO_REGION_CODE[code][0]
+
+
+def _metadata(region: str, code: int) -> PhoneMetadata:
+    plan = PhoneMetadata.metadata_for_region_or_calling_code(code, region)
+    assert plan
+    return plan
+
+
+def _rows_abroad(countries: pl.Series | None, home: str) -> list[tuple[str, pl.Series]]:
+    """Each country that has another calling code than `home`, with its rows."""
+    if countries is None:
+        return []
+    known = {name: _region_named(name) for name in countries.drop_nulls().unique()}
+    own = country_code_for_region(home)
+    abroad = {name: region for name, region in known.items() if region and country_code_for_region(region) != own}
+    regions = countries.replace_strict(abroad, default=None, return_dtype=pl.String)
+    return [(region, (regions == region).arg_true()) for region in sorted(set(abroad.values()))]
+
+
+def _region_named(name: str) -> str | None:
+    region = name if name in SUPPORTED_REGIONS else _regions_by_name().get(_letters(name))
+    return region if region in SUPPORTED_REGIONS else None
+
+
+@cache
+def _regions_by_name() -> dict[str, str]:
+    """Countries' codes, by the `_letters` of their names and of their codes of two and three letters."""
     from babel import Locale
     from babel.core import get_global
 
@@ -79,17 +234,4 @@ def _country_codes() -> dict[str, str]:
 
 
 def _letters(name: str) -> str:
-    from anyascii import anyascii
-
     return "".join(filter(str.isalpha, anyascii(name).lower()))
-
-
-@cache
-def _calling_code(country: str) -> str:
-    """Any country's code after an international prefix, or this country's at the start of a long number."""
-    from phonenumbers import COUNTRY_CODE_TO_REGION_CODE, country_code_for_region
-
-    own, codes = str(country_code_for_region(country)), "|".join(map(str, COUNTRY_CODE_TO_REGION_CODE))
-    # 011 leaves North America; elsewhere it starts an area code.
-    prefix = r"\+|00|011" if own == "1" else r"\+|00"
-    return rf"^(?:{prefix})(?:{codes})|^{own}(\d{{{LONGEST_NATIONAL_PHONE + 1 - len(own)},}})$"

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from seamline.config.project import Project
-from seamline.identifiers.email import clean_email, clean_phone
+from seamline.identifiers.email import clean_email
 from seamline.identifiers.key import clean_key
+from seamline.identifiers.phone import clean_phone
 from seamline.identifiers.text import PLACEHOLDER
 from seamline.lake.erasures import Suppression
 from seamline.privacy.filter import values

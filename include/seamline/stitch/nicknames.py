@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from nicknames import with_names_csv_path
 
-from seamline.identifiers.text import LETTERS, simplify
+from seamline.identifiers.words import LETTERS, simplify
 from seamline.kernels.compiled import Array
 from seamline.kernels.hashing import HashIndex, hash_texts
 

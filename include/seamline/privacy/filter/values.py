@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
-from seamline.identifiers.phone import gmail_mailbox, mailbox, numbers
+from seamline.identifiers.old import gmail_mailbox, mailbox, numbers
 
 ANY_NAME = "*"
 EMAIL = r"\w[\w.%+'-]*(?:@|%40)[\w-]+(?:\.[\w-]+)*"

@@ -7,10 +7,12 @@ import polars as pl
 
 from seamline.identifiers.address import clean_address
 from seamline.identifiers.date import clean_birthdate
-from seamline.identifiers.email import clean_email, clean_phone
+from seamline.identifiers.email import clean_email
 from seamline.identifiers.key import clean_attribute, clean_key, clean_separation_key
 from seamline.identifiers.name import clean_gender, clean_names
-from seamline.identifiers.text import SEPARATOR, blanks, per_distinct
+from seamline.identifiers.phone import clean_phone
+from seamline.identifiers.text import SEPARATOR, blanks
+from seamline.identifiers.words import per_distinct
 from seamline.stitch.layout import ADDRESS_KINDS, PERSONAL_KINDS, Layout, Slot, TaggedColumns, Tags
 
 _NAME_TAGS = ("given-name", "middle-name", "surname", "full-name", "generational-suffix")
