@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from seamline.errors import ConfigError
-from seamline_cli.startup import start_arrow_without_pandas
 from seamline_cli.terminal import defused
 
 if TYPE_CHECKING:
@@ -69,7 +68,6 @@ def open_project(folder: Path, day: date | None = None) -> Context:
     from seamline.context import Context
 
     project = load_project(folder)
-    start_arrow_without_pandas()
     return Context(project, connections_of(folder), day or project.today())
 
 

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +12,7 @@ import typer
 from seamline.errors import SeamlineError
 from seamline.outages import explaining_outages
 from seamline_cli.common import PROJECT_VARIABLE, note
-from seamline_cli.startup import leaving_quickly, tune_process
+from seamline_cli.startup import configure_libraries
 from seamline_cli.terminal import guarding_stdout
 
 COMMANDS = {
@@ -58,13 +57,9 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Without arguments, this is the whole of the process."""
-    tune_process()
-    with leaving_quickly() if arguments is None else nullcontext():
-        _run(sys.argv[1:] if arguments is None else arguments)
-
-
-def _run(arguments: Sequence[str]) -> None:
+    configure_libraries()
+    if arguments is None:
+        arguments = sys.argv[1:]
     words = [argument for argument in arguments if argument != "--debug"]
     try:
         with explaining_outages(), guarding_stdout():

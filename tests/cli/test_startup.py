@@ -12,9 +12,9 @@ from seamline_cli.main import COMMANDS, make_app
 
 _DAY = ("--day", "2025-01-01")
 _NEVER = {"airflow", "fsspec", "numba", "openpyxl", "requests", "seamline_cli.commands.keys"}
-_SQL = {"grpc", "pandas", "pysail", "pyspark", "sqlglot"}
+_SQL = {"grpc", "pysail", "pyspark", "sqlglot"}
 _LAKE = {"deltalake", "polars", "ruamel.yaml", "seamline.config.project"}
-_DATA = {"deltalake", "numpy", "polars", "pyarrow"}
+_DATA = {"deltalake", "numpy", "pandas", "polars", "pyarrow"}
 _PROJECT = """
     name: shop
     couriers: {office: {url: drops}}
@@ -25,7 +25,7 @@ _PROJECT = """
 
 
 def _process(*words, before="", **options):
-    script = f"from seamline_cli.main import main\nimport atexit, json, sys\n{before}\nmain()"
+    script = f"from seamline_cli.main import main\nimport json, sys\n{before}\nmain()"
     buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.run([sys.executable, "-c", script, *words], env=buffered, text=True, check=False, **options)
@@ -67,19 +67,6 @@ def test_each_command_is_listed_under_its_module(commands):
 
 def test_a_misspelt_command_gets_a_suggestion(workspace):
     assert "'status'" in workspace.seamline("statos", code=2).err
-
-
-def test_a_quick_exit_loses_no_output_and_waits_for_threads_and_handlers(shop):
-    late = """
-import seamline_cli.main, threading
-def command(words):
-    atexit.register(print, "handler")
-    threading.Thread(target=lambda: (threading.main_thread().join(), print("thread"))).start()
-    sys.exit(0)
-seamline_cli.main._run = command
-"""
-    ended = _process(before=late)
-    assert (ended.returncode, ended.stdout) == (0, "thread\nhandler\n")
 
 
 def test_output_that_cannot_be_written_is_no_success(shop):

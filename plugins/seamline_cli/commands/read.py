@@ -13,7 +13,6 @@ import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline_cli.common import ProjectFolder, connections_of, known, note, open_project
-from seamline_cli.startup import start_arrow_without_pandas
 from seamline_cli.terminal import defused
 
 if TYPE_CHECKING:
@@ -100,7 +99,6 @@ def open_rows(
     from seamline.formats import read_file, read_stream
     from seamline.pgp import looks_encrypted, open_keyring
 
-    start_arrow_without_pandas()
     if file.is_dir():
         with closing(read_file(file, reading, wanted)) as rows:
             yield rows

@@ -13,7 +13,7 @@ import typer
 
 from seamline.errors import ConfigError, SeamlineError
 from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project, warn
-from seamline_cli.startup import hoard_no_memory
+from seamline_cli.startup import configure_allocators
 
 if TYPE_CHECKING:
     from seamline.runner.walk import Finished
@@ -45,7 +45,7 @@ def run(
     from seamline.config.schedules import days_asked_for
 
     days = days_asked_for(day and day.date(), first and first.date(), last and last.date(), "--")
-    hoard_no_memory()
+    configure_allocators()
     context = open_project(folder, day.date() if day else None)
     context = replace(context, skip_missing=skip_missing, waiting_since=0 if skip_missing else time.time())
     context = replace(context, timeout=timedelta(minutes=timeout) if timeout else None)
