@@ -13,6 +13,7 @@ from seamline.kernels.compiled import Array, in_parallel, load_kernels
 from seamline.lake import Part, Table
 from seamline.lake.table import CACHES
 from seamline.stitch.ids.assign import EarlierIds, assign_ids
+from seamline.stitch.ids.merged import successors
 from seamline.stitch.incremental import update
 from seamline.stitch.incremental.days import LastRun
 from seamline.stitch.job import Job, count_changed
@@ -25,7 +26,7 @@ from seamline.stitch.report.quality import blocklisted, quality_report, tally
 from seamline.stitch.roster import NOT_KNOWN, Roster
 from seamline.stitch.run import Run, Task, run_in_full
 from seamline.stitch.snapshot import Snapshot, SnapshotFiles, read_snapshot, rows_table, write_findings
-from seamline.stitch.state import Written, drafting, publish, successors, write_blocked_cells, write_table
+from seamline.stitch.state import Written, drafting, publish, write_blocked_cells, write_table
 from seamline.stores import Store
 
 _BACKGROUND_THREADS = 4

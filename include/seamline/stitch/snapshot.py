@@ -22,10 +22,9 @@ from seamline.stitch.links import Links
 from seamline.stitch.model import Model
 from seamline.stitch.resolve import Resolution
 from seamline.stitch.roster import Cleaned
+from seamline.stitch.state import SNAPSHOT_FOLDER
 from seamline.stores import Store
 from seamline.stores.folder import FolderStore
-
-FOLDER = "snapshot"
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,11 @@ class SnapshotFiles:
 
     @property
     def model(self) -> str:
-        return f"{self.state_folder}/{FOLDER}/model.npz"
+        return f"{self.state_folder}/{SNAPSHOT_FOLDER}/model.npz"
 
     @property
     def memo(self) -> str:
-        return f"{self.state_folder}/{FOLDER}/memo.json"
+        return f"{self.state_folder}/{SNAPSHOT_FOLDER}/memo.json"
 
     def write(self, store: Store, name: str, shard: int, rows: pa.Table | pl.DataFrame) -> None:
         table = rows if isinstance(rows, pa.Table) else rows.to_arrow(compat_level=pl.CompatLevel.oldest())
@@ -82,7 +81,7 @@ class SnapshotFiles:
         return np.cumsum([0, *self.sizes[:-1]], dtype=np.int32)
 
     def _path(self, name: str, shard: int) -> str:
-        return f"{self.state_folder}/{FOLDER}/{name}-{shard:05}.arrow"
+        return f"{self.state_folder}/{SNAPSHOT_FOLDER}/{name}-{shard:05}.arrow"
 
 
 def _content(store: Store, path: str) -> bytes | mmap:

@@ -13,7 +13,6 @@ from seamline.lake import Change, Lake, Part, PartWriter, Table
 from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER
 from seamline.lake.parts import fresh_name
 from seamline.lake.table import stored_schema
-from seamline.stitch import snapshot
 from seamline.stores import Store
 
 IDENTITIES = "identities"
@@ -26,7 +25,7 @@ SCHEMAS = {
     "households": pa.schema({"person_id": _TEXT, "household_id": _TEXT}),
     "person_keys": pa.schema({"namespace": _TEXT, "value": _TEXT, "person_id": _TEXT}),
 }
-ENDS_AN_ID = pl.col("change").is_in(["merged", "retired"])
+SNAPSHOT_FOLDER = "snapshot"
 _QUALITY_FILE = "quality.json"
 _BATCH_ROWS = 1 << 16
 
@@ -92,11 +91,6 @@ def catch_up(lake: Lake, identities: Table) -> None:
         change.commit({IDENTITIES: identities.stamp}, keep=table.parts if table.name == CHANGES else ())
 
 
-def successors(lake: Lake) -> pl.LazyFrame:
-    """Each `old_id` that is out of use, and the `new_id` that it was merged into, if any."""
-    return lake.table(CHANGES).scan().filter(ENDS_AN_ID).select("old_id", "new_id")
-
-
 def read_quality(identities: Table) -> Any:
     return json.loads(identities.store.read_bytes(f"{identities.state_folder}/{_QUALITY_FILE}"))
 
@@ -107,5 +101,11 @@ def _discard_earlier_snapshots(identities: Table) -> None:
     for entry in store.list(f"state/{IDENTITIES}"):
         stamp = entry.path.rpartition("/")[2]
         if stamp.isdigit() and int(stamp) < int(identities.stamp):
-            for name in (snapshot.FOLDER, *SCHEMAS):
+            for name in (SNAPSHOT_FOLDER, *SCHEMAS):
                 store.delete_folder(f"{entry.path}/{name}")
+
+
+def successors(lake: Lake) -> pl.LazyFrame:  # FORWARD
+    from seamline.stitch.ids.merged import successors
+
+    return successors(lake)

@@ -10,9 +10,10 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.stitch.embedded import stitch_embedded
+from seamline.stitch.ids.merged import successors
 from seamline.stitch.job import KINDS_OF_CHANGE, Job, counts_of, digest
 from seamline.stitch.people import SUSPICIOUSLY_LARGE
-from seamline.stitch.state import IDENTITIES, catch_up, successors
+from seamline.stitch.state import IDENTITIES, catch_up
 
 _METHOD = 10
 """Raise this with any change to cleaning, blocking, comparing or stored files: it makes snapshots obsolete."""

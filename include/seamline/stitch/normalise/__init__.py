@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
+from seamline.config.placeholders import NON_VALUES
 from seamline.identifiers.address import clean_address
 from seamline.identifiers.date import clean_birthdate
 from seamline.identifiers.email import clean_email
-from seamline.identifiers.key import clean_attribute, clean_key, clean_separation_key
+from seamline.identifiers.key import clean_key, clean_separation_key
 from seamline.identifiers.name import clean_gender, clean_names
 from seamline.identifiers.phone import clean_phone
-from seamline.identifiers.text import SEPARATOR, blanks
-from seamline.identifiers.words import per_distinct
+from seamline.identifiers.text import SEPARATOR, blanks, mark_placeholders
+from seamline.identifiers.words import LETTERS_AND_DIGITS, per_distinct, simplify
 from seamline.stitch.layout import ADDRESS_KINDS, PERSONAL_KINDS, Layout, Slot, TaggedColumns, Tags
 
 _NAME_TAGS = ("given-name", "middle-name", "surname", "full-name", "generational-suffix")
@@ -66,3 +67,8 @@ def _clean(rows: pl.DataFrame, columns: TaggedColumns, country: str) -> Iterator
             yield from ((slot, clean_key(rows[column])) for column in sources)
         else:
             yield slot, (clean_separation_key if slot.kind == "sk" else clean_attribute)(first_filled(sources))
+
+
+def clean_attribute(values: pl.Series) -> pl.Series:
+    text = simplify(values, LETTERS_AND_DIGITS)
+    return mark_placeholders(text, text.is_in(NON_VALUES) | text.str.contains(r"^(?:0{4,}|9{6,})$"))

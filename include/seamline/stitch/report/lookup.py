@@ -11,13 +11,14 @@ from seamline.errors import ConfigError, DataError
 from seamline.kernels.compiled import Array, slices
 from seamline.lake import Lake, Table
 from seamline.lake.record_key import as_text, record_key
+from seamline.stitch.ids.merged import current_ids
 from seamline.stitch.junk import blank_again, hashes_as_cleaned
 from seamline.stitch.layout import Layout
 from seamline.stitch.overrides import identities_named
 from seamline.stitch.report.excerpt import Excerpt, named, read_excerpt
 from seamline.stitch.roster import Cleaned
 from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
-from seamline.stitch.state import IDENTITIES, successors
+from seamline.stitch.state import IDENTITIES
 from seamline.stitch.step import stitched_tables, tags_digest
 
 _BATCH_ROWS = 250_000
@@ -67,14 +68,8 @@ class Stitched:
 
     def current_id(self, person_id: str) -> str | None:
         """The id itself if it is in use, or else the one that it has been merged into, if any."""
-        seen, current = set(), person_id
-        while current not in seen and len(
-            ended := successors(self._lake).filter(old_id=current).collect(engine="streaming")
-        ):
-            seen.add(current)
-            if (current := ended["new_id"][-1]) is None:
-                return None
-        return current if seen or len(self._members([person_id])) else None
+        current = current_ids(self._lake, [person_id])[person_id]
+        return current if current != person_id or len(self._members([person_id])) else None
 
     def holders_of(self, kind: str, value: str) -> list[str]:
         """The people with this email or phone, however it is written. Junk belongs to nobody."""
