@@ -10,10 +10,12 @@ import polars as pl
 import pytest
 
 from seamline.lake import Part
-from seamline.stitch import embedded, giants, roster, state
-from seamline.stitch.incremental import people
-from seamline.stitch.incremental.days import Shelf
-from seamline.stitch.memo import read_keys, read_memo
+from seamline.stitch import incremental, state
+from seamline.stitch.cluster import rounds
+from seamline.stitch.embedded import run as embedded
+from seamline.stitch.embedded.cache import read_cache, read_keys
+from seamline.stitch.incremental.rows import PackedRecords
+from seamline.stitch.normalise import inputs
 from seamline.stitch.snapshot import read_snapshot
 from seamline.stitch.step import stitch
 from tests.support.engines import TAGS, messy, next_day, published
@@ -26,9 +28,9 @@ class Nights:
     def __init__(self, workspace, monkeypatch):
         self.workspace, self.lake, self.day, self.rows = workspace, workspace.root / "lake", date(2025, 1, 1), {}
         self.updates, self.read = [], []
-        update, hash_rows = embedded.update, roster.hash_rows
+        update, hash_rows = embedded.update, inputs.hash_rows
         monkeypatch.setattr(embedded, "update", lambda *given: self.updates.append(1) or update(*given))
-        monkeypatch.setattr(roster, "hash_rows", lambda texts, rows: self.read.append(rows) or hash_rows(texts, rows))
+        monkeypatch.setattr(inputs, "hash_rows", lambda texts, rows: self.read.append(rows) or hash_rows(texts, rows))
         self.configure()
 
     def configure(self, settings=None, **phone):
@@ -72,12 +74,12 @@ class Nights:
         context = self.workspace.context(str(self.day))
         result = published(context, stitch(context))
         identities = context.lake.table("identities")
-        memo = read_memo(identities)
+        cache = read_cache(identities)
         return result | {
             "keys": [keys.tolist() for keys in read_keys(identities).columns],
             "components": read_snapshot(identities).resolution.components.tolist(),
-            "memo": [each.tolist() for each in (memo.origins, memo.updated, memo.traits.homes, memo.traits.mixed)],
-            "birthdates": sorted(memo.birthdates.rows()),
+            "cache": [each.tolist() for each in (cache.origins, cache.updated, cache.traits.homes, cache.traits.mixed)],
+            "birthdates": sorted(cache.birthdates.rows()),
             "owners": context.lake.table("person_keys").scan().collect().rows(),
         }
 
@@ -91,9 +93,9 @@ def over_shared(result):
     return {value for _, _, value, reason in result["junk"] if reason == "over-shared"}
 
 
-@pytest.mark.parametrize("largest_component", [2, giants.LARGEST_COMPONENT])
+@pytest.mark.parametrize("largest_component", [2, rounds.LARGEST_COMPONENT])
 def test_records_that_come_go_and_change(nights, monkeypatch, largest_component):
-    monkeypatch.setattr(giants, "LARGEST_COMPONENT", largest_component)
+    monkeypatch.setattr(rounds, "LARGEST_COMPONENT", largest_component)
     rows = messy(900, 195, 30, seed=largest_component)
     rows += [row | {"id": f"twin{row['id']}", "member": "other"} for row in rows[:40]]  # Signs of under-merging.
     names = [f"{row['feed']}:{row['id']}" for row in rows]
@@ -144,11 +146,11 @@ def test_a_newer_date_alone_moves_a_household(nights):
 
 
 def test_a_feed_that_dates_every_record_anew_is_unpacked_in_batches(nights, monkeypatch):
-    monkeypatch.setattr(people, "_BATCH_ROWS", 50)
-    crowd, sizes, take = Crowd().fill(150), [], Shelf.take
+    monkeypatch.setattr(incremental, "_REDATED_ROWS", 50)
+    crowd, sizes, take = Crowd().fill(150), [], PackedRecords.take
     rows = [row | {"address": f"{number} Elm Road"} for number, row in enumerate(crowd.rows)]
     first = nights.start(rows)
-    monkeypatch.setattr(Shelf, "take", lambda shelf, rows: sizes.append(len(rows)) or take(shelf, rows))
+    monkeypatch.setattr(PackedRecords, "take", lambda packed, rows: sizes.append(len(rows)) or take(packed, rows))
     second = nights.stitch([row | {"seen": f"2025-02-{crowd.random.randint(10, 28)}"} for row in rows])
     assert second["identities"] == first["identities"]
     assert second["households"] != first["households"]
@@ -192,8 +194,8 @@ def test_a_record_that_goes_leaves_nothing_in_the_state(nights, workspace, is_er
     nights.start(crowd.rows)
     nights.stitch([*crowd.rows, crowd.person(id="zed", surname="Quxxle", birthdate="1921-03-07", account="acctzzz")])
     identities = workspace.context().lake.table("identities")
-    row, memo = identities.scan().collect()["record_key"].index_of("zed"), read_memo(identities)
-    hashes = [memo.origins, memo.traits.homes, *read_keys(identities).columns]
+    row, cache = identities.scan().collect()["record_key"].index_of("zed"), read_cache(identities)
+    hashes = [cache.origins, cache.traits.homes, *read_keys(identities).columns]
     marks = {b"quxxle", b"acctzzz", *(each[row].tobytes() for each in hashes if (each == each[row]).sum() == 1)}
 
     def traces():

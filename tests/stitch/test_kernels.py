@@ -15,12 +15,12 @@ import pytest
 
 from seamline.kernels import compiled
 from seamline.kernels.hashing import SortedIndex, hash_rows, hash_texts
-from seamline.stitch.graph import components
-from seamline.stitch.layout import Layout
-from seamline.stitch.pairs import pack
+from seamline.kernels.pairs import pack
+from seamline.stitch.cluster.graph import components
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.match.compare.values import MANY_EDITS, edits
 from seamline.stitch.report.accuracy import pairwise_accuracy
 from seamline.stitch.report.quality import under_merging
-from seamline.stitch.spelling import MANY_EDITS, edits
 
 
 def alignment_distance(a, b):
@@ -83,7 +83,7 @@ def test_finding_hashes_among_those_of_any_range(count, lowest, highest):
 
 
 def test_contacts_that_share_half_a_hash_are_not_under_merged():
-    layout = Layout.fitting([{"mail": ["email"]}])
+    layout = RecordLayout.fitting([{"mail": ["email"]}])
     keys = pl.Series([1 << 32 | 7, 2 << 32 | 7, 2 << 32 | 7, 2 << 32 | 8, 9, 9, 9], dtype=pl.UInt64)
     assert under_merging(layout, [pl.DataFrame({"key": keys, "label": [0, 1, 1, 2, 3, 4, 5]})]) == {"email": 1}
 
@@ -93,11 +93,11 @@ def test_an_install_that_cannot_be_written_to(tmp_path, has_user_cache):
     package = tmp_path / "site/seamline"
     shutil.copytree(Path(compiled.__file__).parents[1], package, ignore=shutil.ignore_patterns("__pycache__"))
     # Files stand where the folders would go, which stops even a superuser.
-    (package / "stitch/__pycache__").touch()
+    (package / "kernels/__pycache__").touch()
     (tmp_path / "cache").mkdir() if has_user_cache else (tmp_path / "cache").touch()
     script = """
 import polars as pl
-from seamline.stitch import hashing
+from seamline.kernels import hashing
 hashing.hash_texts(pl.Series(["a"]))
 print(len(hashing._hash_each.stats.cache_hits))
 """

@@ -8,7 +8,8 @@ import pytest
 
 from seamline.errors import ConfigError, DataError
 from seamline.lake.holds import HeldError
-from seamline.stitch import giants, train
+from seamline.stitch.cluster import rounds
+from seamline.stitch.match import model
 from seamline.stitch.sharded import components, run, spark
 from seamline.stitch.sharded.exchange import Shard, run_here
 from seamline.stitch.step import stitch
@@ -57,8 +58,8 @@ def sizes(result):
 
 def test_days_on_either_engine(engines, monkeypatch):
     monkeypatch.setattr(components, "HOST_EDGES", 200)  # Components take several rounds.
-    monkeypatch.setattr(train, "_SAMPLED_CANDIDATES", 5000)
-    monkeypatch.setattr(train, "_RANDOM_PAIRS", 1500)
+    monkeypatch.setattr(model, "_SAMPLED_CANDIDATES", 5000)
+    monkeypatch.setattr(model, "_RANDOM_PAIRS", 1500)
     rows = messy()
     names = [f"{row['feed']}:{row['id']}" for row in rows]
     engines.settings = {
@@ -103,7 +104,7 @@ def test_a_giant_component_loses_its_weak_links_on_both_engines(engines, monkeyp
     monkeypatch.setattr(run, "SHARD_RECORDS", 400)
     rows = messy(300, 30, 40)
     whole = engines.stitch(rows, keep="embedded")
-    monkeypatch.setattr(giants, "LARGEST_COMPONENT", 2)
+    monkeypatch.setattr(rounds, "LARGEST_COMPONENT", 2)
     broken = engines.stitch(refit=True)
     assert broken["links"] == whole["links"]
     assert len(sizes(broken)) > len(sizes(whole))
@@ -112,8 +113,8 @@ def test_a_giant_component_loses_its_weak_links_on_both_engines(engines, monkeyp
 
 
 def test_more_records_than_a_task_can_hold_are_refused(engines, monkeypatch):
-    monkeypatch.setattr(giants, "LARGEST_COMPONENT", 10)
-    monkeypatch.setattr(components, "LARGEST_PARCEL", 20)
+    monkeypatch.setattr(rounds, "LARGEST_COMPONENT", 10)
+    monkeypatch.setattr(components, "LARGEST_PARTITION", 20)
     engines.load([ANN | {"account": "one"}] * 30)
     with pytest.raises(DataError, match=r"30 records are tied together.*blocklist"):
         stitch(engines.use(engines.cluster))

@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.kernels.compiled import Array, helper, kernel, prefetch, read_only, word_at
+from seamline.kernels.pairs import run_bounds
 from seamline.kernels.texts import Texts
-from seamline.stitch.pairs import run_bounds
 
 _FNV_OFFSET = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)

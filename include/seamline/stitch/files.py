@@ -36,11 +36,11 @@ def stitch_file(
     with ThreadPoolExecutor(1) as background:  # Checking a file's limits takes about as long as loading the code.
         opening = background.submit(batches.__next__)
         from seamline.kernels.compiled import load_kernels
+        from seamline.stitch.embedded.full import RunRequest, run_in_full
         from seamline.stitch.ids.assign import assign_ids
-        from seamline.stitch.layout import Layout
+        from seamline.stitch.layout import RecordLayout
+        from seamline.stitch.normalise.inputs import TableBatches, read_inputs
         from seamline.stitch.report.quality import blocklisted
-        from seamline.stitch.roster import Source, gather
-        from seamline.stitch.run import Task, run_in_full
 
         load_kernels()
     first = opening.result()
@@ -54,16 +54,16 @@ def stitch_file(
             columns.append(pl.DataFrame({new: batch[old] for new, old in own.items() if old in batch.schema.names}))
             yield batch
 
-    layout = Layout.fitting([table.tags])
-    roster = gather([Source(table, keeping())], layout, country)
-    run = run_in_full(Task(roster, layout, settings, country))
+    layout = RecordLayout.fitting([table.tags])
+    inputs = read_inputs([TableBatches(table, keeping())], layout, country)
+    run = run_in_full(RunRequest(inputs, layout, settings, country))
     junk = blocklisted(layout, run.junk.cells).group_by("tag", maintain_order=True).agg(pl.sum("records"))
     labels = run.resolution.labels
     people = int(np.count_nonzero(np.bincount(labels)))
     del run
-    rows = np.empty_like(roster.positions)
-    rows[roster.positions] = np.arange(len(rows))
-    person_ids = assign_ids(roster.cleaned.identities, labels, _NO_SECRET).person_ids[rows]
+    rows = np.empty_like(inputs.positions)
+    rows[inputs.positions] = np.arange(len(rows))
+    person_ids = assign_ids(inputs.cleaned.identities, labels, _NO_SECRET).person_ids[rows]
     return FileResult(pl.concat(columns, how="diagonal_relaxed").with_columns(person_ids), people, dict(junk.rows()))
 
 

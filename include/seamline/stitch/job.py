@@ -25,7 +25,7 @@ _CHURN_RECORDS = 1000
 
 
 @dataclass(frozen=True)
-class Job:
+class StitchJob:
     context: Context
     identities: Table
     """As the last run left it."""

@@ -73,7 +73,7 @@ class TaggedColumns:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordLayout:
     slots: tuple[Slot, ...]
 
     @classmethod

@@ -1,34 +1,126 @@
-"""Records whose people are settled, and what is published of them: all of a project's, or one task's share."""
+"""What is published of each person that takes their records' values to work out."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from seamline.config.project import TaggedTable
-from seamline.kernels.compiled import Array
-from seamline.kernels.hashing import hash_texts
+from seamline.kernels.compiled import Array, kernel, prefetch, read_only
+from seamline.kernels.hashing import NO_VALUE, hash_texts
+from seamline.kernels.pairs import pack, run_bounds, unpack
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA
-from seamline.stitch.ids.assign import Assignment, EarlierIds
-from seamline.stitch.layout import Layout
-from seamline.stitch.normalise import source_columns
-from seamline.stitch.related import households, person_keys
+from seamline.stitch.ids.assign import Assignment, EarlierIds, keyed_ids
+from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, RecordLayout
+from seamline.stitch.levels import RARITIES
+from seamline.stitch.normalise.cleaners import source_columns
+from seamline.stitch.records import Cells, Records
 from seamline.stitch.state import CHANGES, IDENTITIES
-from seamline.stitch.traits import Traits
 
+MOST_DISTINCT = {GIVEN: 3, SURNAME: 3, BIRTHDATE: 2}
+"""A person with more values than this in a slot may be several people."""
+_LOOK_AHEAD = 16
+_OWNERS_SCHEMA = pl.Schema({"slot": pl.UInt16, "row": pl.UInt32, "value": pl.String})
 SUSPICIOUSLY_LARGE = 500
 
 
 @dataclass(frozen=True)
+class PersonTraits:
+    homes: Array
+    """By label, the seed of the person's household."""
+    mixed: Array
+    """By label, a bit for each of MOST_DISTINCT that the person exceeds."""
+    key_owners: pl.DataFrame
+
+    @classmethod
+    def of(cls, records: Records, labels: Array, updated: Array) -> Self:
+        return cls(homes(records, labels, updated), _mixed(records, labels), key_owners(records, labels))
+
+
+def _mixed(records: Records, labels: Array) -> Array:
+    mixed, sizes = np.zeros(len(labels), np.uint8), np.bincount(labels).take(labels)
+    for bit, (slot, most) in enumerate(MOST_DISTINCT.items()):
+        rows = np.flatnonzero(sizes > most)
+        values = records.cells.values[rows, slot]
+        held = pack(labels[rows], values.astype(np.uint32)).compress(values != NO_VALUE)
+        mixed[_with_more_than(most, held)] |= 1 << bit
+    return mixed
+
+
+def _with_more_than(most: int, pairs: Array) -> Array:
+    """The groups that have more than `most` distinct members, given each group packed with a member."""
+    pairs.sort()
+    groups, _ = unpack(pairs.take(run_bounds(pairs)[:-1]))
+    return np.unique(groups[most:].compress(groups[most:] == groups[:-most]))
+
+
+def homes(records: Records, labels: Array, updated: Array) -> Array:
+    """By label, a hash of the person's surname and address, or NO_VALUE."""
+    seeds = np.zeros(len(labels), np.uint64)
+    # The first address that a table lists is the likeliest to be home, so it is applied last.
+    for address in reversed(records.layout.of_kind("address")):
+        merits = np.zeros(len(labels), np.int32)
+        _best_homes(records.cells, address, read_only(labels.view()), read_only(updated.view()), merits, seeds)
+    return seeds
+
+
+def households(homes: Array, labels: Array, person_ids: pl.Series, secret: bytes) -> pl.DataFrame:
+    """People with one surname at one address share a household. Anyone with no address has their own."""
+    people = np.flatnonzero(labels == np.arange(len(labels), dtype=labels.dtype))
+    ids, seeds = person_ids[people], homes.take(people)
+    homeless = np.flatnonzero(seeds == NO_VALUE)
+    seeds[homeless] = hash_texts(ids[homeless])
+    return pl.DataFrame({"person_id": ids, "household_id": keyed_ids(secret, "household", seeds)})
+
+
+@kernel
+def _best_homes(cells: Cells, address: int, labels: Array, updated: Array, merits: Array, homes: Array) -> None:
+    """By label, a hash of the newest address and its surname; of those, one with a unit and the usual spelling."""
+    for row in range(len(labels)):
+        soon = labels[min(row + _LOOK_AHEAD, len(labels) - 1)]
+        prefetch(merits, soon * merits.itemsize)
+        prefetch(homes, soon * homes.itemsize)
+        values, label = cells.values[row], labels[row]
+        home, unit, surname = values[address + HOME], values[address + UNIT], values[SURNAME]
+        oddness = np.int64(cells.rarity[row, address + HOME]) + np.int64(cells.rarity[row, SURNAME])
+        merit = (2 * min(max(updated[row], 0), 1 << 19) + (unit != NO_VALUE) + 1) * 2 * RARITIES - oddness
+        if home and surname and merit >= merits[label]:
+            merits[label], homes[label] = merit, home + np.uint64(3) * unit + np.uint64(5) * surname
+
+
+def key_owners(records: Records, labels: Array) -> pl.DataFrame:
+    """The first cell of each foreign-key value that belongs to exactly one person, by `slot` and `row`."""
+    tables = [_OWNERS_SCHEMA.to_frame()]
+    for slots in records.layout.groups("fk").values():
+        values = records.values(slots)
+        cells = np.flatnonzero(values)
+        holders = pl.DataFrame({"value": values[cells], "cell": cells, "label": labels[cells % max(len(labels), 1)]})
+        sole = holders.group_by("value").agg(pl.col("cell").min(), alone=pl.col("label").min() == pl.col("label").max())
+        positions, rows = np.divmod(sole.filter("alone")["cell"].sort().to_numpy(), max(len(labels), 1))
+        for position, slot in enumerate(slots):
+            own = rows[positions == position]
+            owners = pl.DataFrame({"row": own, "value": records.texts(own, slot)})
+            tables.append(owners.select(pl.lit(slot).alias("slot"), pl.all()).cast(_OWNERS_SCHEMA))
+    return pl.concat(tables)
+
+
+def person_keys(owners: pl.DataFrame, layout: RecordLayout, person_ids: pl.Series) -> pl.DataFrame:
+    names = pl.Series([slot.name for slot in layout.slots])
+    columns = {"namespace": names[owners["slot"]], "value": owners["value"], "person_id": person_ids[owners["row"]]}
+    return pl.DataFrame(columns)
+
+
+@dataclass(frozen=True)
 class People:
-    layout: Layout
+    layout: RecordLayout
     identities: Array
     keys: pl.DataFrame
     labels: Array
-    traits: Traits
+    traits: PersonTraits
     assignment: Assignment
 
     @property
@@ -63,7 +155,7 @@ class People:
 
 
 def blocked_cells(
-    tables: Iterable[TaggedTable], layout: Layout, keys: pl.DataFrame, junk: pl.DataFrame
+    tables: Iterable[TaggedTable], layout: RecordLayout, keys: pl.DataFrame, junk: pl.DataFrame
 ) -> pl.DataFrame:
     """The tables' columns that the junk came from."""
     sources = [

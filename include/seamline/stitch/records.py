@@ -11,7 +11,7 @@ from seamline.identifiers.text import PLACEHOLDER, SEPARATOR
 from seamline.kernels.compiled import CACHE_LINE, Array, helper, in_parallel, inlined, kernel, prefetch, slices
 from seamline.kernels.hashing import NO_VALUE, combine, hash_until
 from seamline.kernels.texts import Texts
-from seamline.stitch.layout import BIRTHDATE, CITY, HOME, POSTAL, STREET, Layout
+from seamline.stitch.layout import BIRTHDATE, CITY, HOME, POSTAL, STREET, RecordLayout
 
 _SEPARATOR = ord(SEPARATOR)
 _PLACEHOLDER = ord(PLACEHOLDER)
@@ -63,13 +63,13 @@ def _fetch(array: Array, start: int, length: int) -> None:
 class Records:
     """Wherever stages break a tie, the earlier row wins, so rows must come in an order that depends on keys alone."""
 
-    layout: Layout
+    layout: RecordLayout
     cells: Cells
     placeholders: Array
     """The cells that only stand in for a value, counted row by row. Rows that are taken from others list none."""
 
     @classmethod
-    def index(cls, packed: Texts, layout: Layout) -> Self:
+    def index(cls, packed: Texts, layout: RecordLayout) -> Self:
         if np.diff(packed.offsets).max(initial=0) > _LONGEST_RECORD:
             raise DataError("a record's tagged values are over 65,535 bytes long", "Check the columns tagged as keys.")
         shape = len(packed.offsets) - 1, len(layout.slots)

@@ -1,7 +1,7 @@
 """The files in which a run leaves its cleaned records, links and model for the next, on either engine.
 
 Each of `rows`, `labels`, `links`, `junk` and `counts` has a file for every shard; the embedded engine writes one shard,
-and adds its `memo`. A shard's `rows`, `labels` and `junk` are of one range of rows, and its `links` are those whose
+and adds its `cache`. A shard's `rows`, `labels` and `junk` are of one range of rows, and its `links` are those whose
 second row is in that range.
 """
 
@@ -18,18 +18,29 @@ import pyarrow as pa
 from seamline.kernels.compiled import Array
 from seamline.lake import Table
 from seamline.lake.parts import lost
-from seamline.stitch.links import Links
-from seamline.stitch.model import Model
-from seamline.stitch.resolve import Resolution
-from seamline.stitch.roster import Cleaned
+from seamline.stitch.match.model import Model
+from seamline.stitch.match.score import Links
+from seamline.stitch.normalise.inputs import CleanedRecords
 from seamline.stitch.state import SNAPSHOT_FOLDER
 from seamline.stores import Store
 from seamline.stores.folder import FolderStore
 
 
 @dataclass(frozen=True)
+class Resolution:
+    model: Model
+    components: Array
+    """Labels for the sets of rows that are joined by links or keys. Each set is clustered on its own."""
+    links: Links
+    labels: Array
+    """For each row, the first row of its person."""
+    oversize_blocks: dict[str, int]
+    """By rule, how many blocks were over its cap, and so were chained or skipped."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
-    cleaned: Cleaned
+    cleaned: CleanedRecords
     junk: pl.DataFrame
     resolution: Resolution
 
@@ -49,7 +60,7 @@ class SnapshotFiles:
         return f"{self.state_folder}/{SNAPSHOT_FOLDER}/model.npz"
 
     @property
-    def memo(self) -> str:
+    def cache(self) -> str:
         return f"{self.state_folder}/{SNAPSHOT_FOLDER}/memo.json"
 
     def write(self, store: Store, name: str, shard: int, rows: pa.Table | pl.DataFrame) -> None:
@@ -95,7 +106,7 @@ def has_snapshot(identities: Table) -> bool:
     return bool(identities.store.stat(SnapshotFiles.of(identities).model))
 
 
-def rows_table(cleaned: Cleaned) -> pa.Table:
+def rows_table(cleaned: CleanedRecords) -> pa.Table:
     return pa.table({"identity": cleaned.identities, "fingerprint": cleaned.fingerprints, "packed": cleaned.packed})
 
 
@@ -123,4 +134,4 @@ def read_snapshot(identities: Table) -> Snapshot:
     found = Links.of(links).in_order() if len(files.sizes) > 1 else Links.of(links)
     components, people = labels["component"].to_numpy(), labels["label"].to_numpy()
     resolution = Resolution(model, components, found, people, identities.state["oversize_blocks"])
-    return Snapshot(Cleaned.of(rows), pl.DataFrame(junk), resolution)
+    return Snapshot(CleanedRecords.of(rows), pl.DataFrame(junk), resolution)

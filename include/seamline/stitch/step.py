@@ -9,9 +9,9 @@ from seamline.config.project import Project, TaggedTable
 from seamline.context import Context, Outcome, counted
 from seamline.errors import ConfigError
 from seamline.lake import Table
-from seamline.stitch.embedded import stitch_embedded
+from seamline.stitch.embedded.run import stitch_embedded
 from seamline.stitch.ids.merged import successors
-from seamline.stitch.job import KINDS_OF_CHANGE, Job, counts_of, digest
+from seamline.stitch.job import KINDS_OF_CHANGE, StitchJob, counts_of, digest
 from seamline.stitch.people import SUSPICIOUSLY_LARGE
 from seamline.stitch.state import IDENTITIES, catch_up
 
@@ -44,7 +44,7 @@ def stitch(
         _check_key(tagged, table)
     if seed is not None and identities.exists:
         seed = seed.lazy().join(successors(lake), left_on="person_id", right_on="old_id", how="anti").collect()
-    job = Job(context, identities, tables, inputs, refit, erasing, seed)
+    job = StitchJob(context, identities, tables, inputs, refit, erasing, seed)
     figures = _stitch_on_cluster(job) if project.on_cluster else stitch_embedded(job)
     lake.holds.clear(IDENTITIES)
     return Outcome(_summary(figures), counts_of(figures), _warnings(figures))
@@ -66,7 +66,7 @@ def _check_key(tagged: TaggedTable, table: Table) -> None:
         raise ConfigError(f"`{tagged.name}` has no column `{missing[0]}`, which is in its key", "Correct the key.")
 
 
-def _stitch_on_cluster(job: Job) -> Counter[str]:
+def _stitch_on_cluster(job: StitchJob) -> Counter[str]:
     from seamline.stitch.sharded.run import stitch_sharded
     from seamline.stitch.sharded.spark import on_spark
 

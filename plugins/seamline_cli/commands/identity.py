@@ -8,7 +8,7 @@ import typer
 from seamline.errors import ConfigError, SeamlineError
 from seamline_cli.commands import people
 from seamline_cli.common import note
-from seamline_cli.startup import hoard_no_memory, start_arrow_without_pandas
+from seamline_cli.startup import configure_allocators
 
 app = typer.Typer()
 app.add_typer(people.app)
@@ -28,8 +28,7 @@ def stitch(
 ) -> None:
     """Find the people in one file. A column that is named like a tag, such as given_name, has that tag."""
     # Once the records are cleaned, polars has no more use for what it frees.
-    hoard_no_memory(keep_ms=100, arrow_too=True)
-    start_arrow_without_pandas()
+    configure_allocators(keep_ms=100, arrow_too=True)
     from phonenumbers import SUPPORTED_REGIONS
 
     from seamline.config.stitch import Stitch

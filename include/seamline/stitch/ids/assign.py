@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from seamline.kernels.compiled import Array, in_batches, slices
 from seamline.kernels.hashing import HashIndex
 from seamline.kernels.texts import Texts
-from seamline.stitch.roster import NOT_KNOWN, Cleaned, identities_of
+from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, identities_of
 
 CHANGES_SCHEMA = pl.Schema({"change": pl.String, "old_id": pl.String, "new_id": pl.String, "records": pl.Int64})
 _ID_LENGTH = 32
@@ -31,14 +31,14 @@ class EarlierIds:
     """The id of each record that has gone since."""
 
     @classmethod
-    def of(cls, identities: pl.DataFrame, cleaned: Cleaned) -> Self:
+    def of(cls, identities: pl.DataFrame, cleaned: CleanedRecords) -> Self:
         tables, keys, ids = (identities[name] for name in ("source_table", "record_key", "person_id"))
         return cls.at(
             in_batches(lambda some: cleaned.rows_of(identities_of(tables[some], keys[some])), len(ids)), ids, cleaned
         )
 
     @classmethod
-    def at(cls, rows: Array, ids: pl.Series, cleaned: Cleaned) -> Self:
+    def at(cls, rows: Array, ids: pl.Series, cleaned: CleanedRecords) -> Self:
         """`rows` has today's row for each of the ids, or NOT_KNOWN."""
         positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
         positions[rows] = np.arange(len(ids))

@@ -2,66 +2,70 @@
 
 Under a frozen model a pair's odds depend on its two records, and a cluster on its component of links. So it is enough
 to find the pairs that the changed records' blocks gain and lose, and to cluster the components that those alter. Each
-stage finds the rows that it needs by their `Keys`, and carries the last run's results over for the others.
+stage finds the rows that it needs by their `BlockingKeys`, and carries the last run's results over for the others.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from seamline.kernels.compiled import Array
-from seamline.stitch.block import keyed_rules, rules_on
-from seamline.stitch.compare import Comparer
-from seamline.stitch.incremental.days import LastRun, Shelf
+from seamline.kernels.pairs import unpack
+from seamline.stitch.cluster.constraints import find_overrides
+from seamline.stitch.cluster.rounds import find_people
+from seamline.stitch.embedded.cache import RunCache
+from seamline.stitch.embedded.full import Findings, RunRequest
 from seamline.stitch.incremental.junk import update_junk, with_junk_changed
 from seamline.stitch.incremental.links import propose, relink
-from seamline.stitch.incremental.moves import Moves, Subset, groups_of
-from seamline.stitch.incremental.people import update_traits, update_under_merging
-from seamline.stitch.keys import Keys
-from seamline.stitch.links import Links
-from seamline.stitch.overrides import find_overrides
-from seamline.stitch.pairs import unpack
-from seamline.stitch.resolve import Resolution, comparer, find_people
-from seamline.stitch.run import Run, Task
-from seamline.stitch.score import Weights
+from seamline.stitch.incremental.rows import LastRun, PackedRecords, RowChanges, Subset, groups_of
+from seamline.stitch.match.block import BlockingKeys, keyed_rules, rules_on
+from seamline.stitch.match.compare import Comparer, comparer
+from seamline.stitch.match.score import Links, Weights
+from seamline.stitch.normalise.inputs import NOT_KNOWN
+from seamline.stitch.people import PersonTraits, homes
+from seamline.stitch.report.quality import CONTACT_KINDS, named_contacts, under_merging
+from seamline.stitch.snapshot import Resolution
+
+_REDATED_ROWS = 500_000
 
 
-def update(task: Task, last: LastRun) -> Run:
+def update(request: RunRequest, last: LastRun) -> Findings:
     """The last run had the same tags and settings."""
-    roster, before = task.roster, last.snapshot.resolution
-    moves = Moves(roster.earlier_rows, len(before.labels))
-    junk = update_junk(task, last, moves)
-    moves = with_junk_changed(moves, last.snapshot.junk, junk.cells)
-    shelf = Shelf(roster.cleaned, junk.cells, task.layout, before.model.frequencies.applier())
-    came = shelf.take(moves.came)
-    keys = Keys.of(came, keyed_rules(task.layout, before.model.records))
+    inputs, before = request.inputs, last.snapshot.resolution
+    changes = RowChanges(inputs.earlier_rows, len(before.labels))
+    junk = update_junk(request, last, changes)
+    changes = with_junk_changed(changes, last.snapshot.junk, junk.cells)
+    packed = PackedRecords(inputs.cleaned, junk.cells, request.layout, before.model.frequencies.applier())
+    came = packed.take(changes.came)
+    keys = BlockingKeys.of(came, keyed_rules(request.layout, before.model.records))
     columns = zip(last.keys.columns, keys.columns, strict=True)
-    task.keep_keys(keys.rules, (moves.carry(earlier, moves.came, own) for earlier, own in columns))
+    request.keep_keys(keys.rules, (changes.carry(earlier, changes.came, own) for earlier, own in columns))
 
-    compare, weights = comparer(came, before.model.frequencies, task.settings), before.model.weights
-    proposals = propose(keys, task.layout, last, moves)
-    links, relinked = relink(before.links, moves, proposals, partial(_score, shelf, compare, weights))
-    redone = _reopened(task, last, moves, relinked, keys)
-    rows, compare = redone.rows, replace(compare, records=shelf.take(redone.rows))
-    overrides, _ = find_overrides(task.settings, roster.cleaned.take(rows))
-    own_components, own_labels = find_people(_within(links, redone), compare, weights, task.settings, overrides)
-    components = moves.carry(moves.later_rows.take(before.components), rows, rows[own_components])
-    labels = moves.carry(moves.later_rows.take(before.labels), rows, rows[own_labels])
+    compare, weights = comparer(came, before.model.frequencies, request.settings), before.model.weights
+    proposals = propose(keys, request.layout, last, changes)
+    links, relinked = relink(before.links, changes, proposals, partial(_score, packed, compare, weights))
+    redone = _reopened(request, last, changes, relinked, keys)
+    rows, compare = redone.rows, replace(compare, records=packed.take(redone.rows))
+    overrides, _ = find_overrides(request.settings, inputs.cleaned.take(rows))
+    own_components, own_labels = find_people(_within(links, redone), compare, weights, request.settings, overrides)
+    components = changes.carry(changes.later_rows.take(before.components), rows, rows[own_components])
+    labels = changes.carry(changes.later_rows.take(before.labels), rows, rows[own_labels])
 
-    earlier_shelf = replace(shelf, cleaned=last.snapshot.cleaned, junk=last.snapshot.junk)
-    return Run(
+    earlier_packed = replace(packed, cleaned=last.snapshot.cleaned, junk=last.snapshot.junk)
+    return Findings(
         junk,
         Resolution(before.model, components, links, labels, proposals.oversize_blocks),
         rows,
-        partial(update_traits, shelf, labels, roster.updated, redone, last.memo, moves),
-        partial(update_under_merging, shelf, earlier_shelf, labels, redone, keys, last, moves),
+        partial(update_traits, packed, labels, inputs.updated, redone, last.cache, changes),
+        partial(update_under_merging, packed, earlier_packed, labels, redone, keys, last, changes),
     )
 
 
-def _score(shelf: Shelf, compare: Comparer, weights: Weights, pairs: Array, support: Array) -> Links:
-    ends = Subset(len(shelf.cleaned.identities), unpack(pairs))
-    links = Links.among(ends.inward(pairs), support, replace(compare, records=shelf.take(ends.rows)), weights)
+def _score(packed: PackedRecords, compare: Comparer, weights: Weights, pairs: Array, support: Array) -> Links:
+    ends = Subset(len(packed.cleaned.identities), unpack(pairs))
+    links = Links.among(ends.inward(pairs), support, replace(compare, records=packed.take(ends.rows)), weights)
     return links._replace(pairs=ends.outward(links.pairs))
 
 
@@ -70,10 +74,62 @@ def _within(links: Links, components: Subset) -> Links:
     return own._replace(pairs=components.inward(own.pairs))
 
 
-def _reopened(task: Task, last: LastRun, moves: Moves, relinked: Array, came: Keys) -> Subset:
+def _reopened(request: RunRequest, last: LastRun, changes: RowChanges, relinked: Array, came: BlockingKeys) -> Subset:
     """The records that came, and the earlier components that have gained or lost a record, a link or a key."""
-    forced = find_overrides(task.settings, task.roster.cleaned)[0].same
-    forced = forced[moves.backward(forced) < 0]
-    tied = [moves.earlier_rows[rows] for rows in (*unpack(relinked), *unpack(forced))]
-    tied += last.keys.holders(rules_on(task.layout, "fk"), [came])
-    return moves.subset(earlier_rows=[groups_of(last.snapshot.resolution.components, [moves.gone, *tied])])
+    forced = find_overrides(request.settings, request.inputs.cleaned)[0].same
+    forced = forced[changes.backward(forced) < 0]
+    tied = [changes.earlier_rows[rows] for rows in (*unpack(relinked), *unpack(forced))]
+    tied += last.keys.holders(rules_on(request.layout, "fk"), [came])
+    return changes.subset(earlier_rows=[groups_of(last.snapshot.resolution.components, [changes.gone, *tied])])
+
+
+def update_traits(
+    packed: PackedRecords, labels: Array, updated: Array, redone: Subset, cache: RunCache, changes: RowChanges
+) -> PersonTraits:
+    rows = redone.rows
+    found = PersonTraits.of(packed.take(rows), redone.positions[labels[rows]], updated[rows])
+    seeds = changes.carry(cache.traits.homes, rows, found.homes)
+    # A record's date alone can move its person to another household, and a feed may date every record anew.
+    redated = np.flatnonzero((cache.updated.take(changes.earlier_rows) != updated) & ~redone.has)
+    for some in _people_of(redated, labels):
+        seeds[some] = homes(packed.take(some), np.searchsorted(some, labels[some]).astype(np.int32), updated[some])
+    return PersonTraits(
+        seeds,
+        changes.carry(cache.traits.mixed, rows, found.mixed),
+        changes.carry_cells(cache.traits.key_owners, redone, found.key_owners).sort("slot", "row"),
+    )
+
+
+def _people_of(rows: Array, labels: Array) -> Iterator[Array]:
+    """All the rows of these rows' people, in batches that divide nobody."""
+    if len(rows):
+        rows = groups_of(labels, [rows])
+        count = len(rows) // _REDATED_ROWS + 1
+        batches = labels[rows] % count
+        yield from (rows[batches == batch] for batch in range(count))
+
+
+def update_under_merging(
+    packed: PackedRecords,
+    earlier_packed: PackedRecords,
+    labels: Array,
+    redone: Subset,
+    came: BlockingKeys,
+    last: LastRun,
+    changes: RowChanges,
+) -> dict[str, int]:
+    """Counts, as it is and as it was, among all who share a contact with a record that came, went or changed label."""
+    earlier_labels = last.snapshot.resolution.labels
+    stayed = changes.earlier_rows[redone.rows]
+    stayed = stayed[stayed != NOT_KNOWN]
+    moved = stayed[labels[changes.later_rows[stayed]] != changes.later_rows[earlier_labels[stayed]]]
+    changed = [came, last.keys.take(moved), last.keys.take(changes.gone)]
+    rules = rules_on(packed.layout, *CONTACT_KINDS)
+    earlier_holders = Subset(len(earlier_labels), last.keys.holders(rules, changed)).rows
+    holders = changes.subset(earlier_rows=[earlier_holders]).rows
+    now, then = _cases(packed, labels, holders), _cases(earlier_packed, earlier_labels, earlier_holders)
+    return {slot: cases + now[slot] - then[slot] for slot, cases in last.cache.under_merging.items()}
+
+
+def _cases(packed: PackedRecords, labels: Array, rows: Array) -> dict[str, int]:
+    return under_merging(packed.layout, named_contacts(packed.take(rows), labels[rows]))

@@ -11,15 +11,13 @@ import pyarrow as pa
 from seamline.config.stitch import Stitch
 from seamline.kernels.compiled import Array
 from seamline.lake import Table
-from seamline.stitch.compare import Comparer
-from seamline.stitch.constraints import Constraints, Overrides
-from seamline.stitch.junk import blank_again
-from seamline.stitch.layout import Layout
-from seamline.stitch.links import Links
-from seamline.stitch.model import Model
-from seamline.stitch.overrides import find_overrides
-from seamline.stitch.resolve import prepare
-from seamline.stitch.roster import Cleaned, identities_of
+from seamline.stitch.cluster.constraints import Constraints, Overrides, find_overrides
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.match.compare import Comparer, comparer
+from seamline.stitch.match.model import Model
+from seamline.stitch.match.score import Links
+from seamline.stitch.normalise.inputs import CleanedRecords, identities_of
+from seamline.stitch.normalise.junk import blank_again
 from seamline.stitch.snapshot import SnapshotFiles
 
 
@@ -46,22 +44,23 @@ class Excerpt:
 
 
 def read_excerpt(
-    identities: Table, files: SnapshotFiles, settings: Stitch, layout: Layout, of: Sequence[int]
+    identities: Table, files: SnapshotFiles, settings: Stitch, layout: RecordLayout, of: Sequence[int]
 ) -> Excerpt:
     """The people whom the rows in `of` belong to."""
     store, members = identities.store, _members(identities, files, of)
-    rows, cleaned = members["row"].to_numpy(), Cleaned.of(members)
+    rows, cleaned = members["row"].to_numpy(), CleanedRecords.of(members)
     records = cleaned.records(layout)
     for junk in files.each(store, "junk"):
         blank_again(records, pl.DataFrame(junk), rows)
     is_held = pl.col("value").is_in(pl.Series(records.cells.values.ravel()).implode())
     counts = pl.concat(pl.DataFrame(some).filter(is_held) for some in files.each(store, "counts"))
     model = Model.from_bytes(store.read_bytes(files.model), counts)
+    model.frequencies.apply(records)
     return Excerpt(
         rows,
         members["label"].to_numpy(),
         named(identities, cleaned.identities),
-        prepare(records, model.frequencies, settings),
+        comparer(records, model.frequencies, settings),
         Links.concatenate([Links.of(links).between(rows) for links in files.each(store, "links")]).in_order(),
         find_overrides(settings, cleaned)[0],
         model,

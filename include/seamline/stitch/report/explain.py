@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.compiled import Array
+from seamline.kernels.pairs import pack, unpack
 from seamline.stitch.layout import PERSONAL_KINDS, SUFFIX
 from seamline.stitch.levels import RARITIES, Field, Level
-from seamline.stitch.pairs import pack, unpack
+from seamline.stitch.match.score import to_probability
 from seamline.stitch.priors import Relation
 from seamline.stitch.records import Records
 from seamline.stitch.report.excerpt import Excerpt
 from seamline.stitch.report.lookup import Stitched
-from seamline.stitch.score import to_probability
 
 _FIELD_KINDS = (
     *((kind,) for kind in (*PERSONAL_KINDS, "email", "phone")),
@@ -51,7 +51,7 @@ def explain(stitched: Stitched, first: int, second: int) -> Explanation:
     excerpt = stitched.excerpt([first, second])
     model, pair = excerpt.model, np.searchsorted(excerpt.rows, [first, second])
     evidence, probability, fields = _weigh(excerpt, pair)
-    case = _Case(excerpt, pair, probability)
+    case = _Pair(excerpt, pair, probability)
 
     alternatives = np.append(model.weights.scales.relation_odds(evidence)[1:, 0], 0)
     alternative = [*(relation.name for relation in list(Relation)[1:]), "STRANGERS"][alternatives.argmax()]
@@ -78,7 +78,7 @@ def links_among(stitched: Stitched, references: Sequence[str], most: int) -> lis
     def link(ends: tuple[int, int]) -> Link:
         pair = np.array(ends)
         _, probability, fields = _weigh(excerpt, pair)
-        forced_by = _Case(excerpt, pair, probability).why_forced()
+        forced_by = _Pair(excerpt, pair, probability).why_forced()
         return Link(excerpt.name_of(ends[0]), excerpt.name_of(ends[1]), forced_by, probability, fields, spans[ends])
 
     return [link(ends) for ends in sorted(spans, key=lambda ends: not spans[ends])[:most]]
@@ -121,7 +121,7 @@ def _fields(records: Records, pair: Array, levels: Array, bits: Array) -> pl.Dat
 
 
 @dataclass(frozen=True)
-class _Case:
+class _Pair:
     excerpt: Excerpt
     pair: Array
     """Positions in the excerpt."""

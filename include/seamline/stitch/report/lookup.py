@@ -11,12 +11,12 @@ from seamline.errors import ConfigError, DataError
 from seamline.kernels.compiled import Array, slices
 from seamline.lake import Lake, Table
 from seamline.lake.record_key import as_text, record_key
+from seamline.stitch.cluster.constraints import identities_named
 from seamline.stitch.ids.merged import current_ids
-from seamline.stitch.junk import blank_again, hashes_as_cleaned
-from seamline.stitch.layout import Layout
-from seamline.stitch.overrides import identities_named
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.normalise.inputs import CleanedRecords
+from seamline.stitch.normalise.junk import blank_again, hashes_as_cleaned
 from seamline.stitch.report.excerpt import Excerpt, named, read_excerpt
-from seamline.stitch.roster import Cleaned
 from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
 from seamline.stitch.state import IDENTITIES
 from seamline.stitch.step import stitched_tables, tags_digest
@@ -36,7 +36,7 @@ class Stitched:
 
     def __init__(self, context: Context) -> None:
         self.project = context.project
-        self.layout = Layout.fitting(table.tags for table in stitched_tables(self.project))
+        self.layout = RecordLayout.fitting(table.tags for table in stitched_tables(self.project))
         self._lake = context.lake
         self._identities = published_identities(context.lake)
 
@@ -82,7 +82,10 @@ class Stitched:
         """The identities of the records with this value."""
         store = self._lake.store
         for shard, start in enumerate(self._files.starts):
-            cleaned, junk = Cleaned.of(self._files.read(store, "rows", shard)), self._files.read(store, "junk", shard)
+            cleaned, junk = (
+                CleanedRecords.of(self._files.read(store, "rows", shard)),
+                self._files.read(store, "junk", shard),
+            )
             for batch in slices(len(cleaned.identities), _BATCH_ROWS):
                 rows = np.arange(batch.start, batch.stop)
                 records = cleaned.records(self.layout, rows)

@@ -9,14 +9,12 @@ import polars as pl
 
 from seamline.kernels.compiled import Array, kernel, read_only, slices
 from seamline.kernels.hashing import NO_VALUE, HashIndex
-from seamline.stitch.layout import GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
+from seamline.kernels.pairs import distinct, unpack
+from seamline.stitch.layout import GIVEN, PERSONAL_KINDS, SURNAME, RecordLayout, Slot
 from seamline.stitch.levels import STEPS_PER_BIT
-from seamline.stitch.links import Links
-from seamline.stitch.pairs import distinct, unpack
-from seamline.stitch.people import People
+from seamline.stitch.match.score import Links, to_probability
+from seamline.stitch.people import MOST_DISTINCT, People
 from seamline.stitch.records import BATCH_ROWS, Records
-from seamline.stitch.score import to_probability
-from seamline.stitch.traits import MOST_DISTINCT
 
 Rows = list[dict[str, Any]]
 
@@ -26,7 +24,7 @@ _EXAMPLES = 10
 _SIZE_BANDS = (1, 2, 3, 4, 6, 11, 21, 101, 501)
 
 
-class Tally(NamedTuple):
+class PartialReport(NamedTuple):
     """What some of the people add to the report, as plain data. Examples start with what they are ranked by."""
 
     bands: list[int]
@@ -37,14 +35,14 @@ class Tally(NamedTuple):
     """For each sign of over-merging, the first example's rank, how many people show it, and the example."""
 
 
-def tally(people: People, links: Links) -> Tally:
+def tally(people: People, links: Links) -> PartialReport:
     sizes = np.bincount(people.labels, minlength=1)
     counts = np.bincount(sizes, minlength=_SIZE_BANDS[-1] + 1)
     # Few people are as large as the tenth largest.
     least = max(len(counts) - 1 - int(np.searchsorted(counts[::-1].cumsum(), _EXAMPLES)), 2)
     large = np.flatnonzero(sizes >= least)
     largest = large[np.argsort(sizes[large], kind="stable")[::-1][:_EXAMPLES]].tolist()
-    return Tally(
+    return PartialReport(
         np.add.reduceat(counts, _SIZE_BANDS).tolist(),
         [(int(sizes[row]), int(people.identities[row]), people.ids[row]) for row in largest],
         _overlap(people.labels, people.keys["source_table"]),
@@ -54,29 +52,29 @@ def tally(people: People, links: Links) -> Tally:
 
 
 def quality_report(
-    tallies: Sequence[Tally], junk: pl.DataFrame, oversize: Mapping[str, int], cases: Mapping[str, int]
+    partials: Sequence[PartialReport], junk: pl.DataFrame, oversize: Mapping[str, int], cases: Mapping[str, int]
 ) -> dict[str, Rows]:
     """Named sections, each a small table. `junk` is `blocklisted`, and `cases` are of `under_merging`."""
-    largest = sorted((person for each in tallies for person in each.largest), reverse=True)[:_EXAMPLES]
-    weakest = sorted(link for each in tallies for link in each.weakest)[:_EXAMPLES]
+    largest = sorted((person for each in partials for person in each.largest), reverse=True)[:_EXAMPLES]
+    weakest = sorted(link for each in partials for link in each.weakest)[:_EXAMPLES]
     return {
-        "cluster_sizes": _size_bands([sum(band) for band in zip(*(each.bands for each in tallies), strict=True)]),
+        "cluster_sizes": _size_bands([sum(band) for band in zip(*(each.bands for each in partials), strict=True)]),
         "largest_people": [{"person_id": person, "records": size} for size, _, person in largest],
-        "overlap_between_sources": _overlap_table(tallies),
+        "overlap_between_sources": _overlap_table(partials),
         "blocklisted_values": junk.head(MOST_BLOCKLISTED).to_dicts(),
         "oversize_blocks": [{"rule": rule, "blocks": count} for rule, count in oversize.items() if count],
         "weakest_links": [
             {"record": one, "other_record": other, "probability": round(to_probability(strength / STEPS_PER_BIT), 2)}
             for strength, _, _, one, other in weakest
         ],
-        "signs_of_over_merging": _over_merging_table(tallies),
+        "signs_of_over_merging": _over_merging_table(partials),
         "signs_of_under_merging": [
             {"sign": f"one name and {slot} in several people", "cases": count} for slot, count in cases.items()
         ],
     }
 
 
-def blocklisted(layout: Layout, junk: pl.DataFrame) -> pl.DataFrame:
+def blocklisted(layout: RecordLayout, junk: pl.DataFrame) -> pl.DataFrame:
     """Each junk value, commonest first."""
     tags = pl.Series([str(slot) for slot in layout.slots])
     return commonest_first(junk.with_columns(tag=tags[junk["slot"]], records=1))
@@ -104,9 +102,9 @@ def _overlap(labels: Array, tables: pl.Series) -> list[tuple[str, str, int]]:
     return [(one, other, int(np.count_nonzero(present[one] & present[other]))) for one in present for other in present]
 
 
-def _overlap_table(tallies: Sequence[Tally]) -> Rows:
+def _overlap_table(partials: Sequence[PartialReport]) -> Rows:
     shared: Counter[tuple[str, str]] = Counter()
-    for each in tallies:
+    for each in partials:
         shared.update({(one, other): count for one, other, count in each.overlap})
     names = sorted({name for name, _ in shared})
     return [{"people_in": name, **{f"also_in_{other}": shared[name, other] for other in names}} for name in names]
@@ -148,16 +146,16 @@ def _over_merging(people: People) -> list[tuple[int, int, str]]:
     return signs
 
 
-def _over_merging_table(tallies: Sequence[Tally]) -> Rows:
+def _over_merging_table(partials: Sequence[PartialReport]) -> Rows:
     signs = []
     for position, (slot, most) in enumerate(MOST_DISTINCT.items()):
-        found = sorted(each.mixed[position] for each in tallies if each.mixed[position][1])
+        found = sorted(each.mixed[position] for each in partials if each.mixed[position][1])
         people, example = sum(count for _, count, _ in found), found[0][2] if found else ""
         signs.append({"sign": f"over {most} values of {PERSONAL_KINDS[slot]}", "people": people, "example": example})
     return signs
 
 
-def contact_groups(layout: Layout) -> dict[Slot, list[int]]:
+def contact_groups(layout: RecordLayout) -> dict[Slot, list[int]]:
     return layout.groups(*CONTACT_KINDS)
 
 
@@ -177,7 +175,7 @@ def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
         yield held.filter(pl.col("key") != 0)
 
 
-def under_merging(layout: Layout, contacts: Iterable[pl.DataFrame]) -> dict[str, int]:
+def under_merging(layout: RecordLayout, contacts: Iterable[pl.DataFrame]) -> dict[str, int]:
     """How many of the `named_contacts` several people hold."""
     return {str(slot): _count_shared(held) for slot, held in zip(contact_groups(layout), contacts, strict=True)}
 

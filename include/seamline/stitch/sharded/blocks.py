@@ -6,16 +6,15 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.compiled import Array
-from seamline.stitch.block import Blocks, Rule, abridge, candidates, drain
-from seamline.stitch.keys import Keys
-from seamline.stitch.pairs import unpack
+from seamline.kernels.pairs import unpack
+from seamline.stitch.match.block import BlockingKeys, BlockingRule, Blocks, abridge, candidates, drain
 from seamline.stitch.sharded.counts import prepare
 from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
 
 
-def send_keys(rules: Sequence[Rule], shard: Shard) -> None:
+def send_keys(rules: Sequence[BlockingRule], shard: Shard) -> None:
     """However many records share a key, a shard sends about two hundred, and chains the others itself."""
-    keys = Keys.of(prepare(shard), rules)
+    keys = BlockingKeys.of(prepare(shard), rules)
     entries, added, withdrawn = zip(
         *(abridge(rule, keys.entries(rule) + shard.first_row) for rule in rules), strict=True
     )
@@ -25,13 +24,13 @@ def send_keys(rules: Sequence[Rule], shard: Shard) -> None:
     shard.send("keys", keyed, shard.setup.shard_of_hash(keyed["entry"].to_numpy().view(np.uint64)))
 
 
-def take_census(rules: Sequence[Rule], shard: Shard) -> None:
+def take_census(rules: Sequence[BlockingRule], shard: Shard) -> None:
     keyed = shard.receive("keys").drop("sender")
     shard.keep("keys", keyed)
     shard.notes["census"] = [blocks.census.tolist() for blocks in _blocks(rules, keyed)]
 
 
-def propose(rules: Sequence[Rule], caps: Mapping[str, int], shard: Shard) -> None:
+def propose(rules: Sequence[BlockingRule], caps: Mapping[str, int], shard: Shard) -> None:
     pairs = drain([blocks.pairs(caps[str(blocks.rule)]) for blocks in _blocks(rules, shard.kept("keys"))])
     shard.send("pairs", pl.DataFrame({"pair": pairs}), shard.setup.shard_of_row(unpack(pairs)[0]))
 
@@ -45,7 +44,7 @@ def gather(shard: Shard) -> None:
     shard.notes["candidates"] = len(proposed)
 
 
-def _blocks(rules: Sequence[Rule], keyed: pl.DataFrame) -> list[Blocks]:
+def _blocks(rules: Sequence[BlockingRule], keyed: pl.DataFrame) -> list[Blocks]:
     entries = (own["entry"].to_numpy(writable=True) for own in each_kind(keyed, len(rules)))
     return list(map(Blocks, rules, entries))
 

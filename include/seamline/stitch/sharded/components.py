@@ -1,4 +1,4 @@
-"""Finds the parcels: sets of records that no link, key or earlier id leaves, so that one task can settle each.
+"""Finds the partitions: sets of records that no link, key or earlier id leaves, so that one task can settle each.
 
 Connected components come by contraction. In a round, each node's host joins up the edges that it can see, and renames
 the node after a neighbour chosen at random; edges within one name vanish. A round removes a steady share of the
@@ -16,15 +16,15 @@ import polars as pl
 
 from seamline.errors import DataError
 from seamline.kernels.compiled import Array
-from seamline.stitch import giants
-from seamline.stitch.graph import capped_components
-from seamline.stitch.pairs import distinct, pack, unpack
-from seamline.stitch.sharded.exchange import Runner, Setup, Shard
+from seamline.kernels.pairs import distinct, pack, unpack
+from seamline.stitch.cluster import rounds
+from seamline.stitch.cluster.graph import capped_components
+from seamline.stitch.sharded.exchange import Runner, Shard, ShardSetup
 from seamline.stitch.sharded.scoring import links_of
 
 HOST_EDGES = 4_000_000
-LARGEST_PARCEL = 2_000_000
-"""One task holds a parcel's records, at about a kilobyte each."""
+LARGEST_PARTITION = 2_000_000
+"""One task holds a partition's records, at about a kilobyte each."""
 _NO_FLOOR = np.iinfo(np.int16).min
 _SCRAMBLE = 0x9E3779B1
 
@@ -37,7 +37,7 @@ class Cut(NamedTuple):
     floor: int
 
 
-class Parcels(NamedTuple):
+class Partitions(NamedTuple):
     """`labels` and `components` name kept frames, which have a `label` for each row."""
 
     labels: str
@@ -46,26 +46,26 @@ class Parcels(NamedTuple):
     cuts: list[Cut]
 
 
-def find_parcels(runner: Runner, setup: Setup, edges: int) -> Parcels:
-    """Giants are broken up as `giants.without_giants` does it. `edges` is how many there are at most."""
+def find_partitions(runner: Runner, setup: ShardSetup, edges: int) -> Partitions:
+    """Giants are broken up as `rounds.without_oversized` does it. `edges` is how many there are at most."""
     passes = _Passes(runner, setup, edges)
     whole = passes.connect("whole", [], with_kin=True)
-    if not passes.larger_than(giants.LARGEST_COMPONENT, whole):
-        return Parcels(whole, whole, [])
+    if not passes.larger_than(rounds.LARGEST_COMPONENT, whole):
+        return Partitions(whole, whole, [])
     cuts: list[Cut] = []
-    for floor in giants.FLOORS:
+    for floor in rounds.FLOORS:
         labels = passes.connect(f"above {floor}", cuts, with_kin=False)
-        if not (found := passes.larger_than(giants.LARGEST_COMPONENT, labels)):
+        if not (found := passes.larger_than(rounds.LARGEST_COMPONENT, labels)):
             break
         cuts.append(Cut(labels, list(found), floor))
     labels = passes.connect("cut", cuts, with_kin=True) if cuts else whole
-    if found := passes.larger_than(LARGEST_PARCEL, labels):
+    if found := passes.larger_than(LARGEST_PARTITION, labels):
         raise DataError(
             f"{max(found.values()):,} records are tied together by keys, earlier ids or strong links, "
-            f"and one task can settle at most {LARGEST_PARCEL:,}",
+            f"and one task can settle at most {LARGEST_PARTITION:,}",
             "Find the value that so many share, and add it to `stitch.blocklist` or filter out its rows.",
         )
-    return Parcels(labels, whole, cuts)
+    return Partitions(labels, whole, cuts)
 
 
 def is_followed(shard: Shard, cuts: list[Cut]) -> Array:
@@ -84,7 +84,7 @@ def labels_of(shard: Shard, name: str) -> Array:
 @dataclass(frozen=True)
 class _Passes:
     runner: Runner
-    setup: Setup
+    setup: ShardSetup
     edges: int
 
     def connect(self, name: str, cuts: list[Cut], *, with_kin: bool) -> str:

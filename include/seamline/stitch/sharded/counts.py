@@ -8,7 +8,7 @@ import polars as pl
 
 from seamline.kernels.compiled import Array
 from seamline.kernels.hashing import NO_VALUE
-from seamline.stitch.frequencies import (
+from seamline.stitch.match.frequencies import (
     COUNTS_SCHEMA,
     Frequencies,
     alternatives,

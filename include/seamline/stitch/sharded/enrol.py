@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from seamline.lake import Part
 from seamline.lake.parts import read_part
+from seamline.stitch.cluster.constraints import find_overrides, named_records
 from seamline.stitch.ids.assign import EarlierIds
-from seamline.stitch.overrides import find_overrides, named_records
-from seamline.stitch.roster import (
+from seamline.stitch.normalise.inputs import (
     NO_ENTRIES,
     NOT_KNOWN,
-    Cleaned,
-    Source,
+    CleanedRecords,
+    TableBatches,
     cleaned_batches,
     identities_of,
     repeated_keys,
@@ -57,7 +57,7 @@ def read(inputs: Inputs, shard: Shard) -> None:
     setup = shard.setup
     records, ids, fingerprints = [_RECORDS], [_IDS], [_FINGERPRINTS]
     for table, (parts, columns) in zip(setup.tables, inputs.tables, strict=True):
-        batches = cleaned_batches(Source(table, share_of(shard, parts, columns)), setup.layout, setup.country)
+        batches = cleaned_batches(TableBatches(table, share_of(shard, parts, columns)), setup.layout, setup.country)
         records += [batch.select(_RECORDS.columns).cast(_RECORDS.schema) for batch in batches]
     for kind, parts in enumerate(inputs.claims):
         for batch in share_of(shard, parts, ["source_table", "record_key", "person_id"]):
@@ -77,7 +77,7 @@ def read(inputs: Inputs, shard: Shard) -> None:
 def enrol(claims: int, shard: Shard) -> None:
     """Keeps `packed`, `entries` with a `claim` column for each set of earlier ids, and the `departed` ids."""
     entries = shard.receive("records").drop("sender").sort("identity")
-    cleaned = Cleaned.of(entries)
+    cleaned = CleanedRecords.of(entries)
     earlier = [
         EarlierIds.at(cleaned.rows_of(ids["identity"].to_numpy()), ids["person_id"], cleaned)
         for ids in each_kind(shard.receive("ids"), claims)
@@ -89,7 +89,7 @@ def enrol(claims: int, shard: Shard) -> None:
     )
     shard.keep("departed", of_kinds(ids.departed.to_frame() for ids in earlier) if earlier else _IDS.drop("identity"))
 
-    before = Cleaned.of(shard.receive("fingerprints").sort("identity").with_columns(packed=pl.lit("")))
+    before = CleanedRecords.of(shard.receive("fingerprints").sort("identity").with_columns(packed=pl.lit("")))
     shard.notes |= {
         "records": len(entries),
         "unchanged": int((unchanged_rows(entries, before) != NOT_KNOWN).sum()),
@@ -102,5 +102,5 @@ def claim(kind: int) -> str:
     return f"claim_{kind}"
 
 
-def cleaned_of(shard: Shard) -> Cleaned:
-    return Cleaned.of(shard.kept("entries").with_columns(shard.kept("packed")))
+def cleaned_of(shard: Shard) -> CleanedRecords:
+    return CleanedRecords.of(shard.kept("entries").with_columns(shard.kept("packed")))

@@ -21,8 +21,8 @@ import pyarrow as pa
 from seamline.config.project import TaggedTable
 from seamline.config.stitch import Stitch
 from seamline.kernels.compiled import Array, release_memory
-from seamline.stitch.layout import Layout
-from seamline.stitch.pairs import run_bounds
+from seamline.kernels.pairs import run_bounds
+from seamline.stitch.layout import RecordLayout
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stores import Store
 
@@ -31,11 +31,11 @@ _NOTES = "notes"
 
 
 @dataclass(frozen=True)
-class Setup:
+class ShardSetup:
     """What every shard knows."""
 
     tables: list[TaggedTable]
-    layout: Layout
+    layout: RecordLayout
     country: str
     settings: Stitch
     secret: bytes = field(repr=False)
@@ -63,7 +63,7 @@ class Setup:
 
 
 class Shard:
-    def __init__(self, setup: Setup, store: Store, number: int, mail: Iterable[pa.RecordBatch]) -> None:
+    def __init__(self, setup: ShardSetup, store: Store, number: int, mail: Iterable[pa.RecordBatch]) -> None:
         self.setup, self.store, self.number = setup, store, number
         self._inbox: dict[str, list[tuple[int, pa.Buffer]]] = defaultdict(list)
         self._outbox: list[tuple[int, str, bytes]] = []
@@ -129,7 +129,7 @@ class Runner(Protocol):
     def scratch(self) -> str:
         """A folder of the lake that is deleted after the run."""
 
-    def run(self, setup: Setup, *stages: Stage) -> Notes:
+    def run(self, setup: ShardSetup, *stages: Stage) -> Notes:
         """Run the stages in turn on every shard. The last sends no mail."""
 
 
@@ -138,14 +138,14 @@ def together(*stages: Stage) -> Stage:
     return partial(_each, stages)
 
 
-def work(setup: Setup, store: Store, stage: Stage, number: int, mail: Iterable[pa.RecordBatch]) -> pa.Table:
+def work(setup: ShardSetup, store: Store, stage: Stage, number: int, mail: Iterable[pa.RecordBatch]) -> pa.Table:
     shard = Shard(setup, store, number, mail)
     stage(shard)
     release_memory()
     return shard.outgoing()
 
 
-def run_here(setup: Setup, store: Store, stages: Sequence[Stage]) -> Notes:
+def run_here(setup: ShardSetup, store: Store, stages: Sequence[Stage]) -> Notes:
     """As `Runner.run`, in this process."""
     mail = MAIL_SCHEMA.empty_table()
     for stage in stages:

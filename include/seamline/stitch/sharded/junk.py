@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.texts import Texts
-from seamline.stitch.junk import (
+from seamline.stitch.normalise.junk import (
     birthdates,
     blank_again,
     holders,

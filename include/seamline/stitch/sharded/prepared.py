@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from seamline.kernels.hashing import NO_VALUE
 from seamline.kernels.texts import Texts
-from seamline.stitch.layout import GIVEN, SURNAME, Layout
+from seamline.stitch.layout import GIVEN, SURNAME, RecordLayout
 from seamline.stitch.records import Records
 
 
@@ -19,7 +19,7 @@ def portable(records: Records, packed: pl.Series, first_row: int) -> pl.DataFram
     return pl.DataFrame({"row": first_row + np.arange(len(records), dtype=np.int32), "packed": packed, "marks": column})
 
 
-def restore(rows: pl.DataFrame, layout: Layout) -> Records:
+def restore(rows: pl.DataFrame, layout: RecordLayout) -> Records:
     records, slots = Records.index(Texts.of(rows["packed"]), layout), len(layout.slots)
     marks = rows["marks"].to_numpy()
     flags = np.unpackbits(marks[:, slots:], axis=1).view(np.bool_)

@@ -11,17 +11,17 @@ import polars as pl
 
 from seamline.errors import DataError
 from seamline.lake import Part, PartWriter
-from seamline.stitch.block import over_cap, rules_for
-from seamline.stitch.frequencies import Frequencies
-from seamline.stitch.job import Job, count_changed
-from seamline.stitch.layout import Layout
-from seamline.stitch.model import Model
-from seamline.stitch.overrides import named_records
-from seamline.stitch.report.quality import Tally, commonest_first, quality_report
-from seamline.stitch.roster import columns_read, refuse_repeated_keys
+from seamline.stitch.cluster.constraints import named_records
+from seamline.stitch.job import StitchJob, count_changed
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.match.block import over_cap, rules_for
+from seamline.stitch.match.frequencies import Frequencies
+from seamline.stitch.match.model import Model
+from seamline.stitch.normalise.inputs import columns_read, refuse_repeated_keys
+from seamline.stitch.report.quality import PartialReport, commonest_first, quality_report
 from seamline.stitch.sharded import blocks, counts, enrol, junk, scoring, settling, ties
-from seamline.stitch.sharded.components import find_parcels
-from seamline.stitch.sharded.exchange import Notes, Runner, Setup, together
+from seamline.stitch.sharded.components import find_partitions
+from seamline.stitch.sharded.exchange import Notes, Runner, ShardSetup, together
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, drafting, publish
 
@@ -29,7 +29,7 @@ SHARD_RECORDS = 250_000
 _MOST_RECORDS = np.iinfo(np.int32).max
 
 
-def stitch_sharded(job: Job, runner: Runner) -> Counter[str]:
+def stitch_sharded(job: StitchJob, runner: Runner) -> Counter[str]:
     """Stitch and publish, and return the run's figures."""
     with drafting(job.identities) as change:
         written, figures = _stitch(job, runner, _setup(job, runner, change.state_folder))
@@ -37,7 +37,7 @@ def stitch_sharded(job: Job, runner: Runner) -> Counter[str]:
     return figures
 
 
-def _setup(job: Job, runner: Runner, state_folder: str) -> Setup:
+def _setup(job: StitchJob, runner: Runner, state_folder: str) -> ShardSetup:
     project, tables = job.context.project, [tagged for tagged, _ in job.tables]
     records = sum(table.rows for _, table in job.tables)
     if records > _MOST_RECORDS:
@@ -45,13 +45,13 @@ def _setup(job: Job, runner: Runner, state_folder: str) -> Setup:
             f"Stitch takes at most {_MOST_RECORDS:,} records", "Stitch a table of distinct customers' rows."
         )
     shards = max(-(-max(records, job.identities.rows) // SHARD_RECORDS), 1)
-    layout, secret = Layout.fitting(table.tags for table in tables), job.context.lake.secret
-    return Setup(
+    layout, secret = RecordLayout.fitting(table.tags for table in tables), job.context.lake.secret
+    return ShardSetup(
         tables, layout, project.country, project.stitch, secret, shards, runner.scratch, SnapshotFiles(state_folder)
     )
 
 
-def _stitch(job: Job, runner: Runner, setup: Setup) -> tuple[Written, Counter[str]]:
+def _stitch(job: StitchJob, runner: Runner, setup: ShardSetup) -> tuple[Written, Counter[str]]:
     lake, inputs = job.context.lake, _inputs(job, setup)
     setup, figures = _enrol(runner, setup, inputs)
     stored = inputs.snapshot if inputs.snapshot and figures["changed"] <= job.tolerance else None
@@ -65,18 +65,18 @@ def _stitch(job: Job, runner: Runner, setup: Setup) -> tuple[Written, Counter[st
         together(scoring.send_pairs, partial(ties.send_ties, claims, lake.table(CHANGES).parts)),
         together(partial(scoring.score, model), partial(ties.join_ties, claims)),
     )
-    parcels = find_parcels(runner, setup, sum(each["links"] + each["ties"] for each in notes))
+    partitions = find_partitions(runner, setup, sum(each["links"] + each["ties"] for each in notes))
     notes = runner.run(
         setup,
-        partial(settling.dispatch, parcels),
+        partial(settling.dispatch, partitions),
         partial(settling.settle, model, claims, job.context.day),
-        partial(settling.finish, parcels),
+        partial(settling.finish, partitions),
     )
     figures.update(_total(each["figures"] for each in notes))
     return _vetted(job, setup, notes, oversize), figures
 
 
-def _inputs(job: Job, setup: Setup) -> enrol.Inputs:
+def _inputs(job: StitchJob, setup: ShardSetup) -> enrol.Inputs:
     claims = [job.identities.parts] if job.identities.exists else []
     if job.seed is not None:
         with PartWriter(job.context.lake.store, setup.scratch, SCHEMAS[IDENTITIES]) as writer:
@@ -86,7 +86,7 @@ def _inputs(job: Job, setup: Setup) -> enrol.Inputs:
     return enrol.Inputs(tables, claims, SnapshotFiles.of(job.identities) if job.may_reuse_snapshot else None)
 
 
-def _enrol(runner: Runner, setup: Setup, inputs: enrol.Inputs) -> tuple[Setup, Counter[str]]:
+def _enrol(runner: Runner, setup: ShardSetup, inputs: enrol.Inputs) -> tuple[ShardSetup, Counter[str]]:
     """Give each shard its records, and find their junk."""
     enrolling = together(partial(enrol.enrol, len(inputs.claims)), junk.declare)
     notes = runner.run(setup, partial(enrol.read, inputs), enrolling, junk.judge, junk.blank)
@@ -99,7 +99,9 @@ def _enrol(runner: Runner, setup: Setup, inputs: enrol.Inputs) -> tuple[Setup, C
     return replace(setup, snapshot=replace(setup.snapshot, sizes=sizes)), figures
 
 
-def _block(job: Job, runner: Runner, setup: Setup, stored: SnapshotFiles | None) -> tuple[Model, dict[str, int]]:
+def _block(
+    job: StitchJob, runner: Runner, setup: ShardSetup, stored: SnapshotFiles | None
+) -> tuple[Model, dict[str, int]]:
     """Find the candidates. Returns the stored model or a new one, and the count of each rule's oversize blocks."""
     store, records = job.context.lake.store, setup.records
     model = Model.from_bytes(store.read_bytes(stored.model)) if stored else None
@@ -119,7 +121,7 @@ def _block(job: Job, runner: Runner, setup: Setup, stored: SnapshotFiles | None)
     return model, {str(rule): over_cap(sizes, caps[str(rule)]) for rule, sizes in census.items()}
 
 
-def _vetted(job: Job, setup: Setup, notes: Notes, oversize: Mapping[str, int]) -> Written:
+def _vetted(job: StitchJob, setup: ShardSetup, notes: Notes, oversize: Mapping[str, int]) -> Written:
     store = job.context.lake.store
     parts = {name: [Part(*part) for each in notes for part in each["parts"][name]] for name in SCHEMAS}
     try:
@@ -128,8 +130,8 @@ def _vetted(job: Job, setup: Setup, notes: Notes, oversize: Mapping[str, int]) -
         store.delete(part.path for part in parts[IDENTITIES])
         raise
     values = commonest_first(pl.concat(setup.kept(store, "blocklisted", shard) for shard in range(setup.shards)))
-    tallies, cases = [Tally(*each["tally"]) for each in notes], _total(each["cases"] for each in notes)
-    return Written(parts, list(setup.snapshot.sizes), oversize, quality_report(tallies, values, oversize, cases))
+    partials, cases = [PartialReport(*each["tally"]) for each in notes], _total(each["cases"] for each in notes)
+    return Written(parts, list(setup.snapshot.sizes), oversize, quality_report(partials, values, oversize, cases))
 
 
 def _total(counts: Iterable[Mapping[str, Any]]) -> Counter[str]:

@@ -7,21 +7,21 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.compiled import Array, slices
-from seamline.stitch.frequencies import Frequencies
-from seamline.stitch.links import Links
-from seamline.stitch.model import Model
-from seamline.stitch.pairs import distinct, pack, renumbered, unpack
-from seamline.stitch.resolve import comparer
-from seamline.stitch.score import Weights
-from seamline.stitch.sharded.exchange import Runner, Setup, Shard
+from seamline.kernels.pairs import distinct, pack, renumbered, unpack
+from seamline.stitch.match.compare import comparer
+from seamline.stitch.match.frequencies import Frequencies
+from seamline.stitch.match.model import Model, rows_paired_at_random, sampling_step, train
+from seamline.stitch.match.score import Links, Weights
+from seamline.stitch.sharded.exchange import Runner, Shard, ShardSetup
 from seamline.stitch.sharded.prepared import restore
-from seamline.stitch.train import rows_paired_at_random, sampling_step, train
 from seamline.stores import Store
 
 _BATCH_PAIRS = 500_000
 
 
-def fit(runner: Runner, setup: Setup, store: Store, frequencies: Frequencies, candidates: Sequence[int]) -> Weights:
+def fit(
+    runner: Runner, setup: ShardSetup, store: Store, frequencies: Frequencies, candidates: Sequence[int]
+) -> Weights:
     """Train here, on the very sample that the embedded engine takes. `candidates` are counted by shard."""
     runner.run(setup, partial(_pick_sample, candidates), _keep_sample)
     sample, rows = (

@@ -1,4 +1,4 @@
-"""Brings each parcel to one shard, which clusters it and gives it ids, and writes every table."""
+"""Brings each partition to one shard, which clusters it and gives it ids, and writes every table."""
 
 from dataclasses import replace
 from datetime import date
@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.hashing import hash_texts
-from seamline.stitch.cluster import cluster
-from seamline.stitch.constraints import Constraints
+from seamline.kernels.pairs import unpack
+from seamline.stitch.cluster.constraints import Constraints, find_overrides
+from seamline.stitch.cluster.rounds import cluster
 from seamline.stitch.ids.assign import EarlierIds, assign_ids
-from seamline.stitch.links import Links
-from seamline.stitch.model import Model
-from seamline.stitch.overrides import find_overrides
-from seamline.stitch.pairs import unpack
-from seamline.stitch.people import People, blocked_cells
+from seamline.stitch.match.compare import comparer
+from seamline.stitch.match.model import Model
+from seamline.stitch.match.score import Links, to_bits
+from seamline.stitch.normalise.inputs import CleanedRecords
+from seamline.stitch.people import People, PersonTraits, blocked_cells
 from seamline.stitch.report.quality import (
     MOST_BLOCKLISTED,
     blocklisted,
@@ -24,25 +25,21 @@ from seamline.stitch.report.quality import (
     tally,
     under_merging,
 )
-from seamline.stitch.resolve import comparer
-from seamline.stitch.roster import Cleaned
-from seamline.stitch.score import to_bits
-from seamline.stitch.sharded.components import Parcels, is_followed, labels_of
+from seamline.stitch.sharded.components import Partitions, is_followed, labels_of
 from seamline.stitch.sharded.enrol import claim, cleaned_of
 from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
 from seamline.stitch.sharded.prepared import restore
 from seamline.stitch.sharded.scoring import links_of
 from seamline.stitch.snapshot import labels_table, rows_table
 from seamline.stitch.state import CHANGES, IDENTITIES, write_blocked_cells, write_table
-from seamline.stitch.traits import Traits
 
 _NO_CONTACTS = pl.DataFrame(schema={"key": pl.UInt64, "label": pl.Int32})
 
 
-def dispatch(parcels: Parcels, shard: Shard) -> None:
-    homes, links, spent = labels_of(shard, parcels.labels) % shard.setup.shards, links_of(shard), shard.kept("spent")
+def dispatch(partitions: Partitions, shard: Shard) -> None:
+    homes, links, spent = labels_of(shard, partitions.labels) % shard.setup.shards, links_of(shard), shard.kept("spent")
     shard.send("members", shard.kept("prepared").with_columns(shard.kept("entries")), homes)
-    followed = links.to_frame().with_columns(is_followed=is_followed(shard, parcels.cuts))
+    followed = links.to_frame().with_columns(is_followed=is_followed(shard, partitions.cuts))
     shard.send("links", followed, homes[unpack(links.pairs)[1] - shard.first_row])
     shard.send("spent", spent.drop("row"), homes[spent["row"].to_numpy()])
 
@@ -50,7 +47,7 @@ def dispatch(parcels: Parcels, shard: Shard) -> None:
 def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
     setup, settings = shard.setup, shard.setup.settings
     members = shard.receive("members")
-    rows, cleaned, records = members["row"].to_numpy(), Cleaned.of(members), restore(members, setup.layout)
+    rows, cleaned, records = members["row"].to_numpy(), CleanedRecords.of(members), restore(members, setup.layout)
     received = shard.receive("links").sort("pairs")
     links, followed = (Links.of(some).between(rows) for some in (received, received.filter("is_followed")))
     constraints = Constraints(records, find_overrides(settings, cleaned)[0], settings.strongest_key == "separation")
@@ -61,7 +58,7 @@ def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
     given = assign_ids(cleaned.identities, labels, setup.secret, earlier, [shard.receive("spent")["person_id"]])
     assignment = replace(given, changes=pl.concat([given.changes, shard.kept("retirements")]))
     keys = members.select("source_table", "record_key")
-    traits = Traits.of(records, labels, members["updated"].to_numpy())
+    traits = PersonTraits.of(records, labels, members["updated"].to_numpy())
     people = People(setup.layout, cleaned.identities, keys, labels, traits, assignment)
     tables = {name: make() for name, make in people.tables(day, setup.secret).items()}
     _write(shard, {name: tables[name] for name in (CHANGES, "person_keys")})
@@ -81,13 +78,13 @@ def settle(model: Model, claims: int, day: date, shard: Shard) -> None:
     shard.send("blocklisted", junk, setup.shard_of_hash(hash_texts(junk["value"])))
 
 
-def finish(parcels: Parcels, shard: Shard) -> None:
-    """Writes the rest of the shard's tables and snapshot, and what the report needs from across parcels."""
+def finish(partitions: Partitions, shard: Shard) -> None:
+    """Writes the rest of the shard's tables and snapshot, and what the report needs from across partitions."""
     setup, junk = shard.setup, shard.kept("junk")
     people, households = (shard.receive(topic).sort("row") for topic in ("people", "households"))
     keys = shard.kept("entries").select("source_table", "record_key")
     _write(shard, {IDENTITIES: keys.with_columns(people["person_id"]), "households": households})
-    labels = labels_table(labels_of(shard, parcels.components), people["label"].to_numpy())
+    labels = labels_table(labels_of(shard, partitions.components), people["label"].to_numpy())
     setup.snapshot.write(shard.store, "rows", shard.number, rows_table(cleaned_of(shard)))
     setup.snapshot.write(shard.store, "labels", shard.number, labels)
     setup.snapshot.write(shard.store, "junk", shard.number, junk.with_columns(pl.col("row") + shard.first_row))

@@ -10,7 +10,7 @@ from seamline.context import Context
 from seamline.engine.spark.client import DataFrame
 from seamline.engine.spark.frames import Cluster, open_cluster
 from seamline.stitch.sharded import tasks
-from seamline.stitch.sharded.exchange import MAIL_SCHEMA, Notes, Runner, Setup, Stage, notes_in
+from seamline.stitch.sharded.exchange import MAIL_SCHEMA, Notes, Runner, ShardSetup, Stage, notes_in
 
 
 @contextmanager
@@ -27,7 +27,7 @@ class _SparkRunner:
     def scratch(self) -> str:
         return self.cluster.scratch
 
-    def run(self, setup: Setup, *stages: Stage) -> Notes:
+    def run(self, setup: ShardSetup, *stages: Stage) -> Notes:
         cluster, lake = self.cluster, self.cluster.lake
         if setup.shards == 1:  # It writes only to itself, so there is nothing to shuffle.
             return cluster.gather([stages], partial(tasks.do_all, lake, setup))[0]

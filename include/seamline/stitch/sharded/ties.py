@@ -10,12 +10,12 @@ import polars as pl
 
 from seamline.kernels.compiled import Array
 from seamline.kernels.hashing import hash_texts
+from seamline.kernels.pairs import pack
 from seamline.lake import Part
+from seamline.stitch.cluster.constraints import rows_named
 from seamline.stitch.ids.assign import CHANGES_SCHEMA, EarlierIds, founders_of, retirements
 from seamline.stitch.ids.merged import ENDS_AN_ID
-from seamline.stitch.overrides import rows_named
-from seamline.stitch.pairs import pack
-from seamline.stitch.roster import NOT_KNOWN
+from seamline.stitch.normalise.inputs import NOT_KNOWN
 from seamline.stitch.sharded.enrol import claim, cleaned_of, share_of
 from seamline.stitch.sharded.exchange import Shard, each_kind, of_kinds
 from seamline.stitch.sharded.junk import records_of

@@ -1,15 +1,20 @@
 """What is settled without weighing evidence: overrides, foreign keys, separation keys and Jr against Sr."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
+import polars as pl
 
+from seamline.config.stitch import Stitch, split_reference
 from seamline.errors import ConfigError
 from seamline.kernels.compiled import Array
-from seamline.stitch.graph import join_unless_separate
+from seamline.kernels.pairs import pack, unpack
+from seamline.stitch.cluster.graph import join_unless_separate
 from seamline.stitch.layout import SUFFIX
-from seamline.stitch.pairs import pack, unpack
+from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, identities_of
 from seamline.stitch.records import Records
 
 NO_PAIRS = np.empty(0, np.int64)
@@ -61,3 +66,32 @@ class Constraints:
         binding = len(keys) if self.separation_outranks else 0
         join_unless_separate(labels, self.foreign_key_pairs, separators, binding, self.overrides.apart)
         return labels, separators
+
+
+def identities_named(references: Sequence[str]) -> Array:
+    tables, keys = pl.DataFrame(list(map(split_reference, references)), {"table": str, "key": str}, orient="row")
+    return identities_of(tables, keys)
+
+
+def rows_named(references: Sequence[str], cleaned: CleanedRecords) -> Array:
+    """Each record's row, or NOT_KNOWN."""
+    return cleaned.rows_of(identities_named(references))
+
+
+def named_records(settings: Stitch) -> list[str]:
+    return sorted({reference for group in settings.same_person + settings.different_people for reference in group})
+
+
+def find_overrides(settings: Stitch, cleaned: CleanedRecords) -> tuple[Overrides, int]:
+    """The overrides among the records that exist, and how many of those named do not."""
+    named = named_records(settings)
+    rows = dict(zip(named, rows_named(named, cleaned).tolist(), strict=True))
+
+    def pairs(groups: Sequence[Sequence[str]]) -> Array:
+        present = (sorted({rows[reference] for reference in group} - {NOT_KNOWN}) for group in groups)
+        ends = np.array([pair for group in present for pair in combinations(group, 2)], np.int32).reshape(-1, 2)
+        return pack(ends[:, 0], ends[:, 1])
+
+    return Overrides(pairs(settings.same_person), pairs(settings.different_people)), list(rows.values()).count(
+        NOT_KNOWN
+    )

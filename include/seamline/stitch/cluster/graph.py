@@ -3,7 +3,7 @@
 import numpy as np
 
 from seamline.kernels.compiled import Array, helper, kernel
-from seamline.stitch.pairs import unpack
+from seamline.kernels.pairs import unpack
 
 
 def components(rows: int, edges: Array) -> Array:

@@ -9,18 +9,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seamline.config.stitch import Stitch
 from seamline.kernels.compiled import Array, in_parallel, release_memory
-from seamline.stitch.agglomerate import FORBIDDEN, FREE, JOINED, agglomerate
-from seamline.stitch.block import pairs_within
-from seamline.stitch.compare import Comparer
-from seamline.stitch.constraints import Constraints
-from seamline.stitch.graph import capped_components
-from seamline.stitch.pairs import is_among, pack, run_bounds, unpack
-from seamline.stitch.score import Weights
+from seamline.kernels.pairs import is_among, pack, run_bounds, unpack
+from seamline.stitch.cluster.agglomerate import FORBIDDEN, FREE, JOINED, agglomerate
+from seamline.stitch.cluster.constraints import Constraints, Overrides
+from seamline.stitch.cluster.graph import capped_components, components
+from seamline.stitch.levels import STEPS_PER_BIT
+from seamline.stitch.match.block import pairs_within
+from seamline.stitch.match.compare import Comparer
+from seamline.stitch.match.score import Links, Weights, to_bits
 
 _LARGEST_GROUP = 96
 _REPRESENTATIVES = 16
 _BATCH_PAIRS = 60_000
+LARGEST_COMPONENT = 250_000
+FLOORS = (0, 4 * STEPS_PER_BIT)
+"""A larger component keeps only links of the first strength, and any piece that is still too large, of the second."""
 
 
 def cluster(links: Array, compare: Comparer, weights: Weights, constraints: Constraints, threshold: float) -> Array:
@@ -101,12 +106,34 @@ class _Round:
 
     def _agglomerate(self, rows: Array, bounds: Array) -> Array:
         left, right = unpack(pairs_within(rows, bounds, _LARGEST_GROUP))
-        bonds = self._bonds(self.labels[left], self.labels[right])
-        return agglomerate(bounds, self.compare(left, right), bonds, self.weights.scales, self.threshold)
+        rulings = self._rulings(self.labels[left], self.labels[right])
+        return agglomerate(bounds, self.compare(left, right), rulings, self.weights.scales, self.threshold)
 
-    def _bonds(self, left: Array, right: Array) -> Array:
+    def _rulings(self, left: Array, right: Array) -> Array:
         is_forbidden = is_among(pack(left, right), self.apart)
         for column in self.separators.T:
             one, other = column[left], column[right]
             is_forbidden |= (one != other) & (np.minimum(one, other) > 0)
         return np.select([left == right, is_forbidden], [JOINED, FORBIDDEN], FREE).astype(np.uint8)
+
+
+def find_people(
+    links: Links, compare: Comparer, weights: Weights, settings: Stitch, overrides: Overrides
+) -> tuple[Array, Array]:
+    """The labels of the records' components, and of their people."""
+    constraints = Constraints(compare.records, overrides, settings.strongest_key == "separation")
+    linked = components(len(compare.records), constraints.with_forced(links.pairs))
+    followed = without_oversized(links, constraints, linked).strongest_first()
+    return linked, cluster(followed, compare, weights, constraints, to_bits(settings.threshold))
+
+
+def without_oversized(links: Links, constraints: Constraints, linked: Array) -> Links:
+    """The links that clustering follows. `linked` labels their components."""
+    for floor in FLOORS:
+        sizes = np.bincount(linked)
+        if sizes.max(initial=0) <= LARGEST_COMPONENT:
+            break
+        is_oversized = sizes[linked[unpack(links.pairs)[0]]] > LARGEST_COMPONENT
+        links = links.take(~is_oversized | (links.strength >= floor))
+        linked = components(len(linked), constraints.with_forced(links.pairs))
+    return links

@@ -1,24 +1,19 @@
 """Compares addresses: the area, then the street within it, then the unit."""
 
 from seamline.kernels.compiled import Array, helper
-from seamline.stitch.compare.values import equality, evidence_of, likeness
-from seamline.stitch.layout import (
-    CITY,
-    HOME,
-    POSTAL,
-    STATE,
-    STREET,
-    UNIT,
-)
+from seamline.stitch.layout import CITY, HOME, POSTAL, STATE, STREET, UNIT
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
-from seamline.stitch.records import Cells, text_of
-from seamline.stitch.spelling import (
+from seamline.stitch.match.compare.values import (
     edits,
+    equality,
+    evidence_of,
     leading_digits,
+    likeness,
     overlap,
     shared_end,
     shared_start,
 )
+from seamline.stitch.records import Cells, text_of
 
 
 @helper

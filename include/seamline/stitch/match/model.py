@@ -1,15 +1,20 @@
-"""Learns the weights without labels: chance from random pairs, and the rest by expectation-maximisation."""
+"""Everything that Stitch learns from the data as a whole. Frozen, it makes each cluster depend on its own records."""
 
-from dataclasses import replace
+import io
+import json
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Self
 
 import numpy as np
+import polars as pl
 
 from seamline.kernels.compiled import Array, in_parallel, kernel
-from seamline.stitch.compare import Comparer
+from seamline.kernels.pairs import unpack
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
-from seamline.stitch.pairs import unpack
+from seamline.stitch.match.compare import Comparer
+from seamline.stitch.match.frequencies import Frequencies
+from seamline.stitch.match.score import Weights
 from seamline.stitch.priors import AT_MOST, LEAST_EXACT, PRIORS, SHARED_AT_HOME, Relation
-from seamline.stitch.score import Weights
 
 _RANDOM_PAIRS = 100_000
 _SAMPLED_CANDIDATES = 100_000
@@ -26,6 +31,30 @@ _PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 24])
 _FEWEST_NAMESAKES = 0.07
 """For each pair of one person's records. It bounds what a name can prove alone, however rare."""
 _RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
+
+
+@dataclass(frozen=True)
+class Model:
+    frequencies: Frequencies
+    caps: dict[str, int]
+    """The largest block that each blocking rule compares in full."""
+    weights: Weights
+    records: int
+    """How many it was fitted to."""
+
+    def to_bytes(self) -> bytes:
+        """All but the counts of values, which grow with the data."""
+        header = {"records": self.records, "caps": self.caps, "totals": self.frequencies.totals}
+        buffer = io.BytesIO()
+        np.savez(buffer, header=json.dumps(header), **asdict(self.weights))
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, counts: pl.DataFrame | None = None) -> Self:
+        arrays = np.load(io.BytesIO(content))
+        header = json.loads(arrays["header"].item())
+        weights = Weights(*(arrays[field.name] for field in fields(Weights)))
+        return cls(Frequencies.of(header["totals"], counts), header["caps"], weights, header["records"])
 
 
 def sampling_step(candidates: int) -> int:

@@ -3,22 +3,19 @@
 import numpy as np
 
 from seamline.kernels.compiled import Array, helper
-from seamline.stitch.compare.values import evidence_of, likeness
-from seamline.stitch.layout import (
-    GIVEN,
-    SURNAME,
-    Sections,
-)
+from seamline.stitch.layout import GIVEN, SURNAME, Sections
 from seamline.stitch.levels import Field, Level
-from seamline.stitch.records import Cells, text_of
-from seamline.stitch.spelling import (
+from seamline.stitch.match.compare.values import (
     contains,
+    evidence_of,
+    likeness,
     overlap,
     position_of,
     shared_end,
     shared_start,
     trailing_digits,
 )
+from seamline.stitch.records import Cells, text_of
 
 _AT = ord("@")
 _SHORTEST_LOCAL_PHONE = 7

@@ -1,13 +1,19 @@
 """Weighs evidence: the odds, in bits, that two records are one person rather than relatives, namesakes or strangers."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 
-from seamline.kernels.compiled import Array, helper, kernel
+from seamline.kernels.compiled import Array, helper, in_parallel, kernel, slices
+from seamline.kernels.pairs import is_among, renumbered, unpack
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.match.compare import Comparer
 from seamline.stitch.priors import (
     JUNIOR_WITH_ANOTHER_BIRTHDATE,
     LIKE_A_HOUSEHOLD,
@@ -19,9 +25,12 @@ from seamline.stitch.priors import (
 
 _RELATIONS = len(Relation)
 _NAMESAKES = Relation.NAMESAKES.value
+_WEAKEST_LINK = -4
+"""In bits. Below even odds, since other records can add to a pair's evidence."""
+_BATCH_PAIRS = 50_000
 
 
-class Scales(NamedTuple):
+class WeightTables(NamedTuple):
     """Weights as kernels read them."""
 
     start: Array
@@ -50,13 +59,13 @@ class Weights:
     by_rarity: Array
 
     @cached_property
-    def scales(self) -> Scales:
+    def scales(self) -> WeightTables:
         start, bits = self.incautious_scales()
         by_level = bits.reshape(len(bits), len(Level), RARITIES, _RELATIONS)
         by_level[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += JUNIOR_WITH_ANOTHER_BIRTHDATE
-        return Scales(start, bits)
+        return WeightTables(start, bits)
 
-    def incautious_scales(self) -> Scales:
+    def incautious_scales(self) -> WeightTables:
         """For training: caution is not evidence, and would inflate the share of juniors that is learnt."""
         rarity = np.arange(RARITIES, dtype=np.float32) / STEPS_PER_BIT * self.by_rarity[..., None]
         surprise = np.maximum(rarity - np.log2(self.chance, dtype=np.float32)[..., None], 0)
@@ -71,7 +80,7 @@ class Weights:
         bits[list(TWINS_MAY_SHARE), ..., Relation.TWINS] = shared[..., [Relation.SAME_PERSON, Relation.TWINS]].max(-1)
         bits[:, Level.MISSING] = 0
         bits[Field.BIRTHDATE, Level.MISSING, :, Relation.TWINS] = TWINS_WITHOUT_BIRTHDATES
-        return Scales(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
+        return WeightTables(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
 
     def odds(self, evidence: Array) -> Array:
         odds = np.empty(len(evidence), np.float32)
@@ -88,7 +97,7 @@ def to_probability(bits: float) -> float:
 
 
 @helper
-def _against_strangers(scales: Scales, evidence: Array, relation: int) -> float:
+def _against_strangers(scales: WeightTables, evidence: Array, relation: int) -> float:
     total = scales.start[relation]
     for field in range(len(evidence)):
         total += scales.bits[field, evidence[field], relation]
@@ -96,7 +105,7 @@ def _against_strangers(scales: Scales, evidence: Array, relation: int) -> float:
 
 
 @helper
-def odds_of(scales: Scales, evidence: Array, doubt: float) -> float:
+def odds_of(scales: WeightTables, evidence: Array, doubt: float) -> float:
     """`doubt` is in bits, and favours the alternatives in which the two have nothing to do with each other."""
     person = _against_strangers(scales, evidence, 0)
     if person < -16:  # Nearly every candidate, and too low for the alternatives to matter.
@@ -108,13 +117,70 @@ def odds_of(scales: Scales, evidence: Array, doubt: float) -> float:
 
 
 @kernel
-def _odds_of_each(scales: Scales, evidence: Array, odds: Array) -> None:
+def _odds_of_each(scales: WeightTables, evidence: Array, odds: Array) -> None:
     for pair in range(len(evidence)):
         odds[pair] = odds_of(scales, evidence[pair], 0.0)
 
 
 @kernel
-def _relation_odds_of_each(scales: Scales, evidence: Array, odds: Array) -> None:
+def _relation_odds_of_each(scales: WeightTables, evidence: Array, odds: Array) -> None:
     for pair in range(len(evidence)):
         for relation in range(_RELATIONS):
             odds[relation, pair] = _against_strangers(scales, evidence[pair], relation)
+
+
+class Links(NamedTuple):
+    pairs: Array
+    """In order."""
+    strength: Array
+    """The odds that the pair is one person, in quarters of a bit."""
+    support: Array
+    """How many blocks proposed the pair."""
+
+    @classmethod
+    def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Links:
+        def score(batch: slice) -> Links:
+            left, right = unpack(pairs[batch])
+            evidence = compare(left, right, screen=True)
+            odds = weights.odds(evidence)
+            kept = np.flatnonzero(odds > _WEAKEST_LINK)
+            # However rare a name is, it does not join two records that hold nothing else.
+            bare = kept
+            for field in range(Field.BIRTHDATE, Field.STREET):  # This is quicker than looking at the records.
+                bare = bare[evidence[bare, field] < RARITIES]
+            bare = bare[compare.records.hold_only_a_name(left[bare])]
+            odds[bare[compare.records.hold_only_a_name(right[bare])]] = _WEAKEST_LINK
+            kept = kept[odds[kept] > _WEAKEST_LINK]
+            return cls(pairs[batch][kept], (odds[kept] * STEPS_PER_BIT).astype(np.int16), support[batch][kept])
+
+        return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))
+
+    @classmethod
+    def of(cls, table: pa.Table | pl.DataFrame) -> Links:
+        return cls(*(table[name].to_numpy() for name in cls._fields))
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self._asdict())
+
+    @classmethod
+    def concatenate(cls, parts: list[Links]) -> Links:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, chosen: Array) -> Links:
+        return Links(*(column[chosen] for column in self))
+
+    def between(self, rows: Array) -> Links:
+        """The links with both ends among `rows`, which are in order, as positions among them."""
+        left, right = unpack(self.pairs)
+        inside = self.take(is_among(left, rows) & is_among(right, rows))
+        return inside._replace(pairs=renumbered(inside.pairs, rows))
+
+    def in_order(self) -> Links:
+        return self.take(np.argsort(self.pairs, kind="stable"))
+
+    def merged_with(self, others: Links) -> Links:
+        places = np.searchsorted(self.pairs, others.pairs)
+        return Links(*(np.insert(own, places, more) for own, more in zip(self, others, strict=True)))
+
+    def strongest_first(self) -> Array:
+        return np.asarray(self.pairs[np.argsort(-self.strength, kind="stable")])

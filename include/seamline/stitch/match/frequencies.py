@@ -9,7 +9,7 @@ import polars as pl
 
 from seamline.kernels.compiled import Array, in_parallel
 from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
-from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, Layout, Slot
+from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, RecordLayout, Slot
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT
 from seamline.stitch.records import Records
 
@@ -137,7 +137,7 @@ class Frequencies:
         return apply
 
 
-def compared(layout: Layout) -> dict[Slot, list[int]]:
+def compared(layout: RecordLayout) -> dict[Slot, list[int]]:
     """The groups of slots whose values are counted."""
     return layout.groups(*_COMPARED_KINDS)
 

@@ -15,11 +15,11 @@ from seamline.config.project import TaggedTable
 from seamline.errors import DataError
 from seamline.kernels.compiled import Array, in_parallel, release_memory, slices
 from seamline.kernels.hashing import SortedIndex, hash_rows, hash_texts
+from seamline.kernels.pairs import places_among
 from seamline.kernels.texts import Texts
 from seamline.lake.record_key import as_text, record_key
-from seamline.stitch.layout import Layout, TaggedColumns, Tags
-from seamline.stitch.normalise import normalise
-from seamline.stitch.pairs import places_among
+from seamline.stitch.layout import RecordLayout, TaggedColumns, Tags
+from seamline.stitch.normalise.cleaners import normalise
 from seamline.stitch.records import Records
 
 NOT_KNOWN = -1
@@ -40,12 +40,12 @@ NO_ENTRIES = pl.DataFrame(
 )
 
 
-class Source(NamedTuple):
+class TableBatches(NamedTuple):
     table: TaggedTable
     batches: Iterable[pa.RecordBatch]
 
 
-class Known(NamedTuple):
+class KnownRecords(NamedTuple):
     """The records that need not be read, since an earlier run has."""
 
     entries: pl.DataFrame
@@ -60,7 +60,7 @@ class _Uncleaned(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cleaned:
+class CleanedRecords:
     """Records in the order of their identities."""
 
     identities: Array
@@ -92,13 +92,13 @@ class Cleaned:
     def take(self, rows: Array) -> Self:
         return type(self)(self.identities[rows], self.fingerprints[rows], self.packed.take(rows))
 
-    def records(self, layout: Layout, rows: Array | None = None) -> Records:
+    def records(self, layout: RecordLayout, rows: Array | None = None) -> Records:
         return Records.index(Texts.of(self.packed if rows is None else self.packed.take(rows)), layout)
 
 
 @dataclass(frozen=True)
-class Roster:
-    cleaned: Cleaned
+class InputRecords:
+    cleaned: CleanedRecords
     keys: pl.DataFrame
     """Each row's `source_table` and `record_key`."""
     updated: Array
@@ -109,7 +109,7 @@ class Roster:
     positions: Array
     """Each record's place in the order of reading."""
 
-    def rows_of(self, earlier: Cleaned) -> Array:
+    def rows_of(self, earlier: CleanedRecords) -> Array:
         """Today's row of each of the earlier run's records, changed or not, or NOT_KNOWN."""
         rows = later_rows(self.earlier_rows, len(earlier.identities))
         changed = np.flatnonzero(rows == NOT_KNOWN)
@@ -125,9 +125,13 @@ def columns_read(table: TaggedTable, schema: pa.Schema) -> list[str]:
     return [name for name in dict.fromkeys([*table.key, *table.tags, *table.updated[:1]]) if name in schema.names]
 
 
-def gather(
-    sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None = None, known: Known | None = None
-) -> Roster:
+def read_inputs(
+    sources: Sequence[TableBatches],
+    layout: RecordLayout,
+    country: str,
+    earlier: CleanedRecords | None = None,
+    known: KnownRecords | None = None,
+) -> InputRecords:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
     batches, fresh = _read(sources, layout, country, earlier)
     with ThreadPoolExecutor(1) as background:
@@ -140,11 +144,13 @@ def gather(
     )
     release_memory()
     pieces = _fresh_pieces(texts, positions, earlier_rows) + (_kept_pieces(earlier, earlier_rows) if earlier else [])
-    cleaned = Cleaned(identities, fingerprints, Texts.interleave(pieces, len(entries)).to_arrow())
-    return Roster(cleaned, entries.select("source_table", "record_key"), updated, origins, earlier_rows, positions)
+    cleaned = CleanedRecords(identities, fingerprints, Texts.interleave(pieces, len(entries)).to_arrow())
+    return InputRecords(
+        cleaned, entries.select("source_table", "record_key"), updated, origins, earlier_rows, positions
+    )
 
 
-def cleaned_batches(source: Source, layout: Layout, country: str) -> Iterator[pl.DataFrame]:
+def cleaned_batches(source: TableBatches, layout: RecordLayout, country: str) -> Iterator[pl.DataFrame]:
     """Each record's entry and `packed` form, a batch at a time and in no order."""
     for batch in _enlarged(source.batches):
         entries, values = _entries(source.table, batch)
@@ -160,7 +166,7 @@ def _fresh_pieces(fresh: list[Texts], positions: Array, earlier_rows: Array) -> 
     return list(zip(fresh, np.split(rows[rows != NOT_KNOWN], ends)[:-1], strict=True))
 
 
-def _kept_pieces(earlier: Cleaned, earlier_rows: Array) -> list[tuple[Texts, Array]]:
+def _kept_pieces(earlier: CleanedRecords, earlier_rows: Array) -> list[tuple[Texts, Array]]:
     rows = later_rows(earlier_rows, len(earlier.identities))
     return [(Texts.of(earlier.packed[batch]), rows[batch]) for batch in slices(len(rows), _BATCH_ROWS)]
 
@@ -173,7 +179,7 @@ def later_rows(earlier_rows: Array, earlier_records: int) -> Array:
 
 
 def _read(
-    sources: Sequence[Source], layout: Layout, country: str, earlier: Cleaned | None
+    sources: Sequence[TableBatches], layout: RecordLayout, country: str, earlier: CleanedRecords | None
 ) -> tuple[list[pl.DataFrame], list[Texts | _Uncleaned]]:
     """By batch: every record's entry, and the values of those that the earlier run does not have."""
 
@@ -183,7 +189,7 @@ def _read(
         rows = unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
         fresh = pl.DataFrame(values.take(np.flatnonzero(rows == NOT_KNOWN)) if earlier else values).rechunk()
         cleaned = (
-            _Uncleaned(table.tags, fresh) if len(fresh) < _FEW_ROWS else _clean(table.tags, fresh, layout, country)
+            _Uncleaned(table.tags, fresh) if len(fresh) < _FEW_ROWS else _packed(table.tags, fresh, layout, country)
         )
         return entries.with_columns(earlier=rows), cleaned
 
@@ -191,7 +197,7 @@ def _read(
     return [entries for entries, _ in results], [fresh for _, fresh in results]
 
 
-def _in_order(batches: list[pl.DataFrame], known: Known | None) -> tuple[pl.DataFrame, Array]:
+def _in_order(batches: list[pl.DataFrame], known: KnownRecords | None) -> tuple[pl.DataFrame, Array]:
     """The entries by identity, and each one's place in the order of reading. The list is emptied."""
     entries = pl.concat([NO_ENTRIES, *batches], rechunk=True)
     batches.clear()
@@ -204,18 +210,18 @@ def _in_order(batches: list[pl.DataFrame], known: Known | None) -> tuple[pl.Data
     return entries[positions], positions
 
 
-def _all_cleaned(fresh: list[Texts | _Uncleaned], layout: Layout, country: str) -> list[Texts]:
+def _all_cleaned(fresh: list[Texts | _Uncleaned], layout: RecordLayout, country: str) -> list[Texts]:
     """A day's few changes are spread over every batch, and are cleaned together."""
     texts: list[Texts] = []
     for tags, alike in groupby(fresh, _tags_if_uncleaned):
         pieces: list[Any] = list(alike)
         if tags is not None:
-            pieces = [_clean(dict(tags), pl.concat(piece.values for piece in pieces), layout, country)]
+            pieces = [_packed(dict(tags), pl.concat(piece.values for piece in pieces), layout, country)]
         texts += pieces
     return texts
 
 
-def _clean(tags: Tags, values: pl.DataFrame, layout: Layout, country: str) -> Texts:
+def _packed(tags: Tags, values: pl.DataFrame, layout: RecordLayout, country: str) -> Texts:
     return Texts.of(normalise(values, tags, layout, country))
 
 
@@ -277,7 +283,7 @@ def _day_updated(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
     return pl.lit(0, pl.Int32)
 
 
-def unchanged_rows(entries: pl.DataFrame, earlier: Cleaned) -> Array:
+def unchanged_rows(entries: pl.DataFrame, earlier: CleanedRecords) -> Array:
     rows = earlier.rows_of(entries["identity"].to_numpy())
     if len(earlier.identities):
         rows[earlier.fingerprints.take(rows) != entries["fingerprint"].to_numpy()] = NOT_KNOWN

@@ -11,8 +11,8 @@ from seamline.config.stitch import BlockableTag
 from seamline.kernels.compiled import Array, in_parallel
 from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
 from seamline.kernels.texts import Texts
-from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, Layout, Slot
-from seamline.stitch.normalise import normalise
+from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, RecordLayout, Slot
+from seamline.stitch.normalise.cleaners import normalise
 from seamline.stitch.records import Records
 
 JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String, "reason": pl.String})
@@ -89,7 +89,7 @@ def _remove(records: Records, search: Iterable[_Finding]) -> pl.DataFrame:
 def hashes_as_cleaned(values: Sequence[str], kind: str, country: str) -> Array:
     """The hashes that these values would have in a record."""
     tags = {"value": ["fk-any" if kind == "fk" else kind]}
-    layout = Layout.fitting([tags])
+    layout = RecordLayout.fitting([tags])
     packed = normalise(pl.DataFrame({"value": values}, {"value": pl.String}), tags, layout, country)
     return Records.index(Texts.of(packed), layout).values(layout.of_kind(kind))
 
@@ -106,7 +106,7 @@ def _listed(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], c
             yield _Finding(slot, np.flatnonzero(listed.contains(records.values([slot]))), "listed")
 
 
-def shareable(layout: Layout) -> dict[Slot, list[int]]:
+def shareable(layout: RecordLayout) -> dict[Slot, list[int]]:
     """The groups of slots in which a value can be over-shared."""
     return layout.groups(*_MOST_SURNAMES) | layout.groups("birthdate")
 

@@ -1,17 +1,25 @@
 """How the rows of the last run, and of a subset, correspond to today's."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seamline.kernels.compiled import Array
-from seamline.stitch.pairs import pack, unpack
-from seamline.stitch.roster import NOT_KNOWN, later_rows
+from seamline.kernels.pairs import pack, unpack
+from seamline.stitch.embedded.cache import RunCache
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.match.block import BlockingKeys
+from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, later_rows
+from seamline.stitch.normalise.junk import blank_again
+from seamline.stitch.records import Records
+from seamline.stitch.snapshot import Snapshot
 
 
-class Moves:
+class RowChanges:
     """A record that has changed both went and came. Its `earlier_rows` and `later_rows` are NOT_KNOWN."""
 
     def __init__(self, earlier_rows: Array, earlier_records: int) -> None:
@@ -72,3 +80,26 @@ def groups_of(labels: Array, rows: Iterable[Array]) -> Array:
     """The rows that share a label with any of these. NOT_KNOWN is passed over."""
     chosen = Subset(len(labels), (labels[some[some != NOT_KNOWN]] for some in rows))
     return np.flatnonzero(chosen.has.take(labels))
+
+
+class LastRun(NamedTuple):
+    snapshot: Snapshot
+    cache: RunCache
+    keys: BlockingKeys
+
+
+@dataclass(frozen=True)
+class PackedRecords:
+    """One run's records, of which only those that are asked for are unpacked."""
+
+    cleaned: CleanedRecords
+    junk: pl.DataFrame
+    layout: RecordLayout
+    apply_frequencies: Callable[[Records], None]
+
+    def take(self, rows: Array) -> Records:
+        """Ready for comparing. The rows are in order."""
+        records = self.cleaned.records(self.layout, rows)
+        blank_again(records, self.junk, rows)
+        self.apply_frequencies(records)
+        return records

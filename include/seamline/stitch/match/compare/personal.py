@@ -1,30 +1,51 @@
-"""Compares names, and the generation and gender that qualify them."""
+"""Which given names stand for one another, in a form that kernels can look up."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
+from seamline.identifiers.words import LETTERS, simplify
 from seamline.kernels.compiled import Array, helper
-from seamline.kernels.hashing import probe
-from seamline.stitch.compare.values import equality, evidence_of
-from seamline.stitch.layout import (
-    GENDER,
-    GIVEN,
-    MIDDLE,
-    SUFFIX,
-    SURNAME,
-)
+from seamline.kernels.hashing import HashIndex, hash_texts, probe
+from seamline.stitch.layout import BIRTHDATE, GENDER, GIVEN, MIDDLE, SUFFIX, SURNAME
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
-from seamline.stitch.records import Cells, text_of
-from seamline.stitch.spelling import (
+from seamline.stitch.match.compare.values import (
     edits,
+    equality,
+    evidence_of,
     shared_end,
     shared_start,
     sound,
     trailing_digits,
 )
+from seamline.stitch.nicknames import built_in_nicknames
+from seamline.stitch.records import Cells, text_of
 
+NameLists = Mapping[str, Sequence[str]]
 _THREE_SOUNDS = 0x100
 _TYPO_RATIO = 4 * STEPS_PER_BIT
 """A misspelling is at least this much rarer than the name itself."""
+
+
+def nickname_table(added: NameLists, removed: NameLists) -> Array:
+    """A hash table of every listed name, of the XOR of each name's hash with each of its nicknames', and of the
+    negated XOR of every two nicknames of one name."""
+    names, nicknames = _hashes([*built_in_nicknames(), *_pairs(added)])
+    dropped = np.bitwise_xor(*_hashes(_pairs(removed)))
+    kept = pl.DataFrame({"name": names, "nickname": nicknames}).filter(~np.isin(names ^ nicknames, dropped))
+    siblings = kept.join(kept, on="name").select(pl.col("nickname") ^ pl.col("nickname_right")).to_series().to_numpy()
+    pairs = (kept["name"] ^ kept["nickname"]).to_numpy()
+    return HashIndex(np.concatenate([names, nicknames, pairs, ~np.setdiff1d(siblings, dropped)])).table
+
+
+def _pairs(lists: NameLists) -> list[tuple[str, str]]:
+    return [(name, nickname) for name, nicknames in lists.items() for nickname in nicknames]
+
+
+def _hashes(pairs: list[tuple[str, str]]) -> tuple[Array, Array]:
+    hashes = hash_texts(simplify(pl.Series([name for pair in pairs for name in pair], dtype=pl.String), LETTERS))
+    return hashes[::2], hashes[1::2]
 
 
 @helper
@@ -94,3 +115,26 @@ def compare_generation_and_gender(x: Array, y: Array, found: Array) -> None:
     level, rarity = divmod(found[Field.GIVEN_NAME], RARITIES)
     if gender == Level.DIFFERENT and Level.TWO_EDITS <= level < Level.EXACT and level != Level.SWAPPED:
         found[Field.GIVEN_NAME] = Level.ANOTHER_NAME * RARITIES + rarity  # Daniel and Daniela.
+
+
+@helper
+def compare_birthdates(cells: Cells, a: int, b: int, found: Array) -> None:
+    level = equality(cells.values[a, BIRTHDATE], cells.values[b, BIRTHDATE])
+    if level == Level.DIFFERENT:
+        level = _date_level(text_of(cells, a, BIRTHDATE), text_of(cells, b, BIRTHDATE))
+    found[Field.BIRTHDATE] = evidence_of(cells, a, BIRTHDATE, b, BIRTHDATE, level)
+
+
+@helper
+def _date_level(x: Array, y: Array) -> Level:
+    same_year = shared_start(x, y) >= 4
+    if len(x) != 8 or len(y) != 8:
+        return Level.PART if same_year else Level.DIFFERENT
+    if same_year and x[4] == y[6] and x[5] == y[7] and x[6] == y[4] and x[7] == y[5]:
+        return Level.SWAPPED
+    wrong_digits = 0
+    for position in range(8):
+        wrong_digits += x[position] != y[position]
+    if wrong_digits <= 2:
+        return Level.ONE_EDIT if wrong_digits == 1 else Level.TWO_EDITS
+    return Level.SAME_YEAR if same_year else Level.DIFFERENT

@@ -12,19 +12,26 @@ import polars as pl
 from seamline.kernels.compiled import Array, in_parallel, load_kernels
 from seamline.lake import Part, Table
 from seamline.lake.table import CACHES
+from seamline.stitch.cluster.constraints import find_overrides
+from seamline.stitch.embedded.cache import (
+    RunCache,
+    gather_all,
+    gather_unseen,
+    read_cache,
+    read_keys,
+    write_cache,
+    write_keys,
+)
+from seamline.stitch.embedded.full import Findings, RunRequest, run_in_full
 from seamline.stitch.ids.assign import EarlierIds, assign_ids
 from seamline.stitch.ids.merged import successors
 from seamline.stitch.incremental import update
-from seamline.stitch.incremental.days import LastRun
-from seamline.stitch.job import Job, count_changed
-from seamline.stitch.layout import Layout
-from seamline.stitch.memo import Memo, read_keys, read_memo, write_keys, write_memo
-from seamline.stitch.origins import gather_all, gather_unseen
-from seamline.stitch.overrides import find_overrides
+from seamline.stitch.incremental.rows import LastRun
+from seamline.stitch.job import StitchJob, count_changed
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.normalise.inputs import NOT_KNOWN, InputRecords
 from seamline.stitch.people import People, blocked_cells
 from seamline.stitch.report.quality import blocklisted, quality_report, tally
-from seamline.stitch.roster import NOT_KNOWN, Roster
-from seamline.stitch.run import Run, Task, run_in_full
 from seamline.stitch.snapshot import Snapshot, SnapshotFiles, read_snapshot, rows_table, write_findings
 from seamline.stitch.state import Written, drafting, publish, write_blocked_cells, write_table
 from seamline.stores import Store
@@ -41,7 +48,7 @@ class _Claims(NamedTuple):
     retired: list[pl.Series]
 
 
-def stitch_embedded(job: Job) -> Counter[str]:
+def stitch_embedded(job: StitchJob) -> Counter[str]:
     """Stitch and publish, and return the run's figures."""
     with drafting(job.identities) as change, ThreadPoolExecutor(_BACKGROUND_THREADS) as background:
         written, figures = _Stitching(job, change.state_folder, background).write()
@@ -52,69 +59,71 @@ def stitch_embedded(job: Job) -> Counter[str]:
 class _Stitching:
     """Much of a run takes only one core, so whatever is ready to be read or written is, in the background."""
 
-    def __init__(self, job: Job, state_folder: str, background: ThreadPoolExecutor) -> None:
+    def __init__(self, job: StitchJob, state_folder: str, background: ThreadPoolExecutor) -> None:
         self._job, self._lake, self._files = job, job.context.lake, SnapshotFiles(state_folder)
-        self._layout = Layout.fitting(tagged.tags for tagged, _ in job.tables)
+        self._layout = RecordLayout.fitting(tagged.tags for tagged, _ in job.tables)
         self._background = background
         self._saving: list[Future[None]] = []
         self._figures: Counter[str] = Counter()
 
     def write(self) -> tuple[Written, Counter[str]]:
-        roster, run, earlier_ids = self._cluster()
+        inputs, run, earlier_ids = self._cluster()
         traits, cases = self._background.submit(run.traits), self._background.submit(run.under_merging)
         junk, found, redone = run.junk, run.resolution, run.redone
         del run  # Its functions hold the unpacked records, or the last snapshot.
         self._save(write_findings, self._files, junk.cells, found)
-        self._save(self._write_blocked_cells, roster.keys, junk.cells)
+        self._save(self._write_blocked_cells, inputs.keys, junk.cells)
         earlier, retired = earlier_ids.result()
-        identities = roster.cleaned.identities
+        identities = inputs.cleaned.identities
         assignment = assign_ids(identities, found.labels, self._lake.secret, earlier, retired, redone)
-        people = People(self._layout, identities, roster.keys, found.labels, traits.result(), assignment)
+        people = People(self._layout, identities, inputs.keys, found.labels, traits.result(), assignment)
         if earlier:
             self._job.check(people.churn(earlier[0]))
 
         tallied = self._background.submit(tally, people, found.links)
-        memo = Memo(roster.origins, roster.updated, junk.birthdates, people.traits, cases.result())
-        self._save(write_memo, self._files, memo)
+        cache = RunCache(inputs.origins, inputs.updated, junk.birthdates, people.traits, cases.result())
+        self._save(write_cache, self._files, cache)
         tables = people.tables(self._job.context.day, self._lake.secret)
         parts = in_parallel(lambda name: self._write_table(name, tables[name]()), tables)
-        _, absent = find_overrides(self._job.context.project.stitch, roster.cleaned)
+        _, absent = find_overrides(self._job.context.project.stitch, inputs.cleaned)
         self._figures.update(people.figures(), blocklisted=len(junk.cells), absent_overrides=absent)
         oversize, listed = found.oversize_blocks, blocklisted(self._layout, junk.cells)
-        report = quality_report([tallied.result()], listed, oversize, memo.under_merging)
+        report = quality_report([tallied.result()], listed, oversize, cache.under_merging)
         for saving in self._saving:
             saving.result()
         return Written(dict(zip(tables, parts, strict=True)), [len(identities)], oversize, report), self._figures
 
-    def _cluster(self) -> tuple[Roster, Run, Future[_Claims]]:
+    def _cluster(self) -> tuple[InputRecords, Findings, Future[_Claims]]:
         job, project = self._job, self._job.context.project
-        roster, snapshot, memo = self._gather()
-        self._save(self._files.write, "rows", 0, rows_table(roster.cleaned))
+        inputs, snapshot, cache = self._gather()
+        self._save(self._files.write, "rows", 0, rows_table(inputs.cleaned))
 
-        unchanged = int(np.count_nonzero(roster.earlier_rows != NOT_KNOWN))
-        changed = count_changed(len(roster.keys), len(snapshot.resolution.labels) if snapshot else 0, unchanged)
+        unchanged = int(np.count_nonzero(inputs.earlier_rows != NOT_KNOWN))
+        changed = count_changed(len(inputs.keys), len(snapshot.resolution.labels) if snapshot else 0, unchanged)
         model = snapshot.resolution.model if snapshot and changed <= job.tolerance else None
         self._figures.update(changed=changed, refitted=int(model is None))
-        is_quiet = changed <= max(_QUIET_RECORDS, _QUIET_SHARE * len(roster.keys))
+        is_quiet = changed <= max(_QUIET_RECORDS, _QUIET_SHARE * len(inputs.keys))
 
-        task = Task(roster, self._layout, project.stitch, project.country, partial(self._save, write_keys, self._files))
-        read_ids = partial(_earlier_ids, job, roster, roster.rows_of(snapshot.cleaned) if snapshot and memo else None)
-        if snapshot and memo and model and is_quiet and job.has_same("settings"):
+        request = RunRequest(
+            inputs, self._layout, project.stitch, project.country, partial(self._save, write_keys, self._files)
+        )
+        read_ids = partial(_earlier_ids, job, inputs, inputs.rows_of(snapshot.cleaned) if snapshot and cache else None)
+        if snapshot and cache and model and is_quiet and job.has_same("settings"):
             earlier_ids = self._background.submit(read_ids)
-            return roster, update(task, LastRun(snapshot, memo, read_keys(job.identities))), earlier_ids
-        del snapshot, memo  # Their memory is better spent on the run.
-        return roster, run_in_full(task, model, pruning=job.erasing), self._background.submit(read_ids)
+            return inputs, update(request, LastRun(snapshot, cache, read_keys(job.identities))), earlier_ids
+        del snapshot, cache  # Their memory is better spent on the run.
+        return inputs, run_in_full(request, model, pruning=job.erasing), self._background.submit(read_ids)
 
-    def _gather(self) -> tuple[Roster, Snapshot | None, Memo | None]:
+    def _gather(self) -> tuple[InputRecords, Snapshot | None, RunCache | None]:
         """Today's records, and as much of the last run as can be used."""
         job = self._job
         # An erasure starts afresh, so that nothing that is carried over can hold what it removes.
-        memo = read_memo(job.identities) if job.may_reuse_snapshot and not job.erasing else None
-        keys = self._background.submit(_published_keys, job.identities) if memo else None
+        cache = read_cache(job.identities) if job.may_reuse_snapshot and not job.erasing else None
+        keys = self._background.submit(_published_keys, job.identities) if cache else None
         load_kernels()
         snapshot = read_snapshot(job.identities) if job.may_reuse_snapshot else None
-        if snapshot and memo and keys:
-            return gather_unseen(job, self._layout, snapshot.cleaned, memo, keys), snapshot, memo
+        if snapshot and cache and keys:
+            return gather_unseen(job, self._layout, snapshot.cleaned, cache, keys), snapshot, cache
         return gather_all(job, self._layout, snapshot.cleaned if snapshot else None), snapshot, None
 
     def _write_table(self, name: str, rows: pl.DataFrame) -> list[Part]:
@@ -138,14 +147,14 @@ def _published_keys(identities: Table) -> pl.DataFrame:
     return identities.scan().select(pl.col("source_table").cast(pl.Categorical), "record_key").collect().rechunk()
 
 
-def _earlier_ids(job: Job, roster: Roster, rows: Array | None) -> _Claims:
+def _earlier_ids(job: StitchJob, inputs: InputRecords, rows: Array | None) -> _Claims:
     """`rows` can have today's row for each row of `identities`."""
-    earlier = [] if job.seed is None else [EarlierIds.of(job.seed, roster.cleaned)]
+    earlier = [] if job.seed is None else [EarlierIds.of(job.seed, inputs.cleaned)]
     if not job.identities.exists:
         return _Claims(earlier, [])
     published = job.identities.scan()
     if rows is None:
-        earlier.append(EarlierIds.of(published.collect(), roster.cleaned))
+        earlier.append(EarlierIds.of(published.collect(), inputs.cleaned))
     else:
-        earlier.append(EarlierIds.at(rows, published.select("person_id").collect().to_series(), roster.cleaned))
+        earlier.append(EarlierIds.at(rows, published.select("person_id").collect().to_series(), inputs.cleaned))
     return _Claims(earlier, [successors(job.context.lake).collect()["old_id"]])

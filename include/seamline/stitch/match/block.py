@@ -1,15 +1,17 @@
 """Chooses the pairs worth comparing: those that share a key. Caps on the size of a block take the place of tuning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from typing import NamedTuple
+from itertools import combinations, product
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from seamline.kernels.compiled import Array, kernel, release_memory
-from seamline.stitch.layout import Layout, Slot
-from seamline.stitch.pairs import distinct, run_bounds
+from seamline.kernels.compiled import Array, in_parallel, kernel, read_only, release_memory, slices
+from seamline.kernels.hashing import NO_VALUE, combine, hash_bytes
+from seamline.kernels.pairs import distinct, run_bounds
+from seamline.stitch.layout import RecordLayout, Slot
+from seamline.stitch.records import Cells, Records, text_of
 
 _SMALLEST_CAP = 25
 _LARGEST_CAP = 200
@@ -17,9 +19,16 @@ _CHAIN = 2
 """In a block over the cap of a strong rule, each record still meets this many of the next."""
 _SMALLEST_BUDGET = 200_000
 _SMALL_PROJECT = 300_000
+_KEYING_ROWS = 8192
+"""Few enough to stay in the processor's cache while one rule after another is applied."""
+_BUCKETS = 1 << 22
+_EVERY_BUCKET = np.packbits([True] * 8)
+
+KeepKeys = Callable[[list[str], Iterable[Array]], object]
+"""Is handed a run's keys as soon as they are known, perhaps a column at a time: they are too large to hold."""
 
 
-class Part(NamedTuple):
+class KeyPart(NamedTuple):
     slot: Slot
     length: int = 0
     """Take this many characters from the start, or from the end if negative, instead of all."""
@@ -29,8 +38,8 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
-    parts: tuple[Part, ...]
+class BlockingRule:
+    parts: tuple[KeyPart, ...]
     strong: bool = True
     """Whether a large block is likely to be one busy customer, rather than a common value."""
     budget: float = 0.3
@@ -50,7 +59,7 @@ class Rule:
 class Blocks:
     """The records that share each key of one rule."""
 
-    def __init__(self, rule: Rule, entries: Array) -> None:
+    def __init__(self, rule: BlockingRule, entries: Array) -> None:
         self.rule = rule
         entries.sort()
         rows, bounds = np.empty(len(entries), np.int32), np.zeros(len(entries) // 2 + 1, np.int64)
@@ -67,7 +76,7 @@ def over_cap(census: Array, cap: int) -> int:
     return int(census[max(cap, 1) + 1 :].sum())
 
 
-def abridge(rule: Rule, entries: Array) -> tuple[Array, Array, Array]:
+def abridge(rule: BlockingRule, entries: Array) -> tuple[Array, Array, Array]:
     """Shorten the blocks that are over any cap among one range of rows, before they meet those of other ranges.
 
     Returns the entries that are left, and the pairs to add to and to take from what their blocks will propose.
@@ -110,42 +119,42 @@ def candidates(pairs: Array) -> tuple[Array, Array]:
     return pairs, support[:count]
 
 
-def rules_for(layout: Layout, records: int) -> list[Rule]:
+def rules_for(layout: RecordLayout, records: int) -> list[BlockingRule]:
     """The rules for a model that is fitted to this many records."""
     present = layout.groups()
     usable = (rule for rule in _rules(layout) if all(part.slot in present for part in rule.parts))
     return [rule for rule in usable if rule.budget or records <= _SMALL_PROJECT]
 
 
-def rules_on(layout: Layout, *kinds: str) -> list[Rule]:
+def rules_on(layout: RecordLayout, *kinds: str) -> list[BlockingRule]:
     """For each group of slots of these kinds, a rule under which the holders of one value share a key."""
     # A number's last digits are the same however it is dialled.
-    return [Rule((Part(slot, -8 if slot.kind == "phone" else 0),)) for slot in layout.groups(*kinds)]
+    return [BlockingRule((KeyPart(slot, -8 if slot.kind == "phone" else 0),)) for slot in layout.groups(*kinds)]
 
 
-def keyed_rules(layout: Layout, records: int) -> list[Rule]:
+def keyed_rules(layout: RecordLayout, records: int) -> list[BlockingRule]:
     """Those that propose pairs, and those that only serve to find the holders of a value."""
     return rules_for(layout, records) + rules_on(layout, "birthdate", "fk")
 
 
-def _rules(layout: Layout) -> Iterator[Rule]:
+def _rules(layout: RecordLayout) -> Iterator[BlockingRule]:
     given, surname, birthdate, postal, city = (
-        Part(Slot(kind)) for kind in ("given-name", "surname", "birthdate", "postal", "city")
+        KeyPart(Slot(kind)) for kind in ("given-name", "surname", "birthdate", "postal", "city")
     )
-    attributes = [Part(slot) for slot in layout.groups("attribute")]
+    attributes = [KeyPart(slot) for slot in layout.groups("attribute")]
     yield from rules_on(layout, "email", "phone", "home", "bk")
     for parts in combinations((given, surname, birthdate, postal), 2):
-        yield Rule(parts)
+        yield BlockingRule(parts)
     for part in attributes:
-        yield Rule((part,), strong=False, budget=3)
-        yield Rule((part, surname))
-    yield Rule((surname,), strong=False)
-    yield Rule((Part(given.slot, 1), surname), strong=False, budget=0)
-    yield Rule((Part(given.slot, 2), Part(surname.slot, 2), Part(birthdate.slot, 4)), strong=False)
-    for part in (given, birthdate, postal, city, Part(Slot("address"))):
-        yield Rule((part,), strong=False, budget=0)
+        yield BlockingRule((part,), strong=False, budget=3)
+        yield BlockingRule((part, surname))
+    yield BlockingRule((surname,), strong=False)
+    yield BlockingRule((KeyPart(given.slot, 1), surname), strong=False, budget=0)
+    yield BlockingRule((KeyPart(given.slot, 2), KeyPart(surname.slot, 2), KeyPart(birthdate.slot, 4)), strong=False)
+    for part in (given, birthdate, postal, city, KeyPart(Slot("address"))):
+        yield BlockingRule((part,), strong=False, budget=0)
     for part in (given, surname, birthdate):
-        yield Rule((part, city), strong=False)
+        yield BlockingRule((part, city), strong=False)
 
 
 @kernel
@@ -188,3 +197,80 @@ def _drop_repeats(ordered: Array, counts: Array) -> int:
         ordered[last] = value
         counts[last] += 1
     return min(last + 1, len(ordered))
+
+
+@dataclass(frozen=True)
+class BlockingKeys:
+    rules: list[str]
+    """Each column's. A rule has one for each choice of slots, as among several emails."""
+    columns: list[Array]
+    """32-bit keys, or zero for a record that has none."""
+
+    @classmethod
+    def of(cls, records: Records, rules: Iterable[BlockingRule]) -> Self:
+        groups = records.layout.groups()
+        choices = [
+            (name, np.array(slots), np.array([part.length for part in rule.parts]))
+            for name, rule in {str(rule): rule for rule in rules}.items()
+            for slots in product(*(groups[part.slot] for part in rule.parts))
+        ]
+        columns = [np.empty(len(records), np.uint32) for _ in choices]
+
+        def fill(rows: slice) -> None:
+            cells = records.take(rows).cells
+            for (_, slots, lengths), keys in zip(choices, columns, strict=True):
+                _keys(cells, slots, lengths, keys[rows])
+
+        in_parallel(fill, slices(len(records), _KEYING_ROWS))
+        return cls([name for name, _, _ in choices], columns)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.rules, [keys[rows] for keys in self.columns])
+
+    def entries(self, rule: BlockingRule, shared_with: Sequence[Self] = ()) -> Array:
+        """Each key, packed with its row. With `shared_with`, only the keys that those have, and a few by chance."""
+        wanted = _EVERY_BUCKET
+        if shared_with:
+            buckets = np.concatenate([keys for other in shared_with for keys in other._under(rule)]) % _BUCKETS
+            wanted = np.zeros(_BUCKETS // 8, np.uint8)
+            np.bitwise_or.at(wanted, buckets >> 3, (1 << (buckets & 7)).astype(np.uint8))
+        columns = self._under(rule)
+        entries, count = np.empty(sum(map(len, columns)), np.int64), 0
+        for keys in columns:
+            count += _entries(read_only(keys.view()), wanted, entries[count:])
+        return entries[:count]
+
+    def holders(self, rules: Iterable[BlockingRule], shared_with: Sequence[Self]) -> list[Array]:
+        """For each rule, the rows of those `entries`."""
+        return [self.entries(rule, shared_with).astype(np.int32) for rule in rules]
+
+    def _under(self, rule: BlockingRule) -> list[Array]:
+        return [keys for name, keys in zip(self.rules, self.columns, strict=True) if name == str(rule)]
+
+
+@kernel
+def _keys(cells: Cells, slots: Array, lengths: Array, keys: Array) -> None:
+    for row in range(len(keys)):
+        key = NO_VALUE
+        keys[row] = 0
+        for part in range(len(slots)):
+            value, length = cells.values[row, slots[part]], lengths[part]
+            if not value:
+                break
+            if length:
+                text = text_of(cells, row, slots[part])
+                value = hash_bytes(text[:length] if length > 0 else text[length:])
+            key = combine(key, value)
+        else:
+            keys[row] = max(np.uint32(key), np.uint32(1))
+
+
+@kernel
+def _entries(keys: Array, wanted: Array, entries: Array) -> int:
+    """`wanted` has a bit for each bucket of keys."""
+    count, last = 0, len(wanted) - 1
+    for row in range(len(keys)):
+        key = np.int64(keys[row])
+        entries[np.uint64(count)] = key << 32 | row
+        count += wanted[np.uint64(key >> 3 & last)] >> (key & 7) & (key != 0)
+    return count

@@ -4,14 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seamline.config.stitch import Stitch
 from seamline.kernels.compiled import Array, helper, kernel
-from seamline.stitch.compare.addresses import compare_addresses
-from seamline.stitch.compare.birthdates import compare_birthdates
-from seamline.stitch.compare.contacts import compare_contacts
-from seamline.stitch.compare.names import compare_generation_and_gender, compare_names
-from seamline.stitch.compare.values import evidence_of, likeness
 from seamline.stitch.layout import ADDRESS_SLOTS, STREET, Sections
 from seamline.stitch.levels import RARITIES, Field, Level
+from seamline.stitch.match.compare.addresses import compare_addresses
+from seamline.stitch.match.compare.contacts import compare_contacts
+from seamline.stitch.match.compare.personal import (
+    compare_birthdates,
+    compare_generation_and_gender,
+    compare_names,
+    nickname_table,
+)
+from seamline.stitch.match.compare.values import evidence_of, likeness
+from seamline.stitch.match.frequencies import Frequencies
 from seamline.stitch.records import Cells, Records, look_ahead
 
 
@@ -81,3 +87,7 @@ def _is_hopeless(x: Array, y: Array, sections: Sections, found: Array) -> bool:
             if max(given, surname) > Level.OTHER_INITIAL and x[here + STREET] and x[here + STREET] == y[there + STREET]:
                 return False
     return True
+
+
+def comparer(records: Records, frequencies: Frequencies, settings: Stitch) -> Comparer:
+    return Comparer(records, nickname_table(settings.nicknames, settings.not_nicknames), frequencies.established)

@@ -1,0 +1,1 @@
+"""Turns likely pairs into people."""

@@ -1,0 +1,1 @@
+"""Runs Stitch with every record in one process."""

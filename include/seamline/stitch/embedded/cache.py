@@ -1,0 +1,133 @@
+"""What the embedded engine adds to a snapshot, so that its next run need look only at the records that change."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from seamline.config.project import TaggedTable
+from seamline.kernels.compiled import Array, in_parallel
+from seamline.kernels.hashing import HashIndex, spread
+from seamline.lake import Part, Table
+from seamline.lake.origins import origins_of
+from seamline.lake.parts import read_part, row_groups
+from seamline.lake.table import stored_schema
+from seamline.stitch.job import StitchJob
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.match.block import BlockingKeys
+from seamline.stitch.normalise.inputs import (
+    NO_ENTRIES,
+    NOT_KNOWN,
+    ORIGIN,
+    CleanedRecords,
+    InputRecords,
+    KnownRecords,
+    TableBatches,
+    columns_read,
+    read_inputs,
+)
+from seamline.stitch.people import PersonTraits
+from seamline.stitch.snapshot import SnapshotFiles
+from seamline.stores import Store
+
+
+@dataclass(frozen=True)
+class RunCache:
+    """It is stored with the records' `BlockingKeys`, which are ready much sooner."""
+
+    origins: Array
+    updated: Array
+    birthdates: pl.DataFrame
+    traits: PersonTraits
+    under_merging: dict[str, int]
+
+
+def write_keys(store: Store, files: SnapshotFiles, rules: list[str], columns: Iterable[Array]) -> None:
+    """One column after the other."""
+    schema = pa.schema({"key": pa.uint32()}, {"rules": json.dumps(rules)})
+    files.stream(store, "keys", 0, schema, (pa.table([keys], schema=schema) for keys in columns))
+
+
+def read_keys(identities: Table) -> BlockingKeys:
+    files = SnapshotFiles.of(identities)
+    table, records = files.read(identities.store, "keys", 0), sum(files.sizes)
+    rules = json.loads(table.schema.metadata[b"rules"])
+    columns = (table["key"].slice(place * records, records) for place in range(len(rules)))
+    return BlockingKeys(rules, [keys.to_numpy() for keys in columns])
+
+
+def write_cache(store: Store, files: SnapshotFiles, cache: RunCache) -> None:
+    rows = {"origin": cache.origins, "updated": cache.updated, "home": cache.traits.homes, "mixed": cache.traits.mixed}
+    files.write(store, "notes", 0, pa.table(rows))
+    files.write(store, "birthdates", 0, cache.birthdates)
+    files.write(store, "owners", 0, cache.traits.key_owners)
+    store.write_bytes(files.cache, json.dumps(cache.under_merging).encode())
+
+
+def read_cache(identities: Table) -> RunCache | None:
+    """None after a run on Spark, or once the table's rows are no longer the snapshot's."""
+    store, files = identities.store, SnapshotFiles.of(identities)
+    if not (identities.is_as_written and store.stat(files.cache)):
+        return None
+    origins, updated, homes, mixed = (column.to_numpy() for column in files.read(store, "notes", 0).columns)
+    birthdates, owners = (pl.DataFrame(files.read(store, name, 0)) for name in ("birthdates", "owners"))
+    return RunCache(
+        origins, updated, birthdates, PersonTraits(homes, mixed, owners), json.loads(store.read_bytes(files.cache))
+    )
+
+
+def gather_all(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords | None) -> InputRecords:
+    sources = [_unseen(tagged, table, _find_none)[0] for tagged, table in job.tables]
+    return read_inputs(sources, layout, job.context.project.country, earlier)
+
+
+def gather_unseen(
+    job: StitchJob, layout: RecordLayout, earlier: CleanedRecords, cache: RunCache, keys: Future[pl.DataFrame]
+) -> InputRecords:
+    """`keys` has the `source_table` and `record_key` of each earlier record."""
+    rows = np.arange(len(cache.origins), dtype=np.int32)
+    find = HashIndex(cache.origins).mapping(rows, NOT_KNOWN)
+    found = [_unseen(tagged, table, find) for tagged, table in job.tables]
+    seen = np.sort(np.concatenate([rows[:0], *(some for _, own in found for some in own)]))
+    numbers = {"identity": earlier.identities, "fingerprint": earlier.fingerprints, "earlier": rows}
+    entries = keys.result().hstack(pl.DataFrame(numbers | {"updated": cache.updated, "origin": cache.origins}))
+    known = KnownRecords(entries.select(NO_ENTRIES.columns), seen[np.count_nonzero(seen == NOT_KNOWN) :])
+    return read_inputs([source for source, _ in found], layout, job.context.project.country, earlier, known)
+
+
+def _find_none(origins: Array) -> Array:
+    return np.full(len(origins), NOT_KNOWN, np.int8)
+
+
+def _unseen(tagged: TaggedTable, table: Table, find: Callable[[Array], Array]) -> tuple[TableBatches, list[Array]]:
+    """The rows to read, and for each part, its rows in the last run. `find` gives those by origin, or NOT_KNOWN."""
+    origins = list(map(spread, in_parallel(origins_of(table), table.parts)))
+    found, columns = list(map(find, origins)), columns_read(tagged, table.schema)
+    batches = (
+        batch
+        for part, own, rows in zip(table.parts, origins, found, strict=True)
+        for batch in _wanted_rows(table.store, part, columns, own, rows == NOT_KNOWN)
+    )
+    return TableBatches(tagged, batches), found
+
+
+def _wanted_rows(
+    store: Store, part: Part, columns: list[str], origins: Array, is_wanted: Array
+) -> Iterator[pa.RecordBatch]:
+    if not is_wanted.any():
+        return
+    starts, end = None, 0
+    if not is_wanted.all():
+        groups = [rows for rows in row_groups(store, part) if is_wanted[rows].any()]
+        origins, is_wanted = (np.concatenate([column[rows] for rows in groups]) for column in (origins, is_wanted))
+        starts = {rows.start for rows in groups}
+    for batch in read_part(store, part, columns, starts):
+        rows, end = slice(end, end + len(batch)), end + len(batch)
+        own = is_wanted[rows]
+        # Arrow cannot filter the string views that another tool's compaction leaves.
+        wanted = batch if own.all() else batch.cast(stored_schema(batch.schema)).filter(own)
+        yield wanted.append_column(ORIGIN, origins[rows][own])

@@ -1,0 +1,1 @@
+"""Finds the pairs of records that are likely to be one person: blocking, comparing and scoring."""
