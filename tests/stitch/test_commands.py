@@ -78,7 +78,7 @@ def test_explain(shop, workspace):
         assert verdict in workspace.seamline("explain", *pair).out.splitlines()[0]
     lines = [" ".join(line.split()) for line in workspace.seamline("explain", "ann", "typo").out.splitlines()]
     assert any(line.startswith("surname") and "one edit +" in line for line in lines)
-    assert "phone 9375550142 0000000000 (junk) missing" in lines
+    assert "phone +19375550142 +10000000000 (junk) missing" in lines
     assert "alternative is housemates" in workspace.seamline("explain", "ann", "spouse").out
     assert "TABLE:KEY" in workspace.seamline("explain", "ann", "nobody", code=2).err
 
@@ -100,7 +100,7 @@ def test_quality(shop, workspace):
     assert sum(band["people"] for band in report["cluster_sizes"]) == people
     assert report["overlap_between_sources"] == [{"people_in": "people", "also_in_people": people}]
     assert report["blocklisted_values"] == [
-        {"tag": "phone", "value": "0000000000", "reason": "placeholder", "records": 1}
+        {"tag": "phone", "value": "+10000000000", "reason": "placeholder", "records": 1}
     ]
     assert {"sign": "one name and home in several people", "cases": 1} in report["signs_of_under_merging"]
     probabilities = [link["probability"] for link in report["weakest_links"]]
