@@ -8,8 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from seamline.config.base import Model
-from seamline.config.descriptions import descriptions
+from seamline.config.base import Model, OneOf, descriptions
 from seamline.config.project import Project
 from seamline_cli.main import make_app
 from seamline_cli.scaffold import json_schema
@@ -36,29 +35,34 @@ progress and errors to stderr. `--debug` shows a failure's traceback, which may 
 """
 
 
-def sections(model: type[Model], path: str, seen: dict[type[Model], str]) -> Iterator[str]:
+def sections(model: type[Model], path: str, seen: dict[type[Model], str], kind: str = "") -> Iterator[str]:
     seen[model] = path
     rows, below = [], []
     meanings = descriptions(model)
     for name, field in model.model_fields.items():
         key = field.alias or name
         meaning = " ".join(meanings.get(key, "").split())
-        for inner, suffix in models_in(field.annotation):
+        for inner, suffix, inner_kind in models_in(field.annotation):
             if inner in seen:
                 meaning += f" Its keys are those of `{seen[inner]}`."
             else:
-                below += sections(inner, f"{path}.{key}{suffix}".lstrip("."), seen)
+                below += sections(inner, f"{path}.{key}{suffix}".lstrip("."), seen, inner_kind)
         meaning = meaning.replace("|", "\\|").strip()
         rows.append(f"| `{key}` | {default_of(field)} | {meaning} |")
     heading = f"`{path}`" if path else "Top level"
-    heading += f": {kind} courier" if (kind := vars(model).get("kind")) and path == "couriers.NAME" else ""
+    if kind:
+        heading += f": {kind} {path.partition('.')[0].removesuffix('s')}"
     yield "\n".join([f"## {heading}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
     yield from below
 
 
-def models_in(annotation: Any, suffix: str = "") -> Iterator[tuple[type[Model], str]]:
+def models_in(annotation: Any, suffix: str = "") -> Iterator[tuple[type[Model], str, str]]:
+    """The models in a key's type, each with what it adds to the key's path and, for a plugin's, its kind."""
+    if one_of := next((each for each in get_args(annotation) if isinstance(each, OneOf)), None):
+        yield from ((model, suffix, kind) for kind, model in one_of.choices().items())
+        return
     if isinstance(annotation, type) and issubclass(annotation, Model):
-        yield annotation, suffix
+        yield annotation, suffix, ""
     suffix += {dict: ".NAME", tuple: "[]", list: "[]"}.get(get_origin(annotation), "")
     for argument in get_args(annotation):
         yield from models_in(argument, suffix)

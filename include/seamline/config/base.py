@@ -1,9 +1,14 @@
 """The base model and the value types that the project file's sections share."""
 
+import ast
 import difflib
+import inspect
 import re
-from collections.abc import Iterable, Mapping
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import time, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,12 +18,15 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetCoreSchemaHandler,
     GetJsonSchemaHandler,
+    TypeAdapter,
     ValidationInfo,
     WithJsonSchema,
 )
+from pydantic_core import CoreSchema, core_schema
 
-from seamline.config.descriptions import descriptions
+from seamline.errors import ConfigError
 
 
 class Model(BaseModel):
@@ -27,11 +35,61 @@ class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @classmethod
-    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler, /) -> dict[str, Any]:
-        schema = handler(core_schema)
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler, /) -> dict[str, Any]:
+        schema = handler(core)
         for key, text in descriptions(cls).items():
             handler.resolve_ref_schema(schema)["properties"][key]["description"] = text
         return schema
+
+
+def descriptions(model: type[Model]) -> dict[str, str]:
+    """The docstrings of a model's keys, by each key's name in the project file.
+
+    Pydantic could read them, but it would do so at every import and slow `seamline check` by an eighth.
+    """
+    found = {name: field.description for name, field in model.model_fields.items() if field.description}
+    for owner in reversed(model.__mro__[: model.__mro__.index(Model)]):
+        try:
+            [definition] = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+        except OSError:  # A plugin may be installed without its source.
+            continue
+        assert isinstance(definition, ast.ClassDef)
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return {field.alias or name: found[name] for name, field in model.model_fields.items() if name in found}
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """Marks a section whose model is a plugin's, as in `Annotated[Courier, OneOf(choose, choices)]`."""
+
+    choose: Callable[[Any], type[Model]]
+    """The model that a raw section means. A ConfigError is reported as a problem of that section."""
+    choices: Callable[[], Mapping[str, type[Model]]]
+    """Every installed model, by its kind. Only the reference and the JSON Schema ask for them."""
+
+    def __get_pydantic_core_schema__(self, annotation: Any, handler: GetCoreSchemaHandler, /) -> CoreSchema:
+        return core_schema.with_info_plain_validator_function(self._validate)
+
+    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler, /) -> dict[str, Any]:
+        models = self.choices().values()
+        for model in models:
+            model.model_rebuild()
+        return handler(core_schema.union_schema([TypeAdapter(model).core_schema for model in models]))
+
+    def _validate(self, section: Any, info: ValidationInfo) -> Model:
+        try:
+            model = self.choose(section)
+        except ConfigError as error:
+            raise ValueError(str(error)) from None
+        return model.model_validate(section, context=info.context)
+
+
+def keys_of(model: type[Model]) -> dict[str, Any]:
+    """A model's keys as the project file spells them, each with its annotation."""
+    return {field.alias or name: field.rebuild_annotation() for name, field in model.model_fields.items()}
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -2,12 +2,12 @@
 
 import difflib
 from datetime import timedelta
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, get_args
 
-from pydantic import PlainValidator, ValidationInfo, model_validator
+from pydantic import model_validator
 
 from seamline.config.apis import ApiCourier
-from seamline.config.base import ClockTime, Duration
+from seamline.config.base import ClockTime, Duration, OneOf
 from seamline.config.courier_base import BaseCourier
 from seamline.config.databases import DatabaseCourier
 from seamline.config.locations import Url
@@ -51,8 +51,4 @@ def model_of(raw: Any) -> type[AnyCourier]:
     return _BY_KEY.get(next(close, ""), DropCourier)
 
 
-def _validate(raw: Any, info: ValidationInfo) -> AnyCourier:
-    return model_of(raw).model_validate(raw, context=info.context)
-
-
-Courier = Annotated[AnyCourier, PlainValidator(_validate, json_schema_input_type=AnyCourier)]
+Courier = Annotated[AnyCourier, OneOf(model_of, lambda: {each.kind: each for each in get_args(AnyCourier)})]

@@ -9,8 +9,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic_core import ErrorDetails
 
-from seamline.config.base import Model, suggest
-from seamline.config.couriers import model_of
+from seamline.config.base import Model, OneOf, keys_of, suggest
 from seamline.config.project import Project
 
 _SECRETS = ("password", "passphrase", "token", "secret", "api_key", "client_secret", "private_key")
@@ -76,17 +75,20 @@ def _message(error: ErrorDetails) -> str:
     return error["msg"].replace("Input should", "this must") + "."
 
 
-def _keys_allowed(document: Any, keys: Keys) -> list[str]:
-    if len(keys) > 1 and keys[0] == "couriers":
-        return _keys_allowed_under(model_of(document["couriers"][keys[1]]), keys[2:])
-    return _keys_allowed_under(Project, keys)
-
-
-def _keys_allowed_under(annotation: Any, keys: Keys) -> list[str]:
+def _keys_allowed(document: Any, keys: Keys, annotation: Any = Project) -> list[str]:
+    """The keys that the section at `keys` may have, where `document` is of the type `annotation`."""
+    arguments = get_args(annotation)
+    if one_of := next((each for each in arguments if isinstance(each, OneOf)), None):
+        arguments = (one_of.choose(document),) if document else tuple(one_of.choices().values())
     if isinstance(annotation, type) and issubclass(annotation, Model):
-        fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
+        fields = keys_of(annotation)
         if not keys:
             return list(fields)
-        return _keys_allowed_under(fields[str(keys[0])].annotation, keys[1:]) if keys[0] in fields else []
-    inside = keys[1:] if get_origin(annotation) in (dict, list, tuple) else keys
-    return [key for argument in get_args(annotation) for key in _keys_allowed_under(argument, inside)]
+        return _keys_allowed(_inside(document, keys[0]), keys[1:], fields.get(str(keys[0])))
+    if get_origin(annotation) in (dict, list, tuple):
+        document, keys = _inside(document, keys[0]) if keys else None, keys[1:]
+    return [key for argument in arguments for key in _keys_allowed(document, keys, argument)]
+
+
+def _inside(node: Any, key: str | int) -> Any:
+    return node.get(key) if isinstance(node, dict) else None
