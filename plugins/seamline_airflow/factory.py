@@ -8,7 +8,7 @@ from typing import Any
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup, TriggerRule
 
 from seamline.config.loader import load_project
-from seamline.config.plan import Kind, Plan, Step, daily_plan, make_plan, only_couriers, only_through, with_report
+from seamline.config.plan import Plan, Step, daily_plan, make_plan, only_couriers, only_through, with_report
 from seamline.config.project import Project
 from seamline_airflow import names, operators, sensors
 from seamline_airflow.alerts import with_alerts
@@ -17,33 +17,12 @@ from seamline_airflow.form import trigger_form
 from seamline_airflow.step_operator import StepOperator
 from seamline_airflow.task_docs import DAG_DOC, doc_of
 
-_BY_STORE: dict[str, dict[Kind, type[StepOperator]]] = {
-    "file": {"wait": sensors.FileDropSensor, "fetch": operators.FetchOperator},
-    "s3": {"wait": sensors.S3DropSensor, "fetch": operators.S3FetchOperator},
-    "abfs": {"wait": sensors.AzureBlobDropSensor, "fetch": operators.AzureBlobFetchOperator},
-    "gs": {"wait": sensors.GCSDropSensor, "fetch": operators.GCSFetchOperator},
-    "sftp": {"wait": sensors.SFTPDropSensor, "fetch": operators.SFTPFetchOperator},
+_OPERATORS = {
+    (each.kind, each.transport): each
+    for each in (*vars(operators).values(), *vars(sensors).values())
+    if isinstance(each, type) and issubclass(each, StepOperator) and hasattr(each, "kind")
 }
-_BY_COURIER: dict[str, type[StepOperator]] = {
-    "api": operators.HttpFetchOperator,
-    "database": operators.DatabaseFetchOperator,
-    "stream": operators.StreamFetchOperator,
-}
-_BY_KIND: dict[Kind, type[StepOperator]] = {
-    "land": operators.RawLandingOperator,
-    "parse": operators.ParseOperator,
-    "load": operators.LoadOperator,
-    "users": operators.UserMappingOperator,
-    "domain": operators.DomainSqlOperator,
-    "stitch": operators.StitchOperator,
-    "forget": operators.ForgetOperator,
-    "attribution": operators.AttributionOperator,
-    "refresh": operators.RefreshOperator,
-    "checks": operators.ChecksOperator,
-    "export": operators.ExportOperator,
-    "report": operators.ReportOperator,
-    "maintain": operators.MaintenanceOperator,
-}
+"""By the kind of step, and for a wait or a fetch, the courier's transport."""
 _RETRIES = {"retries": 4, "retry_delay": timedelta(seconds=30), "retry_exponential_backoff": 2}
 _RIGHTS = {"DAGs": {"can_read", "can_edit"}, "DAG Runs": {"can_read", "can_create"}}
 _DAILY_ONLY = ("dag_id", "schedule", "description", "doc_md", "deadline", "dag_display_name")
@@ -122,10 +101,8 @@ def _owner(owners: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _operator(project: Project, step: Step) -> type[StepOperator]:
-    if step.kind in _BY_KIND:
-        return _BY_KIND[step.kind]
-    kind = project.couriers[step.courier].kind
-    return _BY_STORE[project.drop(step.courier).url.scheme][step.kind] if kind == "drop" else _BY_COURIER[kind]
+    transport = project.couriers[step.courier].transport if step.courier else ""
+    return _OPERATORS.get((step.kind, transport)) or _OPERATORS[step.kind, ""]
 
 
 def _task(project: Project, step: Step, group: TaskGroup | None) -> StepOperator:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Param
 
 from seamline.config.base import suggest
-from seamline.config.courier_base import LONGEST_TIMEOUT
+from seamline.config.couriers import LONGEST_TIMEOUT
 from seamline.config.plan import STAGES, Plan, Stage, tables_held_by
 from seamline.config.project import Project
 from seamline.config.schedules import days_asked_for

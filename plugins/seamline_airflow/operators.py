@@ -71,33 +71,50 @@ class FetchOperator(CourierOperator):
 class S3FetchOperator(FetchOperator):
     """Copies a feed's new files from Amazon S3 into the lake, still encrypted."""
 
+    transport = "s3"
+
 
 class AzureBlobFetchOperator(FetchOperator):
     """Copies a feed's new files from Azure Blob Storage into the lake, still encrypted."""
+
+    transport = "abfs"
 
 
 class GCSFetchOperator(FetchOperator):
     """Copies a feed's new files from Google Cloud Storage into the lake, still encrypted."""
 
+    transport = "gs"
+
 
 class SFTPFetchOperator(FetchOperator):
     """Copies a feed's new files from an SFTP server into the lake, still encrypted."""
 
+    transport = "sftp"
 
-class HttpFetchOperator(FetchOperator):
+
+class PullOperator(FetchOperator):
+    """Pulls a feed's rows from its courier's source into the lake."""
+
+    transport = "pull"
+    operator_extra_links = (DayLink(), FeedLink(), CourierLink())
+
+
+class HttpFetchOperator(PullOperator):
     """Downloads a feed's rows from an HTTP API into the lake."""
 
-    operator_extra_links = (DayLink(), FeedLink(), CourierLink())
+    transport = "http"
 
 
-class DatabaseFetchOperator(FetchOperator):
+class DatabaseFetchOperator(PullOperator):
     """Copies a feed's rows from a database into the lake."""
 
-    operator_extra_links = (DayLink(), FeedLink(), CourierLink())
+    transport = "database"
 
 
 class StreamFetchOperator(FetchOperator):
     """Takes the events that a stream has received."""
+
+    transport = "stream"
 
 
 class RawLandingOperator(StepOperator):

@@ -40,8 +40,7 @@ class FileDropSensor(CourierOperator, BaseSensorOperator):
             return self.attempt(context, *self.open(context))
 
     def _defer_if_late(self, engine: Context) -> None:
-        from seamline.sources.files.survey import has_arrived
-        from seamline.sources.files.wait import wait_ends
+        from seamline.sources.files.listing import has_arrived, wait_ends
 
         deadline = wait_ends(engine, self.courier)
         if time.time() < deadline and not has_arrived(engine, self.feed, self.courier):
@@ -52,14 +51,22 @@ class FileDropSensor(CourierOperator, BaseSensorOperator):
 class S3DropSensor(FileDropSensor):
     """Waits for a feed's files in Amazon S3."""
 
+    transport = "s3"
+
 
 class AzureBlobDropSensor(FileDropSensor):
     """Waits for a feed's files in Azure Blob Storage."""
+
+    transport = "abfs"
 
 
 class GCSDropSensor(FileDropSensor):
     """Waits for a feed's files in Google Cloud Storage."""
 
+    transport = "gs"
+
 
 class SFTPDropSensor(FileDropSensor):
     """Waits for a feed's files on an SFTP server."""
+
+    transport = "sftp"

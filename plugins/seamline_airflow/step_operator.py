@@ -36,6 +36,8 @@ class StepOperator(BaseOperator):
     """
 
     kind: ClassVar[Kind]
+    transport: ClassVar[str] = ""
+    """The Dag factory prefers this operator for couriers that have this transport."""
     template_fields: Sequence[str] = ("project", "day")
     operator_extra_links: tuple[BaseOperatorLink, ...] = (DayLink(),)
 

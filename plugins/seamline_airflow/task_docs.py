@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from seamline.config.plan import Kind, Step, tables_held_by, tables_made_by
 from seamline.config.project import Project
+from seamline.sources.files.settings import drop_settings
 
 DAG_DOC = """\
 | To | Do this |
@@ -37,7 +38,7 @@ def _facts(project: Project, step: Step) -> Iterator[tuple[str, str]]:
             if source.courier == step.courier and source.files:
                 yield "Required files" if source.required else "Optional files", f"`{source.files}`"
     if step.kind == "wait":
-        drop = project.drop(step.courier)
+        drop = drop_settings(project, step.courier)
         yield "Cut-off", f"{drop.cutoff:%H:%M}, {project.timezone}" if drop.cutoff else ""
         yield "Waits for", str(drop.wait or "")
     if step.kind == "export":

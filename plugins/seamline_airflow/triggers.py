@@ -11,6 +11,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from seamline.config.loader import load_project
 from seamline.errors import SeamlineError, TransientError
+from seamline.sources.files.settings import drop_settings
 from seamline_airflow.connections import AirflowConnections
 
 
@@ -39,7 +40,7 @@ class FileDropTrigger(BaseTrigger):
         """The seconds until the next look, if one is needed."""
         from seamline.context import Context
         from seamline.outages import explaining_outages
-        from seamline.sources.files.survey import has_arrived
+        from seamline.sources.files.listing import has_arrived
 
         try:
             project = load_project(Path(self.project))
@@ -51,4 +52,4 @@ class FileDropTrigger(BaseTrigger):
             self.log.warning("%s", error)
         except SeamlineError:
             return None
-        return project.drop(self.courier).poll.total_seconds()
+        return drop_settings(project, self.courier).poll.total_seconds()

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from seamline.sources.files.wait import wait_ends
+from seamline.sources.files.listing import wait_ends
 
 
 @pytest.fixture

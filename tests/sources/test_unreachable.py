@@ -8,7 +8,7 @@ import pytest
 from seamline.config.plan import Step
 from seamline.errors import TransientError
 from seamline.runner.steps import run_step
-from seamline.sources.files.survey import has_arrived
+from seamline.sources.files.listing import has_arrived
 from tests.support.loopback import reserved_port
 
 pytestmark = pytest.mark.server

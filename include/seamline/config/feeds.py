@@ -83,8 +83,7 @@ class Feed(_InputSettings):
             raise ValueError("this has both `inputs` and its own `courier` or `files`. Move those into `inputs`.")
         if not self.inputs and not self.courier:
             raise ValueError("this needs `courier` and `files`, or `inputs`.")
-        for source in self.sources:
-            self._check_kind(source, (info.context or {}).get("courier kinds", {}).get(source.courier))
+        self.check_inputs(info)
         if len({name.lower() for name in self.columns}) < len(self.columns):
             raise ValueError("two columns differ only in case, which SQL cannot tell apart. Rename one.")
         if len(set(self.key)) < len(self.key):
@@ -93,23 +92,14 @@ class Feed(_InputSettings):
             raise ValueError(f"this needs a `key`, because {reason}. Name the columns that identify a row.")
         return self
 
-    def _check_kind(self, source: Input, kind: str | None) -> None:
-        if kind == "drop" and not source.files:
-            raise ValueError(f"this needs `files`, because the courier `{source.courier}` is a file drop. Add it.")
-        if kind in ("drop", None):
-            return
-        if stray := [key for key in ("files", "marker", "control", "look_back") if getattr(source, key)]:
-            raise ValueError(
-                f"`{stray[0]}` is for file drops, and the courier `{source.courier}` is not one. Remove it."
-            )
-        if kind == "stream" and source.load == "truncate":
-            raise ValueError(f"the stream `{source.courier}` has no snapshots. Use `load: append` or `upsert`.")
-        if kind == "stream" and (source.start or source.day_offset or source.days != WEEKDAYS):
-            raise ValueError("a run takes all that a stream has received. Remove `days`, `start` and `day_offset`.")
-        if kind == "stream" and source.read.model_fields_set:
-            raise ValueError(f"`read` is for files. Remove it; the stream `{source.courier}` can have a `row_path`.")
-        if [other.courier for other in self.sources].count(source.courier) > 1:
-            raise ValueError(f"two inputs would take the same rows from the courier `{source.courier}`. Remove one.")
+    def check_inputs(self, info: ValidationInfo) -> None:
+        """Raise ValueError for an input that its courier's source cannot fill."""
+        for source in self.sources:
+            self._check_kind(source, (info.context or {}).get("courier kinds", {}).get(source.courier))
+
+    def _check_kind(self, source: Input, model: Any) -> None:  # FORWARD: inline once events.py calls check_inputs.
+        if model:
+            model.check_input(self, source)
 
     def _why_a_key_is_needed(self) -> str | None:
         if any(is_profile_tag(tag) for column in self.columns.values() for tag in column.tag):

@@ -9,7 +9,6 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 
-from seamline.config.courier_base import PullCourier
 from seamline.config.event_tables import EVENT_TABLES, EVENTS
 from seamline.config.problems import Keys, Problem, explain
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
@@ -29,7 +28,7 @@ def load_project(folder: Path) -> Project:
     except ValidationError as error:
         problems += explain(error.errors(), _plain(document))
     else:
-        problems += _pull_problems(project)
+        problems += _input_problems(project)
         if requests := project.privacy.requests:
             problems += (Problem(fault, ("privacy", "requests", key)) for key, fault in requests.faults(project.feeds))
     if problems:
@@ -107,18 +106,11 @@ def _line_of(node: Any, keys: Keys) -> int:
     return line + 1
 
 
-def _pull_problems(project: Project) -> Iterator[Problem]:
+def _input_problems(project: Project) -> Iterator[Problem]:
     for name, feed in project.feeds.items():
         for source in feed.sources:
-            courier, named = project.couriers[source.courier], f"the courier `{source.courier}`"
-            if not isinstance(courier, PullCourier):
-                continue
-            if courier.raw:
-                yield Problem(f"{named} is `raw`, so it fills no table. Remove `raw`, or this feed.", ("feeds", name))
-            elif courier.is_incremental and source.load == "truncate":
-                yield Problem(f"{named} brings only changes, not the whole table. Use `load: upsert`.", ("feeds", name))
-            elif courier.is_incremental and not feed.key:
-                yield Problem(f"{named} is incremental, so it brings some rows twice. Add a `key`.", ("feeds", name))
+            for message in project.couriers[source.courier].input_problems(feed, source):
+                yield Problem(message, ("feeds", name))
 
 
 def _table_name_problems(root: Path, document: Any) -> Iterator[Problem]:

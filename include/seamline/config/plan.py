@@ -6,7 +6,6 @@ from datetime import date
 from typing import Literal, get_args
 
 from seamline.config.base import suggest
-from seamline.config.courier_base import PullCourier
 from seamline.config.project import STITCH_TABLES, Project
 from seamline.errors import ConfigError
 
@@ -69,11 +68,11 @@ REPORT = Step("report")
 
 
 def make_plan(project: Project) -> Plan:
-    raw = [name for name, courier in project.couriers.items() if isinstance(courier, PullCourier) and courier.raw]
+    raw = [name for name, courier in project.couriers.items() if courier.is_raw]
     plan: Plan = {Step("land", courier=name): [] for name in raw}
     for name, feed in project.feeds.items():
         for courier in feed.couriers:
-            waits = [Step("wait", name, courier)] if project.couriers[courier].kind == "drop" else []
+            waits = [Step("wait", name, courier)] if project.couriers[courier].plugin.wait else []
             plan.update({wait: [] for wait in waits})
             plan[Step("fetch", name, courier)] = waits
         plan[Step("parse", name)] = [Step("fetch", name, courier) for courier in feed.couriers]

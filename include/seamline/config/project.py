@@ -1,6 +1,7 @@
 """The whole project file, and the tables that a project has."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -11,8 +12,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_v
 
 from seamline.config.alerts import Alerts
 from seamline.config.base import ClockTime, Duration, Model, Name, Texts, TimeZone, declare, refers_to
-from seamline.config.courier_base import Rates
-from seamline.config.couriers import Courier, DropCourier, model_of
+from seamline.config.couriers import AnyCourier, Rates, model_of
 from seamline.config.engine import Engine
 from seamline.config.event_tables import EVENT_TABLES, EVENTS, USER_ID, EventTable
 from seamline.config.events import Events
@@ -25,6 +25,7 @@ from seamline.config.schedules import Cron, first_start, last_start_before
 from seamline.config.stitch import Stitch
 from seamline.config.tables import SqlTable
 from seamline.config.tags import is_profile_tag
+from seamline.errors import ConfigError
 
 SqlFolder = Literal["domain", "database", "segments"]
 SQL_FOLDERS: tuple[SqlFolder, ...] = get_args(SqlFolder)
@@ -107,8 +108,8 @@ class Project(Model):
     """How long `seamline maintain` leaves a table's replaced versions readable, up to 90 days."""
     engine: Engine = "embedded"
     """What runs the heavy steps: `embedded`, or an Apache Spark cluster, as sc://HOST:PORT or {connection: CONN}."""
-    couriers: dict[Name, Courier] = {}
-    """The places that data comes from: file drops, APIs, databases and streams."""
+    couriers: dict[Name, AnyCourier] = {}
+    """The places that data comes from: file drops, APIs, databases, streams and installed sources."""
     rates: Rates = Field(default_factory=Rates)
     """What pulling from APIs and databases costs, for the estimates of `seamline courier history`."""
     feeds: dict[Name, Feed] = {}
@@ -143,7 +144,11 @@ class Project(Model):
         for kind in ("courier", "feed", "destination"):
             declare(info, kind, raw.get(f"{kind}s"))
         if isinstance(couriers := raw.get("couriers"), dict):
-            info.context["courier kinds"] = {name: model_of(section).kind for name, section in couriers.items()}
+            # Feeds are checked against their couriers' sources even if the couriers are faulty.
+            models = info.context["courier kinds"] = {}
+            for name, section in couriers.items():
+                with suppress(ConfigError):  # It is reported as a problem of the courier.
+                    models[name] = model_of(section)
         if raw.get("events"):
             info.context["feed"].append(EVENTS)
         queries = [path.stem for folder in SQL_FOLDERS for path in sql_files(info.context["root"], folder)]
@@ -187,12 +192,6 @@ class Project(Model):
             return day
         start = first_start(self.schedule, day).time() if self.schedule else time.max
         return last_start_before(own, datetime.combine(day, start)).date()
-
-    def drop(self, courier: str) -> DropCourier:
-        """A courier that the plan waits for."""
-        found = self.couriers[courier]
-        assert isinstance(found, DropCourier)
-        return found
 
     def queries(self, folder: SqlFolder) -> dict[str, Path]:
         """The SQL files of one folder, by the table that each makes."""

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from seamline.config.courier_base import PullCourier
 from seamline.context import Context
 from seamline.errors import DataError
 from seamline.lake.inbox import Inbox
@@ -72,8 +71,7 @@ def _landed_files(context: Context, feed: str) -> list[str]:
 
 
 def _is_landed_in(context: Context, folder: str) -> bool:
-    pulls = ((name, each) for name, each in context.project.couriers.items() if isinstance(each, PullCourier))
-    return any((each.landing or name * each.raw).partition("/")[0] == folder for name, each in pulls)
+    return any(courier.landing_root(name) == folder for name, courier in context.project.couriers.items())
 
 
 def _of_exports(context: Context) -> Iterator[Leftover]:

@@ -15,7 +15,8 @@ from seamline.lake.runs import StepRecord
 from seamline.outages import explaining_outages
 
 _FUNCTIONS: dict[Kind, str] = {
-    "wait": "seamline.sources.files.wait:wait",
+    "wait": "seamline.sources.steps:wait",
+    "fetch": "seamline.sources.steps:fetch",
     "land": "seamline.sources.pull.step:land",
     "parse": "seamline.runner.loading:parse",
     "load": "seamline.runner.loading:load",
@@ -29,22 +30,15 @@ _FUNCTIONS: dict[Kind, str] = {
     "export": "seamline.export.step:export",
     "maintain": "seamline.runner.maintenance:maintain",
 }
-_FETCHES = {
-    "drop": "seamline.sources.files.fetch:fetch",
-    "api": "seamline.sources.pull.step:fetch",
-    "database": "seamline.sources.pull.step:fetch",
-    "stream": "seamline.sources.stream.fetch:fetch",
-}
 
 
-def function_of(context: Context, step: Step) -> Callable[..., Outcome]:
-    path = _FETCHES[context.project.couriers[step.courier].kind] if step.kind == "fetch" else _FUNCTIONS[step.kind]
-    function: Callable[..., Outcome] = resolve_name(path)
+def function_of(step: Step) -> Callable[..., Outcome]:
+    function: Callable[..., Outcome] = resolve_name(_FUNCTIONS[step.kind])
     return function
 
 
 def run_step(context: Context, step: Step) -> Outcome:
-    function, started = function_of(context, step), time.monotonic()
+    function, started = function_of(step), time.monotonic()
     try:
         with explaining_outages():
             warnings = _resume_erasure(context, step)

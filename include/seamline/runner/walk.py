@@ -7,7 +7,7 @@ from datetime import date
 from functools import partial
 from itertools import groupby
 
-from seamline.config.plan import REPORT, Kind, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
+from seamline.config.plan import REPORT, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
 from seamline.context import Context, Outcome
 from seamline.errors import ConfigError, MissingFileError, SeamlineError
 from seamline.runner.gaps import report_gaps
@@ -66,21 +66,6 @@ def load_days(context: Context, days: Sequence[date], plan: Plan) -> Iterator[Fi
         yield from walk.through(replace(context, day=day, waiting_since=0), due)
 
 
-def _by_kind(context: Context, plan: Plan) -> Iterator[tuple[Kind, list[Step]]]:
-    """While files are parsed and loaded, a thread imports the later stages, which takes most of a second."""
-    with ThreadPoolExecutor(1, "import") as importing:
-        for kind, group in groupby(plan, lambda step: step.kind):
-            steps = list(group)
-            if kind == "parse" and not context.project.on_cluster:
-                # Two threads that import one package by different modules can fail, so what they share comes first.
-                function_of(context, steps[0])
-                for later in (step for step in plan if step.stage != "load"):
-                    importing.submit(function_of, context, later)
-            elif steps[0].stage != "load":
-                importing.shutdown()
-            yield kind, steps
-
-
 class _Walk:
     """Of one day, or of the `days` of a range that loads what `whole` does."""
 
@@ -95,7 +80,8 @@ class _Walk:
         """
         stopped: set[Step] = set()
         files_failed = False
-        for kind, steps in _by_kind(context, plan):
+        for kind, group in groupby(plan, lambda step: step.kind):
+            steps = list(group)
             stopped.update([s for s in steps if stopped.intersection(plan[s]) or (kind == "load" and files_failed)])
             for finished in self._attempt_all(context, [step for step in steps if step not in stopped]):
                 if isinstance(finished.result, SeamlineError):
@@ -110,6 +96,7 @@ class _Walk:
         if len(steps) < 2 or steps[0].kind not in _SIDE_BY_SIDE or context.project.on_cluster:
             yield from map(attempt, steps)
             return
+        function_of(steps[0])  # Imported here, since threads that import one package at once can deadlock.
         pool = ThreadPoolExecutor(_STEPS_AT_ONCE, "step")
         try:
             for running in [pool.submit(attempt, step) for step in steps]:

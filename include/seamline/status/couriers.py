@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from seamline.config.courier_base import PullCourier
 from seamline.context import Context
 from seamline.sources.pull.history import PullRecord, read_records, with_changes
 from seamline.status.feeds import FeedHistory, File
@@ -26,7 +25,7 @@ class Usage:
 class CourierHistory:
     feeds: list[str]
     is_metered: bool
-    """Whether it asks an API or a database, and so has pulls and a cost."""
+    """Whether it is pulled, and so has requests and a cost."""
     usage: list[Usage]
     pulls: list[tuple[PullRecord, int, list[str]]]
     """Newest first, each with its definition's number and what changed in that."""
@@ -37,7 +36,7 @@ class CourierHistory:
 def courier_history(context: Context, name: str, days: Sequence[date]) -> CourierHistory:
     project, lake = context.project, context.lake
     feeds = [feed for feed, settings in project.feeds.items() if name in settings.couriers]
-    if isinstance(project.couriers[name], PullCourier):
+    if project.couriers[name].is_pulled:
         pulls = read_records(lake, name, _LATEST_PULLS)
         return CourierHistory(feeds, True, [_pulled(day, pulls) for day in days], [*with_changes(pulls)][::-1], [])
     files = [(feed, file) for feed in feeds for file in FeedHistory(project, lake, feed).files if file.courier == name]

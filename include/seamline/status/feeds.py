@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
-from seamline.config.courier_base import PullCourier
 from seamline.config.project import Project
 from seamline.lake import Lake
 from seamline.lake.history import rows_of
@@ -166,7 +165,7 @@ class FeedHistory:
         """A source that is asked, and has nothing new, is as fresh as can be."""
         couriers = self._project.couriers
         return all(
-            isinstance(couriers[each.courier], PullCourier) and each.expects(day + timedelta(days=each.day_offset))
+            couriers[each.courier].is_pulled and each.expects(day + timedelta(days=each.day_offset))
             for each in self._sources
         )
 

@@ -7,7 +7,7 @@ from seamline.config.pgp import Decryption, Encryption
 from seamline.config.plan import Step
 from seamline.config.schedules import first_start
 from seamline.context import counted
-from seamline.sources.files.survey import may_go_without
+from seamline.sources.files.listing import may_go_without
 from seamline_airflow.alerts.channels import contained
 from seamline_airflow.alerts.problems import trouble_with
 from seamline_airflow.alerts.tasks import TaskRun

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from statistics import median
 
-from seamline.config.courier_base import BaseCourier
+from seamline.config.couriers import Courier
 from seamline.config.plan import Step
 from seamline.config.schedules import first_start, last_start_before
 from seamline.context import Context, counted
@@ -35,7 +35,7 @@ def unusual_volumes(context: Context, feed: str) -> Iterator[tuple[str, str]]:
         day = context.day + timedelta(days=source.day_offset)
         if not is_snapshot and _comes_all_day(courier, day):
             day -= timedelta(days=1)
-        if rows and not is_snapshot and courier.kind != "drop":
+        if rows and not is_snapshot and not courier.drop_url:
             rows.update(dict.fromkeys(_days_without_rows(context, Step("fetch", feed, source.courier), rows, day), 0))
         if day in rows and (usual := usual_if_far(rows, day, factor, is_snapshot=is_snapshot)) is not None:
             what = f"the {'snapshot' if is_snapshot else 'changes'} of `{feed}` from `{source.courier}` for {day}"
@@ -46,10 +46,10 @@ def unusual_volumes(context: Context, feed: str) -> Iterator[tuple[str, str]]:
             )
 
 
-def _comes_all_day(courier: BaseCourier, day: date) -> bool:
+def _comes_all_day(courier: Courier, day: date) -> bool:
     """If so, a day's rows can be judged only on the next."""
     if not (schedule := courier.schedule):
-        return courier.kind == "stream"
+        return courier.is_continuous
     return last_start_before(schedule, datetime.combine(day, time.max)) > first_start(schedule, day)
 
 

@@ -24,7 +24,7 @@ app.add_typer(couriers, name="courier", help="List couriers, and show the histor
 def list_couriers(folder: ProjectFolder = Path()) -> None:
     """Each courier's kind, description and owners."""
     for name, courier in open_project(folder).project.couriers.items():
-        owners = f"Owners: {', '.join(courier.owners)}" * bool(courier.owners)
+        owners = f"Owners: {', '.join(courier.owners)}" if courier.owners else ""
         typer.echo("  ".join(filter(None, (f"{name} ({courier.kind})", courier.description, owners))))
 
 
@@ -35,11 +35,10 @@ def history(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Each pull's requests, bytes, seconds and estimated cost, and how the courier's definition changed."""
-    from seamline.config.courier_base import PullCourier
     from seamline.sources.pull.history import read_records
 
     context = open_project(folder)
-    pulling = [each for each, courier in context.project.couriers.items() if isinstance(courier, PullCourier)]
+    pulling = [each for each, courier in context.project.couriers.items() if courier.is_pulled]
     for courier in known("API or database courier", [name], pulling) if name else pulling:
         records = read_records(context.lake, courier)
         as_json = (json.dumps({"courier": courier, **asdict(record)}, default=str) for record in records)

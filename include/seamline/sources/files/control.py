@@ -13,7 +13,7 @@ _LARGEST = 65_536
 
 
 def stated_rows(store: Store, entry: Entry) -> int:
-    """A bare number, or one labelled as in `rows=120` or `{"record_count": 120}`."""
+    """The count: a bare number, or one labelled as in `rows=120` or `{"record_count": 120}`."""
     with store.open(entry.path) as file:
         text = file.read(_LARGEST).decode("utf-8-sig", errors="replace").strip()
     counts = {text} if re.fullmatch(_NUMBER, text) else set(_LABELLED.findall(text))

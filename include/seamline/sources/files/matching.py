@@ -24,7 +24,7 @@ class Match(NamedTuple):
 
 
 def find(store: Store, pattern: str) -> list[Match]:
-    """`*` matches any text but `/`, though never a hidden or half-uploaded file, or one like `_SUCCESS`."""
+    """The files that match. `*` is any text but `/`, and never a hidden or half-uploaded file, or `_SUCCESS`."""
     *_, entries = _levels(store, pattern)
     named_exactly = "*" not in pattern.rstrip("/").rpartition("/")[2]
     matches = []
@@ -46,7 +46,7 @@ def near_misses(store: Store, pattern: str) -> list[str]:
         folders, depth = [entry.path for entry in entries], depth + 1
     wanted = _segments(pattern)[depth].replace("*", "").lower()
     listing = islice((entry for folder in folders for entry in store.list(folder)), _NAMES_SEARCHED_FOR_MISSES)
-    names = {_name(entry).lower(): entry.path + "/" * entry.is_folder for entry in listing}
+    names = {_name(entry).lower(): f"{entry.path}/" if entry.is_folder else entry.path for entry in listing}
     return [names[name] for name in difflib.get_close_matches(wanted, names, n=3, cutoff=0.5)]
 
 

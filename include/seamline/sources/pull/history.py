@@ -10,12 +10,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from seamline.config.base import Model
-from seamline.config.courier_base import PullCourier
+from seamline.config.couriers import PullCourier
 from seamline.lake import Lake
 from seamline.lake.parts import fresh_id
 
-# Whatever is sent to an API as it was written may be a key that belongs in a connection.
-_SENT_AS_WRITTEN = ("parameters", "headers", "body", "paging.start", "incremental.start")
 _READS_AT_ONCE = 16
 
 
@@ -43,7 +41,7 @@ def write_record(lake: Lake, courier: str, record: PullRecord) -> None:
 
 
 def read_records(lake: Lake, courier: str, latest: int = 0) -> list[PullRecord]:
-    """All, or only so many of the latest. Oldest first."""
+    """A courier's pulls, oldest first: all, or only so many of the latest."""
     paths = sorted(entry.path for entry in lake.store.list(f"couriers/{courier}") if entry.path.endswith(".json"))
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
         records = map(_JSON.validate_json, pool.map(lake.store.read_bytes, paths[-latest:]))
@@ -69,7 +67,7 @@ def with_changes(records: Sequence[PullRecord]) -> Iterator[tuple[PullRecord, in
 
 
 def definition_of(courier: PullCourier, lake: Lake) -> dict[str, str]:
-    """What may be secret is a keyed hash, which shows only that it has changed."""
+    """A courier's settings by dotted key. What may be secret is a keyed hash, which shows only that it changed."""
 
     def hidden(text: str) -> str:
         return f"<hidden {hmac.new(lake.secret, text.encode(), 'sha256').hexdigest()[:8]}>"
@@ -79,7 +77,7 @@ def definition_of(courier: PullCourier, lake: Lake) -> dict[str, str]:
         if key.endswith("url") and "?" in text:
             address, _, query = text.partition("?")
             text = f"{address}?{hidden(query)}"
-        definition[key] = hidden(text) if key.startswith(_SENT_AS_WRITTEN) else text
+        definition[key] = hidden(text) if key.startswith(courier.hidden_keys) else text
     return definition
 
 

@@ -1,23 +1,30 @@
-"""The fetch step of an API or a database: decides whether to pull, and what kind of delivery a pull is."""
+"""The fetch step of a source that is pulled: decides whether to pull, and what kind of delivery a pull is."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import xxhash
 
+from seamline.config.couriers import PullCourier
 from seamline.config.plan import Step
+from seamline.config.templates import render
 from seamline.context import Context, Outcome, counted, megabytes
+from seamline.deadline import Deadline
 from seamline.errors import SeamlineError, TransientError
 from seamline.lake.erasures import Suppression
 from seamline.lake.ledger import Arrival, Cursor
 from seamline.lake.parts import fresh_id
 from seamline.privacy.erase.raw import mentions_erased
 from seamline.privacy.filter import Roles, Sieve
-from seamline.sources.handover import Handover
-from seamline.sources.pull.job import Pulled, Usage
-from seamline.sources.pull.metering import Pull
+from seamline.sources.landing import Landing
+from seamline.sources.pull import Pull, PullResult, Usage
+from seamline.sources.pull.history import PullRecord, definition_of, write_record
+from seamline.sources.pull.rows import run_pull
 
 
 def fetch(context: Context, feed: str, courier: str) -> Outcome:
@@ -25,34 +32,35 @@ def fetch(context: Context, feed: str, courier: str) -> Outcome:
 
 
 def land(context: Context, courier: str) -> Outcome:
-    pull = Pull(context, courier)
-    with pull.download() as (pulled, job):
-        path = f"landed/{pull.folder(pulled.suffix)}/{fresh_id()}-{courier}{pulled.suffix}"
+    """The step of a `raw` courier, whose pulls fill no feed."""
+    puller = Puller(context, courier)
+    with puller.download() as (result, pull):
+        path = f"landed/{puller.folder(result.suffix)}/{fresh_id()}-{courier}{result.suffix}"
         erased = Suppression.of(context.lake)
-        if erased and mentions_erased(Sieve(erased, Roles("", context.project.country)), job.file, path):
+        if erased and mentions_erased(Sieve(erased, Roles("", context.project.country)), pull.file, path):
             warning = f"what the courier `{courier}` pulled holds an erased person, so it is not kept"
-            return Outcome(f"nothing landed ({_spent(pull.usage)})", _counts(pull.usage), [warning])
-        job.file.seek(0)
+            return Outcome(f"nothing landed ({_spent(puller.usage)})", _counts(puller.usage), [warning])
+        pull.file.seek(0)
         with context.lake.store.create(path) as copy:
-            shutil.copyfileobj(job.file, copy)
-    return Outcome(f"{path} ({_spent(pull.usage)})", _counts(pull.usage, files=1))
+            shutil.copyfileobj(pull.file, copy)
+    return Outcome(f"{path} ({_spent(puller.usage)})", _counts(puller.usage, files=1))
 
 
 class _Fetch:
     def __init__(self, context: Context, feed: str, courier: str) -> None:
         self.context, self.feed, self.name = context, feed, courier
-        self.handover = Handover(context, feed, courier)
-        self.source = self.handover.source
-        self.pull = Pull(context, courier, feed)
-        self.scope = xxhash.xxh3_64_hexdigest(repr(self.pull.courier.question).encode())
+        self.landing = Landing(context, feed, courier)
+        self.source = self.landing.source
+        self.puller = Puller(context, courier, feed)
+        self.scope = xxhash.xxh3_64_hexdigest(repr(self.puller.courier.cursor_scope).encode())
         self.is_snapshot = self.source.load == "truncate"
-        self.is_per_day = self.pull.courier.is_dated and not self.pull.courier.is_incremental
+        self.is_per_day = self.puller.courier.is_dated and not self.puller.courier.is_incremental
         """Whether the source answers for the day that it is asked about, and not for the present."""
         self.is_filed_by_day = self.is_per_day or len(context.project.feeds[feed].sources) > 1
-        """Whether the same rows on another day are news, as they are if other inputs change the table in between."""
-        self.known = sorted([*self.handover.loaded, *self.handover.waiting], key=lambda arrival: arrival.fetched)
+        """Whether the same rows on another day must load again, since other inputs may have changed the table."""
+        self.known = sorted([*self.landing.loaded, *self.landing.waiting], key=lambda arrival: arrival.fetched)
         self.day = self._delivery_day()
-        self.waiting = [arrival for arrival in self.handover.waiting if self._takes_over(arrival)]
+        self.waiting = [arrival for arrival in self.landing.waiting if self._takes_over(arrival)]
         self.warnings: list[str] = []
 
     def run(self) -> Outcome:
@@ -60,95 +68,97 @@ class _Fetch:
         if not self.source.expects(context.day + timedelta(days=self.source.day_offset)):
             return Outcome("not due on this day", _counts(Usage()))
         if context.day < min(self.day, context.project.today()):
-            self.waiting = [each for each, run_day in self.handover.waiting.items() if run_day == context.day]
-            self._hand_over(self._still_waiting(is_covered=False))
+            self.waiting = [each for each, run_day in self.landing.waiting.items() if run_day == context.day]
+            self._queue(self._still_waiting(is_covered=False))
             return Outcome(f"not asked, since the feed has newer rows, of {self.day}", _counts(Usage()))
         # Once a held snapshot is accepted, that very one must load: a busy source would never repeat it.
         if any(each.snapshot for each in self.waiting) and context.lake.holds.is_accepted(self.feed):
             self.warnings.append(f"the courier `{self.name}` was not asked again, so that the accepted pull can load")
-            return self._hand_over(self.waiting)
+            return self._queue(self.waiting)
         try:
-            with self.pull.download(self._cursor) as (pulled, job):
-                return self._hand_over(self._deliveries(pulled, job.file))
+            with self.puller.download(self._cursor) as (result, pull):
+                return self._queue(self._deliveries(result, pull.file))
         except SeamlineError as error:
             is_absent = isinstance(error, TransientError) or getattr(error, "status", None) == 404
             if not is_absent or (self.source.required and not context.skip_missing):
                 raise
             self.warnings.append(f"nothing was pulled from the courier `{self.name}`: {error.cause}")
-        return self._hand_over(self._still_waiting(is_covered=False), missing=1)
+        return self._queue(self._still_waiting(is_covered=False), missing=1)
 
     def _delivery_day(self) -> date:
-        """The present is never filed under an earlier day than rows that are older."""
-        snapshots = (each.arrival for each in self.handover.ledger.live if each.arrival.snapshot and each.stands)
+        """The day to file the pull under: the run's, or a later one that has rows, which these must outrank."""
+        snapshots = (each.arrival for each in self.landing.ledger.live if each.arrival.snapshot and each.stands)
         older = () if self.is_per_day else (*self.known, *snapshots)
         return max([self.context.day, *(arrival.day for arrival in older)])
 
     def _takes_over(self, arrival: Arrival) -> bool:
         """Whether a new pull would ask for a waiting one's rows again. If not, that waits for its own day's run."""
         is_present = arrival.cursor is not None or (arrival.snapshot and not self.is_per_day)
-        return is_present or self.handover.waiting[arrival] == self.context.day
+        return is_present or self.landing.waiting[arrival] == self.context.day
 
     @property
     def _cursor(self) -> str | None:
-        cursor = self.handover.loaded[-1].cursor if self.handover.loaded else None
+        cursor = self.landing.loaded[-1].cursor if self.landing.loaded else None
         return cursor.value or None if cursor and cursor.scope == self.scope else None
 
-    def _deliveries(self, pulled: Pulled, file: BinaryIO) -> list[Arrival]:
+    def _deliveries(self, result: PullResult, file: BinaryIO) -> list[Arrival]:
         """All that is to load, with this pull unless it brings nothing new."""
-        has_rows = self.is_snapshot or not pulled.is_empty
-        repeated = self._repeated(pulled) if has_rows else None
+        has_rows = self.is_snapshot or not result.is_empty
+        repeated = self._repeated(result) if has_rows else None
         if repeated in self.waiting:
             self.waiting.remove(repeated)
         waiting = self._still_waiting(is_covered=has_rows)
-        if has_rows and not pulled.is_incremental:
+        if has_rows and not result.is_incremental:
             waiting = [each for each in waiting if each.day != self.day and not self.is_snapshot]
         if repeated:
-            return [*waiting, repeated] if repeated in self.handover.waiting else waiting
-        return [*waiting, self._land(pulled, file)] if has_rows or self._renews_cursor(pulled) else waiting
+            return [*waiting, repeated] if repeated in self.landing.waiting else waiting
+        return [*waiting, self._land(result, file)] if has_rows or self._renews_cursor(result) else waiting
 
-    def _repeated(self, pulled: Pulled) -> Arrival | None:
+    def _repeated(self, result: PullResult) -> Arrival | None:
         """The earlier pull that this one adds nothing to."""
-        any_day = pulled.is_incremental or not self.is_filed_by_day
+        any_day = result.is_incremental or not self.is_filed_by_day
         latest = next((each for each in reversed(self.known) if any_day or each.day == self.day), None)
         if not latest or latest.snapshot != self.is_snapshot:
             return None
-        if not pulled.is_incremental:
-            return latest if pulled.version == latest.version else None
+        if not result.is_incremental:
+            return latest if result.version == latest.version else None
         cursor = latest.cursor
-        # Only a loaded pull can be echoed. Less than a waiting one held may be that pull with its bad rows removed.
-        echoes = cursor.echoes if cursor and latest not in self.handover.waiting else ()
-        return latest if cursor and cursor.scope == self.scope and pulled.version in (latest.version, *echoes) else None
+        # Only a loaded pull's overlap is old news. Part of a waiting pull may be that pull with its bad rows removed.
+        echoes = cursor.echoes if cursor and latest not in self.landing.waiting else ()
+        return latest if cursor and cursor.scope == self.scope and result.version in (latest.version, *echoes) else None
 
-    def _renews_cursor(self, pulled: Pulled) -> bool:
-        """A sync token can expire, so a new one is published even with no rows, though only once a day."""
-        return pulled.cursor not in (None, self._cursor) and all(arrival.day < self.day for arrival in self.known)
+    def _renews_cursor(self, result: PullResult) -> bool:
+        """Whether to publish a new sync token that came with no rows. Tokens expire, so this is done once a day."""
+        return result.cursor not in (None, self._cursor) and all(arrival.day < self.day for arrival in self.known)
 
     def _still_waiting(self, *, is_covered: bool) -> list[Arrival]:
-        """A pull that cannot be parsed would block its feed for good, so it gives way to one that asked again."""
+        """The earlier pulls that should still load. One that failed to parse gives way to a pull that covers it."""
         kept, may_give_up = [], is_covered or self.context.skip_missing
         for arrival in self.waiting:
-            parse = self.context.lake.runs.read(self.handover.waiting[arrival], Step("parse", self.feed).id)
+            parse = self.context.lake.runs.read(self.landing.waiting[arrival], Step("parse", self.feed).id)
             if may_give_up and parse and not parse.succeeded:
                 self.warnings.append(f"an earlier pull failed to parse and is given up; its copy is {arrival.landed}")
             else:
                 kept.append(arrival)
         return kept
 
-    def _land(self, pulled: Pulled, file: BinaryIO) -> Arrival:
+    def _land(self, result: PullResult, file: BinaryIO) -> Arrival:
         # A path that the day already has is a correction. `~` sorts changes after the day's snapshot, and
         # the name is the feed's so that neither that order nor what is a correction depends on couriers' names.
-        label = f"~{self.handover.id}" if pulled.is_incremental else f"-{self.day}" * self.is_filed_by_day
-        arrival = self.handover.land(f"{self.feed}{label}{pulled.suffix}", file, self.pull.folder(pulled.suffix))
-        cursor = Cursor(pulled.cursor or "", self.scope, pulled.echoes) if pulled.is_incremental else None
-        return replace(arrival, day=self.day, version=pulled.version or arrival.version, cursor=cursor)
+        label = f"-{self.day}" if self.is_filed_by_day else ""
+        if result.is_incremental:
+            label = f"~{self.landing.id}"
+        arrival = self.landing.land(f"{self.feed}{label}{result.suffix}", file, self.puller.folder(result.suffix))
+        cursor = Cursor(result.cursor or "", self.scope, result.echoes) if result.is_incremental else None
+        return replace(arrival, day=self.day, version=result.version or arrival.version, cursor=cursor)
 
-    def _hand_over(self, arrivals: list[Arrival], missing: int = 0) -> Outcome:
+    def _queue(self, arrivals: list[Arrival], missing: int = 0) -> Outcome:
         # A whole pull replaces its day's earlier one even under another path, as when the format has changed.
         paths = {arrival.day: arrival.path for arrival in arrivals if not arrival.cursor}
-        whole = (each for each in self.handover.loaded if not each.cursor or self.is_snapshot)
+        whole = (each for each in self.landing.loaded if not each.cursor or self.is_snapshot)
         withdrawn = [each for each in whole if paths.get(each.day, each.path) != each.path]
-        self.handover.hand_over(arrivals, withdrawn, self.handover.waiting.keys() - {*self.waiting, *arrivals})
-        usage = self.pull.usage
+        self.landing.queue(arrivals, withdrawn, self.landing.waiting.keys() - {*self.waiting, *arrivals})
+        usage = self.puller.usage
         news = counted(len(arrivals), "pull") + " to load" if arrivals else "nothing new"
         return Outcome(f"{news} ({_spent(usage)})", _counts(usage, len(arrivals), missing), self.warnings)
 
@@ -159,3 +169,58 @@ def _spent(usage: Usage) -> str:
 
 def _counts(usage: Usage, files: int = 0, missing: int = 0) -> dict[str, int]:
     return {"files": files, "bytes": usage.size, "requests": usage.requests, "missing": missing}
+
+
+class Puller:
+    """Makes one pull within its time, and records it in the courier's history whether or not it succeeds."""
+
+    def __init__(self, context: Context, name: str, feed: str = "") -> None:
+        courier = context.project.couriers[name]
+        assert isinstance(courier, PullCourier)
+        self.courier = courier
+        self.usage = Usage()
+        self._context, self._name, self._feed = context, name, feed
+        self._started = datetime.now(UTC)
+
+    @contextmanager
+    def download(self, cursor: str | None = None) -> Iterator[tuple[PullResult, Pull]]:
+        """Run the source's function. The file that it wrote is whole and rewound."""
+        context, feed = self._context, self._context.project.feeds.get(self._feed)
+        source = next(each for each in feed.sources if each.courier == self._name) if feed else None
+        with TemporaryFile() as file:
+            pull = Pull(
+                context, file, Deadline(context.timeout or self.courier.timeout), self.usage, feed, source, cursor
+            )
+            try:
+                result = run_pull(self.courier, pull)
+            except SeamlineError as error:
+                self._record(error.cause)
+                error.locate(file=f"courier `{self._name}`")
+                raise
+            self._record()
+            file.seek(0)
+            yield result, pull
+
+    def folder(self, suffix: str) -> str:
+        """Where under landed/ the pull goes."""
+        epoch, file_type = str(int(self._started.timestamp())), f"{suffix or '.data'}.".split(".")[1]
+        values = {"epoch": epoch, "file_type": file_type}
+        return render(self.courier.landing or self._feed or self._name, {"day": self._context.now, **values})
+
+    def _record(self, error: str = "") -> None:
+        context, usage = self._context, self.usage
+        seconds, rates = (datetime.now(UTC) - self._started).total_seconds(), context.project.rates
+        record = PullRecord(
+            started=self._started,
+            day=context.day,
+            feed=self._feed,
+            definition=definition_of(self.courier, context.lake),
+            requests=usage.requests,
+            bytes=usage.size,
+            rows=usage.rows,
+            seconds=round(seconds, 3),
+            cost=rates.cost(usage.requests, usage.size, seconds),
+            currency=rates.currency,
+            error=error,
+        )
+        write_record(context.lake, self._name, record)

@@ -1,4 +1,4 @@
-"""A request's body as events, and events as lines of NDJSON."""
+"""A request's body as events, events as lines of NDJSON, and the refusal of a request."""
 
 import gzip
 import io
@@ -10,9 +10,8 @@ from typing import Any
 import msgspec
 
 from seamline import limits
-from seamline.errors import DataError
+from seamline.errors import DataError, SeamlineError
 from seamline.formats.xml_rows import read_document
-from seamline.sources.stream.refusals import Refusal
 
 BODY_BYTES = 5_000_000
 """The most that a body may hold, as sent and once unpacked."""
@@ -25,12 +24,29 @@ _NOT_A_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|(NaN|-?Infinity)', re.DOTAL
 _HALF_A_PAIR = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
+class Refusal(Exception):  # noqa: N818 - it is an answer, not a fault of the server's
+    """A request that is not accepted. The message goes to the sender, and quotes nothing of the request."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def busy() -> Refusal:
+    return Refusal(429, "the server has more than it can store just now. Send this again after `Retry-After`.")
+
+
+def explained(error: Exception) -> str:
+    """An error in words that are safe to log. A library's own message may quote an event."""
+    return str(error) if isinstance(error, SeamlineError) else type(error).__name__
+
+
 def too_large() -> Refusal:
     return Refusal(413, f"a request may hold {BODY_BYTES:,} bytes, packed or unpacked. Send smaller batches.")
 
 
 def unpacked(body: bytes) -> bytes:
-    """Without gzip, which is told by its first bytes, and without a byte-order mark."""
+    """The body without gzip, which is told by its first bytes, and without a byte-order mark."""
     if body.startswith(b"\x1f\x8b"):
         try:
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(BODY_BYTES + 1)
@@ -42,7 +58,7 @@ def unpacked(body: bytes) -> bytes:
 
 
 def json_values(body: bytes) -> list[Any]:
-    """One value, or several one after another."""
+    """The body's JSON values: one, or several one after another."""
     try:
         try:
             return _decode(body)
@@ -57,7 +73,7 @@ def json_values(body: bytes) -> list[Any]:
 
 
 def _repaired(body: bytes) -> bytes:
-    """Python writes NaN, and JavaScript cuts an emoji in half. Neither should cost a sender its whole batch."""
+    """Replace the NaN that Python writes and the half emoji that JavaScript cuts, to save a sender's batch."""
     body = _NOT_A_NUMBER.sub(lambda found: b"null" if found[1] else found[0], body)
     return _HALF_A_PAIR.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
 
@@ -112,7 +128,7 @@ def _too_deep() -> Refusal:
 
 
 def bounded(lines: Iterable[bytes]) -> list[bytes]:
-    """Lines can outgrow their request, as when a batch's context is copied into each of its events."""
+    """The lines, unless they grow too large, as when a batch's context is copied into each of its events."""
     kept, size = [], 0
     for line in lines:
         kept.append(line)

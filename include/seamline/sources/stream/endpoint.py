@@ -9,14 +9,14 @@ from ipaddress import ip_address
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from seamline.config.streams import StreamCourier
 from seamline.context import Context
 from seamline.formats.records import row_keys
 from seamline.sources.stream import bodies
-from seamline.sources.stream.refusals import Refusal, busy, explained
+from seamline.sources.stream.bodies import Refusal, busy, explained
 from seamline.sources.stream.segment import TYPES, SegmentRequest
+from seamline.sources.stream.settings import StreamCourier
 from seamline.sources.stream.spool import Spool
-from seamline.sources.stream.tokens import Gatekeeper, Tokens
+from seamline.sources.stream.tokens import TokenCache, Tokens
 from seamline.sources.stream.writer import Writer
 
 Message = dict[str, Any]
@@ -63,7 +63,7 @@ class _Stream:
 class Endpoint:
     def __init__(self, context: Context, streams: dict[str, StreamCourier]) -> None:
         self._streams = {name: _Stream(context, name, settings) for name, settings in streams.items()}
-        self._gatekeeper = Gatekeeper(Tokens(context.lake.store))
+        self._tokens = TokenCache(Tokens(context.lake.store))
         self._being_read = 0
 
     async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
@@ -110,7 +110,7 @@ class Endpoint:
         return 200 if kind else 202, {"success": True, "accepted": len(lines) - len(refused), "rejected": len(refused)}
 
     async def _stream(self, secret: str, named: str | None) -> _Stream:
-        name = await self._gatekeeper.stream_of(secret) if secret else None
+        name = await self._tokens.stream_of(secret) if secret else None
         if name not in self._streams or named not in (None, name):
             raise Refusal(401, "the token is missing, revoked or for another stream. `seamline token` makes one.")
         return self._streams[name]
@@ -158,5 +158,5 @@ def _secret_in(authorization: bytes) -> str:
 
 
 def _failure(status: int, message: str) -> Message:
-    """In the shape that Segment's clients report."""
+    """An error's body, in the shape that Segment's clients report."""
     return {"success": False, "code": status, "message": message}

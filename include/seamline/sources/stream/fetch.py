@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from seamline.context import Context, Outcome, counted, megabytes
 from seamline.lake.ledger import Arrival, Cursor, Ledger
-from seamline.sources.files.landing import copy_hashing
-from seamline.sources.handover import Handover
+from seamline.sources.landing import Landing, copy_hashing
 from seamline.sources.stream.spool import Log, Spool, day_of
 
 
@@ -14,16 +13,16 @@ def fetch(context: Context, feed: str, courier: str) -> Outcome:
     spool = Spool(context.lake.store, courier)
     # Listed before the ledger is read, so that whatever a rival run has cleared is known to have loaded.
     logs = spool.logs()
-    handover = Handover(context, feed, courier)
-    arrivals, warnings = list(handover.waiting), []
-    taken = _ends([*handover.published, *arrivals])
+    landing = Landing(context, feed, courier)
+    arrivals, warnings = list(landing.waiting), []
+    taken = _ends([*landing.published, *arrivals])
     for log in logs:
         start = taken.get(log.name, 0)
-        # Once the feed has gone on to a later log, this is old news.
+        # The warning stops once the feed has gone on to a later log.
         if start < log.cleared and log.name >= max(taken, default=""):
             warnings = ["some events came before this feed existed, and only other feeds have them"]
-        arrivals += _land(context, handover, feed, spool, log, max(start, log.cleared))
-    handover.hand_over(arrivals)
+        arrivals += _land(context, landing, feed, spool, log, max(start, log.cleared))
+    landing.queue(arrivals)
     _clear_loaded(context, courier, spool, logs)
     size = sum(arrival.size for arrival in arrivals)
     summary = f"{counted(len(arrivals), 'new file')}, {megabytes(size)}" if arrivals else "nothing new"
@@ -36,9 +35,9 @@ def _ends(arrivals: Iterable[Arrival]) -> dict[str, int]:
     return {log: end for end, log in cursors}
 
 
-def _land(context: Context, handover: Handover, feed: str, spool: Spool, log: Log, start: int) -> Iterator[Arrival]:
-    """Whoever first lands a log from some byte decides where that file ends, so rival runs make the same deliveries."""
-    store, courier = context.lake.store, handover.source.courier
+def _land(context: Context, landing: Landing, feed: str, spool: Spool, log: Log, start: int) -> Iterator[Arrival]:
+    """Land a log from `start`. The first run to do so decides where the file ends, so rival runs agree on it."""
+    store, courier = context.lake.store, landing.source.courier
     while start < log.end:
         path = f"{log.name}.{start:015}.ndjson"
         landed = f"landed/{feed}/{courier}-{path}"
@@ -49,7 +48,11 @@ def _land(context: Context, handover: Handover, feed: str, spool: Spool, log: Lo
         start += size
         # With the log's day and no time of fetching, a delivery is the same whichever run makes it.
         cursor = Cursor(str(start), log.name)
-        yield Arrival(courier, path, day_of(log.name), handover.index, digest, digest, size, landed, cursor=cursor)
+        yield Arrival(courier, path, day_of(log.name), landing.index, digest, digest, size, landed, cursor=cursor)
+
+
+def has_buffered(context: Context, courier: str) -> bool:
+    return any(context.lake.store.list(f"streams/{courier}"))
 
 
 def clear_loaded(context: Context, courier: str) -> None:

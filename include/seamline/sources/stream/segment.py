@@ -7,8 +7,7 @@ from uuid import uuid4
 
 from msgspec import Raw
 
-from seamline.sources.stream.bodies import bounded, encode, json_values, line_of
-from seamline.sources.stream.refusals import Refusal
+from seamline.sources.stream.bodies import Refusal, bounded, encode, json_values, line_of
 
 TYPES = ("page", "identify", "track", "screen", "group", "alias")
 Event = dict[str, Any]
@@ -80,7 +79,7 @@ class SegmentRequest:
 
 
 def _identifier(event: Event, name: str) -> str:
-    """Also makes text of one that was sent as a number."""
+    """An id of the event, or "". One that was sent as a number is made text in the event too."""
     if (value := event.get(name)) is None:
         return ""
     if type(value) in (int, Raw):
@@ -91,7 +90,7 @@ def _identifier(event: Event, name: str) -> str:
 
 
 def _merged(outer: Event, own: Any) -> Any:
-    """The event's own values win, at every depth."""
+    """A batch's values merged with an event's own, which win at every depth."""
     if type(own) is not dict:
         return outer if own is None else own
     merged = outer | own

@@ -42,7 +42,7 @@ class Tokens:
         self._known: dict[Entry, Token] = {}
 
     def create(self, name: str, stream: str) -> str:
-        """The secret, which nothing can show again."""
+        """Make a token and return its secret, which nothing can show again."""
         secret = f"slt_{secrets.token_urlsafe(32)}"
         token = Token(name, stream, datetime.now(UTC).replace(microsecond=0), _digest(secret))
         try:
@@ -60,7 +60,7 @@ class Tokens:
         self._store.delete([f"{_FOLDER}/{name}.json"])
 
     def read(self) -> list[Token]:
-        """By name. Files that have not changed since the last call are not read again."""
+        """The tokens, by name. Files that have not changed since the last call are not read again."""
         known = {}
         for entry in self._store.list(_FOLDER):
             if entry.path.endswith(".json"):
@@ -70,8 +70,8 @@ class Tokens:
         return sorted(known.values(), key=lambda token: token.name)
 
 
-class Gatekeeper:
-    """Answers for a running server, which sees a new token at once and a revoked one within TRUSTED_SECONDS."""
+class TokenCache:
+    """A running server's view of the tokens: it sees a new one at once, and a revoked one within TRUSTED_SECONDS."""
 
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens

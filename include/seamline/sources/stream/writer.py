@@ -9,20 +9,20 @@ from threading import Semaphore
 from zoneinfo import ZoneInfo
 
 from seamline.errors import SeamlineError
-from seamline.sources.stream.refusals import Refusal, busy, explained
-from seamline.sources.stream.spool import Piece, Spool, day_of, new_log
+from seamline.sources.stream.bodies import Refusal, busy, explained
+from seamline.sources.stream.spool import LogChunk, Spool, day_of, new_log
 
 _MOST_WAITING = 32 << 20
 _MERGED_BYTES = 4 << 20
-_MERGED_PIECES = 256
-# Fewer than these are large already, and not worth writing twice.
+_MERGED_CHUNKS = 256
+# If fewer chunks than this fill a merge, they are large already, and not worth writing twice.
 _FEWEST_MERGED = 16
 _MERGES_QUEUED = 8
 _logger = logging.getLogger(__name__)
 
 
 class Writer:
-    """Of one stream, on the server's event loop."""
+    """Appends to one stream's log, from the server's event loop."""
 
     def __init__(self, spool: Spool, zone: ZoneInfo, pause: float) -> None:
         """`pause` is the least time from the start of one write to the next, in seconds."""
@@ -70,15 +70,15 @@ class _Log:
             self._merge()
             self._begin(today)
         try:
-            piece = self._spool.write(self._name, self._end, lines)
+            chunk = self._spool.write(self._name, self._end, lines)
         except Exception as error:
             _logger.error("cannot store events: %s", explained(error))
             # The write may yet land, so its range must never be used again.
             self._begin(today)
             return False
-        self._end = piece.end
-        self._unmerged[piece] = lines
-        if piece.end - next(iter(self._unmerged)).start >= _MERGED_BYTES or len(self._unmerged) >= _MERGED_PIECES:
+        self._end = chunk.end
+        self._unmerged[chunk] = lines
+        if chunk.end - next(iter(self._unmerged)).start >= _MERGED_BYTES or len(self._unmerged) >= _MERGED_CHUNKS:
             self._merge()
         return True
 
@@ -88,15 +88,15 @@ class _Log:
     def _begin(self, day: date) -> None:
         self._name = new_log(day)
         self._end = 0
-        self._unmerged: dict[Piece, bytes] = {}
+        self._unmerged: dict[LogChunk, bytes] = {}
 
     def _merge(self) -> None:
-        pieces, self._unmerged = self._unmerged, {}
-        if len(pieces) >= _FEWEST_MERGED and self._merge_slots.acquire(blocking=False):
-            self._merging.submit(self._merge_now, pieces).add_done_callback(lambda _: self._merge_slots.release())
+        chunks, self._unmerged = self._unmerged, {}
+        if len(chunks) >= _FEWEST_MERGED and self._merge_slots.acquire(blocking=False):
+            self._merging.submit(self._merge_now, chunks).add_done_callback(lambda _: self._merge_slots.release())
 
-    def _merge_now(self, pieces: dict[Piece, bytes]) -> None:
+    def _merge_now(self, chunks: dict[LogChunk, bytes]) -> None:
         try:
-            self._spool.merge(list(pieces), b"".join(pieces.values()))
+            self._spool.merge(list(chunks), b"".join(chunks.values()))
         except SeamlineError as error:
             _logger.warning("small files were left unmerged, which loses nothing: %s", error)

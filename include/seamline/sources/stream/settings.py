@@ -1,12 +1,14 @@
-"""Couriers that receive events."""
+"""The settings of a stream."""
 
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import PlainValidator, PositiveInt, model_validator
 
-from seamline.config.base import one_or_more
-from seamline.config.courier_base import BaseCourier
+from seamline.config.base import WEEKDAYS, one_or_more
+from seamline.config.couriers import Courier
+from seamline.config.events import EventInput
+from seamline.config.feeds import Feed, Input
 
 
 def _network(value: Any) -> IPv4Network | IPv6Network:
@@ -19,9 +21,9 @@ def _network(value: Any) -> IPv4Network | IPv6Network:
 Network = Annotated[IPv4Network | IPv6Network, PlainValidator(_network, json_schema_input_type=str)]
 
 
-class StreamCourier(BaseCourier):
-    kind: ClassVar[str] = "stream"
-    pgp: ClassVar[None] = None
+class StreamCourier(Courier):
+    can_resend: ClassVar[bool] = False
+    is_continuous: ClassVar[bool] = True
 
     stream: Literal["data", "segment"]
     """What `seamline serve` takes. data: any records, as JSON, NDJSON or XML. segment: Segment's tracking calls."""
@@ -37,3 +39,20 @@ class StreamCourier(BaseCourier):
         if self.row_path and self.stream == "segment":
             raise ValueError("Segment's calls have a shape of their own. Remove `row_path`.")
         return self
+
+    @property
+    def transport(self) -> str:
+        return "stream"
+
+    @classmethod
+    def check_input(cls, feed: Feed, source: Input) -> None:
+        super().check_input(feed, source)
+        stream = f"the stream `{source.courier}`"
+        if source.load == "truncate":
+            raise ValueError(f"{stream} has no snapshots. Use `load: append` or `upsert`.")
+        if source.start or source.day_offset or source.days != WEEKDAYS:
+            raise ValueError("a run takes all that a stream has received. Remove `days`, `start` and `day_offset`.")
+        if source.read.model_fields_set:
+            raise ValueError(f"`read` is for files. Remove it; {stream} can have a `row_path`.")
+        if isinstance(source, EventInput) and source.type:
+            raise ValueError(f"the events of {stream} state their own type. Remove `type`.")

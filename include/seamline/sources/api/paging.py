@@ -7,13 +7,13 @@ from urllib.parse import urljoin
 
 import xxhash
 
-from seamline.config.apis import Paging
 from seamline.context import counted
 from seamline.errors import ConfigError, DataError, TransientError
 from seamline.formats import header_key
 from seamline.formats.spelling import Numeral, as_text
 from seamline.http.failures import discreetly
-from seamline.sources.pull.pages import ABSENT, Page
+from seamline.sources.api.pages import ABSENT, Page
+from seamline.sources.api.settings import Paging
 
 _FIRST = {"page": 1, "offset": 0}
 _LEADS_ON = re.compile(
@@ -123,7 +123,10 @@ class Pager:
 
 
 def lookalike(node: Any, path: str = "") -> str | None:
-    """A field that seems to lead on. APIs may leave theirs out of a last page, so only this gives a typo away."""
+    """A field that seems to lead to another page.
+
+    An API may leave that field out of its last page, so only a lookalike shows that `paging.next` is misspelt.
+    """
     for key, value in node.items() if isinstance(node, dict) else ():
         if isinstance(value, str) and value not in ("", "0") and _LEADS_ON.search(path + key):
             return f"{path}{key}"

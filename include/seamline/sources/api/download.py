@@ -1,76 +1,72 @@
-"""Pulls from an HTTP API."""
+"""Pulls from an HTTP API: builds each request, and follows its pages to the last."""
 
+import json
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from datetime import datetime
 from io import BytesIO
 from typing import Any, BinaryIO
 
-from seamline.config.apis import ApiCourier, Paging, fill, map_texts
+from seamline.config.http import map_texts
 from seamline.context import counted
 from seamline.errors import ConfigError, DataError
-from seamline.http import Client, RefusedError
-from seamline.sources.pull.asking import request_for
-from seamline.sources.pull.job import Job, Pulled
-from seamline.sources.pull.pages import Book, Page, read_rows
-from seamline.sources.pull.paging import Pager, lookalike, stated_totals
-from seamline.sources.pull.tally import Tally
+from seamline.http import Client, RefusedError, Request
+from seamline.http.urls import with_parameters
+from seamline.sources.api.pages import Page, PageWriter
+from seamline.sources.api.paging import Pager, lookalike, stated_totals
+from seamline.sources.api.settings import ApiCourier, Paging, fill
+from seamline.sources.pull import Pull, PullResult
+from seamline.sources.pull.rows import describe_file, wanted_headers
 from seamline.sources.pull.watermarks import Watermark
 
 _LARGEST_PAGE_SEARCHED = 4 << 20
 
 
-def pull(courier: ApiCourier, job: Job) -> Pulled:
-    with closing(Client(courier.url, courier.auth, job.context.connections, job.deadline, courier.retries)) as client:
+def pull_api(courier: ApiCourier, pull: Pull) -> PullResult:
+    with closing(Client(courier.url, courier.auth, pull.context.connections, pull.deadline, courier.retries)) as client:
         try:
-            return _Download(courier, job, client).run()
+            return _Download(courier, pull, client).run()
         finally:
-            job.usage.requests, job.usage.size = client.requests, client.received
+            pull.usage.requests, pull.usage.size = client.requests, client.received
 
 
 class _Download:
-    def __init__(self, courier: ApiCourier, job: Job, client: Client) -> None:
-        self._courier, self._job, self._client = courier, job, client
-        self._reading = job.source.read if job.source else courier.read
-        limit = 1 if self._reading.header is False else None
-        self._wanted = [header for headers in job.headers.values() for header in headers[:limit]]
+    def __init__(self, courier: ApiCourier, pull: Pull, client: Client) -> None:
+        self._courier, self._pull, self._client = courier, pull, client
+        self._reading = pull.input.read if pull.input else courier.read
         self._token_field = courier.incremental.field if courier.incremental else None
         self._since: dict[str, Any] = {}
-        watermark = None
+        self._watermark = None
         if incremental := courier.incremental:
-            cursor = job.cursor
+            cursor = pull.cursor
             if incremental.column:
                 # Rows that tie with the last one may still come, so a number is asked from one less.
-                watermark = Watermark(incremental.column, incremental.overlap, 1, job.zone)
-                cursor = cursor and watermark.since(cursor)
-                if self._reading.header is not False:  # A nested field is read only if it is asked for.
-                    self._wanted.append(incremental.column)
-            if (since := cursor or map_texts(incremental.start, lambda text: fill(text, job.day))) is not None:
+                self._watermark = Watermark(incremental.column, incremental.overlap, 1, pull.zone)
+                cursor = cursor and self._watermark.since(cursor)
+            if (since := cursor or map_texts(incremental.start, lambda text: fill(text, pull.day))) is not None:
                 self._since = {incremental.parameter: since}
-        self._tally = Tally(watermark, job.cursor)
+        self._wanted = wanted_headers(pull, self._reading, self._watermark)
 
-    def run(self) -> Pulled:
+    def run(self) -> PullResult:
         # Even unasked, a Link header is followed: stopping at it would pass off a part as the whole.
         pager = Pager(self._courier.paging or Paging(type="link"))
-        last = self._ask(pager, self._job.file)
+        last = self._ask(pager, self._pull.file)
         if self._courier.paging or last.reply.next_link:
             suffix, last = self._join_pages(pager, last)
         else:
             suffix = last.suffix
             self._refuse_first_page(last)
         if self._courier.raw or self._courier.pgp:
-            return Pulled(suffix, is_empty=not last.size)
+            return PullResult(suffix, is_empty=not last.size)
         token = self._token(last)
-        for rows in read_rows(self._job.file, suffix, self._reading, self._wanted):
-            self._tally.add(rows.batch, rows.bad)
-        self._job.usage.rows = self._tally.rows
-        self._tally.require_marks()
-        pulled = self._tally.result(suffix)
+        result = describe_file(self._pull, suffix, self._reading, self._watermark, "`incremental.column`")
         if not self._token_field:
-            return pulled
-        if not (token or pulled.is_empty):
+            return result
+        if not (token or result.is_empty):
             cause = f"the last reply has no cursor in `{self._token_field}`"
             raise DataError(cause, "Check `incremental.field` against the reply.")
-        return replace(pulled, is_incremental=True, cursor=token or self._job.cursor)
+        return replace(result, is_incremental=True, cursor=token or self._pull.cursor)
 
     def _token(self, last: Page) -> str | None:
         token = last.field(self._token_field) if self._token_field else None
@@ -84,7 +80,7 @@ class _Download:
                 f"the reply seems to be only a first page: it has `{field}`", "Set the courier's `paging`."
             )
         totals = [*stated_totals(page.reply.headers), *stated_totals(is_enveloped and page.document)]
-        if totals and page.size < _LARGEST_PAGE_SEARCHED and not self._courier.pgp and self._job.source:
+        if totals and page.size < _LARGEST_PAGE_SEARCHED and not self._courier.pgp and self._pull.input:
             (field, total), rows = max(totals, key=lambda each: each[1]), page.count_rows(self._wanted)
             if 0 < rows < total:
                 raise ConfigError(
@@ -94,23 +90,23 @@ class _Download:
                 )
 
     def _join_pages(self, pager: Pager, first: Page) -> tuple[str, Page]:
-        """The file's ending, and the last page."""
+        """Write every page to the pull's file. Returns that file's ending, and the last page."""
         first.require_rows_not_envelope(self._wanted)
         # The first reply came straight into the pull's file, in case it was the only one.
         page = Page(first.reply, BytesIO(first.content()), self._reading)
-        self._job.file.seek(0)
-        self._job.file.truncate()
-        book: Book | None = None
+        self._pull.file.seek(0)
+        self._pull.file.truncate()
+        writer: PageWriter | None = None
         while True:
             rows = page.count_rows(self._wanted)
-            self._job.usage.rows += rows
+            self._pull.usage.rows += rows
             has_more = pager.turn(page, rows)
-            if rows or not (book or has_more):
-                book = book or Book(self._job.file, page)
-                book.add(page)
-            if book and not has_more:
-                book.close()
-                return book.suffix, page
+            if rows or not (writer or has_more):
+                writer = writer or PageWriter(self._pull.file, page)
+                writer.add(page)
+            if writer and not has_more:
+                writer.close()
+                return writer.suffix, page
             page = self._ask_further(pager)
 
     def _ask_further(self, pager: Pager) -> Page:
@@ -119,17 +115,40 @@ class _Download:
         except RefusedError as refusal:
             if refusal.status in (401, 403):
                 raise
-            # Some APIs end this way, but so does a cursor that has expired. Nor is it a source with nothing to give.
+            # Some APIs end this way, but so does an expired cursor, so the pull cannot be taken for whole.
             raise DataError(
                 f"{refusal.cause} for a page after the first, so nothing was landed",
                 "If that is how this API ends, set `paging.total` or `paging.has_more`, or follow its links.",
             ) from None
 
     def _ask(self, pager: Pager, into: BinaryIO) -> Page:
-        request = request_for(self._courier, self._job.day, self._since | pager.parameters, pager.link)
+        request = request_for(self._courier, self._pull.day, self._since | pager.parameters, pager.link)
         reply = self._client.send(request, into)
         if reply.status == 202:
             raise DataError("the API answered 202 Accepted, with no rows yet", "Give the `url` of the finished export.")
         if reply.status == 206 and not self._courier.paging and not reply.next_link:
             raise DataError("the API answered 206 Partial Content", "Set the courier's `paging`.")
         return Page(reply, into, self._reading)
+
+
+def request_for(courier: ApiCourier, day: datetime, values: Mapping[str, Any], link: str | None = None) -> Request:
+    """A page's request. Each of `values` goes in the body if that has its name, or else in the query."""
+    url, parameters, headers, body = map_texts(
+        [courier.url, courier.parameters, courier.headers, courier.body], lambda text: fill(text, day)
+    )
+    parameters |= {name: value for name, value in values.items() if not _put(body, name.split("."), value)}
+    if isinstance(body, dict | list):
+        body = json.dumps(body)
+        if "content-type" not in map(str.lower, headers):
+            headers["Content-Type"] = "application/json"
+    content = None if body is None else body.encode()
+    return Request(courier.method, link or with_parameters(url, parameters), headers, content)
+
+
+def _put(node: Any, keys: list[str], value: Any) -> bool:
+    if not isinstance(node, dict) or keys[0] not in node:
+        return False
+    if len(keys) > 1:
+        return _put(node[keys[0]], keys[1:], value)
+    node[keys[0]] = value
+    return True

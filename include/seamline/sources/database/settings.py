@@ -1,12 +1,12 @@
-"""Couriers that read a table or a query from a database."""
+"""The settings of a courier that reads a database."""
 
 from datetime import date, datetime, timedelta
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from seamline.config.base import ConnectionName, Duration
-from seamline.config.courier_base import PullCourier
+from seamline.config.couriers import PullCourier
 from seamline.config.templates import SAMPLE_DAY, has_placeholders, render
 
 
@@ -16,9 +16,6 @@ def _query(text: str) -> str:
 
 
 class DatabaseCourier(PullCourier):
-    kind: ClassVar[str] = "database"
-    pgp: ClassVar[None] = None
-
     database: ConnectionName
     """An Airflow connection to PostgreSQL or Snowflake."""
     database_schema: str | None = Field(default=None, alias="schema")
@@ -37,15 +34,19 @@ class DatabaseCourier(PullCourier):
     """The watermark to begin at. By default the first pull reads every row."""
 
     @property
-    def is_incremental(self) -> bool:
-        return self.watermark is not None
+    def transport(self) -> str:
+        return "database"
+
+    @property
+    def watermark_column(self) -> str | None:
+        return self.watermark
 
     @property
     def is_dated(self) -> bool:
         return has_placeholders(self.query or "")
 
     @property
-    def question(self) -> tuple[Any, ...]:
+    def cursor_scope(self) -> tuple[Any, ...]:
         return self.database, self.database_schema, self.table, self.query, self.watermark, str(self.start)
 
     @model_validator(mode="after")

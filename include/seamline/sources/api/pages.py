@@ -3,8 +3,7 @@
 import json
 import re
 import tarfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from functools import cached_property
 from io import SEEK_END
 from typing import Any, BinaryIO
@@ -13,11 +12,11 @@ from urllib.parse import urlsplit
 from seamline import limits
 from seamline.config.reading import Reading
 from seamline.errors import ConfigError, DataError
-from seamline.formats import Rows, read_stream
 from seamline.formats.headers import count_wanted
 from seamline.formats.records import no_rows_at, row_keys
 from seamline.formats.spelling import Numeral, as_json
 from seamline.http import Reply
+from seamline.sources.pull.rows import read_rows
 
 ABSENT = object()
 _NOT_JSON = object()
@@ -39,6 +38,8 @@ _TYPE_SUFFIXES = {
 
 
 class Page:
+    """One reply, with its body."""
+
     def __init__(self, reply: Reply, body: BinaryIO, reading: Reading) -> None:
         self.reply = reply
         self.body = body
@@ -112,19 +113,6 @@ class Page:
         return text.encode(self._encoding, "backslashreplace")
 
 
-def read_rows(file: BinaryIO, suffix: str, reading: Reading, wanted: Sequence[str]) -> Iterator[Rows]:
-    if file.seek(0, SEEK_END):
-        file.seek(0)
-        with closing(read_stream(file, f"reply{suffix}", reading, wanted)) as stream:
-            for rows in stream:
-                # One line of text, such as a login page or "Try again later", would pass for a header with no rows.
-                names = rows.batch.schema.names
-                if wanted and names and not (rows.batch.num_rows or count_wanted(names, wanted)):
-                    cause = "the reply has no rows and none of the feed's columns, so it may be an error page"
-                    raise DataError(cause, "Check the `url` and `auth`, and run again.")
-                yield rows
-
-
 def _count(node: Any, keys: Sequence[str], depth: int = 0) -> int:
     if depth > limits.NESTING:
         raise limits.too_deep()
@@ -145,8 +133,11 @@ def _pruned(node: Any, keys: Sequence[str]) -> Any:
     return node
 
 
-class Book:
-    """JSON pages follow each other, so that a field which only some have is one column. Others go in a tar archive."""
+class PageWriter:
+    """Joins pages into one file.
+
+    JSON pages follow each other, so that a field which only some have is one column. Others go in a tar archive.
+    """
 
     def __init__(self, file: BinaryIO, first: Page) -> None:
         self._file = file

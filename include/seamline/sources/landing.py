@@ -1,17 +1,20 @@
-"""How a source that is not a file drop lands its bytes, and hands them to the same parse and load as a drop's."""
+"""Copies a source's bytes into the lake, and queues them in the feed's inbox for the parse and load steps."""
 
 from collections.abc import Collection, Iterable
 from typing import BinaryIO
+
+import xxhash
 
 from seamline.context import Context
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.lake.parts import fresh_id
-from seamline.sources.files.landing import copy_hashing
+
+_CHUNK = 1 << 20
 
 
-class Handover:
-    """One fetch of one feed from one courier. Nothing can load until `hand_over`."""
+class Landing:
+    """One fetch of one feed from one courier: what came before it, and what it lands. Nothing loads until `queue`."""
 
     def __init__(self, context: Context, feed: str, courier: str) -> None:
         self.id = fresh_id()
@@ -21,7 +24,7 @@ class Handover:
         self.source = sources[self.index]
         self._inbox = Inbox(context.lake.store, feed)
         # The inbox first: a rival load moves arrivals from it to the ledger, and none may slip between the two reads.
-        self._consignments = [each for each in self._inbox.read() if each.courier == courier]
+        self._entries = [each for each in self._inbox.read() if each.courier == courier]
         self.ledger = Ledger.of(context.lake.table(feed))
         own = [delivery for delivery in self.ledger.live if delivery.arrival.courier == courier]
         own.sort(key=lambda delivery: delivery.arrival.fetched)
@@ -32,13 +35,13 @@ class Handover:
         published = {arrival.slot: arrival.fetched for arrival in self.published}
         self.waiting = {
             arrival: each.run_day
-            for each in self._consignments
+            for each in self._entries
             for arrival in each.arrivals
             if arrival.fetched > published.get(arrival.slot, -1) and context.lake.store.stat(arrival.landed)
         }
-        """What earlier fetches handed over and has not loaded, with the day of the run that was to load it.
+        """What earlier fetches queued and has not loaded, with the day of the run that was to load it.
 
-        What an erasure has deleted is asked for again.
+        A file that an erasure has deleted is left out, so that the source is asked for it again.
         """
 
     def land(self, path: str, content: BinaryIO, folder: str = "") -> Arrival:
@@ -51,16 +54,27 @@ class Handover:
             self._courier, path, self._context.day, self.index, digest, digest, size, landed, self.id, is_snapshot
         )
 
-    def hand_over(
-        self, arrivals: Iterable[Arrival], withdrawn: Iterable[Arrival] = (), leaving: Collection[Arrival] = ()
+    def queue(
+        self, arrivals: Iterable[Arrival], withdrawn: Iterable[Arrival] = (), keeping: Collection[Arrival] = ()
     ) -> None:
-        """Make these, and no others, what waits to load, so include those of `waiting` that still should.
+        """Replace what waits to load with `arrivals`, which must include those of `waiting` that should still load.
 
-        The load retires the `withdrawn`. Those in `leaving` go on waiting for their own days' runs.
+        The load retires the `withdrawn`. Those in `keeping` go on waiting for their own days' runs.
         """
         day, store = self._context.day, self._context.lake.store
         if pending := list(arrivals):
             store.sync()
             self._inbox.add(Consignment(self.id, self._courier, day, pending, [], [each.id for each in withdrawn]))
             store.sync()
-        self._inbox.remove([each for each in self._consignments if set(each.arrivals).isdisjoint(leaving)])
+        self._inbox.remove([each for each in self._entries if set(each.arrivals).isdisjoint(keeping)])
+
+
+def copy_hashing(source: BinaryIO, target: BinaryIO | None) -> tuple[str, int]:
+    """The digest and size of the source's bytes, which are also written to the target if there is one."""
+    digest, size = xxhash.xxh3_128(), 0
+    while chunk := source.read(_CHUNK):
+        digest.update(chunk)
+        size += len(chunk)
+        if target:
+            target.write(chunk)
+    return digest.hexdigest(), size

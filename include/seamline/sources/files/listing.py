@@ -1,5 +1,6 @@
-"""One look at a courier's drop for one feed: what is there, what is new, and what is still missing."""
+"""Lists a courier's drop for one feed: what is there, what is new and what is missing. Also the wait step."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
@@ -7,11 +8,12 @@ from functools import cached_property
 
 from seamline.config.feeds import Input
 from seamline.config.patterns import is_dated, pattern_for_day
-from seamline.context import Context
+from seamline.context import Context, Outcome, counted
 from seamline.errors import MissingFileError, TransientError, UnreachableError
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.sources.files.matching import Match, date_in, find, near_misses
+from seamline.sources.files.settings import drop_settings
 from seamline.stores import Entry, open_store
 
 # A sender may close its marker a moment before its last file.
@@ -20,7 +22,7 @@ _NEARBY_DAYS = (date(2001, 2, 13), date(2001, 2, 14), date(2001, 2, 20), date(20
 
 
 @dataclass
-class Drop:
+class InputFiles:
     """The files of one input for one date."""
 
     index: int
@@ -48,14 +50,14 @@ class Drop:
         return None if self._is_dated and found == date_in(self.pattern) else found
 
     def counted_by(self, control: Entry) -> list[str]:
-        """Where a wildcard matches the files of many days, a dated control file counts only its own day's."""
+        """The paths whose rows a control file counts. If it is dated, those are only the files of its own day."""
         day = self.date_of(Match(control))
         own = [match for match in self.matches if day and self.date_of(match) == day]
         return [match.entry.path for match in own or self.matches]
 
     @cached_property
     def _is_dated_in_full(self) -> bool:
-        """And not by the month or the weekday alone."""
+        """Whether the pattern differs on every day, and not only by the month or the weekday."""
         return len({pattern_for_day(self.source.files, day) for day in _NEARBY_DAYS}) == len(_NEARBY_DAYS)
 
     @cached_property
@@ -63,15 +65,17 @@ class Drop:
         return is_dated(self.source.files)
 
 
-class Survey:
+class DropListing:
+    """One look at a drop, compared with what the feed has already fetched from it."""
+
     def __init__(self, context: Context, feed: str, courier: str) -> None:
         self.context = context
         self.feed = feed
         self.courier_name = courier
-        self.courier = context.project.drop(courier)
+        self.courier = drop_settings(context.project, courier)
         self.inbox = Inbox(context.lake.store, feed)
         # The inbox first: a rival load moves files from it to the ledger, and none may slip between the two reads.
-        self.waiting = [consignment for consignment in self.inbox.read() if consignment.courier == courier]
+        self.waiting = [each for each in self.inbox.read() if each.courier == courier]
         loaded = [delivery.arrival for delivery in Ledger.of(context.lake.table(feed)).live]
         self.loaded = {arrival.slot: arrival for arrival in loaded if arrival.courier == courier}
         known = [*self.loaded.values(), *(arrival for each in self.waiting for arrival in each.arrivals)]
@@ -92,7 +96,7 @@ class Survey:
         return self.known[path][-1] if path in self.known else None
 
     def versions(self, match: Match) -> list[Arrival]:
-        """Oldest first. A Parquet folder's parts are named afresh each time, so any of them counts."""
+        """A file's earlier versions, oldest first. For a Parquet folder, whose parts get new names, any part counts."""
         if not match.folder:
             return self.known.get(match.entry.path, [])
         if match.folder not in self._parts:
@@ -107,11 +111,11 @@ class Survey:
         return latest is None or not entry.version or latest.version != entry.version
 
     @property
-    def missing(self) -> list[Drop]:
+    def missing(self) -> list[InputFiles]:
         return [drop for drop in self._undelivered if not drop.matches]
 
     @property
-    def stale(self) -> list[Drop]:
+    def stale(self) -> list[InputFiles]:
         """Drops that hold only what an earlier day brought, such as a `delta.csv` not yet overwritten."""
         found = (drop for drop in self._undelivered if drop.matches)
         return [drop for drop in found if not any(self.is_new(match.entry) for match in drop.matches)]
@@ -138,20 +142,20 @@ class Survey:
                 stage="wait",
             )
 
-    def describe_missing(self, drop: Drop) -> str:
+    def describe_missing(self, drop: InputFiles) -> str:
         place = f"in {self.courier.url} for the feed `{self.feed}`"
         if drop.absent_marker:
             return f"the marker {drop.absent_marker} for {drop.pattern} is missing or older than its files {place}"
         if misses := near_misses(self.store, drop.pattern):
             return f"no file matches {drop.pattern} {place} (nearest: {', '.join(misses)})"
-        is_empty = not any(self.store.list())
-        return f"no file matches {drop.pattern} {place}" + " (that folder is empty or does not exist)" * is_empty
+        remark = "" if any(self.store.list()) else " (that folder is empty or does not exist)"
+        return f"no file matches {drop.pattern} {place}{remark}"
 
     @property
-    def _undelivered(self) -> list[Drop]:
+    def _undelivered(self) -> list[InputFiles]:
         return [drop for drop in self.drops if drop.is_due and (drop.index, drop.day) not in self._delivered]
 
-    def _look(self, drop: Drop) -> Drop:
+    def _look(self, drop: InputFiles) -> InputFiles:
         source = drop.source
         signals = {pattern: self._signal(pattern, drop.day) for pattern in (source.marker, source.control) if pattern}
         self._taken.update(entry.path for entry in signals.values() if entry)
@@ -174,7 +178,7 @@ class Survey:
 def has_arrived(context: Context, feed: str, courier: str) -> bool:
     """Whether there is nothing left to wait for. A server that is down is waited for like a file."""
     try:
-        return Survey(context, feed, courier).is_complete
+        return DropListing(context, feed, courier).is_complete
     except UnreachableError:
         return False
 
@@ -187,14 +191,43 @@ def may_go_without(context: Context, feed: str, courier: str) -> bool:
     return context.skip_missing or not any(source.required for source in due_inputs(context, feed, courier))
 
 
-def _drops(context: Context, feed: str, courier: str) -> Iterator[Drop]:
+def _drops(context: Context, feed: str, courier: str) -> Iterator[InputFiles]:
     for index, source in enumerate(context.project.feeds[feed].sources):
         if source.courier == courier:
             due = context.day + timedelta(days=source.day_offset)
-            dates = [due - timedelta(days=back) for back in range(source.look_back * is_dated(source.files) + 1)]
-            yield from (Drop(index, source, day, day == due) for day in dates if source.expects(day))
+            look_back = source.look_back if is_dated(source.files) else 0
+            dates = [due - timedelta(days=back) for back in range(look_back + 1)]
+            yield from (InputFiles(index, source, day, day == due) for day in dates if source.expects(day))
 
 
 def _predates(marker: Entry, matches: list[Match]) -> bool:
     times = (match.entry.modified for match in matches if match.entry.modified)
     return marker.modified is not None and any(marker.modified + _MARKER_SLACK < time for time in times)
+
+
+def wait(context: Context, feed: str, courier: str) -> Outcome:
+    """Look until every file is there or the wait is over; then a missing required file is an error.
+
+    This blocks. Airflow's sensor defers instead, and takes the same looks.
+    """
+    poll, deadline = drop_settings(context.project, courier).poll, wait_ends(context, courier)
+    while time.time() < deadline and not has_arrived(context, feed, courier):
+        time.sleep(max(0, min(poll.total_seconds(), deadline - time.time())))
+    try:
+        listing = DropListing(context, feed, courier)
+    except UnreachableError:
+        if not may_go_without(context, feed, courier):
+            raise
+        return Outcome("its server cannot be reached", {"files": 0, "excused": int(context.skip_missing)})
+    listing.require_files()
+    files = sum(len(drop.matches) for drop in listing.drops)
+    counts = {"files": files, "excused": sum(drop.source.required for drop in listing.missing)}
+    return Outcome(f"found {counted(files, 'file')}", counts)
+
+
+def wait_ends(context: Context, courier: str) -> float:
+    """When to stop waiting for the courier's files, as a Unix time."""
+    project, settings = context.project, drop_settings(context.project, courier)
+    if context.waiting_since and settings.cutoff:
+        return project.clock_time_of(context.day, settings.cutoff, settings.schedule).timestamp()
+    return context.waiting_since + settings.wait.total_seconds()
