@@ -11,11 +11,11 @@ import pyarrow as pa
 import pytest
 from pyspark import TaskContext, cloudpickle
 
-from seamline.engine.spark import frames, tasks
-from seamline.engine.spark.client import functions
-from seamline.engine.spark.frames import open_cluster
+from seamline.engine.spark import executor
+from seamline.engine.spark.cluster import _VERSIONS, open_cluster
 from seamline.errors import ConfigError, DataError
 from seamline.lake.holds import HeldError
+from tests.support.engines import check_stages
 
 pytestmark = pytest.mark.server
 
@@ -60,11 +60,13 @@ def test_a_table_goes_through_the_cluster_unchanged_and_in_order(workspace, spar
     assert not list(context.lake.store.walk("scratch"))
 
 
-def test_functions_run_on_items_and_on_groups(context):
+@pytest.mark.parametrize("shards", [1, 3])
+def test_rows_reach_their_shards_in_the_order_sent(context, shards):
+    check_stages(context, shards)
+
+
+def test_functions_run_on_items(context):
     with open_cluster(context) as cluster:
-        groups = cluster.read(publish(context, ROWS), ["id"]).groupBy(functions.col("id") % 2)
-        sizes = cluster.apply(groups, lambda rows: pl.DataFrame({"rows": [len(rows)]}), COUNTS)
-        assert sorted(row.rows for row in sizes.collect()) == [1, 2]
         assert cluster.gather(["a", "b", "c"], str.upper) == ["A", "B", "C"]
         assert cluster.write_parts(cluster.read_parts([], COUNTS), cluster.scratch, COUNTS) == []
 
@@ -72,7 +74,7 @@ def test_functions_run_on_items_and_on_groups(context):
 def test_a_task_that_dies_after_writing_adds_nothing_twice(context):
     source, copy = publish(context, ROWS), context.lake.table("copy")
     with open_cluster(context) as cluster:
-        write = tasks.writer(cluster.lake, copy.folder, source.schema)
+        write = executor.writer(cluster.lake, copy.folder, source.schema)
 
         def write_and_die_once(batches):
             parts = write(batches)
@@ -125,7 +127,7 @@ def test_a_panic_in_polars_quotes_no_value_either(context, spark_cluster):
 
 
 def test_executors_with_another_version_are_refused(context, monkeypatch):
-    monkeypatch.setitem(frames._VERSIONS, "seamline", "9.9")
+    monkeypatch.setitem(_VERSIONS, "seamline", "9.9")
     with (
         pytest.raises(ConfigError, match=r"executors have seamline \d.*Install seamline==9\.9"),
         open_cluster(context) as cluster,

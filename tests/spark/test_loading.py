@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seamline.engine.spark.frames import Cluster
+from seamline.engine.spark.cluster import Cluster
 from seamline.lake.history import rows_of
 from seamline.lake.ledger import Ledger
-from seamline.load import on_cluster as contests
+from seamline.load.dedupe import final
 from seamline.load.parse import on_cluster as parsing
 from seamline.load.retention import fold_history
 
@@ -49,14 +49,19 @@ COLUMNS = ("id", "state", "seen", "paid", "mail", "gone")
 @pytest.fixture
 def on_both(workspace, spark_cluster, pgp_project, monkeypatch):
     """Play a scene on each engine. Small files are shared out as large ones are, and first attempts are lost."""
-    gather = Cluster.gather
+    map_once = Cluster.map_as_sent
 
-    def gather_twice(cluster, items, function):
-        return gather(cluster, items, lambda item: [function(item), function(item)][1])
+    def map_twice(cluster, frame, function, schema):
+        def run(batches):
+            batches = list(batches)
+            list(function(iter(batches)))
+            return function(iter(batches))
 
-    monkeypatch.setattr(Cluster, "gather", gather_twice)
+        return map_once(cluster, frame, run, schema)
+
+    monkeypatch.setattr(Cluster, "map_as_sent", map_twice)
     monkeypatch.setattr(parsing, "TASK_BYTES", 6000)
-    monkeypatch.setattr(contests, "ROWS_A_HEAT", 700)
+    monkeypatch.setattr(final, "ROWS_A_SHARD", 700)
 
     def play(scene):
         results = []

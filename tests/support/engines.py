@@ -8,6 +8,8 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 
+from seamline.engine import open_engine
+from seamline.engine.stages import read_kept, run_stages
 from seamline.lake.blocklist import blocked_cells
 from seamline.stitch.snapshot import read_snapshot
 from seamline.stitch.state import SCHEMAS, read_quality
@@ -116,3 +118,31 @@ def published(context, outcome):
         "labels": snapshot.resolution.labels.tolist(),
         "cleaned": (snapshot.cleaned.packed.to_pylist(), snapshot.cleaned.fingerprints.tolist()),
     }
+
+
+def check_stages(context, shards):
+    """Send, reply, broadcast, keep and note, with a topic that carries no rows."""
+
+    def ask(shard):
+        numbers = pl.DataFrame({"n": range(10 * shard.number, 10 * shard.number + 10)})
+        shard.send("asked", numbers, numbers["n"] % shard.count)
+        shard.send("nothing", numbers.clear(), 0)
+        shard.notes["setup"] = shard.setup
+
+    def answer(shard):
+        asked = shard.receive("asked")
+        shard.notes |= {"asked": asked["n"].to_list(), "nothing": shard.receive("nothing").columns}
+        shard.reply("doubled", asked.with_columns(n=2 * pl.col("n")))
+        shard.broadcast("hello", pl.DataFrame({"from": [shard.number]}))
+
+    def finish(shard):
+        shard.keep("doubled", shard.receive("doubled").sort("n"))
+        shard.notes["heard"] = shard.receive("hello")["from"].to_list()
+
+    with open_engine(context) as engine:
+        notes = run_stages(engine, shards, "shared", ask, answer, finish)
+        kept = [read_kept(context.lake.store, engine.scratch, "doubled", shard)["n"] for shard in range(shards)]
+    common = {"setup": "shared", "nothing": ["n", "sender"], "heard": list(range(shards))}
+    assert notes == [common | {"asked": list(range(shard, 10 * shards, shards))} for shard in range(shards)]
+    assert pl.concat(kept).to_list() == list(range(0, 20 * shards, 2))
+    assert not list(context.lake.store.walk("scratch"))

@@ -1,18 +1,20 @@
-"""Work on rows that need not fit in memory, written once for both engines.
+"""Work on rows that need not fit in memory, written once for both back ends.
 
-A stage chains polars kernels over `Rows`. The embedded engine runs them here and spills to disk; a cluster runs the
-very same kernels in its executors. A kernel is pickled for that, so it must not close over `Rows`, a Table or a Store.
+A step chains polars kernels over `Rows`, or runs stages over shards. The local back end runs them in this process and
+spills to disk; the Spark one runs the very same kernels in its executors. A kernel is pickled for that, so it must not
+close over `Rows`, a Table or a Store.
 """
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from seamline.context import Context
-from seamline.engine.base import Engine
 from seamline.engine.local import EmbeddedEngine
-from seamline.engine.rows import Frames, Kept, Rows
+from seamline.engine.parts import OpenLake, scan
+from seamline.engine.rows import Engine, Kept, Rows
+from seamline.engine.shuffle import Frames
 
-__all__ = ["EmbeddedEngine", "Engine", "Frames", "Kept", "Rows", "open_engine"]
+__all__ = ["EmbeddedEngine", "Engine", "Frames", "Kept", "OpenLake", "Rows", "open_engine", "scan"]
 
 
 @contextmanager

@@ -1,18 +1,18 @@
-"""Runs kernels in this process, one after another, and sets rows aside on its disk."""
+"""The local back end. It runs tasks in this process, one after another, and spills to temporary files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from functools import cached_property
-from itertools import count as counter
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
-from seamline.engine.base import Answer, Engine, Item, OpenLake, Route
-from seamline.engine.rows import Chunk, Frames, Rows, Strand
+from seamline.engine.parts import Item, OpenLake, scratch_folder
+from seamline.engine.rows import Engine, KeptBatch, PartitionKernel, Route, Rows
+from seamline.engine.shuffle import Answer, Block, Branch, Frames, Receiver
 from seamline.lake import Part, PartWriter
-from seamline.lake.spill import Spill
+from seamline.lake.spill import SpillFile, encoded
 from seamline.overlap import hand_over
 from seamline.stores import Store
 
@@ -21,55 +21,57 @@ _BYTES_IN_MEMORY = 512 << 20
 
 
 class EmbeddedEngine(Engine):
+    compression = "uncompressed"
+
     def __init__(self, store: Store, stack: ExitStack) -> None:
         self._store = store
         self._stack = stack
-        self._room: float = _BYTES_IN_MEMORY
-        self._numbers = counter()
+        self._free_bytes: float = _BYTES_IN_MEMORY
 
     @property
     def lake(self) -> OpenLake:
         return lambda: nullcontext(self._store)
 
-    def shares(self, held: int, streamed: int = 0) -> int:
+    @cached_property
+    def scratch(self) -> str:
+        return self._stack.enter_context(scratch_folder(self._store))
+
+    def partition_count(self, held: int, streamed: int = 0) -> int:
         return held // ROWS_AT_ONCE + 1
 
-    def spread(self, items: Sequence[Item], kernel: Callable[[Item], Frames], empty: pl.DataFrame, size: int) -> Rows:
-        return Rows(self, tuple(Strand(item, kernel) for item in items), empty, size)
+    def start(self, items: Sequence[Item], kernel: Callable[[Item], Iterable[Any]]) -> list[Branch]:
+        return [Branch(item, kernel) for item in items]
+
+    def shuffle(self, count: int, senders: Sequence[Branch], receiver: Receiver) -> Branch:
+        def run(_: None) -> Iterator[Any]:
+            spilled: list[list[tuple[str, int, Callable[[], bytes]]]] = [[] for _ in range(count)]
+            with closing(SpillFile()) as file:
+                for block in _output(senders):
+                    spilled[block.partition].append((block.topic, block.sender, file.add(block.content)))
+                for number, own in enumerate(spilled):
+                    own.sort(key=lambda block: block[0])
+                    yield from receiver(number, (Block(number, topic, sender, read()) for topic, sender, read in own))
+
+        return Branch(None, run)
+
+    def exchange(
+        self, count: int, inputs: Sequence[tuple[Rows, Route]], kernel: PartitionKernel, empty: pl.DataFrame, size: int
+    ) -> Rows:
+        if count == 1:  # Nothing has to move.
+            return self.spread([0], lambda _: kernel(0, [rows.frames() for rows, _ in inputs]), empty, size)
+        return super().exchange(count, inputs, kernel, empty, size)
+
+    def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
+        return [kernel(_output(branches))]
 
     def gather(self, items: Sequence[Item], kernel: Callable[[Item], Answer]) -> list[Answer]:
         return list(map(kernel, items))
 
-    def exchange(
-        self,
-        count: int,
-        inputs: Sequence[tuple[Rows, Route]],
-        kernel: Callable[[int, Sequence[Frames]], Frames],
-        empty: pl.DataFrame,
-        size: int,
-    ) -> Rows:
-        def run(_: None) -> Frames:
-            if count == 1:
-                yield from kernel(0, [rows.frames() for rows, _ in inputs])
-                return
-            with ExitStack() as stack:
-                spills = [stack.enter_context(closing(Spill[int]())) for _ in inputs]
-                for spill, (rows, route) in zip(spills, inputs, strict=True):
-                    for frame in rows.frames():
-                        spill.sort_into([frame], pl.lit(route(frame)))
-                for share in range(count):
-                    yield from kernel(share, [spill.frames(share) for spill in spills])
-
-        return self.spread([None], run, empty, size)
-
-    def each(self, rows: Rows, kernel: Callable[[Frames], Answer]) -> list[Answer]:
-        return [kernel(rows.frames())]
-
-    def set_aside(self, rows: Rows) -> list[Chunk]:
-        return [Chunk(len(frame), self._put(frame)) for frame in rows.frames()]
+    def materialise(self, rows: Rows) -> list[KeptBatch]:
+        return [KeptBatch(len(frame), self._hold(frame)) for frame in rows.frames()]
 
     def frames(self, rows: Rows) -> Iterator[pl.DataFrame]:
-        return (frame for source, run in rows.strands for frame in run(source) if len(frame))
+        return (frame for frame in _output(rows.branches) if len(frame))
 
     def write(self, rows: Rows, folder: str, schema: pa.Schema, name: str = "") -> list[Part]:
         with PartWriter(self._store, folder, schema, name) as writer:
@@ -84,14 +86,18 @@ class EmbeddedEngine(Engine):
 
         return rows.pipe(watch, rows.empty)
 
-    def _put(self, frame: pl.DataFrame) -> Callable[[], pl.DataFrame]:
-        self._room -= frame.estimated_size()
-        if self._room > 0:
+    def _hold(self, frame: pl.DataFrame) -> Callable[[], pl.DataFrame]:
+        """Hold a frame in memory while there is room, and on disk after that."""
+        self._free_bytes -= frame.estimated_size()
+        if self._free_bytes > 0:
             return lambda: frame
-        number = next(self._numbers)
-        self._spill.add(number, frame)
-        return lambda: next(self._spill.frames(number))
+        read = self._spill.add(encoded(frame))
+        return lambda: pl.read_ipc_stream(read())
 
     @cached_property
-    def _spill(self) -> Spill[int]:
-        return self._stack.enter_context(closing(Spill[int]()))
+    def _spill(self) -> SpillFile:
+        return self._stack.enter_context(closing(SpillFile()))
+
+
+def _output(branches: Sequence[Branch]) -> Iterator[Any]:
+    return (made for branch in branches for made in branch.run(branch.input))

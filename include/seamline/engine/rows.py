@@ -1,50 +1,51 @@
-"""Rows in an order, as a recipe that an engine follows each time they are read."""
+"""`Rows`, a lazy sequence of rows, and `Engine`, which reads, groups, sorts and writes them on a back end."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
+import pyarrow as pa
 
-if TYPE_CHECKING:
-    from seamline.engine.base import Engine
+from seamline.engine.parts import Item, in_tasks, scan
+from seamline.engine.shuffle import Answer, Backend, Block, Branch, Frames, by_topic, to_blocks
+from seamline.lake import Part, Table
+from seamline.lake.parts import BATCH_ROWS
+from seamline.lake.spill import Compression
 
-Frames = Iterable[pl.DataFrame]
-_PIECE_BYTES = 256 << 20
+Route = Callable[[pl.DataFrame], pl.Series]
+"""Gives each row the number of its partition."""
+PartitionKernel = Callable[[int, Sequence[Frames]], Frames]
+"""Takes a partition's number, and its frames of each input."""
 
-
-class Strand(NamedTuple):
-    """A run of rows: `source` is the engine's own, and `run` makes frames of what the engine reads from it."""
-
-    source: Any
-    run: Callable[[Any], Frames]
-
-
-class Chunk(NamedTuple):
-    """Some rows that have been computed and set aside."""
-
-    rows: int
-    load: Callable[[], pl.DataFrame]
+_BYTES_JOINED_AT_ONCE = 256 << 20
+_BYTES_ROUTED_AT_ONCE = 64 << 20
+_SAMPLES_A_PARTITION = 50
+_BOUND, _ROW = "_seamline_bound", "_seamline_row"
 
 
 @dataclass(frozen=True)
 class Rows:
+    """Rows in an order. They are computed each time they are read, unless they are kept."""
+
     engine: Engine
-    strands: tuple[Strand, ...]
+    branches: Sequence[Branch]
     empty: pl.DataFrame
-    """Has the columns, and no rows."""
+    """A frame with the columns, and no rows."""
     size: int
-    """About how many rows there are at most. It decides how many ways they are shared out."""
+    """About how many rows there are at most. It decides how many partitions they get."""
 
     def map(self, kernel: Callable[[pl.DataFrame], pl.DataFrame]) -> Rows:
-        """The kernel gets any batch, so it must treat each row alone."""
-        return self.pipe(lambda frames: map(kernel, frames), kernel(self.empty))
+        """Transform each batch. Batches are arbitrary, so the kernel must treat each row alone."""
+        return self.pipe(partial(map, kernel), kernel(self.empty))
 
     def pipe(self, kernel: Callable[[Frames], Frames], empty: pl.DataFrame) -> Rows:
-        strands = tuple(Strand(source, _chained(run, kernel)) for source, run in self.strands)
-        return Rows(self.engine, strands, empty.clear(), self.size)
+        """Transform each task's stream of batches."""
+        return Rows(self.engine, [branch.then(kernel) for branch in self.branches], empty.clear(), self.size)
 
     def select(self, *columns: Any, **named: Any) -> Rows:
         return self.map(lambda frame: frame.lazy().select(*columns, **named).collect(engine="in-memory"))
@@ -57,22 +58,22 @@ class Rows:
 
     @staticmethod
     def chain(every: Sequence[Rows]) -> Rows:
-        """One after another. They have the same columns."""
-        strands = tuple(strand for rows in every for strand in rows.strands)
-        return Rows(every[0].engine, strands, every[0].empty, sum(rows.size for rows in every))
+        """The rows of each in turn. They must have the same columns."""
+        branches = [branch for rows in every for branch in rows.branches]
+        return Rows(every[0].engine, branches, every[0].empty, sum(rows.size for rows in every))
 
     def beside(self, others: Rows, key: pl.Expr, kernel: Callable[[pl.DataFrame, pl.DataFrame], Frames]) -> Rows:
-        """The kernel gets a batch, and at least all the others that have its keys. The order is lost.
+        """A general join: the kernel gets a batch, and at least all the others that have its keys. Order is lost.
 
         Only the others are held in memory, so it does no harm if most of these rows have one key.
         """
 
         def run(_: int, inputs: Sequence[Frames]) -> Frames:
             held = pl.concat([none, *inputs[0]], rechunk=True)
-            return (made for frame in gathered(inputs[1], _PIECE_BYTES) for made in kernel(frame, held))
+            return (made for frame in gathered(inputs[1], _BYTES_JOINED_AT_ONCE) for made in kernel(frame, held))
 
-        none, count = others.empty, self.engine.shares(others.size, self.size)
-        route, empty = hashed(key, count), next(iter(kernel(self.empty, none)))
+        none, count = others.empty, self.engine.partition_count(others.size, self.size)
+        route, empty = _by_hash(key, count), next(iter(kernel(self.empty, none)))
         return self.engine.exchange(count, [(others, route), (self, route)], run, empty, self.size)
 
     def join(self, others: Rows, on: str, how: Literal["inner", "left", "semi", "anti"]) -> Rows:
@@ -81,18 +82,18 @@ class Rows:
 
     def keep(self) -> Kept:
         """Compute the rows now, for reading several times."""
-        chunks = self.engine.set_aside(self)
-        size = sum(chunk.rows for chunk in chunks)
-        step = -(-size // self.engine.shares(0, size)) or 1
-        pieces = [Piece.of(chunks, start, start + step) for start in range(0, size, step)]
-        return Kept(self.engine, self.engine.spread(pieces, iter, self.empty, size).strands, self.empty, size, chunks)
+        batches = self.engine.materialise(self)
+        size = sum(batch.rows for batch in batches)
+        step = -(-size // self.engine.partition_count(0, size)) or 1
+        ranges = [RowRange.of(batches, start, start + step) for start in range(0, size, step)]
+        return Kept(self.engine, self.engine.start(ranges, iter), self.empty, size, batches)
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """Through this process, a batch at a time."""
+        """Stream the rows through this process, a batch at a time."""
         return self.engine.frames(self)
 
     def collect(self) -> pl.DataFrame:
-        """For a few rows only."""
+        """All the rows in one frame, so there must be few."""
         return pl.concat([self.empty, *(frame for frames in self.engine.each(self, list) for frame in frames)])
 
     def totals(self, **addends: pl.Expr) -> dict[str, int]:
@@ -110,44 +111,145 @@ class Rows:
         return int(counts.collect()["repeats"].sum())
 
     def of_size(self, size: int) -> Rows:
-        return Rows(self.engine, self.strands, self.empty, size)
+        """The same rows, with a better estimate of their number."""
+        return Rows(self.engine, self.branches, self.empty, size)
+
+
+class KeptBatch(NamedTuple):
+    """Some rows that have been computed, and the function that reads them back."""
+
+    rows: int
+    load: Callable[[], pl.DataFrame]
 
 
 @dataclass(frozen=True)
 class Kept(Rows):
-    """Its `size` is exact."""
+    """Rows that have been computed. Their `size` is exact."""
 
-    chunks: list[Chunk]
+    batches: list[KeptBatch]
 
     def keep(self) -> Kept:
         return self
 
-    def piece(self, start: int, stop: int) -> Piece:
-        return Piece.of(self.chunks, start, stop)
+    def piece(self, start: int, stop: int) -> RowRange:
+        return RowRange.of(self.batches, start, stop)
 
 
 @dataclass(frozen=True)
-class Piece:
+class RowRange:
     """A range of kept rows, which can be read here or in a task."""
 
-    slices: list[tuple[Chunk, slice]]
+    slices: list[tuple[KeptBatch, slice]]
 
     @staticmethod
-    def of(chunks: Sequence[Chunk], start: int, stop: int) -> Piece:
+    def of(batches: Sequence[KeptBatch], start: int, stop: int) -> RowRange:
         slices, position = [], 0
-        for chunk in chunks:
-            if position < stop and start < position + chunk.rows:
-                slices.append((chunk, slice(max(start - position, 0), stop - position)))
-            position += chunk.rows
-        return Piece(slices)
+        for batch in batches:
+            if position < stop and start < position + batch.rows:
+                slices.append((batch, slice(max(start - position, 0), stop - position)))
+            position += batch.rows
+        return RowRange(slices)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (chunk.load()[wanted] for chunk, wanted in self.slices)
+        return (batch.load()[wanted] for batch, wanted in self.slices)
 
 
-def hashed(key: pl.Expr, count: int) -> Callable[[pl.DataFrame], pl.Series]:
-    """Sends rows with equal keys to the same one of `count` shares."""
-    return lambda frame: frame.select(key.hash() % count).to_series()
+class Engine(Backend):
+    """A back end, with the operations on `Rows` that are built on it."""
+
+    @abstractmethod
+    def materialise(self, rows: Rows) -> list[KeptBatch]:
+        """Compute the rows, and hold them until the engine closes."""
+
+    @abstractmethod
+    def frames(self, rows: Rows) -> Iterator[pl.DataFrame]:
+        """Stream the rows through this process."""
+
+    @abstractmethod
+    def write(self, rows: Rows, folder: str, schema: pa.Schema, name: str = "") -> list[Part]:
+        """Write parts under a folder of the lake. Their names start with `name`, and sort in the rows' order."""
+
+    @abstractmethod
+    def watched(self, rows: Rows, measure: Callable[[pl.DataFrame], Answer], note: Callable[[Answer], Any]) -> Rows:
+        """The same rows, to be read once. By then, the measure of each batch has been noted in this process."""
+
+    def shares(self, held: int) -> int:  # FORWARD
+        return self.partition_count(held)
+
+    def spread(self, items: Sequence[Item], kernel: Callable[[Item], Frames], empty: pl.DataFrame, size: int) -> Rows:
+        """The kernel's rows for each item in turn."""
+        return Rows(self, self.start(items, kernel), empty, size)
+
+    def of(self, frame: pl.DataFrame) -> Rows:
+        """A few rows that this process has."""
+        return self.spread([frame] if len(frame) else [], lambda rows: [rows], frame.clear(), len(frame))
+
+    def read(self, table: Table, columns: Sequence[str] | None = None) -> Rows:
+        empty = pl.DataFrame(table.schema.empty_table())
+        return self.read_parts(table.parts, empty if columns is None else empty[:, list(dict.fromkeys(columns))])
+
+    def read_parts(self, parts: Sequence[Part], empty: pl.DataFrame, where: pl.Expr | None = None) -> Rows:
+        """The parts' rows, as if they had the columns of `empty`. Rows that fail `where` are not even decoded."""
+        lake, size = self.lake, sum(part.rows for part in parts)
+        return self.spread(in_tasks(parts), lambda some: scan(lake, some, empty, where), empty, size)
+
+    def each(self, rows: Rows, kernel: Callable[[Frames], Answer]) -> list[Answer]:
+        """The kernel's small answers for runs of the rows, in order. A partition is never cut."""
+        return self.answers(rows.branches, lambda frames: kernel(filter(len, frames)))
+
+    def exchange(
+        self, count: int, inputs: Sequence[tuple[Rows, Route]], kernel: PartitionKernel, empty: pl.DataFrame, size: int
+    ) -> Rows:
+        """Shuffle the inputs into `count` partitions, and give the kernel's rows for each partition in turn.
+
+        The kernel must read its inputs in turn. Within a partition, each input's rows keep their order.
+        """
+        topics = [f"{position:04}" for position in range(len(inputs))]
+        senders = [
+            branch.then(partial(_routed, route, topic, self.compression))
+            for topic, (rows, route) in zip(topics, inputs, strict=True)
+            for branch in rows.branches
+        ]
+        received = self.shuffle(count, senders, lambda number, blocks: kernel(number, by_topic(blocks, topics)))
+        return Rows(self, [received], empty, size)
+
+    def group(
+        self,
+        inputs: Sequence[tuple[Rows, pl.Expr]],
+        kernel: Callable[..., Frames],
+        *,
+        at_once: int | None = None,
+        sort_by: Sequence[str] = (),
+        sorts_share: bool = False,
+    ) -> Rows:
+        """Group the inputs by their keys. The kernel gets a frame of each, with all the rows of some of the keys.
+
+        The result has the same order on every engine if either `at_once` fixes the size of a partition, or the
+        columns in `sort_by` tell all its rows apart. With `sorts_share`, the kernel gives its own rows in that order.
+        """
+        size, empties = max(rows.size for rows, _ in inputs), [rows.empty for rows, _ in inputs]
+        count = size // at_once + 1 if at_once else self.partition_count(size)
+        sorts_here = bool(sort_by) and count == 1
+
+        def run(_: int, received: Sequence[Frames]) -> Frames:
+            frames = kernel(*(pl.concat([none, *some]) for none, some in zip(empties, received, strict=True)))
+            return _sorted(frames, sort_by) if sorts_here and not sorts_share else frames
+
+        empty = next(iter(kernel(*empties)), pl.DataFrame()).clear()
+        rows = self.exchange(count, [(rows, _by_hash(key, count)) for rows, key in inputs], run, empty, size)
+        return self.sort(rows, sort_by) if sort_by and not sorts_here else rows
+
+    def sort(self, rows: Rows, by: Sequence[str], at_once: int | None = None) -> Rows:
+        """Sort the rows, in ranges whose bounds come from a sample."""
+        count = rows.size // at_once + 1 if at_once else self.partition_count(rows.size)
+        bounds = rows.empty.select(by)
+        if count > 1:
+            rows = rows.keep()
+            every = rows.size // (count * _SAMPLES_A_PARTITION) + 1
+            samples = rows.select(pl.col(by).gather_every(every)).collect().sort(by)
+            bounds = samples[[len(samples) * number // count for number in range(1, count) if len(samples)]]
+        inputs = [(rows, lambda frame: _by_range(frame.select(by), bounds))]
+        return self.exchange(count, inputs, lambda _, received: _sorted(received[0], by), rows.empty, rows.size)
 
 
 def gathered(frames: Frames, size: int) -> Iterator[pl.DataFrame]:
@@ -163,5 +265,24 @@ def gathered(frames: Frames, size: int) -> Iterator[pl.DataFrame]:
         yield pl.concat(pending)
 
 
-def _chained(first: Callable[[Any], Frames], then: Callable[[Frames], Frames]) -> Callable[[Any], Frames]:
-    return lambda read: then(first(read))
+def _routed(route: Route, topic: str, compression: Compression, frames: Frames) -> Iterator[Block]:
+    for frame in gathered(filter(len, frames), _BYTES_ROUTED_AT_ONCE):
+        yield from to_blocks(frame, route(frame), topic, compression)
+
+
+def _by_hash(key: pl.Expr, count: int) -> Route:
+    return lambda frame: frame.select(key.hash() % count).to_series()
+
+
+def _by_range(keys: pl.DataFrame, bounds: pl.DataFrame) -> pl.Series:
+    """For each key, how many of the bounds come before it."""
+    marked = [bounds.with_columns(pl.lit(1).alias(_BOUND)), keys.with_columns(pl.lit(0).alias(_BOUND))]
+    both = pl.concat(marked).with_row_index(_ROW).sort(*keys.columns, _BOUND)
+    return both.select(pl.col(_BOUND).cum_sum().sort_by(_ROW)).to_series()[len(bounds) :]
+
+
+def _sorted(frames: Frames, by: Sequence[str]) -> Iterator[pl.DataFrame]:
+    if listed := list(frames):
+        rows = pl.concat(listed)
+        order = rows.select(pl.arg_sort_by(by, maintain_order=True)).to_series()
+        yield from (rows if order.is_sorted() else rows[order]).iter_slices(BATCH_ROWS)

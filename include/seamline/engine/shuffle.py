@@ -1,80 +1,110 @@
-"""How rows travel on a cluster: in compressed Arrow blocks, which Spark shuffles without looking inside."""
+"""The shuffle, and the little else that a back end must provide.
 
+Rows cross a shuffle in blocks of Arrow, because Spark's cost is by the row and a block is one row to it.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, count
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
-import pyarrow as pa
 
-from seamline.engine.base import OpenLake, Route
-from seamline.engine.rows import Chunk, Frames, gathered
-from seamline.engine.spark.tasks import Batches, task_number
-from seamline.lake.parts import fresh_name
-from seamline.lake.spill import encoded
+from seamline.engine.parts import Item, OpenLake
+from seamline.lake.spill import Compression, encoded
 
-ORDER = ("input", "task", "number")
-BLOCKS = pa.schema([("share", pa.int32()), *((name, pa.int32()) for name in ORDER), ("block", pa.binary())])
-_BLOCK_BYTES = 8 << 20
-_SORTED_AT_ONCE = 64 << 20
+Answer = TypeVar("Answer")
+Frames = Iterable[pl.DataFrame]
+
+BLOCK_BYTES = 16 << 20
+_PARTITION = "_seamline_partition"
 
 
-def sent(frames: Frames, route: Route, position: int) -> Iterator[pa.Table]:
-    """The blocks of the input at this position. Sorting them by ORDER puts a share's rows back as they were."""
-    numbers = count()
-    for frame in gathered(frames, _SORTED_AT_ONCE):
-        routed = frame.with_columns(route(frame).alias("_seamline_share"))
-        shares = routed.partition_by("_seamline_share", as_dict=True, include_key=False)
-        blocks = [
-            (share, position, task_number(), next(numbers), encoded(some, "lz4"))
-            for (share,), rows in shares.items()
-            for some in _cut(rows)
-        ]
-        if blocks:
-            yield pa.table(list(map(list, zip(*blocks, strict=True))), BLOCKS)
+class Block(NamedTuple):
+    """Some encoded rows on their way to a partition."""
+
+    partition: int
+    topic: str
+    sender: int
+    content: bytes
 
 
-def received(batches: Batches, inputs: int, kernel: Callable[[int, Sequence[Frames]], Frames]) -> Frames:
-    """A partition is one share. Its first row has no block, and is there so that a share with no rows runs too."""
-    rows = (row for batch in batches for row in batch.select(["share", "input", "block"]).to_pylist())
-    row = next(rows, None)
-    if row is None:
-        return
-    share, row = row["share"], next(rows, None)
+class Branch(NamedTuple):
+    """Work that has not run yet: an input that only the back end understands, and a function over what it reads."""
 
-    def frames(position: int) -> Frames:
-        nonlocal row
-        while row and row["input"] <= position:
-            if row["input"] == position:
-                yield pl.read_ipc_stream(row["block"])
-            row = next(rows, None)
+    input: Any
+    run: Callable[[Any], Iterable[Any]]
 
-    yield from kernel(share, [frames(position) for position in range(inputs)])
+    def then(self, kernel: Callable[[Iterable[Any]], Iterable[Any]]) -> "Branch":
+        """A branch that passes this one's output through the kernel, in the same task."""
+        run = self.run
+        return Branch(self.input, lambda read: kernel(run(read)))
 
 
-def stored(lake: OpenLake, folder: str, frames: Frames) -> list[tuple[str, int, int, int]]:
-    """Write one file, and give its path with each block's offset, length and rows."""
-    blocks = (some for frame in gathered(frames, _BLOCK_BYTES) for some in _cut(frame))
-    if (first := next(blocks, None)) is None:
-        return []
-    path, offset, found = f"{folder}/{fresh_name()}.arrows", 0, []
-    with lake() as store, store.create(path) as file:
-        for rows in chain([first], blocks):
-            file.write(block := encoded(rows, "lz4"))
-            found.append((path, offset, len(block), len(rows)))
-            offset += len(block)
-    return found
+Receiver = Callable[[int, Iterator[Block]], Iterable[Any]]
+"""Takes a partition's number and its blocks."""
 
 
-def chunks(lake: OpenLake, found: Iterable[tuple[str, int, int, int]]) -> list[Chunk]:
-    return [Chunk(rows, partial(_loaded, lake, path, offset, length)) for path, offset, length, rows in found]
+class Backend(ABC):
+    """Where tasks run. A task may run twice, so it writes only under fresh names or writes the same bytes again."""
+
+    compression: Compression
+
+    @property
+    @abstractmethod
+    def lake(self) -> OpenLake:
+        """The lake, in a form that a kernel can close over."""
+
+    @property
+    @abstractmethod
+    def scratch(self) -> str:
+        """A folder of the lake that is deleted when the engine closes."""
+
+    @abstractmethod
+    def partition_count(self, held: int, streamed: int = 0) -> int:
+        """How many ways to split work that holds this many rows in memory, and passes this many through."""
+
+    @abstractmethod
+    def start(self, items: Sequence[Item], kernel: Callable[[Item], Iterable[Any]]) -> list[Branch]:
+        """Branches that give the kernel's output for each item in turn, an item a task."""
+
+    @abstractmethod
+    def shuffle(self, count: int, senders: Sequence[Branch], receiver: Receiver) -> Branch:
+        """A branch that gives the receiver's output for each of `count` partitions in turn, even an empty one.
+
+        The senders give blocks. A partition gets its own sorted by topic, and within a topic in the order sent.
+        """
+
+    @abstractmethod
+    def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
+        """Run the branches, and return the kernel's small answer for each run of their output, in order."""
+
+    @abstractmethod
+    def gather(self, items: Sequence[Item], kernel: Callable[[Item], Answer]) -> list[Answer]:
+        """The kernel's small answer for each item, an item a task."""
 
 
-def _loaded(lake: OpenLake, path: str, offset: int, length: int) -> pl.DataFrame:
-    with lake() as store, store.open(path) as file:
-        file.seek(offset)
-        return pl.read_ipc_stream(file.read(length))
+def to_blocks(rows: pl.DataFrame, to: Any, topic: str, compression: Compression, sender: int = 0) -> Iterator[Block]:
+    """The rows in blocks. `to` is one partition's number, or an array with a number for each row."""
+    routed = rows.with_columns(pl.lit(to).alias(_PARTITION))
+    for (partition,), own in routed.partition_by(_PARTITION, as_dict=True, include_key=False).items():
+        for some in in_slices(own):
+            yield Block(partition, topic, sender, encoded(some, compression))
 
 
-def _cut(rows: pl.DataFrame) -> Frames:
-    return rows.iter_slices(int(len(rows) * 2 * _BLOCK_BYTES / (rows.estimated_size() + 1)) + 1)
+def in_slices(rows: pl.DataFrame) -> Frames:
+    """The rows in slices that are small enough for a block."""
+    return rows.iter_slices(int(len(rows) * BLOCK_BYTES / (rows.estimated_size() + 1)) + 1)
+
+
+def by_topic(blocks: Iterator[Block], topics: Sequence[str]) -> list[Frames]:
+    """The frames of each of these sorted topics. They are streamed, so the topics must be read in turn."""
+    block = next(blocks, None)
+
+    def frames(topic: str) -> Frames:
+        nonlocal block
+        while block and block.topic <= topic:
+            if block.topic == topic:
+                yield pl.read_ipc_stream(block.content)
+            block = next(blocks, None)
+
+    return [frames(topic) for topic in topics]

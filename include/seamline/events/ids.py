@@ -7,7 +7,7 @@ import polars as pl
 from seamline.config.events import Events
 from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
 from seamline.engine import Engine, Frames, Rows
-from seamline.engine.spark.places import in_tasks
+from seamline.engine.parts import in_tasks
 from seamline.lake import Part, Table
 from seamline.lake.parts import read_part
 

@@ -10,9 +10,7 @@ from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.history import parts_of
 from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect, ranks_of
-from seamline.load.keys import KeyFilter
-from seamline.load.referees import Referee
-from seamline.load.winners import Candidate, Rules
+from seamline.load.dedupe import Candidate, Deduper, KeyFilter, Rules
 
 
 def rules_for(schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -> Rules:
@@ -50,14 +48,14 @@ class Rebuild:
 
     def __init__(
         self,
-        referee: Referee,
+        deduper: Deduper,
         table: Table,
         ledger: Ledger,
         before: Sequence[Delivery],
         schema: pa.Schema,
         shape: Shape,
     ) -> None:
-        self._referee, self._table, self._ledger, self._shape = referee, table, ledger, shape
+        self._deduper, self._table, self._ledger, self._shape = deduper, table, ledger, shape
         self.after = in_effect(ledger.deliveries)
         check_shapes(table.name, ledger, shape, self.after)
         self._rules = rules_for(schema, shape, self.after)
@@ -75,7 +73,7 @@ class Rebuild:
             self._history = history_of(ledger, self.gained, "rows") + self._uncovered(retired, staying)
         # Every delete marker competes every time, so that no backfill revives a row.
         markers = history_of(ledger, self.after, "deletes")
-        self.losers: Counter[int] = referee.decide(self._rules, [*self._current, *self._history, *markers])
+        self.losers: Counter[int] = deduper.decide(self._rules, [*self._current, *self._history, *markers])
 
     @property
     def rows(self) -> int:
@@ -94,7 +92,7 @@ class Rebuild:
             else:
                 thinned.append(candidate)
         change.link(*linked)
-        change.added += self._referee.write(self._rules, thinned, self._table.folder, change.schema)
+        change.added += self._deduper.write(self._rules, thinned, self._table.folder, change.schema)
         self._ledger.shape = self._shape
         self._ledger.save(self._table, change)
         return change.commit(keep=kept)
@@ -105,5 +103,5 @@ class Rebuild:
             return []
         theirs = history_of(self._ledger, retired, "rows") + history_of(self._ledger, retired, "deletes")
         read = sum(delivery.parsed.read for delivery in retired)
-        keys = self._referee.keys_of(self._rules, [candidate.part for candidate in theirs], read)
+        keys = self._deduper.keys_of(self._rules, [candidate.part for candidate in theirs], read)
         return history_of(self._ledger, staying, "rows", keys)

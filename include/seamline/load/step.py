@@ -9,11 +9,11 @@ from seamline.lake import Table
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effect
 from seamline.lake.repeats import Repeats
+from seamline.load.dedupe import open_deduper
 from seamline.load.deliveries import enter, repeats_among, without_resends
 from seamline.load.inputs import Inputs
 from seamline.load.parse import history_schema
 from seamline.load.rebuild import Rebuild
-from seamline.load.referees import open_referee
 from seamline.load.staging import shape_of, stage_consignments, unloaded, unstage
 
 _SMALLEST_GUARDED_TABLE = 1000
@@ -71,8 +71,8 @@ def publish(
     feed = context.project.feeds[table.name]
     shape, warnings = shape_of(feed), []
     if new or ledger.shape != shape:
-        with open_referee(context) as referee:
-            rebuild = Rebuild(referee, table, ledger, before, history_schema(feed), shape)
+        with open_deduper(context) as deduper:
+            rebuild = Rebuild(deduper, table, ledger, before, history_schema(feed), shape)
             _guard_snapshot(context, table, before, rebuild)
             _count_superseded(new, rebuild)
             loads = (ledger.loads[each.load] for each in rebuild.after)

@@ -11,9 +11,9 @@ from seamline.context import Context, counted, listed
 from seamline.errors import ConfigError, DataError
 from seamline.lake import Table
 from seamline.lake.ledger import Delivery, Ledger, in_effect
+from seamline.load.dedupe import open_deduper
 from seamline.load.parse import history_schema
 from seamline.load.rebuild import Rebuild, changes
-from seamline.load.referees import open_referee
 from seamline.load.reload import read_again
 from seamline.load.staging import shape_of, unstage
 
@@ -80,8 +80,8 @@ def _rebuild(context: Context, found: _Found, before: Sequence[Delivery], *, dry
     # A reload reads only what is in effect, so what comes back may still have the feed's former types.
     back = [(each, ledger.loads[each.load]) for each in in_effect(ledger.deliveries) if id(each) not in was]
     read_again(context, table.name, ledger, [e for e, load in back if changes(load.shape, shape) and not load.is_base])
-    with open_referee(context) as referee:
-        rebuild = Rebuild(referee, table, ledger, before, history_schema(feed), shape)
+    with open_deduper(context) as deduper:
+        rebuild = Rebuild(deduper, table, ledger, before, history_schema(feed), shape)
         if not dry_run:
             rebuild.publish()
             unstage(context, table.name)

@@ -1,24 +1,80 @@
-"""What every task does on an executor: unseal its function, run it, and let no customer's value into a failure."""
+"""The code that runs on Spark's executors. It does not import the client.
+
+Everything that goes to executors or comes back is sealed: encrypted with a key that lasts as long as the session. The
+key travels as a file of the session and the sealed code in plans, so neither a plan nor a disk gives a secret away.
+"""
 
 import os
+import secrets
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyspark import TaskContext
+from pyspark import TaskContext, cloudpickle
 
-from seamline.engine.spark.sealing import KEY_FILE, seal, unseal
-from seamline.errors import DataError, SeamlineError, TransientError
+from seamline.cipher import decrypt, encrypt
+from seamline.config.locations import Location
+from seamline.connections import Connections
+from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
+from seamline.lake.parts import Part, PartWriter, fresh_name, read_part
 from seamline.outages import outage
+from seamline.stores import Store, open_store
 
+Batches = Iterator[pa.RecordBatch]
+
+KEY_FILE = "seamline.key"
 FAILURE_MARK = "seamline-failure:"
+ANSWERS = pa.schema([("answer", pa.binary())])
 
 
 class TaskError(Exception):
     """Carries one of our errors through Spark, which keeps only an exception's text."""
+
+
+@dataclass(frozen=True)
+class PortableStore:
+    """A store with its credentials, in a form that a task can take along."""
+
+    location: Location
+    connections: Connections = field(compare=False)
+    known_file: str
+    """A file that is in the store. An executor that cannot see it has another folder under the same path."""
+    name: str = field(default_factory=fresh_name)
+    """Lets the tasks of one step, and only those, share a connection."""
+
+    @contextmanager
+    def opened(self) -> Iterator[Store]:
+        store = _connect(self)
+        yield store
+        store.sync()
+
+
+@lru_cache(maxsize=2)
+def _connect(portable: PortableStore) -> Store:
+    store = open_store(portable.location, portable.connections, private=True)
+    if portable.location.scheme == "file" and not store.stat(portable.known_file):
+        remedy = "Mount it on every executor under the same path, or use a bucket."
+        raise ConfigError("the cluster's executors cannot see this folder", remedy, file=str(portable.location))
+    return store
+
+
+def seal(key: bytes, value: Any) -> bytes:
+    return encrypt(key, cloudpickle.dumps(value))
+
+
+def unseal(key: bytes, sealed: bytes) -> Any:
+    return cloudpickle.loads(decrypt(key, sealed))
+
+
+def task_context() -> TaskContext:
+    task = TaskContext.get()
+    assert task, "this is not an executor"
+    return task
 
 
 @cache
@@ -29,11 +85,12 @@ def session_key() -> bytes:
 
 
 def start(sealed: bytes) -> Callable[..., Iterator[pa.RecordBatch]]:
-    """The task's function. It is unsealed at its first call, so that a failure to import is reported like any other."""
-    task = TaskContext.get()
-    assert task
+    """The task's function, wrapped so that no customer's value gets into a failure.
+
+    It is unsealed at its first call, so that a failure to import is reported like any other.
+    """
     for library in ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS"):  # Each would take every core of the machine.
-        os.environ.setdefault(library, str(task.cpus()))
+        os.environ.setdefault(library, str(task_context().cpus()))
     unsealed = cache(lambda: unseal(session_key(), sealed))
 
     def run(*inputs: Any) -> Iterator[pa.RecordBatch]:
@@ -68,3 +125,49 @@ def _unexpected(error: BaseException) -> SeamlineError:
     if isinstance(error, OSError | EOFError | MemoryError):
         return TransientError(cause, "Check the executors' memory and disks, and run again.")
     return DataError(f"{cause}; its message is not shown because it may quote a customer", "Please report this.")
+
+
+def for_items(items: Sequence[Any], function: Callable[[Any], Iterable[Any]]) -> Callable[[Batches], Iterator[Any]]:
+    """A task's function that is given the numbers of items, and calls `function` on those items."""
+
+    def run(batches: Batches) -> Iterator[Any]:
+        for number in [number for batch in batches for number in batch[0].to_pylist()]:
+            yield from function(items[number])
+
+    return run
+
+
+def answering(function: Callable[[Any], Any]) -> Callable[[Any], list[pa.Table]]:
+    """A task's function that sends the function's result back, sealed, as one row of ANSWERS."""
+    return lambda given: [pa.table([[seal(session_key(), function(given))]], ANSWERS)]
+
+
+def reader(lake: PortableStore, schema: pa.Schema) -> Callable[[Sequence[Part]], Iterator[pa.Table]]:
+    """A task's function that reads parts. A column that a part lacks is null."""
+
+    def read(parts: Sequence[Part]) -> Iterator[pa.Table]:
+        with lake.opened() as store:
+            for batch in (batch for part in parts for batch in read_part(store, part, schema.names)):
+                present = batch.schema.names
+                yield pa.table(
+                    {name: batch[name] if name in present else pa.nulls(len(batch)) for name in schema.names}
+                )
+
+    return read
+
+
+def writer(
+    lake: PortableStore, folder: str, schema: pa.Schema, name: str = ""
+) -> Callable[[Iterable[Any]], list[Part]]:
+    """A task's function that writes batches as parts, whose names sort in the order of tasks."""
+    job = name or fresh_name()
+
+    def write(batches: Iterable[Any]) -> list[Part]:
+        # Each attempt has names of its own, so a lost or a speculative one overwrites nothing.
+        attempt = f"{job}-{task_context().partitionId():06}-{secrets.token_hex(4)}"
+        with lake.opened() as store, PartWriter(store, folder, schema, attempt) as parts:
+            for batch in batches:
+                parts.write(batch)
+        return parts.parts
+
+    return write

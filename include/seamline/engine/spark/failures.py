@@ -3,14 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from seamline.engine.spark.executor import FAILURE_MARK
-from seamline.engine.spark.sealing import unseal
+from seamline.engine.spark.executor import FAILURE_MARK, unseal
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 
 VERSION_MARK = "seamline-on-executor:"
 _BAD_VALUES = ("21", "22")
 _BAD_QUERIES = ("0A", "42")
-"""Classes of SQLSTATE."""
+"""The classes of SQLSTATE that blame a row, and those that blame the query."""
 
 
 class BadValueError(DataError):
@@ -22,6 +21,7 @@ class BadValueError(DataError):
 
 
 def explain(error: Exception, key: bytes, versions: Mapping[str, str]) -> SeamlineError:
+    """Our error for one of Spark's. An error of ours that a task raised comes back as itself."""
     message = str(error)
     if found := re.search(rf"{FAILURE_MARK}([\da-f]+)\]", message):
         kind, fields = unseal(key, bytes.fromhex(found[1]))

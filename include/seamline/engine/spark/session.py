@@ -14,7 +14,7 @@ from seamline.config.engine import ClusterConnection, host_and_port
 from seamline.connections import ClusterAddress
 from seamline.context import Context
 from seamline.engine.spark.client import DefaultChannelBuilder, SparkSession
-from seamline.engine.spark.sealing import KEY_FILE
+from seamline.engine.spark.executor import KEY_FILE
 
 _SETTINGS: dict[str, str | int | bool] = {
     "spark.sql.session.timeZone": "UTC",
@@ -35,7 +35,7 @@ _SETTINGS: dict[str, str | int | bool] = {
 }
 _RETRIES_TO_CONNECT = 3
 _RETRIES_ONCE_CONNECTED = 7
-"""About a second, and about three minutes."""
+"""These retries take about a second, and about three minutes."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def address_of(context: Context) -> ClusterAddress:
 def session_at(address: ClusterAddress) -> Session:
     if address in _sessions:
         with suppress(Exception):
-            _sessions[address].spark.conf._set_all(_SETTINGS, silent=False)
+            _configure(_sessions[address].spark)
             return _sessions[address]
         close_session(address)  # The server has restarted, or has dropped it for being idle.
     session = _sessions[address] = Session(SparkSession(_Channel(address)), new_key())
@@ -86,9 +86,13 @@ def close_sessions() -> None:
         close_session(address)
 
 
+def _configure(spark: SparkSession) -> None:
+    spark.conf._set_all(_SETTINGS, silent=False)  # The public `set` would take a round trip for each.
+
+
 def _prepare(session: Session) -> None:
     session.spark.client.set_retry_policies([DefaultPolicy(_RETRIES_TO_CONNECT)])
-    session.spark.conf._set_all(_SETTINGS, silent=False)
+    _configure(session.spark)
     session.spark.client.set_retry_policies([DefaultPolicy(_RETRIES_ONCE_CONNECTED)])
     with TemporaryDirectory() as folder:
         Path(folder, KEY_FILE).write_bytes(session.key)
@@ -96,7 +100,7 @@ def _prepare(session: Session) -> None:
 
 
 class _Channel(DefaultChannelBuilder):
-    """Unlike pyspark's own, it takes a private CA, and keeps the token out of the URL, which errors quote."""
+    """A gRPC channel that can trust a private CA, and that keeps the token out of the URL, which errors quote."""
 
     def __init__(self, address: ClusterAddress) -> None:
         super().__init__(f"sc://{address.host}:{address.port}")

@@ -9,7 +9,8 @@ from functools import partial
 from itertools import pairwise
 
 from seamline.context import Context
-from seamline.engine.spark.places import Place, packed
+from seamline.engine.parts import packed
+from seamline.engine.spark.places import Place
 from seamline.errors import ConfigError, DataError
 from seamline.formats import row_groups_in
 from seamline.lake.ledger import Arrival
@@ -32,7 +33,7 @@ def parse_on_cluster(context: Context, job: Job, arrivals: Sequence[Arrival]) ->
 
     with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
         pieces = [piece for each in pool.map(partial(_pieces, context.lake.store, job), arrivals) for piece in each]
-    tasks = packed(pieces, _weight, TASK_BYTES)
+    tasks = list(packed(pieces, _weight, TASK_BYTES))
     with open_cluster(context) as cluster:
         parse = partial(_parse_task, cluster.lake, job)
 

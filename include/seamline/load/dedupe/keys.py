@@ -1,8 +1,7 @@
-"""Finds, in bounded memory, the few keys that need a closer look."""
+"""Finds the keys that occur more than once, by their hashes and in bounded memory."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import Self
 
 import numpy as np
 import numpy.typing as npt
@@ -22,7 +21,7 @@ def hash_keys(rows: pl.DataFrame, key: Sequence[str]) -> Hashes:
 
 
 class KeyFilter:
-    """A set of keys that may claim to hold a few others too."""
+    """A Bloom filter with one hash: it passes every key that was added, and a few others."""
 
     def __init__(self, expected: int) -> None:
         self._slots = np.zeros(min(1 << (_SLOTS_A_KEY * expected).bit_length(), _MOST_SLOTS), np.bool_)
@@ -37,17 +36,14 @@ class KeyFilter:
         return hashes.view(np.int64) & (len(self._slots) - 1)
 
 
-class HashSpool:
+class HashFile:
     """The key hashes of any number of rows, kept in a temporary file."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - see close
         self._count = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._file.close()
 
     def add(self, hashes: Hashes) -> None:
@@ -58,7 +54,7 @@ class HashSpool:
         """The keys that occur more than once, and how many rows repeat an earlier one."""
         passes = self._count // _HASHES_SORTED_AT_ONCE + 1
         again = self._repeats(0, passes)
-        # With a slot for each row, it claims no more rows by mistake than it rightly holds.
+        # With at least a slot for each row, it passes no more rows by mistake than it rightly holds.
         keys, repeats = KeyFilter(max(len(again) * passes, self._count // _SLOTS_A_KEY)), 0
         for turn in range(passes):
             again = self._repeats(turn, passes) if turn else again
@@ -67,7 +63,8 @@ class HashSpool:
         return keys, repeats
 
     def _repeats(self, turn: int, passes: int) -> Hashes:
-        share = [chunk if passes == 1 else chunk[spread(chunk, passes) == turn] for chunk in self._chunks()]
+        """The hashes that equal an earlier one, in the share of them that this pass sorts."""
+        share = [chunk if passes == 1 else chunk[bucket_of(chunk, passes) == turn] for chunk in self._chunks()]
         hashes = np.concatenate([np.empty(0, np.uint64), *share])
         del share
         hashes.sort()
@@ -80,6 +77,6 @@ class HashSpool:
             yield np.frombuffer(self._file.read(_CHUNK_BYTES), np.uint64)
 
 
-def spread(hashes: Hashes, buckets: int) -> Hashes:
+def bucket_of(hashes: Hashes, buckets: int) -> Hashes:
     """A bucket for each hash, from the bits that KeyFilter does not use."""
     return (hashes >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
