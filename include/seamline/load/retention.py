@@ -12,11 +12,10 @@ from seamline.lake import Part, Table
 from seamline.lake.history import REJECTS, parts_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
+from seamline.load.dedupe import Candidate, Deduper, Rules, open_deduper
 from seamline.load.parse import history_schema
 from seamline.load.rebuild import changes, check_shapes, history_of, rules_for
-from seamline.load.referees import Referee, open_referee
 from seamline.load.staging import shape_of
-from seamline.load.winners import Candidate, Rules
 from seamline.profiles.schema import channels
 from seamline.sql.lineage import Lineage
 
@@ -70,15 +69,15 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     check_shapes(table.name, ledger, shape, settled)
     rules = rules_for(history_schema(feed), shape, settled)
     rows, deletes = history_of(ledger, settled, "rows"), history_of(ledger, settled, "deletes")
-    with open_referee(context) as referee:
-        referee.decide(rules, [*rows, *deletes])
+    with open_deduper(context) as deduper:
+        deduper.decide(rules, [*rows, *deletes])
         change = table.change(table.schema)
         folder = f"{table.name}/{change.id}"
         base = Load(
             shape,
-            referee.write(rules, rows, f"history/{folder}", rules.schema),
-            referee.write(rules, deletes, f"history/{folder}", rules.schema),
-            _keep_opt_outs(context, referee, table.name, parts_of(ledger, settled, "rejects"), f"rejects/{folder}"),
+            deduper.write(rules, rows, f"history/{folder}", rules.schema),
+            deduper.write(rules, deletes, f"history/{folder}", rules.schema),
+            _keep_opt_outs(context, deduper, table.name, parts_of(ledger, settled, "rejects"), f"rejects/{folder}"),
             is_base=True,
         )
     loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
@@ -95,11 +94,11 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
 
 
 def _keep_opt_outs(
-    context: Context, referee: Referee, feed: str, rejects: list[tuple[Part, set[int]]], folder: str
+    context: Context, deduper: Deduper, feed: str, rejects: list[tuple[Part, set[int]]], folder: str
 ) -> list[Part]:
     """A rejected row that may opt out counts for as long as a good one would."""
     lineage, rules = Lineage(context.project), Rules(REJECTS)
     doubts = [may_refuse(lineage, feed, channel) for channel in channels(context.project)]
     candidates = [Candidate(part, ids, condition=pl.any_horizontal(doubts)) for part, ids in rejects if doubts]
-    referee.decide(rules, candidates)
-    return referee.write(rules, candidates, folder, REJECTS)
+    deduper.decide(rules, candidates)
+    return deduper.write(rules, candidates, folder, REJECTS)

@@ -1,1 +1,3 @@
-from seamline.engine.spark.executor import PortableStore as Place  # FORWARD  # noqa: F401
+from seamline.engine.spark.executor import PortableStore
+
+Place = PortableStore  # FORWARD
