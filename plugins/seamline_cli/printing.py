@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import polars as pl
@@ -11,28 +11,27 @@ from rich.cells import cell_len
 
 from seamline.context import counted
 from seamline.export.cells import as_text, flatten, guard_formulas, without_binary
-from seamline.sql.session import Result
 from seamline_cli.common import note
 from seamline_cli.terminal import printable
 
 _ROWS_MEASURED = 1000
 
 
-def _table(result: Result) -> Iterator[str]:
-    rows = (row for frame in _frames(result) for row in _as_text(frame).fill_null("NULL").iter_rows())
-    cells = ([printable(cell) for cell in row] for row in chain([result.schema.names], rows))
+def _table(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[str]:
+    rows = (row for frame in _frames(schema, tables) for row in _as_text(frame).fill_null("NULL").iter_rows())
+    cells = ([printable(cell) for cell in row] for row in chain([schema.names], rows))
     header, *measured = (row for _, row in zip(range(_ROWS_MEASURED), cells, strict=False))
     widths = [max(map(cell_len, column)) for column in zip(header, *measured, strict=True)]
-    numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in result.schema.types]
+    numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in schema.types]
     for row in chain([header, ["-" * width for width in widths]], measured, cells):
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         padded = (gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True))
         yield "  ".join(padded).rstrip() + "\n"
 
 
-def _csv(result: Result) -> Iterator[str]:
+def _csv(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[str]:
     guarded = 0
-    for number, frame in enumerate(_frames(result)):
+    for number, frame in enumerate(_frames(schema, tables)):
         if not number:
             header, guarded = guard_formulas(pl.DataFrame([frame.columns], orient="row"))
             yield header.write_csv(include_header=False)
@@ -43,21 +42,21 @@ def _csv(result: Result) -> Iterator[str]:
         note(f"Put ' before {counted(guarded, 'cell')} that a spreadsheet would run. --format jsonl changes nothing.")
 
 
-def _jsonl(result: Result) -> Iterator[str]:
-    for frame in _frames(result):
+def _jsonl(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[str]:
+    for frame in _frames(schema, tables):
         members = (
             pl.lit(f"{json.dumps(column.name, ensure_ascii=False)}:") + pl.lit(_json(column)) for column in frame
         )
         yield pl.select(("{" + pl.concat_str(members, separator=",") + "}\n").str.join()).item()
 
 
-def _frames(result: Result) -> Iterator[pl.DataFrame]:
+def _frames(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pl.DataFrame]:
     """At least one frame, with names that differ even where the query's do not."""
     names: list[str] = []
-    for name in result.schema.names:
-        numbered = (f"{name}_{number}" for number in range(2, len(result.schema) + 2))
+    for name in schema.names:
+        numbered = (f"{name}_{number}" for number in range(2, len(schema) + 2))
         names.append(next(choice for choice in chain([name], numbered) if choice not in names))
-    for rows in chain(result.rows, [result.schema.empty_table()]):
+    for rows in chain(tables, [schema.empty_table()]):
         yield without_binary(pl.DataFrame(rows.rename_columns(names)))
 
 
@@ -78,9 +77,11 @@ def _json(column: pl.Series) -> pl.Series:
     return member.str.strip_prefix('{"v":').str.strip_suffix("}")
 
 
-PRINTERS: dict[str, Callable[[Result], Iterator[str]]] = {"table": _table, "csv": _csv, "jsonl": _jsonl}
+def print_rows(schema: pa.Schema, tables: Iterable[pa.Table], form: str) -> None:
+    """Print them as a `table`, as `csv` or as `jsonl`."""
+    sys.stdout.writelines({"table": _table, "csv": _csv, "jsonl": _jsonl}[form](schema, tables))
 
 
 def print_frame(frame: pl.DataFrame, form: str = "table") -> None:
     rows = frame.to_arrow()
-    sys.stdout.writelines(PRINTERS[form](Result(rows.schema, [rows])))
+    print_rows(rows.schema, [rows], form)

@@ -44,7 +44,7 @@ def shop(workspace):
         (["run", *_DAY, "--through", "load"], _NEVER | _SQL | {"cryptography", "psutil", "rich", "seamline.export"}),
         (["run", *_DAY], _NEVER | _SQL | {"cryptography", "rich", "seamline.export.batches"}),
         (["read", "drops/orders.csv"], _NEVER | _SQL | _LAKE | {"cryptography", "rich"}),
-        (["status", *_DAY], _NEVER | _SQL | {"cryptography", "pyarrow.compute", "seamline.load"}),
+        (["status", *_DAY], _NEVER | _SQL | {"cryptography", "seamline.load"}),
         (["sql", "SELECT * FROM orders"], _NEVER | {"cryptography", "seamline.load"}),
         (["check"], _NEVER | _DATA | {"pyspark"}),
         (["--help"], _SQL | _DATA | {"pydantic", "rich", "seamline.config"}),

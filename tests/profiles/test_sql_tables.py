@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from seamline.errors import ConfigError, DataError
-from seamline.profiles.step import build_domain, refresh
+from seamline.profiles.step import refresh
+from seamline.sql.tables.builder import build_domain
 from tests.support.tables import declare, put, query
 
 

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seamline.errors import ConfigError, SeamlineError
+from seamline.sql.engines.sail import SailSession
 from seamline.sql.lineage import Lineage
-from seamline.sql.on_sail import SailSession
 from seamline.sql.query import Query
 from seamline.sql.snapshot import Snapshot
 from tests.support.tables import declare, put

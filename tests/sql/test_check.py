@@ -117,5 +117,6 @@ def test_lineage_follows_sql_stitch_and_the_customer_360(project):
 
 
 def test_checking_loads_no_data_library():
-    script = "import sys, seamline.sql.check; print({'polars', 'pyarrow', 'pyspark', 'numpy'} & set(sys.modules))"
+    modules = "seamline.sql.check, seamline.sql.column_lineage, seamline.profiles.check"
+    script = f"import sys, {modules}; print({{'polars', 'pyarrow', 'pyspark', 'numpy'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

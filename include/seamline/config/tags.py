@@ -27,6 +27,9 @@ TRANSACTION_TAGS = tuple(
         *(f"{per}-{amount}" for per in ("item", "unit") for amount in _AMOUNTS),
     )
 )
+ORDER_DATE = "txn-item/order-datetime"
+AMOUNT_TAGS = ("txn-item/item-revenue", "txn-item/unit-revenue", "txn-item/item-subtotal", "txn-item/unit-subtotal")
+"""The tags that can say what a line of an order was worth, the best first."""
 CHANNELS = {"email": "email", "sms": "phone"}
 """Each channel that people can opt out of, and the tag of the address that it is sent to."""
 

@@ -19,7 +19,11 @@ Origins = NDArray[np.uint64]
 
 
 def origins_of(table: Table) -> Callable[[Part], Origins]:
-    """A feed's rows move from part to part, but are copies of its history. Erasures and reloads make a new edition."""
+    """A function that gives the origin of each row in one of the table's parts.
+
+    A feed's rows move from part to part, so theirs come from their delivery and row number. An erasure or a reload
+    makes a new edition of the delivery, and with it new origins.
+    """
     if not (table.exists and Ledger.is_kept_by(table)):
         return lambda part: np.arange(part.rows, dtype=np.uint64) + np.uint64(_hash(part.path))
     ledger = Ledger.of(table)

@@ -1,1 +1,1 @@
-"""The tables that are derived from others: those of SQL files, and the customer 360."""
+"""The customer 360: a row for each person, made of families of columns."""

@@ -1,41 +1,73 @@
-"""The two steps that derive tables: domain SQL before Stitch, and everything else after it."""
+"""The refresh step: the customer 360, and then the SQL tables that come after Stitch."""
 
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 
-from seamline.context import Context, Outcome, counted
-from seamline.engine import open_engine
-from seamline.sql.check import require_buildable
+import polars as pl
+
+from seamline.config.column_families import customer_360_columns, customer_360_inputs, families
+from seamline.context import Context, Outcome
+from seamline.engine import Engine, Rows
+from seamline.errors import DataError
+from seamline.lake.parts import BATCH_ROWS
+from seamline.profiles.families import Family, Values, Warn
 from seamline.sql.lineage import Lineage
-from seamline.sql.tables.builder import Builder
+from seamline.sql.snapshot import Snapshot
+from seamline.sql.tables.builder import ComputedTable, build_tables
+from seamline.sql.tables.builder import build_domain as build_domain  # FORWARD
+from seamline.tagged_rows import PERSON, TaggedReader, as_number
 
-
-def build_domain(context: Context) -> Outcome:
-    """Build the tables of sql/domain/."""
-    lineage = Lineage(context.project)
-    return _build(context, lineage, [name for name in lineage.files if not lineage.runs_after_stitch(name)])
+_FIRST_RECORD = ("_first_table", "_first_key")
 
 
 def refresh(context: Context) -> Outcome:
     """Build `customer_360`, then the tables of sql/database/ and sql/segments/."""
-    lineage = Lineage(context.project)
-    queries = [name for name in lineage.files if lineage.runs_after_stitch(name)]
-    _release_removed_tables(context, lineage)
-    return _build(context, lineage, ["customer_360", *queries] if lineage.stitched else queries)
-
-
-def _build(context: Context, lineage: Lineage, tables: list[str]) -> Outcome:
-    require_buildable(lineage, tables)
-    with open_engine(context) as engine, closing(Builder(context, lineage, engine)) as builder:
-        for table in lineage.in_order(tables):
-            builder.bring_up_to_date(table)
-    counts = {"built": len(builder.built), "unchanged": len(builder.unchanged), "held": len(builder.held)}
-    parts = [f"{name} {counted(rows, 'row')}" for name, rows in builder.built.items()]
-    parts += [f"{counts[state]} {state}" for state in ("unchanged", "held") if counts[state]]
-    return Outcome(", ".join(parts) or "no tables to build", counts, builder.warnings)
-
-
-def _release_removed_tables(context: Context, lineage: Lineage) -> None:
-    """Deleting a held table's SQL file is one way to settle it."""
+    project, lineage = context.project, Lineage(context.project)
     for hold in context.lake.holds.waiting():
-        if hold.table.lower() not in lineage.names:
+        if hold.table.lower() not in lineage.names:  # Deleting a held table's SQL file is one way to settle it.
             context.lake.holds.clear(hold.table)
+    computed = {}
+    if lineage.stitched:
+        computed["customer_360"] = ComputedTable((project.customer_360.model_dump(), project.country), _customer_360)
+    return build_tables(context, lineage, [name for name in lineage.files if lineage.runs_after_stitch(name)], computed)
+
+
+def _customer_360(snapshot: Snapshot, engine: Engine, warn: Warn) -> Rows:
+    """A row for each person, in the order of their first records, which unlike their ids is the same in every lake."""
+    project = snapshot.lineage.project
+    for name in ("identities", *customer_360_inputs(project)):
+        if not snapshot[name].exists:
+            raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
+    reader, person = TaggedReader(snapshot, engine), pl.col(PERSON)
+    members = reader.members.select(
+        pl.col("person_id").alias(PERSON), _first_table="source_table", _first_key="record_key"
+    )
+    inputs, kernels = [members], []
+    for family in families(project):
+        assert isinstance(family, Family)
+        recipe = family.build(reader, warn)
+        inputs += recipe.inputs
+        kernels.append((recipe.kernel, len(recipe.inputs)))
+    by_person = [(rows.filter(person.is_not_null()), person) for rows in inputs]
+    people = engine.group(by_person, partial(_people, kernels), sort_by=_FIRST_RECORD, sorts_share=True)
+    return people.select(customer_360_columns(project))
+
+
+def _people(
+    kernels: Sequence[tuple[Callable[..., Values], int]], members: pl.DataFrame, *inputs: pl.DataFrame
+) -> Iterator[pl.DataFrame]:
+    """Some people's rows. `kernels` has each family's kernel, and how many of the inputs are its own."""
+    people, frames = _first_records(members), iter(inputs)
+    values = [kernel(people["person_id"], *islice(frames, count)) for kernel, count in kernels]
+    for start in range(0, len(people) or 1, BATCH_ROWS):
+        batch = slice(start, start + BATCH_ROWS)
+        yield pl.concat([people[batch], *(each[batch] for each in values)], how="horizontal")
+
+
+def _first_records(members: pl.DataFrame) -> pl.DataFrame:
+    """Each person's first record, in order."""
+    # polars sorts text three times as fast lazily as eagerly.
+    order = members.lazy().with_row_index().sort(_FIRST_RECORD).select("index").collect().to_series()
+    is_first = as_number(members[PERSON]).rechunk()[order].is_first_distinct()
+    return members.rechunk()[order.filter(is_first)].rename({PERSON: "person_id"})

@@ -1,1 +1,1 @@
-"""Spark SQL over the lake. `check` and `lineage` import no data library and start no engine."""
+"""Spark SQL over the lake. `check` and the lineage modules import no data library and start no engine."""

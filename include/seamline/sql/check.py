@@ -11,7 +11,6 @@ from seamline.config.base import suggest
 from seamline.config.loader import report
 from seamline.config.problems import Problem
 from seamline.config.project import BUILT_IN_TABLES, Project
-from seamline.profiles import schema
 from seamline.sql.dialect import QueryError
 from seamline.sql.lineage import Lineage
 from seamline.sql.query import PERSON_ID, Query
@@ -20,8 +19,10 @@ from seamline.sql.scopes import is_nameless
 
 
 def problems(project: Project) -> list[Problem]:
+    from seamline.profiles.check import problems as profile_problems  # FORWARD: runner/validation.py will call it.
+
     lineage = Lineage(project)
-    found = [*_structure_problems(lineage, lineage.files), *_setting_problems(lineage), *_profile_problems(lineage)]
+    found = [*_structure_problems(lineage, lineage.files), *_setting_problems(lineage), *profile_problems(project)]
     for name, file in lineage.files.items():
         if isinstance(file.query, Query):
             found += [_in_file(lineage, name, error) for error in _column_mistakes(lineage, name, file.query)]
@@ -117,32 +118,3 @@ def _setting_problems(lineage: Lineage) -> Iterator[Problem]:
                     yield Problem(
                         f"there is no column named `{column}`. {suggest(column, known)}", ("tables", name, *keys)
                     )
-
-
-def _profile_problems(lineage: Lineage) -> Iterator[Problem]:
-    project = lineage.project
-    orders: dict[tuple[str, ...], tuple[str, ...]] = {("priority",): project.customer_360.priority}
-    orders |= {("priority_for", group): tables for group, tables in project.customer_360.priority_for.items()}
-    for keys, tables in orders.items():
-        for table in set(tables) - lineage.stitched:
-            message = f"`{table}` has no profile tags, so no field comes from it. Remove it from the list."
-            yield Problem(message, ("customer_360", *keys))
-    for cause, _ in naming_mistakes(schema.columns(project)):
-        yield Problem(f"{cause}. Change the label of the tag that gives that name.", ("customer_360",))
-    if lineage.stitched:
-        yield from _unplaceable_rows(lineage)
-
-
-def _unplaceable_rows(lineage: Lineage) -> Iterator[Problem]:
-    """Orders and opt-outs that name no person would be ignored."""
-    project = lineage.project
-    linked = {namespace for name in lineage.stitched for namespace in schema.namespaces(lineage.tagged[name])}
-    for name in sorted(set(schema.sources(project)) - lineage.stitched):
-        tagged, feed = lineage.tagged[name], project.feeds.get(name)
-        opt_outs = (schema.consent_tags(channel)[1] for channel in schema.CHANNELS)
-        listed = [column for tag in opt_outs for column in schema.tagged_columns(tagged, tag)]
-        could_be_list = any(not feed or feed.columns[column].type in ("string", "integer") for column in listed)
-        own = schema.namespaces(tagged)
-        if not own & linked and (own or not could_be_list):
-            message = "nothing says whose these rows are. Give a column an `fk-NAME` tag that a stitched table has too."
-            yield Problem(message, ("feeds" if feed else "tables", name))

@@ -29,7 +29,7 @@ class QueryError(ConfigError):
 
 
 class Verbatim(Spark):
-    """sqlglot translates the functions that it knows, which can change their answers. Here it knows almost none."""
+    """Spark SQL in which sqlglot knows almost no function. It translates those it knows, which can change answers."""
 
     class Tokenizer(Spark.Tokenizer):
         STRING_ESCAPES: ClassVar = ["\\", "'", '"']
@@ -122,7 +122,7 @@ def _unescape(quoted: str, line: int) -> str:
 
 
 def _line_of(node: exp.Expr | None) -> int:
-    """Only names and literals know their line, so a node without any takes its parent's."""
+    """The node's first line. Only names and literals know theirs, so a node without any takes its parent's."""
     while node:
         if lines := [each.meta["line"] for each in node.walk() if "line" in each.meta]:
             return int(min(lines))

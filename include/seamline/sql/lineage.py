@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from seamline.config.column_families import customer_360_columns, customer_360_inputs
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder
-from seamline.profiles import schema
+from seamline.config.tagged_tables import namespaces
 from seamline.sql.dialect import QueryError
 from seamline.sql.query import PERSON_ID, Query
 from seamline.sql.scopes import Columns, Scopes, lowered
@@ -28,6 +29,8 @@ class SqlFile:
 
 
 class Lineage:
+    """The graph of a project's tables."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
         self.files = {
@@ -40,7 +43,7 @@ class Lineage:
         self._event_tables = project.event_tables
         names = [*project.feeds, *self._event_tables, *self.files, *(BUILT_IN_TABLES if self.stitched else ())]
         self.names = {name.lower(): name for name in names}
-        """SQL ignores case, and the lake does not."""
+        """Each table's name, by that name in lower case. SQL ignores case, and the lake does not."""
         self._columns: dict[str, Columns] = {}
 
     def runs_after_stitch(self, table: str) -> bool:
@@ -48,32 +51,34 @@ class Lineage:
             return self._event_tables[table].after_stitch
         return table in BUILT_IN_TABLES or (table in self.files and self.files[table].folder != "domain")
 
-    def reads(self, query: Query) -> set[str]:
-        return {self.names[name] for name in query.tables if name in self.names}
+    def query(self, table: str) -> Query | None:
+        """The query that makes the table, if it has one that can be parsed."""
+        query = self.files[table].query if table in self.files else None
+        return query if isinstance(query, Query) else None
 
     def person_source(self, table: str) -> str | None:
         """The table of Stitch's that gives this one's rows their `person_id`."""
         if table in self.stitched:
             return "identities"
-        has_keys = table in self.tagged and schema.namespaces(self.tagged[table])
+        has_keys = table in self.tagged and namespaces(self.tagged[table])
         return "person_keys" if has_keys and self.stitched else None
 
     def inputs(self, table: str) -> set[str]:
         """The tables that this one is made from directly."""
         if table == "customer_360":
-            return {*schema.sources(self.project), "identities", "person_keys"}
+            return {*customer_360_inputs(self.project), "identities", "person_keys"}
         if table in self._event_tables:
             return set(self._event_tables[table].inputs)
         if table in BUILT_IN_TABLES:
             return self.stitched
-        query = self.files[table].query if table in self.files else None
-        if not isinstance(query, Query):
+        if not (query := self.query(table)):
             return set()
-        read = self.reads(query)
+        read = {self.names[name] for name in query.tables if name in self.names}
         people = (self.person_source(name) for name in read if query.wants_person_id(name))
         return read | {source for source in people if source and self.runs_after_stitch(table)}
 
     def upstream(self, table: str) -> set[str]:
+        """The tables that this one is made from, directly or not."""
         found: set[str] = set()
         pending = [table]
         while pending:
@@ -89,18 +94,20 @@ class Lineage:
         return list(TopologicalSorter(graph).static_order())
 
     def columns(self, table: str) -> Columns:
-        """The table's stored columns, internal ones included."""
+        """The table's stored columns, internal ones included. None if only running its query can tell."""
         if table not in self._columns:
             self._columns[table] = None  # Ends a cycle.
             self._columns[table] = self._find_columns(table)
         return self._columns[table]
 
     def public_columns(self, table: str) -> Columns:
-        """None if only running its query can tell."""
+        """The same, without the internal ones."""
         stored = self.columns(table)
         return None if stored is None else [name for name in stored if not name.startswith("_")]
 
     def scopes(self, query: Query, *, after_stitch: bool) -> Scopes:
+        """The columns that the query can see, with any `person_id` that is added for it."""
+
         def visible(lower_name: str) -> Columns:
             table = self.names.get(lower_name, "")
             columns = self.columns(table)
@@ -117,9 +124,8 @@ class Lineage:
         if table in self._event_tables:
             return list(self._event_tables[table].columns)
         if table == "customer_360":
-            return schema.columns(self.project)
-        query = self.files[table].query if table in self.files else None
-        if isinstance(query, Query):
+            return customer_360_columns(self.project)
+        if query := self.query(table):
             return self.scopes(query, after_stitch=self.runs_after_stitch(table)).outputs(query.tree)
         return _STITCH_COLUMNS.get(table)
 

@@ -116,7 +116,7 @@ def _is_every_column(node: exp.Expr) -> bool:
 
 
 def _finds_people_itself(table: exp.Table) -> bool:
-    """A SELECT that joins `identities` by hand means that table's `person_id`; a second would be ambiguous."""
+    """Whether the table's SELECT gets `person_id` by joining `identities` itself. A second would be ambiguous."""
     select = table.parent_select
     if not select:
         return False

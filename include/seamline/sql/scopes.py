@@ -10,13 +10,15 @@ from seamline.sql.dialect import QueryError, function_name
 from seamline.sql.query import find_cte
 
 Columns = list[str] | None
-_NILADIC = ("current_user", "session_user", "user", "grouping__id", "localtimestamp", "current_time", "all")
+"""None if they cannot be told."""
+_KEYWORDS = ("current_user", "session_user", "user", "grouping__id", "localtimestamp", "current_time", "all")
 
 
 @dataclass(frozen=True)
-class Source:
+class FromItem:
     """One item of a FROM clause."""
 
+    node: exp.Expr
     alias: str
     columns: Columns
     hidden: tuple[str, ...] = ()
@@ -28,8 +30,10 @@ class Source:
 
 
 class Scopes:
+    """The columns in scope throughout a query, given those of each table of the lake, by its name in lower case."""
+
     def __init__(self, table_columns: Callable[[str], Columns]) -> None:
-        self._table_columns = table_columns
+        self.table_columns = table_columns
 
     def outputs(self, query: exp.Expr) -> Columns:
         """The names of a query's columns."""
@@ -49,11 +53,11 @@ class Scopes:
                 return None
         return names
 
-    def sources(self, select: exp.Select) -> list[Source]:
+    def from_items(self, select: exp.Select) -> list[FromItem]:
         first = select.args.get("from_")
-        sources = [self._source(first.this)] if first else []
-        sources += [self._source(join.this, join) for join in select.args.get("joins") or []]
-        return sources + [self._source(lateral) for lateral in select.args.get("laterals") or []]
+        sources = [self._from_item(first.this)] if first else []
+        sources += [self._from_item(join.this, join) for join in select.args.get("joins") or []]
+        return sources + [self._from_item(lateral) for lateral in select.args.get("laterals") or []]
 
     def expand(self, item: exp.Expr) -> list[exp.Column] | None:
         """The columns that `*` or `alias.*` stands for."""
@@ -61,7 +65,7 @@ class Scopes:
         assert isinstance(select, exp.Select)
         assert star
         qualifier = item.text("table").lower()
-        sources = [source for source in self.sources(select) if qualifier in ("", source.alias.lower())]
+        sources = [source for source in self.from_items(select) if qualifier in ("", source.alias.lower())]
         columns: list[exp.Column] = []
         for source in sources:
             if source.columns is None:
@@ -78,13 +82,13 @@ class Scopes:
                 yield mistake
         for join in tree.find_all(exp.Join):
             for name in join.args.get("using") or []:
-                if not (source := self._source(join.this)).has(name.name):
+                if not (source := self._from_item(join.this)).has(name.name):
                     yield _no_column(name.name, [source], name)
 
     def _mistake(self, column: exp.Column) -> QueryError | None:
         first, *rest = (part.name for part in column.parts)
-        selects = [node for node in _ancestors(column) if isinstance(node, exp.Select)]
-        sources = [source for select in selects for source in self.sources(select)]
+        selects = [node for node in ancestors(column) if isinstance(node, exp.Select)]
+        sources = [source for select in selects for source in self.from_items(select)]
         if not selects or any(source.has(first) for source in sources if source.columns is not None):
             return None
         if rest and (named := [source for source in sources if source.alias.lower() == first.lower()]):
@@ -97,22 +101,24 @@ class Scopes:
             return QueryError(f"there is no table or alias named `{first}` here", remedy, column)
         return _no_column(first, sources, column)
 
-    def _source(self, node: exp.Expr, join: exp.Join | None = None) -> Source:
+    def _from_item(self, node: exp.Expr, join: exp.Join | None = None) -> FromItem:
         alias = node.alias_or_name
         if node.args.get("pivots") or node.args.get("joins"):
-            return Source(alias, None, join=join)
+            return FromItem(node, alias, None, join=join)
         if node.alias_column_names:
-            return Source(alias, node.alias_column_names, join=join)
+            return FromItem(node, alias, node.alias_column_names, join=join)
         if not isinstance(node, exp.Table) or not isinstance(node.this, exp.Identifier):
-            return Source(alias, self.outputs(node), join=join)
+            return FromItem(node, alias, self.outputs(node), join=join)
         if cte := find_cte(node):
-            is_recursive = any(ancestor is cte for ancestor in _ancestors(node))
-            return Source(alias, cte.alias_column_names or (None if is_recursive else self.outputs(cte.this)), (), join)
-        columns = self._table_columns(node.name.lower())
+            is_recursive = any(ancestor is cte for ancestor in ancestors(node))
+            return FromItem(
+                node, alias, cte.alias_column_names or (None if is_recursive else self.outputs(cte.this)), (), join
+            )
+        columns = self.table_columns(node.name.lower())
         if columns is None:
-            return Source(alias, None, join=join)
+            return FromItem(node, alias, None, join=join)
         hidden = tuple(name for name in columns if name.startswith("_"))
-        return Source(alias, [name for name in columns if name not in hidden], hidden, join)
+        return FromItem(node, alias, [name for name in columns if name not in hidden], hidden, join)
 
 
 def lowered(names: list[str]) -> set[str]:
@@ -133,6 +139,7 @@ def is_nameless(item: exp.Expr) -> bool:
 
 
 def _joined(left: list[exp.Column], right: list[exp.Column], join: exp.Join) -> list[exp.Column]:
+    """The columns of a join. Those that USING or NATURAL matches come first, and only once."""
     if join.kind in ("SEMI", "ANTI"):
         return left
     shared = [name.name for name in join.args.get("using") or []]
@@ -142,7 +149,7 @@ def _joined(left: list[exp.Column], right: list[exp.Column], join: exp.Join) -> 
     return [exp.column(name, quoted=True) for name in shared] + rest
 
 
-def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
+def ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
     while node.parent:
         node = node.parent
         yield node
@@ -150,8 +157,8 @@ def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:
 
 def _other_names(column: exp.Column) -> set[str]:
     """What a bare name can mean besides a source's column: an alias, a lambda's argument or a keyword."""
-    names = set(_NILADIC)
-    path = list(_ancestors(column))
+    names = set(_KEYWORDS)
+    path = list(ancestors(column))
     for node in path:
         if isinstance(node, exp.Lambda):
             names |= lowered([argument.name for argument in node.expressions])
@@ -167,7 +174,7 @@ def _other_names(column: exp.Column) -> set[str]:
     return names
 
 
-def _no_column(name: str, sources: list[Source], at: exp.Expr) -> QueryError:
+def _no_column(name: str, sources: list[FromItem], at: exp.Expr) -> QueryError:
     where = " or ".join(f"`{alias}`" for alias in dict.fromkeys(source.alias for source in sources) if alias)
     known = [column for source in sources for column in source.columns or []]
     remedy = suggest(name, set(known)) if known else "Put text in quotes."

@@ -22,23 +22,29 @@ def sql(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Run a Spark SQL query over the lake, and print its rows."""
+    import polars as pl
+
     from seamline.engine import open_engine
-    from seamline.sql.catalog import describe, show_tables
     from seamline.sql.lineage import Lineage
     from seamline.sql.query import Query
-    from seamline.sql.session import open_session
     from seamline.sql.snapshot import Snapshot
-    from seamline_cli.printing import PRINTERS
+    from seamline_cli.printing import print_frame, print_rows
 
     context = open_project(folder, day.date() if day else None)
     text = (sys.stdin.read() if query == "-" else query).removeprefix("\ufeff")
     snapshot = Snapshot(context.lake, Lineage(context.project))
+    if re.fullmatch(r"\s*show\s+tables[\s;]*", text, re.IGNORECASE):
+        made = [
+            (name, snapshot[name].rows) for name in sorted(snapshot.lineage.names.values()) if snapshot[name].exists
+        ]
+        print_frame(pl.DataFrame(made, {"table": pl.String, "rows": pl.Int64}, orient="row"), form)
+        return
+
+    from seamline.sql.engines import open_session
+
     with open_engine(context) as engine, closing(open_session(snapshot, context.now, engine)) as session:
-        if re.fullmatch(r"\s*show\s+tables[\s;]*", text, re.IGNORECASE):
-            result = show_tables(snapshot)
-        elif asked := re.fullmatch(r"\s*desc(?:ribe)?(?:\s+table)?\s+(`?\w+`?)[\s;]*", text, re.IGNORECASE):
-            result = describe(session, asked[1])
+        if asked := re.fullmatch(r"\s*desc(?:ribe)?(?:\s+table)?\s+(`?\w+`?)[\s;]*", text, re.IGNORECASE):
+            types = session.describe(asked[1])
+            print_frame(pl.DataFrame({"column": list(types), "type": list(types.values())}), form)
         else:
-            result = session.run(Query(text))
-        for piece in PRINTERS[form](result):
-            sys.stdout.write(piece)
+            print_rows(*session.run(Query(text)), form)

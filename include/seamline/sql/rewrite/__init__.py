@@ -16,11 +16,12 @@ _MOST_LEVELS = 2000
 
 
 def rewrite(original: exp.Expr, scopes: Scopes, analyse: Analyse, now: datetime) -> exp.Expr:
+    """The query for the embedded engine."""
     _refuse_long_chains(original)
     probe = Probe(analyse)
     return _rewritten(
         original,
-        lambda node: _stop_clock(node, now),
+        lambda node: _fix_clock(node, now),
         lambda node: clauses.spell_out(node, scopes),
         patterns.translate_call,
         lambda node: functions.correct(node) or coercions.correct(node, probe),
@@ -29,8 +30,8 @@ def rewrite(original: exp.Expr, scopes: Scopes, analyse: Analyse, now: datetime)
 
 
 def for_spark(original: exp.Expr, scopes: Scopes, now: datetime) -> exp.Expr:
-    """Only what is Seamline's own on every engine: columns' names, the stopped clock, and hidden internal columns."""
-    return _rewritten(original, lambda node: _stop_clock(node, now), lambda node: clauses.hide_internals(node, scopes))
+    """The query for Apache Spark, which needs only its columns named, its clock fixed and internal columns hidden."""
+    return _rewritten(original, lambda node: _fix_clock(node, now), lambda node: clauses.hide_internals(node, scopes))
 
 
 def _rewritten(original: exp.Expr, *rules: Callable[[exp.Expr], exp.Expr | None]) -> exp.Expr:
@@ -57,7 +58,7 @@ def refusals(tree: exp.Expr) -> Iterator[QueryError]:
 
 
 def _refuse_long_chains(tree: exp.Expr) -> None:
-    """The engine recurses over them, and running out of stack would kill the process."""
+    """Refuse a very deep tree. The engine recurses over it, and running out of stack would kill the process."""
     level = [tree]
     for _ in range(_MOST_LEVELS):
         level = [child for node in level for child in node.iter_expressions()]
@@ -82,7 +83,7 @@ def _inside_out(root: exp.Expr) -> list[exp.Expr]:
     return order[::-1]
 
 
-def _stop_clock(node: exp.Expr, now: datetime) -> exp.Expr | None:
+def _fix_clock(node: exp.Expr, now: datetime) -> exp.Expr | None:
     match clock_type(node):
         case "date":
             return template(f"CAST('{now.date()}' AS DATE)")

@@ -58,14 +58,14 @@ def spell_out(node: exp.Expr, scopes: Scopes) -> exp.Expr | None:
 
 def hide_internals(node: exp.Expr, scopes: Scopes) -> None:
     if isinstance(node, exp.Select):
-        if any(source.hidden for source in scopes.sources(node)):
+        if any(source.hidden for source in scopes.from_items(node)):
             _expand_stars(node, scopes, always=True)
         _keep_internal_columns_out(node, scopes)
 
 
 def _expand_stars(select: exp.Select, scopes: Scopes, *, always: bool) -> None:
-    """Needed for EXCEPT, and to leave out the lake's internal columns."""
-    is_needed = always or any(source.hidden for source in scopes.sources(select))
+    """List the columns of `*` where it has an EXCEPT, or would take in the lake's internal columns."""
+    is_needed = always or any(source.hidden for source in scopes.from_items(select))
     items: list[exp.Expr] = []
     for item in select.expressions:
         star = star_of(item)
@@ -77,8 +77,8 @@ def _expand_stars(select: exp.Select, scopes: Scopes, *, always: bool) -> None:
 
 
 def _keep_internal_columns_out(select: exp.Select, scopes: Scopes) -> None:
-    """Once a query names an internal column, the engine would also put it in `struct(*)`, and join on it."""
-    sources = scopes.sources(select)
+    """Keep internal columns out of `struct(*)` and NATURAL JOIN, where they would be once the query names them."""
+    sources = scopes.from_items(select)
     hiding = [source for source in sources if source.hidden]
     if any(source.join and source.join.method == "NATURAL" for source in hiding[1:]):
         cause = f"NATURAL JOIN would also match on the internal column `{hiding[1].hidden[0]}`"
@@ -96,7 +96,7 @@ def _names_a_side_of_using(select: exp.Select) -> bool:
 
 
 def _expand_using(select: exp.Select, scopes: Scopes) -> None:
-    sources = scopes.sources(select)
+    sources = scopes.from_items(select)
     if any(isinstance(item, exp.Star) for item in select.expressions) or not all(source.alias for source in sources):
         return
     bare = [column for column in select.find_all(exp.Column) if not column.table and column.parent_select is select]
@@ -120,8 +120,10 @@ def _expand_using(select: exp.Select, scopes: Scopes) -> None:
 
 def _expand_lateral_aliases(select: exp.Select, scopes: Scopes) -> None:
     """In `SELECT a + 1 AS b, b * 2`, the second `b` is the first, unless a source has a column of that name."""
-    known = lowered([name for source in scopes.sources(select) for name in (*(source.columns or []), *source.hidden)])
-    if any(source.columns is None for source in scopes.sources(select)):
+    known = lowered(
+        [name for source in scopes.from_items(select) for name in (*(source.columns or []), *source.hidden)]
+    )
+    if any(source.columns is None for source in scopes.from_items(select)):
         return
     earlier: dict[str, exp.Expr] = {}
     for item in list(select.expressions):
@@ -176,7 +178,7 @@ def _unpivot_without_nulls(source: exp.Expr) -> exp.Expr | None:
 
 
 def _in_as_exists(test: exp.In) -> exp.Expr | None:
-    """The engine takes `IN (SELECT …)` only as a filter. Elsewhere, Spark makes an unknown answer false."""
+    """`IN (SELECT …)` as EXISTS, since the engine takes it only in filters. Spark makes an unknown answer false."""
     clause = test.find_ancestor(exp.Where, exp.Having, exp.Join, exp.Select)
     if not isinstance(clause, exp.Select) or isinstance(test.this, exp.Tuple):
         return None

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from seamline.sql.dialect import function_name, template
 from seamline.sql.rewrite import nested
-from seamline.sql.rewrite.intervals import add_interval, between
+from seamline.sql.rewrite.functions import add_interval, subtract_timestamps
 from seamline.sql.rewrite.probe import Probe
 
 _MAX_DIGITS = 38
@@ -20,6 +20,7 @@ _ONE_TYPE_FUNCTIONS = ("coalesce", "nvl", "ifnull", "greatest", "least")
 _SHORTEST = "CAST(abs(:a) AS STRING)"
 _MANTISSA = f"split_part({_SHORTEST}, 'e', 1)"
 _DIGITS = f"replace({_MANTISSA}, '.', '')"
+# Java writes a float below 0.001, or from ten million up, as 1.5E7.
 _FLOAT_AS_TEXT = f"""
     CASE WHEN isnan(:a) OR :a = 0 OR (abs(:a) >= 0.001D AND abs(:a) < 1e7) THEN CAST(:a AS STRING)
     WHEN {_SHORTEST} = 'inf' THEN replace(CAST(:a AS STRING), 'inf', 'Infinity')
@@ -38,6 +39,7 @@ _ITEM_AT = "element_at(:a, CAST(CASE WHEN :b < 0 THEN 0 ELSE :b + 1 END AS INT))
 
 
 def correct(node: exp.Expr, probe: Probe) -> exp.Expr | None:
+    """What to put in place of the node; None if it is right, or has been put right in place."""
     name, arguments = function_name(node), node.expressions
     if isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Div | exp.Mod):
         return _arithmetic(node, probe)
@@ -95,7 +97,7 @@ def _unify(parts: list[exp.Expr], probe: Probe, only: tuple[str, ...] = ()) -> N
 
 
 def _common_type(kinds: list[str]) -> str | None:
-    """Spark's choice, where the engine's may differ."""
+    """The type that Spark would convert these to; None if the engine needs no telling."""
     known = set(kinds) - {"void"}
     if len(known) < 2:
         return None
@@ -139,7 +141,7 @@ def _arithmetic(node: exp.Binary, probe: Probe) -> exp.Expr | None:
     if any(kind.startswith("interval") for kind in kinds):
         return add_interval(node, kinds)
     if isinstance(node, exp.Sub) and kinds == ["timestamp", "timestamp"]:
-        return between(node)
+        return subtract_timestamps(node)
     if "string" in kinds and (common := _common_type(kinds)) in ("bigint", "double"):
         _convert(node.left if kinds[0] == "string" else node.right, "double" if isinstance(node, exp.Div) else common)
     elif isinstance(node, exp.Div):

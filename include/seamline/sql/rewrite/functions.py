@@ -1,4 +1,4 @@
-"""Functions that the embedded engine lacks or answers differently, written with ones that it gets right."""
+"""Functions and date arithmetic that the embedded engine lacks or gets wrong, written with what it gets right."""
 
 from sqlglot import exp
 
@@ -28,11 +28,14 @@ _MICROSECONDS = {
     "DAY": 86400 * 10**6,
     "WEEK": 7 * 86400 * 10**6,
 }
+_DAY = _MICROSECONDS["DAY"]
+_DAY_TIME = tuple(f"interval {unit}" for unit in ("day", "hour", "minute", "second"))
 # Spark counts whole units on the local clock, so a day is a day even when the clocks change.
 _CLOCK = "unix_micros(CAST(date_format(CAST(:{} AS TIMESTAMP), 'yyyy-MM-dd HH:mm:ss.SSSSSS') || 'Z' AS TIMESTAMP))"
 
 
 def correct(node: exp.Expr) -> exp.Expr | None:
+    """What to put in place of a call; None if the engine gets it right."""
     if isinstance(node, exp.Substring):
         return _substring(node)
     name, arguments = function_name(node), node.expressions
@@ -45,7 +48,7 @@ def correct(node: exp.Expr) -> exp.Expr | None:
         unit = _MICROSECONDS.get(arguments[0].name)
         return template(f"(({_CLOCK.format('c')} - {_CLOCK.format('b')}) DIV {unit})", **parts) if unit else None
     if name in ("timestampadd", "dateadd", "date_add") and len(arguments) == 3:
-        return days_later(arguments[2], arguments[1], arguments[0].name)
+        return _days_later(arguments[2], arguments[1], arguments[0].name)
     if name in ("left", "right") and len(arguments) == 2 and not isinstance(arguments[1], exp.Literal):
         return template(f"{name}(:a, CASE WHEN :b < 0 THEN 0 ELSE :b END)", **parts)
     if name == "split" and len(arguments) == 2 and arguments[1].is_string and not arguments[1].name:
@@ -54,17 +57,51 @@ def correct(node: exp.Expr) -> exp.Expr | None:
 
 
 def with_sparks_type(node: exp.Expr) -> exp.Expr | None:
-    """So that a table has the same schema on both engines."""
+    """The call, cast to the type that Spark gives it, so that a table has the same schema on both engines."""
     kind = _RESULT_TYPES.get((function_name(node), len(node.expressions)))
     return template(f"CAST(:a AS {kind})", a=node) if kind else None
 
 
-def days_later(moment: exp.Expr, count: exp.Expr, unit: str) -> exp.Expr | None:
-    """A day later is the same time on the local clock, which is not always 24 hours on."""
+def _days_later(moment: exp.Expr, count: exp.Expr, unit: str) -> exp.Expr | None:
+    """The same time on the local clock, some days or weeks later. A day is not always 24 hours."""
     if unit not in ("DAY", "WEEK"):
         return None
     local = f"timestampadd({unit}, :b, from_utc_timestamp(CAST(:a AS TIMESTAMP), current_timezone()))"
     return template(f"to_utc_timestamp({local}, current_timezone())", a=moment, b=count)
+
+
+def add_interval(node: exp.Binary, kinds: list[str]) -> exp.Expr | None:
+    """Add or subtract an interval as Spark does: whole days on the local clock, then the rest.
+
+    `kinds` are the types of the node's two sides.
+    """
+    moment, interval = node.left, node.right
+    if isinstance(node, exp.Add) and kinds[0].startswith("interval"):
+        moment, interval, kinds = interval, moment, kinds[::-1]
+    if not isinstance(node, exp.Add | exp.Sub) or not kinds[1].startswith(_DAY_TIME):
+        return None
+    if kinds[0] != "timestamp" and (kinds[0] != "date" or _is_in_days(interval)):
+        return None
+    sign = "-" if isinstance(node, exp.Sub) else ""
+    length = template(f"({sign}unix_micros(timestamp_micros(0) + :a))", a=interval)
+    later = _days_later(moment, template(f"(:a DIV {_DAY})", a=length), "DAY")
+    assert later
+    rest = template(f"(:a % {_DAY})", a=length)
+    return template("CAST(timestamp_micros(unix_micros(:a) + :b) AS TIMESTAMP)", a=later, b=rest)
+
+
+def subtract_timestamps(node: exp.Sub) -> exp.Expr:
+    """One timestamp less another, on the local clock."""
+    local = "from_utc_timestamp(:{}, current_timezone())"
+    return template(f"({local.format('a')} - {local.format('b')})", a=node.left, b=node.right)
+
+
+def _is_in_days(interval: exp.Expr) -> bool:
+    """Whether it is in days or weeks, and so leaves a date a date. The engine's types do not say."""
+    interval = interval.unnest()
+    if isinstance(interval, exp.Add | exp.Sub | exp.Neg):
+        return all(map(_is_in_days, interval.iter_expressions()))
+    return isinstance(interval, exp.Interval) and interval.text("unit").upper().removesuffix("S") in ("DAY", "WEEK")
 
 
 def _substring(call: exp.Substring) -> exp.Expr | None:

@@ -24,7 +24,7 @@ def as_text(value: exp.Expr, kind: str) -> exp.Expr:
 
 
 def as_json(value: exp.Expr, kind: str) -> exp.Expr | None:
-    """None if the engine's own `to_json` is right."""
+    """The value as Spark's `to_json` writes it; None if the engine's own does the same."""
     if not is_nested(kind) or not re.search(r"[<:,](decimal\(|timestamp[,>])", kind):
         return None
     return template(_json(":a", _parse(kind, value)), a=value)
@@ -80,7 +80,7 @@ def _label(field: exp.ColumnDef) -> str:
 
 
 def _fields(struct: str, separator: str, texts: list[str]) -> str:
-    """A text that is NULL is left out."""
+    """A struct's texts in braces, leaving out those that are NULL."""
     return f"CASE WHEN {struct} IS NOT NULL THEN '{{' || concat_ws('{separator}', {', '.join(texts)}) || '}}' END"
 
 
@@ -89,5 +89,5 @@ def _joined(brackets: str, separator: str, texts: str) -> str:
 
 
 def _only_item(value: str, array_text: str) -> str:
-    """The engine writes a plain value rightly inside an array."""
+    """The text of a one-item array without its brackets. The engine writes a plain value rightly only there."""
     return f"CASE WHEN {value} IS NOT NULL THEN regexp_extract({array_text}, '(?s)^.(.*).$', 1) END"

@@ -13,6 +13,7 @@ _OTHER_AGGREGATES = ("mean", "std", "every", "some", "any", "try_sum", "try_avg"
 
 
 def expand_all(select: exp.Select) -> None:
+    """List the keys of GROUP BY ALL and ORDER BY ALL."""
     group, order = select.args.get("group"), select.args.get("order")
     if group and (group.args.get("all") or [_is_all(key) for key in group.expressions] == [True]):
         keys = [item.unalias() for item in select.expressions if item.find(exp.Column) and not _aggregates(item)]
@@ -26,7 +27,7 @@ def expand_all(select: exp.Select) -> None:
 
 
 def order_by_position(select: exp.Select) -> None:
-    """The engine loses track of an aggregate that is both selected and ordered by."""
+    """Order by a selected call's position: the engine loses track of an aggregate that is in both clauses."""
     items = [item.unalias() for item in select.expressions]
     if (order := select.args.get("order")) and not any(map(star_of, items)):
         for key in (ordered.this for ordered in order.expressions):

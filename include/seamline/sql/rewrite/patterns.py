@@ -80,6 +80,7 @@ def _null_safe(function: Callable[..., object]) -> Callable[..., object]:
 
 
 def translate_call(node: exp.Expr) -> exp.Expr | None:
+    """Translate a call's pattern in place, or else give the call of the Python function that must run it."""
     is_operator = isinstance(node, exp.RegexpLike)
     name = "rlike" if is_operator else function_name(node)
     arguments = [node.this, node.expression] if is_operator else node.expressions
@@ -106,7 +107,7 @@ def translate_call(node: exp.Expr) -> exp.Expr | None:
 
 
 def _can_match_nothing(pattern: str) -> bool:
-    """The engine would split before the first character too."""
+    """Whether the pattern can match empty text. The engine would then split before the first character too."""
     return bool(pattern) and _compiles(pattern) and (r"\b" in pattern or bool(re.fullmatch(pattern, "")))
 
 
@@ -120,7 +121,7 @@ def _tokens(pattern: str) -> Iterator[tuple[str, bool]]:
 
 def _for_engine(token: str, in_class: bool) -> str:
     if members := _ascii_class(token):
-        return f"[{'^' * token[1].isupper()}{members}]"
+        return f"[^{members}]" if token[1].isupper() else f"[{members}]"
     if token.startswith(r"\Q"):
         return "".join(rf"\x{{{ord(character):x}}}" for character in token[2:].removesuffix(r"\E"))
     is_escaped_symbol = len(token) == 2 and token[0] == "\\" and not (token[1].isalnum() and token.isascii())

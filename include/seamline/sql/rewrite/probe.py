@@ -17,7 +17,7 @@ class Probe:
         self._analyse = analyse
 
     def type_of(self, node: exp.Expr) -> str:
-        """Empty if the expression cannot be planned apart from its query, as inside a lambda."""
+        """The expression's type. It is empty if that cannot be planned apart from its query, as inside a lambda."""
         if node.is_string:
             return "string"
         if node.is_int and len(node.name) < 10:

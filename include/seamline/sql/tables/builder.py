@@ -1,29 +1,64 @@
 """Rebuilds a derived table when what it is made from has changed, and keeps its last good version if that fails."""
 
+from __future__ import annotations
+
 import json
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from importlib.metadata import version
+from typing import TYPE_CHECKING, NamedTuple
 
 import xxhash
 
 from seamline.config.tables import SqlTable
-from seamline.context import Context
-from seamline.engine import Engine
+from seamline.context import Context, Outcome, counted
+from seamline.engine import Engine, Rows, open_engine
 from seamline.errors import ConfigError, DataError, OnHoldError
 from seamline.lake import Change
 from seamline.lake.holds import HeldError
-from seamline.profiles.customer_360 import Customer360
-from seamline.sql.check import nameless_columns
-from seamline.sql.failures import OutOfMemoryError
+from seamline.sql.check import nameless_columns, require_buildable
 from seamline.sql.lineage import Lineage
-from seamline.sql.on_sail import SailSession
 from seamline.sql.query import Query
-from seamline.sql.session import open_session
 from seamline.sql.snapshot import Snapshot
 from seamline.sql.tables.checks import failed_checks, require_key, storable
 
+if TYPE_CHECKING:
+    from seamline.sql.engines.session import Session
 
-class Builder:
-    def __init__(self, context: Context, lineage: Lineage, engine: Engine) -> None:
+
+class ComputedTable(NamedTuple):
+    """A table that code makes rather than a query, and that is checked and published in the same way."""
+
+    settings: object
+    """The table is built again when these change."""
+    rows: Callable[[Snapshot, Engine, Callable[[str], None]], Rows]
+    """Its last argument takes warnings."""
+
+
+def build_domain(context: Context) -> Outcome:
+    """The step that builds the tables of sql/domain/."""
+    lineage = Lineage(context.project)
+    return build_tables(context, lineage, [name for name in lineage.files if not lineage.runs_after_stitch(name)], {})
+
+
+def build_tables(
+    context: Context, lineage: Lineage, queries: list[str], computed: Mapping[str, ComputedTable]
+) -> Outcome:
+    """Bring the tables of these SQL files, and the computed ones, up to date."""
+    require_buildable(lineage, queries)
+    with open_engine(context) as engine, closing(_Builder(context, lineage, engine, computed)) as builder:
+        for table in lineage.in_order([*computed, *queries]):
+            builder.bring_up_to_date(table)
+    counts = {"built": len(builder.built), "unchanged": len(builder.unchanged), "held": len(builder.held)}
+    parts = [f"{name} {counted(rows, 'row')}" for name, rows in builder.built.items()]
+    parts += [f"{counts[state]} {state}" for state in ("unchanged", "held") if counts[state]]
+    return Outcome(", ".join(parts) or "no tables to build", counts, builder.warnings)
+
+
+class _Builder:
+    def __init__(
+        self, context: Context, lineage: Lineage, engine: Engine, computed: Mapping[str, ComputedTable]
+    ) -> None:
         self.built: dict[str, int] = {}
         self.unchanged: list[str] = []
         self.held: list[str] = []
@@ -32,12 +67,14 @@ class Builder:
         self._lineage = lineage
         self._snapshot = Snapshot(context.lake, lineage)
         self._engine = engine
-        self._session = open_session(self._snapshot, context.now, engine)
+        self._computed = computed
+        self._session: Session | None = None
         self._exported = {table for export in context.project.exports.values() for table in export.tables}
         self._versions = [version(name) for name in ("seamline", "phonenumberslite")]
 
     def close(self) -> None:
-        self._session.close()
+        if self._session:
+            self._session.close()
 
     def bring_up_to_date(self, name: str) -> None:
         fingerprint = self._fingerprint(name)
@@ -51,11 +88,11 @@ class Builder:
                 raise OnHoldError(f"{error.cause}, and Stitch has no earlier version to use", error.remedy) from None
             self._note_hold(name, str(error))
         except (ConfigError, DataError) as error:
-            self._isolate(name, error)
+            self._hold_or_raise(name, error)
         else:
             self._context.lake.holds.clear(name)
 
-    def _isolate(self, name: str, error: ConfigError | DataError) -> None:
+    def _hold_or_raise(self, name: str, error: ConfigError | DataError) -> None:
         """A table that cannot be made stops only the exports that depend on it, unless people are made from it."""
         file = self._lineage.files.get(name)
         error.locate(file=str(file.path.relative_to(self._context.project.root)) if file else name)
@@ -70,35 +107,37 @@ class Builder:
         self.warnings.append(reason)
 
     def _fingerprint(self, name: str) -> str:
-        """Equal fingerprints mean that building again would give the same table."""
-        return xxhash.xxh3_128_hexdigest(repr((self._recipe(name), self._made_from(name))).encode())
+        """A hash of all that the table depends on. While it stays the same, building again would change nothing."""
+        return xxhash.xxh3_128_hexdigest(repr((self._definition(name), self._made_from(name))).encode())
 
     def _made_from(self, name: str) -> dict[str, str]:
         return {source: self._snapshot[source].stamp for source in sorted(self._lineage.inputs(name))}
 
-    def _recipe(self, name: str) -> str:
+    def _definition(self, name: str) -> str:
         """What the table depends on, besides the rows of its inputs."""
-        project, query = self._context.project, self._query(name)
+        project, query = self._context.project, self._lineage.query(name)
         inputs = sorted(self._lineage.inputs(name))
-        recipe = [
+        definition = [
             [(table, self._snapshot[table].schema.types, self._lineage.tagged.get(table)) for table in inputs],
-            query.text if query else (project.customer_360.model_dump(), project.country),
+            query.text if query else self._computed[name].settings,
             self._context.day if query and query.uses_day else None,
             self._settings(name).model_dump(),
             bool(query) and name in self._exported,
             project.timezone,
             self._versions,
         ]
-        return json.dumps(recipe, default=repr)
+        return json.dumps(definition, default=repr)
 
     def _build(self, name: str, fingerprint: str) -> None:
-        try:
-            change = self._write(name)
-        except OutOfMemoryError:
-            assert isinstance(self._session, SailSession)
-            self._session.save_memory()
-            change = self._write(name)
         table, settings = self._snapshot[name], self._settings(name)
+        if query := self._lineage.query(name):
+            for mistake in nameless_columns(query):
+                raise mistake
+            change = self._write_query(name, query)
+        else:
+            rows = self._computed[name].rows(self._snapshot, self._engine, self.warnings.append)
+            change = table.change(storable(rows.empty.to_arrow().schema, settings))
+            change.added += self._engine.write(rows, table.folder, change.schema)
         try:
             require_key(self._engine, table, change, settings)
             if failures := failed_checks(self._engine, table, change, settings.checks):
@@ -112,24 +151,25 @@ class Builder:
         self._snapshot.advance(change.commit(state))
         self.built[name] = self._snapshot[name].rows
 
-    def _write(self, name: str) -> Change:
-        table = self._snapshot[name]
-        if query := self._query(name):
-            for mistake in nameless_columns(query):
-                raise mistake
-            after_stitch = self._lineage.runs_after_stitch(name)
-            schema, frame = self._session.plan(query, after_stitch=after_stitch, ordered=name in self._exported)
-            change = table.change(storable(schema, self._settings(name)))
-            self._session.write(frame, table, change)
-        else:
-            people = Customer360(self._snapshot, self._engine, self.warnings.append).rows()
-            change = table.change(storable(people.empty.to_arrow().schema, self._settings(name)))
-            change.added += self._engine.write(people, table.folder, change.schema)
-        return change
+    def _write_query(self, name: str, query: Query) -> Change:
+        # These are slow to import, so a step with no query to run never does.
+        from seamline.sql.engines import open_session
+        from seamline.sql.engines.failures import OutOfMemoryError
 
-    def _query(self, name: str) -> Query | None:
-        query = self._lineage.files[name].query if name in self._lineage.files else None
-        return query if isinstance(query, Query) else None
+        session = self._session = self._session or open_session(self._snapshot, self._context.now, self._engine)
+        table, after_stitch = self._snapshot[name], self._lineage.runs_after_stitch(name)
+
+        def write() -> Change:
+            schema, frame = session.plan(query, after_stitch=after_stitch, ordered=name in self._exported)
+            change = table.change(storable(schema, self._settings(name)))
+            session.write(frame, table, change)
+            return change
+
+        try:
+            return write()
+        except OutOfMemoryError:
+            session.save_memory()
+            return write()
 
     def _settings(self, name: str) -> SqlTable:
         return self._context.project.tables.get(name) or SqlTable()

@@ -43,7 +43,7 @@ def _storable_type(column: str, kind: pa.DataType) -> pa.DataType:
 
 
 def require_key(engine: Engine, table: Table, change: Change, settings: SqlTable) -> None:
-    """Records are known by their key, so a broken one cannot be accepted as a failed check can."""
+    """Raise unless the key is filled and unique. Records are known by it, so nobody can accept a broken one."""
     key = settings.key
     if key and (failures := failed_checks(engine, table, change, Checks(unique=(key,), not_null=key))):
         raise DataError(

@@ -15,12 +15,12 @@ from seamline.engine.spark.client import DataFrame, SparkSession
 from seamline.engine.spark.failures import BadValueError
 from seamline.errors import ConfigError, SeamlineError
 from seamline.lake import Change, Table
-from seamline.sql.failures import value_error
+from seamline.sql.engines.failures import value_error
+from seamline.sql.engines.session import Session, View
 from seamline.sql.query import PERSON_ID, Query
 from seamline.sql.rewrite import for_spark
 from seamline.sql.rewrite.ordering import break_ties
 from seamline.sql.scopes import Scopes
-from seamline.sql.session import Session, View
 from seamline.sql.snapshot import Snapshot
 
 
@@ -32,7 +32,7 @@ class ClusterSession(Session):
         self._views: list[str] = []
 
     def close(self) -> None:
-        with suppress(Exception):  # If the cluster has gone, so have they.
+        with suppress(Exception):  # If the cluster has gone, so have its views.
             while self._views:
                 self._engine.cluster.spark.catalog.dropTempView(self._views.pop())
 
@@ -62,7 +62,7 @@ class ClusterSession(Session):
         return for_spark(query.tree, scopes, self._now)
 
     def _in_order(self, tree: exp.Expr, schema: pa.Schema) -> exp.Expr:
-        """Spark cannot order maps."""
+        """Spark cannot order maps, so they are ordered as text."""
         return break_ties(tree, schema.names, as_text={field.name for field in schema if "map<" in str(field.type)})
 
     def _refusal(self, error: Exception) -> SeamlineError:
@@ -86,7 +86,7 @@ def _without_values() -> Iterator[None]:
 
 
 def _with_advice(error: SeamlineError) -> SeamlineError:
-    """The same advice as the embedded engine gives."""
+    """The error, with the advice that the embedded engine gives for the same bad value."""
     if not isinstance(error, BadValueError):
         return error
     return value_error(f"{error.condition} {error.condition.replace('_', ' ')}")

@@ -30,7 +30,7 @@ _WHILE_READING = {
 
 
 def planning_error(error: Exception) -> SeamlineError:
-    """No row has been read yet, so the engine's words can quote only the query."""
+    """For a query that Sail refused. No row has been read yet, so its words can quote only the query."""
     message = " ".join(str(error).split())
     if found := re.search(r"attribute ObjectName\((.*)\) is missing", message):
         name = ".".join(re.findall(r'Identifier\("(.*?)"\)', found[1]))
@@ -46,6 +46,7 @@ def planning_error(error: Exception) -> SeamlineError:
 
 
 def reading_error(error: Exception) -> SeamlineError:
+    """For a query that failed on Sail while it ran."""
     # Values come in quotes, and must not steer the choice of explanation.
     message = re.sub(r"""(['"]).*\1""", "", str(error), flags=re.DOTALL)
     if re.search(r"resources exhausted|failed to allocate|not enough memory", message, re.IGNORECASE):
@@ -61,6 +62,7 @@ def reading_error(error: Exception) -> SeamlineError:
 
 
 def value_error(message: str) -> DataError:
+    """Says what kind of value a query failed on, judging by the engine's message."""
     for pattern, (cause, remedy) in _WHILE_READING.items():
         if re.search(pattern, message, re.IGNORECASE):
             return DataError(f"the query met {cause}", remedy)

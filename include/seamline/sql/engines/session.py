@@ -1,16 +1,18 @@
-"""Runs queries over a snapshot of the lake. What differs by engine is in `on_sail` and `on_cluster`."""
+"""Runs queries over a snapshot of the lake. What differs by engine is in `sail` and `cluster`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from secrets import token_hex
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
+from pyspark.sql.connect.plan import SQL
+from pyspark.sql.pandas.types import from_arrow_type
 from sqlglot import exp
 
 from seamline.config.base import suggest
-from seamline.engine import EmbeddedEngine, Engine
+from seamline.engine.spark.client import DataFrame, PySparkException, SparkSession, arrow_schema
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.lake import Change, Table
 from seamline.sql.dialect import render
@@ -18,9 +20,6 @@ from seamline.sql.query import PERSON_ID, Query, find_cte
 from seamline.sql.rewrite.ordering import break_ties
 from seamline.sql.scopes import Scopes, lowered
 from seamline.sql.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from seamline.engine.spark.client import DataFrame, SparkSession
 
 
 class Result(NamedTuple):
@@ -30,19 +29,10 @@ class Result(NamedTuple):
 
 
 class View(NamedTuple):
+    """A table of the lake as one query sees it, under the name that the engine knows it by."""
+
     name: str
     columns: list[str]
-
-
-def open_session(snapshot: Snapshot, now: datetime, engine: Engine) -> "Session":
-    """The engine starts with the first query, so a step that has nothing to build never loads it."""
-    if isinstance(engine, EmbeddedEngine):
-        from seamline.sql.on_sail import SailSession
-
-        return SailSession(snapshot, now)
-    from seamline.sql.on_cluster import ClusterSession
-
-    return ClusterSession(snapshot, now, engine)
 
 
 class Session(ABC):
@@ -54,34 +44,44 @@ class Session(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def write(self, frame: "DataFrame", table: Table, change: Change) -> None:
+    def write(self, frame: DataFrame, table: Table, change: Change) -> None:
         """Add a planned query's rows to a change of the table."""
 
     @abstractmethod
-    def _start(self) -> "SparkSession": ...
+    def _start(self) -> SparkSession:
+        """The connection to the engine, which is made on first use."""
 
     @abstractmethod
-    def _read(self, table: str, columns: list[str], query: Query, *, add_person_id: bool) -> "DataFrame":
-        """At least those of the columns that the query can use."""
+    def _read(self, table: str, columns: list[str], query: Query, *, add_person_id: bool) -> DataFrame:
+        """The table, with at least those of the columns that the query can use."""
 
     @abstractmethod
-    def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr: ...
+    def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr:
+        """The query as this engine must be given it."""
 
     @abstractmethod
-    def _fetch(self, frame: "DataFrame") -> Iterator[pa.Table]: ...
+    def _fetch(self, frame: DataFrame) -> Iterator[pa.Table]:
+        """Run a planned query. No error that it raises quotes a value."""
 
     @abstractmethod
     def _refusal(self, error: Exception) -> SeamlineError:
-        """Ours for an error in planning."""
+        """Our error for one that the engine raised while planning."""
+
+    def save_memory(self) -> None:
+        """From now on, run queries in a slower way that needs less memory, if the engine has one."""
+        return
 
     def run(self, query: Query) -> Result:
         schema, frame = self.plan(query)
         return Result(schema, self._fetch(frame))
 
-    def plan(self, query: Query, *, after_stitch: bool = True, ordered: bool = False) -> tuple[pa.Schema, "DataFrame"]:
-        """If `ordered`, the same rows always come in the same order."""
-        from seamline.engine.spark.client import PySparkException, arrow_schema
+    def describe(self, table: str) -> dict[str, str]:
+        """The type of each of the table's columns, as Spark writes it."""
+        schema, _ = self.plan(Query(f"SELECT * FROM {table}"))
+        return {field.name: from_arrow_type(field.type).simpleString() for field in schema}
 
+    def plan(self, query: Query, *, after_stitch: bool = True, ordered: bool = False) -> tuple[pa.Schema, DataFrame]:
+        """The query's schema, and its rows yet to be computed. If `ordered`, only their values decide their order."""
         views = {name: self._view(self._table(name), query, after_stitch) for name in query.tables}
         scopes = Scopes(lambda name: views[name].columns)
         for mistake in scopes.unknown_columns(query.tree):
@@ -102,16 +102,12 @@ class Session(ABC):
     def _in_order(self, tree: exp.Expr, schema: pa.Schema) -> exp.Expr:
         return break_ties(tree, schema.names)
 
-    def _frame(self, text: str) -> "DataFrame":
-        """Unlike `spark.sql`, this sends nothing until the schema or the rows are asked for, and runs no command."""
-        from pyspark.sql.connect.plan import SQL
-
-        from seamline.engine.spark.client import DataFrame
-
+    def _frame(self, text: str) -> DataFrame:
+        """A frame of the query. Unlike `spark.sql`, this runs no command, and sends nothing until it is used."""
         return DataFrame(SQL(text), self._start())
 
     def _prepare(self, tree: exp.Expr, views: dict[str, View]) -> str:
-        """The text to give the engine, which may tell table names apart by case, and knows ours by their views."""
+        """The text to give the engine. Tables become their views, and WITH names lower case: Sail minds case."""
         for table in list(tree.find_all(exp.Table)):
             if isinstance(table.this, exp.Identifier):
                 if not table.alias and not table.args.get("pivots"):
@@ -136,9 +132,9 @@ class Session(ABC):
         is_linked = after_stitch and self._snapshot.lineage.person_source(table) is not None
         add_person_id = is_linked and PERSON_ID not in lowered(schema.names) and query.wants_person_id(table)
         shown = [name for name in schema.names if not name.startswith("_") or name.lower() in query.names]
-        view = View(f"_lake_{token_hex(8)}", shown + [PERSON_ID] * add_person_id)
+        view = View(f"_lake_{token_hex(8)}", [*shown, PERSON_ID] if add_person_id else shown)
         self._register(view.name, self._read(table, view.columns, query, add_person_id=add_person_id))
         return view
 
-    def _register(self, name: str, frame: "DataFrame") -> None:
+    def _register(self, name: str, frame: DataFrame) -> None:
         frame.createTempView(name)

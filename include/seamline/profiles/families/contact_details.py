@@ -1,0 +1,40 @@
+"""Each person's best name, address, email, phone and so on, and the record that each came from."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from seamline.config.tagged_tables import tagged_columns
+from seamline.profiles.families import Family, Recipe, Warn
+from seamline.profiles.field_groups import field_groups
+
+if TYPE_CHECKING:
+    from seamline.tagged_rows import TaggedReader
+
+
+class ContactDetails(Family):
+    def columns(self) -> list[str]:
+        return [group.column(tag) for group in field_groups(self.project) for tag in group.tags]
+
+    def provenance_columns(self) -> list[str]:
+        return [column for group in field_groups(self.project) for column in group.provenance_columns]
+
+    def tables(self) -> set[str]:
+        return {table.name for table in self.project.tagged_tables if table.is_stitched}
+
+    def chosen_from(self, column: str) -> list[tuple[str, str]]:
+        return [
+            (table.name, name)
+            for group in field_groups(self.project)
+            for tag in group.tags
+            if group.column(tag) == column
+            for table in self.project.tagged_tables
+            for name in tagged_columns(table, tag, group.label or None)
+        ]
+
+    def build(self, reader: TaggedReader, warn: Warn) -> Recipe:
+        from seamline.profiles.best_values import BestValues, candidate_columns
+
+        inputs = [reader.rows(table).select(candidate_columns(table)) for table in reader.stitched]
+        return Recipe(inputs, partial(BestValues, self.project, reader.stitched))
