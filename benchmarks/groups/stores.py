@@ -1,5 +1,6 @@
 """Each kind of store as a courier, a destination and the lake, beside its fsspec client. The servers are local."""
 
+import json
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from groups.bookings import as_csv, bookings
 from groups.projects import day, drop_folder, load_bookings, set_connection, steps, write_project
 from seamline.config.locations import Location
 from seamline_airflow.connections import AirflowConnections
+from seamline_airflow.connections.lookup import find_connection
 from tests.support import servers
 
 _ROWS = 30_000
@@ -63,9 +65,25 @@ _CAN_HOLD_A_LAKE = ("s3", "abfs")
 
 
 def _client(place: Location) -> AbstractFileSystem:
+    """fsspec's client for the same server."""
     if place.scheme == "file":
         return filesystem("file")
-    return AirflowConnections().remote(place.scheme, place.connection).filesystem
+    found = find_connection(place.connection)
+    extra = json.loads(found.extra or "{}")
+    fresh = {"skip_instance_cache": True}
+    if place.scheme == "s3":
+        return filesystem("s3", key=found.login, secret=found.password, endpoint_url=extra["endpoint_url"], **fresh)
+    if place.scheme == "abfs":
+        account = f"BlobEndpoint={found.host};AccountName={found.login};AccountKey={found.password}"
+        return filesystem("abfs", connection_string=account, **fresh)
+    if place.scheme == "gs":
+        return filesystem("gs", project=extra["project"], token="anon", endpoint_url=extra["gcs.endpoint"], **fresh)
+    from asyncssh import import_private_key
+    from sshfs import SSHFileSystem
+
+    login = {"username": found.login, "client_keys": [import_private_key(extra["private_key"])]}
+    # The test server allows one SFTP channel, and sshfs counts two more sessions for a shell.
+    return SSHFileSystem(found.host, port=found.port, max_sessions=3, agent_path=None, config=None, **login, **fresh)
 
 
 def _fresh(store: Location) -> Location:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from fsspec import AbstractFileSystem
-
     from seamline.databases import Database
 
 
@@ -16,13 +14,16 @@ if TYPE_CHECKING:
 class Remote:
     """An open connection to a bucket service or an SFTP server."""
 
-    filesystem: AbstractFileSystem
+    client: Any
+    """The client library's object. Each kind of store says which it takes."""
     engine_options: Callable[[], dict[str, str]]
     """The same credentials as delta-rs and polars take them. Temporary ones are renewed, so ask each time."""
     timeout: float
     """The seconds that one request may take."""
     prefetch: bool
     """Whether to ask for the next blocks of a file before they are needed."""
+    encryption: dict[str, Any] = field(default_factory=dict)
+    """The client's arguments that choose how a new object is encrypted."""
 
 
 @dataclass(frozen=True)

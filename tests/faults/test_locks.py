@@ -83,7 +83,7 @@ def test_a_holder_renews_its_claim_and_knows_when_it_has_lapsed(s3_url, monkeypa
 def test_parts_of_a_killed_upload_to_s3_are_removed(s3_url):
     store = store_at(s3_url)
     for name in ("ours.csv", "ours.csv.theirs"):
-        store._fs.call_s3("create_multipart_upload", Bucket=store._bucket, Key=store._key(name))
+        store._client.create_multipart_upload(Bucket=store._bucket, Key=store._key(name))
     store.discard_unfinished(["ours.csv"])
-    left = store._fs.call_s3("list_multipart_uploads", Bucket=store._bucket)["Uploads"]
+    left = store._client.list_multipart_uploads(Bucket=store._bucket)["Uploads"]
     assert [upload["Key"] for upload in left] == ["root/ours.csv.theirs"]

@@ -130,7 +130,7 @@ def test_a_buckets_key_cannot_lead_out_of_its_folder(workspace, s3_url):
     bucket = store_at(s3_url)
     bucket.write_bytes("a/good.csv", b"id\n1\n")
     for key in ("../outside.csv", "a/../../../outside.csv"):
-        bucket._fs.pipe_file(f"{bucket._full('')}/{key}", b"id\n2\n")
+        bucket._client.put_object(Bucket=bucket._bucket, Key=f"root/{key}", Body=b"id\n2\n")
     items = {"courier": "office", "files": "*/*.csv", "key": "id", "columns": {"id": "string"}}
     workspace.configure(json.dumps({"name": "a", "couriers": {"office": {"url": s3_url}}, "feeds": {"items": items}}))
     workspace.run(through="load")

@@ -53,7 +53,7 @@ def test_s3_keeps_every_object_of_a_lake_and_a_destination_under_the_key(workspa
     paths = [entry.path for entry in store.walk()]
     assert {"lake/tables/people/_delta_log/00000000000000000000.json", "out/people.csv", "in parts"} < set(paths)
     for path in paths:
-        kept = store._fs.call_s3("head_object", Bucket=store._bucket, Key=store._key(path))
+        kept = store._client.head_object(Bucket=store._bucket, Key=store._key(path))
         assert (kept.get("ServerSideEncryption"), kept.get("SSEKMSKeyId")) == ("aws:kms", KMS_KEY), path
 
 

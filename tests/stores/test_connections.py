@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import ssl
 import subprocess
 import sys
 import traceback
@@ -64,8 +65,24 @@ def test_a_connection_without_credentials(url, conn_type, set_connection):
 
 def test_a_missing_extra_is_named(s3_url, monkeypatch):
     monkeypatch.delitem(sys.modules, "seamline_airflow.connections.s3", raising=False)
-    monkeypatch.setitem(sys.modules, "s3fs", None)
+    monkeypatch.setitem(sys.modules, "botocore.config", None)
     refusal(s3_url, r"pip install 'seamline\[s3\]'")
+
+
+def test_a_certificate_that_is_not_trusted(set_connection, tmp_path):
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key.pem -out certificate.pem"
+    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "certificate.pem", tmp_path / "key.pem")
+    server = HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler)
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    url = f"https://127.0.0.1:{server.server_port}"
+    keys = {"conn_type": "aws", "login": "id", "password": "secret"}
+    set_connection("s3", keys, endpoint_url=url, config_kwargs={"retries": {"max_attempts": 0}})
+    set_connection("azure", {"conn_type": "wasb", "host": url, "login": AZURE_ACCOUNT, "password": AZURE_KEY})
+    with in_thread(server):
+        refusal("s3://s3@bucket", "certificate is not trusted")
+        refusal("abfs://azure@bucket", "certificate is not trusted")
 
 
 def test_from_a_thread_of_a_running_event_loop(store_url):

@@ -146,14 +146,16 @@ def test_an_exclusive_write_keeps_the_first(store):
     assert store.read_bytes("a") == b"first"
 
 
-def test_an_exclusive_write_loses_to_one_that_ends_first(store, store_url):
+@pytest.mark.parametrize("content", [b"slow", LARGE], ids=["small", "large"])
+def test_an_exclusive_write_loses_to_one_that_ends_first(store, store_url, content):
     if store_url.startswith("gs"):
         pytest.skip("the emulator ignores ifGenerationMatch")
 
     def race():
         with store.create("a", exclusive=True) as file:
-            file.write(b"slow")
-            store.write_bytes("a", b"quick", exclusive=True)
+            file.write(content)
+            # Azurite takes the parts of an unfinished upload for a blob that exists.
+            store.write_bytes("a", b"quick", exclusive=content is not LARGE)
 
     with pytest.raises(FileExistsError):
         race()

@@ -105,6 +105,15 @@ def test_polars_gives_up_a_stalled_request_as_soon_as_the_store_would(s3_url, s3
         has_read.set()
 
 
+@pytest.mark.server
+def test_a_reply_from_s3_that_breaks_off_is_asked_for_again(s3_url, s3_server, set_connection):
+    store_at(s3_url).write_bytes("a", CONTENT[:1000])
+    fates = iter(["reply cut"])
+    with http_proxy(s3_server.port, lambda _: next(fates, None)) as port:
+        set_connection("s3", s3_server.connection, endpoint_url=f"http://127.0.0.1:{port}")
+        assert store_at(s3_url).read_bytes("a") == CONTENT[:1000]
+
+
 def test_a_file_replaced_during_a_read_is_never_a_mix(url):
     store = store_at(url)
     store.write_bytes("a", CONTENT)

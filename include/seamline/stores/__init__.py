@@ -13,8 +13,9 @@ __all__ = ["Entry", "Store", "open_store"]
 def open_store(
     location: Location, connections: Connections, *, rename: bool = True, writer: str = "", private: bool = False
 ) -> Store:
-    """Without `rename`, an SFTP upload goes straight to its final name, for servers that move or forbid others.
+    """The store at a location.
 
+    Without `rename`, an SFTP upload goes straight to its final name, for servers that move or forbid others.
     `writer` names a caller of which only one runs at a time, so that `discard_unfinished` can find what it left.
     In a `private` folder, only the owner can read what is written, whatever the umask.
     """

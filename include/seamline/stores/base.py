@@ -15,7 +15,7 @@ Answer = TypeVar("Answer")
 
 
 def inside(path: str) -> str:
-    """The path, unless it would leave the store's root."""
+    """Return the path, or raise if it would leave the store's root."""
     if path.startswith("/") or (".." in path and ".." in path.split("/")) or "\0" in path:
         raise ConfigError(f"the path {path!r} leads outside its folder", "Write it with no leading `/` and no `..`.")
     return path
@@ -37,11 +37,14 @@ def is_partial(path: str) -> bool:
 
 
 def changed(file: str = "") -> TransientError:
+    """The error for a file that is no longer the version that was listed."""
     remedy = "Run again once its upload has finished. If the sender writes in place, set `settle` on the courier."
     return TransientError("this file changed while it was being read", remedy, file=file)
 
 
 class Entry(NamedTuple):
+    """A file or a folder in a store."""
+
     path: str
     is_folder: bool
     size: int = 0
@@ -52,13 +55,13 @@ class Entry(NamedTuple):
 
 
 class Store(ABC):
-    """Failures are ConfigError or TransientError, except that reading a missing file is FileNotFoundError.
+    """A place that holds files. It may be used from several threads.
 
-    A store may be used from several threads.
+    Failures are ConfigError or TransientError, except that reading a missing file is FileNotFoundError.
     """
 
     checks_versions: ClassVar[bool] = False
-    """Whether each block that is read comes with its file's version, so that none need be asked for afterwards."""
+    """Whether a read fails by itself when the file has changed, so that its version need not be asked for again."""
 
     @abstractmethod
     def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
@@ -101,7 +104,7 @@ class Store(ABC):
         """
 
     def discard_unfinished(self, paths: Iterable[str]) -> None:  # noqa: B027 - most buckets do it themselves
-        """Remove what this store's `writer` left of these files when it was killed. It must be the only one at work."""
+        """Remove the half-written copies of these files that a killed run of this store's `writer` left."""
 
     def protect(self, folder: str) -> None:  # noqa: B027 - a bucket's policy covers all that is in it
         """Make a folder, its parents and the files that another library put in it as private as the store's own."""

@@ -1,8 +1,4 @@
-"""Amazon S3, Azure Blob Storage and Google Cloud Storage.
-
-Each lists for itself, page by page: fsspec's `ls` has no prefix, holds the whole listing, and cannot tell a missing
-bucket from a missing folder.
-"""
+"""Amazon S3, Azure Blob Storage and Google Cloud Storage."""
 
 import time
 from abc import abstractmethod
@@ -12,28 +8,30 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from os.path import commonprefix
 from typing import Any
-
-from fsspec.asyn import sync
+from uuid import uuid4
 
 from seamline.errors import ConfigError, TransientError
 from seamline.stores.base import Entry, changed
-from seamline.stores.failures import http_answer
-from seamline.stores.remote import PAGE, Download, Info, RemoteStore, Upload
+from seamline.stores.failures import builtin_errors, http_answer
+from seamline.stores.remote import PAGE, Download, RemoteStore, Upload
 
-Page = tuple[list[Info], str | None]
-"""What was listed, and the token of the next page."""
+_ATTEMPTS_AT_A_BLOCK = 3
+_LARGEST_S3_COPY = 5 << 30
 
 
 class BucketStore(RemoteStore):
+    """A store of objects, whose folders are only the beginnings of their keys."""
+
     read_block = 4 << 20
     # S3 takes 10,000 parts, so a file can reach 160 GB.
     write_block = 16 << 20
 
-    _has_seen_bucket = False
+    @abstractmethod
+    def _objects(self, prefix: str, page_size: int) -> Iterator[Entry]:
+        """The objects and folders whose keys start with `prefix` and have no further `/`. Their paths are keys."""
 
     @abstractmethod
-    def _page(self, prefix: str, token: str | None) -> Page:
-        """Raises FileNotFoundError only if the bucket is missing."""
+    def _head(self, key: str) -> Entry: ...
 
     @property
     def _bucket(self) -> str:
@@ -42,207 +40,273 @@ class BucketStore(RemoteStore):
     def _key(self, path: str) -> str:
         return self._full(path).partition("/")[2]
 
-    def _named(self, key: str, kind: str = "directory", **details: Any) -> Info:
-        return {"name": f"{self._bucket}/{key}", "type": kind, **details}
+    def _list(self, folder: str, prefix: str, page_size: int = 0) -> Iterator[Entry]:
+        parent = f"{self._key(folder)}/".lstrip("/")
+        try:
+            with builtin_errors():
+                for entry in self._objects(parent + prefix, page_size or PAGE):
+                    name = entry.path.removeprefix(parent).removesuffix("/")
+                    # A folder's stub is known by its name or metadata, never by its size: an empty file is a file.
+                    is_folder = entry.is_folder or entry.path.endswith("/")
+                    yield Entry(name, is_folder=True) if is_folder else entry._replace(path=name)
+        except FileNotFoundError:
+            remedy = "Create it, or correct the `url`."
+            raise ConfigError(f"there is no bucket or container named `{self._bucket}`", remedy) from None
 
-    def _listing(self, folder: str, prefix: str) -> Iterator[Info]:
-        key = self._key(folder)
-        token = None
-        while True:
-            try:
-                infos, token = self._page(f"{key}/{prefix}" if key else prefix, token)
-            except FileNotFoundError:
-                remedy = "Create it, or correct the `url`."
-                raise ConfigError(f"there is no bucket or container named `{self._bucket}`", remedy) from None
-            self._has_seen_bucket = True
-            yield from infos
-            if not token:
-                return
-
-    def stat(self, path: str) -> Entry | None:
-        entry = super().stat(path)
-        if not entry:
-            self._require_bucket(path)
-        return entry
-
-    def _require_bucket(self, missing: str) -> None:
-        if not self._has_seen_bucket:
-            self._request("list", "", lambda: next(self._listing("", missing), None))
+    def _stat(self, path: str) -> Entry | None:
+        if key := self._key(path):
+            with suppress(FileNotFoundError), builtin_errors():
+                return self._head(key)
+        # The listing also tells a missing bucket from a missing file.
+        is_folder = any(self._list(path, "", page_size=1)) or not key
+        return Entry(path, is_folder=True) if is_folder else None
 
     def read_bytes(self, path: str) -> bytes:
-        """Most such files fit in a block, and so take one request."""
-        try:
+        """Read a small file in one request, which cannot fail because the file is replaced meanwhile."""
+        with suppress(FileNotFoundError):
             block = self._request("read", path, lambda: self._first_block(path))
-        except FileNotFoundError:
-            self._require_bucket(path)
-            raise
-        return block if len(block) < self.read_block else super().read_bytes(path)
+            if len(block) < self.read_block:
+                return block
+        return super().read_bytes(path)
 
     def _first_block(self, path: str) -> bytes:
         try:
-            return self._download(path).read(0, self.read_block)
+            return self._download(Entry(path, is_folder=False)).read(0, self.read_block)
         except Exception as error:
             if http_answer(error)[0] == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # The file is empty.
                 return b""
             raise
 
-    def _upload(self, path: str, *, exclusive: bool) -> Upload:
-        file = self._fs.open(self._full(path), "xb" if exclusive else "wb", block_size=self.write_block)
 
-        def abandon() -> None:
-            file.closed = True  # Otherwise collecting the object would publish what it holds.
-            if isinstance(self, S3Store):  # The others drop unfinished uploads by themselves.
-                file.discard()
+class _PartsStore(BucketStore):
+    """A bucket that takes a small file in one request, and a large one in parts of `write_block` bytes."""
 
-        return Upload(file.write, file.close, abandon)
-
-    def copy(self, source: str, target: str) -> None:
-        self._request("copy", source, lambda: self._fs.cp_file(self._full(source), self._full(target)))
-
-
-class S3Store(BucketStore):
     checks_versions = True
 
-    def _page(self, prefix: str, token: str | None) -> Page:
-        following = {"ContinuationToken": token} if token else {}
-        query = {"Bucket": self._bucket, "Prefix": prefix, "Delimiter": "/", "MaxKeys": PAGE, **following}
-        page = self._fs.call_s3("list_objects_v2", **query)
-        folders = [self._named(folder["Prefix"]) for folder in page.get("CommonPrefixes", ())]
-        files = [self._named(file["Key"], "file", size=file["Size"], **file) for file in page.get("Contents", ())]
-        return folders + files, page.get("NextContinuationToken")
+    @abstractmethod
+    def _get(self, key: str, first: int, end: int) -> tuple[bytes, str]:
+        """Some of an object's bytes, and its ETag."""
 
-    def _describe(self, path: str, info: Info) -> Entry:
-        # Only a listing has fractions of a second.
-        modified = info["LastModified"].astimezone(UTC).replace(microsecond=0)
-        return Entry(path, False, info["size"], modified, info["ETag"].strip('"'))
+    @abstractmethod
+    def _put(self, key: str, content: bytes, *, exclusive: bool) -> None: ...
 
-    def _download(self, path: str, version: str = "") -> Download:
-        from s3fs.core import _error_wrapper
+    @abstractmethod
+    def _put_parts(self, key: str, *, exclusive: bool) -> Upload: ...
 
-        async def read(first: int, end: int) -> Any:
-            # `cat_file` would do this, and leave out the ETag.
-            query = {"Bucket": self._bucket, "Key": self._key(path), "Range": f"bytes={first}-{end - 1}"}
-            reply = await self._fs._call_s3("get_object", **query)
+    def _download(self, entry: Entry) -> Download:
+        def read(first: int, end: int) -> bytes:
+            block, etag = self._get(self._key(entry.path), first, end)
+            if entry.version and etag.strip('"') != entry.version:
+                raise changed()
+            return block
+
+        return Download(read)
+
+    def _upload(self, path: str, *, exclusive: bool) -> Upload:
+        key, held = self._key(path), bytearray()
+        parts: Upload | None = None
+
+        def write(block: bytes) -> None:
+            nonlocal parts
+            held.extend(block)
+            if len(held) > self.write_block:
+                parts = parts or self._put_parts(key, exclusive=exclusive)
+                parts.write(bytes(memoryview(held)[: self.write_block]))
+                del held[: self.write_block]
+
+        def publish() -> None:
+            if parts:
+                parts.write(bytes(held))
+                parts.publish()
+            else:
+                self._put(key, bytes(held), exclusive=exclusive)
+
+        return Upload(write, publish, lambda: parts and parts.abandon())
+
+
+class S3Store(_PartsStore):
+    """Its client is boto3's."""
+
+    def _objects(self, prefix: str, page_size: int) -> Iterator[Entry]:
+        pages = self._client.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=self._bucket, Prefix=prefix, Delimiter="/", MaxKeys=page_size):
+            yield from (Entry(folder["Prefix"], is_folder=True) for folder in page.get("CommonPrefixes", ()))
+            yield from (_s3_entry(file["Key"], file["Size"], file) for file in page.get("Contents", ()))
+
+    def _head(self, key: str) -> Entry:
+        found = self._client.head_object(Bucket=self._bucket, Key=key)
+        return _s3_entry(key, found["ContentLength"], found)
+
+    def _get(self, key: str, first: int, end: int, attempts: int = _ATTEMPTS_AT_A_BLOCK) -> tuple[bytes, str]:
+        reply = self._client.get_object(Bucket=self._bucket, Key=key, Range=f"bytes={first}-{end - 1}")
+        try:
             with closing(reply["Body"]) as body:
-                return await body.read(), reply["ETag"]
+                return body.read(), reply["ETag"]
+        except Exception:  # boto3 repeats a request that fails, but not one whose reply breaks off.
+            if attempts == 1:
+                raise
+        return self._get(key, first, end, attempts - 1)
 
-        def retried(first: int, end: int) -> bytes:
-            reply = sync(self._fs.loop, _error_wrapper, read, args=(first, end), retries=self._fs.retries)
-            return _of_version(version, *reply)
+    def _put(self, key: str, content: bytes, *, exclusive: bool) -> None:
+        condition = {"IfNoneMatch": "*"} if exclusive else {}
+        self._client.put_object(Bucket=self._bucket, Key=key, Body=content, **condition, **self._remote.encryption)
 
-        return Download(retried)
+    def _put_parts(self, key: str, *, exclusive: bool) -> Upload:
+        upload = {"Bucket": self._bucket, "Key": key}
+        upload["UploadId"] = self._client.create_multipart_upload(**upload, **self._remote.encryption)["UploadId"]
+        condition = {"IfNoneMatch": "*"} if exclusive else {}
+        parts: list[dict[str, Any]] = []
+
+        def write(block: bytes) -> None:
+            reply = self._client.upload_part(**upload, PartNumber=len(parts) + 1, Body=block)
+            parts.append({"PartNumber": len(parts) + 1, "ETag": reply["ETag"]})
+
+        return Upload(
+            write,
+            lambda: self._client.complete_multipart_upload(**upload, **condition, MultipartUpload={"Parts": parts}),
+            lambda: self._client.abort_multipart_upload(**upload),
+        )
+
+    def _delete(self, path: str) -> None:
+        self._client.delete_object(Bucket=self._bucket, Key=self._key(path))
+
+    def copy(self, source: str, target: str) -> None:
+        if (entry := self.stat(source)) and entry.size > _LARGEST_S3_COPY:
+            super().copy(source, target)
+            return
+        original = {"Bucket": self._bucket, "Key": self._key(source)}
+        request = {"Bucket": self._bucket, "Key": self._key(target), "CopySource": original, **self._remote.encryption}
+        self._request("copy", source, lambda: self._client.copy_object(**request))
 
     def discard_unfinished(self, paths: Iterable[str]) -> None:
-        """S3 keeps the parts of an unfinished upload, unseen, for ever."""
+        """Abort the uploads of these files: S3 would keep their parts, unseen, for ever."""
         keys = [self._key(path) for path in paths]
         prefix = commonprefix(keys)  # noqa: RUF071 - keys are text, not paths
 
         def abort() -> None:
-            found = self._fs.call_s3("list_multipart_uploads", Bucket=self._bucket, Prefix=prefix)
-            for upload in found.get("Uploads", ()):
-                if upload["Key"] in keys:
-                    self._fs.abort_mpu(self._bucket, upload["Key"], upload["UploadId"])
+            for each in self._client.list_multipart_uploads(Bucket=self._bucket, Prefix=prefix).get("Uploads", ()):
+                if each["Key"] in keys:
+                    self._client.abort_multipart_upload(Bucket=self._bucket, Key=each["Key"], UploadId=each["UploadId"])
 
         with suppress(ConfigError, FileNotFoundError):  # A partner's bucket may let us do nothing but write.
             self._request("list", "", abort)
 
 
-class AzureStore(BucketStore):
-    checks_versions = True
+def _s3_entry(key: str, size: int, found: dict[str, Any]) -> Entry:
+    # Only a listing has fractions of a second.
+    modified = found["LastModified"].astimezone(UTC).replace(microsecond=0)
+    return Entry(key, False, size, modified, found["ETag"].strip('"'))
 
-    def _blob(self, path: str) -> Any:
-        return self._fs.service_client.get_blob_client(self._bucket, self._key(path))
 
-    def _page(self, prefix: str, token: str | None) -> Page:
-        from azure.core.exceptions import ResourceNotFoundError
+class AzureStore(_PartsStore):
+    """Its client is a BlobServiceClient."""
 
-        async def fetch() -> Page:
-            container = self._fs.service_client.get_container_client(self._bucket)
-            pages = container.walk_blobs(prefix or None, include=["metadata"], results_per_page=PAGE).by_page(token)
-            blobs = [blob async for blob in await anext(pages)]
-            return await self._fs._details(blobs), pages.continuation_token
+    def _blob(self, key: str) -> Any:
+        return self._client.get_blob_client(self._bucket, key)
 
-        try:
-            page: Page = sync(self._fs.loop, fetch)
-        except ResourceNotFoundError:
-            raise FileNotFoundError from None
-        return page
+    def _objects(self, prefix: str, page_size: int) -> Iterator[Entry]:
+        container = self._client.get_container_client(self._bucket)
+        return map(_azure_entry, container.walk_blobs(prefix or None, ["metadata"], results_per_page=page_size))
 
-    def _describe(self, path: str, info: Info) -> Entry:
-        return Entry(path, False, info["size"], info["last_modified"].astimezone(UTC), info["etag"].strip('"'))
+    def _head(self, key: str) -> Entry:
+        return _azure_entry(self._blob(key).get_blob_properties())
 
-    def _download(self, path: str, version: str = "") -> Download:
-        from azure.core.exceptions import ResourceNotFoundError
+    def _get(self, key: str, first: int, end: int) -> tuple[bytes, str]:
+        # The client would otherwise try to inflate each range of a blob whose Content-Encoding is gzip.
+        reply = self._blob(key).download_blob(first, end - first, decompress=False)
+        return reply.readall(), reply.properties.etag
 
-        async def read(first: int, end: int) -> bytes:
-            try:
-                # The client would otherwise try to inflate each range of a blob whose Content-Encoding is gzip.
-                reply = await self._blob(path).download_blob(first, end - first, decompress=False)
-            except ResourceNotFoundError:
-                raise FileNotFoundError from None
-            return _of_version(version, await reply.readall(), reply.properties.etag)
+    def _put(self, key: str, content: bytes, *, exclusive: bool) -> None:
+        self._blob(key).upload_blob(content, overwrite=not exclusive, **self._remote.encryption)
 
-        return Download(lambda first, end: sync(self._fs.loop, read, first, end))
+    def _put_parts(self, key: str, *, exclusive: bool) -> Upload:
+        from azure.core import MatchConditions
 
-    def write_bytes(self, path: str, content: bytes, *, exclusive: bool = False) -> None:
-        """adlfs would take two requests over the smallest file."""
-        from azure.core.exceptions import ResourceExistsError, ResourceNotFoundError
+        blob, blocks = self._blob(key), []
+        condition = {"match_condition": MatchConditions.IfMissing} if exclusive else {}
 
-        async def put() -> None:
-            try:
-                await self._blob(path).upload_blob(content, overwrite=not exclusive)
-            except ResourceExistsError as error:  # Any conflict, such as a lease or a retention policy.
-                if http_answer(error)[1] == "BlobAlreadyExists":
-                    raise FileExistsError from None
-                raise
-            except ResourceNotFoundError:
-                raise FileNotFoundError from None
+        def write(block: bytes) -> None:
+            blocks.append(uuid4().hex)
+            blob.stage_block(blocks[-1], block, **self._remote.encryption)
 
-        if len(content) > self.write_block:
-            super().write_bytes(path, content, exclusive=exclusive)
-        else:
-            self._write(path, lambda: sync(self._fs.loop, put))
+        return Upload(write, lambda: blob.commit_block_list(blocks, **condition, **self._remote.encryption))
+
+    def _delete(self, path: str) -> None:
+        self._blob(self._key(path)).delete_blob()
 
     def copy(self, source: str, target: str) -> None:
-        if self._fs.encryption_scope:  # Azure's own copy takes none.
-            RemoteStore.copy(self, source, target)
+        if self._remote.encryption:  # Azure's own copy takes no encryption scope.
+            super().copy(source, target)
             return
-        super().copy(source, target)
-        # Azure may finish a copy after it has answered.
-        properties = self._blob(target).get_blob_properties
-        while (
-            status := self._request("copy", source, lambda: sync(self._fs.loop, properties)).copy.status
-        ) == "pending":
+        original, duplicate = self._blob(self._key(source)), self._blob(self._key(target))
+        status = self._request("copy", source, lambda: duplicate.start_copy_from_url(original.url))["copy_status"]
+        while status == "pending":
             time.sleep(1)
+            status = self._request("copy", source, duplicate.get_blob_properties).copy.status
         if status != "success":
             raise TransientError(f"the copy ended as {status}", "Run again.", file=self._address(target))
 
 
+def _azure_entry(blob: Any) -> Entry:
+    marks = {name.lower() for name, value in (blob.get("metadata") or {}).items() if value == "true"}
+    if blob.name.endswith("/") or marks & {"hdi_isfolder", "is_directory"}:
+        return Entry(blob.name, is_folder=True)
+    return Entry(blob.name, False, blob.size, blob.last_modified.astimezone(UTC), blob.etag.strip('"'))
+
+
 class GoogleStore(BucketStore):
-    def _page(self, prefix: str, token: str | None) -> Page:
-        query = {"prefix": prefix or None, "delimiter": "/", "maxResults": PAGE, "pageToken": token}
-        page = self._fs.call("GET", "b/{}/o", self._bucket, json_out=True, **query)
-        folders = [self._named(folder) for folder in page.get("prefixes", ())]
-        files = [file | self._named(file["name"], "file") for file in page.get("items", ())]
-        return folders + files, page.get("nextPageToken")
+    """Its client is gcsfs, whose `call` makes any request of the JSON API."""
 
-    def _describe(self, path: str, info: Info) -> Entry:
-        modified = datetime.fromisoformat(info["updated"]).astimezone(UTC)
-        return Entry(path, False, int(info["size"]), modified, f"{info['generation']}-{info.get('crc32c')}")
+    def _objects(self, prefix: str, page_size: int) -> Iterator[Entry]:
+        query = {"prefix": prefix or None, "delimiter": "/", "maxResults": page_size}
+        while True:
+            page = self._client.call("GET", "b/{}/o", self._bucket, json_out=True, **query)
+            yield from (Entry(folder, is_folder=True) for folder in page.get("prefixes", ()))
+            yield from map(_google_entry, page.get("items", ()))
+            if not page.get("nextPageToken"):
+                return
+            query["pageToken"] = page["nextPageToken"]
 
-    def _download(self, path: str, version: str = "") -> Download:
-        if self._info(path).get("contentEncoding") == "gzip":
+    def _metadata(self, key: str) -> Any:
+        return self._client.call("GET", "b/{}/o/{}", self._bucket, key, json_out=True)
+
+    def _head(self, key: str) -> Entry:
+        return _google_entry(self._metadata(key))
+
+    def _download(self, entry: Entry) -> Download:
+        if self._metadata(self._key(entry.path)).get("contentEncoding") == "gzip":
             raise ConfigError(
                 "this object has `Content-Encoding: gzip`, so Google serves other bytes than it lists",
                 "Clear it with `gcloud storage objects update --clear-content-encoding`, and upload without `-Z`.",
             )
-        return Download(lambda first, end: self._fs.cat_file(self._full(path), start=first, end=end))
+        return Download(lambda first, end: self._client.cat_file(self._full(entry.path), start=first, end=end))
+
+    def _upload(self, path: str, *, exclusive: bool) -> Upload:
+        mode = "xb" if exclusive else "wb"
+        file = self._client.open(self._full(path), mode, block_size=self.write_block, **self._remote.encryption)
+
+        def abandon() -> None:
+            file.closed = True  # Otherwise collecting the object would publish what it holds.
+
+        return Upload(file.write, file.close, abandon)
+
+    def _delete(self, path: str) -> None:
+        self._client.call("DELETE", "b/{}/o/{}", self._bucket, self._key(path))
+
+    def copy(self, source: str, target: str) -> None:
+        names = self._bucket, self._key(source), self._bucket, self._key(target)
+        query = {"destinationKmsKeyName": self._remote.encryption.get("kms_key_name")}
+
+        def rewrite() -> Any:
+            return self._client.call("POST", "b/{}/o/{}/rewriteTo/b/{}/o/{}", *names, json={}, json_out=True, **query)
+
+        while not (reply := self._request("copy", source, rewrite))["done"]:
+            query["rewriteToken"] = reply["rewriteToken"]
 
 
-def _of_version(version: str, block: bytes, etag: str) -> bytes:
-    if version and etag.strip('"') != version:
-        raise changed()
-    return block
+def _google_entry(found: dict[str, Any]) -> Entry:
+    modified = datetime.fromisoformat(found["updated"]).astimezone(UTC)
+    return Entry(found["name"], False, int(found["size"]), modified, f"{found['generation']}-{found.get('crc32c')}")
 
 
 BUCKET_STORES: dict[str, type[S3Store | AzureStore | GoogleStore]] = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from ssl import SSLCertVerificationError
 
 from seamline.errors import ConfigError, SeamlineError, TransientError
@@ -13,22 +14,41 @@ _BAD_CREDENTIALS = {
     "DefaultCredentialsError",
     "NoCredentialsError",
     "PartialCredentialsError",
+    "PermissionDenied",
     "PermissionError",
     "ProfileNotFound",
     "RefreshError",
+    "SFTPPermissionDenied",
 }
-_BAD_REQUEST = {"ParamValidationError", "SFTPOpUnsupported", "IsADirectoryError"}
+_BAD_REQUEST = {"ParamValidationError", "SFTPOpUnsupported", "SFTPFileIsADirectory"}
+_MISSING = {"SFTPNoSuchFile", "SFTPNoSuchPath", "SFTPNotADirectory"}
 _WORTH_RETRYING = {408, 409, 416, 429}
 
 
+@contextmanager
+def builtin_errors() -> Iterator[None]:
+    """Raise FileNotFoundError or FileExistsError in place of a client's own way of saying so."""
+    try:
+        yield
+    except Exception as error:
+        kind, (status, code) = type(error).__name__, _http_answer(error) or (0, "")
+        if status == 404 or kind in _MISSING:
+            raise FileNotFoundError from None
+        # Azure's other conflicts, such as a lease or a retention policy, have other codes.
+        if code in ("PreconditionFailed", "BlobAlreadyExists") or kind == "SFTPFileAlreadyExists":
+            raise FileExistsError from None
+        raise
+
+
 def explain(error: BaseException, doing: str, connection: str) -> SeamlineError:
-    """`doing` is what failed, such as `read this`."""
+    """A ConfigError if trying again cannot help, or else a TransientError. `doing` is like `read this`."""
     chain = list(_causes(error))
     kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
     status, code = http_answer(error)
     detail = f"HTTP {status} {code}".strip() if status else type(chain[-1]).__name__
+    is_refused = status in (401, 403) or code in ("ExpiredToken", "InvalidToken") or kinds & _BAD_CREDENTIALS
     # Google marks a token request that failed for a passing reason.
-    if (status in (401, 403) or kinds & _BAD_CREDENTIALS) and not getattr(error, "retryable", False):
+    if is_refused and not getattr(error, "retryable", False):
         return ConfigError(
             f"cannot {doing}: access was refused ({detail})",
             f"Check the credentials in the connection `{connection}`, and what they are allowed to do.",
@@ -51,9 +71,12 @@ def http_answer(error: BaseException) -> tuple[int, str]:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
+    seen = []
+    while error is not None and error not in seen:
+        seen.append(error)
         yield error
-        error = error.__cause__
+        # Azure keeps the cause as `inner_exception`.
+        error = error.__cause__ or getattr(error, "inner_exception", None) or error.__context__
 
 
 def _http_answer(error: BaseException) -> tuple[int, str] | None:

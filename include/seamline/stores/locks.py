@@ -25,7 +25,7 @@ _LEASES_OF_PATIENCE = 2
 class Lock(ABC):
     @abstractmethod
     def take(self) -> bool:
-        """One attempt, which does not wait."""
+        """Try once to take the lock, without waiting."""
 
     @abstractmethod
     def release(self) -> None: ...
@@ -51,7 +51,7 @@ def locked(store: Store, name: str, doing: str) -> Iterator[Lock]:
 
 
 class _FileLock(Lock):
-    """The kernel releases it when its process ends."""
+    """A lock in a folder. The kernel releases it when its process ends."""
 
     def __init__(self, store: FolderStore, path: str) -> None:
         self._store, self._path = store, path
@@ -67,7 +67,10 @@ class _FileLock(Lock):
 
 
 class _Lease(Lock):
-    """Each rival writes a claim and then lists them all, so at most one finds itself alone. No clocks are compared."""
+    """A lock in a bucket. Each run writes a claim and then lists all claims, so at most one finds itself alone.
+
+    A claim lapses when it has been seen unchanged for LEASE_SECONDS, so no two machines' clocks are compared.
+    """
 
     def __init__(self, store: Store, folder: str) -> None:
         self._store, self._folder = store, folder
@@ -124,7 +127,7 @@ class _Lease(Lock):
 
 
 def _machine() -> str:
-    """Equal only for processes that share their process ids. Containers on one host do not."""
+    """A name for the space of process ids that this process is in. Containers on one host each have their own."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot}-{Path('/proc/self/ns/pid').stat().st_ino}"
@@ -135,7 +138,7 @@ def _machine() -> str:
 
 
 def _is_dead(claim: str) -> bool:
-    """A claim from this machine need not be waited out."""
+    """Whether the claim was made on this machine, by a process that has ended."""
     import psutil
 
     ours = re.search(rf"/{re.escape(_machine())}_(\d+)_\w+$", claim)

@@ -1,4 +1,4 @@
-"""What buckets and SFTP servers share: deadlines, located errors, and reads and writes that stream."""
+"""What buckets and SFTP servers share: deadlines, errors that name the file, and reads and writes that stream."""
 
 from __future__ import annotations
 
@@ -11,42 +11,44 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any, BinaryIO, ClassVar, NamedTuple, TypeVar
-
-from fsspec import AbstractFileSystem
 
 from seamline.config.locations import Location
 from seamline.connections import Connections
 from seamline.errors import ConfigError, SeamlineError, TransientError
 from seamline.stores.base import Answer, Entry, Item, Store, changed, inside, join
-from seamline.stores.failures import explain
-from seamline.stores.streams import BlockReader, BlockWriter, start
+from seamline.stores.failures import builtin_errors, explain
+from seamline.stores.streams import BlockReader, BlockWriter
 
 T = TypeVar("T")
-Info = dict[str, Any]
-"""A file or a folder, as fsspec describes it."""
 
 PAGE = 1000
+"""The names that one request lists."""
 _BLOCKS_AHEAD = 3
 _BUFFER = 1 << 20
-_REQUESTS_AT_ONCE = 16
+# The connections that the clouds' clients keep open.
+_REQUESTS_AT_ONCE = 10
 
 
 class Download(NamedTuple):
+    """A file that is open for reading."""
+
     read: Callable[[int, int], bytes]
-    """The bytes from a start to an end; fewer if the file ends first."""
+    """Gives the bytes from a start to an end, or fewer if the file ends first."""
     close: Callable[[], object] = lambda: None
 
 
 class Upload(NamedTuple):
+    """A file that is being written. Nobody sees it until it is published."""
+
     write: Callable[[bytes], object]
     publish: Callable[[], object]
-    abandon: Callable[[], object]
+    abandon: Callable[[], object] = lambda: None
 
 
 class RemoteStore(Store):
-    """Subclasses make the requests, which may raise anything and hang for ever."""
+    """A store on a server. Subclasses make the requests, which may raise anything and hang for ever."""
 
     read_block: ClassVar[int]
     write_block: ClassVar[int]
@@ -59,48 +61,40 @@ class RemoteStore(Store):
         self._reconnecting = Lock()
 
     @abstractmethod
-    def _listing(self, folder: str, prefix: str) -> Iterator[Info]:
-        """What is directly in `folder`. It may ignore `prefix`."""
+    def _list(self, folder: str, prefix: str) -> Iterator[Entry]:
+        """As `list`, but each entry's path is only its name, and names may repeat."""
 
     @abstractmethod
-    def _describe(self, path: str, info: Info) -> Entry: ...
+    def _stat(self, path: str) -> Entry | None: ...
 
     @abstractmethod
-    def _download(self, path: str, version: str = "") -> Download:
-        """A store that `checks_versions` refuses the blocks of any other version."""
+    def _download(self, entry: Entry) -> Download:
+        """Open a file. A store that `checks_versions` refuses the blocks of any version but the entry's."""
 
     @abstractmethod
     def _upload(self, path: str, *, exclusive: bool) -> Upload: ...
 
-    @property
-    def _fs(self) -> AbstractFileSystem:
-        return self._remote.filesystem
+    @abstractmethod
+    def _delete(self, path: str) -> None: ...
 
-    def _info(self, path: str) -> Info:
-        info: Info = self._fs.info(self._full(path))
-        return info
+    @property
+    def _client(self) -> Any:
+        return self._remote.client
 
     def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
-        listing = self._listing(inside(folder), prefix)
-        parent = self._full(folder).rstrip("/") + "/"
+        listing = self._list(inside(folder), prefix)
         # A folder may be listed as a stub and as a prefix, and SFTP may repeat a name while its folder changes.
         seen = set()
         while page := self._request("list", folder, lambda: tuple(islice(listing, PAGE))):
-            for info in page:
-                name, is_folder = info["name"][len(parent) :].removesuffix("/"), _is_folder(info)
+            for entry in page:
                 # The empty name is the folder's own stub.
-                if name in ("", ".", "..") or not name.startswith(prefix) or (name, is_folder) in seen:
-                    continue
-                seen.add((name, is_folder))
-                path = join(folder, name)
-                yield Entry(path, is_folder=True) if is_folder else self._describe(path, info)
+                if entry.path not in ("", ".", "..") and (entry.path, entry.is_folder) not in seen:
+                    seen.add((entry.path, entry.is_folder))
+                    yield entry._replace(path=join(folder, entry.path))
 
     def stat(self, path: str) -> Entry | None:
-        try:
-            info = self._request("read", path, lambda: self._info(path))
-        except FileNotFoundError:
-            return None
-        return Entry(path, is_folder=True) if _is_folder(info) else self._describe(path, info)
+        entry = self._request("read", path, lambda: self._stat(path))
+        return entry._replace(path=path) if entry else None
 
     def open(self, path: str) -> BinaryIO:
         entry = self.stat(path)
@@ -109,33 +103,32 @@ class RemoteStore(Store):
         return self._open_listed(entry)
 
     def _open_listed(self, entry: Entry) -> BinaryIO:
-        path = entry.path
-        download = self._request("read", path, lambda: self._download(path, entry.version))
+        download = self._request("read", entry.path, lambda: self._download(entry))
 
         def request(first: int, end: int) -> Callable[[], bytes]:
             # A byte past the end shows whether the file has grown.
-            future = start(lambda: download.read(first, end + (end == entry.size)))
-            return lambda: self._checked(entry, first, end, self._wait("read", path, future))
+            future = _start(lambda: download.read(first, end + (end == entry.size)))
+            return lambda: self._checked(entry, first, end, self._wait("read", entry.path, future))
 
         ahead = _BLOCKS_AHEAD if self._remote.prefetch else 0
         reader = BlockReader(entry.size, self.read_block, ahead, request, lambda: self._tidy(download.close))
         return io.BufferedReader(reader)
 
     def _checked(self, entry: Entry, first: int, end: int, block: bytes) -> bytes:
-        # Blocks are separate requests, so a file replaced meanwhile would be read as a mix of both.
-        may_be_a_mix = first and end == entry.size and not self.checks_versions
-        if len(block) != end - first or (may_be_a_mix and self._version(entry.path) != entry.version):
+        if len(block) != end - first:
             raise changed(self._address(entry.path))
+        # Blocks are separate requests, so a file replaced meanwhile would be read as a mix of both.
+        if first and end == entry.size and not self.checks_versions:
+            now = self.stat(entry.path)
+            if not now or now.version != entry.version:
+                raise changed(self._address(entry.path))
         return block
-
-    def _version(self, path: str) -> str | None:
-        return entry.version if (entry := self.stat(path)) else None
 
     @contextmanager
     def create(self, path: str, *, exclusive: bool = False) -> Iterator[BinaryIO]:
         if exclusive and self.stat(path):
             raise FileExistsError(self._address(path))
-        upload = self._write(path, lambda: self._upload(path, exclusive=exclusive))
+        upload = self._write(path, lambda: self._upload(inside(path), exclusive=exclusive))
         sink = BlockWriter(self.write_block, lambda block: self._write(path, lambda: upload.write(block)))
         writer = io.BufferedWriter(sink, _BUFFER)
         try:
@@ -154,7 +147,7 @@ class RemoteStore(Store):
     def delete(self, paths: Iterable[str]) -> None:
         def delete_one(path: str) -> None:
             with suppress(FileNotFoundError):
-                self._request("delete", path, lambda: self._fs.rm_file(self._full(path)))
+                self._request("delete", path, lambda: self._delete(path))
 
         self.each(delete_one, paths)
 
@@ -184,15 +177,17 @@ class RemoteStore(Store):
             raise ConfigError(cause, "Create it, or correct the `url`.", file=self._address(path)) from None
 
     def _request(self, verb: str, path: str, work: Callable[[], T]) -> T:
+        """Do `work` within the connection's timeout, on a new connection if the last request broke the old one."""
         with self._reconnecting:
             if self._is_broken:
                 self._remote, self._is_broken = self._connect(), False
-        return self._wait(verb, path, start(work))
+        return self._wait(verb, path, _start(work))
 
     def _wait(self, verb: str, path: str, future: Future[T]) -> T:
         try:
-            return future.result(self._remote.timeout)
-        except (FileNotFoundError, NotADirectoryError):
+            with builtin_errors():
+                return future.result(self._remote.timeout)
+        except FileNotFoundError:
             raise FileNotFoundError(self._address(path)) from None
         except FileExistsError:
             raise FileExistsError(self._address(path)) from None
@@ -204,13 +199,22 @@ class RemoteStore(Store):
         raise failure
 
     def _tidy(self, work: Callable[[], object]) -> None:
-        """Its failure must not hide the real one, and a server that has stalled is not waited for twice."""
+        """Clean up, and ignore a failure, which would hide the real one. A stalled server is given only a second."""
         if sys.is_finalizing():  # No thread can start any more.
             return
         with suppress(Exception):
-            start(work).result(1 if self._is_broken else self._remote.timeout)
+            _start(work).result(1 if self._is_broken else self._remote.timeout)
 
 
-def _is_folder(info: Info) -> bool:
-    """By type or name, never by size: an empty file is a file."""
-    return bool(info["type"] == "directory" or info["name"].endswith("/"))
+def _start(work: Callable[[], T]) -> Future[T]:
+    """Do `work` in a thread that can be abandoned: unlike a pool's, it does not keep the process from ending."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run, name="store", daemon=True).start()
+    return future

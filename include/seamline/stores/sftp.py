@@ -1,15 +1,19 @@
 """An SFTP server. Everything goes through one SFTP channel, and nothing needs a shell: partners allow no more."""
 
 import stat
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, TypeVar
+
+from fsspec.asyn import get_loop, sync
 
 from seamline.config.locations import Location
 from seamline.connections import Connections
 from seamline.errors import ConfigError
 from seamline.stores.base import Entry, partial_name
-from seamline.stores.remote import PAGE, Download, Info, RemoteStore, Upload
+from seamline.stores.failures import builtin_errors
+from seamline.stores.remote import PAGE, Download, RemoteStore, Upload
 
 T = TypeVar("T")
 
@@ -18,6 +22,8 @@ _SAFE_REQUEST = 32 * 1024
 
 
 class SftpStore(RemoteStore):
+    """Its client is asyncssh's SFTPClient."""
+
     read_block = 1 << 20
     write_block = 4 << 20
 
@@ -26,60 +32,47 @@ class SftpStore(RemoteStore):
         self._renames = rename
         self._writer = writer
 
-    def _run(self, work: Callable[[Any], Awaitable[T]]) -> T:
-        """Give `work` asyncssh's client: sshfs alone would fall back on a shell, and open a file for each block."""
-        from fsspec.asyn import sync
-        from sshfs.utils import wrap_exceptions
-
-        async def run() -> T:
-            async with self._fs._pool.get() as channel:
-                return await work(channel)
-
-        result: T = sync(self._fs.loop, wrap_exceptions(run))
-        return result
-
     def _full(self, path: str) -> str:
         full = super()._full(path)
         return "." + full[2:] if f"{full}/".startswith("/~/") else full
 
-    def _listing(self, folder: str, prefix: str) -> Iterator[Info]:
-        names = None
+    def _list(self, folder: str, prefix: str) -> Iterator[Entry]:
+        parent = self._full(folder)
+        names = self._client.scandir(parent)
 
-        async def next_page(channel: Any) -> list[Any]:
-            nonlocal names
-            names = names or channel.scandir(self._full(folder))
-            page = []
-            async for name in names:
+        async def next_page() -> list[Any]:
+            page: list[Any] = []
+            while len(page) < PAGE and (name := await anext(names, None)):
                 page.append(name)
-                if len(page) == PAGE:
-                    break
             return page
 
-        with suppress(FileNotFoundError, NotADirectoryError):
-            while page := self._run(next_page):
-                yield from self._resolved(folder, [name for name in page if name.filename.startswith(prefix)])
+        with suppress(FileNotFoundError):
+            while page := _run(next_page()):
+                for name in page:
+                    if name.filename.startswith(prefix) and (entry := self._resolve(parent, name)):
+                        yield entry
 
-    def _resolved(self, folder: str, names: list[Any]) -> Iterator[Info]:
-        parent = self._full(folder).rstrip("/")
-        for name in names:
-            path = f"{parent}/{name.filename}"
-            mode = name.attrs.permissions
-            if mode is None or stat.S_ISLNK(mode):
-                with suppress(FileNotFoundError, PermissionError):  # It leads nowhere that we can go.
-                    yield self._fs.info(path) | {"name": path}
-            else:
-                yield self._fs._decode_attributes(name.attrs) | {"name": path}
+    def _resolve(self, parent: str, name: Any) -> Entry | None:
+        """What a listed name stands for, or None for a link that leads nowhere that we can go."""
+        from asyncssh import SFTPPermissionDenied
 
-    def _describe(self, path: str, info: Info) -> Entry:
-        modified = info["mtime"]
-        return Entry(path, False, info["size"], modified, f"{info['size']}-{modified and int(modified.timestamp())}")
+        if name.attrs.permissions is not None and not stat.S_ISLNK(name.attrs.permissions):
+            return _entry(name.filename, name.attrs)
+        with suppress(FileNotFoundError, SFTPPermissionDenied):
+            return _entry(name.filename, _run(self._client.stat(f"{parent.rstrip('/')}/{name.filename}")))
+        return None
+
+    def _stat(self, path: str) -> Entry | None:
+        with suppress(FileNotFoundError):
+            return _entry(path, _run(self._client.stat(self._full(path))))
+        return None
 
     def _open(self, path: str, mode: str) -> Any:
         pace = {} if self._remote.prefetch else {"block_size": _SAFE_REQUEST, "max_requests": 1}
-        return self._run(lambda channel: channel.open(self._full(path), mode, **pace))
+        return _run(self._client.open(self._full(path), mode, **pace))
 
-    def _download(self, path: str, version: str = "") -> Download:
-        file = self._open(path, "rb")
+    def _download(self, entry: Entry) -> Download:
+        file = self._open(entry.path, "rb")
 
         async def read(first: int, end: int) -> bytes:
             block = b""
@@ -88,9 +81,7 @@ class SftpStore(RemoteStore):
                 block += more
             return block
 
-        return Download(
-            lambda first, end: self._run(lambda _: read(first, end)), lambda: self._run(lambda _: file.close())
-        )
+        return Download(lambda first, end: _run(read(first, end)), lambda: _run(file.close()))
 
     def _upload(self, path: str, *, exclusive: bool) -> Upload:
         name = partial_name(path, self._writer) if self._renames else path
@@ -98,32 +89,52 @@ class SftpStore(RemoteStore):
         try:
             file = self._open(name, mode)
         except FileNotFoundError:
-            self._fs.makedirs(self._full(path.rpartition("/")[0]), exist_ok=True)
+            _run(self._client.makedirs(self._full(path.rpartition("/")[0]), exist_ok=True))
             file = self._open(name, mode)
 
-        async def publish(channel: Any) -> None:
+        def publish() -> None:
             # Nothing is checked afterwards: a partner may take the file away at once.
-            await file.close()
+            _run(file.close())
             if self._renames:
-                await _rename(channel, self._full(name), self._full(path), exclusive=exclusive)
+                _run(_rename(self._client, self._full(name), self._full(path), exclusive=exclusive))
 
-        async def abandon(channel: Any) -> None:
-            # Removed while still open, so that a server that acts on closed files never sees it.
-            with suppress(Exception):
-                await channel.remove(self._full(name))
-                await file.close()
-                return
-            await file.close()
-            await channel.remove(self._full(name))
+        def abandon() -> None:
+            try:
+                # Removed while still open, so that a server that acts on closed files never sees it.
+                self._delete(name)
+            except Exception:  # Some servers cannot remove an open file.
+                _run(file.close())
+                self._delete(name)
+            else:
+                _run(file.close())
 
-        return Upload(
-            lambda block: self._run(lambda _: file.write(block)), lambda: self._run(publish), lambda: self._run(abandon)
-        )
+        return Upload(lambda block: _run(file.write(block)), publish, abandon)
+
+    def _delete(self, path: str) -> None:
+        _run(self._client.remove(self._full(path)))
 
     def discard_unfinished(self, paths: Iterable[str]) -> None:
         if self._renames:
             with suppress(ConfigError):  # A partner may forbid deleting. Writing the file again replaces it.
                 self.delete([partial_name(path, self._writer) for path in paths])
+
+
+def _run(request: Awaitable[T]) -> T:
+    """Wait for a request on the event loop that the connection was made on."""
+
+    async def answer() -> T:
+        return await request
+
+    with builtin_errors():
+        result: T = sync(get_loop(), answer)
+    return result
+
+
+def _entry(path: str, attributes: Any) -> Entry:
+    if stat.S_ISDIR(attributes.permissions or 0):
+        return Entry(path, is_folder=True)
+    modified = None if attributes.mtime is None else datetime.fromtimestamp(attributes.mtime, UTC)
+    return Entry(path, False, attributes.size, modified, f"{attributes.size}-{attributes.mtime}")
 
 
 async def _rename(channel: Any, source: str, target: str, *, exclusive: bool) -> None:

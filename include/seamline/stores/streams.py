@@ -3,25 +3,7 @@
 import io
 import os
 from collections.abc import Callable
-from concurrent.futures import Future
-from threading import Thread
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-
-
-def start(work: Callable[[], T]) -> Future[T]:
-    """Do `work` in a thread that can be abandoned: unlike a pool's, it does not keep the process from ending."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    Thread(target=run, name="store", daemon=True).start()
-    return future
+from typing import Any
 
 
 class BlockReader(io.RawIOBase):

@@ -26,11 +26,8 @@ class AirflowConnections:
     """Works in a task, in a trigger (from a thread, not from its event loop) and outside Airflow."""
 
     def remote(self, scheme: str, connection: str) -> Remote:
-        from seamline.connections import Remote
-
-        settings = Settings(self._find(connection))
-        filesystem, engine_options = _connect(settings, _EXTRAS[scheme], _EXTRAS[scheme], f"{scheme}://")
-        return Remote(filesystem, engine_options, settings.timeout, settings.flag("prefetch", default=True))
+        remote: Remote = _connect(Settings(self._find(connection)), _EXTRAS[scheme], _EXTRAS[scheme], f"{scheme}://")
+        return remote
 
     def pgp_key(self, connection: str) -> tuple[str, str | None]:
         settings = Settings(self._find(connection))
@@ -64,7 +61,7 @@ class AirflowConnections:
 
 
 class _Carried(AirflowConnections):
-    """On a Spark executor, which has no way to Airflow's secrets."""
+    """Connections that were looked up beforehand, for a Spark executor, which cannot reach Airflow's secrets."""
 
     def __init__(self, fields: dict[str, dict[str, Any]]) -> None:
         self._fields = fields

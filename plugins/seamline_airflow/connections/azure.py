@@ -1,15 +1,13 @@
 """Azure Blob Storage, from a `wasb` connection."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from adlfs import AzureBlobFileSystem
-from azure.identity.aio import ClientSecretCredential, DefaultAzureCredential, ManagedIdentityCredential
-from azure.storage.blob.aio import BlobServiceClient
-from fsspec.asyn import sync
+from azure.identity import ClientSecretCredential, DefaultAzureCredential, ManagedIdentityCredential
+from azure.storage.blob import BlobServiceClient
 
+from seamline.connections import Remote
 from seamline_airflow.connections.lookup import Settings
 
 _SCOPE = "https://storage.azure.com/.default"
@@ -17,47 +15,21 @@ _SCOPE = "https://storage.azure.com/.default"
 _RETRIES: dict[str, Any] = {"initial_backoff": 1, "increment_base": 2, "random_jitter_range": 1}
 
 
-class _BlobFileSystem(AzureBlobFileSystem):  # type: ignore[misc]
-    """Uses the client it is given, whatever AZURE_STORAGE_* variables say, and takes `#` and `?` in names as text."""
-
-    cachable = False
-
-    def __init__(self, client: BlobServiceClient, encryption_scope: str | None) -> None:
-        self.service_client = client
-        self.encryption_scope = encryption_scope
-        super().__init__(anon=True, use_listings_cache=False)
-
-    def do_connect(self) -> None:
-        pass
-
-    @classmethod
-    def _strip_protocol(cls, path: str) -> str:
-        return path
-
-
-def connect(settings: Settings) -> tuple[AzureBlobFileSystem, Callable[[], dict[str, str]]]:
-    scope = settings.get("encryption_scope")
-    options = _RETRIES | ({"raw_request_hook": partial(_name_scope, scope)} if scope else {})
+def connect(settings: Settings) -> Remote:
     with settings.parsing("its account, key, SAS token or connection string"):
-        client = _client(settings, options)
-    filesystem = _BlobFileSystem(client, scope)
-    return filesystem, partial(_engine_options, client, filesystem.loop)
+        client = _client(settings)
+    encryption = {"encryption_scope": scope} if (scope := settings.get("encryption_scope")) else {}
+    return Remote(client, partial(_engine_options, client), settings.timeout, settings.prefetch, encryption)
 
 
-def _name_scope(scope: str, request: Any) -> None:
-    """adlfs has no setting for it."""
-    if request.http_request.method == "PUT":
-        request.http_request.headers["x-ms-encryption-scope"] = scope
-
-
-def _client(settings: Settings, options: dict[str, Any]) -> BlobServiceClient:
+def _client(settings: Settings) -> BlobServiceClient:
     connection = settings.connection
     if text := settings.get("connection_string"):
-        return BlobServiceClient.from_connection_string(text, **options)
+        return BlobServiceClient.from_connection_string(text, **_RETRIES)
     sas = settings.get("sas_token") or ""
     if "://" in sas:  # The portal's "Blob SAS URL", which may name a container.
         url = urlsplit(sas)
-        return BlobServiceClient(f"{url.scheme}://{url.netloc}", url.query, **options)
+        return BlobServiceClient(f"{url.scheme}://{url.netloc}", url.query, **_RETRIES)
     tenant = settings.get("tenant_id")
     account = settings.get("account_name") or (None if tenant else connection.login)
     host = settings.get("account_host") or connection.host or account
@@ -77,10 +49,10 @@ def _client(settings: Settings, options: dict[str, Any]) -> BlobServiceClient:
     else:
         settings.require_ambient("an account key, a `sas_token` or a `connection_string`")
         credential = DefaultAzureCredential()
-    return BlobServiceClient(host, credential, **options)
+    return BlobServiceClient(host, credential, **_RETRIES)
 
 
-def _engine_options(client: BlobServiceClient, loop: Any) -> dict[str, str]:
+def _engine_options(client: BlobServiceClient) -> dict[str, str]:
     endpoint, _, sas = client.url.partition("?")
     options = {"azure_storage_account_name": str(client.account_name), "azure_storage_endpoint": endpoint.rstrip("/")}
     if endpoint.startswith("http://"):
@@ -89,4 +61,4 @@ def _engine_options(client: BlobServiceClient, loop: Any) -> dict[str, str]:
         return options | {"azure_storage_sas_key": sas}
     if key := getattr(client.credential, "account_key", None):
         return options | {"azure_storage_account_key": key}
-    return options | {"azure_storage_token": sync(loop, client.credential.get_token, _SCOPE).token}
+    return options | {"azure_storage_token": client.credential.get_token(_SCOPE).token}

@@ -1,7 +1,6 @@
 """Google Cloud Storage, from a `google_cloud_platform` connection."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from airflow.providers.google.common.hooks.base_google import GoogleBaseHook
@@ -9,25 +8,13 @@ from airflow.sdk.exceptions import AirflowException
 from gcsfs.core import GCSFileSystem
 from google.auth.transport.requests import Request
 
+from seamline.connections import Remote
 from seamline_airflow.connections.lookup import Settings
 
 _CREDENTIALS = ("keyfile_dict", "key_path", "key_secret_name", "credential_config_file", "impersonation_chain")
 
 
-class _FileSystem(GCSFileSystem):  # type: ignore[misc]
-    """Names the KMS key in every request that makes an object. gcsfs takes it file by file, and not for a copy."""
-
-    kms_key: str | None = None
-
-    async def _call(self, method: str, path: str, *arguments: Any, **query: Any) -> Any:
-        if self.kms_key and "uploadType" in query:
-            query["kmsKeyName"] = self.kms_key
-        elif self.kms_key and path == "b/{}/o/{}/rewriteTo/b/{}/o/{}":
-            query["destinationKmsKeyName"] = self.kms_key
-        return await super()._call(method, path, *arguments, **query)
-
-
-def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, str]]]:
+def connect(settings: Settings) -> Remote:
     is_anonymous = settings.flag("is_anonymous")
     if not is_anonymous and not any(settings.get(name) for name in _CREDENTIALS):
         settings.require_ambient("a service account's key in `keyfile_dict` or `key_path`")
@@ -35,7 +22,7 @@ def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, s
     if credentials:
         credentials.refresh(Request())  # gcsfs would retry a revoked key for half a minute.
     endpoint = settings.get("gcs.endpoint")
-    filesystem = _FileSystem(
+    filesystem = GCSFileSystem(
         project=project or "",
         token=credentials or "anon",
         endpoint_url=endpoint,
@@ -43,7 +30,6 @@ def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, s
         use_listings_cache=False,
         skip_instance_cache=True,
     )
-    filesystem.kms_key = settings.get("kms_key")
 
     def engine_options() -> dict[str, str]:
         options = (
@@ -55,7 +41,8 @@ def connect(settings: Settings) -> tuple[GCSFileSystem, Callable[[], dict[str, s
             credentials.refresh(Request())
         return options | {"google_bearer_token": credentials.token}
 
-    return filesystem, engine_options
+    encryption = {"kms_key_name": key} if (key := settings.get("kms_key")) else {}
+    return Remote(filesystem, engine_options, settings.timeout, settings.prefetch, encryption)
 
 
 def _credentials(settings: Settings) -> tuple[Any, str | None]:

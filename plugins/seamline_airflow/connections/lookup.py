@@ -60,7 +60,7 @@ def connection_from(name: str, fields: dict[str, Any]) -> Connection:
 
 
 def _import_airflow() -> None:
-    """Importing Airflow sends every library's log to stdout, which the command keeps for results."""
+    """Import Airflow without letting it send every library's log to stdout, which the command keeps for results."""
     with _importing:
         if "airflow" in sys.modules:
             return
@@ -98,8 +98,12 @@ class Settings:
                 raise ValueError
         return seconds
 
+    @property
+    def prefetch(self) -> bool:
+        return self.flag("prefetch", default=True)
+
     def require_ambient(self, credentials: str) -> None:
-        """For a connection that holds no credentials: the machine's are used only if it says so."""
+        """Refuse a connection that holds no credentials, unless it asks for the machine's own."""
         if not self.flag(_AMBIENT):
             remedy = f'Give it {credentials}, or, to use this machine\'s own identity, the extra "{_AMBIENT}": true.'
             raise self.error("holds no credentials", remedy)

@@ -2,14 +2,13 @@
 
 import copy
 import json
-from collections.abc import Callable
 from typing import Any
 
 from airflow.providers.amazon.aws.hooks.base_aws import SessionFactory
 from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper
-from fsspec.asyn import sync
-from s3fs import S3FileSystem
+from botocore.config import Config
 
+from seamline.connections import Remote
 from seamline_airflow.connections.lookup import Settings
 
 _DEFAULT_REGION = "us-east-1"
@@ -21,30 +20,21 @@ _ENGINE_NAMES = {
 }
 
 
-def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, str]]]:
+def connect(settings: Settings) -> Remote:
     aws = read_aws(settings)
-    session = SessionFactory(conn=aws, region_name=aws.region_name, config=aws.botocore_config).create_session(
-        deferrable=True
-    )
+    session = SessionFactory(conn=aws, region_name=aws.region_name, config=aws.botocore_config).create_session()
     endpoint = aws.get_service_endpoint_url("s3")
     encryption = _encryption(settings)
-    filesystem = S3FileSystem(
-        session=session,
-        endpoint_url=endpoint,
-        client_kwargs={"verify": aws.verify},
-        config_kwargs={"read_timeout": settings.timeout, **(settings.get("config_kwargs") or {})},
-        s3_additional_kwargs=encryption,
-        use_listings_cache=False,
-        skip_instance_cache=True,
-    )
+    config = Config(**{"read_timeout": settings.timeout, **(settings.get("config_kwargs") or {})})
+    client = session.client("s3", endpoint_url=endpoint, verify=aws.verify, config=config)
 
-    async def engine_options() -> dict[str, str]:
-        credentials = await (await session.get_credentials()).get_frozen_credentials()
+    def engine_options() -> dict[str, str]:
+        credentials = session.get_credentials().get_frozen_credentials()
         options = {
             "aws_access_key_id": credentials.access_key,
             "aws_secret_access_key": credentials.secret_key,
             "aws_session_token": credentials.token,
-            "aws_region": session.get_config_variable("region") or _DEFAULT_REGION,
+            "aws_region": session.region_name or _DEFAULT_REGION,
             "aws_endpoint_url": endpoint,
             "aws_allow_http": str(endpoint).startswith("http://") and "true",
             # A commit is a PUT with If-None-Match, so that of two rival writers only one succeeds.
@@ -53,11 +43,11 @@ def connect(settings: Settings) -> tuple[S3FileSystem, Callable[[], dict[str, st
         }
         return {name: value for name, value in options.items() if value}
 
-    return filesystem, lambda: sync(filesystem.loop, engine_options)
+    return Remote(client, engine_options, settings.timeout, settings.prefetch, encryption)
 
 
 def _encryption(settings: Settings) -> dict[str, Any]:
-    """As S3 names the settings. With none, the bucket's own default applies."""
+    """The encryption settings, as S3 names them. With none, the bucket's own default applies."""
     key, has_bucket_key = settings.get("kms_key"), settings.flag("bucket_key")
     method = settings.get("server_side_encryption") or ("aws:kms" if key or has_bucket_key else None)
     if method not in (None, *_METHODS):

@@ -1,39 +1,34 @@
 """An SFTP server, from an `sftp` or `ssh` connection. Its host key is always verified."""
 
-from collections.abc import Callable
+import weakref
 from pathlib import Path
 from typing import Any
 
 import asyncssh
-from sshfs import SSHFileSystem
+from fsspec.asyn import get_loop, sync
 
+from seamline.connections import Remote
 from seamline_airflow.connections.lookup import Settings
 
-# sshfs keeps two sessions for a shell, which leaves one SFTP channel.
-_SESSIONS = 3
 _KEEPALIVE_SECONDS = 30
 
 
-def connect(settings: Settings) -> tuple[SSHFileSystem, Callable[[], dict[str, str]]]:
+def connect(settings: Settings) -> Remote:
     connection = settings.connection
     if not connection.host or not connection.login:
         raise settings.error("needs a host and a login", "Add them.")
     port = connection.port or 22
+    options = {
+        "username": connection.login,
+        "known_hosts": _trusted_hosts(settings),
+        **_credentials(settings),
+        # Drops are compressed or encrypted already, and AES-GCM is the cipher that processors speed up.
+        "compression_algs": ["none", "zlib@openssh.com", "zlib"],
+        "encryption_algs": settings.get("ciphers") or "^aes128-gcm@openssh.com,aes256-gcm@openssh.com",
+        "keepalive_interval": _KEEPALIVE_SECONDS,
+    }
     try:
-        filesystem = SSHFileSystem(
-            connection.host,
-            port=port,
-            username=connection.login,
-            known_hosts=_trusted_hosts(settings),
-            **_credentials(settings),
-            # Drops are compressed or encrypted already, and AES-GCM is the cipher that processors speed up.
-            compression_algs=["none", "zlib@openssh.com", "zlib"],
-            encryption_algs=settings.get("ciphers") or "^aes128-gcm@openssh.com,aes256-gcm@openssh.com",
-            keepalive_interval=_KEEPALIVE_SECONDS,
-            timeout=settings.timeout,
-            max_sessions=_SESSIONS,
-            skip_instance_cache=True,
-        )
+        client = sync(get_loop(), _open_channel, connection.host, port, options, timeout=settings.timeout)
     except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:
         if "host key" not in error.reason.lower():
             remedy = "Ask its owner to allow current ones, or name those it has in the extra `ciphers`."
@@ -43,7 +38,19 @@ def connect(settings: Settings) -> tuple[SSHFileSystem, Callable[[], dict[str, s
             f"Confirm the key with the server's owner (`ssh-keyscan -p {port} {connection.host}` shows it), and put it "
             'in the extras, as "host_key": "ssh-ed25519 AAAA...". The check cannot be turned off.',
         ) from None
-    return filesystem, dict
+    return Remote(client, dict, settings.timeout, settings.prefetch)
+
+
+async def _open_channel(host: str, port: int, options: dict[str, Any]) -> asyncssh.SFTPClient:
+    """An SFTP client, whose connection is closed once nothing refers to it."""
+    connection = await asyncssh.connect(host, port, **options)
+    try:
+        client = await connection.start_sftp_client(path_errors="surrogateescape")
+    except BaseException:
+        connection.close()
+        raise
+    weakref.finalize(client, get_loop().call_soon_threadsafe, connection.close)
+    return client
 
 
 def _trusted_hosts(settings: Settings) -> Any:
@@ -57,7 +64,7 @@ def _trusted_hosts(settings: Settings) -> Any:
 
 
 def _host_key(line: str) -> asyncssh.SSHKey:
-    """From `TYPE KEY`, a whole line of known_hosts, or a bare key, which Airflow takes as RSA."""
+    """The key in `TYPE KEY`, a whole line of known_hosts, or a bare key, which Airflow takes as RSA."""
     words = line.split()
     position = [word.startswith("AAAA") for word in words].index(True)
     return asyncssh.import_public_key(f"{words[position - 1] if position else 'ssh-rsa'} {words[position]}")
