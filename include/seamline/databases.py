@@ -28,8 +28,8 @@ class TableUpdate:
 
 
 @dataclass(frozen=True)
-class Selection:
-    """The rows of a table, or else of a query."""
+class RowQuery:
+    """The rows that a courier reads: those of a table, or else of a SQL query."""
 
     schema: str | None
     table: str | None
@@ -43,16 +43,19 @@ class Selection:
 
 
 class Reader(Protocol):
-    def columns(self, selection: Selection) -> dict[str, bool]:
-        """Each column, and whether it can be a watermark. Ask this first."""
+    def columns(self, selection: RowQuery) -> dict[str, bool]:
+        """Each column, and whether it can be a watermark. Call this before `rows`."""
 
-    def rows(self, selection: Selection) -> Generator[pa.RecordBatch, None, None]:
-        """At least one batch, and all of one schema."""
+    def rows(self, selection: RowQuery) -> Generator[pa.RecordBatch, None, None]:
+        """The rows, in at least one batch. All batches have the same schema."""
 
 
 class Database(Protocol):
     def reader(self, deadline: Deadline) -> AbstractContextManager[Reader]:
-        """Its failures are SeamlineErrors that quote no row."""
+        """Connect in order to read. Failures are SeamlineErrors that quote no row."""
 
     def apply(self, schema: str | None, updates: Sequence[TableUpdate]) -> None:
         """Make all the updates in one transaction. Failures are SeamlineErrors that quote no row."""
+
+
+Selection = RowQuery  # FORWARD

@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import errno
 import gzip
 import hashlib
@@ -17,9 +16,9 @@ import psutil
 import pyarrow as pa
 import pytest
 
+from seamline.destinations.files.packing import packed
+from seamline.destinations.files.staging import Meter
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
-from seamline.export.packing import packed
-from seamline.export.staging import Meter, Staging
 from seamline.lake import PartWriter
 from seamline.lake.holds import HeldError
 from tests.pgp.test_encrypt import made_in_2020
@@ -273,15 +272,11 @@ def test_each_file_is_on_disk_before_the_next_vouches_for_it(exporter, monkeypat
     assert [*sorted(flushed[:2]), *flushed[2:]] == names
 
 
-def test_a_part_that_is_made_in_place_is_not_copied_and_has_its_folders_group(exporter, monkeypatch):
+def test_a_part_has_its_folders_group(exporter):
     (exporter.out / "b").mkdir(parents=True)
     group = 4321 if os.geteuid() == 0 else os.getgroups()[-1]
     os.chown(exporter.out / "b", -1, group)
     (exporter.out / "b").chmod(0o2775)
-    monkeypatch.setattr("tempfile.tempdir", str(exporter.workspace.root))
-    with contextlib.suppress(AttributeError, OSError):  # Where there is no O_TMPFILE, they are copied.
-        os.close(os.open(exporter.out, os.O_TMPFILE | os.O_RDWR))
-        monkeypatch.delattr(Staging, "copy")
     exporter.send(pa.table({"partner": ["a", "b"]}), path="{{column.partner}}/new/people.csv")
     first, second, manifest = (
         (exporter.out / path).stat() for path in ("a/new/people.csv", "b/new/people.csv", "_people.manifest.json")
@@ -291,22 +286,6 @@ def test_a_part_that_is_made_in_place_is_not_copied_and_has_its_folders_group(ex
     assert exporter.lines("b/new/people.csv") == ["partner", "b"]
 
 
-@pytest.mark.parametrize("obstacle", ["too many parts", "no links"])
-def test_parts_that_cannot_be_named_in_place_are_copied(exporter, monkeypatch, obstacle):
-    def refuse(*_, **__):
-        raise OSError(errno.EPERM, "no links here")
-
-    exporter.configure(**NUMBERED)
-    exporter.put(ids(1, 2, 3))
-    if obstacle == "no links":
-        monkeypatch.setattr(os, "link", refuse)
-    else:
-        monkeypatch.setattr("seamline.export.staging._MOST_IN_PLACE", 1)
-    exporter.run()
-    assert exporter.files() == ["0000001.csv", "0000002.csv", "0000003.csv", "_people.manifest.json"]
-    assert [exporter.read(part) for part in exporter.parts()] == [b"id\n1\n", b"id\n2\n", b"id\n3\n"]
-
-
 def test_a_fault_in_a_late_row_leaves_no_part_and_records_no_recipient(exporter):
     with pytest.raises(DataError, match="holds the delimiter"):
         exporter.send(pa.table({"person_id": ["a", "b", "c,d"]}), quoting="none", **NUMBERED)
@@ -314,16 +293,7 @@ def test_a_fault_in_a_late_row_leaves_no_part_and_records_no_recipient(exporter)
     assert not list(exporter.workspace.root.glob("lake/exports/**/*.parquet"))
 
 
-def test_parts_are_copied_by_a_python_that_was_built_without_unnamed_files(exporter, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(exporter.workspace.root))
-    monkeypatch.setattr("tempfile._O_TMPFILE_WORKS", False)
-    monkeypatch.delattr(os, "O_TMPFILE", raising=False)
-    exporter.send(ids(1), path="people.csv")
-    assert exporter.read() == b"id\n1\n"
-
-
-def test_many_parts_leave_descriptors_for_the_rest_of_the_run(exporter, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(exporter.workspace.root))
+def test_many_parts_leave_descriptors_for_the_rest_of_the_run(exporter):
     exporter.configure(**NUMBERED)
     exporter.put(ids(*range(200)))
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -58,7 +58,7 @@ class Dynamo:
 
 @pytest.fixture
 def dynamo(exporter, s3_server, set_connection, monkeypatch):
-    monkeypatch.setattr("seamline.export.dynamodb_client._LONGEST_PAUSE", 0.002)
+    monkeypatch.setattr("seamline.destinations.dynamodb.client._LONGEST_PAUSE", 0.002)
     with recording() as proxy:
         set_connection("aws", s3_server.connection, endpoint_url=proxy.url)
         dynamo = Dynamo(exporter, s3_server.url, proxy)
@@ -111,7 +111,7 @@ def test_throttling_loses_and_repeats_nothing(dynamo):
 
 
 def test_a_retry_goes_on_from_the_batches_that_were_taken(dynamo, monkeypatch):
-    monkeypatch.setattr("seamline.export.dynamodb.DynamoDbSender.most_items", 10)
+    monkeypatch.setattr("seamline.destinations.dynamodb.sender.DynamoDbSender.most_items", 10)
     dynamo.takes = lambda asked: 0 if '"N": "35"' in json.dumps(asked) else 25
     with pytest.raises(TransientError, match="unprocessed"):
         dynamo.send(id=list(range(200)))

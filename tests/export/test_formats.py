@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from seamline.destinations.cells import guard_formulas
 from seamline.errors import ConfigError, DataError
-from seamline.export.cells import guard_formulas
 
 TYPED = pa.table(
     {

@@ -14,10 +14,10 @@ from babel.numbers import format_decimal
 
 from seamline.config.columns import Column
 from seamline.config.exports import Export
+from seamline.destinations.files.splitting import Splitter
+from seamline.destinations.files.staging import DiskStaging
+from seamline.destinations.files.text import Delimited
 from seamline.errors import DataError
-from seamline.export.splitting import Names, Splitter
-from seamline.export.staging import DiskStaging
-from seamline.export.text import Delimited
 from seamline.load.parse.casting import cast_cells
 from seamline.load.parse.cells import Cells
 from tests.fuzz.making import AWKWARD, damaged, moment, words
@@ -88,7 +88,7 @@ def the_parts_of_an_export_join_up_within_their_limits(rng):
     with closing(DiskStaging()) as staging:
         splitter = Splitter(staging, Delimited(export, frame.columns, exact=True), packing, most_rows, most_bytes)
         try:
-            parts = list(splitter.split(frame.iter_slices(rng.randrange(1, 70)), lambda _: Names("", "")))
+            parts = list(splitter.split(frame.iter_slices(rng.randrange(1, 70)), lambda _: ""))
         except DataError:
             assert max(len(text.encode()) + text.count('"') for _, text in rows) > most_bytes - 60
             return

@@ -9,7 +9,6 @@ from typing import Literal, get_args
 import xxhash
 
 from seamline.config.base import suggest
-from seamline.config.rivery import from_rivery
 from seamline.config.templates import SAMPLE_DAY, Value, render, variables
 
 Format = Literal["csv", "tsv", "psv", "json", "ndjson", "parquet", "avro"]
@@ -24,6 +23,21 @@ _PACKINGS: dict[str, Packing] = {"tar.gz": "tgz", "tgz": "tgz", "tar": "tar", "z
 _ENDINGS = re.compile(r"(?s)(.*?)(?:\.(tar\.gz|tgz|tar|zip|gz))?(\.pgp|\.gpg)?", re.IGNORECASE)
 _PERIODS = {"day": "yyyy/MM/dd", "hour": "yyyy/MM/dd/HH", "minute": "yyyy/MM/dd/HH/mm"}
 _FOLDER_END = re.compile(r"/(?![^{}]*\}\})")
+
+# Rivery's month and minute have the opposite case to Joda's.
+_RIVERY_DATE_FIELDS = {"yyyy": "yyyy", "mm": "MM", "dd": "dd", "hh": "HH", "MM": "mm", "SS": "ss", "MS": "SSS"}
+_RIVERY_VARIABLES = {
+    "river_name": "export",
+    "river_id": "export_id",
+    "entity_source": "table",
+    "entity_target": "target",
+    **{
+        prefix + field: f"now|format:'{pattern}'"
+        for prefix in ("", "river_run_time::")
+        for field, pattern in _RIVERY_DATE_FIELDS.items()
+    },
+}
+_BRACES = re.compile(r"\{\{.*?\}\}|(?<!\{)\{([^{}]*)\}")
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class Endings:
 
 
 @dataclass(frozen=True)
-class Layout:
+class PathLayout:
     """An export's whole path template, with the file's name filled in where the project file gives only a folder."""
 
     folders: tuple[str, ...]
@@ -109,8 +123,8 @@ def path_values(project: str, export: str, table: str, target: str, now: datetim
     }
 
 
-def lay_out(path: str, directory: str, period: Period | None, stated: Format | None) -> Layout:
-    """Raises ValueError for a path that cannot work."""
+def lay_out(path: str, directory: str, period: Period | None, stated: Format | None) -> PathLayout:
+    """The layout that an export's settings give. Raises ValueError for a path that cannot work."""
     *folders, name = _FOLDER_END.split(from_rivery(f"{directory.rstrip('/')}/{path}" if directory else path))
     endings = Endings.of(name)
     if "." not in re.sub(r"\{\{.*?\}\}", "", name) and (not name or period or from_rivery(path) != path):
@@ -123,7 +137,7 @@ def lay_out(path: str, directory: str, period: Period | None, stated: Format | N
         raise ValueError(f"the path's ending does not name a format. {remedy} For another ending, add `format`.")
     if period:
         folders.append(f"{{{{now|format:'{_PERIODS[period]}'}}}}")
-    layout = Layout(tuple(folders), name, kind)
+    layout = PathLayout(tuple(folders), name, kind)
     _check(layout)
     return layout
 
@@ -132,7 +146,7 @@ def _is_archive(name: str) -> bool:
     return Endings.of(name).packing in ("zip", "tar", "tgz")
 
 
-def _check(layout: Layout) -> None:
+def _check(layout: PathLayout) -> None:
     path = outline(layout.template, path_values("project", "export", "table", "target", SAMPLE_DAY, 1))
     if {"", ".", ".."} & set(path.split("/")) or "\\" in path or not path.isprintable():
         raise ValueError(
@@ -144,3 +158,20 @@ def _check(layout: Layout) -> None:
         raise ValueError("an archive holds all the parts, so `{{file_number}}` belongs in the path inside it.")
     if Endings.of(layout.name).encrypted:
         raise ValueError("the archive is encrypted, not the parts inside it. Remove their `.pgp` or `.gpg`.")
+
+
+def from_rivery(template: str) -> str:
+    """A template in Rivery's form, such as `{river_name}/{yyyy}{mm}`, rewritten in Seamline's."""
+    return _BRACES.sub(_rewrite, template)
+
+
+def _rewrite(match: re.Match[str]) -> str:
+    if match[1] is None:
+        return match[0]
+    name = match[1].strip()
+    if name not in _RIVERY_VARIABLES:
+        raise ValueError(
+            f"`{match[0]}` is not one of Rivery's variables, and Seamline's own take two braces. "
+            + suggest(name, _RIVERY_VARIABLES)
+        )
+    return "{{" + _RIVERY_VARIABLES[name] + "}}"

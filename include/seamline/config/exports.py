@@ -1,4 +1,4 @@
-"""Destinations and the exports sent to them."""
+"""The settings of an export. Those of a destination are in its own package."""
 
 from datetime import date, timedelta
 from functools import cached_property
@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, fie
 
 from seamline.config.base import (
     WEEKDAYS,
-    ConnectionName,
     Duration,
     Model,
     Texts,
@@ -17,79 +16,18 @@ from seamline.config.base import (
     refers_to,
     suggest,
 )
-from seamline.config.export_paths import Format, Layout, Period, lay_out
-from seamline.config.locations import Url
-from seamline.config.pgp import Encryption
-from seamline.config.services import DynamoDb, Http, Segment
+from seamline.config.export_paths import Format, PathLayout, Period, lay_out
 from seamline.config.templates import variables
 
 Channel = Literal["email", "sms"]
 Normaliser = Literal["email", "google_email", "phone", "phone_digits", "text", "compact", "exact"]
 Quoting = Literal["minimal", "all", "non_null", "non_numeric", "none"]
 
+PHONE_NORMALISERS = ("phone", "phone_digits")
 PEOPLE = "customer_360"
 DELIMITERS = {"csv": ",", "tsv": "\t", "psv": "|"}
 _TEXT_KEYS = ("delimiter", "header", "quoting", "line_end")
 FILE_KEYS = ("path", "directory", "period", "format", "split", "success_file", *_TEXT_KEYS)
-_KINDS = {
-    "url": "a folder",
-    "database": "a database",
-    "dynamodb": "DynamoDB",
-    "http": "an HTTP endpoint",
-    "segment": "Segment",
-}
-
-
-class Destination(Model):
-    url: Url | None = None
-    """A folder, or a URL as a courier's."""
-    database: ConnectionName | None = None
-    """An Airflow connection to a database, instead of `url`."""
-    database_schema: str | None = Field(default=None, alias="schema")
-    """The database schema that holds the tables. By default, the connection's own."""
-    dynamodb: DynamoDb | None = None
-    """DynamoDB tables, instead of `url`."""
-    http: Http | None = None
-    """An HTTP endpoint that takes batches of rows, instead of `url`."""
-    segment: Segment | None = None
-    """A Segment source that takes rows as identify calls, instead of `url`."""
-    pgp: Encryption | None = None
-    """The public key that every file is encrypted to."""
-    exact: bool = False
-    """Write text exactly as it is, even cells that a spreadsheet would run as formulas."""
-    rename: bool = True
-    """Upload under a temporary name, then rename. Turn it off for an SFTP server that takes files as they close."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if sum(getattr(self, key) is not None for key in _KINDS) != 1:
-            raise ValueError(
-                "a destination has either a `url` or a `database`, `dynamodb`, `http` or `segment`. Give exactly one."
-            )
-        if not self.url and self.pgp:
-            raise ValueError(f"rows sent to {self.kind} cannot be encrypted with PGP. Remove `pgp`, or use a `url`.")
-        if not self.database and self.database_schema:
-            raise ValueError("`schema` belongs to a `database` destination. Remove it.")
-        return self
-
-    @property
-    def kind(self) -> str:
-        return next(words for key, words in _KINDS.items() if getattr(self, key) is not None)
-
-    @property
-    def is_keyed(self) -> bool:
-        """Whether it keeps rows by key, and cannot be told to replace them all."""
-        return bool(self.dynamodb or self.segment)
-
-    @property
-    def address(self) -> str:
-        if self.dynamodb:
-            return f"dynamodb {self.dynamodb.connection}"
-        if self.segment:
-            return f"segment {self.segment.connection} {self.segment.url}"
-        if self.http:
-            return f"{self.http.url} {self.http.auth and self.http.auth.connection}"
-        return str(self.url or ".".join(filter(None, (f"database {self.database}", self.database_schema))))
 
 
 class Split(Model):
@@ -109,11 +47,11 @@ class Split(Model):
         return int(round(self.megabytes * 1_000_000, 3)) if self.megabytes else None
 
 
-def _patience(value: Any) -> Any:
+def _approval_wait(value: Any) -> Any:
     return {True: "12h", False: 0}[value] if isinstance(value, bool) else value
 
 
-Approval = Annotated[Duration, BeforeValidator(_patience), WithJsonSchema({"type": ["boolean", "string"]})]
+Approval = Annotated[Duration, BeforeValidator(_approval_wait), WithJsonSchema({"type": ["boolean", "string"]})]
 
 
 class Export(Model):
@@ -209,7 +147,7 @@ class Export(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if len({self.target_of(table) for table in self.tables}) < len(self.tables):
+        if len(set(self.targets)) < len(self.tables):
             raise ValueError("two tables have the same target. Give each its own.")
         if self.path is None:
             return self
@@ -223,7 +161,7 @@ class Export(Model):
         return self
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> PathLayout:
         assert self.path is not None, "only exports to files have a layout"
         return lay_out(self.path, self.directory, self.period, self.format)
 
@@ -231,6 +169,10 @@ class Export(Model):
     def reads(self) -> tuple[str, ...]:
         """The tables that must be ready before this export runs."""
         return tuple(dict.fromkeys((*self.tables, PEOPLE))) if self.channel else self.tables
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target_of(table) for table in self.tables]
 
     def target_of(self, table: str) -> str:
         return self.target if isinstance(self.target, str) else self.target.get(table, table)

@@ -16,7 +16,7 @@ from seamline.config.couriers import AnyCourier, Rates, model_of
 from seamline.config.engine import Engine
 from seamline.config.event_tables import EVENT_TABLES, EVENTS, USER_ID, EventTable
 from seamline.config.events import Events
-from seamline.config.exports import Destination, Export
+from seamline.config.exports import Export
 from seamline.config.feeds import Feed
 from seamline.config.locations import Location, Url
 from seamline.config.privacy import Privacy
@@ -25,6 +25,7 @@ from seamline.config.schedules import Cron, first_start, last_start_before
 from seamline.config.stitch import Stitch
 from seamline.config.tables import SqlTable
 from seamline.config.tags import is_profile_tag
+from seamline.destinations.registry import AnyDestination
 from seamline.errors import ConfigError
 
 SqlFolder = Literal["domain", "database", "segments"]
@@ -124,7 +125,7 @@ class Project(Model):
     """How a person's records become one row."""
     privacy: Privacy = Field(default_factory=Privacy)
     """Requests to be erased."""
-    destinations: dict[Name, Destination] = {}
+    destinations: dict[Name, AnyDestination] = {}
     """The places that exports are sent."""
     exports: dict[Name, Export] = {}
     """What is sent where."""

@@ -1,1 +1,1 @@
-"""Sends tables to folders, buckets, SFTP servers and databases."""
+"""Decides what an export sends: its rows, their changes, the reasons to hold it, and its history."""

@@ -6,11 +6,12 @@ from typing import Literal
 
 import polars as pl
 
+from seamline.destinations.base import CHANGE_TYPE
+from seamline.destinations.sending import Outgoing
 from seamline.engine import Frames, Rows
 from seamline.errors import DataError
-from seamline.export.check import CHANGE_TYPE
 from seamline.export.history.baselines import Baselines
-from seamline.export.select import Outgoing, Selection
+from seamline.export.select import Selection
 
 # Removals come first: where the whole row is the key, a change is a removal and then an addition.
 _CHANGE_TYPES = ("removed", "changed", "added")
@@ -18,18 +19,21 @@ _BUCKET_ROWS = 250_000
 _LINE = "_line"
 
 
-def changes(baselines: Baselines, name: str, selection: Selection, key: tuple[str, ...]) -> Outgoing:
-    """`name` is that of the baseline to compare with."""
-    engine, now = selection.engine, baselines.add(name, selection)
-    copies = [now, *baselines.earlier(name)]
-    rehashed = any(copy and copy.hashing != now.hashing for copy in copies)
-    by_key = pl.struct(key or selection.columns)
-    inputs = [(selection.hashed(baselines.rows(copy, selection, key)), by_key) for copy in copies]
-    found = engine.group(inputs, partial(_differences, key, rehashed), at_once=_BUCKET_ROWS).keep()
+def changes(baselines: Baselines, name: str, selection: Selection, *, with_removals: bool) -> Outgoing:
+    """The selection's differences from the baseline of this name."""
+    key, counts = selection.key, selection.counts
+    now, earlier = baselines.add(name, selection), baselines.earlier(name)
+    rehashed = any(each and not each.is_shaped_like(selection) for each in earlier)
+    inputs = [(baselines.as_sent(each, selection), pl.struct(key or selection.columns)) for each in (now, *earlier)]
+    found = selection.engine.group(inputs, partial(_differences, key, rehashed), at_once=_BUCKET_ROWS).keep()
     kinds = {kind: pl.col(CHANGE_TYPE) == kind for kind in _CHANGE_TYPES}
-    selection.counts.update(found.totals(**kinds))
+    counts.update(found.totals(**kinds))
+    if not with_removals:
+        del kinds["removed"]
+        counts["not_removed"] = counts.pop("removed")
     rows = Rows.chain([found.filter(is_kind) for is_kind in kinds.values()])
-    return Outgoing(selection.table.name, selection.target, rows, selection.counts, key, is_whole=copies[1] is None)
+    is_first = earlier[0] is None
+    return Outgoing(selection.table.name, selection.target, rows, counts, key, is_changes=True, is_whole=is_first)
 
 
 def _differences(key: Sequence[str], rehashed: bool, current: pl.DataFrame, *earlier: pl.DataFrame) -> Frames:
@@ -40,6 +44,7 @@ def _differences(key: Sequence[str], rehashed: bool, current: pl.DataFrame, *ear
 def _compare(
     current: pl.DataFrame, earlier: list[pl.DataFrame], key: Sequence[str], *, rehashed: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The removed, the changed and the added rows. If they are `rehashed`, every row that stays has changed."""
     if not key:
         key, current = current.columns, current.unique(maintain_order=True)
     elif current.select(key).is_duplicated().any():

@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 from seamline.config.exports import PEOPLE, Export
 from seamline.config.problems import Problem
 from seamline.config.project import Project
-from seamline.context import Context
-from seamline.errors import ConfigError, DataError, HeldBackError, OnHoldError
+from seamline.context import Context, counted
+from seamline.errors import ConfigError, DataError, HeldBackError, OnHoldError, UnapprovedError
 from seamline.export.check import column_problems, consent_tables, setting_problems
+from seamline.export.select import Selection, public_columns
 from seamline.lake import Table
 
 
 def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> None:
+    """Raise unless the export's settings are sound and its tables are up to date."""
     project, export = context.project, context.project.exports[name]
     _raise_first(setting_problems(project, name))
     _require_no_holds(context, export)
@@ -32,7 +34,7 @@ def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> N
 
 
 def exports_held_by(context: Context, table: str) -> list[str]:
-    """Those that wait while this table is held or, if it is a feed, is not fresh."""
+    """The exports that wait while this table is held or, if it is a feed, is not fresh."""
     is_held = any(hold.table == table for hold in context.lake.holds.waiting())
     return [
         name
@@ -42,8 +44,19 @@ def exports_held_by(context: Context, table: str) -> list[str]:
     ]
 
 
-def public_columns(table: Table) -> list[str]:
-    return [name for name in table.schema.names if not name.startswith("_")]
+def require_approval(context: Context, name: str, content: str, place: str, selections: Sequence[Selection]) -> None:
+    """Raise unless these rows may go. The selections have been read, and `content` identifies their rows."""
+    if not context.project.exports[name].approval or {name, content}.intersection(context.approved):
+        return
+    left_out = ("opted_out", "unknown_person", "no_key")
+    rows = {each.table.name: each.table.rows - sum(each.counts[why] for why in left_out) for each in selections}
+    tables = ", ".join(f"`{table}` ({counted(number, 'row')})" for table, number in rows.items())
+    error = UnapprovedError(
+        f"held back: sending {tables} to {place} for {context.day} needs approval",
+        f"Approve it in Airflow's UI, or run again with `--approve {name}`.",
+    )
+    error.content = content
+    raise error
 
 
 def _raise_first(problems: list[Problem]) -> None:
@@ -65,7 +78,7 @@ def _require_no_holds(context: Context, export: Export) -> None:
 
 
 def _require_latest_opt_outs(context: Context, people: Table, channel: str) -> None:
-    """A feed can load without the steps after it running, as when an export is resent or run alone."""
+    """Raise if opt-outs have loaded and not reached the people, as when an export is resent or run alone."""
     names = _with_sources(context.project, consent_tables(context.project, channel))
     sources = {name: context.lake.table(name) for name in sorted(names)}
     for table in (people, *sources.values()):

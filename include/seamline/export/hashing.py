@@ -1,95 +1,117 @@
 """Normalises identifiers and hashes them with SHA-256, as ad platforms ask."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import polars as pl
 
-from seamline.config.exports import Export, Normaliser
+from seamline.config.exports import PHONE_NORMALISERS, Export, Normaliser
 from seamline.config.project import Project
-from seamline.export.cells import as_text
-from seamline.identifiers.old import gmail_mailbox, without_fraction
-from seamline.identifiers.phone import with_calling_code
-from seamline.profiles.schema import tagged_columns
+from seamline.destinations.cells import as_text
+from seamline.export.check import phone_countries
+from seamline.identifiers import email
 
-_PHONES = ("phone", "phone_digits")
+_JUNK = ""
+"""What normalising leaves of a value that must not be hashed. An empty value leaves null."""
+_SHA256 = r"^[0-9a-fA-F]{64}$"
+# What systems write for a null. This has no `na`, `nan` or `nil`, which are also names or a country's code.
+_NULL_MARKERS = ("null", "(null)", "<null>", "\\n", "n/a", "#n/a", "none", "undefined", "unknown", "-", "?")
 
 
 @dataclass(frozen=True)
 class Hashing:
-    """How an export hashes one table's columns. A kernel can close over it."""
+    """How an export hashes one table's columns: first `dialled`, then `hashed`. A kernel can close over it."""
 
     normalisers: Mapping[str, Normaliser]
-    country: str
-    """The project's."""
-    country_column: str | None
-    """Says which country a row's phone numbers are of."""
+    home: str
+    """The project's country."""
+    countries: Mapping[str, str]
+    """For a column of phone numbers, the column that says which country each is of."""
 
     @classmethod
     def of(cls, project: Project, export: Export, table: str, stored: Sequence[str]) -> Self:
         """`stored` is the table's columns."""
         normalisers = {name: export.hash[name] for name in export.columns or stored if name in export.hash}
-        tagged = (each for each in project.tagged_tables if each.name == table)
-        countries = (name for each in tagged for name in tagged_columns(each, "country") if name in stored)
-        return cls(normalisers, project.country, next(countries, None))
+        countries = phone_countries(project, export, table, stored)
+        return cls(normalisers, project.country, {name: each.column for name, each in countries.items() if each.column})
 
     @property
     def dialling(self) -> tuple[str | None, ...]:
         """The settings outside the export's own that its hashes depend on."""
-        return (self.country, self.country_column) if self._phones(list(self.normalisers)) else ()
+        if not self._phones(list(self.normalisers)):
+            return ()
+        return (self.home, *dict.fromkeys(self.countries.values())) if self.countries else (self.home, None)
 
     def to_read(self, columns: Sequence[str]) -> list[str]:
-        """What `dialled` needs."""
-        countries = [self.country_column] if self.country_column and self._phones(columns) else []
-        return list(dict.fromkeys([*columns, *countries]))
+        """The columns that `dialled` needs in order to give these."""
+        return list(dict.fromkeys([*columns, *(self.countries[name] for name in columns if name in self.countries)]))
 
     def dialled(self, columns: Sequence[str], frame: pl.DataFrame) -> pl.DataFrame:
-        """The columns, with calling codes on the foreign numbers that will be hashed: the country may not be sent."""
-        if self.country_column and (phones := self._phones(columns)):
-            countries = as_text(frame[self.country_column])
-            frame = frame.with_columns(with_calling_code(as_text(frame[n]), countries, self.country) for n in phones)
-        return frame[:, list(dict.fromkeys(columns))]
+        """These columns, with the phone numbers that will be hashed in E.164.
+
+        A baseline stores this form. It may lack the country, and which numbers can exist changes over the years.
+        """
+        countries = {name: frame[self.countries[name]] for name in columns if name in self.countries}
+        numbers = [_in_e164(as_text(frame[name]), self.home, countries.get(name)) for name in self._phones(columns)]
+        return frame.with_columns(numbers)[:, list(dict.fromkeys(columns))]
 
     def hashed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.with_columns(
-            _sha256(_normalise(as_text(frame[name]), how, self.country)).alias(name)
-            for name, how in self.normalisers.items()
-            if name in frame
-        )
+        """A `dialled` frame as it is sent. Junk becomes null, and a hash stays as it is."""
+        return frame.with_columns(map(_hashed, self._normalised(frame)))
+
+    def counts(self, frame: pl.DataFrame) -> Counter[str]:
+        """How many values of a `dialled` frame are not hashed, as `junk.COLUMN` and `already_hashed.COLUMN`."""
+        counts = Counter[str]()
+        for texts in self._normalised(frame):
+            counts[f"junk.{texts.name}"] = int((texts == _JUNK).sum())
+            counts[f"already_hashed.{texts.name}"] = int(texts.str.contains(_SHA256).sum())
+        return +counts
+
+    def _normalised(self, frame: pl.DataFrame) -> list[pl.Series]:
+        return [_normalise(as_text(frame[name]), how) for name, how in self.normalisers.items() if name in frame]
 
     def _phones(self, columns: Sequence[str]) -> list[str]:
-        return [name for name, how in self.normalisers.items() if how in _PHONES and name in columns]
+        return [name for name, how in self.normalisers.items() if how in PHONE_NORMALISERS and name in columns]
 
 
-def _sha256(texts: pl.Series) -> pl.Series:
-    """An empty value stays null: its hash would match everyone else's who has none."""
-    return pl.Series([hashlib.sha256(text.encode()).hexdigest() if text else None for text in texts], dtype=pl.String)
+def sha256(texts: pl.Series) -> pl.Series:
+    """Each text's hash. An empty one gives null, since its hash would match everyone else who has none."""
+    hashes = [hashlib.sha256(text.encode()).hexdigest() if text else None for text in texts]
+    return pl.Series(texts.name, hashes, pl.String)
 
 
-def _normalise(texts: pl.Series, how: Normaliser, country: str) -> pl.Series:
-    if how == "exact":
-        return texts
-    if how in _PHONES:
-        numbers = pl.Series([text and _e164(text, country) for text in without_fraction(texts)], dtype=pl.String)
-        return numbers if how == "phone" else numbers.str.strip_prefix("+")
+def _hashed(texts: pl.Series) -> pl.Series:
+    return texts.zip_with(texts.str.contains(_SHA256).fill_null(False), sha256(texts))
+
+
+def _in_e164(texts: pl.Series, home: str, countries: pl.Series | None) -> pl.Series:
+    from seamline.identifiers import phone  # Most exports need no numbering plans.
+
+    numbers = phone.canonical_phone(texts, home, None if countries is None else as_text(countries))
+    return _sorted_out(texts, numbers.set(~phone.can_exist(numbers) | phone.is_placeholder(numbers), None))
+
+
+def _normalise(texts: pl.Series, how: Normaliser) -> pl.Series:
+    if how in PHONE_NORMALISERS:
+        return texts if how == "phone" else texts.str.strip_prefix("+")
+    if how in ("email", "google_email"):
+        addresses = email.bare_address(texts)
+        addresses = addresses.set(email.is_placeholder(addresses), None)
+        if how == "google_email":
+            domain = addresses.str.extract(r"(@(?:gmail|googlemail)\.com)$")
+            addresses = (email.gmail_mailbox(addresses) + domain).fill_null(addresses)
+        return _sorted_out(texts, addresses)
     plain = texts.str.normalize("NFC").str.strip_chars().str.to_lowercase()
-    if how == "compact":
-        return plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "")
-    if how == "google_email":
-        domain = plain.str.extract(r"(@(?:gmail|googlemail)\.com)$")
-        return (gmail_mailbox(plain) + domain).fill_null(plain)
-    return plain
+    kept = {"exact": texts, "text": plain}.get(how)
+    kept = plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "") if kept is None else kept
+    return _sorted_out(texts, kept.set(plain.is_in(_NULL_MARKERS).fill_null(False), None))
 
 
-def _e164(text: str, country: str) -> str | None:
-    import phonenumbers
-
-    try:
-        number = phonenumbers.parse(text, country)
-    except phonenumbers.NumberParseException:
-        return None
-    if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
-        return None
-    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+def _sorted_out(texts: pl.Series, normalised: pl.Series) -> pl.Series:
+    """The normalised values, with junk where there is none, null for a blank text, and a hash in lower case."""
+    trimmed = pl.lit(texts).str.strip_chars()
+    choice = pl.when(trimmed.str.contains(_SHA256)).then(trimmed.str.to_lowercase())
+    return pl.select(choice.when(trimmed != "").then(pl.lit(normalised).fill_null(_JUNK)).alias(texts.name)).to_series()

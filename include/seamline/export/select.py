@@ -1,157 +1,141 @@
 """The rows that an export takes from one table."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from datetime import date
 from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import polars as pl
 
 from seamline.config.exports import PEOPLE, Export
+from seamline.config.project import Project
 from seamline.context import counted
-from seamline.engine import Engine, Frames, Rows
-from seamline.engine.base import OpenLake, scan
+from seamline.destinations.sending import Outgoing, fingerprint
+from seamline.engine import Engine, Frames, OpenLake, Rows, scan
 from seamline.errors import DataError
-from seamline.export.check import CHANGE_TYPE, PERSON_ID
-from seamline.export.guard import public_columns
+from seamline.export.check import PERSON_ID, change_key, destination_for
 from seamline.export.hashing import Hashing
 from seamline.export.history.recipients import marked
-from seamline.export.order import PLACED_BY, order_of
 from seamline.lake import Part, Table
+from seamline.lake.history import PROVENANCE
+from seamline.lake.ledger import Ledger, ranks_of
 
 _PLACE, _PART, _LINE = "_place", "_part", "_line"
 _NUMBERED = pl.Schema({_LINE: pl.UInt32, PERSON_ID: pl.String, _PART: pl.UInt32}).to_frame()
+_PLACED_BY = pl.DataFrame(schema={"_delivery": pl.Int64, "_row": pl.Int64})
+_ROW_BITS = 40
 _SORTED_AT_ONCE = 250_000
 
 
-@dataclass
-class Outgoing:
-    """What is sent of one table. Its rows are read once, and then its counts are final."""
-
-    table: str
-    target: str
-    rows: Rows
-    counts: Counter[str] = field(default_factory=Counter)
-    key: tuple[str, ...] = ()
-    """Of the rows that changed, unless the whole row is the key."""
-    is_whole: bool = True
-    """Whether the rows are all that the destination should have."""
-
-    @property
-    def empty(self) -> pl.DataFrame:
-        return self.rows.empty
-
-    @property
-    def columns(self) -> list[str]:
-        """Those that a destination which applies changes by key keeps."""
-        return [name for name in self.empty.columns if not (self.key and name == CHANGE_TYPE)]
-
-    @property
-    def is_present(self) -> pl.Expr:
-        """Whether such a destination should have the row, and not remove it."""
-        return pl.col(CHANGE_TYPE) != "removed" if self.key else pl.lit(True)
-
-    @property
-    def frames(self) -> Iterator[pl.DataFrame]:
-        return self.rows.frames()
+def public_columns(table: Table) -> list[str]:
+    return [name for name in table.schema.names if not name.startswith("_")]
 
 
 class Selection:
     """A table's exported columns in order, without the people who have opted out."""
 
     def __init__(
-        self, engine: Engine, export: Export, table: Table, people: Table | None, hashing: Hashing, key: Sequence[str]
+        self, engine: Engine, project: Project, export: Export, table: Table, people: Table | None, hashing: Hashing
     ) -> None:
-        """If there is a `key`, the destination keeps rows by it, so each row needs its own."""
-        self.engine = engine
-        self.table = table
+        self.engine, self.table, self.hashing = engine, table, hashing
         self.columns = list(export.columns or public_columns(table))
+        self.key = change_key(project, export, table.name, self.columns)
+        self.target = export.target_of(table.name)
+        self.counts = Counter[str]()
         self._stored = pl.DataFrame(table.schema.empty_table())
         self.empty = hashing.dialled(self.columns, self._stored)
-        self.target = export.target_of(table.name)
-        keyed = (sorted(self.columns), export.parse_json) if key else ()
-        self.shaping = (hashing.normalisers, *keyed, *hashing.dialling)
-        """If this changes, so does what the destination should hold of every row."""
-        self.counts = Counter[str]()
-        self._hashing = hashing
-        self._key = list(key)
-        self._checksums: list[int] = []
-        self._order = order_of(engine, table)
+        is_keyed = bool(self.key) and destination_for(project, export).keyed
+        self._item_shape = (sorted(self.columns), export.parse_json) if is_keyed else ()
+        # Hashing empties junk, so a key that is all hashes can be empty in many rows of a sound table.
+        self._needs_key = is_keyed or (bool(self.key) and set(self.key) <= set(export.hash))
+        self._checksum = 0
+        self._parts, self._place = _in_order(engine, table)
         self._refused = self._without_consent(people, str(export.channel)) if people else None
-        if key:
+        if self._needs_key:
             self._require_distinct_keys()
 
     @property
     def content(self) -> str:
-        """Once the rows have been read: equal for equal rows, whatever their order."""
-        return f"{self.empty.schema} {sum(self._checksums) % 2**64}"
+        """Identifies the rows, whatever their order, once they have been read."""
+        return f"{self.empty.schema} {self._checksum % 2**64}"
+
+    def shaping(self, hashing: Hashing) -> str:
+        """Identifies the settings which, if they change, change what the destination should hold of every row."""
+        return fingerprint(hashing.normalisers, *self._item_shape, *hashing.dialling)
 
     def rows(self) -> Rows:
-        if (place := self._order.place) is None:
+        """The rows before hashing. Read them once, which gives `content` and completes `counts`."""
+        if self._place is None:
             rows = self._read(self.columns)
         else:
-            placed = self._read([*self.columns, *PLACED_BY.columns]).select(*self.columns, place.alias(_PLACE))
+            placed = self._read([*self.columns, *_PLACED_BY.columns]).select(*self.columns, self._place.alias(_PLACE))
             rows = self.engine.sort(placed, [_PLACE], _SORTED_AT_ONCE).select(*self.columns)
-        return self.engine.watched(rows, lambda frame: int(frame.hash_rows().sum()), self._checksums.append)
+        return self.engine.watched(rows, partial(_measure, self.hashing), self._note)
 
     def traces(self, day: date, secret: bytes, *, is_feed: bool) -> Rows:
-        """Who and what the rows hold. A feed's own `person_id` is its source's, and not one of Stitch's."""
+        """Which people and feed rows are sent. A feed's own `person_id` is its source's, and not one of Stitch's."""
         mark = partial(marked, table=self.table.name, day=day, secret=secret)
-        traced_by = ["_delivery", "_row", *[PERSON_ID] * (not is_feed)]
+        traced_by = ["_delivery", "_row"] if is_feed else ["_delivery", "_row", PERSON_ID]
         if columns := [name for name in traced_by if name in self.table.schema.names]:
             return self._read(columns).filter(pl.any_horizontal(pl.all().is_not_null())).map(mark)
         return self.engine.of(mark(pl.DataFrame({PERSON_ID: [None]}).head(self.table.rows)))
 
-    def hashed(self, rows: Rows) -> Rows:
-        return rows.map(self._hashing.hashed)
-
     def in_full(self) -> Outgoing:
-        return Outgoing(self.table.name, self.target, self.hashed(self.rows()), self.counts)
+        return Outgoing(self.table.name, self.target, self.rows().map(self.hashing.hashed), self.counts, self.key)
+
+    def _note(self, measured: tuple[int, Counter[str]]) -> None:
+        self._checksum += measured[0]
+        self.counts.update(measured[1])
 
     def _read(self, columns: Sequence[str]) -> Rows:
-        """Of the rows that are sent, before any is hashed."""
-        if not self._key:
+        """These columns of the rows that are sent, before hashing."""
+        if not self._needs_key:
             return self._consenting(columns)
-        keys = partial(_keys, self._key, self._hashing)
-        keyed = self._consenting([*columns, *self._key]).map(lambda frame: frame.filter(keys(frame).is_not_null()))
+        keys = partial(_keys, self.key, self.hashing)
+        keyed = self._consenting([*columns, *self.key]).map(lambda frame: frame.filter(keys(frame).is_not_null()))
         return keyed.select(*dict.fromkeys(columns))
 
     def _require_distinct_keys(self) -> None:
-        keys = partial(_keys, self._key, self._hashing)
-        hashes = self._consenting(self._key).map(lambda frame: keys(frame).to_frame()).keep()
+        keys = partial(_keys, self.key, self.hashing)
+        hashes = self._consenting(self.key).map(lambda frame: keys(frame).to_frame()).keep()
         filled = hashes.map(pl.DataFrame.drop_nulls)
         self.counts["no_key"] = hashes.size - filled.count()
         if repeats := filled.repeats():
             raise DataError(
                 f"in `{self.table.name}`, {counted(repeats, 'row')} would overwrite another with the same "
-                + ", ".join(self._key),
+                + ", ".join(self.key),
                 "Set the export's `key` to columns that identify a row.",
             )
 
     def _consenting(self, columns: Sequence[str]) -> Rows:
-        empty, parts = self._stored.select(self._hashing.to_read(columns)), self._order.parts
+        empty, parts = self._stored.select(self.hashing.to_read(columns)), self._parts
         if self._refused is None or not self._refused.size:
             rows = self.engine.read_parts(parts, empty)
         else:
-            # Only the numbers of the rows to leave out are moved, to where each part is read.
+            # Shuffling the line numbers of the rows to leave out is far cheaper than shuffling the rows.
             kernel = partial(_read_without, self.engine.lake, parts, empty)
             inputs = [(self._refused, lambda frame: frame[_PART])]
             rows = self.engine.exchange(len(parts), inputs, kernel, empty, self.table.rows)
-        return rows.map(partial(self._hashing.dialled, columns))
+        return rows.map(partial(self.hashing.dialled, columns))
 
     def _without_consent(self, people: Table, channel: str) -> Rows:
-        """The part and line of each row whose person is not known to have not opted out."""
+        """The part and line of each row whose person has opted out, or is unknown."""
         flag = f"{channel}_opted_out"
         if flag not in people.schema.names:
             raise DataError(f"{PEOPLE} does not say who has opted out of {channel}", "Refresh it first.")
         kernel = partial(_numbered_people, self.engine.lake)
-        rows = self.engine.spread(list(enumerate(self._order.parts)), kernel, _NUMBERED, self.table.rows)
+        rows = self.engine.spread(list(enumerate(self._parts)), kernel, _NUMBERED, self.table.rows)
         found = rows.join(self.engine.read(people, [PERSON_ID, flag]), PERSON_ID, "left")
         refused = found.filter(pl.col(flag).fill_null(True)).select(_PART, _LINE, flag).keep()
         opted_out = refused.filter(pl.col(flag)).count()
         self.counts.update(opted_out=opted_out, unknown_person=refused.size - opted_out)
         return refused
+
+
+def _measure(hashing: Hashing, frame: pl.DataFrame) -> tuple[int, Counter[str]]:
+    return int(frame.hash_rows().sum()), hashing.counts(frame)
 
 
 def _numbered_people(lake: OpenLake, numbered: tuple[int, Part]) -> Frames:
@@ -170,7 +154,7 @@ def _read_without(
         wanted = wanted[len(frame) :]
 
 
-def _keys(key: list[str], hashing: Hashing, frame: pl.DataFrame) -> pl.Series:
+def _keys(key: Sequence[str], hashing: Hashing, frame: pl.DataFrame) -> pl.Series:
     """A hash of each key as it is sent; null unless it is filled."""
     keys = hashing.hashed(frame.select(key))
     is_filled = pl.all_horizontal(_is_filled(*each) for each in keys.schema.items())
@@ -181,3 +165,30 @@ def _is_filled(name: str, kind: pl.DataType) -> pl.Expr:
     if kind in (pl.String, pl.Binary):
         return (pl.col(name).cast(pl.Binary).bin.size() > 0).fill_null(False)
     return pl.col(name).is_not_null()
+
+
+class _Span(NamedTuple):
+    first: int
+    last: int
+    is_sorted: bool
+
+
+def _in_order(engine: Engine, table: Table) -> tuple[list[Part], pl.Expr | None]:
+    """A table's parts in order, and what to sort their rows by unless they are in order too.
+
+    A feed's rows go by day, file and line, whichever day was loaded first. Other tables are stored in order.
+    """
+    parts = [part for part in table.parts if part.rows]
+    if not parts or not set(PROVENANCE.names) <= set(table.schema.names) or not Ledger.is_kept_by(table):
+        return parts, None
+    number = pl.col("_delivery").replace_strict(ranks_of(Ledger.of(table).live), return_dtype=pl.Int64)
+    place = number * (1 << _ROW_BITS) + pl.col("_row")
+    spans = sorted(zip(engine.gather(parts, partial(_span, engine.lake, place)), parts, strict=True))
+    are_apart = all(one.last < next_one.first for (one, _), (next_one, _) in pairwise(spans))
+    is_sorted = are_apart and all(span.is_sorted for span, _ in spans)
+    return [part for _, part in spans], None if is_sorted else place
+
+
+def _span(lake: OpenLake, place: pl.Expr, part: Part) -> _Span:
+    places = pl.concat(scan(lake, [part], _PLACED_BY)).select(place).to_series()
+    return _Span(places[0], places[-1], places.is_sorted())

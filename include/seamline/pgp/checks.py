@@ -14,7 +14,7 @@ from seamline.pgp.encrypt import open_recipient
 def problems(project: Project, connections: Connections) -> tuple[list[Problem], list[str]]:
     """The problems, and the warnings."""
     sections = [(("couriers", name, "pgp"), courier.pgp) for name, courier in project.couriers.items()]
-    targets = [(("destinations", name, "pgp"), target.pgp) for name, target in project.destinations.items()]
+    targets = [(("destinations", name, "pgp"), target.encryption) for name, target in project.destinations.items()]
     found, warnings = [], []
     for keys, settings in (*sections, *targets):
         if settings and settings.key_file:

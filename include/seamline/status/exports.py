@@ -9,14 +9,16 @@ from typing import Any
 
 from seamline.config.project import Project
 from seamline.context import Context
-from seamline.export.history.records import Records
+from seamline.export.history.log import ExportLog
 from seamline.status.steps import READS_AT_ONCE, State, StepStatus
 
 _NOTES = {"held": "held back", "waiting": "not sent yet", "running": "sending", "off": "not due"}
 
 
 @dataclass(frozen=True)
-class Sent:
+class DaySent:
+    """What an export sent on one day."""
+
     day: date
     number: int
     """1, then one more for each redelivery."""
@@ -33,29 +35,30 @@ class ExportStatus:
     state: State
     note: str
     """The state in a word or two."""
-    sent: Sent | None
+    sent: DaySent | None
     trend: list[int]
     """The rows sent on each of the days up to this one."""
 
 
-def deliveries(context: Context, name: str, days: Sequence[date]) -> list[Sent]:
+def deliveries(context: Context, name: str, days: Sequence[date]) -> list[DaySent]:
     """The latest attempt of each of these days that has one."""
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
-        found = zip(days, pool.map(Records(context, name).delivery, days), strict=True)
+        found = zip(days, pool.map(ExportLog(context, name).attempt, days), strict=True)
     return [
-        Sent(day, each.number, each.place, datetime.fromisoformat(each.sent) if each.sent else None, each.rows)
+        DaySent(day, each.number, each.place, datetime.fromisoformat(each.sent) if each.sent else None, each.rows)
         for day, each in found
         if each
     ]
 
 
 def delivery_days(context: Context, name: str) -> list[date]:
-    """Newest first."""
-    names = (path.rpartition("/")[2] for path in Records(context, name).paths("days") if path.endswith(".json"))
-    return sorted((date.fromisoformat(name.removesuffix(".json")) for name in names), reverse=True)
+    """The days that an export has attempted, newest first."""
+    return sorted(map(date.fromisoformat, ExportLog(context, name).names("days")), reverse=True)
 
 
-def export_status(project: Project, status: StepStatus, days: Sequence[date], attempts: Sequence[Sent]) -> ExportStatus:
+def export_status(
+    project: Project, status: StepStatus, days: Sequence[date], attempts: Sequence[DaySent]
+) -> ExportStatus:
     export = project.exports[status.step.name]
     sent = next((each for each in attempts if each.at and each.day == days[-1]), None)
     state = status.state if sent or export.is_due(days[-1]) else "off"
@@ -63,17 +66,17 @@ def export_status(project: Project, status: StepStatus, days: Sequence[date], at
     return ExportStatus(status.step.name, export.destination, state, note, sent, rows_by_day(days, attempts))
 
 
-def rows_by_day(days: Sequence[date], attempts: Iterable[Sent]) -> list[int]:
+def rows_by_day(days: Sequence[date], attempts: Iterable[DaySent]) -> list[int]:
     rows = {each.day: each.rows for each in attempts}
     return [rows.get(day, 0) for day in days]
 
 
 def manifests(context: Context, name: str, day: date, *, with_values: bool) -> list[dict[str, Any]]:
-    """A partitioned export's paths hold customers' values, and are left out unless `with_values`."""
+    """A day's manifests. A partitioned export's paths hold customers' values, so they need `with_values`."""
     export = context.project.exports[name]
     shows_paths = with_values or not (export.path and export.layout.partition_columns)
     found = []
-    for path, text in (Records(context, name).read(f"manifests/{day}") or {}).items():
+    for path, text in (ExportLog(context, name).read(f"manifests/{day}") or {}).items():
         manifest = {"path": path, **json.loads(text)}
         if not shows_paths:
             parts = [{key: part[key] for key in ("table", "rows", "bytes", "sha256")} for part in manifest["parts"]]

@@ -1,34 +1,44 @@
-"""Copies of the rows last delivered, which an export of changes compares with."""
+"""Snapshots of the rows last delivered, which an export of changes compares with."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
 from datetime import date
+from functools import partial
 
 import polars as pl
 
 from seamline.engine import Rows
 from seamline.errors import ConfigError
-from seamline.export.history.records import Records, fingerprint
+from seamline.export.history.first_hashing import hashed_by_first_rules
+from seamline.export.history.log import ExportLog
 from seamline.export.select import Selection
 from seamline.lake.parts import Part, conformed, read_part
 from seamline.lake.sealing import SEALED, unsealed
 from seamline.lake.table import stored_schema
 
 _NAME = "baselines"
+_FIRST_RULES, _RULES = 1, 2
 
 
 @dataclass(frozen=True)
-class Copy:
-    """One table's rows before any hashing, so that a newly hashed column never leaves as text in a removal."""
+class Snapshot:
+    """One table's rows as delivered, but before hashing, so that a newly hashed column never leaves as text."""
 
     paths: list[str]
     rows: int
     content: str
     hashing: str
-    """Identifies how the rows were hashed, or otherwise shaped, on their way out."""
+    """Identifies the settings by which the rows were hashed, or otherwise shaped, on their way out."""
+    rules: int = _FIRST_RULES
+    """The version of the rules by which values were normalised."""
+
+    def is_shaped_like(self, selection: Selection) -> bool:
+        """Whether the settings are still the same. Finding a column of countries changes only the rows that use it."""
+        hashings = (selection.hashing, replace(selection.hashing, countries={}))
+        return self.hashing in map(selection.shaping, hashings)
 
 
-State = dict[str, Copy]
+State = dict[str, Snapshot]
 
 
 class Baselines:
@@ -38,85 +48,101 @@ class Baselines:
     knows which the recipient has read, so the next sends whatever differs from any of them.
     """
 
-    def __init__(self, records: Records, day: date) -> None:
-        self._records = records
+    def __init__(self, log: ExportLog, day: date) -> None:
+        self._log = log
         self._day = day
-        saved = records.read(_NAME) or {"day": str(day), "settled": False, "states": [{}]}
+        saved = log.read(_NAME) or {"day": str(day), "settled": False, "states": [{}]}
         self.last_day = date.fromisoformat(saved["day"])
         states = saved["states"][-1:] if saved["settled"] and self.last_day < day else saved["states"]
-        self._states: list[State] = [{name: Copy(**copy) for name, copy in state.items()} for state in states]
+        self._states: list[State] = [
+            {name: Snapshot(**snapshot) for name, snapshot in state.items()} for state in states
+        ]
         self._next: State = {}
 
-    def earlier(self, name: str) -> list[Copy | None]:
+    def earlier(self, name: str) -> list[Snapshot | None]:
         return [state.get(name) for state in self._states]
 
-    def add(self, name: str, selection: Selection) -> Copy:
-        """Copy the rows that are about to be compared and sent."""
+    def add(self, name: str, selection: Selection) -> Snapshot:
+        """Store the rows that are about to be compared and sent."""
         schema = stored_schema(selection.empty.to_arrow().schema)
-        parts = selection.engine.write(selection.rows(), f"{self._records.folder}/{_NAME}", schema)
+        parts = selection.engine.write(selection.rows(), f"{self._log.folder}/{_NAME}", schema)
         paths, rows = [part.path for part in parts], sum(part.rows for part in parts)
-        self._next[name] = Copy(paths, rows, selection.content, fingerprint(*selection.shaping))
+        self._next[name] = Snapshot(paths, rows, selection.content, selection.shaping(selection.hashing), _RULES)
         return self._next[name]
 
-    def rows(self, copy: Copy | None, selection: Selection, key: Sequence[str]) -> Rows:
-        """A copy in today's columns."""
+    def as_sent(self, snapshot: Snapshot | None, selection: Selection) -> Rows:
+        """A snapshot in today's columns, with the hashes that the recipient was given."""
+        rows, hashing = self._rows(snapshot, selection), selection.hashing
+        if snapshot and snapshot.rules == _FIRST_RULES:
+            return rows.map(partial(hashed_by_first_rules, hashing))
+        if snapshot and not snapshot.is_shaped_like(selection):
+            # A column of phone numbers that was not hashed then is still as it was written.
+            rows = rows.map(partial(replace(hashing, countries={}).dialled, selection.columns))
+        return rows.map(hashing.hashed)
+
+    def _rows(self, snapshot: Snapshot | None, selection: Selection) -> Rows:
         engine, empty = selection.engine, selection.empty
-        if not copy or not copy.paths:
+        if not snapshot or not snapshot.paths:
             return engine.of(empty)
-        if not set(key) <= set(next(frames_of(self._records, copy), empty).columns):
+        if not set(selection.key) <= set(next(frames_of(self._log, snapshot), empty).columns):
             raise ConfigError(
                 "the key has a column that was not in the last delivery, so rows cannot be matched",
                 "Send the new column once before making it the key, or rename the export to start afresh.",
             )
-        # A part's rows are not noted. Guessing high gives each a task of its own.
-        plain = [Part(path, copy.rows) for path in copy.paths if not path.endswith(SEALED)]
-        sealed = (unsealed(self._records.lake, path) for path in copy.paths if path.endswith(SEALED))
+        # Each part's size is not recorded. Guessing high gives each a task of its own.
+        plain = [Part(path, snapshot.rows) for path in snapshot.paths if not path.endswith(SEALED)]
+        sealed = (unsealed(self._log.lake, path) for path in snapshot.paths if path.endswith(SEALED))
         few = (engine.of(conformed(frame.lazy(), empty).collect()) for frame in sealed)
-        return Rows.chain([engine.read_parts(plain, empty), *few]).of_size(copy.rows)
+        return Rows.chain([engine.read_parts(plain, empty), *few]).of_size(snapshot.rows)
 
     def begin(self) -> None:
-        """Call before anything is sent."""
+        """Record that the recipient may from now on be in the new state. Call it before anything is sent."""
         if _contents(self._next) != _contents(self._states[-1]):
             self._states.append(self._next)
         self._save(settled=False)
 
     def settle(self) -> None:
+        """Record that the whole delivery has arrived."""
         self._save(settled=True)
 
     def _save(self, *, settled: bool) -> None:
-        states = [{name: asdict(copy) for name, copy in state.items()} for state in self._states]
-        self._records.store.sync()
-        self._records.write(_NAME, {"day": str(self._day), "settled": settled, "states": states})
+        states = [{name: asdict(snapshot) for name, snapshot in state.items()} for state in self._states]
+        self._log.sync()
+        self._log.write(_NAME, {"day": str(self._day), "settled": settled, "states": states})
 
 
-def frames_of(records: Records, copy: Copy) -> Iterator[pl.DataFrame]:
-    """An erasure seals the rows that have yet to be removed."""
-    for path in copy.paths:
+def frames_of(log: ExportLog, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
+    """A snapshot's rows, including those that an erasure has sealed until their removal is sent."""
+    for path in snapshot.paths:
         if path.endswith(SEALED):
-            yield unsealed(records.lake, path)
+            yield unsealed(log.lake, path)
         else:
-            yield from map(pl.DataFrame, read_part(records.store, Part(path, 0)))
+            yield from map(pl.DataFrame, read_part(log.store, Part(path, 0)))
 
 
-def rewrite_copies(records: Records, rewrite: Callable[[str, Copy], Copy]) -> None:
-    """`rewrite` is given each copy with the name that it is kept under."""
-    if saved := records.read(_NAME):
+def rewrite_snapshots(log: ExportLog, rewrite: Callable[[str, Snapshot], Snapshot]) -> None:
+    """Replace each snapshot with what `rewrite` makes of it and of the name that it is kept under."""
+    if saved := log.read(_NAME):
         for state in saved["states"]:
-            state.update({name: asdict(rewrite(name, Copy(**copy))) for name, copy in state.items()})
-        records.store.sync()
-        records.write(_NAME, saved)
-    delete_unused_copies(records)
+            state.update({name: asdict(rewrite(name, Snapshot(**snapshot))) for name, snapshot in state.items()})
+        log.sync()
+        log.write(_NAME, saved)
+    delete_unused_snapshots(log)
 
 
-def forget_baselines(records: Records) -> None:
-    records.store.delete([f"{records.folder}/{_NAME}.json"])
+def forget_baselines(log: ExportLog) -> None:
+    log.store.delete([f"{log.folder}/{_NAME}.json"])
 
 
-def delete_unused_copies(records: Records) -> None:
-    states = (records.read(_NAME) or {}).get("states", [])
-    needed = {path for state in states for copy in state.values() for path in copy["paths"]}
-    records.store.delete(set(records.paths(_NAME)) - needed)
+def delete_unused_snapshots(log: ExportLog) -> None:
+    states = (log.read(_NAME) or {}).get("states", [])
+    needed = {path for state in states for snapshot in state.values() for path in snapshot["paths"]}
+    log.store.delete(set(log.paths(_NAME)) - needed)
 
 
-def _contents(state: State) -> dict[str, tuple[str, str]]:
-    return {name: (copy.content, copy.hashing) for name, copy in state.items()}
+def _contents(state: State) -> dict[str, tuple[str, str, int]]:
+    return {name: (snapshot.content, snapshot.hashing, snapshot.rules) for name, snapshot in state.items()}
+
+
+Copy = Snapshot  # FORWARD
+rewrite_copies = rewrite_snapshots  # FORWARD

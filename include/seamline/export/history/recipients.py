@@ -1,4 +1,4 @@
-"""Whom and which rows each delivery held, so that they can be traced, and recipients told of an erasure."""
+"""Which people and rows each delivery held, so that they can be traced and recipients told of an erasure."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from seamline.engine import Rows
 from seamline.export.check import PERSON_ID
-from seamline.export.history.records import Records, record_folders
+from seamline.export.history.log import ExportLog, log_folders
 from seamline.lake import Lake, Part, PartWriter
 from seamline.lake.hashed_values import HashedValues
 from seamline.lake.parts import fresh_name, read_part
@@ -27,6 +27,8 @@ _TYPES = pl.DataFrame(SCHEMA.empty_table()).schema
 
 @dataclass(frozen=True)
 class Sent:
+    """The days on which one export sent someone's rows of one table."""
+
     export: str
     destination: str
     address: str
@@ -42,37 +44,36 @@ class Sent:
 
 
 def marked(rows: pl.DataFrame, table: str, day: date, secret: bytes) -> pl.DataFrame:
-    """Rows as they are remembered. They have any of `person_id`, `_delivery` and `_row`."""
+    """Rows as they are recorded. They come with any of `person_id`, `_delivery` and `_row`."""
     rows = rows.with_columns(person=_person_marks(rows[PERSON_ID], secret)) if PERSON_ID in rows else rows
     absent = {name: pl.lit(None, pl.Int64) for name in MARKS.names if name not in rows}
     return rows.with_columns(**absent, table=pl.lit(table), first=day, last=day).select(SCHEMA.names).cast(_TYPES)
 
 
 def _person_marks(ids: pl.Series, secret: bytes) -> pl.Series:
-    """Keyed hashes: they outlast an erasure, and an id that came from another system could name someone."""
+    """Keyed hashes of the ids. These outlast an erasure, and an id from another system could name someone."""
     hashes = HashedValues(secret).hashed("recipient", ids.cast(pl.String).fill_null(""))
     return pl.Series(hashes.view("<i8")).set(ids.is_null(), None)
 
 
-class Draft:
-    """The record of one delivery. It is written while the files are made, where nothing reads it until it is kept."""
+class RecipientsDraft:
+    """Whom one delivery holds. It is written while the rows are prepared, and counts only once it is kept."""
 
-    def __init__(self, records: Records, name: str, traces: Rows) -> None:
-        self._records = records
-        self._drafts = f"{records.folder}/{_DRAFTS}"
+    def __init__(self, log: ExportLog, name: str, traces: Rows) -> None:
+        self._log = log
+        self._drafts = f"{log.folder}/{_DRAFTS}"
         self._thread = ThreadPoolExecutor(1, "recipients")
         self._parts = self._thread.submit(traces.engine.write, traces, self._drafts, SCHEMA, name)
 
     def keep(self, destination: str, address: str) -> None:
-        """Call before sending: a delivery that breaks off may have been read. Rows remembered twice do no harm."""
-        records = self._records
-        records.write("recipient", {"destination": destination, "address": address})
+        """Call before sending, since a delivery that breaks off may have been read. A repeat does no harm."""
+        self._log.write("recipient", {"destination": destination, "address": address})
         for part in self._parts.result():
-            records.store.copy(part.path, f"{records.folder}/{_FOLDER}/{part.path.rpartition('/')[2]}")
+            self._log.store.copy(part.path, f"{self._log.folder}/{_FOLDER}/{part.path.rpartition('/')[2]}")
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._records.store.delete_folder(self._drafts)
+        self._log.store.delete_folder(self._drafts)
 
 
 def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) -> list[Sent]:
@@ -84,7 +85,7 @@ def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) ->
     ids = pl.DataFrame({PERSON_ID: people.keys(), "until": people.values()}, {PERSON_ID: pl.String, "until": pl.Date})
     ids = ids.select("until", person=_person_marks(ids[PERSON_ID], lake.secret))
     store, found = lake.store, []
-    for folder in record_folders(store):
+    for folder in log_folders(store):
         hits = [hit for frame in _frames(store, _parts(store, folder)) for hit in _hits(frame, ids, rows)]
         if not hits:
             continue
@@ -121,7 +122,7 @@ def fold_recipients(store: Store, horizon: date) -> None:
 
     Rows can no longer be traced, since their history is folded too.
     """
-    for folder in record_folders(store):
+    for folder in log_folders(store):
         old = [part for part in _parts(store, folder) if part.path.rpartition("/")[2] < str(horizon)]
         if len(old) < 2:
             continue

@@ -70,7 +70,7 @@ def _gzip(sink: BinaryIO) -> Iterator[BinaryIO]:
 
 
 class _EvenBlocks(io.RawIOBase):
-    """ISA-L's output depends on how its input is cut, and polars cuts differently on a machine with more cores."""
+    """Writes blocks of one size. ISA-L's output depends on how its input is cut, which varies with the cores."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from seamline.destinations.batches import grouped
 from seamline.errors import ConfigError, TransientError
-from seamline.export.batches import grouped
 from seamline.stores.failures import explain
 
 Key = dict[str, str]
@@ -23,7 +23,7 @@ _TOO_SLOW = "Run again: what was written is not sent twice. If it goes on, raise
 
 
 class DynamoDbClient:
-    """Safe to share between threads."""
+    """Describes, creates and writes to tables. Threads can share one."""
 
     def __init__(self, client: Any, connection: str) -> None:
         """`client` is botocore's, with its checks of parameters turned off."""
@@ -47,7 +47,7 @@ class DynamoDbClient:
     def create(self, table: str, key: Key) -> None:
         roles = zip(key, ("HASH", "RANGE"), strict=False)
         with self._explained("create", table):
-            with suppress(self._client.exceptions.ResourceInUseException):  # A repeat of this call made it.
+            with suppress(self._client.exceptions.ResourceInUseException):  # An earlier attempt at this call made it.
                 self._client.create_table(
                     TableName=table,
                     KeySchema=[{"AttributeName": name, "KeyType": role} for name, role in roles],
@@ -57,7 +57,7 @@ class DynamoDbClient:
             self._await(table)
 
     def write(self, table: str, requests: list[bytes]) -> None:
-        """Each request is a put or a delete, as JSON."""
+        """Make these requests, each of which is a put or a delete as JSON."""
         for group in grouped(requests, _CALL_ITEMS, _CALL_BYTES):
             self._write_all(table, group)
 
@@ -71,7 +71,7 @@ class DynamoDbClient:
             requests = left
 
     def _write_some(self, table: str, requests: list[bytes]) -> list[bytes]:
-        """Returns the requests that are still to be made."""
+        """Make one call, and return the requests that DynamoDB left unprocessed."""
         body = b'{"RequestItems":{%b:[%b]}}' % (msgspec.json.encode(table), b",".join(requests))
         with self._explained("write to", table):
             reply = self._client.batch_write_item(RequestItems={table: []}, Body=body)
@@ -82,7 +82,7 @@ class DynamoDbClient:
 
     @contextmanager
     def _explained(self, verb: str, table: str) -> Iterator[None]:
-        """DynamoDB's own messages can quote an item."""
+        """Put failures in our own words, since DynamoDB's can quote an item."""
         doing = f"{verb} the DynamoDB table `{table}`"
         try:
             yield

@@ -40,7 +40,7 @@ class Parquet:
 
 
 def _row_groups(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
-    """The same rows give the same bytes, however an engine cut them."""
+    """The rows in groups of one size, so that they give the same bytes however an engine cut them."""
     pending = None
     for frame in frames:
         pending = frame if pending is None else pl.concat([pending, frame])
@@ -95,7 +95,7 @@ class Avro:
 
 
 def _avro_blocks(frame: pl.DataFrame) -> Iterator[Any]:
-    """polars encodes flat rows many times as fast as fastavro does, but cannot write our header."""
+    """Flat rows as Avro blocks. polars encodes them many times as fast as fastavro, but cannot write our header."""
     from fastavro import block_reader
 
     plain = frame.with_columns(pl.col(pl.Date).cast(pl.Int64), pl.col(pl.Datetime).dt.epoch("us"))
@@ -106,7 +106,7 @@ def _avro_blocks(frame: pl.DataFrame) -> Iterator[Any]:
 
 
 def _decimal_bytes(values: pl.Series) -> pl.Series:
-    """polars leaves no room for the sign, so that 327.68 would be read as -327.68."""
+    """Decimals as Avro's bytes. polars leaves no room for the sign, so its 327.68 would be read as -327.68."""
     digits = values.to_physical().to_list()
     encoded = [None if each is None else each.to_bytes(each.bit_length() // 8 + 1, signed=True) for each in digits]
     return pl.Series(values.name, encoded, pl.Binary)

@@ -6,32 +6,26 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 from sys import maxsize
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, Protocol
 
 import polars as pl
 
 from seamline.config.export_paths import Packing
+from seamline.destinations.files.packing import packed
+from seamline.destinations.files.staging import Staged, Staging
+from seamline.destinations.files.text import Lines, TextFormat
 from seamline.errors import DataError
-from seamline.export.packing import packed
-from seamline.export.staging import Staged, Staging
-from seamline.export.text import Lines, TextFormat
 from seamline.lake.spill import Spill
 
 _FIRST_GUESS = 2_000
 _LEAST_ROW_BYTES = 16
+# Shares of the size limit: what a part aims for, and the least that is not worth another try.
 _AIM, _FULL_ENOUGH = 0.97, 0.9
 
 
 class FileFormat(Protocol):
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
         """Write one whole file, and return how many cells were kept from running as formulas."""
-
-
-class Names(NamedTuple):
-    path: str
-    """At the destination; empty for a part that goes into a bundle."""
-    member: str
-    """Inside the part, if that is an archive."""
 
 
 class _Queue:
@@ -70,8 +64,8 @@ class Splitter:
     max_rows: int | None
     max_size: int | None
 
-    def split(self, frames: Iterable[pl.DataFrame], names: Callable[[int], Names]) -> Iterator[Staged]:
-        """At least one part, even of no rows. `names` gives those of part N."""
+    def split(self, frames: Iterable[pl.DataFrame], names: Callable[[int], str]) -> Iterator[Staged]:
+        """The parts, of which there is at least one. If part N is an archive, `names` names its member."""
         if self.max_size is not None and (self.packing or not isinstance(self.format, TextFormat)):
             yield from self._by_trial(frames, names, self.max_size)
             return
@@ -89,13 +83,13 @@ class Splitter:
             if not queue:
                 return
 
-    def _stage(self, file_format: FileFormat, frames: Iterable[pl.DataFrame], names: Names) -> Staged:
-        with self.staging.create(names.path) as (part, sink), packed(sink, self.packing, names.member) as file:
+    def _stage(self, file_format: FileFormat, frames: Iterable[pl.DataFrame], name: str) -> Staged:
+        with self.staging.create() as (part, sink), packed(sink, self.packing, name) as file:
             part.guarded = file_format.write(frames, file)
         return part
 
-    def _by_trial(self, frames: Iterable[pl.DataFrame], names: Callable[[int], Names], size: int) -> Iterator[Staged]:
-        """A compressed size is known only afterwards, so write a likely number of rows, measure, and adjust."""
+    def _by_trial(self, frames: Iterable[pl.DataFrame], names: Callable[[int], str], size: int) -> Iterator[Staged]:
+        """Split where a size is known only afterwards: write a likely number of rows, measure, and adjust."""
         with closing(Spill[None]()) as spill:
             for frame in frames:
                 spill.add(None, frame)
@@ -121,7 +115,7 @@ class Splitter:
 
 
 class _Filler:
-    """Fills plain text files to the last row that fits, and encodes few rows twice."""
+    """Fills a plain text file up to the last row that fits."""
 
     def __init__(self, text: TextFormat, queue: _Queue, size: int) -> None:
         self._text, self._queue = text, queue
@@ -129,7 +123,7 @@ class _Filler:
         self._row_size = max(self._room / _FIRST_GUESS, _LEAST_ROW_BYTES)
 
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
-        """As many of the rows as fit; the rest go back to the queue."""
+        """Write as many of the rows as fit, and put the rest back in the queue."""
         return self._text.write_lines(self._fitting(frames), sink)
 
     def _fitting(self, frames: Iterable[pl.DataFrame]) -> Iterator[Lines]:

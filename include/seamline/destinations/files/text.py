@@ -8,8 +8,8 @@ from typing import Any, BinaryIO, cast
 import polars as pl
 
 from seamline.config.exports import DELIMITERS, Export
+from seamline.destinations.cells import DATETIME_FORMAT, as_text, flatten, guard_formulas, without_binary
 from seamline.errors import DataError
-from seamline.export.cells import DATETIME_FORMAT, as_text, flatten, guard_formulas, without_binary
 from seamline.overlap import hand_over
 
 # No number or date holds one of these, so polars' own quoting is enough.
@@ -49,8 +49,8 @@ class TextFormat(ABC):
     def write_lines(self, chunks: Iterable[Lines], sink: BinaryIO) -> int:
         guarded = 0
 
-        def handfuls() -> Iterator[list[bytes]]:
-            """So that the small chunks which fill a part are all encoded while the last large one is written."""
+        def blocks() -> Iterator[list[bytes]]:
+            """The lines, about a megabyte at a time, so that another thread writes some while more are encoded."""
             nonlocal guarded
             pieces, size = [self.head], 0
             for index, chunk in enumerate(chunks):
@@ -61,7 +61,7 @@ class TextFormat(ABC):
                     pieces, size = [], 0
             yield [*pieces, self.tail]
 
-        hand_over(handfuls(), sink.writelines)
+        hand_over(blocks(), sink.writelines)
         return guarded
 
 
