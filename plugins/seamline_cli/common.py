@@ -23,7 +23,7 @@ PROJECT_VARIABLE = "SEAMLINE_PROJECT"
 ProjectFolder = Annotated[
     Path, typer.Option("--project", envvar=PROJECT_VARIABLE, metavar="DIR", help="The project's folder.")
 ]
-"""Give it the default `Path()`."""
+"""The `--project` option. A command gives it the default `Path()`."""
 Email = Annotated[str | None, typer.Option(metavar="ADDRESS", help="The person's email, in any spelling.")]
 Phone = Annotated[str | None, typer.Option(metavar="NUMBER", help="The person's phone number, in any format.")]
 Approvals = Annotated[
@@ -43,7 +43,7 @@ def _day(text: str) -> datetime:
 
 
 def note(message: str) -> None:
-    """Progress, warnings and errors go to stderr; only results go to stdout."""
+    """Print progress, a warning or an error. These go to stderr; only results go to stdout."""
     print(defused(message), file=sys.stderr, flush=True)
 
 
@@ -72,11 +72,11 @@ def open_project(folder: Path, day: date | None = None) -> Context:
 
 
 def connections_of(folder: Path) -> Connections:
-    """Unless the shell names another Airflow, those that were added in the UI of `seamline up` count too."""
+    """Airflow's connections. Unless the shell names another Airflow, they include those of `seamline up`."""
     from seamline_airflow.connections import AirflowConnections
     from seamline_cli.up.home import Home
 
     home = Home(folder.resolve())
-    if home.database.exists() and not home.whereabouts().keys() & os.environ.keys():
-        os.environ.update(home.whereabouts())
+    if home.database.exists() and not home.location_variables().keys() & os.environ.keys():
+        os.environ.update(home.location_variables())
     return AirflowConnections()

@@ -16,16 +16,13 @@ from seamline_cli.startup import configure_libraries
 from seamline_cli.terminal import guarding_stdout
 
 COMMANDS = {
-    "demo": ["demo"],
-    "project": ["init", "check", "schema"],
-    "run": ["run", "accept"],
-    "status": ["status"],
+    "project": ["demo", "init", "check", "schema"],
+    "run": ["run", "accept", "status"],
     "lake": ["undo", "redo", "reload", "maintain", "prune"],
     "trace": ["trace"],
     "up": ["up"],
     "courier": ["courier"],
-    "read": ["read"],
-    "draft": ["draft"],
+    "read": ["read", "draft"],
     "sql": ["sql"],
     "identity": ["stitch", "explain", "person", "quality", "refit", "seed-ids"],
     "forget": ["forget"],
@@ -35,11 +32,11 @@ COMMANDS = {
     "keys": ["keys"],
     "secret": ["secret"],
 }
-"""By their module in `commands`, in the order of the help."""
+"""The commands of each module in `commands`, in the order of the help."""
 
 
 def make_app(command: str = "") -> typer.Typer:
-    """With only the module that has this command, which is quicker, or else with all of them."""
+    """The application. Given a command, it has only the commands of that one's module, and so starts sooner."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_options)
     for module in [module for module, commands in COMMANDS.items() if command in commands] or COMMANDS:

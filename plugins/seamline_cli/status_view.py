@@ -64,7 +64,7 @@ def _blocks(day: DayStatus, *, is_wide: bool) -> Iterator[RenderableType]:
     headings = ("Feed", "State", "Arrived", "Read", "Rejected", "Freshness", "Loaded", "In table", f"{TREND_DAYS} days")
     yield from _table(headings if is_wide else headings[:-3], feeds)
     steps = (
-        (each.step.id, _marked(each.state, each.state), duration(each.seconds) * bool(each.finished), each.summary)
+        (each.step.id, _marked(each.state, each.state), duration(each.seconds) if each.finished else "", each.summary)
         for each in day.other_steps
     )
     yield from _table(("Step", "State", "Took", "Result"), steps)

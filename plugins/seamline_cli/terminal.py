@@ -12,11 +12,12 @@ _CELL_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 
 
 def defused(text: str) -> str:
+    """The text with its control characters escaped, apart from tabs and line ends."""
     return text.translate(_ESCAPES)
 
 
 def printable(text: str) -> str:
-    """For a cell of a table, which a tab or a line end would break too."""
+    """The text for a cell of a table, with tabs and line ends escaped too."""
     return text.translate(_CELL_ESCAPES)
 
 
@@ -37,10 +38,10 @@ class _Guarded:
 
 
 def guarding_stdout() -> AbstractContextManager[object]:
-    """Only a terminal is guarded: a pipe or a file gets results exactly as they are."""
+    """Escape all that is printed to a terminal. A pipe or a file gets results exactly as they are."""
     return redirect_stdout(cast(TextIO, _Guarded(sys.stdout))) if sys.stdout.isatty() else nullcontext()
 
 
 def unguarded_stdout() -> TextIO:
-    """For output with colours of its own, which must escape each text itself."""
+    """The real stdout, for output that has colours of its own and so escapes each text itself."""
     return sys.stdout.terminal if isinstance(sys.stdout, _Guarded) else sys.stdout

@@ -165,7 +165,8 @@ def _lifetime(key: Key) -> str:
     end = key.usable_until
     if end is None:
         return f"made {key.created:%Y-%m-%d}, never expires"
-    return f"made {key.created:%Y-%m-%d}, lasts until {end:%Y-%m-%d}{'  (rotate it now)' * key.needs_replacing}"
+    advice = "  (rotate it now)" if key.needs_replacing else ""
+    return f"made {key.created:%Y-%m-%d}, lasts until {end:%Y-%m-%d}{advice}"
 
 
 Use = tuple[str, str, set[str]]
@@ -193,6 +194,7 @@ def _why_keep_old_keys(latest: list[Use], current: str) -> str:
 
 
 def _target(settings: Decryption, out: Path | None) -> Path:
+    """The file that a changed key is written to."""
     if out and out.exists():
         raise ConfigError(f"{out} exists already", "Name a new file.")
     if target := out or settings.key_file:
@@ -204,7 +206,7 @@ def _target(settings: Decryption, out: Path | None) -> Path:
 
 
 def _save(path: Path, text: str) -> None:
-    """Readable only by its owner, and never half written: it may be the only copy of a key."""
+    """Write a file that only its owner can read, all at once: it may be the only copy of a key."""
     path = path.resolve()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

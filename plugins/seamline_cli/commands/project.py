@@ -1,4 +1,4 @@
-"""Commands that start and validate a project."""
+"""Commands that start a project or the demo, and validate a project."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,17 @@ from seamline_cli.common import ProjectFolder, warn
 
 app = typer.Typer()
 _STARTER = Path(__file__).parent.parent / "starter"
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to make the example.")] = Path("seamline-demo"),
+    records: Annotated[int, typer.Option(min=1000, max=300_000, help="How many customer records.")] = 100_000,
+) -> None:
+    """Make an example retailer with sample drops, and run two days of it in Airflow."""
+    from seamline_cli.demo.run import run_demo
+
+    run_demo(folder, records)
 
 
 @app.command()

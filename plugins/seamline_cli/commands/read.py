@@ -1,11 +1,13 @@
-"""`seamline read`: a file's rows as a feed would see them, before typing."""
+"""Commands that look at a sample file: `read` prints its rows, and `draft` proposes a feed for it."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -70,7 +72,7 @@ def read(
         "names": names.split(",") if names else None,
         "skip_rows": skip_rows,
         "footer_rows": footer_rows,
-        "widths": dict(each.rpartition("=")[::2] for each in widths.split(",")) if widths else None,
+        "widths": _widths(widths) if widths else None,
         "row_path": row_path,
         "sheet": sheet,
     }
@@ -89,6 +91,35 @@ def read(
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again as it flushed on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@app.command()
+def draft(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A sample of the feed's files.")],
+    name: Annotated[str | None, typer.Option(help="The feed's name. By default, from the file's.")] = None,
+    courier: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The courier that brings the files. By default, the first.")
+    ] = None,
+    read: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A `read` setting, like encoding=cp1252.")
+    ] = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Print a feed for seamline.yaml, with types, a key and tags proposed from a file's first rows."""
+    from seamline.config.reading import Reading
+    from seamline.load.draft import draft_feed, take_sample
+    from seamline.load.parse.files import located
+
+    reading = _validated(Reading, dict(map(_setting, read or ())), lambda key: f"--read {key}")
+    try:
+        with located("parse", str(file)), open_rows(file, reading, (), None, folder) as rows:
+            columns = take_sample(rows)
+    except SeamlineError as error:
+        error.remedy = re.sub(r"`read\.(\w+)`", r"`--read \1=…`", error.remedy)
+        raise
+    courier = courier or _first_courier(folder)
+    settings = reading.model_dump(mode="json", exclude_unset=True)
+    print(draft_feed(columns, file.name, name, courier, settings, datetime.now(UTC).date()), end="")
 
 
 @contextmanager
@@ -154,19 +185,44 @@ def _input(project: Project, name: str, place: int | None) -> Input:
     return sources[(place or 1) - 1]
 
 
-def _validated(model: type[Section], options: dict[str, Any]) -> Section:
+def _first_courier(folder: Path) -> str:
+    from seamline.config.loader import load_project
+
+    try:
+        return next(iter(load_project(folder).couriers), "drops")
+    except ConfigError:  # A draft needs no project, and is often wanted for one that is half written.
+        return "drops"
+
+
+def _setting(option: str) -> tuple[str, Any]:
+    key, _, value = option.partition("=")
+    if key == "widths":
+        return key, _widths(value)
+    return key, value.split(",") if key in ("names", "members") else value
+
+
+def _widths(text: str) -> dict[str, str]:
+    return {name: width for name, _, width in (each.rpartition("=") for each in text.split(","))}
+
+
+def _option(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
+
+
+def _validated(model: type[Section], options: dict[str, Any], option_of: Callable[[str], str] = _option) -> Section:
+    """The settings as a model. An error names the option that gave the bad one."""
     from pydantic import ValidationError
 
     try:
         return model.model_validate(options)
     except ValidationError as error:
         problem = error.errors()[0]
-        option = "".join(f"--{name}: ".replace("_", "-") for name in problem["loc"][:1])
-        raise ConfigError(option + problem["msg"].removeprefix("Value error, ")) from None
+        where = f"{option_of(str(problem['loc'][0]))}: " if problem["loc"] else ""
+        raise ConfigError(where + problem["msg"].removeprefix("Value error, ")) from None
 
 
 def _print(stream: RowStream, limit: int | None) -> set[str]:
-    """Gives the columns that the rows had."""
+    """Print the rows as JSON lines, and name the bad ones. Returns the columns that they had."""
     from seamline.formats.spelling import json_lines
 
     printed = malformed = 0
@@ -183,7 +239,8 @@ def _print(stream: RowStream, limit: int | None) -> set[str]:
                 break
             malformed += 1
             if malformed <= _BAD_ROWS_SHOWN:
-                note(f"{rows.member}{': ' * bool(rows.member)}row {bad.number}: {bad.reason}")
+                member = f"{rows.member}: " if rows.member else ""
+                note(f"{member}row {bad.number}: {bad.reason}")
         if printed == limit:
             break
     if malformed:

@@ -1,11 +1,11 @@
-"""`seamline run`, and the commands that settle what a run could not."""
+"""Commands that run a day, show how it went, and accept what it held."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -47,9 +47,13 @@ def run(
     days = days_asked_for(day and day.date(), first and first.date(), last and last.date(), "--")
     configure_allocators()
     context = open_project(folder, day.date() if day else None)
-    context = replace(context, skip_missing=skip_missing, waiting_since=0 if skip_missing else time.time())
-    context = replace(context, timeout=timedelta(minutes=timeout) if timeout else None)
-    context = replace(context, approved=known("export", approve, context.project.exports))
+    context = replace(
+        context,
+        skip_missing=skip_missing,
+        waiting_since=0 if skip_missing else time.time(),
+        timeout=timedelta(minutes=timeout) if timeout else None,
+        approved=known("export", approve, context.project.exports),
+    )
     chosen = known("courier", couriers, context.project.couriers)
 
     if dry_run:
@@ -73,7 +77,7 @@ def _show(steps: Iterable[Finished], *, with_days: bool) -> int:
     """Print each step as it finishes, and return the exit code."""
     code = 0
     for finished in steps:
-        prefix = f"{finished.day} " * with_days
+        prefix = f"{finished.day} " if with_days else ""
         result, step = finished.result, finished.step
         if isinstance(result, SeamlineError):
             note(f"error: {prefix}{result}")
@@ -103,3 +107,27 @@ def accept(
         typer.echo(f"Accepted: {waiting[table].reason}. Run the day again to publish it.")
     else:
         raise ConfigError(f"no change to `{table}` is held", "Run `seamline accept` to list what is.")
+
+
+@app.command()
+def status(
+    day: Annotated[datetime | None, day_option("By default, the last that is due or has begun.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Show a day's problems, feeds and exports, and the time left to its deadline. Exits 1 if it has a problem."""
+    from pydantic import TypeAdapter
+
+    from seamline.status.day import DayStatus, find_lake, read_day
+    from seamline_cli.status_view import print_day
+
+    context = open_project(folder)
+    if not (lake := find_lake(context)):
+        note(f"There is no lake at {context.project.lake} yet. The first `seamline run` makes it.")
+    found = read_day(context, lake, day.date() if day else None, datetime.now(UTC))
+    if as_json:
+        typer.echo(TypeAdapter(DayStatus).dump_json(found, indent=2))
+    else:
+        print_day(found)
+    if found.problems:
+        raise typer.Exit(1)

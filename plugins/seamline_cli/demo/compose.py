@@ -29,14 +29,14 @@ def make_project(folder: Path, demo: Path | None) -> None:
 
 
 def prepare_servers(demo: Path, connections_file: Path, sftp: str, s3: str) -> None:
-    """Their folders and secrets, which last from one start to the next, and Airflow's connections to them."""
+    """Make the servers' folders and secrets, unless an earlier start has, and Airflow's connections to them."""
     for served in ("files", "buckets/audiences"):
         (demo / served).mkdir(parents=True, exist_ok=True)
-    password = _kept(demo / "password", secrets.token_hex(20).encode()).decode()
+    password = _read_or_write(demo / "password", secrets.token_hex(20).encode()).decode()
     fresh = Ed25519PrivateKey.generate().private_bytes(
         formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption()
     )
-    key = formats.load_ssh_private_key(_kept(demo / "host-key", fresh), None).public_key()
+    key = formats.load_ssh_private_key(_read_or_write(demo / "host-key", fresh), None).public_key()
     host_key = key.public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH).decode()
     host, port = sftp.split(":")
     login = {"login": "demo", "password": password}
@@ -48,7 +48,7 @@ def prepare_servers(demo: Path, connections_file: Path, sftp: str, s3: str) -> N
     connections_file.write_text(json.dumps(connections))
 
 
-def _kept(file: Path, fresh: bytes) -> bytes:
+def _read_or_write(file: Path, fresh: bytes) -> bytes:
     file.touch(0o600)
     if not file.stat().st_size:
         file.write_bytes(fresh)

@@ -19,7 +19,7 @@ _SEED = 7
 
 
 def make_project(folder: Path) -> list[date]:
-    """Returns the demo's two days. A demo that is already there keeps its days, its files and its edits."""
+    """Write the example, and return its two days. A demo that is already there keeps its days, files and edits."""
     is_demo = (folder / _DAYS_FILE).exists()
     if not is_demo and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"{folder} is not an empty folder", "Name a new one: `seamline demo DIR`.")

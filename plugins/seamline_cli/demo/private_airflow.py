@@ -1,12 +1,13 @@
 """Starts and drives an Airflow that lives in the demo's folder and knows nothing of the user's own."""
 
 import os
+import runpy
 import select
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 from seamline_cli.up.home import Home
@@ -22,7 +23,7 @@ class PrivateAirflow:
         self._days, self._answers = process.stdin, process.stdout
 
     def run_day(self, day: date, on_tick: Callable[[], None]) -> bool:
-        """Whether the Dag's run succeeded."""
+        """Run the Dag for a day, and return whether it succeeded."""
         try:
             os.write(self._days.fileno(), f"{day}\n".encode())
         except BrokenPipeError:
@@ -35,9 +36,9 @@ class PrivateAirflow:
 
 @contextmanager
 def start_airflow(folder: Path) -> Iterator[PrivateAirflow]:
-    """Returns at once; Airflow makes its SQLite database meanwhile."""
+    """Start Airflow in a process of its own. This returns at once, while it makes its SQLite database."""
     home = Home(folder)
-    command = [sys.executable, "-P", "-m", "seamline_cli.demo.scheduler", str(folder / "dags/seamline_dag.py")]
+    command = [sys.executable, "-P", "-m", __name__, str(folder / "dags/seamline_dag.py")]
     pipe = subprocess.PIPE
     with (
         home.claim(),
@@ -49,3 +50,23 @@ def start_airflow(folder: Path) -> Iterator[PrivateAirflow]:
         except BaseException:
             process.kill()
             raise
+
+
+def _run_days(dag_file: str) -> None:
+    """In that process, run the Dag for each day named on stdin, and answer with the run's state."""
+    # Airflow logs to stdout, so that joins stderr in the log, and the answers keep the pipe to themselves.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    from airflow.utils.db import initdb
+
+    initdb()
+    dag = runpy.run_path(dag_file)["dag"]
+    for line in sys.stdin:
+        day = date.fromisoformat(line.strip())
+        run = dag.test(logical_date=datetime.combine(day, time(), UTC), run_conf={"day": str(day)})
+        print(str(run.state), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    _run_days(sys.argv[1])

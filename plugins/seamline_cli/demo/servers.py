@@ -40,7 +40,7 @@ def review_site(root: Path) -> Iterator[list[Review]]:
 
 
 def post_events(root: Path, events: list[Any]) -> None:
-    """The server and its token last only as long as this does."""
+    """Send events to the shop's stream, through a server and a token that last only for this call."""
     context = open_project(root)
     if not events or _STREAM not in context.project.couriers:
         return

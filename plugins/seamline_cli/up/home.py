@@ -43,22 +43,24 @@ class Home:
             yield lock.fileno()
 
     def logins(self) -> dict[str, str]:
-        """The password of each user, who is named after their role. Left to make them, Airflow would log them."""
+        """The password of each user, who is named after their role. If Airflow made them, it would log them."""
         if not self.logins_file.exists():
             self.logins_file.write_text(json.dumps({role: secrets.token_hex(12) for role in _ROLES}, indent=2))
         return dict(json.loads(self.logins_file.read_text()))
 
-    def whereabouts(self) -> dict[str, str]:
+    def location_variables(self) -> dict[str, str]:
+        """The environment variables that say where this Airflow is."""
         return {"AIRFLOW_HOME": str(self.folder), "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.database}"}
 
     def environment(self) -> dict[str, str]:
+        """This process's environment, with this Airflow's settings in place of any other's."""
         ours = {
             name: text
             for name, text in os.environ.items()
             if name.startswith(_INHERITED) or not name.startswith("AIRFLOW")
         }
         return ours | {
-            **self.whereabouts(),
+            **self.location_variables(),
             "AIRFLOW__CORE__DAGS_FOLDER": str(self._project_folder / "dags"),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",

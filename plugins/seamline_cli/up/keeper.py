@@ -18,7 +18,7 @@ _TICK_SECONDS = 0.2
 
 
 def end_session(leader: int) -> None:
-    """Tasks have process groups of their own, and orphans have no parent, but all keep their session."""
+    """End the rest of a leader's session. Tasks leave its process group, and orphans its tree, but not that."""
     for process in _members(leader):
         with suppress(psutil.NoSuchProcess):
             process.terminate()
