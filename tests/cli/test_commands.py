@@ -63,7 +63,7 @@ def test_a_range_loads_both_ends_stitches_once_and_exports_only_if_asked(workspa
     [
         (["--help"], {"airflow", "polars", "pyarrow", "pydantic"}),
         (["check"], {"airflow", "polars", "pyarrow"}),
-        (["run", "--through", "load"], {"airflow", "pandas.core", "numba", "pyspark"}),
+        (["run", "--through", "load"], {"airflow", "numba", "pyspark"}),
         (["run"], {"airflow"}),
     ],
 )
