@@ -6,7 +6,8 @@ import pytest
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats import header_key, splitting
+from seamline.formats import header_key
+from seamline.formats.delimited import splitting
 
 WANTED = ["id", "first_name", "city"]
 CLEAN = 'id,first_name,city\n1,Zoë,"Paris, TX"\n2,Bob,\n'

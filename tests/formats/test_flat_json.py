@@ -9,7 +9,8 @@ import pytest
 
 from seamline.config.reading import Reading
 from seamline.errors import DataError
-from seamline.formats import flat_json, read_stream, text
+from seamline.formats import read_stream, text
+from seamline.formats.records import flat_json
 
 VALUES = ['"Zoë"', '""', "null", "1.10", "-0", "12345678901234567890123", "1E+5", "true", r'"a\"b\né😀"']
 ODD_VALUES = [r'"\":1,"', '":1}"', '"},{"', r'"\udc00"', r'"\ud800"', r'"\u0000"', "NaN", "01", "1.", "[1]", '{"x":1}']
@@ -58,6 +59,6 @@ def test_any_oddity_in_any_block_is_read_as_it_is_in_a_small_file(monkeypatch, o
 @pytest.mark.parametrize(("opening", "between", "closing"), LAYOUTS[:4])
 def test_a_plain_file_takes_the_quick_way_and_keeps_its_digits(opening, between, closing):
     content = opening + between.join(f'{{"a": {n}.10, "b": {json.dumps(n > 0)}}}' for n in range(5000)) + closing
-    [batch] = flat_json.FlatStart(iter([content.encode()])).batches()
+    [batch] = flat_json.FlatJsonReader(iter([content.encode()])).batches()
     assert batch.num_rows >= 4999
     assert batch.to_pylist()[:2] == [{"a": "0.10", "b": "false"}, {"a": "1.10", "b": "true"}]

@@ -17,8 +17,10 @@ import cbor2
 
 from seamline.config.reading import Reading
 from seamline.errors import SeamlineError
-from seamline.formats import cbor, json_rows, read_stream, text
-from seamline.formats.spelling import json_lines
+from seamline.formats import read_stream, text
+from seamline.formats.records import cbor
+from seamline.formats.records import json as json_rows
+from seamline.formats.values import json_lines
 from tests.fuzz.making import AWKWARD, damaged, words
 from tests.support.files import avro_of, ndjson_of, parquet_of, tar_of, workbook_parts, zip_of
 

@@ -12,7 +12,8 @@ from seamline import limits
 from seamline.config.pgp import Decryption
 from seamline.config.reading import Reading
 from seamline.errors import SeamlineError
-from seamline.formats import avro, cbor, delimited, parquet, xlsx  # noqa: F401 - their libraries do not count
+from seamline.formats import delimited, excel, parquet  # noqa: F401 - their libraries do not count
+from seamline.formats.records import avro, cbor  # noqa: F401
 from seamline_cli.commands.read import open_rows
 
 MEMORY = 1 << 30

@@ -4,7 +4,8 @@ from seamline import limits
 from seamline.config import columns, loader
 from seamline.config.apis import Paging
 from seamline.export import attributes, dynamodb, partitions, posting
-from seamline.formats import archives, cbor, workbooks
+from seamline.formats import archives, excel
+from seamline.formats.records import cbor
 from seamline.http import client
 from seamline.sources.files import control
 from seamline.sources.stream import bodies, endpoint, writer
@@ -17,13 +18,13 @@ IN_THE_CODE = {
     "Layers of compression and archives": limits.ARCHIVE_DEPTH,
     "Members of an archive": limits.ARCHIVE_MEMBERS,
     "A tar member's name and attributes": archives.HEADER_BYTES,
-    "Rows of a worksheet": workbooks.LAST_ROW,
+    "Rows of a worksheet": excel.LAST_ROW,
     "A CBOR integer": cbor.NUMBER_BYTES,
     "Allowance": limits.EXPANSION_ALLOWANCE,
     "Ratio with gzip, Deflate or gpg": limits.DEFLATE_RATIO,
     "Ratio with stronger compression": limits.STRONG_RATIO,
-    "A workbook's allowance": workbooks.ALLOWANCE,
-    "A workbook's ratio": workbooks.RATIO,
+    "A workbook's allowance": excel.ALLOWANCE,
+    "A workbook's ratio": excel.RATIO,
     "A reply held in memory": limits.PAGE_BYTES,
     "Pages of a pull": Paging.model_fields["max_pages"].default,
     "Redirects of a request": client._MOST_REDIRECTS,

@@ -12,14 +12,12 @@ from typing import Any, Self
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats.inflating import Read
-from seamline.formats.look_ahead import LookAhead
 from seamline.formats.rows import Member
-from seamline.formats.source import Source, damage_to
+from seamline.formats.streams import ByteStream, LookAhead, Read, damage_to
 
 HEADER_BYTES = 64 << 10
-"""Of a tar member's long name and attributes."""
-_SIP_BYTES = 1 << 16
+"""The most that a tar member's long name and attributes may take."""
+_SMALL_READ_BYTES = 1 << 16
 _COMPRESSIONS = (
     (re.compile(rb"\x1f\x8b"), "gzip", "isal.igzip"),
     (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), "bzip2", "bz2"),
@@ -39,10 +37,10 @@ def is_clutter(path: str) -> bool:
     return bool(_CLUTTER.search(path))
 
 
-def unpack(file: Member, name: str) -> Generator[Member, None, None]:
+def unpack(file: Member) -> Generator[Member, None, None]:
     """The data files within `file`, each to be read before the next is asked for."""
     unpacker = _Unpacker(file)
-    yield from unpacker.unwrap(file.source, name, file.path, 0)
+    yield from unpacker.unwrap(file.stream, file.file_name, file.path, 0)
     if not unpacker.found:
         if file.reading.members:
             raise DataError("no file in the archive matches `read.members`", "Check it against the archive's list.")
@@ -50,41 +48,43 @@ def unpack(file: Member, name: str) -> Generator[Member, None, None]:
 
 
 class _Unpacker:
+    """Unwraps one received file, and holds all of its layers together to the limits."""
+
     def __init__(self, file: Member) -> None:
         self._file = file
         self._unpacked: Counter[int] = Counter()
-        """By depth, so that the bytes of a .tar.gz do not count twice."""
+        """The bytes unpacked at each depth, so that those of a .tar.gz do not count twice."""
         self._entries = 0
         self.found = False
 
-    def unwrap(self, source: Source, name: str, path: str, depth: int) -> Iterator[Member]:
+    def unwrap(self, stream: ByteStream, name: str, path: str, depth: int) -> Iterator[Member]:
         if depth > limits.ARCHIVE_DEPTH:
             raise limits.LimitError(
                 f"archives are nested over {limits.ARCHIVE_DEPTH} deep", "Ask for a simpler packing."
             )
-        head = source.head
+        head = stream.head
         if compression := next((each for each in _COMPRESSIONS if each[0].match(head)), None):
             _, kind, module = compression
             if kind != "gzip":
                 self._file.expansion.allow_strong_compression()
-            with import_module(module).open(_Sips(source)) as inflated:
+            with import_module(module).open(_SmallReads(stream)) as inflated:
                 yield from self.unwrap(self._layer(inflated.read, kind, depth), name, path, depth + 1)
         elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            yield from self._unzip(source, path, depth)
+            yield from self._unzip(stream, path, depth)
         elif head[257:265] in (b"ustar\x0000", b"ustar  \0") or (head == bytes(512) and ".t" in name.lower()):
-            yield from self._each(_tar_entries(source), "tar", path, depth)
+            yield from self._each(_tar_entries(stream), "tar", path, depth)
         else:
-            yield from self._data(source, splitext(_WRAPPING_SUFFIXES.sub("", name.lower()))[1], path)
+            yield from self._data(stream, splitext(_WRAPPING_SUFFIXES.sub("", name.lower()))[1], path)
         # Checksums come last.
-        source.drain()
+        stream.drain()
 
-    def _unzip(self, source: Source, path: str, depth: int) -> Iterator[Member]:
+    def _unzip(self, stream: ByteStream, path: str, depth: int) -> Iterator[Member]:
         from seamline.formats.zips import STRONG_METHODS, ZipEntry, is_workbook, open_zip
 
-        with source.as_file() as file, open_zip(file) as archive:
+        with stream.as_file() as file, open_zip(file) as archive:
             if is_workbook(archive):
                 file.seek(0)
-                yield from self._data(Source(file.read, file), ".xlsx", path)
+                yield from self._data(ByteStream(file.read, file), ".xlsx", path)
                 return
             chosen = [entry for entry in archive.infolist() if self._chosen_path(path, entry.filename)]
             if any(entry.compress_type in STRONG_METHODS for entry in chosen):
@@ -95,7 +95,7 @@ class _Unpacker:
             yield from self._each(entries, "zip", path, depth)
 
     def _each(self, entries: Iterator[tuple[str, Read | None]], kind: str, parent: str, depth: int) -> Iterator[Member]:
-        """Folders and links have nothing to read, but they count."""
+        """Unwrap an archive's chosen entries. Folders and links have nothing to read, but count towards the limit."""
         for name, read in entries:
             self._entries += 1
             if self._entries > limits.ARCHIVE_MEMBERS:
@@ -112,7 +112,7 @@ class _Unpacker:
         return path if not is_clutter(name) and self._is_chosen(path.lower()) else None
 
     def _is_chosen(self, path: str) -> bool:
-        """An inner archive is opened if a pattern names it, or names a path through it."""
+        """Whether `read.members` names the file or, if it is an inner archive, a path through it."""
         if not self._file.reading.members:
             return True
         patterns = [pattern.lower().replace("[", "[[]") for pattern in self._file.reading.members]
@@ -121,11 +121,11 @@ class _Unpacker:
             patterns += [found[0] for pattern in patterns if (found := _THROUGH_ARCHIVE.match(pattern))]
         return any(fnmatchcase(path, each) or fnmatchcase(path, f"*/{each}") for each in patterns)
 
-    def _data(self, source: Source, suffix: str, path: str) -> Iterator[Member]:
+    def _data(self, stream: ByteStream, suffix: str, path: str) -> Iterator[Member]:
         self.found = True
-        yield replace(self._file, path=path, suffix=suffix, source=source)
+        yield replace(self._file, path=path, suffix=suffix, stream=stream)
 
-    def _layer(self, read: Read, kind: str, depth: int) -> Source:
+    def _layer(self, read: Read, kind: str, depth: int) -> ByteStream:
         def read_within_limit(size: int) -> bytes:
             with damage_to(kind):
                 piece = read(size)
@@ -133,20 +133,20 @@ class _Unpacker:
             self._file.expansion.check(self._unpacked[depth])
             return piece
 
-        return Source(LookAhead(read_within_limit, self._file.expansion).read)
+        return ByteStream(LookAhead(read_within_limit, self._file.expansion).read)
 
 
-class _Sips(io.RawIOBase):
-    """isal would take 512 KiB at once, which hides for long how far the data expands."""
+class _SmallReads(io.RawIOBase):
+    """Feeds a decompressor a little at a time. isal would take 512 KiB at once, and so understate the ratio."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, stream: ByteStream) -> None:
+        self._stream = stream
 
     def readinto(self, buffer: Any) -> int:
-        return self._source.readinto(memoryview(buffer)[:_SIP_BYTES])
+        return self._stream.readinto(memoryview(buffer)[:_SMALL_READ_BYTES])
 
 
-def _tar_entries(source: Source) -> Iterator[tuple[str, Read | None]]:
+def _tar_entries(stream: ByteStream) -> Iterator[tuple[str, Read | None]]:
     import tarfile
 
     class Entry(tarfile.TarInfo):
@@ -161,13 +161,16 @@ def _tar_entries(source: Source) -> Iterator[tuple[str, Read | None]]:
                 raise tarfile.ReadError from None
 
         def _proc_member(self, archive: tarfile.TarFile) -> Self:
-            """tarfile's hook for subclasses. It would read a header of any size into memory."""
+            """Refuse a huge header, which tarfile would read into memory.
+
+            No public hook sees every header. tarfile's source offers this one to subclasses, in each Python we support.
+            """
             if self.type in (b"L", b"K", b"x", b"X", b"g") and not 0 <= self.size <= HEADER_BYTES:
                 cause = f"a file's name and attributes in the tar take over {HEADER_BYTES >> 10} KiB"
                 raise limits.LimitError(cause, "Ask the sender to pack it without extended attributes.")
             return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
-    with damage_to("tar"), tarfile.open(fileobj=source, mode="r|", bufsize=1 << 16, tarinfo=Entry) as archive:
+    with damage_to("tar"), tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=Entry) as archive:
         while entry := archive.next():
             file = archive.extractfile(entry) if entry.isfile() else None
             yield entry.name, file.read if file else None

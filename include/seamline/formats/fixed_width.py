@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 
 from seamline.formats.headers import count_wanted
 from seamline.formats.rows import BadRow, Member, Rows, empty_as_null
-from seamline.formats.splitting import line_bounds
-from seamline.formats.text import bytes_of, check_utf8, line_blocks
+from seamline.formats.text import check_utf8, line_blocks, line_bounds
 
 _PADDING = " \0\r\n"
 
@@ -30,7 +29,8 @@ def read(member: Member) -> Iterator[Rows]:
             used = np.flatnonzero(lengths)
             if may_be_header and len(used):
                 may_be_header = False
-                used = used[_is_header(member, lines.take(used[:1])) :]
+                if _is_header(member, lines.take(used[:1])):
+                    used = used[1:]
             kept = lines if len(used) == len(lines) else lines.take(used)
             yield _rows(member, kept, lengths[used], used + first_line)
             first_line, is_empty = first_line + len(lines), False
@@ -45,7 +45,7 @@ def _is_header(member: Member, line: pa.Array) -> bool:
 
 
 def _rows(member: Member, lines: pa.Array, lengths: np.ndarray, numbers: np.ndarray) -> Rows:
-    """A short line is fine: editors and transfers drop trailing spaces."""
+    """Cut the lines into cells, and reject those that are too long. Editors drop the spaces that end a short one."""
     width = sum(member.reading.widths.values())
     fits = lengths <= width
     reason = f"longer than the {width} characters of `read.widths`"
@@ -56,9 +56,7 @@ def _rows(member: Member, lines: pa.Array, lengths: np.ndarray, numbers: np.ndar
 def _cut(member: Member, lines: pa.Array) -> pa.RecordBatch:
     widths = member.reading.widths
     places = zip(accumulate(widths.values(), initial=0), widths.values(), strict=False)
-    # Stripping one character takes half as long as stripping any of several.
-    padding = " " if np.frombuffer(bytes_of(lines), np.uint8).min(initial=1) else _PADDING
-    cells = (pl.nth(0).str.slice(start, width).str.strip_chars(padding).alias(str(start)) for start, width in places)
+    cells = (pl.nth(0).str.slice(start, width).str.strip_chars(_PADDING).alias(str(start)) for start, width in places)
     columns = pl.LazyFrame({"line": lines}).select(cells).collect(engine="streaming")
     views = (each.to_arrow(compat_level=pl.CompatLevel.newest()) for each in columns)
     return pa.RecordBatch.from_arrays([empty_as_null(each.cast(pa.string())) for each in views], [*widths])

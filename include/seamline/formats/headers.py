@@ -1,13 +1,15 @@
-"""Finding a table's header, and matching its names to a feed's columns."""
+"""The rows around a table's data: its header, whose names are matched to a feed's columns, and a row of totals."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
 from functools import lru_cache
 
 from seamline.errors import DataError
-from seamline.formats.rows import Member
+from seamline.formats.rows import BadRow, Member, Rows
 from seamline.limits import check_width
 
 SAMPLE_ROWS = 40
@@ -15,6 +17,9 @@ Cells = Sequence[str]
 
 _IGNORED = re.compile(r"[\s\ufeff\u200b_.\-\u2010-\u2015]+")
 _VALUE = re.compile(r"[-+$€£(]?\d[\d\s.,:/%()T-]*|.+@.+")
+_TOTALS_LABEL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?", re.IGNORECASE)
+_AMOUNT = re.compile(r"[-+$€£(\s]*\d[\d\s.,]*[%$€£)]?")
+_IS_TOTALS = "a row of totals (`read.footer_rows: 1` leaves it out)"
 
 
 @lru_cache(maxsize=4096)
@@ -24,6 +29,7 @@ def header_key(name: str) -> str:
 
 
 def count_wanted(cells: Iterable[str], wanted: Sequence[str]) -> int:
+    """How many of the wanted names are among the cells."""
     return len(set(map(header_key, wanted)).intersection(map(header_key, cells))) if wanted else 0
 
 
@@ -57,7 +63,7 @@ def _looks_like_data(cells: Cells) -> bool:
 
 
 def _header_by_shape(rows: Sequence[Cells]) -> int:
-    """The first row, unless it and those after it are a title: narrow, above a row of names as wide as the table."""
+    """The header's place when no names are known: the first row, or the first full one if a title lies above it."""
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     first = next(index for index, count in enumerate(filled) if count)
     widths = Counter(len(cells) for cells, count in zip(rows, filled, strict=True) if count)
@@ -107,3 +113,34 @@ def no_header() -> DataError:
         "the file is empty, without even a header",
         "Ask the sender whether the export failed. A file with no rows should still name its columns.",
     )
+
+
+def refuse_totals(batches: Generator[Rows, None, None]) -> Iterator[Rows]:
+    """Reject a last row of totals, which would load as one more customer. There is at least one batch, of text."""
+    with closing(batches):
+        last = next(batches)
+        for rows in batches:
+            yield last
+            last = rows
+    count = last.batch.num_rows
+    if count > 1 and _is_totals(last):
+        text = ",".join(column[-1].as_py() or "" for column in last.batch.columns)
+        bad = sorted([*last.bad, BadRow(int(last.numbers[-1]), _IS_TOTALS, text)])
+        last = replace(last, batch=last.batch.slice(0, count - 1), numbers=last.numbers[:-1], bad=bad)
+    yield last
+
+
+def _is_totals(rows: Rows) -> bool:
+    """Whether the last row is a label and then only amounts.
+
+    Total is also a name, so the row must have gaps that the one above lacks, or its label must stand under an id.
+    """
+    columns = map(rows.batch.column, range(rows.batch.num_columns))
+    labels = next((column for column in columns if column[-1].is_valid), None)
+    if labels is None or not _TOTALS_LABEL.fullmatch(labels[-1].as_py().strip()):
+        return False
+    above, row = (list(each.values()) for each in rows.batch.slice(rows.batch.num_rows - 2).to_pylist())
+    _, *amounts = filter(None, row)
+    has_gaps = any(upper and not lower for upper, lower in zip(above, row, strict=True))
+    under_an_id = bool(re.search(r"\d", labels[-2].as_py() or ""))
+    return bool(amounts) and all(map(_AMOUNT.fullmatch, amounts)) and (has_gaps or under_an_id)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from seamline.config.reading import Reading
-from seamline.formats.source import Source
+from seamline.formats.streams import ByteStream
 from seamline.limits import Expansion
 
 Numbers = NDArray[np.int64]
@@ -18,7 +18,7 @@ Numbers = NDArray[np.int64]
 BATCH_ROWS = 8192
 BATCH_BYTES = 16 << 20
 BATCH_CELLS = 1 << 20
-"""With the two above, the size of a batch that is gathered as Python objects."""
+"""These three bound a batch that is gathered as Python objects."""
 
 
 class BadRow(NamedTuple):
@@ -26,12 +26,14 @@ class BadRow(NamedTuple):
 
     number: int
     reason: str
-    """Free of customer values."""
+    """It never quotes a customer's value."""
     text: str
 
 
 @dataclass(frozen=True)
 class Rows:
+    """A batch of a file's rows, with the malformed rows that lay among them."""
+
     member: str
     """The file's path in its archive, or "" outside one."""
     batch: pa.RecordBatch
@@ -45,13 +47,16 @@ class Rows:
 class Member:
     """One unpacked file, and how to read it."""
 
+    file_name: str
+    """The name of the file as it was received, which may be an archive."""
     path: str
     """As `Rows.member`."""
     suffix: str
     """The ending that tells its format, in lower case, like ".csv"."""
-    source: Source
+    stream: ByteStream
     reading: Reading
     wanted: Sequence[str]
+    """The headers that the feed expects, if there is a feed."""
     expansion: Expansion
     row_groups: range | None = None
     """If given, the only ones to read of a Parquet file."""

@@ -8,17 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats.rows import Member
-from seamline.formats.source import Source
+from seamline.formats.rows import Member, Numbers
 
 FIRST_BLOCK_BYTES = 1 << 20
 BLOCK_BYTES = 4 << 20
 LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
 
+_LF, _CR = b"\n\r"
+_STEP = 1 << 18
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -30,7 +33,7 @@ _DECLARE_ENCODING = "Set `read.encoding` to what the sender uses; Excel on Windo
 
 
 def _mark_and_encoding(member: Member) -> tuple[bytes, str]:
-    marked = (each for each in _MARKS if member.source.head.startswith(each[0]))
+    marked = (each for each in _MARKS if member.stream.head.startswith(each[0]))
     mark, encoding = next(marked, (b"", member.reading.encoding or "utf-8"))
     return mark, encoding.removesuffix("-sig")
 
@@ -41,7 +44,7 @@ def is_encoding_known(member: Member) -> bool:
 
 def opening_text(member: Member) -> str:
     mark, encoding = _mark_and_encoding(member)
-    return member.source.head[len(mark) :].decode(encoding, "replace")
+    return member.stream.head[len(mark) :].decode(encoding, "replace")
 
 
 def not_text(error: UnicodeDecodeError, first_line: int, encoding: str = "UTF-8") -> DataError:
@@ -52,7 +55,7 @@ def not_text(error: UnicodeDecodeError, first_line: int, encoding: str = "UTF-8"
 
 
 def as_one_text(block: bytes | memoryview) -> pa.Array:
-    """Without a copy. Raises ArrowInvalid unless it is UTF-8."""
+    """The block as an Arrow array of one string, without a copy. Raises ArrowInvalid unless it is UTF-8."""
     buffers = [None, pa.py_buffer(struct.pack("=ii", 0, len(block))), pa.py_buffer(block)]
     text = pa.Array.from_buffers(pa.string(), 1, buffers)
     text.validate(full=True)
@@ -60,7 +63,7 @@ def as_one_text(block: bytes | memoryview) -> pa.Array:
 
 
 def bytes_of(texts: pa.Array) -> memoryview:
-    """An array of `pa.string()`, end to end and without a copy."""
+    """The bytes of an array of `pa.string()`, end to end and without a copy."""
     _, offsets, data = texts.buffers()
     starts = memoryview(offsets).cast("i")
     return memoryview(data or b"")[starts[texts.offset] : starts[texts.offset + len(texts)]]
@@ -77,25 +80,22 @@ def check_utf8(block: bytes | memoryview, first_line: int) -> None:
 
 
 def utf8_chunks(member: Member) -> Generator[bytes, None, None]:
-    """Text that claims to be UTF-8 already is passed on unchecked."""
-    return _read_ahead(_utf8(member), member.source)
+    """The file as UTF-8, in chunks of any length. Text that claims to be UTF-8 already is passed on unchecked."""
+    return _read_ahead(_utf8(member))
 
 
 def _utf8(member: Member) -> Iterator[bytes]:
     mark, encoding = _mark_and_encoding(member)
-    if b"\0" in member.source.head[len(mark) :][:2] and not encoding.startswith(("utf-16", "utf-32")):
+    if b"\0" in member.stream.head[len(mark) :][:2] and not encoding.startswith(("utf-16", "utf-32")):
         raise DataError("this is not text, or is UTF-16 with no mark", "For the latter set `read.encoding: utf-16-le`.")
-    member.source.read(len(mark))
-    chunks = chain([member.source.read(FIRST_BLOCK_BYTES)], iter(partial(member.source.read, BLOCK_BYTES), b""))
+    member.stream.read(len(mark))
+    chunks = chain([member.stream.read(FIRST_BLOCK_BYTES)], iter(partial(member.stream.read, BLOCK_BYTES), b""))
     yield from chunks if encoding == "utf-8" else _transcode(chunks, encoding)
 
 
-def _read_ahead(pieces: Iterator[bytes], source: Source) -> Generator[bytes, None, None]:
-    """The next piece is decrypted, unpacked and decoded while this one is parsed. A small file needs no thread."""
+def _read_ahead(pieces: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """Decrypt, unpack and decode the next piece in a thread, while the caller parses this one."""
     piece = next(pieces, None)
-    if source.size < FIRST_BLOCK_BYTES:
-        yield from () if piece is None else chain([piece], pieces)
-        return
     with ThreadPoolExecutor(1, "read-ahead") as pool:
         while piece is not None:
             coming = pool.submit(next, pieces, None)
@@ -127,7 +127,7 @@ def line_blocks(member: Member) -> Generator[bytes, None, None]:
         blocks = _without_first(blocks, member.reading.skip_rows)
     if member.reading.footer_rows:
         blocks = _without_last(blocks, member.reading.footer_rows)
-    return _read_ahead(blocks, member.source)
+    return _read_ahead(blocks)
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -171,3 +171,20 @@ def _without_last(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
         if end:
             yield held[:end]
             held = held[end:]
+
+
+def places_of(data: NDArray[np.uint8], byte: int) -> Numbers:
+    """Where the byte occurs. The steps are small enough to stay in the processor's cache."""
+    return np.concatenate([(data[at : at + _STEP] == byte).nonzero()[0] + at for at in range(0, len(data), _STEP)])
+
+
+def line_bounds(block: bytes) -> Numbers:
+    """Where each line begins, and where the last one ends."""
+    data = np.frombuffer(block, np.uint8)
+    ends = places_of(data, _LF)
+    if b"\r" in block:
+        returns = places_of(data, _CR)
+        alone = returns[data.take(returns + 1, mode="clip") != _LF]
+        if len(alone):
+            ends = np.sort(np.concatenate((ends, alone)))
+    return np.concatenate(([0], ends + 1))

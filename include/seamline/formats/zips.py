@@ -2,17 +2,15 @@
 
 import io
 import struct
-import zipfile
 import zlib
 from collections.abc import Iterator
 from itertools import chain
-from typing import IO
+from typing import IO, Any, cast
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats.inflating import Read, inflated, pieces_of, reader
-from seamline.formats.source import damage_to
+from seamline.formats.streams import Read, damage_to, inflated, pieces_of, reader
 
 _DEFLATE64 = 9
 STRONG_METHODS = (_DEFLATE64, ZIP_BZIP2, ZIP_LZMA)
@@ -26,12 +24,28 @@ _DIRECTORY_BYTES_A_MEMBER = 400
 
 def open_zip(file: IO[bytes]) -> ZipFile:
     with damage_to("zip"):
-        # ZipFile reads the whole directory before it can say how long that is.
-        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
-        members, directory_bytes = end[4:6]
-        if max(members, directory_bytes // _DIRECTORY_BYTES_A_MEMBER) > limits.ARCHIVE_MEMBERS:
+        bounded = _BoundedReads(file)
+        archive = ZipFile(cast(IO[bytes], bounded))
+    bounded.is_opening = False
+    if len(archive.infolist()) > limits.ARCHIVE_MEMBERS:
+        raise limits.too_many_members()
+    return archive
+
+
+class _BoundedReads:
+    """A file that will not give ZipFile a huge directory, which it reads whole before it can say how long that is."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.is_opening = True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        if self.is_opening and size > limits.ARCHIVE_MEMBERS * _DIRECTORY_BYTES_A_MEMBER:
             raise limits.too_many_members()
-        return ZipFile(file)
+        return self._file.read(size)
 
 
 def is_workbook(archive: ZipFile) -> bool:
@@ -42,7 +56,7 @@ def is_workbook(archive: ZipFile) -> bool:
 
 
 class ZipEntry:
-    """Opened at its first read, so that one which is passed over cannot fail."""
+    """A file in a zip. It is opened at its first read, so that one which is passed over cannot fail."""
 
     def __init__(self, archive: ZipFile, file: IO[bytes], entry: ZipInfo) -> None:
         self._archive = archive

@@ -9,11 +9,11 @@ from typing import Any
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats.flat_json import FlatStart
-from seamline.formats.records import Numbered, no_rows_at, record_rows, row_keys
+from seamline.formats.records import Numbered, record_rows, row_keys, values_at
+from seamline.formats.records.flat_json import FlatJsonReader
 from seamline.formats.rows import BadRow, Member, Rows
-from seamline.formats.spelling import Numeral, as_json
 from seamline.formats.text import not_text, utf8_chunks
+from seamline.formats.values import Numeral, as_json
 
 _decode = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, parse_constant=str).raw_decode
 # 0x1E separates the records of a JSON text sequence.
@@ -28,11 +28,11 @@ _STEP = 1 << 17
 
 def read(member: Member) -> Iterator[Rows]:
     with closing(utf8_chunks(member)) as chunks:
-        keys, start = row_keys(member.reading.row_path), FlatStart(chunks)
+        keys, start = row_keys(member.reading.row_path), FlatJsonReader(chunks)
         yield from record_rows(member, _records_after(start, member, keys), ready=() if keys else start.batches())
 
 
-def _records_after(start: FlatStart, member: Member, keys: Sequence[str]) -> Iterator[Numbered | BadRow]:
+def _records_after(start: FlatJsonReader, member: Member, keys: Sequence[str]) -> Iterator[Numbered | BadRow]:
     cursor = _Cursor(start.rest(), start.lines + 1)
     if not (start.rows or cursor.peek() or member.suffix in (".ndjson", ".jsonl")):
         raise DataError("the file is empty", "Ask the sender whether the export failed; `[]` means no rows.")
@@ -41,7 +41,7 @@ def _records_after(start: FlatStart, member: Member, keys: Sequence[str]) -> Ite
 
 
 def objects(chunks: Iterator[bytes]) -> Iterator[Numbered | BadRow]:
-    """Of NDJSON, even if its first line is an array."""
+    """The objects of NDJSON. A line that is an array is a bad row, even the first."""
     return _one_after_another(_Cursor(chunks))
 
 
@@ -52,7 +52,9 @@ class _MalformedError(DataError):
 
 
 class _Cursor:
-    """A place in the text, of which only the part around it is held."""
+    """A DocumentCursor in JSON text, of which only the part around it is held."""
+
+    null_is_a_row = False
 
     def __init__(self, chunks: Iterator[bytes], line: int = 1) -> None:
         self._pieces = (chunk[at : at + _STEP] for chunk in chunks for at in range(0, len(chunk), _STEP))
@@ -62,7 +64,6 @@ class _Cursor:
         self._counted = 0
         self._line = line
         self._line_end = "\n"
-        self._is_fresh = False
 
     @property
     def line(self) -> int:
@@ -71,7 +72,7 @@ class _Cursor:
         return self._line
 
     def _fill(self) -> bool:
-        """Hold about twice as much, so that a long value is parsed only a few times over."""
+        """Read more, if there is more. What is held doubles, so that a long value is parsed only a few times."""
         line, held = self.line, self._text[self._at :]
         if len(held) > limits.ROW_BYTES:
             raise limits.row_too_long(_SET_ROW_PATH)
@@ -84,7 +85,6 @@ class _Cursor:
         if line == 1:
             self._line_end = "\r" if "\r" in self._text and "\n" not in self._text else "\n"
         self._at = self._counted = 0
-        self._is_fresh = self._line_end == "\n"
         return bool(pieces)
 
     def peek(self) -> str:
@@ -119,34 +119,14 @@ class _Cursor:
             else:
                 # A number at the very end may go on.
                 if type(value) is not Numeral or end + 2 < len(self._text):
-                    _check_nesting(value, self._text, self._at, end)
+                    if self._text.count("{", self._at, end) + self._text.count("[", self._at, end) > limits.NESTING:
+                        limits.check_nesting(value)
                     self._at = end
                     return value
                 length = end - self._at
                 if not self._fill():
                     self._at += length
                     return value
-
-    def whole_lines(self) -> list[dict[str, Any]]:
-        """The quick way through NDJSON: the lines that are held, in one call, if each is one shallow object."""
-        is_fresh, self._is_fresh = self._is_fresh, False
-        if not is_fresh or (end := self._text.rfind("\n", self._at)) < 0:
-            return []
-        text = self._text[self._at : end].replace("\r\n", "\n").removesuffix("\r")
-        lines = text.count("\n") + 1
-        if text.count("}\n{") < lines - 1:
-            return []
-        try:
-            records, length = _decode("[" + text.replace("\n", ",\n") + "]")
-        except (json.JSONDecodeError, RecursionError):
-            return []
-        if len(records) != lines or length != len(text) + lines + 1 or set(map(type, records)) != {dict}:
-            return []
-        if text.count("{") + text.count("[") - lines >= limits.NESTING:
-            for record, line in zip(records, text.split("\n"), strict=True):
-                _check_nesting(record, line, 0, len(line))
-        self._at = end
-        return list(records)
 
     def skip_record(self) -> str:
         """Pass the text up to where the next record could begin."""
@@ -155,7 +135,19 @@ class _Cursor:
         start, self._at = self._at, found.end() if found else len(self._text)
         return self._text[start : self._at].rstrip("\r\n")
 
-    def each(self, opening: str, closing: str) -> Iterator[None]:
+    def is_at_array(self) -> bool:
+        return self.peek() == "["
+
+    def items(self) -> Iterator[None]:
+        return self._each("[", "]")
+
+    def keys(self) -> Iterator[Any]:
+        for _ in self._each("{", "}"):
+            key = self.value()
+            self.take(":")
+            yield key
+
+    def _each(self, opening: str, closing: str) -> Iterator[None]:
         """Stop before each item of an array or an object."""
         self.take(opening)
         if self.peek() == closing:
@@ -166,20 +158,11 @@ class _Cursor:
             yield
 
 
-def _check_nesting(value: Any, text: str, start: int, end: int) -> None:
-    if text.count("{", start, end) + text.count("[", start, end) > limits.NESTING:
-        limits.check_nesting(value)
-
-
 def _one_after_another(cursor: _Cursor, number: int = 0) -> Iterator[Numbered | BadRow]:
     found, first_fault = number > 0, None
     while cursor.peek():
         # Several records on one line still get a number each.
         number = max(cursor.line, number + 1)
-        if records := cursor.whole_lines():
-            yield from enumerate(records, number)
-            number, found = number + len(records) - 1, True
-            continue
         try:
             value = cursor.value()
         except _MalformedError as fault:
@@ -194,38 +177,9 @@ def _one_after_another(cursor: _Cursor, number: int = 0) -> Iterator[Numbered | 
 
 def _in_documents(cursor: _Cursor, keys: Sequence[str], number: int) -> Iterator[Numbered | BadRow]:
     while cursor.peek():
-        for value in _values_at(cursor, keys):
+        for value in values_at(cursor, keys):
             number += 1
             yield _numbered(number, value)
-
-
-def _values_at(cursor: _Cursor, keys: Sequence[str], depth: int = 0) -> Iterator[Any]:
-    if depth > limits.NESTING:
-        raise limits.too_deep()
-    if cursor.peek() == "[":
-        for _ in cursor.each("[", "]"):
-            yield from _values_at(cursor, keys, depth + 1) if keys else [cursor.value()]
-    elif not keys:
-        if (value := cursor.value()) is not None:
-            yield value
-    else:
-        found = False
-        for _ in cursor.each("{", "}"):
-            key = cursor.value()
-            cursor.take(":")
-            if key == keys[0]:
-                found = True
-                yield from _values_at(cursor, keys[1:], depth + 1)
-            else:
-                _skip(cursor)
-        if not found:
-            raise no_rows_at(keys[0])
-
-
-def _skip(cursor: _Cursor) -> None:
-    """Another array beside the rows may be as long as they are."""
-    for _ in cursor.each("[", "]") if cursor.peek() == "[" else [None]:
-        cursor.value()
 
 
 def _numbered(number: int, value: Any) -> Numbered | BadRow:

@@ -1,20 +1,16 @@
-"""The quick way through a large JSON file: Arrow parses it for as long as its objects are flat, sound and alike."""
+"""Reads a large JSON file with Arrow, about four times as fast, for as long as its objects are flat and alike."""
 
 import json
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from seamline import limits
 from seamline.formats.headers import header_key
 from seamline.formats.rows import BATCH_CELLS, empty_as_null
-from seamline.formats.splitting import places_of
 from seamline.formats.text import as_one_text
 
 _SMALLEST_BYTES = 1 << 16
@@ -27,11 +23,10 @@ _COMMA = f"{_SPACE}*,{_SPACE}*"
 _BETWEEN_ITEMS = rf"\}}{_COMMA}\{{"
 _BETWEEN_LINES = r"\}\r?\n\{"
 _UP_TO_LAST_ITEM = re.compile(rf"(.*\}}){_COMMA}(?=\{{)".encode(), re.DOTALL)
-_LF, _BRACE = b"\n{"
 
 
-class FlatStart:
-    """Of NDJSON or an array. Whatever is in doubt is left to the reader of `rest`, which can say what is wrong."""
+class FlatJsonReader:
+    """Reads the start of NDJSON or an array. It leaves whatever is in doubt to the general reader, as `rest`."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
@@ -41,19 +36,19 @@ class FlatStart:
         self.is_array = False
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        with ThreadPoolExecutor(2, "json") as pool:
-            for chunk in self._chunks:
-                self._held += chunk
-                if not _SMALLEST_BYTES <= len(self._held) <= limits.ROW_BYTES or (batch := self._take(pool)) is None:
-                    return
-                self.rows += batch.num_rows
-                yield batch
+        for chunk in self._chunks:
+            self._held += chunk
+            if not _SMALLEST_BYTES <= len(self._held) <= limits.ROW_BYTES or (batch := self._take()) is None:
+                return
+            self.rows += batch.num_rows
+            yield batch
 
     def rest(self) -> Iterator[bytes]:
-        """Text that can be read by itself: the rest of an array is an array."""
+        """The unread text. The rest of an array starts with `[`, so that it can be read by itself."""
         return chain([self._held], self._chunks)
 
-    def _take(self, pool: ThreadPoolExecutor) -> pa.RecordBatch | None:
+    def _take(self) -> pa.RecordBatch | None:
+        """Parse the whole objects that are held, or return None and leave them there."""
         held = self._held
         if b"\0" in held or (b"\r" in held and held.count(b"\r") > held.count(b"\r\n") + held.endswith(b"\r")):
             return None
@@ -67,50 +62,35 @@ class FlatStart:
             return None
         if not held.endswith(b"}", start, max(stop, 0)):
             return None
-        lines = _count(memoryview(held)[:end], _LF)
-        batch = _objects(memoryview(held)[start:stop], _BETWEEN_ITEMS if opening else _BETWEEN_LINES, pool)
-        # No text holds a line end, so objects that meet at each one are one a line.
+        lines = held.count(b"\n", 0, end)
+        batch = _parse(held[start:stop], _BETWEEN_ITEMS if opening else _BETWEEN_LINES)
+        # Rows are numbered by their lines, so NDJSON must have exactly one object on each.
         if batch is None or not (opening or batch.num_rows == lines):
             return None
         self.is_array, self.lines = bool(opening), self.lines + lines
-        self._held = b"[" * self.is_array + held[end:]
+        self._held = b"[" + held[end:] if opening else held[end:]
         return batch
 
 
-def _count(text: memoryview, byte: int) -> int:
-    return len(places_of(np.frombuffer(text, np.uint8), byte))
-
-
-def _objects(text: memoryview, between: str, pool: ThreadPoolExecutor) -> pa.RecordBatch | None:
-    """Each half is parsed in a thread."""
-    if not (schema := _schema(text)):
-        return None
-    middle = re.compile(between.encode()).search(text, len(text) // 2)
-    halves = [text[: middle.start() + 1], text[middle.end() - 1 :]] if middle else [text]
-    tables = list(pool.map(partial(_parsed, between=between, schema=schema), halves))
-    if any(table is None for table in tables):
-        return None
-    columns = pa.concat_tables(tables).columns
-    return pa.RecordBatch.from_arrays([empty_as_null(each.combine_chunks()) for each in columns], schema=schema)
-
-
-def _schema(text: memoryview) -> pa.Schema | None:
-    """The first object's keys. Objects that mostly lack them would make a batch that is nearly all nulls."""
+def _schema(text: bytes) -> pa.Schema | None:
+    """The first object's keys, or None if it nests, or if the others are too short to have most of those keys."""
     try:
         first, _ = json.JSONDecoder().raw_decode(str(text[:_SMALLEST_BYTES], "utf-8", "ignore"))
         if type(first) is not dict or {dict, list} & set(map(type, first.values())):
             return None
-        is_dense = len(first) * _count(text, _BRACE) <= max(len(text), BATCH_CELLS)
+        is_dense = len(first) * text.count(b"{") <= max(len(text), BATCH_CELLS)
         is_distinct = len(set(map(header_key, first))) == len(first)
         return pa.schema((name, pa.string()) for name in first) if is_dense and is_distinct else None
     except (ValueError, RecursionError):
         return None
 
 
-def _parsed(text: memoryview, between: str, schema: pa.Schema) -> pa.Table | None:
-    """None unless the text is objects with nothing but `between` between them."""
+def _parse(text: bytes, between: str) -> pa.RecordBatch | None:
+    """The objects as text columns, or None unless they are flat and have nothing but `between` between them."""
     import polars as pl
 
+    if not (schema := _schema(text)):
+        return None
     objects = pl.nth(0) if between == _BETWEEN_LINES else pl.nth(0).str.replace_all(between, "}\n{")
     try:
         gaps, has_null_item, quoted = (
@@ -133,4 +113,6 @@ def _parsed(text: memoryview, between: str, schema: pa.Schema) -> pa.Table | Non
         table.validate(full=True)
     except (pl.exceptions.PolarsError, pa.ArrowException):
         return None
-    return table if table.num_rows == gaps.item() + 1 else None
+    if table.num_rows != gaps.item() + 1:
+        return None
+    return pa.RecordBatch.from_arrays([empty_as_null(each.combine_chunks()) for each in table.columns], schema=schema)

@@ -29,6 +29,8 @@ _SEP_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
 
 class Dialect:
+    """A delimiter, a quote and an escape mark, with the patterns of the records and fields that they make."""
+
     def __init__(self, delimiter: str, quote: str, escape: str, strict: bool | None) -> None:
         self.delimiter = delimiter.encode()
         self.quote = quote.encode()
@@ -75,7 +77,9 @@ _dialect = cache(Dialect)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
+    """What the first lines of a delimited file say about the rest."""
+
     dialect: Dialect
     header: list[str]
     """The header's cells as written; none if the file has no header."""
@@ -103,10 +107,13 @@ class _Trial:
 
     @property
     def merit(self) -> tuple[int, int]:
-        return self.matches, (self.width > 1) * (1 + sum(len(cells) == self.width for cells in self.below))
+        """The wanted names in the header, and then the lines that split into as many fields as it does."""
+        if self.width <= 1:
+            return self.matches, 0
+        return self.matches, 1 + sum(len(cells) == self.width for cells in self.below)
 
 
-def find_layout(member: Member, block: bytes) -> Layout:
+def find_layout(member: Member, block: bytes) -> TableLayout:
     start, delimiter = 0, member.reading.delimiter
     if hint := _SEP_LINE.match(block):
         start, delimiter = hint.end(), delimiter or hint[1].decode("latin-1")
@@ -120,14 +127,15 @@ def find_layout(member: Member, block: bytes) -> Layout:
         check_utf8(block[: trial.start], 1 + (member.reading.skip_rows or 0))
         names = column_names(header, member.wanted)
     trailing = len(trial.below) > 1 and all(len(cells) == len(names) + 1 and not cells[-1] for cells in trial.below)
-    return Layout(trial.dialect, header, names, trial.start, trailing)
+    return TableLayout(trial.dialect, header, names, trial.start, trailing)
 
 
 def _best_trial(member: Member, block: bytes) -> _Trial:
     expected = _BY_SUFFIX.get(member.suffix, ",")
     sample = block[: 1 << 16]
     trials = []
-    for delimiter in dict.fromkeys((expected, *_USUAL_DELIMITERS, *_RARE_DELIMITERS * bool(member.wanted))):
+    rare = _RARE_DELIMITERS if member.wanted else ()
+    for delimiter in dict.fromkeys((expected, *_USUAL_DELIMITERS, *rare)):
         if delimiter != expected and (delimiter.encode() not in sample or delimiter == member.reading.quote):
             continue
         trial = _try(member, block, 0, delimiter)

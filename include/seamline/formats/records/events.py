@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import lru_cache
 from typing import Any
 
 from seamline.formats.headers import header_key
-from seamline.formats.json_rows import objects
 from seamline.formats.records import Numbered, record_rows
+from seamline.formats.records.json import objects
 from seamline.formats.rows import BadRow, Member, Rows
-from seamline.formats.spelling import as_json, as_text
 from seamline.formats.text import utf8_chunks
+from seamline.formats.values import as_json, as_text
 
 _OTHERS_IN_AN_EVENT = 100
 _OTHERS_IN_A_FILE = 1000
-_key_of = lru_cache(4096)(header_key)
 
 
 def read(member: Member) -> Iterator[Rows]:
@@ -48,13 +46,13 @@ class _Picker:
         return number, picked
 
     def _is_used(self, field: str, value: Any) -> bool:
-        key = _key_of(field)
+        key = header_key(field)
         return key in self._names or (type(value) is dict and key in self._beginnings)
 
     def _gather(self, fields: Any, beginning: str, picked: dict[str, str | None]) -> str | None:
-        """Returns the name of a column that two of the fields would fill differently."""
+        """Put the wanted fields in `picked`. Return the name of any column that two would fill differently."""
         for field, value in fields.items():
-            key = beginning + _key_of(field)
+            key = beginning + header_key(field)
             if name := self._names.get(key):
                 text = _text(value)
                 if (earlier := picked.get(name)) is None:

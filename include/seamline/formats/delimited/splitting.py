@@ -12,23 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seamline import limits
-from seamline.formats.dialect import Dialect
+from seamline.formats.delimited.dialect import Dialect
 from seamline.formats.rows import Numbers
+from seamline.formats.text import line_bounds, places_of
 
 Bits = NDArray[np.uint64]
 
-_LF, _CR = b"\n\r"
 _STEP = 1 << 18
 _UNCLOSED = "a quote is not closed, or is not doubled inside its field (see `read.quote` and `read.escape`)"
 _STRAY = "a quote inside an unquoted field (`read.strict_quotes: false` keeps it as text)"
 _SWALLOWED = "whole rows lie between two quotes (`read.quote: none` reads quotes as text)"
 _EVIDENCE_OF_ROWS = 4
-"""How many delimiters, all in the places of whole rows, show that a quoted field is no field."""
+"""A quoted field is suspected of being whole rows only if that would put this many delimiters inside it."""
 
 
 @dataclass
 class Split:
-    """Lines are counted from 0 within the block."""
+    """How a block divides into records. Lines are counted from 0 within the block."""
 
     bounds: Numbers
     """Where each line begins, and where the last one ends."""
@@ -38,11 +38,6 @@ class Split:
     """Why a record is malformed, by its first line."""
     tidied: dict[int, bytes] = field(default_factory=dict)
     """A record without the spaces around its quoted fields, by its first line."""
-
-
-def places_of(data: NDArray[np.uint8], byte: int) -> Numbers:
-    # In steps that stay in the processor's cache.
-    return np.concatenate([(data[at : at + _STEP] == byte).nonzero()[0] + at for at in range(0, len(data), _STEP)])
 
 
 def _bits(data: NDArray[np.uint8], marks: bytes) -> Bits:
@@ -64,24 +59,15 @@ def _odd_so_far(bits: Bits) -> Bits:
 
 
 def _beside(bits: Bits) -> Bits:
+    """The bits just before and just after those that are set."""
     neighbours = bits << 1 | bits >> 1
     neighbours[1:] |= bits[:-1] >> 63
     neighbours[:-1] |= bits[1:] << 63
     return neighbours.view(np.uint64)
 
 
-def line_bounds(block: bytes) -> Numbers:
-    data = np.frombuffer(block, np.uint8)
-    ends = places_of(data, _LF)
-    if b"\r" in block:
-        returns = places_of(data, _CR)
-        alone = returns[data.take(returns + 1, mode="clip") != _LF]
-        if len(alone):
-            ends = np.sort(np.concatenate((ends, alone)))
-    return np.concatenate(([0], ends + 1))
-
-
 def split_records(block: bytes, dialect: Dialect, width: int, *, last: bool) -> Split:
+    """Find the records of a block, whose rows should have `width` fields. `last` means that no more text follows."""
     bounds = line_bounds(block)
     split = Split(bounds, np.ones(len(bounds) - 1, np.bool_))
     if not any(mark and mark in block for mark in (dialect.quote, dialect.escape)):
@@ -93,7 +79,10 @@ def split_records(block: bytes, dialect: Dialect, width: int, *, last: bool) -> 
 
 
 def _split_by_parity(split: Split, block: bytes, dialect: Dialect, last: bool) -> bool:
-    """If every quote is where a well-formed file has it, a line begins a record after an even number of them."""
+    """The quick way: a line begins a record if an even number of quotes come before it.
+
+    That holds only if every quote is where a well-formed file has it. Otherwise this returns False and does nothing.
+    """
     if dialect.escape and dialect.escape in block:
         block = re.sub(rb"%b[^\r\n]" % re.escape(dialect.escape), b"__", block)
         if dialect.escape in block or not dialect.quote:
@@ -101,7 +90,7 @@ def _split_by_parity(split: Split, block: bytes, dialect: Dialect, last: bool) -
     data = np.frombuffer(block, np.uint8)
     quotes = _bits(data, dialect.quote)
     inside = _odd_so_far(quotes)
-    ends_of_fields = _bits(data, dialect.delimiter + b"\n" + b"\r" * (b"\r" in block))
+    ends_of_fields = _bits(data, dialect.delimiter + (b"\r\n" if b"\r" in block else b"\n"))
     if (_beside(quotes) & ~(inside | quotes | ends_of_fields)).any():
         return False
     ends = split.bounds[1:] - 1
@@ -119,13 +108,13 @@ def _split_by_grammar(split: Split, block: bytes, dialect: Dialect, last: bool) 
     marks = np.sort(np.concatenate([places_of(data, mark) for mark in dialect.quote + dialect.escape]))
     marked_lines = np.flatnonzero(np.diff(np.searchsorted(marks, split.bounds)))
     bounds = split.bounds.tolist()
-    following = doomed_until = 0
+    following = unclosed_until = 0
     for line in marked_lines.tolist():
         if line < following:
             continue
         start = bounds[line]
-        # A quote left open here joins the one that has just failed, and following each to its end is quadratic.
-        if bounds[line + 1] <= doomed_until and dialect.open_record.match(block, start, bounds[line + 1]):
+        # A quote left open here would fail where the last one did. Following each that far takes quadratic time.
+        if bounds[line + 1] <= unclosed_until and dialect.open_record.match(block, start, bounds[line + 1]):
             split.faults[line] = _UNCLOSED
         elif record := dialect.record.match(block, start):
             following = line + 1
@@ -139,7 +128,7 @@ def _split_by_grammar(split: Split, block: bytes, dialect: Dialect, last: bool) 
         else:
             split.faults[line] = _UNCLOSED
             if well_formed := dialect.well_formed.match(block, start):
-                doomed_until = max(doomed_until, well_formed.end())
+                unclosed_until = max(unclosed_until, well_formed.end())
 
 
 def _may_go_on(block: bytes, start: int, dialect: Dialect) -> bool:
@@ -163,7 +152,7 @@ def _check_fields(split: Split, line: int, record: bytes, dialect: Dialect) -> N
 
 
 def _refuse_swallowed_rows(split: Split, block: bytes, delimiter: bytes, width: int) -> None:
-    """Two stray quotes, rows apart, make a well-formed field of everything between them."""
+    """Reject a field that looks like whole rows: two stray quotes, rows apart, enclose everything between them."""
     if split.begins.all():
         return
     firsts = np.append(np.flatnonzero(split.begins), len(split.begins))

@@ -15,10 +15,9 @@ from fastavro.read import HEADER_SCHEMA
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats.inflating import Read, inflated, pieces_of, reader
 from seamline.formats.records import record_rows, typed_array
 from seamline.formats.rows import Member, Rows
-from seamline.formats.source import damage_to
+from seamline.formats.streams import Read, damage_to, inflated, pieces_of, reader
 
 _STRONG_CODECS = {
     "bzip2": ("bz2", "BZ2Decompressor"),
@@ -41,8 +40,10 @@ def read(member: Member) -> Iterator[Rows]:
 
 
 class _Container:
+    """An Avro file: a header with the schema, and then compressed blocks of records."""
+
     def __init__(self, member: Member) -> None:
-        self._file = member.source
+        self._file = member.stream
         self._expansion = member.expansion
         self.unpacked = 0
         header: Any = fastavro.schemaless_reader(cast(IO[bytes], _Metered(self._file.read)), HEADER_SCHEMA)
@@ -54,8 +55,7 @@ class _Container:
             self._expansion.allow_strong_compression()
         elif self._codec not in ("null", "deflate", "snappy"):
             raise DataError("the Avro file's codec is not a standard one", "Ask the sender for deflate or snappy.")
-        # As when fastavro opens a file: a writer's faulty default values do not matter to a reader.
-        self._schema: Any = fastavro.parse_schema(json.loads(header["meta"]["avro.schema"]), _ignore_default_error=True)
+        self._schema: Any = fastavro.parse_schema(json.loads(header["meta"]["avro.schema"], object_hook=_no_default))
         if not isinstance(self._schema, dict) or "fields" not in self._schema:
             raise DataError("the Avro file holds single values, not records", "Ask the sender for a record schema.")
         self.fields = {field["name"]: field["type"] for field in self._schema["fields"]}
@@ -72,7 +72,7 @@ class _Container:
                 raise ValueError
 
     def _long(self) -> int | None:
-        """None at the end of the file."""
+        """Read one of Avro's variable-length integers, or None at the end of the file."""
         written = self._file.read(1)
         while written and written[-1] & 0x80 and len(written) < 10:
             written += self._file.read(1) or b"\xff"
@@ -163,6 +163,11 @@ class _Metered(io.RawIOBase):
         return size
 
 
+def _no_default(declared: dict[str, Any]) -> dict[str, Any]:
+    """Drop a field's default value. A reader has no use for it, and fastavro would refuse a faulty one."""
+    return {name: value for name, value in declared.items() if name != "default"}
+
+
 def _may_nest(kind: Any) -> bool:
     if isinstance(kind, list):
         return any(map(_may_nest, kind))
@@ -171,7 +176,7 @@ def _may_nest(kind: Any) -> bool:
 
 
 def _narrow(batch: pa.RecordBatch, floats: list[str]) -> pa.RecordBatch:
-    """Python widens a 32-bit 0.1 to 0.10000000149, which is not what the sender meant."""
+    """Make these columns 32-bit floats again: Python has widened 0.1 to 0.10000000149."""
     if not floats:
         return batch
     return batch.cast(

@@ -1,17 +1,23 @@
-"""One worksheet of an Excel workbook, as text: a column of a sheet can hold any mixture of types."""
+"""One worksheet of an Excel workbook, as text: a column of a sheet can hold any mixture of types.
 
+openpyxl has no limits and expands entities, so it is given only XML that has passed our own parser.
+"""
+
+import io
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import pyarrow as pa
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import column_index_from_string
 
 from seamline import limits
@@ -24,16 +30,22 @@ from seamline.formats.headers import (
     find_header,
     names_without_header,
     no_header,
+    refuse_totals,
 )
+from seamline.formats.records.xml import safe_parser
 from seamline.formats.rows import BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, BadRow, Member, Rows
-from seamline.formats.source import damage_to
-from seamline.formats.spelling import as_text
-from seamline.formats.totals import refuse_totals
-from seamline.formats.workbooks import open_workbook
+from seamline.formats.streams import damage_to
+from seamline.formats.values import as_text
 
 Line = tuple[int, list[str]]
 """A row's number, and its cells up to the last that is filled."""
 
+RATIO = 100
+ALLOWANCE = 32 << 20
+"""Lower than for other files: a workbook's texts are all held in memory, and its cells' addresses pack badly."""
+LAST_ROW = 1_048_576
+_CELLS_IN_A_ROW = 16_384
+_STEP = 1 << 18
 _ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _NO_RESULT = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 _UNCALCULATED = "a formula has no saved result (opening and saving the workbook gives it one)"
@@ -43,25 +55,25 @@ warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
 
 def read(member: Member) -> Iterator[Rows]:
-    with closing(_read(member)) as batches:
-        yield from refuse_totals(batches)
+    return refuse_totals(_read(member))
 
 
 def _read(member: Member) -> Generator[Rows, None, None]:
-    with (
-        member.source.as_file() as file,
-        damage_to("xlsx"),
-        closing(open_workbook(file, member.expansion)) as workbook,
-    ):
-        table = _choose_table(member, workbook)
-        uncalculated = _uncalculated(workbook[table.sheet])
+    with member.stream.as_file() as file, damage_to("xlsx"), closing(_CheckedZip(file, member.expansion)) as archive:
+        reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+        reader.archive = archive
+        reader.read()
+        table = _choose_table(member, reader.wb)
+        paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+        with archive.open(paths[table.sheet]) as xml:
+            uncalculated = _uncalculated(xml)
         lines = _without_footer(table.lines, member.reading.footer_rows)
         for some in _batches(lines, table.width, member.expansion):
             yield _rows(member, table, some, uncalculated)
 
 
 def _batches(lines: Iterator[Line], width: int, expansion: limits.Expansion) -> Iterator[list[Line]]:
-    """At least one. Any number of cells can show one shared text, so their size is counted here."""
+    """The lines in at least one batch. Any number of cells can show one shared text, so sizes are counted here."""
     some: list[Line] = []
     size, full_at = 0, BATCH_BYTES
     for line in lines:
@@ -76,6 +88,8 @@ def _batches(lines: Iterator[Line], width: int, expansion: limits.Expansion) -> 
 
 @dataclass(frozen=True)
 class _Table:
+    """The header of a worksheet, and the lines below it."""
+
     sheet: str
     header: list[str]
     width: int
@@ -132,14 +146,14 @@ def _without_footer(lines: Iterator[Line], count: int) -> Iterator[Line]:
         yield held.pop(0)
 
 
-def _uncalculated(sheet: Any) -> dict[int, list[int]]:
+def _uncalculated(xml: IO[bytes]) -> dict[int, list[int]]:
     """The places, by row, of formulas that a program wrote and nothing ever worked out. They read as empty."""
     places = defaultdict(list)
-    with sheet._get_source() as xml:
-        text = b""
-        while chunk := xml.read(1 << 20):
-            text = text.rpartition(b"</c>")[2][-limits.ROW_BYTES :] + chunk
-            for column, row in _NO_RESULT.findall(text) if b"<f" in text else ():
+    text = b""
+    while chunk := xml.read(1 << 20):
+        text = text.rpartition(b"</c>")[2][-limits.ROW_BYTES :] + chunk
+        if b"<f" in text:
+            for column, row in _NO_RESULT.findall(text):
                 places[int(row)].append(column_index_from_string(column.decode()) - 1)
     return places
 
@@ -189,3 +203,66 @@ def _text(cell: Any) -> str:
     if text.isdigit() and re.fullmatch("00+", cell.number_format):
         return text.zfill(len(cell.number_format))
     return text
+
+
+class _CheckedZip(ZipFile):
+    """A workbook's zip, whose files are checked until they have once been read to the end."""
+
+    def __init__(self, file: IO[bytes], expansion: limits.Expansion) -> None:
+        super().__init__(file)
+        self._sound: set[str | ZipInfo] = set()
+        if sum(each.file_size for each in self.infolist()) > ALLOWANCE + RATIO * expansion.packed():
+            raise limits.expands_too_far(RATIO)
+        if any(each.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for each in self.infolist()):
+            raise BadZipFile
+
+    def open(self, name: str | ZipInfo, *_: Any, **__: Any) -> IO[bytes]:
+        part = super().open(name)
+        return part if name in self._sound else io.BufferedReader(_CheckedXml(part, lambda: self._sound.add(name)))
+
+
+class _CheckedXml(io.RawIOBase):
+    """One of a workbook's XML files. Each piece is held to the limits before it is handed on."""
+
+    def __init__(self, part: IO[bytes], when_sound: Callable[[], None]) -> None:
+        self._part, self._when_sound = part, when_sound
+        self._parser = safe_parser(None)
+        self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
+        self._depth = self._cells = self._since_row = 0
+        self._in_row = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._part.read(min(len(buffer), _STEP))
+        self._since_row += len(piece)
+        if self._since_row > limits.ROW_BYTES:
+            raise limits.LimitError(
+                f"a row of the workbook, or its styles, take over {limits.ROW_BYTES >> 20} MiB",
+                "Save the sheet as CSV.",
+            )
+        self._parser.Parse(piece)
+        if not piece:
+            self._when_sound()
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth == 4:
+            self._cells += 1
+            if self._cells > _CELLS_IN_A_ROW and self._in_row:
+                limits.check_width(self._cells)
+        elif self._depth == 3:
+            self._cells, self._in_row = 0, tag.rpartition(":")[2] == "row"
+        elif self._depth > limits.NESTING:
+            raise limits.too_deep()
+        # openpyxl would make up every row before this one.
+        if tag.endswith("row") and float(attributes.get("r", 0)) > LAST_ROW:
+            raise limits.LimitError(f"a sheet goes past row {LAST_ROW:,}, Excel's last", "Ask for the data as CSV.")
+
+    def _end(self, tag: str) -> None:
+        self._depth -= 1
+        if (self._depth == 2 and self._in_row) or (self._depth == 1 and tag.rpartition(":")[2] == "si"):
+            self._since_row = 0

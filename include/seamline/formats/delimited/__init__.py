@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from seamline.errors import DataError
-from seamline.formats.dialect import Dialect, Layout, find_layout
-from seamline.formats.headers import header_key
+from seamline.formats.delimited.dialect import Dialect, TableLayout, find_layout
+from seamline.formats.delimited.splitting import Split, split_records
+from seamline.formats.headers import header_key, refuse_totals
 from seamline.formats.rows import BadRow, Member, Numbers, Rows, empty_as_null
-from seamline.formats.splitting import Split, split_records
 from seamline.formats.text import check_utf8, line_blocks
-from seamline.formats.totals import refuse_totals
 
 _IS_LINE_END = np.isin(np.arange(256), list(b"\r\n"))
 _RULE = re.compile(r"-{2,}")
@@ -28,8 +27,7 @@ pa.enable_signal_handlers(False)
 
 
 def read(member: Member) -> Iterator[Rows]:
-    with closing(_read(member)) as batches:
-        yield from refuse_totals(batches)
+    return refuse_totals(_read(member))
 
 
 def _read(member: Member) -> Generator[Rows, None, None]:
@@ -49,11 +47,13 @@ def _read(member: Member) -> Generator[Rows, None, None]:
 
 
 class _Parser:
-    def __init__(self, member: Member, layout: Layout, line: int) -> None:
+    """Turns blocks of lines into rows, and carries an unfinished record over to the next block."""
+
+    def __init__(self, member: Member, layout: TableLayout, line: int) -> None:
         self._member = member
         self._layout = layout
         self._unfinished = b""
-        self._names = (*layout.names, *[""] * layout.trailing_delimiter)
+        self._names = (*layout.names, "") if layout.trailing_delimiter else tuple(layout.names)
         self.line = self._first_line = line
         self.nameless = [place for place, cell in enumerate(layout.header) if not cell.strip()]
 
@@ -92,7 +92,7 @@ class _Parser:
     def _split_fields(
         self, text: bytes, dialect: Dialect, split: Split, firsts: Numbers, offsets: Numbers
     ) -> tuple[pa.RecordBatch, dict[int, str]]:
-        """The well-formed records, and why each other one is not, by its place among them all."""
+        """Return the well-formed records, and the fault of each other one by its place in the block."""
         width = self._layout.width
         faults = {int(np.searchsorted(firsts, line)): reason for line, reason in split.faults.items()}
         changes = {int(np.searchsorted(firsts, line)): record for line, record in split.tidied.items()}
@@ -103,13 +103,14 @@ class _Parser:
         given = np.delete(np.arange(len(firsts)), list(faults))
 
         def note_ragged(row: csv.InvalidRow) -> str:
-            found = f"{row.actual_columns} field{'s' * (row.actual_columns != 1)}"
+            found = "1 field" if row.actual_columns == 1 else f"{row.actual_columns} fields"
             faults[int(given[row.number - 1])] = f"{found} where {width} are expected"
             return "skip"
 
         return _parse_fields(checked, dialect, self._names, note_ragged), faults
 
     def _tidy(self, batch: pa.RecordBatch, numbers: Numbers, bad: list[BadRow]) -> Rows:
+        """Drop what is not data: padding, empty rows, repeated headers, and columns with no name and no values."""
         layout = self._layout
         if len(numbers) != batch.num_rows:
             raise DataError(
@@ -135,6 +136,7 @@ class _Parser:
 
 
 def _with_one_byte_delimiter(block: bytes, dialect: Dialect) -> tuple[bytes, Dialect]:
+    """Replace a longer delimiter, which pyarrow cannot take, with a control character that the block lacks."""
     if len(dialect.delimiter) == 1:
         return block, dialect
     stand_in = next((mark for mark in _STAND_INS if mark not in block), None)
@@ -192,7 +194,7 @@ def _parse_fields(
 
 
 def _keep_idle_escapes(text: bytes | memoryview, dialect: Dialect) -> bytes:
-    r"""An escape mark before an ordinary character, as in C:\temp, is text; pyarrow would drop it."""
+    r"""Double each escape mark before an ordinary character, as in C:\temp. It is text, and pyarrow would drop it."""
     escape, special = re.escape(dialect.escape), re.escape(dialect.escape + dialect.quote + dialect.delimiter)
     return re.sub(rb"%b([%b\r\n])?" % (escape, special), lambda found: found[0] * (1 if found[1] else 2), text)
 
@@ -204,21 +206,18 @@ def _map_columns(batch: pa.RecordBatch, change: Callable[[pa.Array], pa.Array]) 
 def _empty_rows(batch: pa.RecordBatch) -> np.ndarray:
     empty = np.ones(batch.num_rows, np.bool_)
     for place in range(batch.num_columns):
-        blank = pc.utf8_is_space(batch.column(place))
-        if not blank.null_count and not blank.true_count:
-            return np.zeros(batch.num_rows, np.bool_)
-        empty &= blank.fill_null(True).to_numpy(zero_copy_only=False)
+        empty &= pc.utf8_is_space(batch.column(place)).fill_null(True).to_numpy(zero_copy_only=False)
         if not empty.any():
             break
     return empty
 
 
 def _repeated_headers(batch: pa.RecordBatch, numbers: Numbers, header: list[str]) -> np.ndarray:
-    """Files joined end to end bring their headers with them."""
+    """Which rows repeat the header, as when files are joined end to end."""
     repeated = np.zeros(batch.num_rows, np.bool_)
     if len(header) < 2 or not header[1].strip():
         return repeated
-    alike = pc.is_in(batch.column(1), _spellings(tuple(header)))
+    alike = pc.is_in(batch.column(1), _header_variants(tuple(header)))
     if alike.true_count:
         names = [header_key(cell) for cell in header]
         for row in pc.indices_nonzero(alike).to_pylist():
@@ -233,6 +232,6 @@ def _repeated_headers(batch: pa.RecordBatch, numbers: Numbers, header: list[str]
 
 
 @lru_cache
-def _spellings(header: tuple[str, ...]) -> pa.Array:
+def _header_variants(header: tuple[str, ...]) -> pa.Array:
     names = [cell.strip() for cell in header]
     return pa.array([*header, *names, *(change(name) for name in names for change in (str.lower, str.upper))])

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
-from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from seamline import limits
 from seamline.errors import DataError
 from seamline.formats.headers import header_key
 from seamline.formats.rows import BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, BadRow, Member, Rows, empty_as_null
-from seamline.formats.spelling import Numeral, as_json, as_text
+from seamline.formats.values import Numeral, as_json, as_text
 
 Record = Mapping[Any, Any]
 Numbered = tuple[int, Record]
@@ -33,6 +32,49 @@ def row_keys(row_path: str | None) -> list[str]:
 
 def no_rows_at(key: str) -> DataError:
     return DataError(f"the document has no `{key}` where `read.row_path` looks", "Check the path against the file.")
+
+
+class DocumentCursor(Protocol):
+    """A place in a JSON or CBOR document, of which only one row is decoded at a time."""
+
+    null_is_a_row: bool
+    """Whether a null in place of the rows is one row, or none."""
+
+    def is_at_array(self) -> bool: ...
+
+    def items(self) -> Iterator[None]:
+        """Enter an array, and stop before each item."""
+
+    def keys(self) -> Iterator[Any]:
+        """Enter an object, and give each key, stopping before its value."""
+
+    def value(self) -> Any:
+        """Decode the next value."""
+
+
+def values_at(cursor: DocumentCursor, path: Sequence[str], depth: int = 0) -> Iterator[Any]:
+    """The rows that the keys of `path` lead to, through any arrays on the way."""
+    if depth > limits.NESTING:
+        raise limits.too_deep()
+    if cursor.is_at_array():
+        for _ in cursor.items():
+            yield from values_at(cursor, path, depth + 1) if path else [cursor.value()]
+    elif not path:
+        if (value := cursor.value()) is not None or cursor.null_is_a_row:
+            yield value
+    else:
+        found = False
+        for key in cursor.keys():  # noqa: SIM118 - it is no dict
+            if key == path[0]:
+                found = True
+                yield from values_at(cursor, path[1:], depth + 1)
+            elif cursor.is_at_array():  # Another array beside the rows may be as long as they are.
+                for _ in cursor.items():
+                    cursor.value()
+            else:
+                cursor.value()
+        if not found:
+            raise no_rows_at(path[0])
 
 
 def text_array(values: list[Any]) -> pa.Array:
@@ -63,15 +105,16 @@ def record_rows(
     position: Callable[[], int] | None = None,
     ready: Iterable[pa.RecordBatch] = (),
 ) -> Iterator[Rows]:
-    """`names` are the columns, if the format declares them. `position` counts its bytes, if it unpacks them itself.
+    """Gather numbered records into batches.
 
+    `names` are the columns, if the format declares them. `position` counts its bytes, if it unpacks them itself.
     Batches that are `ready` hold the first records, and are taken before any of the `items`.
     """
     keys = set(map(header_key, member.wanted))
     rows, matched = None, False
     seen: set[str] = set()
-    gathered = _gather(items, position or (lambda: member.source.size))
-    converted = (_rows(member, *part) for each in gathered for part in _convert(*each, keys, to_array))
+    gathered = _gather(items, position or (lambda: member.stream.size))
+    converted = (part for each in gathered for part in _convert(member, *each, keys, to_array))
     for rows in chain(_numbered(member, ready), converted):
         seen.update(rows.batch.schema.names)
         limits.check_width(len(seen))
@@ -93,14 +136,10 @@ def _numbered(member: Member, batches: Iterable[pa.RecordBatch]) -> Iterator[Row
         first += batch.num_rows
 
 
-def _rows(member: Member, records: list[Numbered], bad: list[BadRow], arrays: dict[str, pa.Array]) -> Rows:
-    batch = pa.RecordBatch.from_pydict(arrays) if arrays else _no_columns(len(records))
-    return member.rows(batch, [number for number, _ in records], bad)
-
-
 def _convert(
-    records: list[Numbered], bad: list[BadRow], wanted: set[str], to_array: ToArray
-) -> Iterator[tuple[list[Numbered], list[BadRow], dict[str, pa.Array]]]:
+    member: Member, records: list[Numbered], bad: list[BadRow], wanted: set[str], to_array: ToArray
+) -> Iterator[Rows]:
+    """One batch of the records, or several if it would have too many cells."""
     try:
         try:
             arrays = _arrays([record for _, record in records], wanted, to_array)
@@ -110,10 +149,11 @@ def _convert(
     except _TooManyCellsError:
         half = len(records) // 2
         middle = records[half][0]
-        yield from _convert(records[:half], [row for row in bad if row.number < middle], wanted, to_array)
-        yield from _convert(records[half:], [row for row in bad if row.number >= middle], wanted, to_array)
+        yield from _convert(member, records[:half], [row for row in bad if row.number < middle], wanted, to_array)
+        yield from _convert(member, records[half:], [row for row in bad if row.number >= middle], wanted, to_array)
     else:
-        yield records, bad, arrays
+        batch = pa.RecordBatch.from_pydict(arrays) if arrays else _no_columns(len(records))
+        yield member.rows(batch, [number for number, _ in records], bad)
 
 
 def _gather(
@@ -171,8 +211,14 @@ def _check_shape(rows: int, columns: int) -> None:
 def _columns(
     records: Sequence[Record], wanted: set[str], *, flatten: bool, path: tuple[str, ...] = ()
 ) -> Iterator[tuple[str, list[Any]]]:
-    """An object's fields become columns like `address.city`: those that the feed asks for, or else all if `flatten`."""
-    for field, values in _by_field(records):
+    """Each column's name and values.
+
+    An object's fields become columns like `address.city`: those that the feed asks for, or else all if `flatten`.
+    """
+    fields = dict.fromkeys(chain.from_iterable(records))
+    _check_shape(len(records), len(fields))
+    for field in fields:
+        values = [record.get(field) for record in records]
         here = (*path, as_text(field))
         name = ".".join(here)
         key = header_key(name)
@@ -187,20 +233,8 @@ def _columns(
         yield name, values
 
 
-def _by_field(records: Sequence[Record]) -> Iterable[tuple[Any, list[Any]]]:
-    fields = list(records[0]) if records else []
-    # Most records have the same keys, and then one pass takes them all.
-    if len(fields) > 1 and set(map(len, records)) == {len(fields)}:
-        with suppress(KeyError):
-            cells = list(chain.from_iterable(map(itemgetter(*fields), records)))
-            return ((field, cells[place :: len(fields)]) for place, field in enumerate(fields))
-    fields = list(dict.fromkeys(chain.from_iterable(records)))
-    _check_shape(len(records), len(fields))
-    return ((field, [record.get(field) for record in records]) for field in fields)
-
-
 def _merge(first: list[Any], second: list[Any], name: str) -> list[Any]:
-    """Records may spell one key in several ways."""
+    """Join two columns whose keys are spellings of one name."""
     if any(a is not None and b is not None and a != b for a, b in zip(first, second, strict=True)):
         raise DataError(f"a record has two different values for `{name}`", "Ask the sender to rename one of its keys.")
     return [b if a is None else a for a, b in zip(first, second, strict=True)]

@@ -1,4 +1,4 @@
-"""A file, through its archives and its format's reader, to rows."""
+"""Reads a file as rows: unpacks it, tells the format of each member, and calls that format's reader."""
 
 import io
 import re
@@ -13,10 +13,8 @@ import xxhash
 from seamline.config.reading import Format, Reading
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats.archives import is_clutter, unpack
-from seamline.formats.look_ahead import LookAhead
-from seamline.formats.partitions import partitions_in, with_partitions
 from seamline.formats.rows import Member, Rows
-from seamline.formats.source import Source
+from seamline.formats.streams import ByteStream, LookAhead
 from seamline.formats.text import opening_text
 from seamline.limits import Expansion, LimitError
 from seamline.pgp import looks_encrypted
@@ -24,14 +22,15 @@ from seamline.pgp import looks_encrypted
 _READERS: dict[Format, str] = {
     "delimited": "delimited",
     "fixed-width": "fixed_width",
-    "json": "json_rows",
-    "events": "event_rows",
-    "xml": "xml_rows",
-    "xlsx": "xlsx",
+    "json": "records.json",
+    "events": "records.events",
+    "xml": "records.xml",
+    "xlsx": "excel",
     "parquet": "parquet",
-    "avro": "avro",
-    "cbor": "cbor",
+    "avro": "records.avro",
+    "cbor": "records.cbor",
 }
+"""Each format's module, which is imported only when it is needed."""
 _PARQUET = b"PAR1\x15"
 _SIGNATURES: dict[bytes, Format] = {_PARQUET: "parquet", b"Obj\x01": "avro", b"\xd9\xd9\xf7": "cbor"}
 _SUFFIXES: dict[str, Format] = {
@@ -50,7 +49,7 @@ _SUFFIXES: dict[str, Format] = {
 
 
 class RowStream:
-    """Iterate once. Nothing that it yields is vouched for until the iteration has ended without an error."""
+    """A file's rows, to be iterated once. Checksums come last, so trust them only if it ends without an error."""
 
     def __init__(self, produce: Callable[[xxhash.xxh3_128], Generator[Rows, None, None]]) -> None:
         self.content = ""
@@ -79,7 +78,7 @@ def read_stream(
     """Read a decrypted stream to its end. `wanted` is the headers that the feed expects.
 
     A stream that has been unpacked already, as gpg's has, brings its `expansion`.
-    Of readers that share a file by its `row_groups`, only the first reads all of its bytes and has its `content`.
+    Several readers can share a Parquet file by its `row_groups`. Only the first reads all its bytes and has `content`.
     """
     return RowStream(lambda content: _read(stream, name, reading, wanted, content, row_groups=row_groups))
 
@@ -114,14 +113,14 @@ def _parts(folder: Path) -> list[tuple[Path, str]]:
     return parts
 
 
-def _source_of(stream: BinaryIO, row_groups: range | None) -> tuple[Source, Expansion]:
-    if row_groups and row_groups.start:
+def _open(stream: BinaryIO, row_groups: range | None) -> tuple[ByteStream, Expansion]:
+    if row_groups and row_groups.start:  # Only the reader of the first row group hashes the whole file.
         size = stream.seek(0, io.SEEK_END)
-        return Source(io.BytesIO(_PARQUET).read, stream), Expansion(lambda: size)
+        return ByteStream(io.BytesIO(_PARQUET).read, stream), Expansion(lambda: size)
     file = stream if stream.seekable() and stream.tell() == 0 else None
     expansion: Expansion | None = getattr(stream, "expansion", None)
-    source = Source(LookAhead(stream.read, expansion).read if expansion else stream.read, file)
-    return source, expansion or Expansion(lambda: source.size)
+    received = ByteStream(LookAhead(stream.read, expansion).read if expansion else stream.read, file)
+    return received, expansion or Expansion(lambda: received.size)
 
 
 def _read(
@@ -133,35 +132,32 @@ def _read(
     path: str = "",
     row_groups: range | None = None,
 ) -> Generator[Rows, None, None]:
-    source, expansion = _source_of(stream, row_groups)
+    received, expansion = _open(stream, row_groups)
     try:
-        with closing(unpack(Member(path, "", source, reading, wanted, expansion, row_groups), name)) as members:
+        with closing(unpack(Member(name, path, "", received, reading, wanted, expansion, row_groups))) as members:
             for member in members:
-                is_parquet = member.source.head.startswith(b"PAR1")
-                partitions = partitions_in(f"{name}/{member.path}", wanted) if is_parquet else {}
-                with closing(_read_member(member)) as batches:
-                    yield from (with_partitions(rows, partitions) for rows in batches)
-                content.update(member.path.encode(errors="replace") + b"\0" + member.source.hash.digest())
+                yield from _read_member(member)
+                content.update(member.path.encode(errors="replace") + b"\0" + member.stream.hash.digest())
     except Exception as error:
         # A stream that failed, or that fails its check at the end, explains whatever went wrong with its bytes.
-        if source.failure:
-            raise source.failure from source.failure.__cause__
+        if received.failure:
+            raise received.failure from received.failure.__cause__
         if isinstance(error, SeamlineError) and not isinstance(error, LimitError):
-            source.drain()
+            received.drain()
         raise
-    source.drain()
+    received.drain()
 
 
 def _read_member(member: Member) -> Generator[Rows, None, None]:
     try:
         yield from import_module(f"seamline.formats.{_READERS[_format_of(member)]}").read(member)
-        member.source.drain()
+        member.stream.drain()
     except DataError as error:
-        if error is member.source.failure:
+        if error is member.stream.failure:
             raise
         # Damaged compression can unpack to garbage before its checksum gives it away.
         if not isinstance(error, LimitError):
-            member.source.drain()
+            member.stream.drain()
         if member.path:
             error.cause = f"in `{member.path}`, {error.cause}"
             if member.suffix not in _SUFFIXES:
@@ -170,7 +166,7 @@ def _read_member(member: Member) -> Generator[Rows, None, None]:
 
 
 def _format_of(member: Member) -> Format:
-    head = member.source.head
+    head = member.stream.head
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError("this is an old .xls workbook, or one with a password", "Save it as .xlsx with no password.")
     if looks_encrypted(head):
