@@ -13,7 +13,7 @@ from seamline.engine.spark.cluster import Cluster
 from seamline.lake.history import rows_of
 from seamline.lake.ledger import Ledger
 from seamline.load.dedupe import final
-from seamline.load.parse import on_cluster as parsing
+from seamline.load.parse import tasks as parsing
 from seamline.load.retention import fold_history
 
 pytestmark = pytest.mark.server

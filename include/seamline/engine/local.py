@@ -1,6 +1,7 @@
 """The local back end. It runs tasks in this process, one after another, and spills to temporary files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,6 @@ from seamline.engine.rows import Engine, KeptBatch, PartitionKernel, Route, Rows
 from seamline.engine.shuffle import Answer, Block, Branch, Frames, Receiver
 from seamline.lake import Part, PartWriter
 from seamline.lake.spill import SpillFile, encoded
-from seamline.overlap import hand_over
 from seamline.stores import Store
 
 ROWS_AT_ONCE = 3_000_000
@@ -97,6 +97,18 @@ class EmbeddedEngine(Engine):
     @cached_property
     def _spill(self) -> SpillFile:
         return self._stack.enter_context(closing(SpillFile()))
+
+
+def hand_over(items: Iterable[Item], use: Callable[[Item], None]) -> None:
+    """Use each item in turn on a second thread, while this one makes the next."""
+    with ThreadPoolExecutor(1, "use") as thread:
+        using: Future[None] | None = None
+        for item in items:
+            if using:
+                using.result()
+            using = thread.submit(use, item)
+        if using:
+            using.result()
 
 
 def _output(branches: Sequence[Branch]) -> Iterator[Any]:

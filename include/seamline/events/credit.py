@@ -34,15 +34,15 @@ def credits(conversions: pl.DataFrame, touches: pl.DataFrame, settings: Events) 
     spans = _with_spans(conversions, touches, settings)
     details = touches.select("anonymousId", "eventId", "channel", "network", *CAMPAIGN, touched_at="timestamp")
     # A robot can have thousands of both, so their pairs are made a few at a time.
-    for some in spans.with_columns(turn=pl.col("touch_count").cum_sum() // _ROWS_AT_ONCE).partition_by("turn"):
+    for some in spans.with_columns(batch=pl.col("touch_count").cum_sum() // _ROWS_AT_ONCE).partition_by("batch"):
         pairs = some.with_columns(position=pl.int_ranges(1, pl.col("touch_count").clip(1) + 1)).explode("position")
         pairs = pairs.with_columns(position=pl.when(pl.col("touch_count") > 0).then("position"))
         pairs = pairs.hstack(details.select(pl.all().gather(pairs["start"] + pairs["position"] - 1)))
-        yield _shared_out(pairs, settings).with_columns(pl.col("eventId", "channel").fill_null(UNATTRIBUTED))
+        yield _with_credits(pairs, settings).with_columns(pl.col("eventId", "channel").fill_null(UNATTRIBUTED))
 
 
 def _with_spans(conversions: pl.DataFrame, touches: pl.DataFrame, settings: Events) -> pl.DataFrame:
-    """Adds the row at which each conversion's touches `start`, and their count."""
+    """The conversions, each with the row at which its touches `start`, and their count."""
     times = touches.select("visitor", "timestamp", row=pl.int_range(pl.len()))
     rows = conversions.sort("visitor", "timestamp", "messageId")
 
@@ -74,7 +74,7 @@ def _weights(settings: Events) -> dict[str, pl.Expr]:
     }
 
 
-def _shared_out(pairs: pl.DataFrame, settings: Events) -> pl.DataFrame:
+def _with_credits(pairs: pl.DataFrame, settings: Events) -> pl.DataFrame:
     weights = pairs.with_columns(weight.cast(pl.Float64).alias(name) for name, weight in _weights(settings).items())
     running = weights.with_columns(pl.col(MODELS).cum_sum().over("conversionId"))
     running = running.with_columns(pl.col(MODELS) / pl.col(MODELS).last().over("conversionId"))
@@ -86,7 +86,7 @@ def _shared_out(pairs: pl.DataFrame, settings: Events) -> pl.DataFrame:
 
 
 def _part(units: pl.Expr, running_share: str, kind: pl.Decimal) -> pl.Expr:
-    """Running totals are rounded rather than parts. The last is the whole, so the parts add up to it exactly."""
+    """A touch's part of a whole. Running totals are rounded rather than parts, so that the parts add up exactly."""
     total = (units * pl.col(running_share)).round().cast(pl.Int64)
     part = total - pl.when(pl.col("position") > 1).then(total.shift()).otherwise(0)
     return (part.cast(pl.Decimal(38, kind.scale)) / pl.lit(10**kind.scale)).cast(kind)

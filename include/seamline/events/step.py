@@ -16,9 +16,9 @@ from seamline.events.credit import CREDIT, MONEY
 from seamline.events.journeys import Journeys
 from seamline.events.users import find_users
 
-_MOMENTS = ("first_seen", "last_seen", "timestamp", "converted_at", "touched_at")
+_TIMES = ("first_seen", "last_seen", "timestamp", "converted_at", "touched_at")
 _TYPES = {
-    **dict.fromkeys((*_MOMENTS, "source_first_timestamp", "source_last_timestamp"), pa.timestamp("us", "UTC")),
+    **dict.fromkeys((*_TIMES, "source_first_timestamp", "source_last_timestamp"), pa.timestamp("us", "UTC")),
     **dict.fromkeys(("position", "touch_count"), pa.int64()),
     **{f"{model}_credit": pa.decimal128(CREDIT.precision, CREDIT.scale) for model in MODELS},
     **{f"{model}_revenue": pa.decimal128(MONEY.precision, MONEY.scale) for model in MODELS},
@@ -35,11 +35,11 @@ class _Build:
         if not context.project.events:
             raise ConfigError("the project has no `events`", "Add that section, or remove this task.")
         self.settings: Events = context.project.events
-        self._layouts = {
+        self._definitions = {
             name: each for name, each in context.project.event_tables.items() if each.after_stitch == after_stitch
         }
-        self._tables = {name: context.lake.table(name) for name in self._layouts}
-        self.inputs = {name: context.lake.table(name) for each in self._layouts.values() for name in each.inputs}
+        self._tables = {name: context.lake.table(name) for name in self._definitions}
+        self.inputs = {name: context.lake.table(name) for each in self._definitions.values() for name in each.inputs}
         used = self.settings.model_dump(include=_CREDIT_SETTINGS if after_stitch else _USER_SETTINGS)
         recipe = [[table.stamp for table in self.inputs.values()], used, version("seamline")]
         self._fingerprint = xxhash.xxh3_128_hexdigest(json.dumps(recipe, default=repr).encode())
@@ -49,7 +49,7 @@ class _Build:
         return all(table.state.get("fingerprint") == self._fingerprint for table in self._tables.values())
 
     def publish(self, name: str, rows: Rows) -> None:
-        columns = self._layouts[name].columns
+        columns = self._definitions[name].columns
         change = self._tables[name].change(pa.schema((column, _TYPES.get(column, pa.string())) for column in columns))
         change.added += rows.engine.write(rows, self._tables[name].folder, change.schema)
         self._tables[name] = change.commit({"fingerprint": self._fingerprint})

@@ -1,17 +1,20 @@
-"""Who has signed in on which device, and what each user has said about themselves."""
+"""Which ids stand for somebody, who has signed in on which device, and what each user has said about themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from seamline.config.events import Events
+from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
 from seamline.context import counted
 from seamline.engine import Engine, Frames, Rows
-from seamline.events.ids import IDS, read_events
-from seamline.lake import Table
+from seamline.engine.parts import in_tasks
+from seamline.lake import Part, Table
+from seamline.lake.parts import read_part
 
+IDS = ("userId", "anonymousId")
 _MOST_DEVICES = 500
 _MOST_EMAILS = 10
 _SUSPICIOUSLY_SHARED = 50
@@ -20,17 +23,47 @@ _SUMS = (pl.col("first_seen").min(), pl.col("last_seen").max(), pl.col("placehol
 _USER, _DEVICE = pl.col("userId"), pl.col("anonymousId")
 
 
+def usable(column: str, settings: Events) -> pl.Expr:
+    """The id, or null if it is a placeholder."""
+    folded = pl.col(column).str.strip_chars(" \t\r\n\"'").str.to_lowercase()
+    ignored = ["", *NON_KEYS, *(each.strip().lower() for each in settings.ignore_ids)]
+    return pl.when(~folded.is_in(ignored) & ~folded.str.contains(ONLY_ZEROS)).then(pl.col(column).str.strip_chars())
+
+
+def read_events(engine: Engine, events: Table, settings: Events, columns: Sequence[str]) -> Rows:
+    """Some columns of the events, with placeholder ids as null. `has_placeholder` marks the events that had one."""
+
+    def cleaned(rows: pl.DataFrame) -> pl.DataFrame:
+        ids = rows.select(usable(name, settings) for name in IDS)
+        lost = [rows[name].is_not_null() & ids[name].is_null() for name in IDS]
+        return rows.with_columns(*ids, has_placeholder=lost[0] | lost[1])
+
+    # Unlike polars, pyarrow can read a part of a struct, such as `context.page`.
+    def read(parts: list[Part]) -> Frames:
+        with lake() as store:
+            yield from (pl.DataFrame(batch) for part in parts for batch in read_part(store, part, wanted))
+
+    lake, wanted = engine.lake, [*IDS, "timestamp", *columns]
+    empty = pl.DataFrame(events.schema.empty_table())
+    return engine.spread(in_tasks(events.parts), read, empty, events.rows).map(cleaned)
+
+
 @dataclass(frozen=True)
 class Users:
+    """The rows of `user_mapping` and of `event_users`."""
+
     mapping: Rows
     records: Rows
     warnings: list[str]
 
 
 def find_users(engine: Engine, events: Table, settings: Events) -> Users:
-    """Only user ids and traits go to Stitch. An anonymous id never does, so no device can join two people."""
+    """Map devices to users, and make a record of each user for Stitch.
+
+    Only user ids and traits go to Stitch. An anonymous id never does, so no device can join two people.
+    """
     sent = read_events(engine, events, settings, ["traits", "type"]).map(partial(_facts, settings))
-    every = engine.group([(sent, pl.coalesce(_USER, _DEVICE))], partial(_marking_crowds, settings)).keep()
+    every = engine.group([(sent, pl.coalesce(_USER, _DEVICE))], partial(_mark_crowds, settings)).keep()
     facts = every.filter(~pl.col("is_crowd"))
     seen = facts.filter(pl.col("trait").is_null() & _USER.is_not_null())
     mapping = engine.group([(seen.filter(_DEVICE.is_not_null()), _DEVICE)], _mapping, sort_by=IDS).keep()
@@ -75,8 +108,8 @@ def _facts(settings: Events, rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([seen, traits, placeholders], how="diagonal").group_by(_FACT).agg(_SUMS)
 
 
-def _marking_crowds(settings: Events, sent: pl.DataFrame) -> Frames:
-    """Of a crowd's facts, one is left to be counted."""
+def _mark_crowds(settings: Events, sent: pl.DataFrame) -> Frames:
+    """Add up the facts. Of a user id that many people send, only one is kept, marked `is_crowd`, to be counted."""
     facts = sent.group_by(_FACT).agg(_SUMS)
     is_crowd = _USER.is_in(_crowds(facts, settings)["userId"].implode()).fill_null(False)
     yield facts.with_columns(is_crowd=is_crowd).filter(~pl.col("is_crowd") | _USER.is_first_distinct())
@@ -102,34 +135,38 @@ def _mapping(seen: pl.DataFrame) -> Frames:
 
 
 def _own_traits(engine: Engine, traits: Rows, settings: Events) -> Rows:
+    """The traits that users sent, with a mark on those that a shared device may have carried over from others."""
     contacts = [name for name, tags in settings.trait_tags.items() if {"email", "phone"} & set(tags)]
     is_contact = pl.col("trait").is_in(contacts)
     own = engine.group([(traits, pl.coalesce(_DEVICE, _USER))], _first_senders)
     by_contact = pl.when(is_contact).then(pl.col("value").str.to_lowercase()).otherwise(_USER)
-    return engine.group([(own, by_contact)], partial(_marking_anothers, is_contact))
+    return engine.group([(own, by_contact)], partial(_mark_others_contacts, is_contact))
 
 
 def _first_senders(traits: pl.DataFrame) -> Frames:
-    """A device that is not reset at sign-out sends its last user's traits along with the next user's id.
+    """Keep each trait's value only for the first user who sent it from a device.
 
-    It also keeps what was typed into a form before the sign-in, perhaps by another user: such a value `is_kept`.
+    A device that is not reset at sign-out sends its last user's traits along with the next user's id. It also keeps
+    what was typed into a form before the sign-in, perhaps by another user: such a value `was_prefilled`.
     """
     first_sender = _USER.first().over("anonymousId", "trait", "value")
     own = traits.drop_nulls("userId").sort("first_seen", "userId")
     own = own.filter(_DEVICE.is_null() | (first_sender == _USER))
     typed = traits.filter(_USER.is_null()).select("anonymousId", "trait", "value", typed_at="first_seen")
     own = own.join(typed, on=["anonymousId", "trait", "value"], how="left")
-    yield own.with_columns(is_kept=(pl.col("typed_at") < pl.col("first_seen")).fill_null(False))
+    yield own.with_columns(was_prefilled=(pl.col("typed_at") < pl.col("first_seen")).fill_null(False))
 
 
-def _marking_anothers(is_contact: pl.Expr, own: pl.DataFrame) -> Frames:
+def _mark_others_contacts(is_contact: pl.Expr, own: pl.DataFrame) -> Frames:
+    """Mark a prefilled email or phone that another user has a better claim to."""
     holder = _USER.first().over("trait", pl.col("value").str.to_lowercase())
-    is_anothers = pl.col("is_kept") & is_contact & (holder != _USER)
-    yield own.sort("is_kept", "first_seen", "userId").with_columns(is_anothers=is_anothers)
+    is_another_users = pl.col("was_prefilled") & is_contact & (holder != _USER)
+    yield own.sort("was_prefilled", "first_seen", "userId").with_columns(is_another_users=is_another_users)
 
 
 def _records(settings: Events, seen: pl.DataFrame, own: pl.DataFrame) -> Frames:
-    own = own.filter(~(pl.col("is_kept") & pl.col("is_anothers").any().over(IDS)))
+    """Each user's latest traits, without any that were prefilled along with another user's email or phone."""
+    own = own.filter(~(pl.col("was_prefilled") & pl.col("is_another_users").any().over(IDS)))
     latest = own.sort("last_seen", "value").unique(["userId", "trait"], keep="last")
     traits = latest.pivot("trait", list(settings.trait_tags), index="userId", values="value")
     yield seen.group_by("userId").agg(pl.col("last_seen").max()).join(traits, on="userId", how="left")

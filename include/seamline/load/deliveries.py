@@ -1,13 +1,72 @@
-"""The rules of deliveries: which parsed files are news, what they replace, and which make up the table."""
+"""The rules of deliveries: which input a file belongs to, which files are new, and what they replace."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import lru_cache
 
-from seamline.config.feeds import Feed
+from seamline.config.feeds import Feed, Input
+from seamline.config.patterns import pattern_for_day
 from seamline.context import counted
 from seamline.errors import DataError
-from seamline.lake.inbox import Control
+from seamline.lake.inbox import Consignment, Control
 from seamline.lake.ledger import Arrival, Delivery, Ledger
-from seamline.load.inputs import Inputs
+
+
+class Inputs:
+    """Finds the input that a fetched file belongs to now. A feed can be edited while its files wait or are kept."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._sources = feed.sources
+        self._couriers = feed.couriers
+
+    def adopt(self, arrival: Arrival) -> Arrival | None:
+        """The arrival as it would be fetched today, or None if no input takes it.
+
+        Another courier takes it only if its own has left the feed, as when that was renamed.
+        """
+        index = self._index(arrival)
+        if index is None:
+            return None
+        source = self._sources[index]
+        return replace(arrival, source=index, courier=source.courier, snapshot=source.load == "truncate")
+
+    def under_todays_courier(self, arrival: Arrival) -> Arrival:
+        """The arrival as it is, unless its courier has left the feed and another adopts it."""
+        return arrival if arrival.courier in self._couriers else self.adopt(arrival) or arrival
+
+    def _index(self, arrival: Arrival) -> int | None:
+        own = arrival.courier
+        eligible = {i: each for i, each in enumerate(self._sources) if each.courier == own or own not in self._couriers}
+        former = eligible.get(arrival.source)
+        loads_as_before = former is not None and (former.load == "truncate") == arrival.snapshot
+        matching = [index for index, source in eligible.items() if _matches(source, arrival)]
+        # If no input's pattern matches the file, then its own input's pattern has been edited.
+        if loads_as_before and (arrival.source in matching or not matching):
+            return arrival.source
+        return max(matching, key=lambda index: eligible[index].expects(arrival.day), default=None)
+
+
+def _matches(source: Input, arrival: Arrival) -> bool:
+    if not source.files:
+        return source.courier == arrival.courier
+    return bool(_matcher(source.files, arrival.day).fullmatch(arrival.path))
+
+
+@lru_cache(maxsize=1024)
+def _matcher(pattern: str, day: date) -> re.Pattern[str]:
+    """A regular expression for the files that a pattern names, and for those inside the folders that it names."""
+    path = "/".join(name for name in pattern_for_day(pattern, day).split("/") if name not in ("", "."))
+    return re.compile("[^/]*".join(map(re.escape, path.split("*"))) + "(/.*)?", re.DOTALL)
+
+
+def unloaded(ledger: Ledger, inputs: Inputs, consignments: Sequence[Consignment]) -> list[Arrival]:
+    """The waiting files that have yet to load: the newest version of each, if an input still takes it."""
+    loaded = {inputs.under_todays_courier(each.arrival).slot: each.arrival.fetched for each in ledger.live}
+    waiting = filter(None, (inputs.adopt(arrival) for each in consignments for arrival in each.arrivals))
+    newest = {arrival.slot: arrival for arrival in sorted(waiting, key=lambda each: each.fetched)}
+    return [arrival for slot, arrival in sorted(newest.items()) if arrival.fetched > loaded.get(slot, -1)]
 
 
 def without_resends(
@@ -29,10 +88,10 @@ def without_resends(
         return content == delivery.parsed.content and fetched <= delivery.arrival.fetched
 
     changed = [delivery for delivery in parsed if by_slot.get(delivery.arrival.slot) != delivery.parsed.content]
-    news = [delivery for delivery in changed if not is_repeat(delivery)]
+    new = [delivery for delivery in changed if not is_repeat(delivery)]
     # A snapshot is all of its day's files, so one changed part makes the unchanged parts count too.
     snapshot_days = {
-        delivery.arrival.day for delivery in (*live, *news) if delivery.arrival.snapshot and delivery.stands
+        delivery.arrival.day for delivery in (*live, *new) if delivery.arrival.snapshot and delivery.stands
     }
     return [
         delivery
@@ -42,7 +101,7 @@ def without_resends(
 
 
 def repeats_among(parsed: Sequence[Delivery], ledger: Ledger, feed: Feed) -> Iterator[tuple[str, Arrival]]:
-    """The versions of dropped files that hold what their path last loaded, each with that arrival."""
+    """The files that were sent again unchanged: each one's version, with the arrival that it repeats."""
     latest = {each.arrival.place: each for each in sorted(ledger.live, key=lambda each: each.arrival.fetched)}
     for delivery in (each for each in parsed if feed.sources[each.arrival.source].files):
         original = latest.get(delivery.arrival.place)
@@ -73,6 +132,7 @@ def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Co
 
 
 def check_controls(deliveries: Sequence[Delivery], controls: Iterable[Control]) -> None:
+    """Refuse a load whose files hold another number of rows than their control file states."""
     for control in controls:
         versions = sorted(deliveries, key=lambda each: (each.arrival.day == control.day, each.arrival.fetched))
         rows_in = {delivery.arrival.path: delivery.parsed.read for delivery in versions}

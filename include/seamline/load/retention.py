@@ -13,9 +13,8 @@ from seamline.lake.history import REJECTS, parts_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
 from seamline.load.dedupe import Candidate, Deduper, Rules, open_deduper
+from seamline.load.history import changes, check_shapes, history_of, rules_for, shape_of
 from seamline.load.parse import history_schema
-from seamline.load.rebuild import changes, check_shapes, history_of, rules_for
-from seamline.load.staging import shape_of
 from seamline.profiles.schema import channels
 from seamline.sql.lineage import Lineage
 

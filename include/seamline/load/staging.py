@@ -7,23 +7,22 @@ from dataclasses import dataclass
 import xxhash
 from pydantic import TypeAdapter
 
-from seamline.config.feeds import Feed
 from seamline.context import Context, Outcome, counted
 from seamline.lake.erasures import Suppression
-from seamline.lake.history import PROVENANCE, History
+from seamline.lake.history import History
 from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape
 from seamline.lake.parts import fresh_id
 from seamline.lake.refusals import refusal_path
 from seamline.lake.table import CACHES
-from seamline.load.deliveries import check_controls
-from seamline.load.inputs import Inputs
-from seamline.load.parse import history_schema, parse_arrivals, warnings_of
+from seamline.load.deliveries import Inputs, check_controls, unloaded
+from seamline.load.history import shape_of as shape_of  # FORWARD (also used here)
+from seamline.load.parse import parse_arrivals, warnings_of
 
 
 @dataclass(frozen=True)
 class Staged:
-    """Parsed files that count for nothing until their table's commit."""
+    """Files that have been parsed, and that are not part of their table until its next commit."""
 
     id: int
     settings: str
@@ -43,6 +42,7 @@ _JSON = TypeAdapter(Staged)
 
 
 def parse(context: Context, feed: str) -> Outcome:
+    """Parse the files that the day has fetched for a feed."""
     consignments = [each for each in Inbox(context.lake.store, feed).read() if each.run_day == context.day]
     staged = stage_consignments(context, feed, Ledger.of(context.lake.table(feed)), consignments)
     if not staged:
@@ -53,17 +53,10 @@ def parse(context: Context, feed: str) -> Outcome:
     return Outcome(summary, {"files": len(files), "read": read, "rejected": rejected}, warnings_of(feed, files))
 
 
-def unloaded(ledger: Ledger, inputs: Inputs, consignments: Sequence[Consignment]) -> list[Arrival]:
-    """The newest version of each waiting delivery that an input takes, unless that or a newer one is loaded."""
-    loaded = {inputs.under_todays_courier(each.arrival).slot: each.arrival.fetched for each in ledger.live}
-    waiting = filter(None, (inputs.adopt(arrival) for each in consignments for arrival in each.arrivals))
-    newest = {arrival.slot: arrival for arrival in sorted(waiting, key=lambda each: each.fetched)}
-    return [arrival for slot, arrival in sorted(newest.items()) if arrival.fetched > loaded.get(slot, -1)]
-
-
 def stage_consignments(
     context: Context, feed: str, ledger: Ledger, consignments: Sequence[Consignment]
 ) -> Staged | None:
+    """Parse the consignments' files that have yet to load, and check them against their control files."""
     staged = stage(context, feed, unloaded(ledger, Inputs(context.project.feeds[feed]), consignments))
     if staged:
         controls = {(control.path, control.day): control for each in consignments for control in each.controls}
@@ -92,12 +85,8 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
 
 
 def unstage(context: Context, feed: str) -> None:
+    """Delete the day's notes of parsed and of refused files."""
     context.lake.store.delete([_note_path(context, feed), refusal_path(feed, context.day)])
-
-
-def shape_of(feed: Feed) -> Shape:
-    columns = [(field.name, str(field.type)) for field in history_schema(feed) if field.name not in PROVENANCE.names]
-    return Shape(columns, list(feed.key), list(feed.updated))
 
 
 def _note_path(context: Context, feed: str) -> str:

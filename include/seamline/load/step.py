@@ -10,16 +10,15 @@ from seamline.lake.inbox import Consignment, Inbox
 from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effect
 from seamline.lake.repeats import Repeats
 from seamline.load.dedupe import open_deduper
-from seamline.load.deliveries import enter, repeats_among, without_resends
-from seamline.load.inputs import Inputs
-from seamline.load.parse import history_schema
-from seamline.load.rebuild import Rebuild
-from seamline.load.staging import shape_of, stage_consignments, unloaded, unstage
+from seamline.load.deliveries import Inputs, enter, repeats_among, unloaded, without_resends
+from seamline.load.history import Rebuild, shape_of
+from seamline.load.staging import stage_consignments, unstage
 
 _SMALLEST_GUARDED_TABLE = 1000
 
 
 def load(context: Context, feed: str) -> Outcome:
+    """Load the files that the day has fetched for a feed, parsing them first if no earlier step has."""
     settings, inbox = context.project.feeds[feed], Inbox(context.lake.store, feed)
     waiting, inputs = inbox.read(), Inputs(settings)
     todays = [each for each in waiting if each.run_day == context.day]
@@ -28,7 +27,8 @@ def load(context: Context, feed: str) -> Outcome:
     ledger = Ledger.of(table)
     before, new = in_effect(ledger.deliveries), []
     if staged := stage_consignments(context, feed, ledger, todays):
-        # Without a key, loading a repeat for the sake of a version that may never load would double its rows.
+        # Another day's waiting version of a path makes a re-send new again. But that version may never load, and
+        # without a key the re-send would then double its rows.
         between = {each for each in unloaded(ledger, inputs, others) if settings.key or each.snapshot}
         if new := without_resends(ledger, inputs, staged.deliveries, between.difference(staged.arrivals)):
             enter(ledger, inputs, new, {delivery for each in todays for delivery in each.withdrawn})
@@ -44,18 +44,21 @@ def load(context: Context, feed: str) -> Outcome:
     left = [each for each in others if unloaded(ledger, inputs, [each])]
     done = [each for each in waiting if each not in left]
     inbox.remove(done)
-    outcome.warnings += _orphans(inputs, done)
+    outcome.warnings += _without_input(inputs, done)
     outcome.warnings += review_waiting(context, feed, ledger, left)
     return outcome
 
 
-def _orphans(inputs: Inputs, consignments: Sequence[Consignment]) -> Iterator[str]:
+def _without_input(inputs: Inputs, consignments: Sequence[Consignment]) -> Iterator[str]:
     for arrival in (arrival for each in consignments for arrival in each.arrivals if not inputs.adopt(arrival)):
         yield f"{arrival.path} has not loaded, and its input has left the feed; its copy is {arrival.landed}"
 
 
 def review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[Consignment]) -> list[str]:
-    """Other days' files matter, and a snapshot among them stays held, until a newer snapshot overtakes them."""
+    """Warn of earlier days' files that still wait, and lift the feed's hold once no snapshot does.
+
+    A file that a newer snapshot has overtaken no longer counts.
+    """
     since, inputs = first_day_in_effect(ledger.deliveries), Inputs(context.project.feeds[feed])
     due = [(each.run_day, file) for each in left for file in unloaded(ledger, inputs, [each]) if file.day >= since]
     if not any(file.snapshot for _, file in due):
@@ -67,12 +70,12 @@ def review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[C
 def publish(
     context: Context, table: Table, ledger: Ledger, before: Sequence[Delivery], new: Sequence[Delivery]
 ) -> Outcome:
-    """`before` was in effect until the `new` deliveries were entered in the ledger."""
+    """Rebuild and commit the table. `before` was in effect until the `new` deliveries were entered in the ledger."""
     feed = context.project.feeds[table.name]
     shape, warnings = shape_of(feed), []
     if new or ledger.shape != shape:
         with open_deduper(context) as deduper:
-            rebuild = Rebuild(deduper, table, ledger, before, history_schema(feed), shape)
+            rebuild = Rebuild(deduper, table, ledger, before, feed)
             _guard_snapshot(context, table, before, rebuild)
             _count_superseded(new, rebuild)
             loads = (ledger.loads[each.load] for each in rebuild.after)
@@ -90,10 +93,12 @@ def _count_superseded(new: Sequence[Delivery], rebuild: Rebuild) -> None:
 
 
 def _guard_snapshot(context: Context, table: Table, before: Sequence[Delivery], rebuild: Rebuild) -> None:
+    """Hold a new snapshot that is empty, or that would shrink the table by more than a third."""
     files = [delivery for delivery in rebuild.after if delivery.arrival.snapshot]
     if not any(delivery.arrival.snapshot for delivery in rebuild.gained):
         return
-    snapshot = f"the snapshot of {files[0].arrival.day} ({files[0].arrival.path}{', ...' * (len(files) > 1)})"
+    more = ", ..." if len(files) > 1 else ""
+    snapshot = f"the snapshot of {files[0].arrival.day} ({files[0].arrival.path}{more})"
     is_read_again = {each.arrival.id for each in files} == {each.arrival.id for each in before if each.arrival.snapshot}
     if not any(each.parsed.read > each.parsed.rejected for each in files) and not is_read_again:
         reason = f"{snapshot} is empty"
@@ -116,5 +121,6 @@ def _outcome(new: Sequence[Delivery], table: Table, warnings: list[str]) -> Outc
         "rows": table.rows,
     }
     accounts = "{read:,} read = {loaded:,} loaded + {superseded:,} superseded + {rejected:,} rejected".format(**counts)
-    accounts += f" + {counts['suppressed']:,} suppressed" * bool(counts["suppressed"])
+    if counts["suppressed"]:
+        accounts += f" + {counts['suppressed']:,} suppressed"
     return Outcome(f"{accounts if new else 'nothing new'}; {counted(table.rows, 'row')} in the table", counts, warnings)

@@ -1,21 +1,25 @@
-"""Takes a loaded file out of its tables, or puts it back. History keeps its rows either way."""
+"""Revises what has loaded: takes a file out of its tables, puts it back, or reads files again with today's settings.
+
+History keeps a file's rows whether it is in or out.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from difflib import get_close_matches
 from posixpath import basename, dirname, normpath
 
-from seamline.config.couriers import DropCourier
-from seamline.context import Context, counted, listed
+from seamline.context import Context, Outcome, counted, listed
 from seamline.errors import ConfigError, DataError
 from seamline.lake import Table
-from seamline.lake.ledger import Delivery, Ledger, in_effect
+from seamline.lake.inbox import Inbox
+from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effect
 from seamline.load.dedupe import open_deduper
-from seamline.load.parse import history_schema
-from seamline.load.rebuild import Rebuild, changes
-from seamline.load.reload import read_again
-from seamline.load.staging import shape_of, unstage
+from seamline.load.deliveries import Inputs
+from seamline.load.history import Rebuild, changes, shape_of
+from seamline.load.parse import warnings_of
+from seamline.load.staging import stage, unstage
+from seamline.load.step import publish, review_waiting
 
 
 @dataclass(frozen=True)
@@ -28,14 +32,16 @@ class Wanted:
 
 
 @dataclass
-class _Found:
+class _Match:
+    """The deliveries of one feed that a user has named."""
+
     table: Table
     ledger: Ledger
     deliveries: list[Delivery]
 
 
 def undo(context: Context, wanted: Wanted, *, dry_run: bool = False) -> Iterator[str]:
-    """Yield a line for each table. If the file corrected another, that one comes back."""
+    """Take a file out, and yield a line about each table. If the file corrected another, that one comes back."""
     for found in _find(context, wanted, undone=False):
         before = in_effect(found.ledger.deliveries)
         for delivery in found.deliveries:
@@ -43,27 +49,31 @@ def undo(context: Context, wanted: Wanted, *, dry_run: bool = False) -> Iterator
         back = [each for each in _corrected_by(found) if each.replaced]
         for delivery in back:
             delivery.replaced = False
-        earlier = ", and its earlier version is back" * any(each.stands for each in back)
+        earlier = ", and its earlier version is back" if any(each.stands for each in back) else ""
         yield f"{_name(found)} is out{earlier}; {_rebuild(context, found, before, dry_run=dry_run)}"
 
 
 def redo(context: Context, wanted: Wanted) -> Iterator[str]:
+    """Put back a file that was undone, and yield a line about each table."""
     for found in _find(context, wanted, undone=True):
         before, slots = in_effect(found.ledger.deliveries), {each.arrival.slot for each in found.deliveries}
-        rivals = [each for each in found.ledger.deliveries if each.stands and each.arrival.slot in slots]
-        for delivery in (*rivals, *_corrected_by(found)):
+        other_versions = [each for each in found.ledger.deliveries if each.stands and each.arrival.slot in slots]
+        for delivery in (*other_versions, *_corrected_by(found)):
             delivery.replaced, delivery.replaced_by = True, found.deliveries[-1].arrival.fetched
         for delivery in found.deliveries:
             delivery.undone = False
         yield f"{_name(found)} is back; {_rebuild(context, found, before, dry_run=False)}"
 
 
-def _corrected_by(found: _Found) -> list[Delivery]:
-    """The parts of a Parquet folder are renamed by its correction, so they follow the whole of it."""
-    arrivals = [delivery.arrival for delivery in found.deliveries]
-    fetches, slots = {each.fetched for each in arrivals}, {each.slot for each in arrivals}
+def _corrected_by(found: _Match) -> list[Delivery]:
+    """The deliveries that these replaced.
+
+    The correction of a Parquet folder renames its parts, so the old parts count only if all the new ones are named.
+    """
+    arother_versions = [delivery.arrival for delivery in found.deliveries]
+    fetches, slots = {each.fetched for each in arother_versions}, {each.slot for each in arother_versions}
     others = [each.arrival for each in found.ledger.live if each.arrival.slot not in slots]
-    folders = {(each.day, dirname(each.path)) for each in arrivals}
+    folders = {(each.day, dirname(each.path)) for each in arother_versions}
     folders -= {(each.day, dirname(each.path)) for each in others if each.fetched in fetches}
     return [
         each
@@ -74,14 +84,15 @@ def _corrected_by(found: _Found) -> list[Delivery]:
     ]
 
 
-def _rebuild(context: Context, found: _Found, before: Sequence[Delivery], *, dry_run: bool) -> str:
+def _rebuild(context: Context, found: _Match, before: Sequence[Delivery], *, dry_run: bool) -> str:
     table, ledger, feed = found.table, found.ledger, context.project.feeds[found.table.name]
     shape, was, rows = shape_of(feed), {id(delivery) for delivery in before}, table.rows
     # A reload reads only what is in effect, so what comes back may still have the feed's former types.
     back = [(each, ledger.loads[each.load]) for each in in_effect(ledger.deliveries) if id(each) not in was]
-    read_again(context, table.name, ledger, [e for e, load in back if changes(load.shape, shape) and not load.is_base])
+    outdated = [each for each, load in back if changes(load.shape, shape) and not load.is_base]
+    _read_again(context, table.name, ledger, outdated)
     with open_deduper(context) as deduper:
-        rebuild = Rebuild(deduper, table, ledger, before, history_schema(feed), shape)
+        rebuild = Rebuild(deduper, table, ledger, before, feed)
         if not dry_run:
             rebuild.publish()
             unstage(context, table.name)
@@ -90,18 +101,18 @@ def _rebuild(context: Context, found: _Found, before: Sequence[Delivery], *, dry
     return f"the table goes from {counted(rows, 'row')} to {rebuild.rows:,}"
 
 
-def _name(found: _Found) -> str:
+def _name(found: _Match) -> str:
     arrival, count = found.deliveries[0].arrival, len(found.deliveries)
     file = arrival.path if count == 1 else f"{dirname(arrival.path)} ({count} files)"
     return f"{found.table.name}: {file} of {arrival.day}"
 
 
-def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Found]:
-    """One file on one day, in every feed that has loaded it."""
+def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Match]:
+    """The deliveries of the one file, on one day, that `wanted` names, in every feed that has loaded it."""
     tables = [context.lake.table(feed) for feed in context.project.feeds if wanted.feed in (None, feed)]
     ledgers = [(table, Ledger.of(table)) for table in tables]
     live = [each for _, ledger in ledgers for each in ledger.live if wanted.day in (None, each.arrival.day)]
-    drops = (each.url for each in context.project.couriers.values() if isinstance(each, DropCourier))
+    drops = (each.drop_url for each in context.project.couriers.values() if each.drop_url)
     roots = {basename(str(url).rstrip("/")) for url in drops}
     path = _closest_path(normpath(wanted.file), {delivery.arrival.path for delivery in live}, roots)
     named = [each for each in live if f"{each.arrival.path}/".startswith(f"{path}/") and each.undone == undone]
@@ -117,17 +128,18 @@ def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Found]:
     for table, ledger in ledgers:
         # Of several undone versions of a file, the newest goes back.
         own = {each.arrival.slot: each for each in ledger.deliveries if id(each) in chosen}
-        if any(_is_settled(ledger, each) for each in own.values()):
+        if any(_is_beyond_undoing(ledger, each) for each in own.values()):
             remedy = "Have the right rows sent for a later day."
             raise DataError(
                 f"history before {ledger.folded_before} has been folded in `{table.name}`", remedy, file=path
             )
-        found += [_Found(table, ledger, list(own.values()))] * bool(own)
+        if own:
+            found.append(_Match(table, ledger, list(own.values())))
     return found
 
 
-def _is_settled(ledger: Ledger, delivery: Delivery) -> bool:
-    """Whether it has been folded, or what it overtook or corrected may have been."""
+def _is_beyond_undoing(ledger: Ledger, delivery: Delivery) -> bool:
+    """Whether retention has folded the delivery, or may have folded what it overtook or corrected."""
     arrival = delivery.arrival
     has_displaced = arrival.snapshot or any(each.replaced_by == arrival.fetched for each in ledger.deliveries)
     return ledger.loads[delivery.load].is_base or (has_displaced and arrival.day < ledger.folded_before)
@@ -148,3 +160,45 @@ def _closest_path(file: str, paths: set[str], roots: set[str]) -> str:
         remedy = f"The nearest: {listed(near)}." if near else "A table's `_file` column has each row's path."
         raise ConfigError("no such file has loaded", remedy, file=file)
     return ending[0]
+
+
+def reload(context: Context, feed: str, *, only_rejected: bool = False) -> Outcome:
+    """Parse the files of the feed's table again from their landed copies: all, or only those with rejected rows."""
+    table = context.lake.table(feed)
+    ledger = Ledger.of(table)
+    before = in_effect(ledger.deliveries)
+    files = _unfolded_in_effect(ledger, Inputs(context.project.feeds[feed]))
+    new = _read_again(context, feed, ledger, [each for each in files if each.parsed.rejected or not only_rejected])
+    outcome = publish(context, table, ledger, before, new)
+    unstage(context, feed)
+    review_waiting(context, feed, ledger, Inbox(context.lake.store, feed).read())
+    return replace(outcome, warnings=warnings_of(feed, [delivery.parsed for delivery in new]))
+
+
+def _read_again(context: Context, feed: str, ledger: Ledger, deliveries: Sequence[Delivery]) -> list[Delivery]:
+    """Parse the deliveries again, enter the results in the ledger in their place, and return those."""
+    settings, arother_versions = context.project.feeds[feed], []
+    inputs = Inputs(settings)
+    for delivery in deliveries:
+        if not (arrival := inputs.adopt(delivery.arrival)):
+            remedy = "Put it back, with `required: false` if it brings no more files."
+            raise ConfigError("the input that brought this file has left the feed", remedy, file=delivery.arrival.path)
+        arother_versions.append(arrival)
+    if not (staged := stage(context, feed, arother_versions)):
+        return []
+    for delivery in deliveries:
+        delivery.replaced, delivery.replaced_by = True, 0
+    new = staged.deliveries
+    ledger.deliveries += new
+    ledger.loads[staged.id] = staged.as_load(shape_of(settings))
+    return new
+
+
+def _unfolded_in_effect(ledger: Ledger, inputs: Inputs) -> list[Delivery]:
+    """The deliveries that can be read again, and that are in effect if today's settings say which are snapshots."""
+    standing = [each for each in ledger.deliveries if each.stands]
+    folded = [each for each in standing if ledger.loads[each.load].is_base]
+    kept = [each for each in standing if not ledger.loads[each.load].is_base]
+    today = (replace(each, arrival=inputs.adopt(each.arrival) or each.arrival) for each in kept)
+    since = first_day_in_effect([*folded, *today])
+    return [each for each in kept if each.arrival.day >= since]

@@ -12,13 +12,12 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.context import Context
-from seamline.engine import Engine, open_engine
+from seamline.engine import Engine, hand_over, open_engine
 from seamline.engine.parts import packed
 from seamline.lake import Part, PartWriter
 from seamline.load.dedupe.final import dedupe_on_cluster
 from seamline.load.dedupe.keys import KeyFilter, hash_keys
 from seamline.load.dedupe.partial import Candidate, PartialDedupe, Rules, spans_of, survivors
-from seamline.overlap import hand_over
 from seamline.stores import Store
 
 __all__ = ["Candidate", "Deduper", "KeyFilter", "Rules", "open_deduper"]

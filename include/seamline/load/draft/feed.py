@@ -13,9 +13,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from seamline.config.tags import is_profile_tag
 from seamline.formats import header_key
-from seamline.load.draft.sample import Sampled, as_name
-from seamline.load.draft.tags import is_for_text, propose_tags
-from seamline.load.draft.types import Proposal, propose_types
+from seamline.load.draft.columns import Proposal, SampledColumn, as_name, is_for_text, propose_tags, propose_types
 
 _MONTH, _DAY, _LATE_DAY = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:1[3-9]|2\d|3[01])"
 # Dots mean that the day comes first. With other marks, only a day that could not be a month tells.
@@ -37,7 +35,12 @@ _DISTINCT_WHEN_UPDATED = 0.8
 
 
 def draft_feed(
-    columns: Sequence[Sampled], file_name: str, name: str | None, courier: str, read: Mapping[str, Any], today: date
+    columns: Sequence[SampledColumn],
+    file_name: str,
+    name: str | None,
+    courier: str,
+    read: Mapping[str, Any],
+    today: date,
 ) -> str:
     proposals = propose_types(columns, today)
     tags = propose_tags(columns, {name: each.settings["type"] for name, each in proposals.items()})
@@ -63,11 +66,11 @@ def draft_feed(
     return _dump({"feeds": {name or as_name(stem, "feed"): feed}})
 
 
-def _is_updated(column: Sampled, proposal: Proposal) -> bool:
+def _is_updated(column: SampledColumn, proposal: Proposal) -> bool:
     return proposal.settings["type"] in ("date", "datetime") and bool(_UPDATED.fullmatch("".join(column.words)))
 
 
-def _key(columns: Sequence[Sampled], distinct_share: float) -> list[str]:
+def _key(columns: Sequence[SampledColumn], distinct_share: float) -> list[str]:
     """The first column, or else pair, that is named like an id, is never empty, and tells the rows apart."""
     full = [column for column in columns if len(column.filled) == len(column.text)]
     named = [column for column in full if _is_named_like_a_key(column)][:_KEY_CANDIDATES]
@@ -79,7 +82,7 @@ def _key(columns: Sequence[Sampled], distinct_share: float) -> list[str]:
     return []
 
 
-def _is_named_like_a_key(column: Sampled) -> bool:
+def _is_named_like_a_key(column: SampledColumn) -> bool:
     is_shared = re.search("phone|mobile|zip|post|country|currency", column.name)
     return not is_shared and (column.words[-1] in _KEY_ENDINGS or column.header.strip().endswith(("#", "ID")))
 
@@ -97,7 +100,7 @@ def _with_wildcards(name: str) -> str:
     return re.sub(r"\d{2,}", "*", name)
 
 
-def _columns(columns: Sequence[Sampled], proposals: Mapping[str, Proposal], *, has_key: bool) -> CommentedMap:
+def _columns(columns: Sequence[SampledColumn], proposals: Mapping[str, Proposal], *, has_key: bool) -> CommentedMap:
     section = CommentedMap()
     for column in columns:
         settings, notes = dict(proposals[column.name].settings), list(proposals[column.name].notes)
@@ -112,7 +115,7 @@ def _columns(columns: Sequence[Sampled], proposals: Mapping[str, Proposal], *, h
 
 
 def _flow(items: Mapping[str, Any] | Sequence[str]) -> Any:
-    """On one line."""
+    """A YAML node that is written on one line."""
     node = CommentedMap(items) if isinstance(items, Mapping) else CommentedSeq(items)
     node.fa.set_flow_style()
     return node

@@ -1,7 +1,6 @@
 """Matches a file's headers to a feed's columns, and decides what an absent column means."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
 
 import pyarrow as pa
 
@@ -13,11 +12,12 @@ from seamline.lake.ledger import DELETED
 
 
 class Binding:
+    """How the files of one input map to their feed's columns."""
+
     def __init__(self, feed: Feed, source: Input) -> None:
         self._feed = feed
         headers = {name: column.header or (name,) for name, column in feed.columns.items()}
         self._keys = {name: [header_key(header) for header in each] for name, each in headers.items()}
-        self._places = lru_cache(self._find_places)
         self._declared = {key for keys in self._keys.values() for key in keys} | {header_key(DELETED)}
         # Without a header, these name the fields in order, so each column gets one.
         limit = 1 if source.read.header is False else None
@@ -29,17 +29,14 @@ class Binding:
 
     def select(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The feed's columns, in its order and by its names; null where the batch has none."""
-        places = self._places(tuple(batch.schema.names))
-        if batch.num_columns in places:
+        by_key = {header_key(header): index for index, header in enumerate(batch.schema.names)}
+        absent = batch.num_columns
+        indexes = [next((by_key[key] for key in keys if key in by_key), absent) for keys in self._keys.values()]
+        if absent in indexes:
             batch = batch.append_column("", pa.nulls(batch.num_rows, pa.string()))
-        rows = batch.select(places).rename_columns(list(self._keys))
+        rows = batch.select(indexes).rename_columns(list(self._keys))
         is_marked = self._feed.key and DELETED in batch.schema.names and pa.types.is_boolean(batch[DELETED].type)
         return rows.append_column(DELETED, batch[DELETED]) if is_marked else rows
-
-    def _find_places(self, headers: tuple[str, ...]) -> list[int]:
-        """Where each column is among the headers; just past them if it is absent."""
-        by_key = {header_key(header): place for place, header in enumerate(headers)}
-        return [next((by_key[key] for key in keys if key in by_key), len(headers)) for keys in self._keys.values()]
 
     def undeclared(self, headers: Collection[str]) -> list[str]:
         return [header for header in headers if header_key(header) not in self._declared]

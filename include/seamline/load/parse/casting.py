@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.config.flags import NO, YES
-from seamline.load.parse.cells import Cast, Cells, cast_clean, cast_of, cast_rest, keep
+from seamline.load.parse.cells import Cast, Cells, as_text, cast_clean, cast_of, cast_rest, keep
 from seamline.load.parse.moments import cast_moments, cast_timestamps, within_calendar
 from seamline.load.parse.numbers import cast_numbers
 from seamline.load.parse.schema import arrow_type
-from seamline.load.parse.text import as_text
 
 
 def cast_cells(cells: Cells) -> Cast:

@@ -1,4 +1,4 @@
-"""What every cast takes and gives.
+"""What every cast takes and gives, and the text that typed values become.
 
 Some spellings, such as 01/02/2024 and 1,234, mean nothing alone. A cast notes what the other values prove about
 their file, and answers UNSETTLED for these until it is known.
@@ -10,16 +10,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import NamedTuple, Self
+from decimal import Decimal
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.config.columns import Column
+from seamline.errors import DataError
+from seamline.formats import spelling
 
 UNSETTLED = "can be read in two ways"
-_GLANCE = 16
+_VALUES_SAMPLED = 16
 _NARROW = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
 
 
@@ -48,13 +51,13 @@ class Cells:
 
     @classmethod
     def alone(cls, values: pa.Array, column: Column, zone: str, day: date) -> Self:
-        """Values that are a whole file by themselves."""
+        """Cells for values that are a whole file by themselves."""
         rows = pl.int_range(1, len(values) + 1, eager=True).to_frame("row")
         return cls(values, rows.with_columns(origin=0, day=day), column, zone, Findings(complete=True))
 
     @property
     def text(self) -> pl.Series:
-        """Without spaces round it, and with the wide digits and marks of East Asian keyboards as ASCII."""
+        """The values without spaces round them, and with the wide digits and marks of East Asian keyboards as ASCII."""
         text = pl.Series(self.values).str.strip_chars()
         return text.str.replace_many(_NARROW) if text.str.contains("[！-～]").any() else text
 
@@ -84,6 +87,8 @@ class Cells:
 
 
 class Cast(NamedTuple):
+    """The result of casting some cells."""
+
     values: pa.Array
     """Null where there is a problem."""
     problems: pa.Array | None = None
@@ -99,8 +104,8 @@ def cast_of(frame: pl.DataFrame, value: pl.Expr, problem: pl.Expr, target: pa.Da
 
 
 def starts_like(text: pa.Array, pattern: str) -> bool:
-    """Arrow would compile the pattern afresh each time."""
-    return all(cell is None or re.match(pattern, cell) for cell in text.slice(0, _GLANCE).to_pylist())
+    """Whether the first few values match. It uses `re`, because Arrow would compile the pattern each time."""
+    return all(cell is None or re.match(pattern, cell) for cell in text.slice(0, _VALUES_SAMPLED).to_pylist())
 
 
 def cast_clean(text: pa.Array, pattern: str, target: pa.DataType, *, trust_arrow: bool = True) -> pa.Array:
@@ -112,7 +117,7 @@ def cast_clean(text: pa.Array, pattern: str, target: pa.DataType, *, trust_arrow
 
 
 def cast_rest(cells: Cells, clean: pa.Array, cast: Callable[[Cells], Cast]) -> Cast:
-    """Fill in what the quick path left."""
+    """Cast the values that `cast_clean` left null, with a slower function that knows more spellings."""
     if clean.null_count == cells.values.null_count:
         return Cast(clean)
     left = pc.and_(clean.is_null(), cells.values.is_valid())
@@ -124,3 +129,42 @@ def cast_rest(cells: Cells, clean: pa.Array, cast: Callable[[Cells], Cast]) -> C
 def keep(values: pa.Array, mask: pa.Array) -> pa.Array:
     """The values where `mask` is true, and null elsewhere."""
     return pc.if_else(mask, values, pa.nulls(len(values), values.type))
+
+
+def as_text(values: pa.Array) -> Cast:
+    """Typed values, from Parquet, Avro and CBOR, as text that loses nothing."""
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    try:
+        return Cast(_spelled(values))
+    except pa.ArrowInvalid:
+        if "binary" not in str(values.type):
+            raise
+    is_text = pa.array([cell is None or cell.decode(errors="ignore").encode() == cell for cell in values.to_pylist()])
+    return Cast(_spelled(keep(values, is_text)), pc.if_else(is_text, None, "is not UTF-8 text"))
+
+
+def _spelled(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_string(kind):
+        return values
+    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind) or pa.types.is_nested(kind):
+        return _each(values, spelling.as_text)
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return pc.binary_join_element_wise(values.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
+    if pa.types.is_floating(kind):
+        values = keep(values, pc.invert(pc.is_nan(values.cast(pa.float64()))))  # Dataframes write NaN for no value.
+    text = values.cast(pa.string())
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        powers = pc.match_substring(text, "e", ignore_case=True).fill_null(False)
+        return pc.replace_with_mask(text, powers, _each(text.filter(powers), lambda power: f"{Decimal(power):f}"))
+    return text
+
+
+def _each(values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
+    try:
+        cells = values.to_pylist(maps_as_pydicts="strict")
+    except (OverflowError, KeyError, ValueError):
+        cause = "a nested value has no JSON form: a year past 9999, or a map with a repeated key"
+        raise DataError(cause, "Ask the sender to fix it, or leave the column out.", stage="parse") from None
+    return pa.array([None if cell is None else spell(cell) for cell in cells], pa.string())

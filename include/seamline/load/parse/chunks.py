@@ -17,16 +17,16 @@ _CHUNK_ROWS = 32_768
 _CHUNK_BYTES = 3 << 20
 # Each cast has a fixed cost, so the chunks of a wide file are larger.
 _COLUMN_BYTES, _WIDE_CHUNK_BYTES = 40 << 10, 12 << 20
-Shown = dict[tuple[str, str], int]
-"""By column and finding, the first row that shows it."""
+FirstRows = dict[tuple[str, str], int]
+"""For each column and finding, such as that the day comes first, the first row that shows it."""
 
 
 @dataclass
 class Origin:
-    """A file, or a member of an archive: what has one header, and one way of writing dates."""
+    """A file, or a member of an archive. It has one header, and one way of writing dates and numbers."""
 
     index: int
-    """Of its arrival."""
+    """The position of its arrival among those being parsed."""
     arrival: Arrival
     member: str
     offset: int
@@ -39,10 +39,10 @@ class Origin:
     reasons: Counter[tuple[str | None, str]] = field(default_factory=Counter)
     """Rejected rows, by the column to blame and why. This and the fields below are filled once all rows are cast."""
     deleted: int = 0
-    shown: Shown = field(default_factory=dict)
+    findings: FirstRows = field(default_factory=dict)
 
-    def goes_on_with(self, rows: Rows) -> bool:
-        """Two members of an archive can have one name; the second's row numbers start again."""
+    def continues_with(self, rows: Rows) -> bool:
+        """Whether the rows are this origin's. Two members of an archive can have one name, but row numbers restart."""
         return rows.member == self.member and not (len(rows.numbers) and rows.numbers[0] <= self.last_row)
 
     def count(self, rows: Rows) -> None:
@@ -56,30 +56,33 @@ class Origin:
         self.read += rest.read
         self.reasons += rest.reasons
         self.deleted += rest.deleted
-        self.shown = earliest([self.shown, rest.shown])
+        self.findings = earliest([self.findings, rest.findings])
 
     @property
     def name(self) -> str:
         return f"{self.arrival.path}/{self.member}" if self.member else self.arrival.path
 
 
-def earliest(pieces: Iterable[Shown]) -> Shown:
-    merged: Shown = {}
-    for shown in pieces:
-        merged |= {finding: min(row, merged.get(finding, row)) for finding, row in shown.items()}
+def earliest(tasks: Iterable[FirstRows]) -> FirstRows:
+    merged: FirstRows = {}
+    for findings in tasks:
+        merged |= {finding: min(row, merged.get(finding, row)) for finding, row in findings.items()}
     return merged
 
 
 class Chunk(NamedTuple):
+    """Untyped rows of one or more origins."""
+
     source: int
     """Which of the feed's inputs the rows came by."""
     batch: pa.RecordBatch
     """The feed's columns, as the files have them."""
     origins: NDArray[np.int64]
-    """For each row, its origin's place among all origins."""
+    """For each row, the number of its origin."""
     numbers: NDArray[np.int64]
+    """For each row, its number in its origin."""
     bad: list[tuple[int, BadRow]]
-    """Each with its origin."""
+    """The rows that could not be read, each with its origin."""
 
     def only(self, mask: NDArray[np.bool_]) -> "Chunk":
         return Chunk(self.source, self.batch.filter(mask), self.origins[mask], self.numbers[mask], [])

@@ -22,11 +22,12 @@ NO_COPY = "the lake no longer has its copy of this file"
 _FILES_AHEAD = 4
 _FILES_A_KEYRING = 16
 _SMALL_FILE_BYTES = 1 << 20
-_HELD_BYTES = 8 << 20
+_MOST_PREFETCHED_BYTES = 8 << 20
 
 
 @contextmanager
 def located(stage: str, file: str = "") -> Iterator[None]:
+    """Add the stage and the file to any error of ours that the block raises."""
     try:
         yield
     except SeamlineError as error:
@@ -39,7 +40,7 @@ class Access:
     """What opening some arrivals takes besides the lake. It can be sent to a cluster's executors."""
 
     keys: dict[str, PrivateKeys | SeamlineError]
-    """By courier. Keys that cannot be had fail only the file that needs them."""
+    """Each courier's keys, or the error in reading them, which fails only a file that needs them."""
     is_remote: bool
     keys_in_memory: bool
 
@@ -56,8 +57,8 @@ class Access:
         return cls(keys, project.lake.scheme != "file", project.on_cluster)
 
 
-class _Held(io.BytesIO):
-    """A file that was decrypted ahead. What it unpacks to still counts from its size as received."""
+class _Prefetched(io.BytesIO):
+    """A file that was read ahead. The limit on what it unpacks to still counts from its size as received."""
 
     def __init__(self, content: bytes, received: int) -> None:
         super().__init__(content)
@@ -65,7 +66,7 @@ class _Held(io.BytesIO):
 
 
 class LandedFiles(ExitStack):
-    """Read them in order. Small ones are opened ahead, since gpg or a bucket takes longer than their rows do."""
+    """Some landed files, to be read in order. Small ones are prefetched: gpg or a bucket is slower than their rows."""
 
     def __init__(self, store: Store, access: Access, arrivals: Sequence[Arrival], files: Sequence[Parsed]) -> None:
         super().__init__()
@@ -86,17 +87,17 @@ class LandedFiles(ExitStack):
         arrival = self._arrivals[index]
         with located("parse", arrival.path):
             self._open_keyrings(index)
-            self._open_ahead(index)
+            self._prefetch(index)
             content = self._ahead.pop(index).result() if index in self._ahead else None
             with (
-                self._open(index) if content is None else _Held(content, arrival.size) as file,
+                self._open(index) if content is None else _Prefetched(content, arrival.size) as file,
                 closing(read_stream(file, arrival.path, reading, wanted, row_groups)) as rows,
             ):
                 yield rows
                 self._files[index].content = rows.content
 
     def _open_keyrings(self, index: int) -> None:
-        """Most of a small file's cost is an RSA operation, and an agent does one at a time."""
+        """Open the courier's keys. Many small files get several keyrings, as each does one RSA operation at a time."""
         courier = self._arrivals[index].courier
         keys = self._access.keys.get(courier)
         if keys and courier not in self._keyrings:
@@ -109,18 +110,18 @@ class LandedFiles(ExitStack):
                 self._keyrings[courier] = [self._keyrings_open.enter_context(home) for home in homes]
             self._files[index].warnings += self._keyrings[courier][0].warnings
 
-    def _open_ahead(self, index: int) -> None:
+    def _prefetch(self, index: int) -> None:
         courier = self._arrivals[index].courier
         if courier in self._keyrings or self._access.is_remote:
             for later, arrival in enumerate(self._arrivals[index + 1 : index + 1 + _FILES_AHEAD], index + 1):
                 if later not in self._ahead and arrival.courier == courier and arrival.size <= _SMALL_FILE_BYTES:
-                    self._ahead[later] = self._threads.submit(self._whole, later)
+                    self._ahead[later] = self._threads.submit(self._read_whole, later)
 
-    def _whole(self, index: int) -> bytes | None:
-        """None if gpg's own compression hid a file too large to hold."""
+    def _read_whole(self, index: int) -> bytes | None:
+        """The file's content, or None if gpg's own compression hid that it is too large to hold."""
         with self._open(index) as file:
-            content = file.read(_HELD_BYTES)
-        return content if len(content) < _HELD_BYTES else None
+            content = file.read(_MOST_PREFETCHED_BYTES)
+        return content if len(content) < _MOST_PREFETCHED_BYTES else None
 
     @contextmanager
     def _open(self, index: int) -> Iterator[BinaryIO]:

@@ -45,7 +45,7 @@ def cast_numbers(cells: Cells) -> Cast:
 
 
 def share_marks(columns: Collection[Findings]) -> None:
-    """Once files have ended: a column that proved no decimal mark takes the one that its file's others agree on."""
+    """Give a column that has shown no decimal mark the one that its file's other columns agree on."""
     point, comma = (dict(ChainMap(*(each.rows[mark] for each in columns))) for mark in (POINT, COMMA))
     for findings in columns:
         findings.rows[COMMA] |= {origin: row for origin, row in comma.items() if origin not in point}
@@ -53,6 +53,7 @@ def share_marks(columns: Collection[Findings]) -> None:
 
 
 def _places(column: Column) -> int:
+    """How many decimal places the column keeps."""
     return column.digits[1] if column.kind == "decimal" else 0 if column.kind == "integer" else _SAFE_DIGITS
 
 
@@ -70,7 +71,7 @@ def _clean(column: Column) -> str:
 
 
 def _is_plain(text: pa.Array, target: pa.DataType) -> bool:
-    """Arrow would also take 0x1F, nan and 1e9, and wraps a decimal round if scaling it overflows."""
+    """Whether Arrow can be trusted with the text. It would take 0x1F, nan and 1e9, and lets a decimal overflow."""
     characters = pa.concat_arrays([text]).buffers()[2]  # A slice's own buffer holds other values too.
     highest = pc.max(pa.Array.from_buffers(pa.uint8(), len(characters), [None, characters])).as_py() or 0
     longest = pc.max(pc.binary_length(text)).as_py() or 0
@@ -82,6 +83,7 @@ def _reaches(values: pa.Array, size: int) -> bool:
 
 
 def _written_with(mark: str, grouping: str) -> str:
+    """A pattern for numbers with this decimal mark, whose digits may be grouped in the Western or the Indian way."""
     groups = "|".join(
         rf"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+|[1-9][0-9]?(?:{gap}[0-9]{{2}})+{gap}[0-9]{{3}}"
         for gap in (re.escape(grouping), r"\s", "['’]")
@@ -90,6 +92,7 @@ def _written_with(mark: str, grouping: str) -> str:
 
 
 def _cast_spelled(cells: Cells) -> Cast:
+    """Cast numbers that have currency signs, brackets, grouped digits or a decimal comma."""
     text = cells.text
     if text.str.contains(r"[−(\p{Sc}]|-$").any():
         signed = text
@@ -142,7 +145,7 @@ def _settle(cells: Cells, frame: pl.DataFrame) -> pl.Expr:
     settled = pl.when(cells.found(POINT) | ~text.str.contains("[.,]")).then(False)
     if not cells.findings.complete:
         return settled
-    # With no proof, 1.234 is what it is in a clean file, and so is 1,234 as an integer. 1.000 as an integer is open.
+    # With no evidence, 1.234 has a decimal point, and the integer 1,234 a grouping comma. The integer 1.000 is open.
     usual = ~text.str.ends_with(".000") if cells.column.kind == "integer" else text.str.contains(".", literal=True)
     return settled.when(cells.found(COMMA)).then(True).when(usual).then(False)
 

@@ -15,7 +15,7 @@ from seamline.errors import DataError
 from seamline.formats.rows import empty_as_null
 from seamline.formats.spelling import Numeral, as_json, as_text
 from seamline.lake.ledger import DELETED
-from seamline.load.parse import text
+from seamline.load.parse import cells
 from seamline.load.parse.binding import Binding
 from seamline.load.parse.schema import CONTEXT, TEXT_MAP
 
@@ -34,19 +34,19 @@ def binding_for(feed: Feed, source: Input) -> Binding:
 
 
 class _EventBinding(Binding):
-    """Every column of a file has a place in the event, so none is undeclared, and none but the id must be there."""
+    """Binds a file of events. Every column has a place in the event, so none is undeclared; only the id is needed."""
 
     def __init__(self, feed: Feed, source: EventInput) -> None:
         super().__init__(feed, source)
         self._type = source.type
         self._id = "id" if source.type else "messageId"
-        own = ("event", "event_text") * (source.type == "track") if source.type else ("type", "event", *_OBJECTS)
+        own = {None: ("type", "event", *_OBJECTS), "track": ("event", "event_text")}.get(source.type, ())
         self._fields = {snake_case(name): name for name in (self._id, *_SHARED, *own)}
         # Readers ignore underscores in the names that they are asked for, and a warehouse has both `id` and `_id`.
         self.wanted = [] if source.type else list(self._fields.values())
 
     def _field(self, header: str) -> str | None:
-        """A warehouse puts an underscore before a property that is named like one of the event's own fields."""
+        # A warehouse puts an underscore before a property that is named like one of the event's own fields.
         return None if header.startswith("_") else self._fields.get(snake_case(header))
 
     def select(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -57,9 +57,9 @@ class _EventBinding(Binding):
             if header == DELETED:
                 markers[header] = column
             elif (name := self._field(header)) and fields[name].null_count == batch.num_rows:
-                fields[name] = _cells(column)
+                fields[name] = _as_strings(column)
             else:
-                rest[_free_name(header, rest)] = _cells(column)
+                rest[_free_name(header, rest)] = _as_strings(column)
         event = fields | (_imported(self._type, fields, rest) if self._type else _live(fields, rest))
         event["messageId"] = fields[self._id]
         event["timestamp"] = pc.coalesce(*(fields[name] for name in _BEST_TIME_FIRST))
@@ -91,9 +91,9 @@ class _EventBinding(Binding):
         return []
 
 
-def _cells(column: pa.Array) -> pa.Array:
-    cells = text.as_text(column).values
-    return empty_as_null(cells) if pc.min(pc.binary_length(cells)).as_py() == 0 else cells
+def _as_strings(column: pa.Array) -> pa.Array:
+    text = cells.as_text(column).values
+    return empty_as_null(text) if pc.min(pc.binary_length(text)).as_py() == 0 else text
 
 
 def _free_name(name: str, taken: Collection[str], prefix: str = "") -> str:
@@ -107,6 +107,7 @@ def _free_name(name: str, taken: Collection[str], prefix: str = "") -> str:
 
 
 def _imported(kind: str, fields: Columns, rest: Columns) -> Columns:
+    """The nested columns of events that come from a warehouse's flat table."""
     size = len(fields["id"])
     nothing = pa.nulls(size, pa.string())
     context = {name.removeprefix("context_"): rest.pop(name) for name in list(rest) if name.startswith("context_")}
@@ -137,18 +138,21 @@ def _nest(kind: pa.StructType, flat: Columns, as_other: Callable[[Columns], pa.A
 
 
 def _as_map(columns: Columns, size: int) -> pa.Array:
-    """Each row's filled cells, in the order of their names."""
+    """A map for each row, of its filled cells in the order of their names."""
     names = sorted(name for name, column in columns.items() if column.null_count < size)
     filled = np.zeros((size, len(names)), np.bool_)
     for place, name in enumerate(names):
         filled[:, place] = columns[name].is_valid().to_numpy(zero_copy_only=False)
     rows, places = np.nonzero(filled)
     offsets = np.concatenate([[0], np.cumsum(filled.sum(axis=1))]).astype(np.int32)
-    cells = pa.chunked_array([columns[name] for name in names], pa.string()).combine_chunks()
-    return pa.MapArray.from_arrays(offsets, pa.array(names, pa.string()).take(places), cells.take(places * size + rows))
+    values = pa.chunked_array([columns[name] for name in names], pa.string()).combine_chunks()
+    return pa.MapArray.from_arrays(
+        offsets, pa.array(names, pa.string()).take(places), values.take(places * size + rows)
+    )
 
 
 def _live(fields: Columns, rest: Columns) -> Columns:
+    """The nested columns of events that come as they were sent, with their objects as JSON."""
     size = len(fields["type"])
     rest.pop("write_key", None)
     contexts, properties, traits = ([_flat(name, cell) for cell in fields[name].to_pylist()] for name in _OBJECTS)
@@ -180,7 +184,7 @@ def _rows_as_map(rows: list[dict[str, str]]) -> pa.Array:
 
 
 def _flat(name: str, cell: str | None) -> dict[str, str]:
-    """A JSON object as a warehouse holds it. Anything else is kept whole, under the field's own name."""
+    """A JSON object flattened as a warehouse would. Anything else is kept whole, under the field's own name."""
     if not cell or cell == "[]":
         return {}
     flat: dict[str, str] = {}

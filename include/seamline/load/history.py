@@ -1,4 +1,4 @@
-"""Brings a table in line with its ledger, touching as little as it can."""
+"""Rebuilds a table from the history of its deliveries, and rewrites as few of its files as it can."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,11 +6,19 @@ from typing import Literal
 
 import pyarrow as pa
 
+from seamline.config.feeds import Feed
 from seamline.errors import ConfigError
 from seamline.lake import Table
-from seamline.lake.history import parts_of
+from seamline.lake.history import PROVENANCE, parts_of
 from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect, ranks_of
 from seamline.load.dedupe import Candidate, Deduper, KeyFilter, Rules
+from seamline.load.parse import history_schema
+
+
+def shape_of(feed: Feed) -> Shape:
+    """The feed's column types, key and `updated` columns, as the ledger records them."""
+    columns = [(field.name, str(field.type)) for field in history_schema(feed) if field.name not in PROVENANCE.names]
+    return Shape(columns, list(feed.key), list(feed.updated))
 
 
 def rules_for(schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -> Rules:
@@ -20,17 +28,19 @@ def rules_for(schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -
 def history_of(
     ledger: Ledger, deliveries: Iterable[Delivery], kind: Literal["rows", "deletes"], keys: KeyFilter | None = None
 ) -> list[Candidate]:
+    """The parts of history that hold the deliveries' rows or delete markers."""
     return [Candidate(part, ids, keys) for part, ids in parts_of(ledger, deliveries, kind)]
 
 
 def changes(old: Shape, new: Shape) -> list[str]:
-    """History is typed and checked against its key, so it cannot serve a feed in which those have changed."""
+    """The changes of type and of key between two shapes. History that has the old shape cannot serve the new."""
     types = dict(old.columns)
     retyped = [f"the type of `{name}`" for name, kind in new.columns if types.get(name, kind) != kind]
-    return retyped + ["the key"] * (old.key != new.key)
+    return retyped if old.key == new.key else [*retyped, "the key"]
 
 
 def check_shapes(feed: str, ledger: Ledger, shape: Shape, deliveries: Iterable[Delivery]) -> None:
+    """Refuse to go on if the feed's types or key have changed since any of the deliveries loaded."""
     loads = (ledger.loads[load] for load in {delivery.load for delivery in deliveries})
     for load in sorted(loads, key=lambda load: not load.is_base):
         if changed := changes(load.shape, shape):
@@ -46,15 +56,8 @@ def check_shapes(feed: str, ledger: Ledger, shape: Shape, deliveries: Iterable[D
 class Rebuild:
     """A table's next version. `before` is what was in effect in `table`; the ledger has since gained deliveries."""
 
-    def __init__(
-        self,
-        deduper: Deduper,
-        table: Table,
-        ledger: Ledger,
-        before: Sequence[Delivery],
-        schema: pa.Schema,
-        shape: Shape,
-    ) -> None:
+    def __init__(self, deduper: Deduper, table: Table, ledger: Ledger, before: Sequence[Delivery], feed: Feed) -> None:
+        schema, shape = history_schema(feed), shape_of(feed)
         self._deduper, self._table, self._ledger, self._shape = deduper, table, ledger, shape
         self.after = in_effect(ledger.deliveries)
         check_shapes(table.name, ledger, shape, self.after)
@@ -70,7 +73,7 @@ class Rebuild:
         else:
             ids = {delivery.arrival.id for delivery in staying} if retired else None
             self._current = [Candidate(part, ids) for part in table.parts]
-            self._history = history_of(ledger, self.gained, "rows") + self._uncovered(retired, staying)
+            self._history = history_of(ledger, self.gained, "rows") + self._maybe_beaten(retired, staying)
         # Every delete marker competes every time, so that no backfill revives a row.
         markers = history_of(ledger, self.after, "deletes")
         self.losers: Counter[int] = deduper.decide(self._rules, [*self._current, *self._history, *markers])
@@ -80,25 +83,26 @@ class Rebuild:
         return sum(candidate.survivors for candidate in (*self._current, *self._history))
 
     def publish(self) -> Table:
+        """Commit the table. A file whose rows have all won is kept, or linked from history; the rest are rewritten."""
         change = self._table.change(self._rules.schema)
         same_shape = (load for load in self._ledger.loads.values() if load.shape.columns == self._shape.columns)
         linkable = {part for load in same_shape for part in load.rows}
         kept = [candidate.part for candidate in self._current if candidate.is_whole]
-        thinned = [candidate for candidate in self._current if not candidate.is_whole]
+        rewritten = [candidate for candidate in self._current if not candidate.is_whole]
         linked = []
         for candidate in self._history:
             if candidate.is_whole and candidate.part in linkable:
                 linked.append(candidate.part)
             else:
-                thinned.append(candidate)
+                rewritten.append(candidate)
         change.link(*linked)
-        change.added += self._deduper.write(self._rules, thinned, self._table.folder, change.schema)
+        change.added += self._deduper.write(self._rules, rewritten, self._table.folder, change.schema)
         self._ledger.shape = self._shape
         self._ledger.save(self._table, change)
         return change.commit(keep=kept)
 
-    def _uncovered(self, retired: Sequence[Delivery], staying: Sequence[Delivery]) -> list[Candidate]:
-        """The older rows that retired deliveries may have beaten."""
+    def _maybe_beaten(self, retired: Sequence[Delivery], staying: Sequence[Delivery]) -> list[Candidate]:
+        """The rows of history that retired deliveries may have beaten, and that must now compete again."""
         if not retired or not self._shape.key:
             return []
         theirs = history_of(self._ledger, retired, "rows") + history_of(self._ledger, retired, "deletes")
