@@ -16,6 +16,8 @@ _MOST_LISTED = 8
 
 @dataclass(frozen=True)
 class Context:
+    """The project, its connections and the day, with the options of one run."""
+
     project: Project
     connections: Connections
     day: date
@@ -24,7 +26,7 @@ class Context:
     waiting_since: float = 0
     """When the couriers' `wait` began, as a Unix time. By default it is over, and a step looks once."""
     timeout: timedelta | None = None
-    """Overrides the `timeout` of API and database couriers."""
+    """Overrides the `timeout` of couriers that are pulled."""
     approved: tuple[str, ...] = ()
     """Exports that may go though they need approval: each a name, or the `content` of an UnapprovedError."""
     will_retry: bool = False
@@ -44,7 +46,7 @@ class Context:
         return all(self._has_loaded(Step("fetch", feed, courier)) for courier in self.project.feeds[feed].couriers)
 
     def _has_loaded(self, fetch: Step) -> bool:
-        """A courier with a schedule of its own is judged by the last run that it should have had."""
+        """Whether a fetch and its load succeeded. A courier with its own schedule is judged by its last due run."""
         runs = self.lake.runs
         day = self.day if runs.read(self.day, fetch.id) else self.project.last_day_due(fetch.courier, self.day)
         fetched, loaded = (runs.read(day, step.id) for step in (fetch, Step("load", fetch.name)))
@@ -69,11 +71,12 @@ def megabytes(size: int) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    """`a, b and 3 more`."""
+    """Names for a message, like `a, b and 3 more`."""
     more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
+    shown = ", ".join(names[:_MOST_LISTED])
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
-    """`1 file`, `12,000 rows`."""
+    """A number with its noun, like `1 file` or `12,000 rows`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -12,7 +12,7 @@ class Deadline:
         self._end = time.monotonic() + timeout.total_seconds()
 
     def left(self) -> float:
-        """In seconds. Raises once there are none."""
+        """The seconds that are left. Raises TransientError once there are none."""
         if (seconds := self._end - time.monotonic()) <= 0:
             raise TransientError(
                 f"the `timeout` of {self._minutes:g} min has passed", "Run again, with a longer one if it goes on."

@@ -129,7 +129,7 @@ class PostgresReader(_Reader):
         "bytea": pa.binary(),
     }
     _TIMES = {"date": pa.date32(), "timestamp": _LOCAL_TIME, "timestamptz": _INSTANT}  # noqa: RUF012
-    # A day inside the calendar's ends, so that no time zone pushes them out of it.
+    # Infinities become dates one day inside the calendar's ends, so that no time zone pushes them out of it.
     _FINITE = "CASE {0} WHEN 'infinity' THEN '9999-12-30' WHEN '-infinity' THEN '0001-01-02' ELSE {0} END"
 
     def _execute(self, sql: str, parameters: list[Any] | None = None) -> Any:

@@ -39,7 +39,7 @@ def is_catching_up(dag_run: Any) -> bool:
 
 
 def _asked(dag_run: Any) -> dict[str, Any]:
-    """All the runs of a backfill share one `conf`, so a day in it cannot be theirs."""
+    """The run's `conf`, but not a backfill's: all its runs share one, so a day in it cannot be theirs."""
     return {} if is_backfill(dag_run) else dag_run.conf or {}
 
 

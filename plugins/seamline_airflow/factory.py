@@ -1,5 +1,6 @@
-"""Maps a project's plan to Airflow Dags."""
+"""Maps a project's plan to Airflow Dags, with the documentation that the UI shows for them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,14 +9,25 @@ from typing import Any
 from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup, TriggerRule
 
 from seamline.config.loader import load_project
-from seamline.config.plan import Plan, Step, daily_plan, make_plan, only_couriers, only_through, with_report
+from seamline.config.plan import (
+    Kind,
+    Plan,
+    Step,
+    daily_plan,
+    make_plan,
+    only_couriers,
+    only_through,
+    tables_held_by,
+    tables_made_by,
+    with_report,
+)
 from seamline.config.project import Project
+from seamline.sources.files.settings import drop_settings
 from seamline_airflow import names, operators, sensors
 from seamline_airflow.alerts import with_alerts
-from seamline_airflow.assets import outlets_of
 from seamline_airflow.form import trigger_form
+from seamline_airflow.names import outlets_of
 from seamline_airflow.step_operator import StepOperator
-from seamline_airflow.task_docs import DAG_DOC, doc_of
 
 _OPERATORS = {
     (each.kind, each.transport): each
@@ -26,6 +38,23 @@ _OPERATORS = {
 _RETRIES = {"retries": 4, "retry_delay": timedelta(seconds=30), "retry_exponential_backoff": 2}
 _RIGHTS = {"DAGs": {"can_read", "can_edit"}, "DAG Runs": {"can_read", "can_create"}}
 _DAILY_ONLY = ("dag_id", "schedule", "description", "doc_md", "deadline", "dag_display_name")
+_DAG_DOC = """\
+| To | Do this |
+|---|---|
+| Run a day again | Trigger it with a **Day**. Every task is also safe to clear |
+| Load many days | Trigger it with **From** and **To**, or use Airflow's backfill |
+| Go on without a late file | Mark its `wait_` task a success, or trigger with **Skip missing files** |
+| Take a corrected file | Clear the failed task, with its downstream tasks |
+| Accept a held change | Accept it on the day's page, or trigger with the table under **Accept held changes** |
+"""
+_IF_IT_FAILS: dict[Kind, str] = {
+    "wait": "Clear it once the file has come. To go on with the last good data, mark it a success.",
+    "fetch": "Check the courier's connection, and clear it. To go on with the last good data, mark it a success.",
+    "parse": "The table is as it was. Have the file replaced, or correct the feed, and clear this task.",
+    "load": "The table is as it was. Deal with the cause in the log, and clear this task.",
+    "report": "Once the files have come, clear the feed's load task. To export without them, mark this a success.",
+    "export": "Nothing counts as sent until this succeeds. If it is held back, deal with the cause and clear it.",
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +95,7 @@ def _dag(project: Project, outline: _Outline, given: dict[str, Any], *, is_daily
     defaults: dict[str, Any] = {
         "dag_id": outline.id,
         "description": outline.description,
-        "doc_md": DAG_DOC if form else None,
+        "doc_md": _DAG_DOC if form else None,
         "schedule": outline.schedule and CronTriggerTimetable(outline.schedule, timezone=project.timezone),
         # Early enough for any backfill; without catch-up, it starts no run by itself.
         "start_date": datetime(2000, 1, 1, tzinfo=UTC),
@@ -119,9 +148,40 @@ def _task(project: Project, step: Step, group: TaskGroup | None) -> StepOperator
         task_id=names.task_name(step),
         task_group=group,
         project=project.root,
-        doc_md=doc_of(project, step, (operator.__doc__ or "").partition("\n")[0]),
+        doc_md=_doc_of(project, step, (operator.__doc__ or "").partition("\n")[0]),
         outlets=outlets_of(project, step),
         # In a range, the tasks before a load are skipped, and it does their work.
         trigger_rule=TriggerRule.NONE_FAILED if step.kind == "load" else TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
         **arguments,
     )
+
+
+def _doc_of(project: Project, step: Step, summary: str) -> str:
+    facts = "\n".join(f"- **{label}:** {fact}" for label, fact in _facts(project, step) if fact)
+    return f"{summary}\n\n{facts}"
+
+
+def _facts(project: Project, step: Step) -> Iterator[tuple[str, str]]:
+    if step.courier:
+        yield "Courier", project.couriers[step.courier].description
+    if step.kind in ("wait", "fetch"):
+        for source in project.feeds[step.name].sources:
+            if source.courier == step.courier and source.files:
+                yield "Required files" if source.required else "Optional files", f"`{source.files}`"
+    if step.kind == "wait":
+        drop = drop_settings(project, step.courier)
+        yield "Cut-off", f"{drop.cutoff:%H:%M}, {project.timezone}" if drop.cutoff else ""
+        yield "Waits for", str(drop.wait or "")
+    if step.kind == "export":
+        export = project.exports[step.name]
+        yield "Sends", f"{_listed(export.tables)} to `{export.destination}`"
+        yield "Needs fresh", _listed(export.fresh or ())
+        yield "Approval", "under Required Actions" if export.approval else ""
+    yield "Makes", _listed(tables_made_by(project, step))
+    yield "If it fails", _IF_IT_FAILS.get(step.kind, "The log names the cause and the remedy. Then clear it.")
+    if tables_held_by(project, step):
+        yield "If a change is held", "Accept it on the day's page, which runs this task again."
+
+
+def _listed(names: tuple[str, ...] | list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

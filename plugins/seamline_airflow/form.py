@@ -71,9 +71,11 @@ def _several(choices: list[str], default: list[str] | None, **schema: Any) -> Pa
 
 @dataclass(frozen=True)
 class Request:
+    """What a Dag run asks for."""
+
     day: date
     days: list[date]
-    """Those of a range. In our own Dags, a run of Airflow's backfill is a range of one day."""
+    """The days of a range. In our own Dags, a run of Airflow's backfill is a range of one day."""
     through: Stage
     couriers: list[str]
     skip_missing: bool
@@ -107,6 +109,6 @@ def _usual_couriers(context: TaskContext, project: Project) -> list[str]:
 
 
 def _refuse_unknown(conf: dict[str, Any], fields: list[str]) -> None:
-    """A misspelt `from` must not run today, and send its audiences."""
+    """Refuse an unknown key, or a misspelt `from` would run today and send its audiences."""
     if name := next((name for name in conf if name not in fields), None):
         raise ConfigError(f"the run was given `{name}`, which is no field of the trigger form", suggest(name, fields))

@@ -1,7 +1,18 @@
-"""What a project's Dags, tasks and assets are called in Airflow."""
+"""What a project's Dags, tasks and assets are called in Airflow, and when an asset has an event."""
 
-from seamline.config.plan import KINDS, REPORT, Step
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset
+
+from seamline.config.plan import KINDS, REPORT, Step, tables_made_by
 from seamline.config.project import Project
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context as TaskContext
+
+    from seamline.context import Context
 
 
 def daily_dag_id(project: Project) -> str:
@@ -9,7 +20,7 @@ def daily_dag_id(project: Project) -> str:
 
 
 def asset_name(project: Project, table: str) -> str:
-    """Also its URI, since Airflow disables an asset if two Dags agree on only one of the two.
+    """A table's asset name. It is also the URI, since Airflow disables an asset if two Dags agree on only one.
 
     It has no scheme: for one, Airflow would import every provider's hooks as it parses the Dag.
     """
@@ -21,12 +32,12 @@ def task_id(project: Project, step: Step) -> str:
 
 
 def task_name(step: Step) -> str:
-    """Within its group."""
+    """A task's id within its group."""
     return "report_missing" if step == REPORT else "_".join(filter(None, (step.kind, step.name or step.courier)))
 
 
 def group_id(project: Project, step: Step) -> str:
-    """A courier's, for the steps of a feed that are that courier's alone."""
+    """The task's group: its courier's, if the step is of a feed and concerns only one courier."""
     if step.stage != "load" or not step.name:
         return ""
     courier, *others = [step.courier] if step.courier else project.feeds[step.name].couriers
@@ -34,3 +45,31 @@ def group_id(project: Project, step: Step) -> str:
         return ""
     # Groups and tasks share one namespace, and a courier may be called `refresh` or `export_drop`.
     return f"{courier}-courier" if courier.partition("_")[0] in KINDS else courier
+
+
+def outlets_of(project: Project, step: Step) -> list[Asset]:
+    return [Asset(asset_name(project, table)) for table in tables_made_by(project, step)]
+
+
+def outlets_with_news(context: TaskContext, pipeline: Context, step: Step) -> list[Any]:
+    """The task's outlets, less the tables that followers have heard of as they now are."""
+    tables = {asset_name(pipeline.project, table): table for table in tables_made_by(pipeline.project, step)}
+    return [
+        outlet
+        for outlet in context["task"].outlets
+        if not (isinstance(outlet, Asset) and outlet.name in tables)
+        or _announce(context, pipeline, outlet, tables[outlet.name])
+    ]
+
+
+def _announce(context: TaskContext, pipeline: Context, asset: Asset, name: str) -> bool:
+    """Whether the table has changed since its last event, as a failed try or a command may also have done."""
+    table, memory, run = pipeline.lake.table(name), context["asset_state_store"][asset], context["dag_run"]
+    # The event comes only with the task's success, so a retry has to announce the table again.
+    news: dict[str, Any] = {"stamp": table.stamp, "run": f"{run.dag_id}/{run.run_id}/{run.clear_number}"}
+    last = memory.get("announced")
+    if not table.exists or (isinstance(last, dict) and last["stamp"] == table.stamp and last != news):
+        return False
+    memory.set("announced", news)
+    context["outlet_events"][asset].extra = {"day": str(pipeline.day), "version": table.version, "rows": table.rows}
+    return True

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from seamline.config.plan import Step, make_plan, only_couriers
-from seamline_airflow.step_operator import StepOperator
-from seamline_airflow.task_links import CourierLink, DayLink, ExportLink, FeedLink, IdentityLink
+from seamline_airflow.step_operator import CourierLink, DayLink, ExportLink, FeedLink, IdentityLink, StepOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import BaseOperatorLink
@@ -54,9 +53,9 @@ class FetchOperator(CourierOperator):
 
     kind = "fetch"
 
-    def perform(self, context: TaskContext, request: Request, engine: Context) -> Outcome:
-        engine = replace(engine, skip_missing=engine.skip_missing or self._is_excused(context))
-        return super().perform(context, request, engine)
+    def perform(self, context: TaskContext, request: Request, pipeline: Context) -> Outcome:
+        pipeline = replace(pipeline, skip_missing=pipeline.skip_missing or self._is_excused(context))
+        return super().perform(context, request, pipeline)
 
     def _is_excused(self, context: TaskContext) -> bool:
         """Whether someone has let its sensor pass without the files: by an answer, or by marking it a success."""
@@ -138,14 +137,14 @@ class RawLandingOperator(StepOperator):
 class ReadingOperator(FeedOperator):
     """A step that reads fetched files. Cleared after a failure, it fetches again, since they may have been replaced."""
 
-    def perform(self, context: TaskContext, request: Request, engine: Context) -> Outcome:
+    def perform(self, context: TaskContext, request: Request, pipeline: Context) -> Outcome:
         from seamline.runner.steps import fetch_again
 
         task = context["ti"]
         # Clearing a task gives it all its retries anew.
         if not request.days and 1 < task.try_number == task.max_tries - (self.retries or 0) + 1:
-            fetch_again(engine, self.step, request.couriers)
-        return super().perform(context, request, engine)
+            fetch_again(pipeline, self.step, request.couriers)
+        return super().perform(context, request, pipeline)
 
 
 class ParseOperator(ReadingOperator):
@@ -165,13 +164,13 @@ class ReportOperator(StepOperator):
 
     kind = "report"
 
-    def perform(self, context: TaskContext, request: Request, engine: Context) -> Outcome:
-        from seamline.runner.gaps import report_gaps
+    def perform(self, context: TaskContext, request: Request, pipeline: Context) -> Outcome:
+        from seamline.runner.reports import report_gaps
 
         # On a single day, the sensors have settled what may be missing.
-        engine = engine if request.days else replace(engine, skip_missing=True)
-        plan = only_couriers(make_plan(engine.project), request.couriers)
-        return report_gaps(engine, request.days or [engine.day], plan)
+        pipeline = pipeline if request.days else replace(pipeline, skip_missing=True)
+        plan = only_couriers(make_plan(pipeline.project), request.couriers)
+        return report_gaps(pipeline, request.days or [pipeline.day], plan)
 
 
 class UserMappingOperator(StepOperator):

@@ -33,44 +33,44 @@ class Question:
     """Identifies the rows or the change, so that the answer holds for no other."""
 
 
-def question_for(engine: Context, step: Step, error: SeamlineError) -> Question | None:
-    project = engine.project
+def question_for(pipeline: Context, step: Step, error: SeamlineError) -> Question | None:
+    project = pipeline.project
     if isinstance(error, UnapprovedError):
         patience = project.exports[step.name].approval
-        return Question(f"Send {step.name} for {engine.day}?", [APPROVE, REJECT], patience, error.content)
+        return Question(f"Send {step.name} for {pipeline.day}?", [APPROVE, REJECT], patience, error.content)
     if not project.ask:
         return None
     if isinstance(error, MissingFileError) and step.kind == "wait":
-        subject = f"Go on with the last good {step.name} for {engine.day}?"
+        subject = f"Go on with the last good {step.name} for {pipeline.day}?"
         return Question(subject, [GO_ON, LOOK_AGAIN, FAIL], project.ask)
     tables = tables_held_by(project, step) if isinstance(error, HeldError) else []
-    for hold in engine.lake.holds.waiting():
+    for hold in pipeline.lake.holds.waiting():
         if hold.table in tables:
             return Question(f"Accept the change to {hold.table}?", [ACCEPT, FAIL], project.ask, hold.change)
     return None
 
 
-def ask(context: TaskContext, engine: Context, question: Question, error: SeamlineError) -> NoReturn:
+def ask(context: TaskContext, pipeline: Context, question: Question, error: SeamlineError) -> NoReturn:
     """Park the task, holding no worker, until it resumes in `execute_answered`."""
     # Indented, so that Markdown leaves file names as they are.
-    body = f"{indent(error.cause, '    ')}\n\n[The day so far]({links.today_url(context['dag'].dag_id, engine.day)})"
+    body = f"{indent(error.cause, '    ')}\n\n[The day so far]({links.today_url(context['dag'].dag_id, pipeline.day)})"
     upsert_hitl_detail(context["ti"].id, question.options, question.subject, body, params={})
     alerts.on_question(context, question.subject, error.cause, error)
     raise TaskAwaitingInput(method_name="execute_answered", kwargs={"about": question.about}, timeout=question.patience)
 
 
-def obey(engine: Context, step: Step, about: str, event: dict[str, Any]) -> Context:
+def obey(pipeline: Context, step: Step, about: str, event: dict[str, Any]) -> Context:
     """The context to try the step again with. Without an answer, that try fails unless its cause has gone."""
     choice = next(iter(event.get("chosen_options", ())), None)
     if choice in (REJECT, FAIL):
         user = event["responded_by_user"]["name"]
         cause = f"held back: {user} rejected it, and nothing was sent" if choice == REJECT else f"{user} stopped it"
         error = (OnHoldError if choice == REJECT else DataError)(cause, "To be asked again, clear the task.")
-        record_failure(engine, step, error)
+        record_failure(pipeline, step, error)
         raise error
     if choice == ACCEPT:
-        for hold in engine.lake.holds.waiting():
+        for hold in pipeline.lake.holds.waiting():
             if hold.change == about:
-                engine.lake.holds.accept(hold)
+                pipeline.lake.holds.accept(hold)
     approved = (about,) if choice == APPROVE else ()
-    return replace(engine, skip_missing=engine.skip_missing or choice == GO_ON, approved=approved)
+    return replace(pipeline, skip_missing=pipeline.skip_missing or choice == GO_ON, approved=approved)

@@ -17,20 +17,21 @@ if TYPE_CHECKING:
 
 _NOT_STARTED = (None, "scheduled", "queued")
 _MOST_RUNS = 100
-"""Their ids travel in a URL."""
+"""The most runs to ask Airflow about, since their ids travel in a URL."""
 
 
-def load_range(engine: Context, request: Request, step: Step, log: Any) -> Outcome:
+def load_range(pipeline: Context, request: Request, step: Step, log: Any) -> Outcome:
     """Run a step, with those that lead to it, for each day. Missing files are left for the report."""
-    plan = leading_to(only_couriers(make_plan(engine.project), request.couriers), step)
+    plan = leading_to(only_couriers(make_plan(pipeline.project), request.couriers), step)
     totals: dict[str, int] = {"days": 0}
     faults: list[SeamlineError] = []
-    for finished in load_days(engine, request.days, plan):
+    for finished in load_days(pipeline, request.days, plan):
         result = finished.result
         if isinstance(result, SeamlineError):
             log.warning("%s %s", finished.day, result)
             result.stage = f"{finished.day} {result.stage}"
-            faults += [result] * finished.is_fault
+            if finished.is_fault:
+                faults.append(result)
             continue
         log_outcome(log, finished.day, finished.step, result)
         if finished.step == step:
@@ -42,7 +43,7 @@ def load_range(engine: Context, request: Request, step: Step, log: Any) -> Outco
 
 
 def _worst(faults: list[SeamlineError]) -> SeamlineError:
-    """The task is retried only if that could mend them all."""
+    """The fault to fail with: a transient one only if all are, since only then can a retry mend them."""
     worst = next((fault for fault in faults if not isinstance(fault, TransientError)), faults[0])
     if len(faults) > 1:
         worst.remedy += f" The log has {counted(len(faults) - 1, 'other failure')}."

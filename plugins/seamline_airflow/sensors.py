@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseSensorOperator
 
 from seamline_airflow.days import is_backfill
-from seamline_airflow.failures import as_task_failure
 from seamline_airflow.operators import CourierOperator
+from seamline_airflow.step_operator import as_task_failure
 from seamline_airflow.triggers import FileDropTrigger
 
 if TYPE_CHECKING:
@@ -30,21 +30,21 @@ class FileDropSensor(CourierOperator, BaseSensorOperator):
 
     def execute(self, context: TaskContext) -> dict[str, int]:
         with as_task_failure():
-            run, (request, engine) = context["dag_run"], self.open(context)
-            if not (engine.skip_missing or is_backfill(run)):
-                self._defer_if_late(replace(engine, waiting_since=(run.start_date or run.run_after).timestamp()))
-            return self.attempt(context, request, engine)
+            run, (request, pipeline) = context["dag_run"], self.open(context)
+            if not (pipeline.skip_missing or is_backfill(run)):
+                self._defer_if_late(replace(pipeline, waiting_since=(run.start_date or run.run_after).timestamp()))
+            return self.attempt(context, request, pipeline)
 
     def execute_complete(self, context: TaskContext, event: Any = None) -> dict[str, int]:
         with as_task_failure():
             return self.attempt(context, *self.open(context))
 
-    def _defer_if_late(self, engine: Context) -> None:
+    def _defer_if_late(self, pipeline: Context) -> None:
         from seamline.sources.files.listing import has_arrived, wait_ends
 
-        deadline = wait_ends(engine, self.courier)
-        if time.time() < deadline and not has_arrived(engine, self.feed, self.courier):
-            trigger = FileDropTrigger(self.project, self.feed, self.courier, str(engine.day), deadline)
+        deadline = wait_ends(pipeline, self.courier)
+        if time.time() < deadline and not has_arrived(pipeline, self.feed, self.courier):
+            trigger = FileDropTrigger(self.project, self.feed, self.courier, str(pipeline.day), deadline)
             self.defer(trigger=trigger, method_name="execute_complete")
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seamline.config.patterns import pattern_for_day
+from seamline.config.templates import pattern_for_day
 from tests.support.feeds import DATED, day
 
 

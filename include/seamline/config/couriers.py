@@ -234,7 +234,7 @@ def _source_of(raw: Any) -> str:
     """The source that a courier's section means, even if the section has faults."""
     section = raw if isinstance(raw, dict) else {}
     keyed = [name for name in SOURCES.names() if name not in (_FILES, _API)]
-    meant = {key: key for key in section if key in keyed}
+    meant: dict[str, str] = {key: key for key in section if key in keyed}
     if "url" in section:
         meant = {"url": _API if str(section["url"]).lower().startswith(("http://", "https://")) else _FILES} | meant
     if meant:
@@ -242,7 +242,7 @@ def _source_of(raw: Any) -> str:
         fitting = (name for name in meant.values() if meant.keys() <= keys_of(SOURCES.load(name).settings).keys())
         return next(fitting, next(iter(meant.values())))
     if misspelt := [name for key in section for name in get_close_matches(str(key), keyed, cutoff=0.75)]:
-        return str(misspelt[0])
+        return misspelt[0]
     unknown = [str(key) for key in section if key not in keys_of(SOURCES.load(_FILES).settings)]
     if unknown and not get_close_matches("url", [key.lower() for key in unknown]):
         raise ConfigError(

@@ -7,9 +7,9 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from seamline.config.base import WEEKDAYS, Model, Name, Share, TimeZone, Weekday, declare, one_or_more, refers_to
 from seamline.config.columns import ColumnOrType
-from seamline.config.patterns import Pattern
 from seamline.config.reading import Reading
 from seamline.config.tags import is_profile_tag
+from seamline.config.templates import Pattern
 
 CourierName = Annotated[str, refers_to("courier")]
 ColumnName = Annotated[str, refers_to("column")]

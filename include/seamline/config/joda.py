@@ -14,6 +14,8 @@ _TOKEN = re.compile(r"'(?P<quoted>(?:[^']|'')*)'(?!')|(?P<field>(?P<letter>[A-Za
 
 
 class Token(NamedTuple):
+    """A field of a date pattern, such as `yyyy`, or literal text."""
+
     text: str
     is_field: bool
 

@@ -46,7 +46,8 @@ def report(root: Path, problems: Sequence[Problem]) -> ConfigError:
         key = ".".join(str(key) for key in problem.keys)
         lines.add((str(file), line, f"{key}: {problem.message}" if key else problem.message))
     listed = "\n".join(f"  {file}:{line}: {message}" for file, line, message in sorted(lines))
-    return ConfigError(f"{len(lines)} problem{'s' * (len(lines) != 1)} in the project {root}\n{listed}")
+    noun = "problem" if len(lines) == 1 else "problems"
+    return ConfigError(f"{len(lines)} {noun} in the project {root}\n{listed}")
 
 
 def _read_yaml(path: Path) -> Any:
@@ -73,7 +74,7 @@ def _read_yaml(path: Path) -> Any:
 
 
 def _is_bounded(document: Any) -> bool:
-    """An alias repeats a whole section, and can lie within it."""
+    """Whether the document is of a sane size, which YAML aliases can multiply without limit."""
     level, values = [document], 0
     for _ in range(NESTING):
         sections = [node for node in level if isinstance(node, dict | list)]

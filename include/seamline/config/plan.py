@@ -47,7 +47,7 @@ class Step:
     name: str = ""
     """The feed or the export."""
     courier: str = ""
-    """Of a wait, a fetch, or the landing of a raw courier."""
+    """The courier, for a wait, a fetch or a raw landing."""
 
     @property
     def id(self) -> str:
@@ -100,22 +100,23 @@ def make_plan(project: Project) -> Plan:
 
 
 def only_couriers(plan: Plan, couriers: Collection[str]) -> Plan:
-    """Without the steps of other couriers, and of feeds that only those fill."""
+    """The plan without the steps of other couriers, and of feeds that only those fill."""
     kept: Plan = {}
     for step, upstream in plan.items():
         left = [earlier for earlier in upstream if earlier in kept]
-        if step.courier in couriers if step.courier else (left or step.stage != "load"):
+        is_wanted = step.courier in couriers if step.courier else (left or step.stage != "load")
+        if is_wanted:
             kept[step] = left
     return kept
 
 
 def daily_plan(project: Project) -> Plan:
-    """Without the couriers that have schedules of their own."""
+    """The plan without the couriers that have schedules of their own."""
     return only_couriers(make_plan(project), [name for name, each in project.couriers.items() if not each.schedule])
 
 
 def is_due(project: Project, step: Step, day: date) -> bool:
-    """All but an export whose `days` leave this one out."""
+    """Whether the step runs on the day. Only an export's `days` can leave it out."""
     return step.kind != "export" or project.exports[step.name].is_due(day)
 
 
@@ -127,12 +128,13 @@ def leading_to(plan: Plan, last: Step) -> Plan:
     """A step and all that come before it."""
     needed = {last}
     for step in reversed(plan):
-        needed.update(plan[step] if step in needed else ())
+        if step in needed:
+            needed.update(plan[step])
     return {step: upstream for step, upstream in plan.items() if step in needed}
 
 
 def with_report(plan: Plan) -> Plan:
-    """The report follows the loads and stops only the exports, so that a range with a gap is still stitched."""
+    """The plan with the report of missing files. That stops only exports, so a range with a gap is still stitched."""
     if not (loads := [step for step in plan if step.kind == "load"]):
         return plan
     exports = {step: [*upstream, REPORT] for step, upstream in plan.items() if step.kind == "export"}
@@ -161,7 +163,7 @@ def maker_of(project: Project, table: str) -> Step | None:
 
 
 def tables_held_by(project: Project, step: Step) -> list[str]:
-    """Those whose change can be held until someone accepts it."""
+    """The step's tables whose change can be held until someone accepts it."""
     if step.kind == "load":
         return [step.name] if any(source.load == "truncate" for source in project.feeds[step.name].sources) else []
     return [table for table in tables_made_by(project, step) if table == "identities" or table in project.tables]

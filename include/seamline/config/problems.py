@@ -28,7 +28,7 @@ class Problem:
 
 
 def explain(errors: list[ErrorDetails], document: Any) -> list[Problem]:
-    """`document` is what pydantic was given."""
+    """Pydantic's errors in the `document`, as problems."""
     problems = []
     meant: set[Keys] = set()
     for error in sorted(errors, key=lambda error: error["type"] == "missing"):

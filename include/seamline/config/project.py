@@ -175,16 +175,16 @@ class Project(Model):
     def clock_time_of(self, day: date, clock: time, schedule: str | None = None) -> datetime:
         """When the clock first shows this time after the day's scheduled start, in UTC."""
         schedule = schedule or self.schedule
-        is_overnight = schedule and clock <= first_start(schedule, day).time()
-        local = datetime.combine(day + timedelta(days=bool(is_overnight)), clock, ZoneInfo(self.timezone))
-        return local.astimezone(UTC)
+        if schedule and clock <= first_start(schedule, day).time():
+            day += timedelta(days=1)
+        return datetime.combine(day, clock, ZoneInfo(self.timezone)).astimezone(UTC)
 
     @property
     def on_cluster(self) -> bool:
         return self.engine != "embedded"
 
     def couriers_due(self, day: date) -> list[str]:
-        """All but those whose own schedule leaves the day out."""
+        """The couriers that run on the day: all but those whose own schedule leaves it out."""
         return [name for name, each in self.couriers.items() if each.is_due(day)]
 
     def last_day_due(self, courier: str, day: date) -> date:

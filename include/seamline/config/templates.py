@@ -1,21 +1,27 @@
-"""Path templates: literal text with `{{variable|filter:'argument'}}` placeholders."""
+"""Path templates and file patterns: text with `{{variable|filter:'argument'}}` placeholders, and wildcards."""
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated
 from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator
 
 from seamline.config.base import suggest
 from seamline.config.joda import format_moment
 
 Value = str | datetime
 NULL = "__null__"
-"""Stands for a missing value, and passes through any filter."""
+"""The text for a missing value. It passes through any filter."""
 SAMPLE_DAY = datetime(2001, 2, 3, tzinfo=UTC)
 
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}")
 _FILTER = re.compile(r"""\|\s*(\w+)\s*(?::\s*(?:'(.*?)'|"(.*?)")\s*)?(?=\||$)""")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+# Amperity's form is one Joda pattern, 'in/'yyyy-MM-dd'/orders_*.csv'. A name like o'brien.csv has no closing quote.
+_JODA_FORM = re.compile(r"(?:'[^']*'|[yYMdDE]|[^A-Za-z'])*'")
+_SAMPLE_DAYS = (date(2001, 2, 3), date(2002, 3, 5))
 
 
 def has_placeholders(template: str) -> bool:
@@ -72,3 +78,33 @@ def _apply(name: str, argument: str, moment: datetime) -> Value:
         return moment.astimezone(ZoneInfo(argument))
     except (KeyError, OSError, ValueError):
         raise ValueError(f"`{argument}` is not a time zone. Use an IANA name, like Europe/Paris.") from None
+
+
+def pattern_for_day(pattern: str, day: date) -> str:
+    """The pattern with its date filled in and its wildcards left."""
+    return _fill(pattern, datetime.combine(day, time(), UTC))
+
+
+def _fill(pattern: str, moment: datetime) -> str:
+    if has_placeholders(pattern):
+        return render(pattern, {"day": moment})
+    if "'" in pattern and _JODA_FORM.fullmatch(pattern + "'"):
+        return format_moment(moment, pattern)
+    return pattern
+
+
+def is_dated(pattern: str) -> bool:
+    first, second = (pattern_for_day(pattern, day) for day in _SAMPLE_DAYS)
+    return first != second
+
+
+def _valid_pattern(pattern: str) -> str:
+    path = pattern_for_day(pattern, _SAMPLE_DAYS[0])
+    if not path.strip("./") or path.startswith("/") or ".." in path.split("/"):
+        raise ValueError("a pattern is a path under the courier's `url`. Remove the leading `/` or the `..`.")
+    if path != _fill(pattern, datetime.combine(_SAMPLE_DAYS[0], time(13, 14, 15), UTC)):
+        raise ValueError("a day has no time. The month is `MM`, since `mm` is the minute; write `*` for a time.")
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_valid_pattern)]

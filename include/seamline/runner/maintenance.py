@@ -1,22 +1,30 @@
-"""Keeps a lake from growing without need. No table's rows change."""
+"""Keeps a lake from growing without need: compacts and sweeps its tables, and finds what the project has dropped."""
 
 from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from seamline.context import Context, Outcome, counted
-from seamline.errors import SeamlineError
+from seamline.errors import DataError, SeamlineError
 from seamline.export.history.recipients import fold_recipients
 from seamline.lake.compaction import compact
+from seamline.lake.inbox import Inbox
+from seamline.lake.ledger import Ledger
 from seamline.lake.notices import sweep_notices
 from seamline.lake.sweeping import sweep, sweep_scratch, sweep_unfinished
 from seamline.load.retention import delete_unloaded_copies, fold_history
 from seamline.sql.lineage import Lineage
+from seamline.stores import Store
 
 _LONGEST_STEP = timedelta(days=2)
+_OF_A_TABLE = ("tables", "state")
+_OF_A_FEED = ("inbox", "staged", "history", "rejects")
 
 
 def maintain(context: Context) -> Outcome:
-    """A table that fails does not keep the others from their turn. Tables that the project has dropped are left."""
+    """The maintenance step. No table's rows change, and a table that fails does not stop the others."""
     counts, failures = Counter(folded=0, joined=0, deleted=0), []
     for name in Lineage(context.project).names.values():
         try:
@@ -45,3 +53,74 @@ def _maintain_table(context: Context, name: str) -> Counter[str]:
         counts["deleted"] = delete_unloaded_copies(context, name)
     counts["deleted"] += sweep(context.lake, name, context.project.old_versions)
     return counts
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """What the lake holds for a table, a stream or an export that the project no longer has."""
+
+    what: str
+    folders: list[str]
+    files: list[str] = field(default_factory=list)
+
+    def size(self, store: Store) -> int:
+        entries = [*filter(None, map(store.stat, self.files)), *(e for each in self.folders for e in store.walk(each))]
+        return sum({entry.path: entry.size for entry in entries}.values())
+
+    def delete(self, store: Store) -> None:
+        store.delete(self.files)
+        for folder in self.folders:
+            store.delete_folder(folder)
+
+
+def leftovers(context: Context) -> list[Leftover]:
+    project, store = context.project, context.lake.store
+    feeds = _others(store, _OF_A_FEED, project.feeds)
+    tables = _others(store, _OF_A_TABLE, Lineage(project).names.values())
+    found = [_of_table(context, name, name in feeds, name in tables) for name in sorted(feeds | tables)]
+    streams = sorted(_others(store, ["streams"], project.couriers))
+    found += [Leftover(f"the stream `{name}`, with any events not loaded", [f"streams/{name}"]) for name in streams]
+    return [*found, *_of_exports(context)]
+
+
+def _others(store: Store, areas: Collection[str], wanted: Collection[str]) -> set[str]:
+    folders = (entry.path for area in areas for entry in store.list(area) if entry.is_folder)
+    return {folder.rpartition("/")[2] for folder in folders}.difference(wanted)
+
+
+def _of_table(context: Context, name: str, was_feed: bool, is_gone: bool) -> Leftover:
+    """What is left of a table. If a SQL table has replaced a feed, that is only the feed's history and files."""
+    folders, files = [], []
+    if was_feed:
+        files = _landed_files(context, name)
+        if not _is_landed_in(context, name):
+            folders.append(f"landed/{name}")
+    if is_gone:
+        files.append(f"holds/{name}.json")
+        # The log first: without it there is no table, so an interrupted prune leaves no half of one.
+        folders += [f"tables/{name}/_delta_log", *(f"{area}/{name}" for area in _OF_A_TABLE)]
+    folders += [f"{area}/{name}" for area in _OF_A_FEED if was_feed]
+    return Leftover(
+        f"the feed `{name}`, with its history and files" if was_feed else f"the table `{name}`", folders, files
+    )
+
+
+def _landed_files(context: Context, feed: str) -> list[str]:
+    arrivals = [arrival for each in Inbox(context.lake.store, feed).read() for arrival in each.arrivals]
+    with suppress(DataError):  # An interrupted prune left half of the log, and deleted these first.
+        if Ledger.is_kept_by(table := context.lake.table(feed)):
+            arrivals += [delivery.arrival for delivery in Ledger.of(table).deliveries]
+    return sorted({arrival.landed for arrival in arrivals})
+
+
+def _is_landed_in(context: Context, folder: str) -> bool:
+    return any(courier.landing_root(name) == folder for name, courier in context.project.couriers.items())
+
+
+def _of_exports(context: Context) -> Iterator[Leftover]:
+    """The baselines of dropped exports. What was sent to whom stays on record, since an erasure has to list it."""
+    store = context.lake.store
+    for name in sorted(_others(store, ["exports"], context.project.exports)):
+        copies = [f"{address.path}/baselines" for address in store.list(f"exports/{name}")]
+        if any(any(store.list(folder)) for folder in copies):
+            yield Leftover(f"the rows that the export `{name}` last sent", copies, [f"{each}.json" for each in copies])

@@ -21,12 +21,12 @@ _FUNCTIONS: dict[Kind, str] = {
     "parse": "seamline.runner.loading:parse",
     "load": "seamline.runner.loading:load",
     "users": "seamline.events.step:map_users",
-    "domain": "seamline.profiles.step:build_domain",
+    "domain": "seamline.sql.tables.builder:build_domain",
     "stitch": "seamline.stitch.step:stitch",
     "forget": "seamline.privacy.erase.step:handle_requests",
     "attribution": "seamline.events.step:attribute",
     "refresh": "seamline.profiles.step:refresh",
-    "checks": "seamline.runner.checks:report_failed_checks",
+    "checks": "seamline.runner.reports:report_failed_checks",
     "export": "seamline.export.step:export",
     "maintain": "seamline.runner.maintenance:maintain",
 }
@@ -57,7 +57,7 @@ def run_step(context: Context, step: Step) -> Outcome:
 
 
 def _resume_erasure(context: Context, step: Step) -> list[str]:
-    """One that was interrupted is finished after the loads, before anything is made or sent from the tables."""
+    """Finish an interrupted erasure after the loads, before anything is made or sent from the tables."""
     if step.stage == "load" or not anybody_is_erased(context.lake.store):
         return []
     from seamline.privacy.erase.step import resume

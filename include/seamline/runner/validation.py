@@ -5,10 +5,12 @@ from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.export import check as export_check
 from seamline.pgp import checks as pgp_checks
+from seamline.profiles import check as profiles_check
 from seamline.sql import check as sql_check
 
 
 def deeper_problems(project: Project, connections: Connections) -> tuple[list[Problem], list[str]]:
     """Problems and warnings in the project's SQL, exports and keys."""
     key_problems, warnings = pgp_checks.problems(project, connections)
-    return [*sql_check.problems(project), *export_check.problems(project), *key_problems], warnings
+    found = [problem for check in (sql_check, profiles_check, export_check) for problem in check.problems(project)]
+    return [*found, *key_problems], warnings

@@ -10,7 +10,7 @@ from itertools import groupby
 from seamline.config.plan import REPORT, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
 from seamline.context import Context, Outcome
 from seamline.errors import ConfigError, MissingFileError, SeamlineError
-from seamline.runner.gaps import report_gaps
+from seamline.runner.reports import report_gaps
 from seamline.runner.steps import function_of, run_step
 
 _SIDE_BY_SIDE = ("parse", "load")
@@ -19,6 +19,8 @@ _STEPS_AT_ONCE = 3
 
 @dataclass(frozen=True)
 class Finished:
+    """A step that has ended, well or badly."""
+
     day: date
     step: Step
     result: Outcome | SeamlineError
@@ -34,7 +36,7 @@ class Finished:
 
 
 def plan_of_day(context: Context, through: Stage, couriers: Collection[str]) -> Plan:
-    """With no couriers named, those that are due."""
+    """The steps of a day, for these couriers or else for those that are due."""
     plan = only_couriers(make_plan(context.project), couriers or context.project.couriers_due(context.day))
     return only_through(plan, through)
 
@@ -59,7 +61,7 @@ def run_range(
 
 
 def load_days(context: Context, days: Sequence[date], plan: Plan) -> Iterator[Finished]:
-    """Oldest first, without waiting, and going on past days that fail."""
+    """Load the days oldest first, without waiting for files, and going on past days that fail."""
     walk = _Walk(days, plan)
     for day in days:
         due = only_couriers(only_through(plan, "load"), context.project.couriers_due(day))
@@ -67,11 +69,11 @@ def load_days(context: Context, days: Sequence[date], plan: Plan) -> Iterator[Fi
 
 
 class _Walk:
-    """Of one day, or of the `days` of a range that loads what `whole` does."""
+    """Runs the steps of one day, or of a range. For a range, the report covers `days` and the plan `whole`."""
 
     def __init__(self, days: Sequence[date] = (), whole: Plan | None = None) -> None:
         self._days, self._whole = days, whole or {}
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
 
     def through(self, context: Context, plan: Plan) -> Iterator[Finished]:
         """Every file is fetched and parsed before any loads, so a bad one leaves all tables as they were.
@@ -91,7 +93,7 @@ class _Walk:
                     yield finished
 
     def _attempt_all(self, context: Context, steps: list[Step]) -> Iterator[Finished]:
-        """They are of one kind, so none follows another. They are told in order, whichever ends first."""
+        """Run steps of one kind, side by side where that helps, and yield their results in the steps' order."""
         attempt = partial(self._attempt, context)
         if len(steps) < 2 or steps[0].kind not in _SIDE_BY_SIDE or context.project.on_cluster:
             yield from map(attempt, steps)
@@ -117,9 +119,9 @@ class _Walk:
         return Finished(context.day, step, outcome)
 
     def _is_news(self, result: Outcome | SeamlineError) -> bool:
-        """A fault in the configuration is told once, whatever else it stops."""
+        """Whether to report the result. A fault in the configuration is reported once, whatever else it stops."""
         if not isinstance(result, ConfigError):
             return True
-        is_new = result.cause not in self._told
-        self._told.add(result.cause)
+        is_new = result.cause not in self._reported
+        self._reported.add(result.cause)
         return is_new

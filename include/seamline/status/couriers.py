@@ -13,7 +13,7 @@ _LATEST_PULLS = 500
 
 
 @dataclass(frozen=True)
-class Usage:
+class DailyUsage:
     day: date
     bytes: int
     rows: int
@@ -26,11 +26,11 @@ class CourierHistory:
     feeds: list[str]
     is_metered: bool
     """Whether it is pulled, and so has requests and a cost."""
-    usage: list[Usage]
+    usage: list[DailyUsage]
     pulls: list[tuple[PullRecord, int, list[str]]]
-    """Newest first, each with its definition's number and what changed in that."""
+    """The pulls, newest first, each with its definition's number and what changed in that."""
     files: list[tuple[str, File]]
-    """Newest first, each with its feed."""
+    """The files, newest first, each with its feed."""
 
 
 def courier_history(context: Context, name: str, days: Sequence[date]) -> CourierHistory:
@@ -45,9 +45,11 @@ def courier_history(context: Context, name: str, days: Sequence[date]) -> Courie
         size[file.day] += file.size
         rows[file.day] += file.read
     files.sort(key=lambda each: (each[1].day, each[1].arrived), reverse=True)
-    return CourierHistory(feeds, False, [Usage(day, size[day], rows[day], 0, 0) for day in days], [], files)
+    return CourierHistory(feeds, False, [DailyUsage(day, size[day], rows[day], 0, 0) for day in days], [], files)
 
 
-def _pulled(day: date, pulls: Sequence[PullRecord]) -> Usage:
+def _pulled(day: date, pulls: Sequence[PullRecord]) -> DailyUsage:
     own = [pull for pull in pulls if pull.day == day]
-    return Usage(day, *(sum(getattr(pull, field) for pull in own) for field in ("bytes", "rows", "requests", "cost")))
+    return DailyUsage(
+        day, *(sum(getattr(pull, field) for pull in own) for field in ("bytes", "rows", "requests", "cost"))
+    )

@@ -24,7 +24,7 @@ TREND_DAYS = 14
 class DaySummary:
     day: date
     state: State
-    """Off if nothing ran."""
+    """The worst of its steps' states, or `off` if nothing ran."""
     seconds: float
     """The sum of its steps' latest attempts."""
     read: int
@@ -33,10 +33,10 @@ class DaySummary:
 
 
 @dataclass(frozen=True)
-class Deadline:
+class DeadlineStatus:
     at: datetime
     seconds_left: float
-    """Now, or when the day was done. Negative if it has passed."""
+    """Counted from now, or from when the day was done. Negative if the deadline had passed."""
     verdict: str
 
 
@@ -50,12 +50,12 @@ class DayStatus:
     headline: str
     steps_done: int
     steps_due: int
-    deadline: Deadline | None
+    deadline: DeadlineStatus | None
     problems: list[Problem]
     warnings: list[tuple[Step, str]]
     feeds: list[FeedStatus]
     other_steps: list[StepStatus]
-    """Those of no feed and no export."""
+    """The steps that belong to no feed and no export."""
     exports: list[ExportStatus]
     trend: list[DaySummary]
 
@@ -87,7 +87,7 @@ def days_until(last: date, count: int = TREND_DAYS) -> list[date]:
 def read_day(
     context: Context, lake: Lake | None, day: date | None, now: datetime, attempts: Mapping[date, Attempts] = {}
 ) -> DayStatus:
-    """By default, the current day."""
+    """The status of a day, by default the current one."""
     current = current_day(context.project, lake, now)
     day = day or current
     project, days, is_current = context.project, days_until(day), day == current
@@ -144,17 +144,17 @@ def _headline(
 
 
 def _finished(steps: Sequence[StepStatus], exports: Sequence[ExportStatus]) -> datetime | None:
-    """A rerun that sends nothing new does not make a punctual day late."""
+    """When the day was done: its last delivery, so that a rerun that sends nothing does not make it late."""
     sent = [export.sent.at for export in exports if export.sent and export.sent.at]
     return max(sent or [each.finished for each in steps if each.finished], default=None)
 
 
-def _deadline(project: Project, day: date, finished: datetime | None, now: datetime) -> Deadline | None:
+def _deadline(project: Project, day: date, finished: datetime | None, now: datetime) -> DeadlineStatus | None:
     if not (at := project.deadline_of(day)):
         return None
     left = (at - (finished or now)).total_seconds()
     early, late = ("met with {} to spare", "missed by {}") if finished else ("{} left", "{} overdue")
-    return Deadline(at, left, (early if left >= 0 else late).format(duration(abs(left))))
+    return DeadlineStatus(at, left, (early if left >= 0 else late).format(duration(abs(left))))
 
 
 def _summary(day: date, steps: Steps, feeds: Sequence[FeedStatus]) -> DaySummary:

@@ -27,7 +27,7 @@ _LONGEST_CELL = 500
 class File:
     id: int
     day: date
-    """Of the run that it is due in."""
+    """The day of the run that it is due in."""
     courier: str
     path: str
     size: int
@@ -40,7 +40,7 @@ class File:
     suppressed: int = 0
     warnings: list[str] = field(default_factory=list)
     refusal: Refusal | None = None
-    """If it has too many bad rows to load."""
+    """Set if it has too many bad rows to load."""
 
     @property
     def shows_rejects(self) -> bool:
@@ -68,7 +68,7 @@ class FeedStatus:
     loaded: int
     rejected: int | None
     table_rows: int
-    """Now, whatever the day."""
+    """The table's rows now, whatever the day."""
     newest_day: date | None
     """The last day, up to this one, whose files have loaded."""
     trend: list[Volume]
@@ -77,7 +77,7 @@ class FeedStatus:
 @dataclass(frozen=True)
 class Rejects:
     total: int
-    """Of those that are kept."""
+    """How many rejected rows the lake keeps."""
     reasons: list[tuple[str | None, str, int]]
     """Each column and reason with its rows, commonest first."""
     rows: list[dict[str, Any]]
@@ -93,9 +93,11 @@ class FeedHistory:
         self._ledger = Ledger.of(table) if table else Ledger()
         loaded = {(each.arrival.id, each.arrival.fetched) for each in self._ledger.deliveries}
         files = [self._loaded(each) for each in self._ledger.deliveries]
-        for note in Inbox(lake.store, name).read() if lake else ():
-            refusal = read_refusal(lake.store, name, note.run_day) if lake else None
-            files += (self._waiting(each, refusal) for each in note.arrivals if (each.id, each.fetched) not in loaded)
+        if lake:
+            for entry in Inbox(lake.store, name).read():
+                refusal = read_refusal(lake.store, name, entry.run_day)
+                waiting = (each for each in entry.arrivals if (each.id, each.fetched) not in loaded)
+                files += (self._waiting(each, refusal) for each in waiting)
         self.files = sorted(files, key=lambda file: (file.day, file.arrived, file.path), reverse=True)
         """Newest first."""
 
@@ -108,7 +110,7 @@ class FeedHistory:
         return [Volume(day, read[day], rejected[day]) for day in days]
 
     def status(self, days: Sequence[date], steps: Steps) -> FeedStatus:
-        """On the last of the days, which `steps` are of."""
+        """The feed's status on the last of the days, given that day's `steps`."""
         day = days[-1]
         own = self._own(steps)
         state = worst(each.state for each in own)
@@ -146,7 +148,7 @@ class FeedHistory:
         return [(day, each) for day in found for each in self._own(found[day]) if each.state in ("failed", "held")]
 
     def rejects(self, file: File, page: int, *, with_values: bool) -> Rejects:
-        """A row's `cells` are the customer's, and are left out unless `with_values`."""
+        """A page of a file's rejected rows. Their `cells` are customer data, and are left out unless `with_values`."""
         if refusal := file.refusal:
             shown = refusal.rows[page * REJECTS_A_PAGE :][:REJECTS_A_PAGE]
             return Rejects(len(refusal.rows), refusal.reasons, [_row(row, with_values=with_values) for row in shown])
@@ -162,7 +164,7 @@ class FeedHistory:
         return Rejects(reasons.total(), [(*reason, count) for reason, count in reasons.most_common()], rows)
 
     def _is_pulled(self, day: date) -> bool:
-        """A source that is asked, and has nothing new, is as fresh as can be."""
+        """Whether all inputs are pulled on the day. If so, the feed is fresh even when they had nothing new."""
         couriers = self._project.couriers
         return all(
             couriers[each.courier].is_pulled and each.expects(day + timedelta(days=each.day_offset))
@@ -173,7 +175,7 @@ class FeedHistory:
         return [each for step, each in steps.items() if step.stage == "load" and step.name == self._name]
 
     def _note(self, day: date, state: State, at: str, files: Sequence[File]) -> str:
-        """`at` is the kind of the step that is in that state."""
+        """The feed's state in a word or two. `at` is the kind of the step that is in that state."""
         if state == "done" and not files:
             is_due = any(each.expects(day + timedelta(days=each.day_offset)) for each in self._sources)
             return "nothing new" if is_due else "not due"
@@ -220,4 +222,8 @@ def _row(row: dict[str, Any], *, with_values: bool) -> dict[str, Any]:
 def _cells(text: str | None, column: str | None) -> dict[str, str]:
     """A row that is blamed on a column is kept as JSON; one that could not be split into columns, as it came."""
     cells = json.loads(text) if text and column else {"": text}
-    return {name: value[:_LONGEST_CELL] + "…" * (len(value) > _LONGEST_CELL) for name, value in cells.items() if value}
+    return {name: _shortened(value) for name, value in cells.items() if value}
+
+
+def _shortened(value: str) -> str:
+    return f"{value[:_LONGEST_CELL]}…" if len(value) > _LONGEST_CELL else value

@@ -26,14 +26,14 @@ class Problem:
     cause: str
     remedy: str
     step: Step | None
-    """The one to run again."""
+    """The step to run again."""
     holds_up: list[str]
-    """Exports."""
+    """The exports that wait for it."""
     hold: Hold | None = None
 
 
 def find_problems(project: Project, steps: Steps, holds: Sequence[Hold], *, with_other_holds: bool) -> list[Problem]:
-    """Each cause once. A hold that stopped none of this day's steps is listed only `with_other_holds`."""
+    """A day's problems, each cause once. A hold that stopped none of its steps is listed only `with_other_holds`."""
     plan = make_plan(project)
     stopped = [each for each in steps.values() if each.state in ("failed", "held")]
     is_running = any(each.state == "running" or each.summary == CLEARED for each in steps.values())
@@ -53,7 +53,7 @@ def find_problems(project: Project, steps: Steps, holds: Sequence[Hold], *, with
 
 
 def overdue(steps: Steps) -> Problem:
-    """For a day that is past its deadline with nothing having failed."""
+    """The problem of a day that is past its deadline with nothing having failed."""
     running = [step for step, each in steps.items() if each.state == "running"]
     exports = [step.name for step, each in steps.items() if step.kind == "export" and each.state not in ("done", "off")]
     if running:

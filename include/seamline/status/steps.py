@@ -86,14 +86,14 @@ def _unrecorded(project: Project, daily: Plan, day: date, step: Step, upstream: 
 
 
 def _if_passed(status: StepStatus, following: StepRecord | None) -> StepStatus:
-    """A task that is marked a success records nothing, but the step after it then runs."""
+    """Count a step as passed if the next has run since, as when its task was marked a success."""
     if not following or (status.finished and status.finished > datetime.fromisoformat(following.finished)):
         return status
     return replace(status, state="missing" if status.step.kind == "fetch" else "done", remedy="")
 
 
 def _with_attempt(status: StepStatus, attempt: Attempt | None) -> StepStatus:
-    """A record that was written since the attempt began knows better."""
+    """The status in the light of the scheduler's attempt, unless the lake's record is newer."""
     if not attempt or (status.finished and status.finished >= attempt.started):
         return status
     if attempt.state == "running":

@@ -9,11 +9,13 @@ _SPANS = (("d", "h", 86_400, 3600), ("h", "min", 3600, 60), ("min", "s", 60, 1))
 
 
 def duration(seconds: float) -> str:
-    """`2 h 5 min`, `0.4 s`."""
+    """A span of time, like `2 h 5 min` or `0.4 s`."""
     for large, small, in_large, in_small in _SPANS:
         whole, rest = divmod(round(seconds), in_large)
+        if 0 < whole < 10 and rest >= in_small:
+            return f"{whole} {large} {rest // in_small} {small}"
         if whole:
-            return f"{whole} {large}" + f" {rest // in_small} {small}" * (rest >= in_small and whole < 10)
+            return f"{whole} {large}"
     return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
 
 

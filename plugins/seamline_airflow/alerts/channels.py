@@ -23,12 +23,12 @@ _PAUSES = (0, 1, 3)
 
 
 def send(settings: Alerts, alert: Alert) -> list[Channel]:
-    """The channels that have been told."""
+    """Send an alert, and return the channels that got it."""
     return _send(alert, _channels_for(settings, alert))
 
 
 def send_once(settings: Alerts, alert: Alert, lake: Store, *occasions: str) -> None:
-    """Leave out each channel that any task or run has told of all these occasions."""
+    """Send an alert, except to channels that any task or run has already told of all these occasions."""
     claims = {channel: note(lake, channel, *occasions) for channel in _channels_for(settings, alert)}
     told = _send(alert, [channel for channel, notices in claims.items() if notices])
     release(lake, [notice for channel, notices in claims.items() if channel not in told for notice in notices])
@@ -49,7 +49,7 @@ def _send(alert: Alert, channels: list[Channel]) -> list[Channel]:
     ready = []
     for channel in channels:
         with contained(f"The alert cannot be sent through `{channel.connection}`"):
-            # Looked up in this thread, which has the line to Airflow.
+            # Looked up here, since only this thread can talk to Airflow's supervisor.
             ready.append((channel, find_connection(channel.connection), _notifier_class(channel)))
     with ThreadPoolExecutor(len(ready) or 1) as threads:
         is_told = threads.map(lambda each: _deliver(alert, *each), ready)

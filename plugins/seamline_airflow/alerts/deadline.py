@@ -27,7 +27,7 @@ def deadline_alert(project: Project) -> DeadlineAlert:
 
 
 async def watch_run(folder: str, context: dict[str, Any]) -> None:
-    # Importing the engine would stall every other trigger.
+    # Importing the data libraries would stall every other trigger.
     watch = await asyncio.to_thread(resolve_name, "seamline_airflow.alerts.forecast:watch")
     await watch(folder, context["dag_run"])
 

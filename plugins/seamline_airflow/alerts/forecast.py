@@ -14,8 +14,7 @@ from seamline.context import Context
 from seamline.status.words import clock, duration
 from seamline_airflow import links
 from seamline_airflow.alerts.channels import contained, send, send_once
-from seamline_airflow.alerts.held_up import held_up
-from seamline_airflow.alerts.message import Alert
+from seamline_airflow.alerts.message import Alert, held_up
 from seamline_airflow.connections import AirflowConnections
 from seamline_airflow.days import day_of_run
 
@@ -62,7 +61,7 @@ class Forecast:
 async def watch(folder: str, described: dict[str, Any]) -> None:
     # Stores and hooks block, and the triggerer's loop serves every other trigger.
     watcher = await asyncio.to_thread(_Watcher, Path(folder), described)
-    while await asyncio.to_thread(watcher.is_open):
+    while await asyncio.to_thread(watcher.keeps_watching):
         await asyncio.sleep(_LOOK_SECONDS)
 
 
@@ -74,8 +73,8 @@ class _Watcher:
         self._context = Context(project, AirflowConnections(), day_of_run(self._run, project.timezone))
         self._forecast = Forecast(self._context)
 
-    def is_open(self) -> bool:
-        """Whether it is too early to tell. If the day will be late, this says so."""
+    def keeps_watching(self) -> bool:
+        """Whether to keep watching. Once the day is sure to be late, this sends the alert and returns False."""
         deadline, now = self._project.deadline_of(self._context.day), datetime.now(UTC)
         if not deadline or self._has_succeeded():
             return False

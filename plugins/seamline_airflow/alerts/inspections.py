@@ -1,12 +1,16 @@
 """The alerts of a task that has succeeded: a day or a file that it went without, an odd volume, a key near expiry."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from seamline.config.pgp import Decryption, Encryption
 from seamline.config.plan import Step
 from seamline.config.schedules import first_start
+from seamline.connections import Connections
 from seamline.context import counted
+from seamline.pgp.home import open_home
+from seamline.pgp.keys import EXPIRY_NOTICE, KeySource, expiry_warnings
 from seamline.sources.files.listing import may_go_without
 from seamline_airflow.alerts.channels import contained
 from seamline_airflow.alerts.problems import trouble_with
@@ -14,6 +18,7 @@ from seamline_airflow.alerts.tasks import TaskRun
 from seamline_airflow.days import is_catching_up
 
 _LONGEST_GAP_DAYS = 31
+_NOTICE_DAYS = (0, 1, 3, 7, 14, EXPIRY_NOTICE.days)
 
 
 def succeeded(task: TaskRun) -> None:
@@ -34,14 +39,14 @@ def succeeded(task: TaskRun) -> None:
 
 
 def _check_files(task: TaskRun, fetch: Step) -> None:
-    """Not if someone chose to go without, nor if an optional file is absent more often than not."""
-    runs = task.engine.lake.runs
+    """Alert on a missing file, unless someone chose to go without it, or it is optional and usually absent."""
+    runs = task.pipeline.lake.runs
     today = runs.read(task.day, fetch.id)
     if not today or not today.counts.get("missing") or task.context["params"].get("skip_missing"):
         return
     week = (runs.read(task.day - timedelta(days=back), fetch.id) for back in range(1, 8))
     absences = [bool(record.counts.get("missing")) for record in week if record]
-    if 2 * sum(absences) > len(absences) and may_go_without(task.engine, fetch.name, fetch.courier):
+    if 2 * sum(absences) > len(absences) and may_go_without(task.pipeline, fetch.name, fetch.courier):
         return
     held = f"{task.exports_held_by(fetch.name)} The day goes on with the last good data."
     remedy = "Ask the sender for it, and run the day again when it is there."
@@ -50,7 +55,7 @@ def _check_files(task: TaskRun, fetch: Step) -> None:
 
 
 def _check_days(task: TaskRun, fetch: Step) -> None:
-    """After a pause, an outage or a run that overran, Airflow starts only the latest of the runs that were due."""
+    """Alert on days that never ran. After a pause or an outage, Airflow starts only the latest run that was due."""
     schedule = getattr(task.context["task"].dag.timetable, "expression", None)
     if task.context["dag_run"].run_type != "scheduled" or not schedule:
         return
@@ -66,8 +71,8 @@ def _check_days(task: TaskRun, fetch: Step) -> None:
 
 
 def _days_since_last_run(task: TaskRun, fetch: Step) -> list[date]:
-    """Oldest first. None if the feed is new."""
-    runs, days = task.engine.lake.runs, [task.day - timedelta(days=back + 1) for back in range(_LONGEST_GAP_DAYS)]
+    """The days since the feed last ran, oldest first; none if the feed is new."""
+    runs, days = task.pipeline.lake.runs, [task.day - timedelta(days=back + 1) for back in range(_LONGEST_GAP_DAYS)]
     for count, day in enumerate(days):
         if any(runs.read(day, step.id) for step in (fetch, replace(fetch, kind="wait"))):
             return days[:count][::-1]
@@ -79,15 +84,37 @@ def _check_volume(task: TaskRun, feed: str) -> None:
 
     held = "Nothing: the rows are loaded, and the day goes on with them."
     remedy = "Ask the sender whether it is right. A corrected file replaces it when the day is run again."
-    for occasion, sentence in unusual_volumes(task.engine, feed):
+    for occasion, sentence in unusual_volumes(task.pipeline, feed):
         task.send_once(task.alert("volume", f"the volume of {feed} is unusual", sentence, held, remedy), occasion)
 
 
 def _check_keys(task: TaskRun, settings: Decryption | Encryption | None, direction: str) -> None:
     if not settings:
         return
-    from seamline_airflow.alerts.keys import expiring_keys
-
     held = f"Nothing yet. Files {direction} stop once it has expired, unless a newer key is in use."
-    for occasion, sentence, remedy in expiring_keys(settings, task.engine.connections):
+    for occasion, sentence, remedy in expiring_keys(settings, task.pipeline.connections):
         task.send_once(task.alert("key-expiry", "a PGP key needs replacing", sentence, held, remedy), occasion)
+
+
+def expiring_keys(settings: Decryption | Encryption, connections: Connections) -> Iterator[tuple[str, str, str]]:
+    """For each key that is about to expire: an id for this notice of it, a sentence, and the remedy."""
+    source = KeySource.from_settings(settings, connections)
+    if isinstance(settings, Encryption):
+        yield from _expiring(source, "Ask the recipient for their new public key, and put it in place of this one.")
+        return
+    rotate = "Run `seamline keys rotate`, send the new public key, and `seamline keys retire` once the sender uses it."
+    yield from _expiring(source, rotate, private=True)
+    if settings.signer_file:
+        ask = "Ask the sender for their new public key, and add it to `signer_file`."
+        yield from _expiring(KeySource.from_file(settings.signer_file), ask)
+
+
+def _expiring(source: KeySource, remedy: str, *, private: bool = False) -> Iterator[tuple[str, str, str]]:
+    with open_home() as gpg:
+        keys = source.import_into(gpg, private=private)
+    for key in keys:
+        for warning in expiry_warnings([key], source.origin, ""):
+            assert key.usable_until
+            left = (key.usable_until - datetime.now(UTC)).total_seconds() / 86400
+            notice = next(days for days in _NOTICE_DAYS if left <= days)
+            yield f"{key.usable_until:%Y-%m-%d}.key.{key.fingerprint}.{notice}", warning.strip(), remedy

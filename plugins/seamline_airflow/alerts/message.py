@@ -1,14 +1,25 @@
-"""An alert, and how it reads in a log, a mail, Slack and JSON. Names and paths stay text in each."""
+"""An alert, what it says is held up, and how it reads in a log, a mail, Slack and JSON."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from html import escape
 from typing import Any
 
 from seamline.config.alerts import AlertKind
+from seamline.config.plan import Kind, Step
 
 # Slack refuses a whole message for one block over its limits.
 _SLACK_HEADER, _SLACK_TEXT = 150, 3000
+_RESULTS: dict[Kind, str] = {
+    "land": "the raw landing",
+    "users": "the users of events",
+    "domain": "the domain SQL tables",
+    "stitch": "Stitch",
+    "forget": "requests to be erased",
+    "attribution": "attribution",
+    "refresh": "the customer 360 and segments",
+}
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,7 @@ class Alert:
     held_up: str
     remedy: str
     links: dict[str, str]
-    """By label."""
+    """URLs, by label."""
 
     @property
     def title(self) -> str:
@@ -45,7 +56,7 @@ class Alert:
         return "\n".join([f"<h3>{escape(self.title)}</h3>", *paragraphs, f"<p>{links}</p>"])
 
     def as_slack(self) -> dict[str, Any]:
-        """Slack reads no mentions, links or formatting in `plain_text`."""
+        """The alert as Slack blocks. They are `plain_text`, in which Slack reads no mentions, links or formatting."""
         blocks = [{"type": "header", "text": _plain(self.title, _SLACK_HEADER)}]
         blocks += (
             {"type": "section", "text": _plain(f"{label}: {text}", _SLACK_TEXT)}
@@ -70,7 +81,7 @@ class Alert:
 
 
 def _printable(text: str) -> str:
-    """A file's name may hold line breaks, or bytes that are not text."""
+    """The text without line breaks and control characters, which a file's name may hold."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 
@@ -80,3 +91,24 @@ def _for_slack(text: str) -> str:
 
 def _plain(text: str, limit: int) -> dict[str, Any]:
     return {"type": "plain_text", "text": text if len(text) <= limit else f"{text[: limit - 1]}…", "emoji": False}
+
+
+def held_up(steps: Iterable[Step]) -> str:
+    """A sentence that says what waits on these steps."""
+    waiting = set(steps)
+    results = [
+        *_named("table", waiting, "load"),
+        *(result for kind, result in _RESULTS.items() if any(step.kind == kind for step in waiting)),
+        *_named("export", waiting, "export"),
+    ]
+    if not results:
+        return "Nothing."
+    text = "; ".join(results)
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _named(noun: str, steps: set[Step], kind: Kind) -> list[str]:
+    names = sorted(f"`{step.name}`" for step in steps if step.kind == kind)
+    if len(names) > 1:
+        noun += "s"
+    return [f"the {noun} {', '.join(names)}"] if names else []

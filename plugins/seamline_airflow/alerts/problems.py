@@ -21,7 +21,7 @@ _GO_ON = "Ask the sender for it. In Airflow, clear the task `{task}` when it com
 
 
 def failed(task: TaskRun) -> None:
-    """Airflow calls back after the last try only, and not for the tasks that the failure keeps from starting."""
+    """Alert on a failed task. Airflow calls this after the last try only, and not for the tasks downstream."""
     if exception := task.context.get("exception"):
         # Another library's message may quote customer data.
         unexpected = SeamlineError(f"the task failed unexpectedly ({type(exception).__name__})", "Read the task's log.")
@@ -31,7 +31,7 @@ def failed(task: TaskRun) -> None:
 
 
 def run_failed(last: TaskRun) -> None:
-    """A task that is killed, as for want of memory, calls nobody back. The end of its run tells of it instead."""
+    """At the end of a failed run, alert on tasks that could not, such as one killed for want of memory."""
     from airflow.sdk.execution_time.xcom import XCom
 
     dag, run = last.context["dag"], last.context["run_id"]
@@ -58,7 +58,7 @@ def asked(task: TaskRun, subject: str, body: str, error: SeamlineError) -> None:
 
 
 def trouble_with(task: TaskRun, table: str) -> str:
-    """A channel that is told of this occasion needs no alerts of the exports that the table holds back."""
+    """The id of the occasion that a table is in trouble. A channel told of it gets no alerts of its exports."""
     return f"{task.day}.trouble.{table}"
 
 
@@ -79,16 +79,18 @@ def _tell(task: TaskRun, error: SeamlineError) -> None:
 
 
 def _note_trouble(task: TaskRun, told: list[Channel]) -> None:
+    if not task.feed:
+        return
     with contained("The alert could not be noted in the lake"):
-        for channel in told if task.feed else ():
-            note(task.engine.lake.store, channel, trouble_with(task, task.feed))
+        for channel in told:
+            note(task.pipeline.lake.store, channel, trouble_with(task, task.feed))
 
 
 def _held_tables(task: TaskRun) -> list[str]:
-    from seamline.runner.checks import failed_checks
+    from seamline.runner.reports import failed_checks
 
     with contained("The held tables could not be read"):
-        return [hold.table for hold in failed_checks(task.engine)]
+        return [hold.table for hold in failed_checks(task.pipeline)]
     return []
 
 
@@ -109,7 +111,7 @@ def _remedy(task: TaskRun, error: SeamlineError) -> str:
 
 
 def _task_to_clear(task: TaskRun, error: SeamlineError) -> str | None:
-    """A task that only reports on another's table would fail again. Missing files take a new run."""
+    """The task to run again: the one that makes the faulty table, or None if missing files need a new run."""
     if isinstance(error, HeldBackError):
         tables = [error.table]
     else:

@@ -13,8 +13,7 @@ from seamline.config.project import Project
 from seamline.context import Context
 from seamline_airflow import links
 from seamline_airflow.alerts.channels import contained, send, send_once
-from seamline_airflow.alerts.held_up import held_up
-from seamline_airflow.alerts.message import Alert
+from seamline_airflow.alerts.message import Alert, held_up
 from seamline_airflow.connections import AirflowConnections
 from seamline_airflow.days import day_of_run
 
@@ -34,7 +33,7 @@ class TaskRun:
         return self.project.today()
 
     @cached_property
-    def engine(self) -> Context:
+    def pipeline(self) -> Context:
         return Context(self.project, AirflowConnections(), self.day)
 
     def alert(self, kind: AlertKind, headline: str, broke: str, held: str, remedy: str) -> Alert:
@@ -44,7 +43,7 @@ class TaskRun:
         return send(self.project.alerts, alert)
 
     def send_once(self, alert: Alert, *occasions: str) -> None:
-        send_once(self.project.alerts, alert, self.engine.lake.store, *occasions)
+        send_once(self.project.alerts, alert, self.pipeline.lake.store, *occasions)
 
     def downstream(self) -> str:
         tasks = (self._task, *self._task.get_flat_relatives(upstream=False))
@@ -62,7 +61,7 @@ class TaskRun:
     def _exports_needing(self, *tables: str) -> list[Step]:
         from seamline.export.guard import exports_held_by
 
-        return [Step("export", name) for table in tables for name in exports_held_by(self.engine, table)]
+        return [Step("export", name) for table in tables for name in exports_held_by(self.pipeline, table)]
 
     def _held_up(self, steps: Iterable[Step]) -> str:
         return held_up(step for step in steps if is_due(self.project, step, self.day))

@@ -15,7 +15,7 @@ from seamline.load.inputs import Inputs
 
 _WEEKS = 8
 _ENOUGH = 3
-"""Days to take a median of; and, in a row, to make a new level the usual."""
+"""The fewest days to take a median of. As many days in a row also make a new level the usual."""
 _DEVIATIONS = 5
 _MAD_TO_DEVIATION = 1.4826
 
@@ -47,14 +47,14 @@ def unusual_volumes(context: Context, feed: str) -> Iterator[tuple[str, str]]:
 
 
 def _comes_all_day(courier: Courier, day: date) -> bool:
-    """If so, a day's rows can be judged only on the next."""
+    """Whether rows keep coming through the day, so that it can be judged only on the next."""
     if not (schedule := courier.schedule):
         return courier.is_continuous
     return last_start_before(schedule, datetime.combine(day, time.max)) > first_start(schedule, day)
 
 
 def _days_without_rows(context: Context, fetch: Step, rows: Mapping[date, int], last: date) -> Iterator[date]:
-    """An API, a database or a stream that was asked and had nothing leaves no delivery."""
+    """The days on which a source was asked and had nothing, which leave no delivery."""
     for day in (last - timedelta(days=back) for back in range(7 * _WEEKS + 1)):
         record = context.lake.runs.read(day, fetch.id) if day > min(rows) and day not in rows else None
         if record and record.succeeded:
@@ -82,7 +82,7 @@ def usual_if_far(rows: Mapping[date, int], day: date, factor: float, *, is_snaps
 
 
 def _is_far(count: int, others: Sequence[int], factor: float) -> bool:
-    """Beyond the factor, beyond their own swing, and beyond what chance does to small counts."""
+    """Whether a count is beyond the factor, the others' own swing, and what chance does to small counts."""
     usual = median(others)
     smaller, larger = sorted((count, usual))
     swing = median(_distance(each, usual) for each in others) * _MAD_TO_DEVIATION if len(others) >= _ENOUGH else 0

@@ -20,6 +20,8 @@ from seamline_airflow.pages.dags import daily_dag, project_folder
 
 @dataclass(frozen=True)
 class Visit:
+    """A user's request for a page of one project."""
+
     dag_id: str
     folder: Path
     user: Any
@@ -40,7 +42,7 @@ def _may(user: Any, method: Literal["GET", "PUT"], dag_id: str, entity: DagAcces
 
 
 def _reader(dag_id: str, user: GetUserDep) -> Visit:
-    """The pages show a whole project, so rights to one courier's Dag are not enough."""
+    """Require the right to read the daily Dag. The pages show a whole project, so a courier's Dag is not enough."""
     dag_id = daily_dag(dag_id)
     if not _may(user, "GET", dag_id):
         raise HTTPException(HTTPStatus.FORBIDDEN, "You may not read this project's daily Dag.")
@@ -61,7 +63,7 @@ def _editor(visit: Reader, request: Request) -> Visit:
 
 
 Editor = Annotated[Visit, Depends(_editor)]
-"""For forms."""
+"""A visitor who may send forms."""
 
 
 def _is_from_our_own_page(request: Request) -> bool:

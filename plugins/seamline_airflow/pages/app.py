@@ -16,7 +16,7 @@ from seamline_airflow.pages import views
 from seamline_airflow.pages.access import Editor, Reader
 from seamline_airflow.pages.dags import readable_projects
 from seamline_airflow.pages.rendering import HEADERS, render
-from seamline_airflow.pages.working import show
+from seamline_airflow.pages.site import show
 
 _STATIC = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _SEARCH_SECONDS = 120

@@ -28,12 +28,12 @@ _bag = create_dag_bag()
 
 
 @dataclass(frozen=True)
-class Listed:
+class DagSummary:
     dag_id: str
     is_paused: bool
     is_broken: bool
     last_run: str | None
-    """Its state."""
+    """The state of its last run."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Task:
     id: str
     state: str | None
     started: datetime
-    """Or when it was set to run again."""
+    """When it started, or was set to run again."""
 
     @property
     def url(self) -> str:
@@ -51,7 +51,7 @@ class Task:
 
     @property
     def attempt(self) -> Attempt | None:
-        """None while it waits for a retry, so that the failure stays in view."""
+        """The task as the status sees it. None while it waits for a retry, so that the failure stays in view."""
         if self.state in _UNDER_WAY:
             return Attempt("running", self.started)
         if self.state in _TO_START:
@@ -60,7 +60,7 @@ class Task:
 
 
 def clear(task: Task) -> None:
-    """As Airflow's own button does, with Downstream ticked."""
+    """Clear a task as Airflow's own button does, with Downstream ticked."""
     with create_session() as session:
         run = session.scalars(select(DagRun).filter_by(dag_id=task.dag_id, run_id=task.run_id)).one()
         if dag := _bag.get_dag_for_run(run, session):
@@ -69,7 +69,7 @@ def clear(task: Task) -> None:
 
 
 def project_folder(dag_id: str) -> Path | None:
-    """Every Seamline operator has it as a template field, and Airflow stores those with the Dag."""
+    """A Dag's project. It is a template field of every Seamline operator, and Airflow stores those."""
     with create_session() as session:
         dag = _bag.get_latest_version_of_dag(dag_id, session=session)
     folders = (getattr(task, "project", None) for task in (dag.tasks if dag else ()) if _is_ours(task))
@@ -87,16 +87,16 @@ def daily_dag(dag_id: str) -> str:
     return min(kin, key=len, default=dag_id)
 
 
-def readable_projects(user: Any) -> list[Listed]:
+def readable_projects(user: Any) -> list[DagSummary]:
     readable = get_auth_manager().get_authorized_dag_ids(user=user).intersection(_tagged())
     return [listed(dag_id) for dag_id in sorted(readable) if project_folder(dag_id) and daily_dag(dag_id) == dag_id]
 
 
-def listed(dag_id: str) -> Listed:
+def listed(dag_id: str) -> DagSummary:
     with create_session() as session:
         dag = session.get_one(DagModel, dag_id)
         latest = select(DagRun.state).where(DagRun.dag_id == dag_id).order_by(DagRun.id.desc()).limit(1)
-        return Listed(dag_id, dag.is_paused, bool(dag.has_import_errors), session.scalar(latest))
+        return DagSummary(dag_id, dag.is_paused, bool(dag.has_import_errors), session.scalar(latest))
 
 
 def tasks_of(project: Project, daily_id: str, days: Collection[date]) -> dict[date, dict[Step, Task]]:
@@ -105,7 +105,7 @@ def tasks_of(project: Project, daily_id: str, days: Collection[date]) -> dict[da
     steps = {task_id(project, step): step for step in make_plan(project)}
     tasks: dict[date, dict[Step, Task]] = {day: {} for day in days}
     with create_session() as session:
-        # Each Dag's own: a courier's that runs every few minutes must not crowd out the daily one.
+        # The latest of each Dag, so that a courier that runs every few minutes does not crowd out the daily runs.
         latest = select(DagRun).order_by(DagRun.id.desc()).limit(_LATEST_RUNS)
         found = (run for dag_id in dag_ids for run in session.scalars(latest.where(DagRun.dag_id == dag_id)))
         runs = {(run.dag_id, run.run_id): day for run in found if (day := _day(run, project)) in days}
@@ -133,7 +133,7 @@ def _day(run: DagRun, project: Project) -> date | None:
 
 
 def _tagged() -> list[str]:
-    """Airflow retires a Dag whose file fails to import, which is just when its page has something to say."""
+    """Seamline's Dags, with those that Airflow retired for an import error, whose pages show that error."""
     is_wanted = ~DagModel.is_stale | DagModel.has_import_errors
     with create_session() as session:
         return list(session.scalars(select(DagTag.dag_id).join(DagModel).where(DagTag.name == TAG, is_wanted)))

@@ -24,7 +24,7 @@ def axis(values: Iterable[float | None]) -> float:
 
 
 def compact(number: float) -> str:
-    """`2.5k`, `30M`."""
+    """A number for an axis, like `2.5k` or `30M`."""
     for suffix, unit in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if number >= unit:
             return f"{number / unit:g}{suffix}"
@@ -32,7 +32,7 @@ def compact(number: float) -> str:
 
 
 def probability(value: float) -> str:
-    """Never rounded to certainty."""
+    """A probability as a percentage that is never rounded to certainty."""
     return ">99.9%" if value > 0.999 else "<0.1%" if value < 0.001 else f"{value:.1%}"
 
 

@@ -58,7 +58,7 @@ def today(site: Site, chosen: date | None) -> Response:
 
 
 def accept(site: Site, table: str, change: str, day: date) -> Response:
-    """Only the change that the visitor saw: a later run may have held another since. Its run then goes on."""
+    """Accept the change that the visitor saw, and not one that a later run has held since; then resume its run."""
     lake = site.lake
     seen = [hold for hold in lake.holds.all() if (hold.table, hold.change) == (table, change)] if lake else []
     if not (lake and change and seen):
@@ -73,7 +73,7 @@ def accept(site: Site, table: str, change: str, day: date) -> Response:
 
 
 def _task_stopped_by(site: Site, hold: Hold, day: date) -> dags.Task | None:
-    """The one that makes the table, if the hold stopped that day and the task has ended."""
+    """The task that makes the table, if the hold stopped that day and the task has ended."""
     steps = read_steps(site.project, site.lake, {day: {}})[day]
     problems = find_problems(site.project, steps, [hold], with_other_holds=False)
     step = next((problem.step for problem in problems if problem.hold), None)
@@ -82,7 +82,7 @@ def _task_stopped_by(site: Site, hold: Hold, day: date) -> dags.Task | None:
 
 
 def feed(site: Site, name: str, file: int | None, page: int, rejects_page: int) -> Response:
-    """With the rejects of one file: by default, the newest that has any."""
+    """A feed's page, with the rejects of one file: by default, the newest that has any."""
     site.require("feed", name, site.project.feeds)
     history = FeedHistory(site.project, site.lake, name)
     with_rejects = (each for each in history.files if each.shows_rejects)

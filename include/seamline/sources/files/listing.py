@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 
 from seamline.config.feeds import Input
-from seamline.config.patterns import is_dated, pattern_for_day
+from seamline.config.templates import is_dated, pattern_for_day
 from seamline.context import Context, Outcome, counted
 from seamline.errors import MissingFileError, TransientError, UnreachableError
 from seamline.lake.inbox import Inbox

@@ -24,7 +24,7 @@ _NOT_A_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|(NaN|-?Infinity)', re.DOTAL
 _HALF_A_PAIR = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
-class Refusal(Exception):  # noqa: N818 - it is an answer, not a fault of the server's
+class RequestError(Exception):
     """A request that is not accepted. The message goes to the sender, and quotes nothing of the request."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -32,8 +32,8 @@ class Refusal(Exception):  # noqa: N818 - it is an answer, not a fault of the se
         self.status = status
 
 
-def busy() -> Refusal:
-    return Refusal(429, "the server has more than it can store just now. Send this again after `Retry-After`.")
+def busy() -> RequestError:
+    return RequestError(429, "the server has more than it can store just now. Send this again after `Retry-After`.")
 
 
 def explained(error: Exception) -> str:
@@ -41,8 +41,8 @@ def explained(error: Exception) -> str:
     return str(error) if isinstance(error, SeamlineError) else type(error).__name__
 
 
-def too_large() -> Refusal:
-    return Refusal(413, f"a request may hold {BODY_BYTES:,} bytes, packed or unpacked. Send smaller batches.")
+def too_large() -> RequestError:
+    return RequestError(413, f"a request may hold {BODY_BYTES:,} bytes, packed or unpacked. Send smaller batches.")
 
 
 def unpacked(body: bytes) -> bytes:
@@ -51,7 +51,7 @@ def unpacked(body: bytes) -> bytes:
         try:
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(BODY_BYTES + 1)
         except (OSError, EOFError, zlib.error):
-            raise Refusal(400, "the gzip is damaged or cut short.") from None
+            raise RequestError(400, "the gzip is damaged or cut short.") from None
         if len(body) > BODY_BYTES:
             raise too_large()
     return body.removeprefix(b"\xef\xbb\xbf")
@@ -67,9 +67,9 @@ def json_values(body: bytes) -> list[Any]:
     except RecursionError:
         raise _too_deep() from None
     except UnicodeDecodeError:
-        raise Refusal(400, "the body is not UTF-8.") from None
+        raise RequestError(400, "the body is not UTF-8.") from None
     except msgspec.DecodeError as error:
-        raise Refusal(400, f"the body is not JSON or NDJSON: {error}") from None
+        raise RequestError(400, f"the body is not JSON or NDJSON: {error}") from None
 
 
 def _repaired(body: bytes) -> bytes:
@@ -84,7 +84,7 @@ def data_lines(body: bytes, row_path: Sequence[str]) -> list[bytes]:
     values = _xml_records(body, row_path) if is_xml else _values_at(json_values(body), row_path)
     events = list(values)
     if not all(type(event) is dict for event in events):
-        raise Refusal(400, "each event must be a JSON object, or an XML element with attributes or children.")
+        raise RequestError(400, "each event must be a JSON object, or an XML element with attributes or children.")
     return bounded(map(line_of, events))
 
 
@@ -92,7 +92,7 @@ def _xml_records(body: bytes, row_path: Sequence[str]) -> Iterator[Any]:
     try:
         root, fields = read_document(body)
     except DataError as error:
-        raise Refusal(400, f"{error.cause}.") from None
+        raise RequestError(400, f"{error.cause}.") from None
     if row_path:
         return _values_at([fields], row_path[1:] if row_path[0] == root else row_path)
     if fields.keys() == {root} and isinstance(fields[root], str) and not fields[root].strip():
@@ -110,7 +110,7 @@ def _values_at(values: list[Any], keys: Sequence[str]) -> Iterator[Any]:
             elif type(item) is dict and keys[0] in item:
                 yield from _values_at([item[keys[0]]], keys[1:])
             else:
-                raise Refusal(400, f"the body has no `{keys[0]}` where the stream's `row_path` looks.")
+                raise RequestError(400, f"the body has no `{keys[0]}` where the stream's `row_path` looks.")
 
 
 def line_of(event: dict[str, Any]) -> bytes:
@@ -123,8 +123,8 @@ def line_of(event: dict[str, Any]) -> bytes:
     return line
 
 
-def _too_deep() -> Refusal:
-    return Refusal(400, f"values are nested over {limits.NESTING} deep.")
+def _too_deep() -> RequestError:
+    return RequestError(400, f"values are nested over {limits.NESTING} deep.")
 
 
 def bounded(lines: Iterable[bytes]) -> list[bytes]:

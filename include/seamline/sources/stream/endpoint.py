@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from seamline.context import Context
 from seamline.formats.records import row_keys
 from seamline.sources.stream import bodies
-from seamline.sources.stream.bodies import Refusal, busy, explained
+from seamline.sources.stream.bodies import RequestError, busy, explained
 from seamline.sources.stream.segment import TYPES, SegmentRequest
 from seamline.sources.stream.settings import StreamCourier
 from seamline.sources.stream.spool import Spool
@@ -43,12 +43,14 @@ class _Stream:
 
     def admit(self, address: str) -> None:
         if self.settings.allow and not self._is_allowed(address):
-            raise Refusal(403, "this address is not in the stream's `allow` list.")
+            raise RequestError(403, "this address is not in the stream's `allow` list.")
         if rate := self.settings.requests_per_second:
             now = time.monotonic()
             self._allowance, self._counted_at = min(rate, self._allowance + (now - self._counted_at) * rate), now
             if self._allowance < 1:
-                raise Refusal(429, f"the stream takes {rate:,} requests a second. Send this again after `Retry-After`.")
+                raise RequestError(
+                    429, f"the stream takes {rate:,} requests a second. Send this again after `Retry-After`."
+                )
             self._allowance -= 1
 
     def _is_allowed(self, text: str) -> bool:
@@ -69,7 +71,7 @@ class Endpoint:
     async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
         try:
             status, answer = await self._answer(scope, receive)
-        except Refusal as refusal:
+        except RequestError as refusal:
             status, answer = refusal.status, _failure(refusal.status, str(refusal))
         except Exception as error:
             _logger.error("a request failed: %s", explained(error))
@@ -87,9 +89,9 @@ class Endpoint:
             return 200, {"success": True}
         kind = _SEGMENT_ROUTES.get(path, "")
         if not kind and not path.startswith(_DATA_ROUTE):
-            raise Refusal(404, f"post to {_DATA_ROUTE}STREAM, or to {', '.join(_SEGMENT_ROUTES)}.")
+            raise RequestError(404, f"post to {_DATA_ROUTE}STREAM, or to {', '.join(_SEGMENT_ROUTES)}.")
         if scope["method"] != "POST":
-            raise Refusal(405, "send events with POST.")
+            raise RequestError(405, "send events with POST.")
 
         secret, request = _secret_in(headers.get(b"authorization", b"")), None
         if kind and not secret:
@@ -102,7 +104,7 @@ class Endpoint:
             request = request or SegmentRequest(await self._body(headers, receive), kind)
             lines, refused = request.lines(), request.refused
         elif kind:
-            raise Refusal(400, f"this token's stream is not `stream: segment`. Post to {_DATA_ROUTE}STREAM.")
+            raise RequestError(400, f"this token's stream is not `stream: segment`. Post to {_DATA_ROUTE}STREAM.")
         else:
             lines, refused = bodies.data_lines(await self._body(headers, receive), stream.row_keys), []
         if lines:
@@ -112,24 +114,24 @@ class Endpoint:
     async def _stream(self, secret: str, named: str | None) -> _Stream:
         name = await self._tokens.stream_of(secret) if secret else None
         if name not in self._streams or named not in (None, name):
-            raise Refusal(401, "the token is missing, revoked or for another stream. `seamline token` makes one.")
+            raise RequestError(401, "the token is missing, revoked or for another stream. `seamline token` makes one.")
         return self._streams[name]
 
     async def _body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
         if int(headers.get(b"content-length", 0)) > bodies.BODY_BYTES:
             raise bodies.too_large()
         if headers.get(b"content-encoding", b"").lower() not in (b"", b"identity", b"gzip", b"x-gzip"):
-            raise Refusal(415, "the only `Content-Encoding` taken is gzip.")
+            raise RequestError(415, "the only `Content-Encoding` taken is gzip.")
         body = bytearray()
         try:
             async with asyncio.timeout(_BODY_SECONDS):
                 await self._fill(body, receive)
         except TimeoutError:
-            raise Refusal(408, f"the body took over {_BODY_SECONDS} seconds to arrive.") from None
+            raise RequestError(408, f"the body took over {_BODY_SECONDS} seconds to arrive.") from None
         finally:
             self._being_read -= len(body)
         if not (text := bodies.unpacked(bytes(body))) or text.isspace():
-            raise Refusal(400, "the body is empty.")
+            raise RequestError(400, "the body is empty.")
         return text
 
     async def _fill(self, body: bytearray, receive: Receive) -> None:
@@ -142,7 +144,7 @@ class Endpoint:
                 raise busy()
             if not message["more_body"]:
                 return
-        raise Refusal(400, "the connection closed before the body had ended.")
+        raise RequestError(400, "the connection closed before the body had ended.")
 
 
 def _secret_in(authorization: bytes) -> str:

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from msgspec import Raw
 
-from seamline.sources.stream.bodies import Refusal, bounded, encode, json_values, line_of
+from seamline.sources.stream.bodies import RequestError, bounded, encode, json_values, line_of
 
 TYPES = ("page", "identify", "track", "screen", "group", "alias")
 Event = dict[str, Any]
@@ -18,7 +18,7 @@ class SegmentRequest:
         """`kind` is one of TYPES, or `batch`, or "" for a body that says what it is."""
         values = json_values(body)
         if len(values) != 1 or type(values[0]) is not dict:
-            raise Refusal(400, "the body must be one JSON object.")
+            raise RequestError(400, "the body must be one JSON object.")
         self.write_key = values[0].pop("writeKey", None)
         is_batch = kind == "batch" or (not kind and "batch" in values[0])
         outer: Event = values[0] if is_batch else {}
@@ -31,28 +31,28 @@ class SegmentRequest:
 
     def lines(self) -> list[bytes]:
         if type(self._events) is not list:
-            raise Refusal(400, "`batch` must be an array of events.")
+            raise RequestError(400, "`batch` must be an array of events.")
         lines = bounded(map(self._line, self._events))
         if lines and len(self.refused) == len(lines):
-            raise Refusal(400, self.refused[0])
+            raise RequestError(400, self.refused[0])
         return lines
 
     def _line(self, event: Any) -> bytes:
         try:
             return line_of(self._completed(event))
-        except Refusal as refusal:
+        except RequestError as refusal:
             # A client drops a whole batch that is refused. This line loads as a rejected row, so nothing is lost.
             self.refused.append(str(refusal))
             return encode([f"refused: {refusal}", encode(event).decode()])
 
     def _completed(self, event: Any) -> Event:
         if type(event) is not dict:
-            raise Refusal(400, "an event must be a JSON object.")
+            raise RequestError(400, "an event must be a JSON object.")
         event.pop("writeKey", None)
         if event.get("type") not in TYPES:
-            raise Refusal(400, f"an event's `type` must be one of {', '.join(TYPES)}.")
+            raise RequestError(400, f"an event's `type` must be one of {', '.join(TYPES)}.")
         if not _identifier(event, "userId") + _identifier(event, "anonymousId"):
-            raise Refusal(400, "an event needs a `userId` or an `anonymousId`.")
+            raise RequestError(400, "an event needs a `userId` or an `anonymousId`.")
         event["messageId"] = _identifier(event, "messageId") or next(self._new_ids)
         for name, outer in self._shared.items():
             event[name] = _merged(outer, event.get(name))
@@ -69,7 +69,7 @@ class SegmentRequest:
                 try:
                     stated = self._received - (sent - original)
                 except OverflowError:
-                    raise Refusal(400, "`sentAt` is too far from the event's time.") from None
+                    raise RequestError(400, "`sentAt` is too far from the event's time.") from None
         event["receivedAt"] = self._received
         event["timestamp"] = stated or self._received
         if original:
@@ -85,7 +85,7 @@ def _identifier(event: Event, name: str) -> str:
     if type(value) in (int, Raw):
         value = event[name] = encode(value).decode()
     if type(value) is not str:
-        raise Refusal(400, f"`{name}` must be text or a number.")
+        raise RequestError(400, f"`{name}` must be text or a number.")
     return "" if value.isspace() else value
 
 
@@ -107,4 +107,4 @@ def _moment(event: Event, name: str) -> datetime | None:
         moment = datetime.fromisoformat(value)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (TypeError, ValueError, OverflowError):
-        raise Refusal(400, f"`{name}` must be an ISO 8601 time, like 2025-03-09T14:30:00Z.") from None
+        raise RequestError(400, f"`{name}` must be an ISO 8601 time, like 2025-03-09T14:30:00Z.") from None

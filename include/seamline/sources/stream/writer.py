@@ -9,7 +9,7 @@ from threading import Semaphore
 from zoneinfo import ZoneInfo
 
 from seamline.errors import SeamlineError
-from seamline.sources.stream.bodies import Refusal, busy, explained
+from seamline.sources.stream.bodies import RequestError, busy, explained
 from seamline.sources.stream.spool import LogChunk, Spool, day_of, new_log
 
 _MOST_WAITING = 32 << 20
@@ -40,7 +40,7 @@ class Writer:
         self._stored.append(stored := asyncio.get_running_loop().create_future())
         self._task = self._task or asyncio.create_task(self._write_while_needed())
         if not await stored:
-            raise Refusal(503, "the events could not be stored. Send them again.")
+            raise RequestError(503, "the events could not be stored. Send them again.")
 
     async def _write_while_needed(self) -> None:
         while self._stored:
