@@ -1,15 +1,15 @@
 """Faults in exports that show only beside the rest of the project. It imports no data library."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from seamline.config.exports import FILE_KEYS, PEOPLE, PHONE_NORMALISERS, Export
+from seamline.config.exports import FILE_KEYS, PEOPLE, Export
 from seamline.config.problems import Problem
 from seamline.config.project import Project
-from seamline.config.tagged_tables import tables_with, tagged_columns
+from seamline.config.tagged_tables import tables_with
 from seamline.config.tags import consent_tags
 from seamline.destinations.base import CHANGE_TYPE, Destination, Faults, unknown_columns
 from seamline.destinations.registry import destination_of
+from seamline.export.phone_countries import phone_countries
 
 PERSON_ID = "person_id"
 
@@ -22,7 +22,7 @@ def problems(project: Project) -> list[Problem]:
     found, lineage = [], Lineage(project)
     for name, export in project.exports.items():
         found += setting_problems(project, name)
-        known = {table: lineage.public_columns(table) for table in export.tables}
+        known = {table: lineage.columns(table) for table in export.tables}
         if complete := {table: columns for table, columns in known.items() if columns is not None}:
             found += column_problems(project, name, complete)
     return found
@@ -38,14 +38,19 @@ def setting_problems(project: Project, name: str) -> list[Problem]:
 
 
 def column_problems(project: Project, name: str, tables: dict[str, list[str]]) -> list[Problem]:
-    """`tables` holds the public columns of those of the export's tables whose columns are known."""
+    """`tables` holds the stored columns of those of the export's tables whose columns are known."""
     export = project.exports[name]
     faults = [fault for table, columns in tables.items() for fault in _column_faults(project, export, table, columns)]
     if len(tables) == len(export.tables):
-        sent = {column for columns in tables.values() for column in export.columns or columns}
+        sent = {column for columns in tables.values() for column in export.columns or public(columns)}
         faults += unknown_columns("hash", list(export.hash), sorted(sent), "this export")
         faults += unknown_columns("parse_json", export.parse_json, sorted(sent), "this export")
     return [Problem(message, ("exports", name, key)) for key, message in faults]
+
+
+def public(columns: Sequence[str]) -> list[str]:
+    """The columns that may be exported."""
+    return [name for name in columns if not name.startswith("_")]
 
 
 def destination_for(project: Project, export: Export) -> Destination:
@@ -74,19 +79,6 @@ def sends_removals(project: Project, export: Export) -> bool:
     return sends_changes(project, export) and destination_for(project, export).takes_removals
 
 
-class PhoneCountry(NamedTuple):
-    """Where the countries of a column's phone numbers are."""
-
-    column: str | None
-
-
-def phone_countries(project: Project, export: Export, table: str, columns: Sequence[str]) -> dict[str, PhoneCountry]:
-    phones = [name for name in export.columns or columns if export.hash.get(name) in PHONE_NORMALISERS]
-    tagged = (each for each in project.tagged_tables if each.name == table)
-    own = next((name for each in tagged for name in tagged_columns(each, "country") if name in columns), None)
-    return {name: PhoneCountry(own) for name in phones}
-
-
 def _destination_faults(project: Project, export: Export) -> Faults:
     destination = destination_for(project, export)
     named = f"`{export.destination}` is {destination.label}"
@@ -104,7 +96,8 @@ def _destination_faults(project: Project, export: Export) -> Faults:
     yield from project.destinations[export.destination].export_faults(export)
 
 
-def _column_faults(project: Project, export: Export, table: str, columns: list[str]) -> Faults:
+def _column_faults(project: Project, export: Export, table: str, stored: list[str]) -> Faults:
+    columns = public(stored)
     sent = export.columns or columns
     if not sent:
         yield "table", f"`{table}` has only internal columns. Give those to send names that do not start with `_`."
@@ -112,6 +105,12 @@ def _column_faults(project: Project, export: Export, table: str, columns: list[s
     yield from unknown_columns("key", export.key, sent, f"the export of `{table}`")
     if export.channel and PERSON_ID not in columns:
         yield "channel", f"opt-outs follow people, and `{table}` has no {PERSON_ID}. Export a query that selects it."
+    for phone, country in phone_countries(project, export, table, stored).items():
+        if country.left_out:
+            cause = (
+                f"`{table}` selects `{phone}` without {country.left_out}, so foreign numbers would be hashed wrongly"
+            )
+            yield "hash", f"{cause}. Select the country too; as `_country`, it is not sent."
     key = change_key(project, export, table, sent)
     yield from project.destinations[export.destination].table_faults(export, table, sent, key)
     if sends_changes(project, export) and CHANGE_TYPE in sent:

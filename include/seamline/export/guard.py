@@ -8,7 +8,7 @@ from seamline.config.project import Project
 from seamline.context import Context, counted
 from seamline.errors import ConfigError, DataError, HeldBackError, OnHoldError, UnapprovedError
 from seamline.export.check import column_problems, consent_tables, setting_problems
-from seamline.export.select import Selection, public_columns
+from seamline.export.select import Selection
 from seamline.lake import Table
 
 
@@ -30,7 +30,7 @@ def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> N
             raise DataError(f"the table `{table.name}` has not been made yet", "Run the steps before export first.")
     if export.channel:
         _require_latest_opt_outs(context, tables[PEOPLE], export.channel)
-    _raise_first(column_problems(project, name, {table: public_columns(tables[table]) for table in export.tables}))
+    _raise_first(column_problems(project, name, {table: tables[table].schema.names for table in export.tables}))
 
 
 def exports_held_by(context: Context, table: str) -> list[str]:

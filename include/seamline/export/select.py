@@ -15,7 +15,7 @@ from seamline.context import counted
 from seamline.destinations.sending import Outgoing, fingerprint
 from seamline.engine import Engine, Frames, OpenLake, Rows, scan
 from seamline.errors import DataError
-from seamline.export.check import PERSON_ID, change_key, destination_for
+from seamline.export.check import PERSON_ID, change_key, destination_for, public
 from seamline.export.hashing import Hashing
 from seamline.export.history.recipients import marked
 from seamline.lake import Part, Table
@@ -29,10 +29,6 @@ _ROW_BITS = 40
 _SORTED_AT_ONCE = 250_000
 
 
-def public_columns(table: Table) -> list[str]:
-    return [name for name in table.schema.names if not name.startswith("_")]
-
-
 class Selection:
     """A table's exported columns in order, without the people who have opted out."""
 
@@ -40,7 +36,7 @@ class Selection:
         self, engine: Engine, project: Project, export: Export, table: Table, people: Table | None, hashing: Hashing
     ) -> None:
         self.engine, self.table, self.hashing = engine, table, hashing
-        self.columns = list(export.columns or public_columns(table))
+        self.columns = list(export.columns or public(table.schema.names))
         self.key = change_key(project, export, table.name, self.columns)
         self.target = export.target_of(table.name)
         self.counts = Counter[str]()
