@@ -40,6 +40,8 @@ _REFUSALS = ("authentication", "password", "does not exist", "access denied", "c
 
 
 class HookDatabase:
+    """A database, reached through its connection's Airflow hook."""
+
     def __init__(self, connection: Connection) -> None:
         self._name = connection.conn_id
         extra = {key: value for key, value in Settings(connection).extra.items() if key not in _CLIENT_EXTRAS}
@@ -96,7 +98,7 @@ class HookDatabase:
         return connection
 
     def _explain(self, error: BaseException) -> SeamlineError:
-        """A database's own message quotes the row that it refused, so only the error's kind is passed on."""
+        """The error by its kind alone, since a database's own message quotes the row that it refused."""
         kinds = {kind.__name__ for kind in type(error).__mro__}
         detail = f"({type(error).__name__}), so nothing was changed"
         if kinds & {"DataError", "IntegrityError"}:
@@ -163,7 +165,7 @@ def _insert(connection: sa.Connection, table: sa.Table, chunks: Iterable[pa.Tabl
 
 
 def _as_csv(chunk: pa.Table) -> bytes:
-    """Arrow quotes every text, so none is taken for a null or for the end of the data."""
+    """Rows for COPY. Arrow quotes every text, so none is taken for a null or for the end of the data."""
     rows = pl.DataFrame(chunk).with_columns(("\\x" + pl.col(pl.Binary).bin.encode("hex")).name.keep())
     csv.write_csv(rows.to_arrow(), text := io.BytesIO(), csv.WriteOptions(include_header=False))
     return text.getvalue()

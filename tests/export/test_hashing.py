@@ -195,8 +195,12 @@ class TestAfterVersion010:
             ("junk", "", sha("+14155550104"), "changed"),
         ]
         assert self.sent(lake, 2, "segment") == sorted(
-            [(sha("+19820457316"), "removed"), (sha("+919820457316"), "added")]
-            + [(sha("+10302345678"), "removed"), ("", "added")]
+            [
+                (sha("+19820457316"), "removed"),
+                (sha("+919820457316"), "added"),
+                (sha("+10302345678"), "removed"),
+                ("", "added"),
+            ]
         )
         lake.run("2025-01-03")
         assert self.sent(lake, 3, "by_key") == self.sent(lake, 3, "segment") == []

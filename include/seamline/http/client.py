@@ -1,4 +1,4 @@
-"""Sends a request until it is answered in full."""
+"""Sends a request, following redirects and retrying until it is answered in full."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ from seamline.http.urls import holds, link_in_header, origin, with_parameters
 _CHUNK = 1 << 20
 _CONNECT_SECONDS = 30
 _LONGEST_SILENCE = 600
-"""In seconds, once a body has begun."""
+"""The seconds to wait for more of a body that has begun."""
 _MOST_REDIRECTS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
 
@@ -48,14 +48,14 @@ class Reply(NamedTuple):
 
 
 class Client:
-    """Only the origin of `home` is sent credentials and headers. Use it from one thread, and close it."""
+    """An HTTP session that sends credentials and headers only to the origin of `home`. Use it from one thread."""
 
     def __init__(
         self, home: str, auth: Auth | None, connections: Connections, deadline: Deadline, retries: int = 4
     ) -> None:
         self.requests = 0
         self.received = 0
-        """In bytes, as they came over the wire."""
+        """The bytes received, before any decompression."""
         self._home, self.deadline, self._retries = home, deadline, retries
         self._credentials = Credentials(auth, connections, self._post_form) if auth else None
         self._session = requests.Session()
@@ -95,7 +95,9 @@ class Client:
         is_home = True
         for _ in range(_MOST_REDIRECTS):
             is_home &= origin(request.url) == origin(self._home)
-            reply = self._exchange(self._signed(request) if is_home else self._anonymous(request), into)
+            reply = self._exchange(
+                self._with_credentials(request) if is_home else self._without_credentials(request), into
+            )
             if reply.status < 300:
                 return reply
             with discreetly(request.url):
@@ -104,19 +106,20 @@ class Client:
                 request = replace(request, method="GET", body=None)
         raise ConfigError(f"{host_of(self._home)} redirects over {_MOST_REDIRECTS} times", "Check the `url`.")
 
-    def _signed(self, request: Request) -> Request:
+    def _with_credentials(self, request: Request) -> Request:
         if not self._credentials:
             return request
         url = with_parameters(request.url, self._credentials.parameters())
         return replace(request, url=url, headers={**request.headers, **self._credentials.headers()})
 
-    def _anonymous(self, request: Request) -> Request:
+    def _without_credentials(self, request: Request) -> Request:
         if origin(self._home)[0] == "https" != origin(request.url)[0]:
             cause = f"{host_of(self._home)} leads on to {host_of(request.url)} without encryption"
             raise ConfigError(cause, "Ask its owner for links that use https://.")
-        # A server that builds links from the query it was sent passes the key on.
+        # A server that builds a link from the query that it was sent copies the API key into it.
         url = request.url
-        for name, key in self._credentials.parameters().items() if self._credentials else ():
+        keys = self._credentials.parameters() if self._credentials else {}
+        for name, key in keys.items():
             url = with_parameters(url, {name: None}) if holds(url, key) else url
             if holds(url, key):
                 cause = f"{host_of(self._home)} leads on to {host_of(url)} with the API key in the link"
@@ -174,7 +177,7 @@ class Client:
 
 
 def _no_proxy_for_loopback(url: str) -> dict[str, str]:
-    """Credentials and rows may go there unencrypted, because they do not leave this machine."""
+    """Proxy settings that keep a loopback request on this machine, since it may be unencrypted."""
     host = urlsplit(url).hostname or ""
     return {"no_proxy": host} if is_loopback(host) else {}
 

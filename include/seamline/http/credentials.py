@@ -1,4 +1,4 @@
-"""What a request carries to prove who sends it."""
+"""A request's credentials: a login, an API key, or an OAuth2 token that is renewed before it expires."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from seamline.connections import Connections
 from seamline.errors import ConfigError
 
 PostForm = Callable[[str, dict[str, str], bytes], bytes]
-"""From a URL, headers and a body to the reply."""
+"""Posts a body with headers to a URL, and returns the reply's body."""
 _SHARE_OF_LIFE_USED = 0.9
 
 
@@ -54,9 +54,9 @@ class Credentials:
         return (_basic(login, password), math.inf) if self.auth.type == "basic" else self._token(login, password)
 
     def _token(self, client: str, secret: str) -> tuple[str, float]:
-        form = {"grant_type": "client_credentials"} | (
-            {"scope": " ".join(self.auth.scopes)} if self.auth.scopes else {}
-        )
+        form = {"grant_type": "client_credentials"}
+        if self.auth.scopes:
+            form["scope"] = " ".join(self.auth.scopes)
         headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
         if self.auth.client_in == "body":
             form |= {"client_id": client, "client_secret": secret}

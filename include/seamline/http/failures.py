@@ -1,4 +1,4 @@
-"""Failures in words of our own: a library's quote the URL, and a server's may quote anything."""
+"""HTTP failures, in our own words. A library's messages quote the URL, and a server's may quote anything."""
 
 import logging
 from collections.abc import Iterator
@@ -44,6 +44,7 @@ def answered(url: str, status: int) -> str:
 
 @contextmanager
 def discreetly(url: str) -> Iterator[None]:
+    """Keep the URL, which may hold a key, out of the block's errors and out of urllib3's logs."""
     host, mark = host_of(url), _is_sending.set(True)
     try:
         yield

@@ -14,17 +14,17 @@ def origin(url: str) -> tuple[str, str]:
 
 
 def link_in_header(text: str) -> str:
-    """Python reads a header as Latin-1. Escaping its bytes keeps them as the server sent them."""
+    """A header's link with its bytes escaped as the server sent them. Python has read them as Latin-1."""
     return quote(text, safe=punctuation, encoding="latin-1")
 
 
 def holds(url: str, text: str) -> bool:
-    """Also within another URL that this one carries."""
+    """Whether the URL has this text, even escaped within another URL that it carries."""
     return any(text in form for form in (url, unquote_plus(url), unquote(url), unquote(unquote(url))))
 
 
 def with_parameters(url: str, parameters: Mapping[str, Any]) -> str:
-    """These replace any of the same name. A list repeats its name, and None removes it."""
+    """The URL with these in place of any of the same name. A list repeats its name, and None removes it."""
     parts = urlsplit(url)
     kept = [pair for pair in parts.query.split("&") if pair and unquote_plus(pair.partition("=")[0]) not in parameters]
     pairs = [

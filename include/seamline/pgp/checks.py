@@ -12,7 +12,7 @@ from seamline.pgp.encrypt import open_recipient
 
 
 def problems(project: Project, connections: Connections) -> tuple[list[Problem], list[str]]:
-    """The problems, and the warnings."""
+    """The problems and the warnings that come of trying each key file."""
     sections = [(("couriers", name, "pgp"), courier.pgp) for name, courier in project.couriers.items()]
     targets = [(("destinations", name, "pgp"), target.encryption) for name, target in project.destinations.items()]
     found, warnings = [], []

@@ -14,10 +14,9 @@ import gnupg
 from seamline.config.pgp import Decryption
 from seamline.connections import Connections
 from seamline.limits import Expansion, LimitError
-from seamline.pgp.home import open_home
+from seamline.pgp.failures import Expectations, find_failure, passphrase_failure
+from seamline.pgp.home import CHUNK, GpgProcess, open_home
 from seamline.pgp.keys import KeySource, expiry_warnings
-from seamline.pgp.process import CHUNK, Filter
-from seamline.pgp.verdict import Expectations, objection, passphrase_objection
 
 
 @contextmanager
@@ -27,7 +26,7 @@ def open_keyring(settings: Decryption, connections: Connections) -> Iterator[Key
 
 
 class PrivateKeys(NamedTuple):
-    """All that decrypting takes, so that it can be done on a machine without the key files or the connections."""
+    """A courier's keys as text, so that a machine without the key files or the connections can decrypt."""
 
     settings: Decryption
     source: KeySource
@@ -67,12 +66,12 @@ class Keyring:
 
     @contextmanager
     def decrypt(self, file: BinaryIO) -> Iterator[Plaintext]:
-        """Reading past the end, or leaving the block, raises unless gpg vouches for the whole file."""
+        """The file's plaintext. Reading past its end, or leaving the block, raises unless the whole file was sound."""
         with ExitStack() as stack:
             # gpg-agent rewrites a key's file the first time it is used, and a second gpg would read half of it.
             with self._first_use if self._unused else nullcontext():
                 arguments = [*self._options, "--decrypt"]
-                gpg = stack.enter_context(closing(Filter(self._gpg, arguments, self._source.passphrase)))
+                gpg = stack.enter_context(closing(GpgProcess(self._gpg, arguments, self._source.passphrase)))
                 stream = _Stream(gpg, self._expected)
                 gpg.pump(lambda: stream.feed(file))
                 if self._unused:
@@ -90,19 +89,23 @@ class Keyring:
     def check_passphrase(self) -> None:
         for key in self.keys:
             arguments = ["--dry-run", "--passwd", key.fingerprint]
-            with closing(Filter(self._gpg, arguments, self._source.passphrase)) as gpg:
+            with closing(GpgProcess(self._gpg, arguments, self._source.passphrase)) as gpg:
                 gpg.wait()
-                if error := passphrase_objection(gpg.status(), self._source.origin):
+                if error := passphrase_failure(gpg.status(), self._source.origin):
                     raise error
 
 
 class _Keys(NamedTuple):
+    """The fingerprints of the key that decrypted a file."""
+
     subkey: str = ""
     primary: str = ""
 
 
 class _Stream(io.RawIOBase):
-    def __init__(self, gpg: Filter, expected: Expectations) -> None:
+    """gpg's output, which raises at its end if gpg found fault with the file."""
+
+    def __init__(self, gpg: GpgProcess, expected: Expectations) -> None:
         self._gpg = gpg
         self._expected = expected
         # A parser's read-ahead thread may still be reading when its caller leaves the block.
@@ -144,7 +147,7 @@ class _Stream(io.RawIOBase):
             if not self._has_ended:
                 while unread := self._gpg.output.read(CHUNK):
                     self._count(len(unread))
-                self._error = self._verdict()
+                self._error = self._failure()
                 self._keys = self.keys()
                 self._has_ended = True
         if self._error:
@@ -157,12 +160,12 @@ class _Stream(io.RawIOBase):
             cast(io.BufferedReader, self._gpg.output).peek(1)  # gpg names the key before it writes anything.
             return _Keys(*self._gpg.status().get("DECRYPTION_KEY", [[]])[0][:2])
 
-    def _verdict(self) -> Exception | None:
+    def _failure(self) -> Exception | None:
         try:
             exit_code = self._gpg.wait()
         except Exception as unreadable:
             return unreadable
-        error = objection(self._gpg.status(), exit_code, self._expected)
+        error = find_failure(self._gpg.status(), exit_code, self._expected)
         if error:
             error.locate(stage="decrypt")
         return error
@@ -173,7 +176,7 @@ class Plaintext(io.BufferedReader):
 
     @property
     def expansion(self) -> Expansion:
-        """Counts from the encrypted file, since gpg compresses too."""
+        """The guard against decompression bombs. It counts from the encrypted file, since gpg compresses too."""
         return cast(_Stream, self.raw).expansion
 
     @property

@@ -13,10 +13,9 @@ import gnupg
 from seamline.config.pgp import Encryption
 from seamline.connections import Connections
 from seamline.errors import ConfigError, TransientError
-from seamline.pgp.home import open_home
+from seamline.pgp.home import CHUNK, GpgProcess, open_home
 from seamline.pgp.keys import Key, KeySource, expiry_warnings
 from seamline.pgp.packets import bare_subkey
-from seamline.pgp.process import CHUNK, Filter
 from seamline.stores.streams import BlockWriter
 
 _ASK = "Ask the recipient for their current public key."
@@ -31,7 +30,8 @@ def open_recipient(settings: Encryption, connections: Connections) -> Iterator[R
         subkey = _encryption_subkey(keys, source.origin).fingerprint
         exported = gpg.export_keys(f"{subkey}!", armor=False)
     with open_home() as gpg:
-        # GnuPG 2.3 and later write OCB to any key that advertises it, and no option stops them.
+        # GnuPG 2.3 and later write OCB, which many libraries cannot read, to any key that advertises it. No option
+        # stops them, so the key is imported without its preferences.
         gpg.import_keys(bare_subkey(exported), extra_args=[_UNSIGNED])
         yield Recipient(gpg, subkey, expiry_warnings(keys, source.origin, _ASK), armor=settings.armor)
 
@@ -43,13 +43,15 @@ class Recipient:
         self._gpg = gpg
         self.warnings = warnings
         # An export's ending chooses its compression; gpg's own is several times slower.
-        options = [_UNSIGNED, "--cipher-algo", "AES256", "--compress-algo", "none", *["--armor"] * armor]
+        options = [_UNSIGNED, "--cipher-algo", "AES256", "--compress-algo", "none"]
+        if armor:
+            options.append("--armor")
         self._arguments = [*options, "--recipient", f"{subkey}!", "--encrypt"]
 
     @contextmanager
     def encrypt(self, target: BinaryIO) -> Iterator[BinaryIO]:
-        """`target` is complete when the block ends, and stays open. If the block raises, it does not decrypt."""
-        with closing(Filter(self._gpg, self._arguments)) as gpg:
+        """A file whose bytes reach `target` encrypted. If the block raises, `target` cannot be decrypted."""
+        with closing(GpgProcess(self._gpg, self._arguments)) as gpg:
             gpg.pump(lambda: shutil.copyfileobj(gpg.output, target, CHUNK))
             sink = BlockWriter(CHUNK, lambda block: _send(gpg, block))
             writer = io.BufferedWriter(sink, CHUNK)
@@ -86,14 +88,14 @@ def _encryption_subkey(keys: list[Key], origin: str) -> Key:
     return usable[0]
 
 
-def _fail(gpg: Filter) -> NoReturn:
+def _fail(gpg: GpgProcess) -> NoReturn:
     exit_code = gpg.wait()  # If the target could not be written, this raises why.
     if "INV_RECP" in gpg.status():
         raise ConfigError("gpg refuses the recipient's key", _ASK, stage="encrypt") from None
     raise TransientError(f"gpg stopped with exit code {exit_code}", "Run again.", stage="encrypt") from None
 
 
-def _send(gpg: Filter, block: bytes) -> None:
+def _send(gpg: GpgProcess, block: bytes) -> None:
     try:
         gpg.input.write(block)
     except BrokenPipeError:

@@ -10,7 +10,7 @@ from seamline.pgp.keys import Key, KeySource
 
 # Naming the preferences leaves out OCB, whose packets many libraries cannot read.
 _PREFERENCES = "AES256 AES192 AES SHA512 SHA384 SHA256 ZLIB ZIP Uncompressed"
-# 256 times gpg's least. Opening a keyring pays for it once.
+# How hard a passphrase is to guess: 256 times gpg's least. It is paid once each time that a keyring is opened.
 _STRETCHING = 1 << 24
 
 

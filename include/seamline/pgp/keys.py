@@ -83,7 +83,7 @@ class KeySource:
         return cls(f"the connection `{settings.connection}`", key.encode(), (passphrase or "").rstrip("\r\n"))
 
     def import_into(self, gpg: gnupg.GPG, *, private: bool = False) -> list[Key]:
-        """Its keys, oldest first. If `private`, only those whose private half it holds."""
+        """Import the keys and list them, oldest first. If `private`, list only those with a private half."""
         imported = set(gpg.import_keys(self.content).fingerprints)
         if not imported:
             raise ConfigError(f"{self.origin} holds no PGP key", "Export the key again, with `gpg --armor`.")

@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
+from seamline.pgp.home import Status
 from seamline.pgp.keys import Key
-from seamline.pgp.process import Status
 
 _BAD_PASSPHRASE, _NO_AGENT, _NO_PASSPHRASE, _AGENT_HUNG_UP, _FIRST_SYSTEM_ERROR = 11, 77, 177, 16383, 32768
 _RESEND = "Ask the sender to send it again; if it travels by FTP, in binary mode."
@@ -17,20 +17,22 @@ _RESEND = "Ask the sender to send it again; if it travels by FTP, in binary mode
 
 @dataclass(frozen=True)
 class Expectations:
+    """What a courier's settings ask of its files."""
+
     origin: str
     keys: Collection[Key]
     signers: Collection[Key]
     allow_no_mdc: bool
 
 
-def objection(status: Status, exit_code: int, expected: Expectations) -> SeamlineError | None:
+def find_failure(status: Status, exit_code: int, expected: Expectations) -> SeamlineError | None:
     if exit_code < 0:
         return TransientError(f"gpg was stopped by signal {-exit_code}", "Run again.")
     if any(code in (_NO_AGENT, _AGENT_HUNG_UP) or code >= _FIRST_SYSTEM_ERROR for code in _error_codes(status)):
         return TransientError("gpg-agent failed", "Check that the worker has memory and room in TMPDIR, and run again.")
     if "DECRYPTION_KEY" not in status or "DECRYPTION_INFO" not in status:
-        return passphrase_objection(status, expected.origin) or _why_unopened(status, expected)
-    return _integrity_objection(status, exit_code, expected) or _signature_objection(status, expected.signers)
+        return passphrase_failure(status, expected.origin) or _why_unopened(status, expected)
+    return _integrity_failure(status, exit_code, expected) or _signature_failure(status, expected.signers)
 
 
 def _error_codes(status: Status) -> set[int]:
@@ -38,7 +40,7 @@ def _error_codes(status: Status) -> set[int]:
     return {int(line[1]) & 0xFFFF for line in status.get("ERROR", ()) if len(line) > 1 and line[1].isdigit()}
 
 
-def passphrase_objection(status: Status, origin: str) -> ConfigError | None:
+def passphrase_failure(status: Status, origin: str) -> ConfigError | None:
     codes = _error_codes(status)
     remedy = "Put it in the variable that `passphrase_env` names, or in the connection's password."
     if _BAD_PASSPHRASE in codes:
@@ -68,7 +70,7 @@ def _why_unopened(status: Status, expected: Expectations) -> DataError:
     )
 
 
-def _integrity_objection(status: Status, exit_code: int, expected: Expectations) -> DataError | None:
+def _integrity_failure(status: Status, exit_code: int, expected: Expectations) -> DataError | None:
     mdc, _cipher, *aead = status["DECRYPTION_INFO"][0]
     is_protected = any(method != "0" for method in (mdc, *aead))
     if not is_protected and not expected.allow_no_mdc:
@@ -78,15 +80,15 @@ def _integrity_objection(status: Status, exit_code: int, expected: Expectations)
         )
     if len(status.get("PLAINTEXT", ())) > 1 or len(status["BEGIN_DECRYPTION"]) > 1:
         return DataError("this file holds several PGP messages", "Ask the sender to send each as a file of its own.")
-    vouched = {"DECRYPTION_OKAY", "PLAINTEXT", *(["GOODMDC"] if is_protected else [])} <= status.keys()
+    is_complete = {"DECRYPTION_OKAY", "PLAINTEXT", *(["GOODMDC"] if is_protected else [])} <= status.keys()
     complaints = status.keys() & {"DECRYPTION_FAILED", "BADMDC", "BADARMOR", "NODATA", "UNEXPECTED", "ERROR"}
     about_signatures = status.keys() & {"ERRSIG", "BADSIG", "EXPSIG", "EXPKEYSIG", "REVKEYSIG"}
-    if not vouched or complaints or (exit_code and not about_signatures):
+    if not is_complete or complaints or (exit_code and not about_signatures):
         return DataError("this file is damaged: it was cut short or altered", _RESEND)
     return None
 
 
-def _signature_objection(status: Status, signers: Collection[Key]) -> DataError | None:
+def _signature_failure(status: Status, signers: Collection[Key]) -> DataError | None:
     if not signers:
         return None
     wanted = [key.fingerprint for key in signers]
