@@ -15,31 +15,30 @@ from seamline_cli.common import PROJECT_VARIABLE, note
 from seamline_cli.startup import configure_libraries
 from seamline_cli.terminal import guarding_stdout
 
-COMMANDS = {
-    "project": ["demo", "init", "check", "schema"],
-    "run": ["run", "accept", "status"],
-    "lake": ["undo", "redo", "reload", "maintain", "prune"],
-    "trace": ["trace"],
-    "up": ["up"],
-    "courier": ["courier"],
-    "read": ["read", "draft"],
-    "sql": ["sql"],
-    "identity": ["stitch", "explain", "person", "quality", "refit", "seed-ids"],
-    "forget": ["forget"],
-    "export": ["resend"],
-    "serve": ["serve"],
-    "tokens": ["token"],
-    "keys": ["keys"],
-    "secret": ["secret"],
-}
-"""The commands of each module in `commands`, in the order of the help."""
+COMMAND_MODULES = (
+    "project",
+    "run",
+    "lake",
+    "trace",
+    "up",
+    "courier",
+    "read",
+    "sql",
+    "identity",
+    "forget",
+    "export",
+    "serve",
+    "tokens",
+    "keys",
+    "secret",
+)
+"""The modules in `commands`, in the order of the help."""
 
 
-def make_app(command: str = "") -> typer.Typer:
-    """The application. Given a command, it has only the commands of that one's module, and so starts sooner."""
+def make_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_options)
-    for module in [module for module, commands in COMMANDS.items() if command in commands] or COMMANDS:
+    for module in COMMAND_MODULES:
         app.add_typer(import_module(f"seamline_cli.commands.{module}").app)
     return app
 
@@ -60,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = [argument for argument in arguments if argument != "--debug"]
     try:
         with explaining_outages(), guarding_stdout():
-            make_app(*words[:1])(words, prog_name="seamline")
+            make_app()(words, prog_name="seamline")
     except Exception as error:
         if "--debug" in arguments:
             raise

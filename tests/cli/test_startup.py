@@ -6,12 +6,9 @@ import subprocess
 import sys
 
 import pytest
-import typer
-
-from seamline_cli.main import COMMANDS, make_app
 
 _DAY = ("--day", "2025-01-01")
-_NEVER = {"airflow", "fsspec", "numba", "openpyxl", "requests", "seamline_cli.commands.keys"}
+_NEVER = {"airflow", "fsspec", "numba", "openpyxl", "requests"}
 _SQL = {"grpc", "pysail", "pyspark", "sqlglot"}
 _LAKE = {"deltalake", "polars", "ruamel.yaml", "seamline.config.project"}
 _DATA = {"deltalake", "numpy", "pandas", "polars", "pyarrow"}
@@ -58,11 +55,6 @@ def test_a_command_imports_only_what_it_uses(shop, words, unused):
     ended = _process(*words, before=listing)
     assert ended.returncode == 0, ended.stderr
     assert not unused.intersection(json.loads(ended.stdout.splitlines()[-1]))
-
-
-@pytest.mark.parametrize("commands", COMMANDS.values(), ids=COMMANDS)
-def test_each_command_is_listed_under_its_module(commands):
-    assert list(typer.main.get_command(make_app(commands[0])).commands) == commands
 
 
 def test_a_misspelt_command_gets_a_suggestion(workspace):
