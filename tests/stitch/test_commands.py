@@ -162,3 +162,38 @@ def test_records_with_no_values_stay_apart(workspace):
     workspace.write("in.csv", "id,full_name,email,phone,address,birthdate\n1,,,,,\n2,,,,,\n")
     workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet")
     assert pl.read_parquet("out.parquet")["person_id"].n_unique() == 2
+
+
+class TestPhonesOfSeveralCountries:
+    @pytest.fixture(autouse=True)
+    def shop(self, workspace):
+        phones = {
+            "london": ("020 7946 0958", "GB"),
+            "dialled": ("+44 20 7946 0958", None),
+            "maine": ("207-946-0958", "US"),
+            "local": ("946-0958", "US"),
+            "unplaced": ("020 7946 0123", None),
+            "listed": ("020 7946 0777", "United Kingdom"),
+        }
+        shop = Shop(workspace, country="country")
+        shop.configure("{blocklist: {phone: '+44 20 7946 0777'}}")
+        shop.stitch([CROWD.person(id=key, phone=phone, country=country) for key, (phone, country) in phones.items()])
+
+    def test_only_the_whole_number_is_exact(self, workspace):
+        for first, second, agreement in (
+            ("london", "dialled", "exact"),
+            ("london", "maine", "part"),
+            ("maine", "local", "part"),
+        ):
+            lines = workspace.seamline("explain", first, second).out.splitlines()
+            assert next(line for line in lines if line.startswith("phone")).split()[-2] == agreement
+
+    def test_holders(self, workspace):
+        def found(phone):
+            lines = workspace.seamline("person", "--phone", phone, "--format", "jsonl").out.splitlines()
+            return {json.loads(line)["record_key"] for line in lines}
+
+        assert found("+44 (0)20 7946 0958") == {"london", "dialled"}
+        assert found("(207) 946-0958") == {"maine"}
+        assert found("+44 20 7946 0123") == {"unplaced"}
+        workspace.seamline("person", "--phone", "+44 20 7946 0777", code=1)

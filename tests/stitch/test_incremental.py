@@ -273,3 +273,22 @@ def test_a_table_with_no_provenance_is_known_by_its_parts(nights, workspace):
     add(rows[100:103])
     assert nights.stitch()["outcome"].counts["records"] == len(rows) + 98
     assert sum(nights.read) == 3
+
+
+@pytest.mark.parametrize("column", ["account", "member"])
+def test_a_key_that_becomes_case_sensitive_and_ceases_to_be(nights, column):
+    crowd = Crowd().fill(300)
+    ann = crowd.person()
+    spelt = [("web", "m-77"), ("tills", "M-77"), ("web", "AbC"), ("tills", "abc"), ("web", "M-77"), ("tills", "aBC")]
+    people = [crowd.person() if column == "account" else ann for _ in spelt]
+    rows = [each | {"id": f"k{n}", "feed": spelt[n][0], column: spelt[n][1]} for n, each in enumerate(people)]
+
+    def joined(result):
+        ids = {key: person for _, key, person in result["identities"]}
+        return [ids["k0"] == ids["k1"], ids["k2"] == ids["k3"]]
+
+    assert joined(nights.start(crowd.rows + rows[:4])) == [True, True]
+    assert joined(nights.stitch(crowd.rows + rows[:5])) == [False, True]
+    assert joined(nights.stitch(crowd.rows + rows)) == [False, False]
+    assert joined(nights.stitch(crowd.rows[1:] + rows)) == [False, False]
+    assert joined(nights.stitch(crowd.rows + rows[:4])) == [True, True]

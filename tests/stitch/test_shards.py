@@ -1,17 +1,21 @@
 """Stitch over shards against the embedded engine. The shards run in this process; tests/spark runs them on Spark."""
 
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
 
 import polars as pl
 import pytest
 
+from seamline.engine import EmbeddedEngine
+from seamline.engine.stages import Shard, run_stages
 from seamline.errors import ConfigError, DataError
+from seamline.identifiers.email import clean_email
 from seamline.lake.holds import HeldError
+from seamline.stitch import step
 from seamline.stitch.cluster import rounds
 from seamline.stitch.match import model
-from seamline.stitch.sharded import components, run, spark
-from seamline.stitch.sharded.exchange import Shard, run_here
+from seamline.stitch.normalise import cleaners
+from seamline.stitch.sharded import partitions, run, shard
 from seamline.stitch.step import stitch
 from tests.support.engines import Engines, messy, next_day
 from tests.support.people import Crowd
@@ -20,20 +24,14 @@ CROWD = Crowd(7)
 ANN, BOB, CAT = (CROWD.person(given_name=name) for name in ("Ann", "Bob", "Cat"))
 
 
-class Here:
-    scratch = "scratch/here"
-    attempts = 1
-
-    def __init__(self, store):
-        self.store = store
-
-    def run(self, setup, *stages):
-        return [run_here(setup, self.store, stages) for _ in range(self.attempts)][-1]
-
-
 @pytest.fixture
 def engines(workspace, monkeypatch):
-    monkeypatch.setattr(spark, "on_spark", lambda context: nullcontext(Here(context.lake.store)))
+    @contextmanager
+    def in_this_process(context):
+        with ExitStack() as stack:
+            yield EmbeddedEngine(context.lake.store, stack)
+
+    monkeypatch.setattr(run, "open_engine", in_this_process)
     monkeypatch.setattr(run, "SHARD_RECORDS", 1000)
     return Engines(workspace, "sc://127.0.0.1:1")
 
@@ -57,7 +55,7 @@ def sizes(result):
 
 
 def test_days_on_either_engine(engines, monkeypatch):
-    monkeypatch.setattr(components, "HOST_EDGES", 200)  # Components take several rounds.
+    monkeypatch.setattr(partitions, "HOST_EDGES", 200)  # Components take several rounds.
     monkeypatch.setattr(model, "_SAMPLED_CANDIDATES", 5000)
     monkeypatch.setattr(model, "_RANDOM_PAIRS", 1500)
     rows = messy()
@@ -80,8 +78,8 @@ def test_days_on_either_engine(engines, monkeypatch):
 
 
 def test_running_every_stage_twice_changes_nothing(engines, monkeypatch):
-    monkeypatch.setattr(Here, "attempts", 2)
-    monkeypatch.setattr(components, "HOST_EDGES", 500)
+    monkeypatch.setattr(shard, "run_stages", lambda *given: run_stages(*given) and run_stages(*given))
+    monkeypatch.setattr(partitions, "HOST_EDGES", 500)
     rows = messy(400, 50, 50)
     engines.stitch(rows)
     engines.stitch(next_day(rows, 10))
@@ -114,7 +112,7 @@ def test_a_giant_component_loses_its_weak_links_on_both_engines(engines, monkeyp
 
 def test_more_records_than_a_task_can_hold_are_refused(engines, monkeypatch):
     monkeypatch.setattr(rounds, "LARGEST_COMPONENT", 10)
-    monkeypatch.setattr(components, "LARGEST_PARTITION", 20)
+    monkeypatch.setattr(partitions, "LARGEST_PARTITION", 20)
     engines.load([ANN | {"account": "one"}] * 30)
     with pytest.raises(DataError, match=r"30 records are tied together.*blocklist"):
         stitch(engines.use(engines.cluster))
@@ -216,3 +214,26 @@ def test_a_repeated_key_is_refused(tiny, workspace):
     change.commit()
     with pytest.raises(DataError, match="in `made`, 3 rows repeat another's `id`"):
         stitch(workspace.context())
+
+
+def test_keys_that_differ_in_case(tiny):
+    spelt = [("web", "m-77"), ("tills", "M-77"), ("web", "x1"), ("web", "X1"), ("tills", "X1")]
+    spelt += [("web", "AbC"), ("tills", "aBC"), ("web", "DeF"), ("tills", "def")]
+    rows = [CROWD.person(id=f"{number}1", feed=feed, account=key) for number, (feed, key) in enumerate(spelt)]
+    assert sizes(tiny.stitch(rows)) == [2, 2, 2, 1, 1, 1]
+    assert sizes(tiny.stitch(rows[:3] + rows[4:], keep="embedded")) == [2, 2, 2, 1, 1]
+
+
+def test_a_change_of_method_redoes_every_record_under_the_stored_weights(engines, workspace, monkeypatch):
+    rows = messy(300, 20, 20)
+    first = engines.stitch(rows)
+    monkeypatch.setattr(step, "_METHOD", "next")
+    monkeypatch.setattr(cleaners, "clean_email", lambda values: clean_email(values).str.replace(".example", ".test"))
+    names = [f"{row['feed']}:{row['id']}" for row in rows[:2]]
+    assert "given name" in workspace.seamline("explain", *names).out
+    assert rows[-2]["id"] in workspace.seamline("person", "--email", rows[-2]["email"]).out
+    second = engines.stitch()
+    assert second["cleaned"] != first["cleaned"]
+    assert second["counts"] != first["counts"]
+    assert (second["outcome"].counts["changed"], second["outcome"].counts["refitted"]) == (0, 0)
+    assert (second["model"], second["identities"]) == (first["model"], first["identities"])

@@ -20,7 +20,7 @@ def blocked_parts(identities: Table) -> list[Part]:
     return sorted(parts)
 
 
-def blocked_cells(identities: Table) -> pl.DataFrame:
-    """A row for each junk value in the records of this version of `identities`."""
-    files = (identities.store.read_bytes(part.path) for part in blocked_parts(identities))
-    return pl.concat([BLOCKED_CELLS_SCHEMA.to_frame(), *map(pl.read_parquet, files)])
+def blocked_cells(identities: Table, *wanted: pl.Expr) -> pl.DataFrame:
+    """A row for each junk value in the records of this version of `identities`, or only the wanted rows."""
+    frames = (pl.read_parquet(identities.store.read_bytes(part.path)) for part in blocked_parts(identities))
+    return pl.concat([BLOCKED_CELLS_SCHEMA.to_frame(), *(cells.filter(True, *wanted) for cells in frames)])

@@ -1,7 +1,6 @@
 """Stitches one file with no project."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +15,11 @@ from seamline.config.stitch import Stitch
 from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
 from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file
+from seamline.stitch.embedded.full import RunRequest, run_in_full
+from seamline.stitch.ids.assign import assign_ids
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.normalise.inputs import TableBatches, read_inputs
+from seamline.stitch.report.quality import blocklisted
 
 _NO_SECRET = b""
 
@@ -33,17 +37,7 @@ def stitch_file(
 ) -> FileResult:
     own = {key: key} | ({"_truth": truth} if truth else {})
     batches = whole_batches(path, [*own.values(), *(column for column, _ in tags)])
-    with ThreadPoolExecutor(1) as background:  # Checking a file's limits takes about as long as loading the code.
-        opening = background.submit(batches.__next__)
-        from seamline.kernels.compiled import load_kernels
-        from seamline.stitch.embedded.full import RunRequest, run_in_full
-        from seamline.stitch.ids.assign import assign_ids
-        from seamline.stitch.layout import RecordLayout
-        from seamline.stitch.normalise.inputs import TableBatches, read_inputs
-        from seamline.stitch.report.quality import blocklisted
-
-        load_kernels()
-    first = opening.result()
+    first = next(batches)
     table = TaggedTable("file", (key,), _tags([name for name in first.schema.names if name not in own.values()], tags))
     if not table.is_stitched:
         raise ConfigError("no column describes a person", "Say which do, like --tag first_name=given-name.")
@@ -56,7 +50,7 @@ def stitch_file(
 
     layout = RecordLayout.fitting([table.tags])
     inputs = read_inputs([TableBatches(table, keeping())], layout, country)
-    run = run_in_full(RunRequest(inputs, layout, settings, country))
+    run = run_in_full(RunRequest(inputs, layout, settings, country, knows_sources=False))
     junk = blocklisted(layout, run.junk.cells).group_by("tag", maintain_order=True).agg(pl.sum("records"))
     labels = run.resolution.labels
     people = int(np.count_nonzero(np.bincount(labels)))

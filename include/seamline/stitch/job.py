@@ -5,7 +5,7 @@ import json
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -15,6 +15,9 @@ from seamline.errors import DataError
 from seamline.lake import Table
 from seamline.stitch.snapshot import has_snapshot
 from seamline.stitch.state import IDENTITIES
+
+StoredCounts = Literal["keep", "prune", "replace"]
+"""Pruning drops the counts of values that no record holds. They are replaced if values are now cleaned differently."""
 
 KINDS_OF_CHANGE = ("new", "merged", "split", "retired")
 _COUNTS = ("records", "people", "changed", "refitted", "blocklisted", *KINDS_OF_CHANGE)
@@ -31,7 +34,7 @@ class StitchJob:
     """As the last run left it."""
     tables: list[tuple[TaggedTable, Table]]
     inputs: dict[str, str]
-    """Digests of the tags, the settings and the tables."""
+    """The method's version, and digests of the tags, the settings and the tables."""
     refit: bool
     erasing: bool
     seed: pl.DataFrame | None
@@ -43,6 +46,13 @@ class StitchJob:
     @property
     def may_reuse_snapshot(self) -> bool:
         return not self.refit and self.has_same("tags") and has_snapshot(self.identities)
+
+    @property
+    def stored_counts(self) -> StoredCounts:
+        """What becomes of a stored model's counts of values."""
+        if not self.has_same("method"):
+            return "replace"
+        return "prune" if self.erasing else "keep"
 
     @property
     def tolerance(self) -> float:

@@ -1,27 +1,10 @@
-"""The vocabulary of evidence: the fields on which two records are compared, and how well a field can agree."""
+"""The vocabulary of evidence: how well a field can agree, and what two records that agree can be to each other."""
 
 from enum import IntEnum
 
 
-class Field(IntEnum):
-    GIVEN_NAME = 0
-    MIDDLE_NAME = 1
-    SURNAME = 2
-    GENERATION = 3
-    GENDER = 4
-    BIRTHDATE = 5
-    EMAIL = 6
-    PHONE = 7
-    AREA = 8
-    """Postcode, city and state are one field, since each nearly implies the next."""
-    STREET = 9
-    UNIT = 10
-    ATTRIBUTE = 11
-    """The first attribute; the others follow."""
-
-
 class Level(IntEnum):
-    """From worst to best, for choosing among several emails, phones or addresses."""
+    """How well two values agree, from worst to best. Of several emails, phones or addresses, the best counts."""
 
     MISSING = 0
     DIFFERENT = 1
@@ -53,6 +36,16 @@ class Level(IntEnum):
     NICKNAME = 22
     ONE_EDIT = 23
     EXACT = 24
+
+
+class Relation(IntEnum):
+    """What two records can be, besides strangers. All but the first can be mistaken for one person."""
+
+    SAME_PERSON = 0
+    HOUSEMATES = 1
+    TWINS = 2
+    PARENT_AND_JUNIOR = 3
+    NAMESAKES = 4
 
 
 RARITIES = 256

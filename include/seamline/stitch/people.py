@@ -10,21 +10,23 @@ import numpy as np
 import polars as pl
 
 from seamline.config.project import TaggedTable
+from seamline.identifiers.key import is_mixed_case
 from seamline.kernels.compiled import Array, kernel, prefetch, read_only
 from seamline.kernels.hashing import NO_VALUE, hash_texts
 from seamline.kernels.pairs import pack, run_bounds, unpack
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA
+from seamline.stitch.fields import VALUES
 from seamline.stitch.ids.assign import Assignment, EarlierIds, keyed_ids
-from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, RecordLayout
+from seamline.stitch.layout import HOME, PERSONAL_KINDS, SURNAME, UNIT, RecordLayout
 from seamline.stitch.levels import RARITIES
-from seamline.stitch.normalise.cleaners import source_columns
 from seamline.stitch.records import Cells, Records
 from seamline.stitch.state import CHANGES, IDENTITIES
 
-MOST_DISTINCT = {GIVEN: 3, SURNAME: 3, BIRTHDATE: 2}
-"""A person with more values than this in a slot may be several people."""
+MOST_DISTINCT = {
+    slot: VALUES[kind].most_distinct for slot, kind in enumerate(PERSONAL_KINDS) if VALUES[kind].most_distinct
+}
 _LOOK_AHEAD = 16
-_OWNERS_SCHEMA = pl.Schema({"slot": pl.UInt16, "row": pl.UInt32, "value": pl.String})
+_OWNERS_SCHEMA = pl.Schema({"slot": pl.UInt16, "row": pl.UInt32, "value": pl.String, "spelling": pl.String})
 SUSPICIOUSLY_LARGE = 500
 
 
@@ -93,25 +95,34 @@ def _best_homes(cells: Cells, address: int, labels: Array, updated: Array, merit
 
 
 def key_owners(records: Records, labels: Array) -> pl.DataFrame:
-    """The first cell of each foreign-key value that belongs to exactly one person, by `slot` and `row`."""
-    tables = [_OWNERS_SCHEMA.to_frame()]
+    """One cell of each foreign key that belongs to exactly one person, with its columns of `person_keys`."""
+    found = [_OWNERS_SCHEMA.to_frame()]
     for slots in records.layout.groups("fk").values():
-        values = records.values(slots)
-        cells = np.flatnonzero(values)
-        holders = pl.DataFrame({"value": values[cells], "cell": cells, "label": labels[cells % max(len(labels), 1)]})
-        sole = holders.group_by("value").agg(pl.col("cell").min(), alone=pl.col("label").min() == pl.col("label").max())
-        positions, rows = np.divmod(sole.filter("alone")["cell"].sort().to_numpy(), max(len(labels), 1))
-        for position, slot in enumerate(slots):
-            own = rows[positions == position]
-            owners = pl.DataFrame({"row": own, "value": records.texts(own, slot)})
-            tables.append(owners.select(pl.lit(slot).alias("slot"), pl.all()).cast(_OWNERS_SCHEMA))
-    return pl.concat(tables)
+        cells = pl.concat(_key_cells(records, labels, slot) for slot in slots)
+        # A spelling in mixed case is chosen if there is one, since it rules out the others in mixed case.
+        cells = pl.concat([cells.filter("is_mixed"), cells.filter(~pl.col("is_mixed"))]).with_row_index("cell")
+        keys = cells.group_by("hash").agg(pl.min("cell"), is_sole=pl.min("label") == pl.max("label"))
+        for (slot,), own in cells[keys.filter("is_sole")["cell"]].group_by("slot"):
+            rows = own["row"].to_numpy()
+            spellings, is_exact = records.spellings(rows, slot), pl.Series(records.is_matched_exactly(slot)[rows])
+            value = spellings.zip_with(is_exact, records.texts(rows, slot))
+            found.append(
+                own.select("slot", "row", value=value, spelling=spellings.set(~(is_exact | own["is_mixed"]), None))
+            )
+    return pl.concat(found).sort("slot", "row")
+
+
+def _key_cells(records: Records, labels: Array, slot: int) -> pl.DataFrame:
+    values = records.values([slot])
+    rows = np.flatnonzero(values).astype(np.uint32)
+    is_mixed = is_mixed_case(records.texts(rows, records.layout.spellings[slot]))
+    cells = pl.DataFrame({"row": rows, "hash": values[rows], "label": labels[rows], "is_mixed": is_mixed})
+    return cells.with_columns(slot=pl.lit(slot, pl.UInt16))
 
 
 def person_keys(owners: pl.DataFrame, layout: RecordLayout, person_ids: pl.Series) -> pl.DataFrame:
-    names = pl.Series([slot.name for slot in layout.slots])
-    columns = {"namespace": names[owners["slot"]], "value": owners["value"], "person_id": person_ids[owners["row"]]}
-    return pl.DataFrame(columns)
+    namespaces = pl.Series("namespace", [slot.name for slot in layout.slots])[owners["slot"]]
+    return owners.select(namespaces, "value", person_ids[owners["row"]].alias("person_id"), "spelling")
 
 
 @dataclass(frozen=True)
@@ -161,7 +172,7 @@ def blocked_cells(
     sources = [
         (table.name, slot, column)
         for table in tables
-        for slot, columns in enumerate(source_columns(table.tags, layout))
+        for slot, columns in enumerate(layout.source_columns(table.tags))
         for column in columns
     ]
     schema = pl.Schema({"source_table": keys.schema["source_table"], "slot": pl.UInt16(), "column": pl.String()})

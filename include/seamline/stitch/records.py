@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from seamline.errors import DataError
-from seamline.identifiers.text import PLACEHOLDER, SEPARATOR
+from seamline.identifiers.text import PLACEHOLDER, SEPARATOR, or_else
 from seamline.kernels.compiled import CACHE_LINE, Array, helper, in_parallel, inlined, kernel, prefetch, slices
-from seamline.kernels.hashing import NO_VALUE, combine, hash_until
+from seamline.kernels.hashing import NO_VALUE, combine, hash_texts, hash_until
 from seamline.kernels.texts import Texts
 from seamline.stitch.layout import BIRTHDATE, CITY, HOME, POSTAL, STREET, RecordLayout
 
@@ -25,7 +25,7 @@ class Cells(NamedTuple):
     """The arrays that kernels read, by row and slot."""
 
     values: Array
-    """A value's hash; NO_VALUE if it is missing or junk."""
+    """A value's hash; NO_VALUE if it is missing or junk. The slot of a key's spelling has the folded key's hash."""
     rarity: Array
     """How surprising it is that another record has the value, in quarters of a bit."""
     spans: Array
@@ -74,11 +74,11 @@ class Records:
             raise DataError("a record's tagged values are over 65,535 bytes long", "Check the columns tagged as keys.")
         shape = len(packed.offsets) - 1, len(layout.slots)
         cells = Cells(np.empty(shape, np.uint64), np.zeros(shape, np.uint8), np.empty((*shape, 2), np.uint16), *packed)
-        addresses = np.array(layout.of_kind("address"), np.int64)
+        addresses, keys = np.array(layout.of_kind("address"), np.int64), np.array(list(layout.spellings), np.int64)
 
         def fill(rows: slice) -> Array:
             is_placeholder = np.zeros((rows.stop - rows.start, shape[1]), np.bool_)
-            _index(cells, addresses, rows.start, rows.stop, is_placeholder)
+            _index(cells, addresses, keys, rows.start, rows.stop, is_placeholder)
             return np.asarray(np.flatnonzero(is_placeholder) + rows.start * shape[1])
 
         return cls(layout, cells, np.concatenate(in_parallel(fill, slices(shape[0], BATCH_ROWS))))
@@ -120,6 +120,18 @@ class Records:
         _gather(self.cells.data, self.cells.offsets[rows] + spans[:, 0], *texts)
         return texts.to_series()
 
+    def spellings(self, rows: Array, slot: int) -> pl.Series:
+        """The keys in one slot, each in its own case."""
+        return or_else(self.texts(rows, self.layout.spellings[slot]), self.texts(rows, slot))
+
+    def match_exactly(self, rows: Array, slot: int) -> None:
+        """Make these keys equal only to others of the same spelling that are matched exactly."""
+        self.cells.values[rows, slot] = hash_texts(SEPARATOR + self.spellings(rows, slot))
+
+    def is_matched_exactly(self, slot: int) -> Array:
+        own, folded = self.cells.values[:, slot], self.cells.values[:, self.layout.spellings[slot]]
+        return np.asarray((own != folded) & (own != NO_VALUE))
+
     def hold_only_a_name(self, rows: Array) -> Array:
         return np.asarray(~self.cells.values[rows, BIRTHDATE : self.layout.sections.keys].any(axis=1))
 
@@ -134,7 +146,7 @@ class Records:
 
 
 @kernel
-def _index(cells: Cells, addresses: Array, first_row: int, end_row: int, placeholders: Array) -> None:
+def _index(cells: Cells, addresses: Array, keys: Array, first_row: int, end_row: int, placeholders: Array) -> None:
     for row in range(first_row, end_row):
         text, values = cells.data[cells.offsets[row] : cells.offsets[row + 1]], cells.values[row]
         start = 0
@@ -149,6 +161,9 @@ def _index(cells: Cells, addresses: Array, first_row: int, end_row: int, placeho
             area = values[address + POSTAL] or values[address + CITY]
             if values[address + STREET]:
                 values[address + HOME] = combine(values[address + STREET], area)
+        for key in range(len(keys)):
+            is_placeholder = placeholders[row - first_row, keys[key]]
+            values[len(values) - len(keys) + key] = NO_VALUE if is_placeholder else values[keys[key]]
 
 
 @kernel

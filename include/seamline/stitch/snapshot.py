@@ -1,12 +1,11 @@
 """The files in which a run leaves its cleaned records, links and model for the next, on either engine.
 
-Each of `rows`, `labels`, `links`, `junk` and `counts` has a file for every shard; the embedded engine writes one shard,
-and adds its `cache`. A shard's `rows`, `labels` and `junk` are of one range of rows, and its `links` are those whose
+Each shard has a file of `rows`, `labels`, `links`, `junk`, `counts` and `case`. The embedded engine writes one shard,
+and adds its cache. A shard's `rows`, `labels` and `junk` are of one range of rows, and its `links` are those whose
 second row is in that range.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
 from typing import Self
@@ -16,11 +15,13 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.kernels.compiled import Array
+from seamline.kernels.pairs import distinct
 from seamline.lake import Table
 from seamline.lake.parts import lost
 from seamline.stitch.match.model import Model
 from seamline.stitch.match.score import Links
 from seamline.stitch.normalise.inputs import CleanedRecords
+from seamline.stitch.normalise.key_case import NO_KEYS
 from seamline.stitch.state import SNAPSHOT_FOLDER
 from seamline.stores import Store
 from seamline.stores.folder import FolderStore
@@ -114,24 +115,31 @@ def labels_table(components: Array, labels: Array) -> pa.Table:
     return pa.table({"component": components, "label": labels})
 
 
-def write_findings(store: Store, files: SnapshotFiles, junk: pl.DataFrame, resolution: Resolution) -> None:
+def write_findings(
+    store: Store, files: SnapshotFiles, junk: pl.DataFrame, case_sensitive: Array, resolution: Resolution
+) -> None:
     """All of a snapshot of one shard but its `rows`."""
     files.write(store, "labels", 0, labels_table(resolution.components, resolution.labels))
     files.write(store, "links", 0, resolution.links.to_frame())
     files.write(store, "junk", 0, junk)
+    files.write(store, "case", 0, pa.table({"key": case_sensitive}))
     files.write(store, "counts", 0, resolution.model.frequencies.to_frame())
     store.write_bytes(files.model, resolution.model.to_bytes())
 
 
 def read_snapshot(identities: Table) -> Snapshot:
     store, files = identities.store, SnapshotFiles.of(identities)
-    with ThreadPoolExecutor(1) as background:
-        largest = background.submit(pa.concat_tables, files.each(store, "rows"))
-        names = ("labels", "links", "junk", "counts")
-        labels, links, junk, counts = (pa.concat_tables(files.each(store, name)) for name in names)
-        model = Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(counts))
-    rows = largest.result()
+    names = ("rows", "labels", "links", "junk", "counts")
+    rows, labels, links, junk, counts = (pa.concat_tables(files.each(store, name)) for name in names)
+    model = Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(counts))
     found = Links.of(links).in_order() if len(files.sizes) > 1 else Links.of(links)
     components, people = labels["component"].to_numpy(), labels["label"].to_numpy()
     resolution = Resolution(model, components, found, people, identities.state["oversize_blocks"])
-    return Snapshot(CleanedRecords.of(rows), pl.DataFrame(junk), resolution)
+    return Snapshot(CleanedRecords.of(rows, read_case_sensitive(identities)), pl.DataFrame(junk), resolution)
+
+
+def read_case_sensitive(identities: Table) -> Array:
+    """The keys whose spellings the last run told apart, in order."""
+    if "method" not in identities.state["inputs"]:  # Version 0.1.0 ignored case.
+        return NO_KEYS
+    return distinct(pa.concat_tables(SnapshotFiles.of(identities).each(identities.store, "case"))["key"].to_numpy())

@@ -23,7 +23,7 @@ SCHEMAS = {
     IDENTITIES: pa.schema({"source_table": _TEXT, "record_key": _TEXT, "person_id": _TEXT}),
     CHANGES: pa.schema({"day": pa.date32(), "change": _TEXT, "old_id": _TEXT, "new_id": _TEXT, "records": pa.int64()}),
     "households": pa.schema({"person_id": _TEXT, "household_id": _TEXT}),
-    "person_keys": pa.schema({"namespace": _TEXT, "value": _TEXT, "person_id": _TEXT}),
+    "person_keys": pa.schema({"namespace": _TEXT, "value": _TEXT, "person_id": _TEXT, "spelling": _TEXT}),
 }
 SNAPSHOT_FOLDER = "snapshot"
 _QUALITY_FILE = "quality.json"

@@ -1,7 +1,6 @@
 """The pipeline's stitch step: tagged tables in, `identities` and the tables that follow from it out."""
 
 from collections import Counter
-from dataclasses import asdict
 
 import polars as pl
 
@@ -13,10 +12,15 @@ from seamline.stitch.embedded.run import stitch_embedded
 from seamline.stitch.ids.merged import successors
 from seamline.stitch.job import KINDS_OF_CHANGE, StitchJob, counts_of, digest
 from seamline.stitch.people import SUSPICIOUSLY_LARGE
+from seamline.stitch.sharded.run import stitch_sharded
 from seamline.stitch.state import IDENTITIES, catch_up
 
-_METHOD = 10
-"""Raise this with any change to cleaning, blocking, comparing or stored files: it makes snapshots obsolete."""
+_METHOD = "11"
+"""Raise this when values are cleaned or compared differently. The next run then redoes every record, with the stored
+weights. Until it does, `explain` shows the values as the last run cleaned them."""
+_SNAPSHOT_FORMAT = 10
+"""Raise this only when a stored snapshot or model can no longer be read, as when slots, levels or blocking rules
+change. The next run then fits a new model, and `explain` waits for it."""
 
 
 def stitch(
@@ -32,6 +36,7 @@ def stitch(
     tables = [(tagged, lake.table(tagged.name)) for tagged in stitched_tables(project)]
     inputs = {
         "tags": tags_digest(project),
+        "method": _METHOD,
         "settings": digest(project.stitch.model_dump()),
         "tables": digest([table.stamp for _, table in tables]),
     }
@@ -45,7 +50,7 @@ def stitch(
     if seed is not None and identities.exists:
         seed = seed.lazy().join(successors(lake), left_on="person_id", right_on="old_id", how="anti").collect()
     job = StitchJob(context, identities, tables, inputs, refit, erasing, seed)
-    figures = _stitch_on_cluster(job) if project.on_cluster else stitch_embedded(job)
+    figures = stitch_sharded(job) if project.on_cluster else stitch_embedded(job)
     lake.holds.clear(IDENTITIES)
     return Outcome(_summary(figures), counts_of(figures), _warnings(figures))
 
@@ -55,8 +60,12 @@ def stitched_tables(project: Project) -> list[TaggedTable]:
 
 
 def tags_digest(project: Project) -> str:
-    """Changes with anything that a record's cleaned form depends on, besides its values."""
-    return digest([_METHOD, project.country, *map(asdict, stitched_tables(project))])
+    """A digest of all that decides whether a stored snapshot can be read."""
+    tables = (
+        {"name": each.name, "key": each.key, "tags": each.tags, "updated": each.updated}
+        for each in stitched_tables(project)
+    )
+    return digest([_SNAPSHOT_FORMAT, project.country, *tables])
 
 
 def _check_key(tagged: TaggedTable, table: Table) -> None:
@@ -64,14 +73,6 @@ def _check_key(tagged: TaggedTable, table: Table) -> None:
         raise ConfigError(f"`{tagged.name}` has profile tags but no key", f"Set `tables.{tagged.name}.key`.")
     if table.exists and (missing := [name for name in tagged.key if name not in table.schema.names]):
         raise ConfigError(f"`{tagged.name}` has no column `{missing[0]}`, which is in its key", "Correct the key.")
-
-
-def _stitch_on_cluster(job: StitchJob) -> Counter[str]:
-    from seamline.stitch.sharded.run import stitch_sharded
-    from seamline.stitch.sharded.spark import on_spark
-
-    with on_spark(job.context) as runner:
-        return stitch_sharded(job, runner)
 
 
 def _summary(counts: dict[str, int]) -> str:

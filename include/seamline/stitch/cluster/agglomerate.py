@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seamline.kernels.compiled import Array, helper, kernel
-from seamline.stitch.levels import RARITIES, Field, Level
+from seamline.stitch.fields import Field
+from seamline.stitch.levels import RARITIES, Level
 from seamline.stitch.match.score import WeightTables, odds_of
 
 _DOUBT = 3.0

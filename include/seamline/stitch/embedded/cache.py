@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,16 +84,15 @@ def gather_all(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords | N
     return read_inputs(sources, layout, job.context.project.country, earlier)
 
 
-def gather_unseen(
-    job: StitchJob, layout: RecordLayout, earlier: CleanedRecords, cache: RunCache, keys: Future[pl.DataFrame]
-) -> InputRecords:
-    """`keys` has the `source_table` and `record_key` of each earlier record."""
+def gather_unseen(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords, cache: RunCache) -> InputRecords:
+    """Today's records, reading only the rows whose origins the last run did not see."""
     rows = np.arange(len(cache.origins), dtype=np.int32)
     find = HashIndex(cache.origins).mapping(rows, NOT_KNOWN)
     found = [_unseen(tagged, table, find) for tagged, table in job.tables]
     seen = np.sort(np.concatenate([rows[:0], *(some for _, own in found for some in own)]))
     numbers = {"identity": earlier.identities, "fingerprint": earlier.fingerprints, "earlier": rows}
-    entries = keys.result().hstack(pl.DataFrame(numbers | {"updated": cache.updated, "origin": cache.origins}))
+    keys = job.identities.scan().select(pl.col("source_table").cast(pl.Categorical), "record_key").collect().rechunk()
+    entries = keys.hstack(pl.DataFrame(numbers | {"updated": cache.updated, "origin": cache.origins}))
     known = KnownRecords(entries.select(NO_ENTRIES.columns), seen[np.count_nonzero(seen == NOT_KNOWN) :])
     return read_inputs([source for source, _ in found], layout, job.context.project.country, earlier, known)
 

@@ -1,13 +1,14 @@
 """What a run of the embedded engine finds, and the run that looks at every record."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from seamline.config.stitch import Stitch
 from seamline.kernels.compiled import Array, in_parallel, release_memory
-from seamline.stitch.cluster.constraints import Overrides, find_overrides
+from seamline.stitch.cluster.constraints import find_overrides
 from seamline.stitch.cluster.rounds import find_people
+from seamline.stitch.job import StoredCounts
 from seamline.stitch.layout import RecordLayout
 from seamline.stitch.match.block import (
     BlockingKeys,
@@ -26,6 +27,7 @@ from seamline.stitch.match.model import Model, sampling_step, train
 from seamline.stitch.match.score import Links
 from seamline.stitch.normalise.inputs import InputRecords
 from seamline.stitch.normalise.junk import Junk, remove_junk
+from seamline.stitch.normalise.key_case import find_case_sensitive, spellings_held, tell_apart
 from seamline.stitch.people import PersonTraits
 from seamline.stitch.records import Records
 from seamline.stitch.report.quality import named_contacts, under_merging
@@ -39,11 +41,14 @@ class RunRequest:
     settings: Stitch
     country: str
     keep_keys: KeepKeys = lambda *_: None
+    knows_sources: bool = True
+    """False for a single file, which may hold the records of several systems."""
 
 
 @dataclass(frozen=True)
 class Findings:
     junk: Junk
+    case_sensitive: Array
     resolution: Resolution
     redone: Array | None
     """If only some rows were clustered again: the other people are exactly the last run's."""
@@ -52,51 +57,54 @@ class Findings:
     """These two are left to the caller, who has other work to do beside them."""
 
 
-def run_in_full(request: RunRequest, model: Model | None = None, *, pruning: bool = False) -> Findings:
-    """With `pruning`, the model loses its counts of values that no record holds."""
+def run_in_full(request: RunRequest, model: Model | None = None, counts: StoredCounts = "keep") -> Findings:
+    """Stitch every record, under the given model or else one that is fitted to them."""
+    inputs, settings = request.inputs, request.settings
     release_memory()
-    records = request.inputs.cleaned.records(request.layout)
-    junk = remove_junk(records, request.settings.blocklist, request.country)
-    overrides, _ = find_overrides(request.settings, request.inputs.cleaned)
-    found = resolve(records, request.settings, overrides, model, request.keep_keys)
-    if pruning:
-        found = replace(found, model=replace(found.model, frequencies=found.model.frequencies.held_by(records)))
+    records = inputs.cleaned.records(request.layout)
+    case_sensitive = find_case_sensitive(
+        spellings_held(records, inputs.keys["source_table"] if request.knows_sources else None)
+    )
+    junk = remove_junk(tell_apart(records, case_sensitive), settings.blocklist, request.country)
+    frequencies = model.frequencies if model and counts != "replace" else Frequencies.count(records)
+    frequencies.apply(records)
+    if model and counts == "prune":
+        frequencies = frequencies.held_by(records)
+    compare = comparer(records, frequencies, settings)
+    release_memory()
+
+    fitted_to, caps = (model.records, model.caps) if model else (len(records), {})
+    pairs, support, caps, oversize = _propose(records, fitted_to, caps, request.keep_keys)
+    weights = model.weights if model else train(compare, pairs[:: sampling_step(len(pairs))], len(pairs), len(records))
+    links = Links.among(pairs, support, compare, weights)
+    del pairs, support
+    release_memory()
+    linked, labels = find_people(links, compare, weights, settings, find_overrides(settings, inputs.cleaned)[0])
+    release_memory()
     return Findings(
         junk,
-        found,
+        case_sensitive,
+        Resolution(Model(frequencies, caps, weights, fitted_to), linked, links, labels, oversize),
         None,
-        lambda: PersonTraits.of(records, found.labels, request.inputs.updated),
-        lambda: under_merging(request.layout, named_contacts(records, found.labels)),
+        lambda: PersonTraits.of(records, labels, inputs.updated),
+        lambda: under_merging(request.layout, named_contacts(records, labels)),
     )
 
 
-def resolve(
-    records: Records, settings: Stitch, overrides: Overrides, model: Model | None, keep_keys: KeepKeys
-) -> Resolution:
-    """Cluster every record, under the given model or else one that is fitted to them."""
-    frequencies = model.frequencies if model else Frequencies.count(records)
-    frequencies.apply(records)
-    compare = comparer(records, frequencies, settings)
-    caps, fitted_to = (dict(model.caps), model.records) if model else ({}, len(records))
-    release_memory()
-    keys, oversize = BlockingKeys.of(records, keyed_rules(records.layout, fitted_to)), {}
+def _propose(
+    records: Records, fitted_to: int, stored_caps: Mapping[str, int], keep_keys: KeepKeys
+) -> tuple[Array, Array, dict[str, int], dict[str, int]]:
+    """The `candidates`, and for each rule, its cap and how many blocks are over it."""
+    keys = BlockingKeys.of(records, keyed_rules(records.layout, fitted_to))
     keep_keys(keys.rules, keys.columns)
+    caps, oversize = dict(stored_caps), {}
 
-    def block(rule: BlockingRule, keys: BlockingKeys) -> Array:
+    def block(keys: BlockingKeys, rule: BlockingRule) -> Array:
         blocks = Blocks(rule, keys.entries(rule))
         cap = caps.setdefault(str(rule), rule.affordable_cap(blocks.census, len(records)))
         oversize[str(rule)] = over_cap(blocks.census, cap)
         return blocks.pairs(cap)
 
-    proposed = in_parallel(partial(block, keys=keys), rules_for(records.layout, fitted_to))
+    proposed = in_parallel(partial(block, keys), rules_for(records.layout, fitted_to))
     del keys
-    pairs, support = candidates(drain(proposed))
-    if model is None:
-        weights = train(compare, pairs[:: sampling_step(len(pairs))], len(pairs), len(records))
-        model = Model(frequencies, dict(sorted(caps.items())), weights, len(records))
-    links = Links.among(pairs, support, compare, model.weights)
-    del pairs, support
-    release_memory()
-    linked, labels = find_people(links, compare, model.weights, settings, overrides)
-    release_memory()
-    return Resolution(model, linked, links, labels, dict(sorted(oversize.items())))
+    return *candidates(drain(proposed)), dict(sorted(caps.items())), dict(sorted(oversize.items()))

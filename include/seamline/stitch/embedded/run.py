@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from seamline.kernels.compiled import Array, in_parallel, load_kernels
-from seamline.lake import Part, Table
+from seamline.kernels.compiled import Array, in_parallel
+from seamline.lake import Part
 from seamline.lake.table import CACHES
 from seamline.stitch.cluster.constraints import find_overrides
 from seamline.stitch.embedded.cache import (
@@ -69,9 +70,9 @@ class _Stitching:
     def write(self) -> tuple[Written, Counter[str]]:
         inputs, run, earlier_ids = self._cluster()
         traits, cases = self._background.submit(run.traits), self._background.submit(run.under_merging)
-        junk, found, redone = run.junk, run.resolution, run.redone
+        junk, case_sensitive, found, redone = run.junk, run.case_sensitive, run.resolution, run.redone
         del run  # Its functions hold the unpacked records, or the last snapshot.
-        self._save(write_findings, self._files, junk.cells, found)
+        self._save(write_findings, self._files, junk.cells, case_sensitive, found)
         self._save(self._write_blocked_cells, inputs.keys, junk.cells)
         earlier, retired = earlier_ids.result()
         identities = inputs.cleaned.identities
@@ -112,19 +113,22 @@ class _Stitching:
             earlier_ids = self._background.submit(read_ids)
             return inputs, update(request, LastRun(snapshot, cache, read_keys(job.identities))), earlier_ids
         del snapshot, cache  # Their memory is better spent on the run.
-        return inputs, run_in_full(request, model, pruning=job.erasing), self._background.submit(read_ids)
+        return inputs, run_in_full(request, model, job.stored_counts), self._background.submit(read_ids)
 
     def _gather(self) -> tuple[InputRecords, Snapshot | None, RunCache | None]:
         """Today's records, and as much of the last run as can be used."""
         job = self._job
-        # An erasure starts afresh, so that nothing that is carried over can hold what it removes.
-        cache = read_cache(job.identities) if job.may_reuse_snapshot and not job.erasing else None
-        keys = self._background.submit(_published_keys, job.identities) if cache else None
-        load_kernels()
-        snapshot = read_snapshot(job.identities) if job.may_reuse_snapshot else None
-        if snapshot and cache and keys:
-            return gather_unseen(job, self._layout, snapshot.cleaned, cache, keys), snapshot, cache
-        return gather_all(job, self._layout, snapshot.cleaned if snapshot else None), snapshot, None
+        if not job.may_reuse_snapshot:
+            return gather_all(job, self._layout, None), None, None
+        snapshot = read_snapshot(job.identities)
+        if not job.has_same("method"):
+            inputs = gather_all(job, self._layout, None)
+            unchanged = snapshot.cleaned.unchanged_rows(inputs.cleaned.identities, inputs.cleaned.fingerprints)
+            return replace(inputs, earlier_rows=unchanged), snapshot, None
+        # An erasure uses no cache, so that nothing that is carried over can hold what it removes.
+        if not job.erasing and (cache := read_cache(job.identities)):
+            return gather_unseen(job, self._layout, snapshot.cleaned, cache), snapshot, cache
+        return gather_all(job, self._layout, snapshot.cleaned), snapshot, None
 
     def _write_table(self, name: str, rows: pl.DataFrame) -> list[Part]:
         parts = write_table(self._lake.store, self._files.state_folder, name, rows)
@@ -141,10 +145,6 @@ class _Stitching:
             self._lake.store.sync(skip=CACHES)  # Now, while other threads are busy, rather than at the commit.
 
         self._saving.append(self._background.submit(save))
-
-
-def _published_keys(identities: Table) -> pl.DataFrame:
-    return identities.scan().select(pl.col("source_table").cast(pl.Categorical), "record_key").collect().rechunk()
 
 
 def _earlier_ids(job: StitchJob, inputs: InputRecords, rows: Array | None) -> _Claims:

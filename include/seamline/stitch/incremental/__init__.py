@@ -17,7 +17,7 @@ from seamline.stitch.cluster.constraints import find_overrides
 from seamline.stitch.cluster.rounds import find_people
 from seamline.stitch.embedded.cache import RunCache
 from seamline.stitch.embedded.full import Findings, RunRequest
-from seamline.stitch.incremental.junk import update_junk, with_junk_changed
+from seamline.stitch.incremental.junk import update_case, update_junk, with_junk_changed
 from seamline.stitch.incremental.links import propose, relink
 from seamline.stitch.incremental.rows import LastRun, PackedRecords, RowChanges, Subset, groups_of
 from seamline.stitch.match.block import BlockingKeys, keyed_rules, rules_on
@@ -34,10 +34,11 @@ _REDATED_ROWS = 500_000
 def update(request: RunRequest, last: LastRun) -> Findings:
     """The last run had the same tags and settings."""
     inputs, before = request.inputs, last.snapshot.resolution
-    changes = RowChanges(inputs.earlier_rows, len(before.labels))
-    junk = update_junk(request, last, changes)
+    case_sensitive, changes = update_case(request, last, RowChanges(inputs.earlier_rows, len(before.labels)))
+    cleaned = replace(inputs.cleaned, case_sensitive=case_sensitive)
+    junk = update_junk(request, cleaned, last, changes)
     changes = with_junk_changed(changes, last.snapshot.junk, junk.cells)
-    packed = PackedRecords(inputs.cleaned, junk.cells, request.layout, before.model.frequencies.applier())
+    packed = PackedRecords(cleaned, junk.cells, request.layout, before.model.frequencies.applier())
     came = packed.take(changes.came)
     keys = BlockingKeys.of(came, keyed_rules(request.layout, before.model.records))
     columns = zip(last.keys.columns, keys.columns, strict=True)
@@ -56,6 +57,7 @@ def update(request: RunRequest, last: LastRun) -> Findings:
     earlier_packed = replace(packed, cleaned=last.snapshot.cleaned, junk=last.snapshot.junk)
     return Findings(
         junk,
+        case_sensitive,
         Resolution(before.model, components, links, labels, proposals.oversize_blocks),
         rows,
         partial(update_traits, packed, labels, inputs.updated, redone, last.cache, changes),

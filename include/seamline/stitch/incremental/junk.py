@@ -1,4 +1,4 @@
-"""Today's junk. A value can become over-shared, or cease to be, only if a record that holds it came or went."""
+"""Today's case-sensitive keys and junk. The verdict on a value can change only if one of its holders came or went."""
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from seamline.stitch.embedded.full import RunRequest
 from seamline.stitch.incremental.rows import LastRun, RowChanges, Subset
 from seamline.stitch.layout import BIRTHDATE, RecordLayout
 from seamline.stitch.match.block import BlockingKeys, rules_on
+from seamline.stitch.normalise.cleaners import SPELLING
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords
 from seamline.stitch.normalise.junk import (
     OVER_SHARED,
@@ -22,18 +23,38 @@ from seamline.stitch.normalise.junk import (
     shared_values,
     spikes,
 )
+from seamline.stitch.normalise.key_case import NO_KEYS, find_case_sensitive, spellings_held
 from seamline.stitch.records import Records
 
 
-def update_junk(request: RunRequest, last: LastRun, changes: RowChanges) -> Junk:
+def update_case(request: RunRequest, last: LastRun, changes: RowChanges) -> tuple[Array, RowChanges]:
+    """The case-sensitive keys, and the changes with every holder of a key that has become so, or has ceased to be."""
+    layout, cleaned, earlier = request.layout, request.inputs.cleaned, last.snapshot.cleaned
+    if not layout.spellings:
+        return NO_KEYS, changes
+    rules, changed = (
+        rules_on(layout, SPELLING),
+        [cleaned.records(layout, changes.came), earlier.records(layout, changes.gone)],
+    )
+    touched = np.concatenate([spellings_held(records)["key"].to_numpy() for records in changed])
+    holders = last.keys.holders(rules, [BlockingKeys.of(records, rules) for records in changed])
+    rows = changes.subset(earlier_rows=holders).rows
+    held = spellings_held(cleaned.records(layout, rows), request.inputs.keys["source_table"][rows])
+    held = held.filter(np.isin(held["key"], touched))
+    keys = np.union1d(np.setdiff1d(earlier.case_sensitive, touched), find_case_sensitive(held))
+    affected = held.filter(np.isin(held["key"], np.setxor1d(keys, earlier.case_sensitive)))
+    return keys, changes.including(rows[affected["row"].to_numpy()])
+
+
+def update_junk(request: RunRequest, today: CleanedRecords, last: LastRun, changes: RowChanges) -> Junk:
     def unpacked(cleaned: CleanedRecords, rows: Array) -> tuple[Records, pl.DataFrame]:
         records = cleaned.records(request.layout, rows)
         return records, remove_evident_junk(records, request.settings.blocklist, request.country)
 
-    (came, _), (gone, _) = unpacked(request.inputs.cleaned, changes.came), unpacked(last.snapshot.cleaned, changes.gone)
+    (came, _), (gone, _) = unpacked(today, changes.came), unpacked(last.snapshot.cleaned, changes.gone)
     dates = _recounted(last.cache.birthdates, came, gone)
     spiking = spikes(dates)
-    # Junk has no keys, so its holders are all taken, and it is all judged again.
+    # Junk has no blocking keys by which to find its holders, so all that was over-shared is judged again.
     was_shared = last.snapshot.junk.filter(reason=OVER_SHARED)
     on_values, on_dates = (
         rules_on(request.layout, "email", "phone", "home", "fk"),
@@ -43,7 +64,7 @@ def update_junk(request: RunRequest, last: LastRun, changes: RowChanges) -> Junk
     holders += last.keys.holders(on_dates, [BlockingKeys.of(_born_on(dates, spiking, request.layout), on_dates)])
     judged = changes.subset(earlier_rows=[*holders, was_shared["row"].to_numpy()])
 
-    records, evident = unpacked(request.inputs.cleaned, judged.rows)
+    records, evident = unpacked(today, judged.rows)
     suspects = {
         slot: np.concatenate(
             [
@@ -64,11 +85,7 @@ def with_junk_changed(changes: RowChanges, earlier: pl.DataFrame, junk: pl.DataF
     was_junk = pack(changes.later_rows[earlier["row"].to_numpy()], earlier["slot"].to_numpy())
     is_junk = pack(junk["row"].to_numpy(), junk["slot"].to_numpy())
     changed, _ = unpack(np.setxor1d(was_junk[was_junk >= 0], is_junk, assume_unique=True))
-    if (changes.earlier_rows[changed] == NOT_KNOWN).all():
-        return changes
-    earlier_rows = changes.earlier_rows.copy()
-    earlier_rows[changed] = NOT_KNOWN
-    return RowChanges(earlier_rows, len(changes.later_rows))
+    return changes.including(changed)
 
 
 def _recounted(earlier: pl.DataFrame, came: Records, gone: Records) -> pl.DataFrame:

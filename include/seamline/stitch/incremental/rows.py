@@ -28,6 +28,14 @@ class RowChanges:
         self.came = np.flatnonzero(earlier_rows == NOT_KNOWN)
         self.gone = np.flatnonzero(self.later_rows == NOT_KNOWN)
 
+    def including(self, rows: Array) -> "RowChanges":
+        """These changes, with these of today's rows counted as changed too."""
+        if (self.earlier_rows[rows] == NOT_KNOWN).all():
+            return self
+        earlier_rows = self.earlier_rows.copy()
+        earlier_rows[rows] = NOT_KNOWN
+        return RowChanges(earlier_rows, len(self.later_rows))
+
     def subset(self, rows: Iterable[Array] = (), earlier_rows: Iterable[Array] = ()) -> "Subset":
         """The records that came, and these others if they are still there."""
         return Subset(len(self.earlier_rows), [self.came, *rows, *map(self.later_rows.take, earlier_rows)])

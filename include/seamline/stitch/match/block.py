@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from seamline.kernels.compiled import Array, in_parallel, kernel, read_only, release_memory, slices
 from seamline.kernels.hashing import NO_VALUE, combine, hash_bytes
 from seamline.kernels.pairs import distinct, run_bounds
-from seamline.stitch.layout import RecordLayout, Slot
+from seamline.stitch.fields import ALL_SPECS, VALUES, Blocking
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.normalise.cleaners import SPELLING, Slot
 from seamline.stitch.records import Cells, Records, text_of
 
 _SMALLEST_CAP = 25
@@ -39,11 +41,11 @@ class KeyPart(NamedTuple):
 
 @dataclass(frozen=True)
 class BlockingRule:
+    """A row of the fields' `Blocking`, with the slots of one layout."""
+
     parts: tuple[KeyPart, ...]
-    strong: bool = True
-    """Whether a large block is likely to be one busy customer, rather than a common value."""
-    budget: float = 0.3
-    """Pairs for each record. Any rule may also spend what is cheap outright; one with no more is for small projects."""
+    strong: bool
+    budget: float
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.parts))
@@ -120,41 +122,28 @@ def candidates(pairs: Array) -> tuple[Array, Array]:
 
 
 def rules_for(layout: RecordLayout, records: int) -> list[BlockingRule]:
-    """The rules for a model that is fitted to this many records."""
-    present = layout.groups()
-    usable = (rule for rule in _rules(layout) if all(part.slot in present for part in rule.parts))
-    return [rule for rule in usable if rule.budget or records <= _SMALL_PROJECT]
+    """The rules that propose pairs, under a model that is fitted to this many records."""
+    rules = (rule for spec in ALL_SPECS for blocking in spec.blocking for rule in _fitted(blocking, layout))
+    return [rule for rule in rules if rule.budget or records <= _SMALL_PROJECT]
 
 
 def rules_on(layout: RecordLayout, *kinds: str) -> list[BlockingRule]:
     """For each group of slots of these kinds, a rule under which the holders of one value share a key."""
-    # A number's last digits are the same however it is dialled.
-    return [BlockingRule((KeyPart(slot, -8 if slot.kind == "phone" else 0),)) for slot in layout.groups(*kinds)]
+    return [rule for kind in kinds for rule in _fitted(Blocking(kind), layout)]
 
 
 def keyed_rules(layout: RecordLayout, records: int) -> list[BlockingRule]:
     """Those that propose pairs, and those that only serve to find the holders of a value."""
-    return rules_for(layout, records) + rules_on(layout, "birthdate", "fk")
+    return rules_for(layout, records) + rules_on(layout, "birthdate", "fk", SPELLING)
 
 
-def _rules(layout: RecordLayout) -> Iterator[BlockingRule]:
-    given, surname, birthdate, postal, city = (
-        KeyPart(Slot(kind)) for kind in ("given-name", "surname", "birthdate", "postal", "city")
-    )
-    attributes = [KeyPart(slot) for slot in layout.groups("attribute")]
-    yield from rules_on(layout, "email", "phone", "home", "bk")
-    for parts in combinations((given, surname, birthdate, postal), 2):
-        yield BlockingRule(parts)
-    for part in attributes:
-        yield BlockingRule((part,), strong=False, budget=3)
-        yield BlockingRule((part, surname))
-    yield BlockingRule((surname,), strong=False)
-    yield BlockingRule((KeyPart(given.slot, 1), surname), strong=False, budget=0)
-    yield BlockingRule((KeyPart(given.slot, 2), KeyPart(surname.slot, 2), KeyPart(birthdate.slot, 4)), strong=False)
-    for part in (given, birthdate, postal, city, KeyPart(Slot("address"))):
-        yield BlockingRule((part,), strong=False, budget=0)
-    for part in (given, surname, birthdate):
-        yield BlockingRule((part, city), strong=False)
+def _fitted(blocking: Blocking, layout: RecordLayout) -> Iterator[BlockingRule]:
+    """A rule for each choice of the layout's groups of slots: one for each attribute, and none if a part is absent."""
+    choices = []
+    for part in blocking.key.split(" + "):
+        kind, _, length = part.removesuffix(")").partition("(")
+        choices.append([KeyPart(slot, int(length or VALUES[kind].key_length)) for slot in layout.groups(kind)])
+    return (BlockingRule(parts, blocking.strong, blocking.budget) for parts in product(*choices))
 
 
 @kernel

@@ -9,29 +9,16 @@ import polars as pl
 
 from seamline.kernels.compiled import Array, in_parallel
 from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
-from seamline.stitch.layout import ADDRESS_KINDS, BIRTHDATE, GIVEN, PERSONAL_KINDS, SURNAME, RecordLayout, Slot
+from seamline.stitch.fields import FIELDS, VALUES
+from seamline.stitch.layout import BIRTHDATE, GIVEN, SURNAME, RecordLayout
 from seamline.stitch.levels import RARITIES, STEPS_PER_BIT
+from seamline.stitch.normalise.cleaners import Slot
 from seamline.stitch.records import Records
 
 COUNTS_SCHEMA = pl.Schema({"kind": pl.Int16, "value": pl.UInt64, "count": pl.UInt32})
 """A `kind` is a position among the `compared` groups."""
 
-_COMPARED_KINDS = (*PERSONAL_KINDS, "email", "phone", *ADDRESS_KINDS, "attribute")
-# In a small project every value looks common, so values are counted among this many further records.
-_UNSEEN_RECORDS = {
-    "given-name": 300,
-    "middle-name": 300,
-    "surname": 1000,
-    "birthdate": 10_000,
-    "email": 100_000,
-    "phone": 100_000,
-    "address": 10_000,
-    "home": 100_000,
-    "address2": 30,
-    "postal": 100,
-    "city": 30,
-    "attribute": 10,
-}
+_COMPARED_KINDS = [value.kind for spec in FIELDS.values() for value in spec.values]
 _UNSEEN_IDENTIFIERS = 100_000
 _SAMPLED_ATTRIBUTES = 1000
 _SWAP_ODDS = 10
@@ -174,7 +161,6 @@ def sample_of(records: Records, slot: int) -> list[str]:
 def unseen_records(slot: Slot, first_values: list[str]) -> int:
     """More for an attribute that is like a passport number, rather than like an occupation or a store's number."""
     sample = pl.Series(first_values[:_SAMPLED_ATTRIBUTES], dtype=pl.String)
-    is_identifier = 2 * int(sample.str.contains(r"(\d.*){4}").sum()) > len(sample) and 4 * sample.n_unique() > len(
-        sample
-    )
-    return _UNSEEN_IDENTIFIERS if is_identifier else _UNSEEN_RECORDS.get(slot.kind, 0)
+    are_numbers = 2 * int(sample.str.contains(r"(\d.*){4}").sum()) > len(sample)
+    is_identifier = are_numbers and 4 * sample.n_unique() > len(sample)
+    return _UNSEEN_IDENTIFIERS if is_identifier else VALUES[slot.kind].unseen

@@ -10,11 +10,11 @@ import polars as pl
 
 from seamline.kernels.compiled import Array, in_parallel, kernel
 from seamline.kernels.pairs import unpack
-from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.fields import Field, specs_of
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Level, Relation
 from seamline.stitch.match.compare import Comparer
 from seamline.stitch.match.frequencies import Frequencies
 from seamline.stitch.match.score import Weights
-from seamline.stitch.priors import AT_MOST, LEAST_EXACT, PRIORS, SHARED_AT_HOME, Relation
 
 _RANDOM_PAIRS = 100_000
 _SAMPLED_CANDIDATES = 100_000
@@ -23,9 +23,6 @@ _NEVER = 1e-6
 _PLAIN_STRANGERS = -12
 
 # What the priors count for, as numbers of pairs.
-_PRIOR_PAIRS = 30
-_PRIOR_PERSONAL_PAIRS = 300
-"""For given names and birthdates. With fewer, a small project of families learns that one person often has two."""
 _PRIOR_RANDOM_PAIRS = 2000
 _PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 24])
 _FEWEST_NAMESAKES = 0.07
@@ -98,8 +95,8 @@ def _random_pairs(records: int) -> tuple[Array, Array]:
 def _prior_weights(fields: int, records: int) -> Weights:
     person, household, chance = (np.full((fields, len(Level)), start) for start in (_NEVER, _NEVER, 1.0))
     by_rarity = np.ones(person.shape, np.bool_)
-    for field in range(fields):
-        for level, prior in PRIORS[Field(min(field, Field.ATTRIBUTE))].items():
+    for field, spec in enumerate(specs_of(fields)):
+        for level, prior in spec.priors.items():
             person[field, level], household[field, level] = prior.person, prior.household or _NEVER
             chance[field, level], by_rarity[field, level] = prior.chance or 1, prior.chance is None
     shares = _PRIOR_RELATIONS / _PRIOR_RELATIONS[0] / max(records, 1)
@@ -108,10 +105,8 @@ def _prior_weights(fields: int, records: int) -> Weights:
 
 def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
     chance = priors.chance.copy()
-    for field, by_rarity in enumerate(priors.by_rarity):
-        # These are compared only when something else agrees, or are fixed by the priors.
-        if field in (Field.GENERATION, Field.GENDER, Field.UNIT):
-            continue
+    for field, spec in enumerate(specs_of(len(chance))):
+        by_rarity, fixed = priors.by_rarity[field], list(spec.fixed_chance)
         level, rarity = np.divmod(strangers[:, field], RARITIES)
         frequency = np.exp2(rarity * by_rarity[level] / -STEPS_PER_BIT)
         seen = np.bincount(level, 1 / frequency, len(Level))
@@ -121,10 +116,8 @@ def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
         prior_pairs = np.where(by_rarity, typical, _PRIOR_RANDOM_PAIRS)
         chance[field] = (seen + prior_pairs * chance[field]) / (np.count_nonzero(level) + prior_pairs)
         chance[field, Level.EXACT] = 1
+        chance[field, fixed] = priors.chance[field, fixed]
     chance[Field.STREET, Level.DIFFERENT] = max(chance[Field.STREET, Level.DIFFERENT], 0.5)
-    # Random pairs cannot tell how often these are reached by namesakes, or by people of one area.
-    for cell in ((Field.EMAIL, Level.BUILT_FROM_THE_NAME), (Field.STREET, Level.NEXT_DOOR)):
-        chance[cell] = priors.chance[cell]
     return chance
 
 
@@ -137,8 +130,8 @@ def _relation_counts(counts: Array) -> Array:
 
 
 def _rates(evidence: Array, belief: Array, prior: Array) -> Array:
-    is_personal = np.isin(np.arange(len(prior)), (Field.GIVEN_NAME, Field.BIRTHDATE))
-    prior_pairs = np.where(is_personal, _PRIOR_PERSONAL_PAIRS, _PRIOR_PAIRS)
+    """How often each field reaches each level, with each pair weighted by the belief in it."""
+    prior_pairs = np.array([spec.prior_pairs for spec in specs_of(len(prior))])
     counts = np.zeros(prior.shape)
     _count_levels(evidence, belief, counts)
     counts += prior_pairs[:, None] * prior
@@ -154,16 +147,16 @@ def _count_levels(evidence: Array, belief: Array, counts: Array) -> None:
 
 
 def _household_rates(evidence: Array, belief: Array, prior: Array) -> Array:
-    is_shared = np.isin(np.minimum(np.arange(len(prior)), Field.ATTRIBUTE), SHARED_AT_HOME)
+    is_shared = np.array([Relation.HOUSEMATES in spec.like_a_household for spec in specs_of(len(prior))])
     return np.where(is_shared[:, None], _rates(evidence, belief, prior), prior)
 
 
 def _bounded(person: Array, prior: Array) -> Array:
     person[Field.GENERATION] = prior[Field.GENERATION]
-    for field, least in LEAST_EXACT.items():
-        if person[field, Level.EXACT] < least:
-            person[field] *= (1 - least) / (1 - person[field, Level.EXACT])
-            person[field, Level.EXACT] = least
-    for cell, most in AT_MOST.items():
-        person[cell] = min(person[cell], most)
+    for rates, spec in zip(person, specs_of(len(person)), strict=True):
+        if rates[Level.EXACT] < spec.least_exact:
+            rates *= (1 - spec.least_exact) / (1 - rates[Level.EXACT])
+            rates[Level.EXACT] = spec.least_exact
+        for level, most in spec.at_most.items():
+            rates[level] = min(rates[level], most)
     return person

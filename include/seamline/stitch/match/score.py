@@ -12,19 +12,16 @@ import pyarrow as pa
 
 from seamline.kernels.compiled import Array, helper, in_parallel, kernel, slices
 from seamline.kernels.pairs import is_among, renumbered, unpack
-from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.fields import Field, specs_of
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Level, Relation
 from seamline.stitch.match.compare import Comparer
-from seamline.stitch.priors import (
-    JUNIOR_WITH_ANOTHER_BIRTHDATE,
-    LIKE_A_HOUSEHOLD,
-    LIKE_ONE_PERSON,
-    TWINS_MAY_SHARE,
-    TWINS_WITHOUT_BIRTHDATES,
-    Relation,
-)
 
 _RELATIONS = len(Relation)
 _NAMESAKES = Relation.NAMESAKES.value
+_TWINS_WITHOUT_BIRTHDATES = -5
+"""In bits. Unless their birthdates agree, two people at one address are better explained as housemates."""
+_JUNIOR_WITH_ANOTHER_BIRTHDATE = 5
+"""In bits: more than a shared email and phone say for one person, since a parent and child may share those too."""
 _WEAKEST_LINK = -4
 """In bits. Below even odds, since other records can add to a pair's evidence."""
 _BATCH_PAIRS = 50_000
@@ -62,7 +59,7 @@ class Weights:
     def scales(self) -> WeightTables:
         start, bits = self.incautious_scales()
         by_level = bits.reshape(len(bits), len(Level), RARITIES, _RELATIONS)
-        by_level[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += JUNIOR_WITH_ANOTHER_BIRTHDATE
+        by_level[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += _JUNIOR_WITH_ANOTHER_BIRTHDATE
         return WeightTables(start, bits)
 
     def incautious_scales(self) -> WeightTables:
@@ -70,16 +67,19 @@ class Weights:
         rarity = np.arange(RARITIES, dtype=np.float32) / STEPS_PER_BIT * self.by_rarity[..., None]
         surprise = np.maximum(rarity - np.log2(self.chance, dtype=np.float32)[..., None], 0)
         bits = np.zeros((*surprise.shape, _RELATIONS), np.float32)
-        kinds = np.minimum(np.arange(len(bits)), Field.ATTRIBUTE)
-        for rates, fields_by_relation in ((self.person, LIKE_ONE_PERSON), (self.household, LIKE_A_HOUSEHOLD)):
-            weight = np.log2(rates, dtype=np.float32)[..., None] + surprise
-            for relation, fields in fields_by_relation.items():
-                chosen = np.isin(kinds, fields)
-                bits[chosen, ..., relation] = weight[chosen]
-        shared = bits[list(TWINS_MAY_SHARE)]
-        bits[list(TWINS_MAY_SHARE), ..., Relation.TWINS] = shared[..., [Relation.SAME_PERSON, Relation.TWINS]].max(-1)
+        person, household = (
+            np.log2(rates, dtype=np.float32)[..., None] + surprise for rates in (self.person, self.household)
+        )
+        for field, spec in enumerate(specs_of(len(bits))):
+            for relation in (Relation.SAME_PERSON, *spec.like_one_person):
+                bits[field, ..., relation] = person[field]
+            for relation in spec.like_a_household:
+                bits[field, ..., relation] = household[field]
+            # One parent often signs up both twins, so sharing a home's details is no sign of being one person.
+            if Relation.HOUSEMATES in spec.like_a_household and field < Field.ATTRIBUTE:
+                bits[field, ..., Relation.TWINS] = np.maximum(person[field], household[field])
         bits[:, Level.MISSING] = 0
-        bits[Field.BIRTHDATE, Level.MISSING, :, Relation.TWINS] = TWINS_WITHOUT_BIRTHDATES
+        bits[Field.BIRTHDATE, Level.MISSING, :, Relation.TWINS] = _TWINS_WITHOUT_BIRTHDATES
         return WeightTables(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
 
     def odds(self, evidence: Array) -> Array:

@@ -1,74 +1,164 @@
-"""Cleans a batch of a table's rows into packed records: one text a record, its values in the layout's order."""
+"""Finds a table's columns by their tags, and cleans each field's with the identifier library."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+import string
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from seamline.config.placeholders import NON_VALUES
+from seamline.config.tags import ADDRESS_TAGS, KEY_TAGS, TagParts, split_tag
 from seamline.identifiers.address import clean_address
 from seamline.identifiers.date import clean_birthdate
 from seamline.identifiers.email import clean_email
-from seamline.identifiers.key import clean_key, clean_separation_key
+from seamline.identifiers.key import clean_key, clean_separation_key, key_spelling
 from seamline.identifiers.name import clean_gender, clean_names
 from seamline.identifiers.phone import clean_phone
-from seamline.identifiers.text import SEPARATOR, blanks, mark_placeholders
+from seamline.identifiers.text import blank_where, blanks, mark_placeholders, or_else
 from seamline.identifiers.words import LETTERS_AND_DIGITS, per_distinct, simplify
-from seamline.stitch.layout import ADDRESS_KINDS, PERSONAL_KINDS, RecordLayout, Slot, TaggedColumns, Tags
 
-_NAME_TAGS = ("given-name", "middle-name", "surname", "full-name", "generational-suffix")
+Tags = Mapping[str, Sequence[str]]
+"""A table's tags, by column."""
 
+SPELLING = "spelling"
+"""The kind of slot that holds a key as it was written, if that is not in lower case."""
 
-def normalise(rows: pl.DataFrame, tags: Tags, layout: RecordLayout, country: str) -> pl.Series:
-    """Pack each row, whose tagged columns are all text."""
-    values: dict[Slot, list[pl.Series]] = defaultdict(list)
-    for slot, cleaned in _clean(rows.fill_null(""), TaggedColumns(tags), country):
-        values[slot].append(cleaned)
-    in_order = [values[slot].pop(0) if values[slot] else blanks(len(rows)) for slot in layout.slots]
-    frame = pl.DataFrame({str(position): column for position, column in enumerate(in_order)})
-    return frame.select(pl.concat_str(pl.all(), separator=SEPARATOR)).to_series()
+_ATTRIBUTE_TAGS = ("company", "loyalty-id")
+_IN_OWN_CASE = LETTERS_AND_DIGITS.copy()
+_IN_OWN_CASE[list(string.ascii_uppercase.encode())] = list(string.ascii_uppercase.encode())
 
 
-def source_columns(tags: Tags, layout: RecordLayout) -> list[list[str]]:
-    """For each slot, the table's columns that fill it."""
-    columns = TaggedColumns(tags)
-    sources: dict[Slot, list[list[str]]] = defaultdict(list)
-    for kind in PERSONAL_KINDS:
-        sources[Slot(kind)].append(columns.of(kind, "full-name") if kind in _NAME_TAGS else columns.of(kind))
-    for kind in ("email", "phone"):
-        sources[Slot(kind)] = [[column] for column in columns.of(kind)]
-    for kind in ADDRESS_KINDS:
-        sources[Slot(kind)] = [[group[kind]] if kind in group else [] for group in columns.addresses()]
-    for slot, names in columns.named().items():
-        sources[slot] = [[column] for column in names]
-    return [sources[slot].pop(0) if sources[slot] else [] for slot in layout.slots]
+class Slot(NamedTuple):
+    """A place for one value in a cleaned record."""
+
+    kind: str
+    name: str = ""
+    """Tells attributes, and keys of one kind, apart."""
+
+    def __str__(self) -> str:
+        return f"{self.kind}-{self.name}" if self.name else self.kind
+
+    @property
+    def is_key(self) -> bool:
+        """Whether case can tell values apart. A loyalty id is compared as an attribute, but is spelt like a key."""
+        return self.kind in KEY_TAGS or self == ("attribute", "loyalty-id")
+
+    @property
+    def spelling(self) -> "Slot":
+        return Slot(SPELLING, str(self))
 
 
-def _clean(rows: pl.DataFrame, columns: TaggedColumns, country: str) -> Iterator[tuple[Slot, pl.Series]]:
-    def first_filled(names: list[str]) -> pl.Series:
-        if len(names) < 2:
-            return rows[names[0]] if names else blanks(len(rows))
-        return rows.select(pl.coalesce(*(pl.col(name).replace("", None) for name in names), pl.lit(""))).to_series()
+class TaggedColumns:
+    """One table's columns, by what they mean."""
 
-    def personal(tag: str, clean: Callable[[pl.Series], pl.Series]) -> tuple[Slot, pl.Series]:
-        return Slot(tag), per_distinct(first_filled(columns.of(tag)), clean)
+    def __init__(self, tags: Tags) -> None:
+        self._tagged = [(column, split_tag(tag)) for column, own in tags.items() for tag in own]
 
-    names = clean_names(*(first_filled(columns.of(tag)) for tag in _NAME_TAGS))
-    yield from zip(map(Slot, PERSONAL_KINDS), names, strict=False)
-    yield personal("gender", clean_gender)
-    yield personal("birthdate", lambda dates: clean_birthdate(dates, country))
-    yield from ((Slot("email"), clean_email(rows[column])) for column in columns.of("email"))
-    yield from ((Slot("phone"), clean_phone(rows[column], country)) for column in columns.of("phone"))
-    for group in columns.addresses():
-        parts = [rows[group[kind]] if kind in group else blanks(len(rows)) for kind in ADDRESS_KINDS[:-1]]
-        yield from zip(map(Slot, ADDRESS_KINDS), clean_address(*parts), strict=False)
-    for slot, sources in columns.named().items():
-        if slot.kind in ("fk", "bk"):
-            yield from ((slot, clean_key(rows[column])) for column in sources)
-        else:
-            yield slot, (clean_separation_key if slot.kind == "sk" else clean_attribute)(first_filled(sources))
+    def of(self, *bases: str) -> list[str]:
+        return [column for base in bases for column, tag in self._tagged if tag.base == base]
+
+    def addresses(self) -> list[dict[str, str]]:
+        """Each address's columns by tag. A label, as in `city-billing`, or a tag's repetition starts another."""
+        seen: Counter[TagParts] = Counter()
+        groups: dict[tuple[str, int], dict[str, str]] = {}
+        for column, tag in self._tagged:
+            if tag.base in ADDRESS_TAGS:
+                groups.setdefault((tag.label, seen[tag]), {})[tag.base] = column
+                seen[tag] += 1
+        return list(groups.values())
+
+    def named(self) -> dict[Slot, list[str]]:
+        """The columns of attributes and keys. An attribute is known by its column's name."""
+        columns: dict[Slot, list[str]] = {}
+        for column, tag in self._tagged:
+            if tag.base in _ATTRIBUTE_TAGS:
+                columns.setdefault(Slot("attribute", tag.base), []).append(column)
+            elif tag.base in ("attribute", *KEY_TAGS):
+                columns.setdefault(Slot(tag.base, tag.label or column.lower()), []).append(column)
+        return columns
 
 
-def clean_attribute(values: pl.Series) -> pl.Series:
-    text = simplify(values, LETTERS_AND_DIGITS)
-    return mark_placeholders(text, text.is_in(NON_VALUES) | text.str.contains(r"^(?:0{4,}|9{6,})$"))
+@dataclass(frozen=True)
+class TaggedRows:
+    """A batch of a table's tagged columns, as text without nulls."""
+
+    frame: pl.DataFrame
+    columns: TaggedColumns
+    country: str
+    """The project's."""
+
+    def first_filled(self, columns: Sequence[str]) -> pl.Series:
+        """Each row's first value among these columns, or the empty text."""
+        found = self.frame[columns[0]] if columns else blanks(len(self.frame))
+        for column in columns[1:]:
+            found = or_else(found, self.frame[column])
+        return found
+
+    def tagged(self, tag: str) -> pl.Series:
+        return self.first_filled(self.columns.of(tag))
+
+
+Filled = Iterator[tuple[Slot, pl.Series]]
+Cleaner = Callable[[TaggedRows], Iterable[tuple[Slot, pl.Series]]]
+"""Gives each slot that it fills, with its cleaned values. A repeated slot is filled in the order given."""
+
+
+def names(rows: TaggedRows) -> Filled:
+    cleaned = clean_names(
+        *map(rows.tagged, ("given-name", "middle-name", "surname", "full-name", "generational-suffix"))
+    )
+    return zip(map(Slot, ("given-name", "middle-name", "surname", "generational-suffix")), cleaned, strict=True)
+
+
+def gender(rows: TaggedRows) -> Filled:
+    yield Slot("gender"), per_distinct(rows.tagged("gender"), clean_gender)
+
+
+def birthdate(rows: TaggedRows) -> Filled:
+    yield Slot("birthdate"), per_distinct(rows.tagged("birthdate"), lambda dates: clean_birthdate(dates, rows.country))
+
+
+def emails(rows: TaggedRows) -> Filled:
+    for column in rows.columns.of("email"):
+        yield Slot("email"), clean_email(rows.frame[column])
+
+
+def phones(rows: TaggedRows) -> Filled:
+    countries = rows.tagged("country") if rows.columns.of("country") else None
+    for column in rows.columns.of("phone"):
+        yield Slot("phone"), clean_phone(rows.frame[column], rows.country, countries)
+
+
+def addresses(rows: TaggedRows) -> Filled:
+    tags = ("address", "address2", "postal", "city", "state")
+    for columns in rows.columns.addresses():
+        parts = [rows.frame[columns[tag]] if tag in columns else blanks(len(rows.frame)) for tag in tags]
+        yield from zip(map(Slot, tags), clean_address(*parts), strict=True)
+
+
+def attributes(rows: TaggedRows) -> Filled:
+    """An attribute's punctuation does not matter."""
+    for slot, columns in rows.columns.named().items():
+        if slot.kind == "attribute":
+            values = rows.first_filled(columns)
+            text = simplify(values, LETTERS_AND_DIGITS)
+            yield slot, mark_placeholders(text, text.is_in(NON_VALUES) | text.str.contains(r"^(?:0{4,}|9{6,})$"))
+            if slot.is_key:
+                yield _spelling(slot, text, simplify(values, _IN_OWN_CASE))
+
+
+def keys(rows: TaggedRows) -> Filled:
+    """A record can have several foreign or blocking keys of one name, but only one separation key."""
+    for slot, columns in rows.columns.named().items():
+        if slot.kind not in KEY_TAGS:
+            continue
+        for values in [rows.first_filled(columns)] if slot.kind == "sk" else map(rows.frame.get_column, columns):
+            key = clean_separation_key(values) if slot.kind == "sk" else clean_key(values)
+            yield slot, key
+            yield _spelling(slot, key, key_spelling(values))
+
+
+def _spelling(slot: Slot, folded: pl.Series, spelling: pl.Series) -> tuple[Slot, pl.Series]:
+    return slot.spelling, blank_where(spelling, spelling == folded)

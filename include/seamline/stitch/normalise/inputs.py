@@ -1,8 +1,7 @@
 """Gathers the records of every source, cleaned and in one order that depends only on their keys."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple, Self
@@ -18,8 +17,9 @@ from seamline.kernels.hashing import SortedIndex, hash_rows, hash_texts
 from seamline.kernels.pairs import places_among
 from seamline.kernels.texts import Texts
 from seamline.lake.record_key import as_text, record_key
-from seamline.stitch.layout import RecordLayout, TaggedColumns, Tags
-from seamline.stitch.normalise.cleaners import normalise
+from seamline.stitch.layout import RecordLayout
+from seamline.stitch.normalise.cleaners import TaggedColumns, Tags
+from seamline.stitch.normalise.key_case import NO_KEYS, tell_apart
 from seamline.stitch.records import Records
 
 NOT_KNOWN = -1
@@ -68,16 +68,18 @@ class CleanedRecords:
     fingerprints: Array
     """A hash of the record's values before cleaning."""
     packed: pa.LargeStringArray
+    case_sensitive: Array = field(default_factory=NO_KEYS.copy)
+    """The keys whose spellings are told apart, once they have been found."""
 
     @classmethod
-    def of(cls, rows: pa.Table | pl.DataFrame) -> Self:
+    def of(cls, rows: pa.Table | pl.DataFrame, case_sensitive: Array = NO_KEYS) -> Self:
         """From the columns `identity`, `fingerprint` and `packed`."""
         column = rows["packed"]
         if isinstance(column, pl.Series):
             packed = Texts.of(column).to_arrow()
         else:  # Combining would copy even one chunk.
             packed = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        return cls(rows["identity"].to_numpy(), rows["fingerprint"].to_numpy(), packed)
+        return cls(rows["identity"].to_numpy(), rows["fingerprint"].to_numpy(), packed, case_sensitive)
 
     def rows_of(self, identities: Array) -> Array:
         """The row of each identity, or NOT_KNOWN."""
@@ -90,10 +92,19 @@ class CleanedRecords:
         return SortedIndex(self.identities)
 
     def take(self, rows: Array) -> Self:
-        return type(self)(self.identities[rows], self.fingerprints[rows], self.packed.take(rows))
+        return type(self)(self.identities[rows], self.fingerprints[rows], self.packed.take(rows), self.case_sensitive)
 
     def records(self, layout: RecordLayout, rows: Array | None = None) -> Records:
-        return Records.index(Texts.of(self.packed if rows is None else self.packed.take(rows)), layout)
+        """Unpack all the records, or only these rows."""
+        packed = self.packed if rows is None else self.packed.take(rows)
+        return tell_apart(Records.index(Texts.of(packed), layout), self.case_sensitive)
+
+    def unchanged_rows(self, identities: Array, fingerprints: Array) -> Array:
+        """The row of each of a later run's records, or NOT_KNOWN if it is new or its values have changed."""
+        rows = self.rows_of(identities)
+        if len(self.identities):
+            rows[self.fingerprints.take(rows) != fingerprints] = NOT_KNOWN
+        return rows
 
 
 @dataclass(frozen=True)
@@ -134,10 +145,8 @@ def read_inputs(
 ) -> InputRecords:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
     batches, fresh = _read(sources, layout, country, earlier)
-    with ThreadPoolExecutor(1) as background:
-        sorting = background.submit(_in_order, batches, known)
-        texts = _all_cleaned(fresh, layout, country)
-    entries, positions = sorting.result()
+    texts = _all_cleaned(fresh, layout, country)
+    entries, positions = _in_order(batches, known)
     refuse_repeated_keys(repeated_keys(entries), [source.table for source in sources])
     identities, fingerprints, updated, origins, earlier_rows = (
         entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "origin", "earlier")
@@ -154,7 +163,7 @@ def cleaned_batches(source: TableBatches, layout: RecordLayout, country: str) ->
     """Each record's entry and `packed` form, a batch at a time and in no order."""
     for batch in _enlarged(source.batches):
         entries, values = _entries(source.table, batch)
-        yield entries.with_columns(packed=normalise(pl.DataFrame(values).rechunk(), source.table.tags, layout, country))
+        yield entries.with_columns(packed=layout.pack(pl.DataFrame(values).rechunk(), source.table.tags, country))
 
 
 def _fresh_pieces(fresh: list[Texts], positions: Array, earlier_rows: Array) -> list[tuple[Texts, Array]]:
@@ -186,7 +195,9 @@ def _read(
     def read(item: tuple[TaggedTable, pa.Table]) -> tuple[pl.DataFrame, Texts | _Uncleaned]:
         table, batch = item
         entries, values = _entries(table, batch)
-        rows = unchanged_rows(entries, earlier) if earlier else np.full(len(entries), NOT_KNOWN, np.int32)
+        rows = np.full(len(entries), NOT_KNOWN, np.int32)
+        if earlier:
+            rows = earlier.unchanged_rows(entries["identity"].to_numpy(), entries["fingerprint"].to_numpy())
         fresh = pl.DataFrame(values.take(np.flatnonzero(rows == NOT_KNOWN)) if earlier else values).rechunk()
         cleaned = (
             _Uncleaned(table.tags, fresh) if len(fresh) < _FEW_ROWS else _packed(table.tags, fresh, layout, country)
@@ -222,7 +233,7 @@ def _all_cleaned(fresh: list[Texts | _Uncleaned], layout: RecordLayout, country:
 
 
 def _packed(tags: Tags, values: pl.DataFrame, layout: RecordLayout, country: str) -> Texts:
-    return Texts.of(normalise(values, tags, layout, country))
+    return Texts.of(layout.pack(values, tags, country))
 
 
 def _tags_if_uncleaned(fresh: Texts | _Uncleaned) -> list[tuple[str, Sequence[str]]] | None:
@@ -281,13 +292,6 @@ def _day_updated(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
         if schema.get(name) in (pl.Date, pl.Datetime):
             return pl.col(name).cast(pl.Date).cast(pl.Int32).fill_null(0)
     return pl.lit(0, pl.Int32)
-
-
-def unchanged_rows(entries: pl.DataFrame, earlier: CleanedRecords) -> Array:
-    rows = earlier.rows_of(entries["identity"].to_numpy())
-    if len(earlier.identities):
-        rows[earlier.fingerprints.take(rows) != entries["fingerprint"].to_numpy()] = NOT_KNOWN
-    return rows
 
 
 def repeated_keys(entries: pl.DataFrame) -> dict[str, int]:

@@ -8,19 +8,22 @@ import numpy as np
 import polars as pl
 
 from seamline.config.stitch import BlockableTag
+from seamline.identifiers.key import could_be_one_key, folded
 from seamline.kernels.compiled import Array, in_parallel
 from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
 from seamline.kernels.texts import Texts
-from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, RecordLayout, Slot
-from seamline.stitch.normalise.cleaners import normalise
+from seamline.stitch.fields import VALUES
+from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, RecordLayout
+from seamline.stitch.normalise.cleaners import Slot
 from seamline.stitch.records import Records
 
 JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String, "reason": pl.String})
 
 OVER_SHARED = "over-shared"
 
-_MOST_SURNAMES = {"email": 8, "phone": 8, "fk": 12, "address": 30}
-"""A value is over-shared if more surnames than this hold it, and none of them holds half of its records."""
+_MOST_SURNAMES = {kind: value.most_surnames for kind, value in VALUES.items() if value.most_surnames}
+_TAGS_OF_KEYS: dict[str, str] = {"fk": "fk-any", "attribute": "loyalty-id"}
+"""A listed value is cleaned under one of these, so that its spelling is kept."""
 _SPIKE_RATIO = 10
 _SMALLEST_SPIKE = 20
 
@@ -86,14 +89,6 @@ def _remove(records: Records, search: Iterable[_Finding]) -> pl.DataFrame:
     return pl.concat(found)
 
 
-def hashes_as_cleaned(values: Sequence[str], kind: str, country: str) -> Array:
-    """The hashes that these values would have in a record."""
-    tags = {"value": ["fk-any" if kind == "fk" else kind]}
-    layout = RecordLayout.fitting([tags])
-    packed = normalise(pl.DataFrame({"value": values}, {"value": pl.String}), tags, layout, country)
-    return Records.index(Texts.of(packed), layout).values(layout.of_kind(kind))
-
-
 def _placeholders(records: Records) -> Iterator[_Finding]:
     rows, slots = np.divmod(records.placeholders, len(records.layout.slots))
     return (_Finding(slot, rows[slots == slot], "placeholder") for slot in np.unique(slots).tolist())
@@ -101,9 +96,23 @@ def _placeholders(records: Records) -> Iterator[_Finding]:
 
 def _listed(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str) -> Iterator[_Finding]:
     for kind, values in blocklist.items():
-        listed = HashIndex(hashes_as_cleaned(values, kind, country))
+        tags = {"value": [_TAGS_OF_KEYS.get(kind, kind)]}
+        layout = RecordLayout.fitting([tags])
+        packed = layout.pack(pl.DataFrame({"value": values}, {"value": pl.String}), tags, country)
+        listed, (own,) = Records.index(Texts.of(packed), layout), layout.of_kind(kind)
+        index = HashIndex(listed.values([own]))
         for slot in records.layout.of_kind(kind):
-            yield _Finding(slot, np.flatnonzero(listed.contains(records.values([slot]))), "listed")
+            rows = np.flatnonzero(index.contains(records.values([records.layout.spellings.get(slot, slot)])))
+            if slot in records.layout.spellings:
+                rows = _spelt_like(rows, records.spellings(rows, slot), listed.spellings(np.arange(len(listed)), own))
+            yield _Finding(slot, rows, "listed")
+
+
+def _spelt_like(rows: Array, spellings: pl.Series, listed: pl.Series) -> Array:
+    """The rows whose spelling could be the same key as a listed one."""
+    held = pl.DataFrame({"row": rows, "spelling": spellings, "key": folded(spellings)})
+    pairs = held.join(pl.DataFrame({"listed": listed, "key": folded(listed)}), on="key")
+    return np.unique(pairs.filter(could_be_one_key(pl.col("spelling"), pl.col("listed")))["row"].to_numpy())
 
 
 def shareable(layout: RecordLayout) -> dict[Slot, list[int]]:

@@ -18,7 +18,7 @@ from seamline.stitch.match.model import Model
 from seamline.stitch.match.score import Links
 from seamline.stitch.normalise.inputs import CleanedRecords, identities_of
 from seamline.stitch.normalise.junk import blank_again
-from seamline.stitch.snapshot import SnapshotFiles
+from seamline.stitch.snapshot import SnapshotFiles, read_case_sensitive
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def read_excerpt(
 ) -> Excerpt:
     """The people whom the rows in `of` belong to."""
     store, members = identities.store, _members(identities, files, of)
-    rows, cleaned = members["row"].to_numpy(), CleanedRecords.of(members)
+    rows, cleaned = members["row"].to_numpy(), CleanedRecords.of(members, read_case_sensitive(identities))
     records = cleaned.records(layout)
     for junk in files.each(store, "junk"):
         blank_again(records, pl.DataFrame(junk), rows)

@@ -9,18 +9,13 @@ import polars as pl
 
 from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack
-from seamline.stitch.layout import PERSONAL_KINDS, SUFFIX
-from seamline.stitch.levels import RARITIES, Field, Level
+from seamline.stitch.fields import FIELDS, Field
+from seamline.stitch.layout import SUFFIX
+from seamline.stitch.levels import RARITIES, Level, Relation
 from seamline.stitch.match.score import to_probability
-from seamline.stitch.priors import Relation
 from seamline.stitch.records import Records
 from seamline.stitch.report.excerpt import Excerpt
 from seamline.stitch.report.lookup import Stitched
-
-_FIELD_KINDS = (
-    *((kind,) for kind in (*PERSONAL_KINDS, "email", "phone")),
-    *(("postal", "city", "state"), ("address",), ("address2",)),
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,7 @@ def explain(stitched: Stitched, first: int, second: int) -> Explanation:
 
 def links_among(stitched: Stitched, references: Sequence[str], most: int) -> list[Link]:
     """The links among one person's records, given as TABLE:KEY: those that span them, then the strongest others."""
-    if not (rows := stitched.rows_of(references)):
+    if not stitched.can_explain or not (rows := stitched.rows_of(references)):
         return []
     excerpt = stitched.excerpt(rows)
     ends = np.column_stack(unpack(excerpt.edges))
@@ -103,13 +98,17 @@ def _fields(records: Records, pair: Array, levels: Array, bits: Array) -> pl.Dat
     def values(slots: list[int]) -> list[str]:
         cells: list[list[str]] = [[], []]
         for slot in slots:
-            for own, text, value in zip(
-                cells, records.texts(pair, slot), records.cells.values[pair, slot], strict=True
-            ):
-                own += [text if value else f"{text} (junk)"] if text else []
+            texts = records.spellings(pair, slot) if slot in layout.spellings else records.texts(pair, slot)
+            for own, text, value in zip(cells, texts, records.cells.values[pair, slot], strict=True):
+                if text:
+                    own.append(text if value else f"{text} (junk)")
         return [", ".join(own) for own in cells]
 
-    fields = [(_words(field.name), layout.of_kind(*kinds)) for field, kinds in zip(Field, _FIELD_KINDS, strict=False)]
+    fields = [
+        (_words(field.name), layout.of_kind(*(value.kind for value in spec.values)))
+        for field, spec in FIELDS.items()
+        if field != Field.ATTRIBUTE
+    ]
     fields += [(slot.name, positions) for slot, positions in layout.groups("attribute").items()]
     lines = [
         (name, *values(slots), _words(Level(level).name), f"{weight:+.1f}" if level else "")

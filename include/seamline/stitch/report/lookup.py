@@ -1,4 +1,4 @@
-"""Finds records and people in the result of the last run. It reads one shard of the snapshot at a time."""
+"""Finds records and people in the result of the last run, in bounded memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -6,22 +6,25 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from seamline.config.project import TaggedTable
 from seamline.context import Context
 from seamline.errors import ConfigError, DataError
-from seamline.kernels.compiled import Array, slices
+from seamline.identifiers.phone import without_country
+from seamline.identifiers.text import PLACEHOLDER
 from seamline.lake import Lake, Table
+from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_cells
 from seamline.lake.record_key import as_text, record_key
 from seamline.stitch.cluster.constraints import identities_named
 from seamline.stitch.ids.merged import current_ids
 from seamline.stitch.layout import RecordLayout
-from seamline.stitch.normalise.inputs import CleanedRecords
-from seamline.stitch.normalise.junk import blank_again, hashes_as_cleaned
-from seamline.stitch.report.excerpt import Excerpt, named, read_excerpt
+from seamline.stitch.normalise import cleaners
+from seamline.stitch.normalise.cleaners import TaggedColumns, TaggedRows, Tags
+from seamline.stitch.report.excerpt import Excerpt, read_excerpt
 from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
 from seamline.stitch.state import IDENTITIES
 from seamline.stitch.step import stitched_tables, tags_digest
 
-_BATCH_ROWS = 250_000
+_CLEANERS = {"email": cleaners.emails, "phone": cleaners.phones}
 
 
 def published_identities(lake: Lake) -> Table:
@@ -40,11 +43,16 @@ class Stitched:
         self._lake = context.lake
         self._identities = published_identities(context.lake)
 
+    @property
+    def can_explain(self) -> bool:
+        """Whether the last run's snapshot is there, and can be read with the project's tags."""
+        return self._identities.state["inputs"]["tags"] == tags_digest(self.project) and has_snapshot(self._identities)
+
     @cached_property
     def _files(self) -> SnapshotFiles:
-        if self._identities.state["inputs"]["tags"] == tags_digest(self.project) and has_snapshot(self._identities):
-            return SnapshotFiles.of(self._identities)
-        raise DataError("the last stitch is out of date with the project's tags", "Run `seamline refit`.")
+        if not self.can_explain:
+            raise DataError("the last stitch is out of date with the project's tags", "Run `seamline refit`.")
+        return SnapshotFiles.of(self._identities)
 
     def excerpt(self, rows: Sequence[int]) -> Excerpt:
         """All that is known of the people whom these rows belong to."""
@@ -73,24 +81,47 @@ class Stitched:
 
     def holders_of(self, kind: str, value: str) -> list[str]:
         """The people with this email or phone, however it is written. Junk belongs to nobody."""
-        if not (wanted := hashes_as_cleaned([value], kind, self.project.country)[0]):
+        [wanted] = self._cleaned(kind, pl.DataFrame({kind: [value]}), {kind: [kind]}).values()
+        if not wanted[0] or wanted[0].startswith(PLACEHOLDER):
             return []
-        found = np.concatenate(list(self._holding(self.layout.of_kind(kind), wanted)))
-        return sorted(named(self._identities, found)["person_id"].unique())
+        people = self._holders(kind, wanted)
+        if not people and kind == "phone":
+            # A foreign number may have been stored with neither its calling code nor its country.
+            people = self._holders(kind, pl.concat(without_country(wanted, self.project.country)).drop_nulls())
+        return people
 
-    def _holding(self, slots: list[int], value: np.uint64) -> Iterator[Array]:
-        """The identities of the records with this value."""
-        store = self._lake.store
-        for shard, start in enumerate(self._files.starts):
-            cleaned, junk = (
-                CleanedRecords.of(self._files.read(store, "rows", shard)),
-                self._files.read(store, "junk", shard),
-            )
-            for batch in slices(len(cleaned.identities), _BATCH_ROWS):
-                rows = np.arange(batch.start, batch.stop)
-                records = cleaned.records(self.layout, rows)
-                blank_again(records, pl.DataFrame(junk), start + rows)
-                yield cleaned.identities[batch][(records.cells.values[:, slots] == value).any(axis=1)]
+    def _holders(self, kind: str, wanted: pl.Series) -> list[str]:
+        """It reads the tables rather than the snapshot, whose values an earlier version may have cleaned."""
+        if wanted.is_empty():
+            return []
+        found = (cells for tagged in stitched_tables(self.project) for cells in self._cells(tagged, kind, wanted))
+        cells = pl.concat([BLOCKED_CELLS_SCHEMA.to_frame(), *found])
+        has_key = pl.col("record_key").is_in(cells["record_key"].implode())
+        cells = cells.join(blocked_cells(self._identities, has_key), on=cells.columns, how="anti")
+        members = self._identities.scan().filter(has_key).collect(engine="streaming")
+        return sorted(members.join(cells, on=["source_table", "record_key"])["person_id"].unique())
+
+    def _cells(self, tagged: TaggedTable, kind: str, wanted: pl.Series) -> Iterator[pl.DataFrame]:
+        """The table's cells that hold one of the wanted values, shaped like `blocked_cells`."""
+        table, columns = self._lake.table(tagged.name), TaggedColumns(tagged.tags)
+        if not columns.of(kind):
+            return
+        read = columns.of(kind, "country")
+        for batch in table.batches(list(dict.fromkeys([*tagged.key, *read]))):
+            tags = {name: tagged.tags[name] for name in read if name in batch.schema.names}
+            rows = pl.DataFrame(batch)
+            for column, values in self._cleaned(
+                kind, rows.select(as_text(name, batch.schema) for name in tags), tags
+            ).items():
+                keys = rows.filter(values.is_in(wanted.implode())).select(record_key(tagged.key, batch.schema))
+                yield keys.with_columns(source_table=pl.lit(tagged.name), column=pl.lit(column)).select(
+                    BLOCKED_CELLS_SCHEMA.names()
+                )
+
+    def _cleaned(self, kind: str, rows: pl.DataFrame, tags: Tags) -> dict[str, pl.Series]:
+        """Each column of emails or phones, as Stitch cleans it."""
+        tagged = TaggedRows(rows.fill_null(""), TaggedColumns(tags), self.project.country)
+        return dict(zip(tagged.columns.of(kind), (values for _, values in _CLEANERS[kind](tagged)), strict=True))
 
     def _members(self, person_ids: Iterable[str]) -> pl.DataFrame:
         return self._identities.scan().filter(pl.col("person_id").is_in(list(person_ids))).collect(engine="streaming")

@@ -10,9 +10,10 @@ import polars as pl
 from seamline.kernels.compiled import Array, kernel, read_only, slices
 from seamline.kernels.hashing import NO_VALUE, HashIndex
 from seamline.kernels.pairs import distinct, unpack
-from seamline.stitch.layout import GIVEN, PERSONAL_KINDS, SURNAME, RecordLayout, Slot
+from seamline.stitch.layout import GIVEN, PERSONAL_KINDS, SURNAME, RecordLayout
 from seamline.stitch.levels import STEPS_PER_BIT
 from seamline.stitch.match.score import Links, to_probability
+from seamline.stitch.normalise.cleaners import Slot
 from seamline.stitch.people import MOST_DISTINCT, People
 from seamline.stitch.records import BATCH_ROWS, Records
 

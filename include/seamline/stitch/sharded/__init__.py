@@ -1,7 +1,7 @@
-"""Stitch over shards of the records, for a cluster. It joins, fetches and connects; all judging is the kernels'.
+"""Runs Stitch over shards of the records, for a cluster. It only moves data: all judging is the stages' own.
 
-    enrol → junk → counts → blocks → scoring → components → settling
+    inputs → values → matching → partitions → people
 
-`run` strings these together, `exchange` is how shards talk, and `spark` runs them. A shard holds one range of the
-records' identities, so rows have the numbers that the embedded engine gives them, and every tie breaks the same way.
+`run` strings these together. A shard holds one range of the records' identities, so rows have the numbers that the
+embedded engine gives them, and every tie breaks the same way.
 """

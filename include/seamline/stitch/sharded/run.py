@@ -1,4 +1,4 @@
-"""Conducts a run over shards. Only notes of a bounded size, and the training sample, come back to this process."""
+"""Runs the stages in order. Only notes of a bounded size, and the training sample, come back to this process."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from seamline.engine import open_engine
+from seamline.engine.stages import Notes
 from seamline.errors import DataError
 from seamline.lake import Part, PartWriter
 from seamline.stitch.cluster.constraints import named_records
@@ -19,9 +20,8 @@ from seamline.stitch.match.frequencies import Frequencies
 from seamline.stitch.match.model import Model
 from seamline.stitch.normalise.inputs import columns_read, refuse_repeated_keys
 from seamline.stitch.report.quality import PartialReport, commonest_first, quality_report
-from seamline.stitch.sharded import blocks, counts, enrol, junk, scoring, settling, ties
-from seamline.stitch.sharded.components import find_partitions
-from seamline.stitch.sharded.exchange import Notes, Runner, ShardSetup, together
+from seamline.stitch.sharded import inputs, matching, partitions, people, values
+from seamline.stitch.sharded.shard import Shards, ShardSetup
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, drafting, publish
 
@@ -29,15 +29,17 @@ SHARD_RECORDS = 250_000
 _MOST_RECORDS = np.iinfo(np.int32).max
 
 
-def stitch_sharded(job: StitchJob, runner: Runner) -> Counter[str]:
-    """Stitch and publish, and return the run's figures."""
-    with drafting(job.identities) as change:
-        written, figures = _stitch(job, runner, _setup(job, runner, change.state_folder))
-    publish(job.context.lake, change, written, job.state(figures))
+def stitch_sharded(job: StitchJob) -> Counter[str]:
+    """Stitch on the project's engine and publish, and return the run's figures."""
+    lake = job.context.lake
+    with open_engine(job.context) as engine:
+        with drafting(job.identities) as change:
+            written, figures = _stitch(job, Shards(engine, lake.store, _setup(job, change.state_folder)))
+        publish(lake, change, written, job.state(figures))
     return figures
 
 
-def _setup(job: StitchJob, runner: Runner, state_folder: str) -> ShardSetup:
+def _setup(job: StitchJob, state_folder: str) -> ShardSetup:
     project, tables = job.context.project, [tagged for tagged, _ in job.tables]
     records = sum(table.rows for _, table in job.tables)
     if records > _MOST_RECORDS:
@@ -46,92 +48,94 @@ def _setup(job: StitchJob, runner: Runner, state_folder: str) -> ShardSetup:
         )
     shards = max(-(-max(records, job.identities.rows) // SHARD_RECORDS), 1)
     layout, secret = RecordLayout.fitting(table.tags for table in tables), job.context.lake.secret
-    return ShardSetup(
-        tables, layout, project.country, project.stitch, secret, shards, runner.scratch, SnapshotFiles(state_folder)
+    return ShardSetup(tables, layout, project.country, project.stitch, secret, shards, SnapshotFiles(state_folder))
+
+
+def _stitch(job: StitchJob, shards: Shards) -> tuple[Written, Counter[str]]:
+    lake, stored = job.context.lake, _stored_inputs(job, shards)
+    shards, figures = _read(shards, stored)
+    snapshot = stored.snapshot if stored.snapshot and figures["changed"] <= job.tolerance else None
+    figures["refitted"] = int(snapshot is None)
+    model, oversize = _block(job, shards, snapshot)
+    lake.store.write_bytes(shards.setup.snapshot.model, model.to_bytes())
+
+    claims = len(stored.claims)
+    notes = shards.run(
+        (matching.send_pairs, partial(partitions.send_ties, claims, lake.table(CHANGES).parts)),
+        (partial(matching.score, model), partial(partitions.join_ties, claims)),
     )
-
-
-def _stitch(job: StitchJob, runner: Runner, setup: ShardSetup) -> tuple[Written, Counter[str]]:
-    lake, inputs = job.context.lake, _inputs(job, setup)
-    setup, figures = _enrol(runner, setup, inputs)
-    stored = inputs.snapshot if inputs.snapshot and figures["changed"] <= job.tolerance else None
-    figures["refitted"] = int(stored is None)
-    model, oversize = _block(job, runner, setup, stored)
-    lake.store.write_bytes(setup.snapshot.model, model.to_bytes())
-
-    claims = len(inputs.claims)
-    notes = runner.run(
-        setup,
-        together(scoring.send_pairs, partial(ties.send_ties, claims, lake.table(CHANGES).parts)),
-        together(partial(scoring.score, model), partial(ties.join_ties, claims)),
-    )
-    partitions = find_partitions(runner, setup, sum(each["links"] + each["ties"] for each in notes))
-    notes = runner.run(
-        setup,
-        partial(settling.dispatch, partitions),
-        partial(settling.settle, model, claims, job.context.day),
-        partial(settling.finish, partitions),
+    found = partitions.find_partitions(shards, sum(each["links"] + each["ties"] for each in notes))
+    notes = shards.run(
+        partial(people.dispatch, found),
+        partial(people.settle, model, claims, job.context.day),
+        partial(people.finish, found),
     )
     figures.update(_total(each["figures"] for each in notes))
-    return _vetted(job, setup, notes, oversize), figures
+    return _vetted(job, shards, notes, oversize), figures
 
 
-def _inputs(job: StitchJob, setup: ShardSetup) -> enrol.Inputs:
+def _stored_inputs(job: StitchJob, shards: Shards) -> inputs.StoredInputs:
     claims = [job.identities.parts] if job.identities.exists else []
     if job.seed is not None:
-        with PartWriter(job.context.lake.store, setup.scratch, SCHEMAS[IDENTITIES]) as writer:
+        with PartWriter(shards.store, shards.engine.scratch, SCHEMAS[IDENTITIES]) as writer:
             writer.write(job.seed.to_arrow())
         claims.insert(0, writer.parts)
     tables = [(table.parts, columns_read(tagged, table.schema)) for tagged, table in job.tables]
-    return enrol.Inputs(tables, claims, SnapshotFiles.of(job.identities) if job.may_reuse_snapshot else None)
+    return inputs.StoredInputs(tables, claims, SnapshotFiles.of(job.identities) if job.may_reuse_snapshot else None)
 
 
-def _enrol(runner: Runner, setup: ShardSetup, inputs: enrol.Inputs) -> tuple[ShardSetup, Counter[str]]:
-    """Give each shard its records, and find their junk."""
-    enrolling = together(partial(enrol.enrol, len(inputs.claims)), junk.declare)
-    notes = runner.run(setup, partial(enrol.read, inputs), enrolling, junk.judge, junk.blank)
+def _read(shards: Shards, stored: inputs.StoredInputs) -> tuple[Shards, Counter[str]]:
+    """Give each shard its records, and find their case-sensitive keys and their junk."""
+    setup = shards.setup
+    notes = shards.run(
+        partial(inputs.read, stored),
+        (partial(inputs.sort_records, len(stored.claims)), inputs.judge_case),
+        values.send_holders,
+        values.judge_holders,
+        values.keep_junk,
+    )
     refuse_repeated_keys(_total(each["repeats"] for each in notes), setup.tables)
-    sizes, earlier = [each["records"] for each in notes], inputs.snapshot.sizes if inputs.snapshot else ()
+    sizes, earlier = [each["records"] for each in notes], stored.snapshot.sizes if stored.snapshot else ()
     figures = Counter(
         changed=count_changed(sum(sizes), sum(earlier), sum(each["unchanged"] for each in notes)),
         absent_overrides=len(named_records(setup.settings)) - sum(each["overridden"] for each in notes),
     )
-    return replace(setup, snapshot=replace(setup.snapshot, sizes=sizes)), figures
+    return replace(shards, setup=replace(setup, snapshot=replace(setup.snapshot, sizes=sizes))), figures
 
 
-def _block(
-    job: StitchJob, runner: Runner, setup: ShardSetup, stored: SnapshotFiles | None
-) -> tuple[Model, dict[str, int]]:
+def _block(job: StitchJob, shards: Shards, stored: SnapshotFiles | None) -> tuple[Model, dict[str, int]]:
     """Find the candidates. Returns the stored model or a new one, and the count of each rule's oversize blocks."""
-    store, records = job.context.lake.store, setup.records
+    store, records = shards.store, shards.setup.records
     model = Model.from_bytes(store.read_bytes(stored.model)) if stored else None
-    rules = rules_for(setup.layout, model.records if model else records)
-    counting = counts.afresh()
-    if stored and model:
-        counting = counts.from_snapshot(stored, model.frequencies.totals, pruned=job.erasing)
-    notes = runner.run(setup, *counting, partial(blocks.send_keys, rules), partial(blocks.take_census, rules))
+    rules = rules_for(shards.setup.layout, model.records if model else records)
+    counting = values.counting_stages()
+    if stored and model and job.stored_counts != "replace":
+        counting = values.recalling_stages(stored, model.frequencies.totals, pruned=job.stored_counts == "prune")
+    notes = shards.run(*counting, partial(matching.send_keys, rules), partial(matching.take_census, rules))
     frequencies = Frequencies.of(notes[0]["totals"])
     totals = np.sum([each["census"] for each in notes], axis=0)
     census = {rule: totals[rules.index(rule)] for rule in sorted(rules, key=str)}
     caps = model.caps if model else {str(rule): rule.affordable_cap(sizes, records) for rule, sizes in census.items()}
 
-    notes = runner.run(setup, partial(blocks.propose, rules, caps), blocks.gather)
+    notes = shards.run(partial(matching.propose, rules, caps), matching.keep_candidates)
     candidates = [each["candidates"] for each in notes]
-    model = model or Model(frequencies, caps, scoring.fit(runner, setup, store, frequencies, candidates), records)
-    return model, {str(rule): over_cap(sizes, caps[str(rule)]) for rule, sizes in census.items()}
+    model = model or Model(frequencies, caps, matching.fit(shards, frequencies, candidates), records)
+    return replace(model, frequencies=frequencies), {
+        str(rule): over_cap(sizes, caps[str(rule)]) for rule, sizes in census.items()
+    }
 
 
-def _vetted(job: StitchJob, setup: ShardSetup, notes: Notes, oversize: Mapping[str, int]) -> Written:
-    store = job.context.lake.store
+def _vetted(job: StitchJob, shards: Shards, notes: Notes, oversize: Mapping[str, int]) -> Written:
+    """What the shards have written, unless the churn of ids must be accepted first."""
     parts = {name: [Part(*part) for each in notes for part in each["parts"][name]] for name in SCHEMAS}
     try:
         job.check(_total(each["churn"] for each in notes))
     except DataError:
-        store.delete(part.path for part in parts[IDENTITIES])
+        shards.store.delete(part.path for part in parts[IDENTITIES])
         raise
-    values = commonest_first(pl.concat(setup.kept(store, "blocklisted", shard) for shard in range(setup.shards)))
+    junk = commonest_first(shards.kept("blocklisted"))
     partials, cases = [PartialReport(*each["tally"]) for each in notes], _total(each["cases"] for each in notes)
-    return Written(parts, list(setup.snapshot.sizes), oversize, quality_report(partials, values, oversize, cases))
+    return Written(parts, list(shards.setup.snapshot.sizes), oversize, quality_report(partials, junk, oversize, cases))
 
 
 def _total(counts: Iterable[Mapping[str, Any]]) -> Counter[str]:

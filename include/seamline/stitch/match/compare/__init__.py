@@ -6,8 +6,9 @@ import numpy as np
 
 from seamline.config.stitch import Stitch
 from seamline.kernels.compiled import Array, helper, kernel
+from seamline.stitch.fields import Field
 from seamline.stitch.layout import ADDRESS_SLOTS, STREET, Sections
-from seamline.stitch.levels import RARITIES, Field, Level
+from seamline.stitch.levels import RARITIES, Level
 from seamline.stitch.match.compare.addresses import compare_addresses
 from seamline.stitch.match.compare.contacts import compare_contacts
 from seamline.stitch.match.compare.personal import (
@@ -78,7 +79,7 @@ def _is_hopeless(x: Array, y: Array, sections: Sections, found: Array) -> bool:
         for there in range(sections.emails, sections.addresses):
             if x[here] and x[here] == y[there]:
                 return False
-    for slot in range(sections.attributes, len(x)):
+    for slot in range(sections.attributes, sections.spellings):
         if x[slot] and x[slot] == y[slot]:
             return False
     # The other name and the address can still do so.

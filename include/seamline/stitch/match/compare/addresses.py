@@ -1,8 +1,9 @@
 """Compares addresses: the area, then the street within it, then the unit."""
 
 from seamline.kernels.compiled import Array, helper
+from seamline.stitch.fields import Field
 from seamline.stitch.layout import CITY, HOME, POSTAL, STATE, STREET, UNIT
-from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Level
 from seamline.stitch.match.compare.values import (
     edits,
     equality,

@@ -3,8 +3,9 @@
 import numpy as np
 
 from seamline.kernels.compiled import Array, helper
+from seamline.stitch.fields import Field
 from seamline.stitch.layout import GIVEN, SURNAME, Sections
-from seamline.stitch.levels import Field, Level
+from seamline.stitch.levels import Level
 from seamline.stitch.match.compare.values import (
     contains,
     evidence_of,
@@ -18,7 +19,12 @@ from seamline.stitch.match.compare.values import (
 from seamline.stitch.records import Cells, text_of
 
 _AT = ord("@")
+_PLUS, _ZERO = ord("+"), ord("0")
 _SHORTEST_LOCAL_PHONE = 7
+_CODE_LENGTHS = np.full(100, 3)
+"""How many digits a calling code has, by a number's first two. E.164 fixes these."""
+_CODE_LENGTHS[np.r_[10:20, 70:80]] = 1
+_CODE_LENGTHS[np.r_[20, 27, 30:35, 36, 39:42, 43:50, 51:59, 60:67, 81, 82, 84, 86, 90:96, 98]] = 2
 
 
 @helper
@@ -31,11 +37,22 @@ def compare_contacts(cells: Cells, a: int, b: int, sections: Sections, found: Ar
             level = likeness(cells, a, here, b, there)
             if Level.MISSING < level < Level.EXACT:
                 x, y = text_of(cells, a, here), text_of(cells, b, there)
-                if is_email:
-                    level = _email_level(cells, a, b, x, y, level)
-                elif shared_end(x, y) == min(len(x), len(y)) >= _SHORTEST_LOCAL_PHONE:
-                    level = Level.PART
+                level = _email_level(cells, a, b, x, y, level) if is_email else _phone_level(x, y, level)
             found[field] = max(np.int64(found[field]), evidence_of(cells, a, here, b, there, level))
+
+
+@helper
+def _phone_level(x: Array, y: Array, spelling: Level) -> Level:
+    """A local number is part of the whole one, and so are the same national digits under another calling code."""
+    x, y = x[_national_start(x) :], y[_national_start(y) :]
+    return Level.PART if shared_end(x, y) == min(len(x), len(y)) >= _SHORTEST_LOCAL_PHONE else spelling
+
+
+@helper
+def _national_start(phone: Array) -> int:
+    if len(phone) < 4 or phone[0] != _PLUS:
+        return 0
+    return int(1 + _CODE_LENGTHS[10 * (phone[1] - _ZERO) + phone[2] - _ZERO])
 
 
 @helper

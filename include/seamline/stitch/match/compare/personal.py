@@ -8,8 +8,9 @@ import polars as pl
 from seamline.identifiers.words import LETTERS, simplify
 from seamline.kernels.compiled import Array, helper
 from seamline.kernels.hashing import HashIndex, hash_texts, probe
+from seamline.stitch.fields import Field
 from seamline.stitch.layout import BIRTHDATE, GENDER, GIVEN, MIDDLE, SUFFIX, SURNAME
-from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.levels import RARITIES, STEPS_PER_BIT, Level
 from seamline.stitch.match.compare.values import (
     edits,
     equality,

@@ -35,7 +35,8 @@ def likeness(cells: Cells, a: int, here: int, b: int, there: int) -> Level:
         x, y = text_of(cells, a, here), text_of(cells, b, there)
         distance = edits(x, y)
         if distance <= 2 and max(len(x), len(y)) > 3 * distance:
-            return Level.ONE_EDIT if distance == 1 else Level.TWO_EDITS
+            # No edits at all means that only case tells two loyalty ids apart.
+            return Level.ONE_EDIT if distance <= 1 else Level.TWO_EDITS
     return level
 
 

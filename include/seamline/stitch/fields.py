@@ -1,0 +1,316 @@
+"""The table of Stitch's fields: how each is cleaned, what makes it junk, how it blocks and what agreeing is worth.
+
+To add a field, give it a name in `Field` and a row in `FIELDS`, a cleaner in `normalise.cleaners`, and a kernel that
+`match.compare` calls. That changes the stored layout, so raise the versions in `step`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from seamline.stitch.levels import Level, Relation
+from seamline.stitch.normalise import cleaners
+
+
+class Field(IntEnum):
+    """The columns of a pair's evidence. A record has one value of each field before EMAIL."""
+
+    GIVEN_NAME = 0
+    MIDDLE_NAME = 1
+    SURNAME = 2
+    GENERATION = 3
+    GENDER = 4
+    BIRTHDATE = 5
+    EMAIL = 6
+    PHONE = 7
+    AREA = 8
+    STREET = 9
+    UNIT = 10
+    ATTRIBUTE = 11
+    """The first attribute; the others follow."""
+
+
+class Value(NamedTuple):
+    """A kind of cleaned value. It comes from the columns with the tag of that name."""
+
+    kind: str
+    unseen: int = 0
+    """In a small project every value looks common, so values are counted among this many further records."""
+    other_tags: tuple[str, ...] = ()
+    most_surnames: int = 0
+    """A value is junk if more surnames than this hold it, and none of them holds half of its records."""
+    most_distinct: int = 0
+    """A person with more values than this may be several people, which the quality report says."""
+    key_length: int = 0
+    """A blocking key takes this many of the first characters, or of the last if negative, instead of all."""
+
+
+class Blocking(NamedTuple):
+    """A reason to compare two records: they agree in every part of the key. `surname(2)` is its first two letters."""
+
+    key: str
+    strong: bool = True
+    """Whether a large block is likely to be one busy customer, rather than a common value."""
+    budget: float = 0.3
+    """How many pairs it may propose for each record. A rule with no budget is used only in small projects."""
+
+
+class Prior(NamedTuple):
+    """How often two records reach a level, before any data is seen. A small project's model stays near it."""
+
+    person: float
+    household: float = 0.0
+    chance: float | None = None
+    """Between strangers. If None, that depends on how common the value is."""
+
+
+@dataclass(frozen=True)
+class FieldSpec:
+    values: tuple[Value, ...]
+    clean: cleaners.Cleaner
+    """Fields that are parsed together, such as the parts of a name, share a cleaner."""
+    priors: Mapping[Level, Prior]
+    blocking: tuple[Blocking, ...] = ()
+    like_one_person: tuple[Relation, ...] = ()
+    """The other relations whose records agree in this field as one person's do."""
+    like_a_household: tuple[Relation, ...] = ()
+    """Those that agree in it as members of a household do. The rest agree only by chance."""
+    prior_pairs: int = 30
+    """How many pairs of the data the priors count for in training."""
+    least_exact: float = 0.0
+    at_most: Mapping[Level, float] = field(default_factory=dict)
+    """These two bound what is learnt. With few duplicates, "one person" would drift to mean a household."""
+    fixed_chance: tuple[Level, ...] = ()
+    """The levels whose `chance` cannot be learnt from random pairs."""
+
+
+_AT_HOME = (Relation.HOUSEMATES, Relation.TWINS, Relation.PARENT_AND_JUNIOR)
+_SAME_NAME = (Relation.PARENT_AND_JUNIOR, Relation.NAMESAKES)
+_FULL_NAME = ("full-name",)
+_GIVEN_NAMES = {
+    Level.EXACT: Prior(0.78, 0.0001),
+    Level.ONE_EDIT: Prior(0.06, 0.01),
+    Level.NICKNAME: Prior(0.06, 0.002),
+    Level.NICKNAMES_OF_ONE_NAME: Prior(0.005, 0.01),
+    Level.SWAPPED: Prior(0.005, 0.001, 0.001),
+    Level.PART: Prior(0.02, 0.01),
+    Level.SOUNDS_ALIKE: Prior(0.01, 0.01),
+    Level.TWO_EDITS: Prior(0.01, 0.02),
+    Level.INITIAL: Prior(0.04, 0.01, 0.003),
+    # Far above how often twins have like names, because merging two people is worse than missing a match.
+    Level.ANOTHER_NAME: Prior(0.003, 0.8),
+    Level.SIMILAR: Prior(0.003, 0.8, 0.005),
+    Level.OTHER_INITIAL: Prior(0.0005, 0.03, 0.03),
+    Level.DIFFERENT: Prior(0.002, 0.8, 1),
+}
+
+FIELDS = {
+    Field.GIVEN_NAME: FieldSpec(
+        (Value("given-name", 300, _FULL_NAME, most_distinct=3),),
+        cleaners.names,
+        _GIVEN_NAMES,
+        blocking=(
+            Blocking("given-name + surname"),
+            Blocking("given-name + birthdate"),
+            Blocking("given-name + postal"),
+            Blocking("given-name + city", strong=False),
+            Blocking("given-name(2) + surname(2) + birthdate(4)", strong=False),
+            Blocking("given-name(1) + surname", strong=False, budget=0),
+            Blocking("given-name", strong=False, budget=0),
+        ),
+        like_one_person=_SAME_NAME,
+        like_a_household=(Relation.TWINS,),
+        prior_pairs=300,  # With fewer, a small project of families learns that one person often has two.
+        least_exact=0.45,
+        at_most={Level.DIFFERENT: 0.15, Level.SIMILAR: 0.025, Level.ANOTHER_NAME: 0.025},
+    ),
+    Field.MIDDLE_NAME: FieldSpec(
+        (Value("middle-name", 300, _FULL_NAME),),
+        cleaners.names,
+        _GIVEN_NAMES
+        | {
+            Level.INITIAL: Prior(0.5, 0, 0.04),
+            Level.OTHER_INITIAL: Prior(0.02, 0, 0.5),
+            Level.DIFFERENT: Prior(0.03, 0, 1),
+        },
+        like_one_person=(Relation.PARENT_AND_JUNIOR,),
+    ),
+    Field.SURNAME: FieldSpec(
+        (Value("surname", 1000, _FULL_NAME, most_distinct=3),),
+        cleaners.names,
+        {
+            Level.EXACT: Prior(0.83, 0.68),
+            Level.ONE_EDIT: Prior(0.06, 0.04),
+            Level.PART: Prior(0.03, 0.02),
+            Level.SOUNDS_ALIKE: Prior(0.01, 0.007),
+            Level.TWO_EDITS: Prior(0.01, 0.007),
+            Level.INITIAL: Prior(0.005, 0.003, 0.0005),
+            Level.ANOTHER_NAME: Prior(0.005, 0.003),
+            Level.SIMILAR: Prior(0.005, 0.003, 0.002),
+            Level.OTHER_INITIAL: Prior(0.0005, 0.002, 0.005),
+            Level.DIFFERENT: Prior(0.045, 0.24, 1),
+        },
+        blocking=(
+            Blocking("surname + birthdate"),
+            Blocking("surname + postal"),
+            Blocking("surname + city", strong=False),
+            Blocking("surname", strong=False),
+        ),
+        like_one_person=(Relation.NAMESAKES,),
+        like_a_household=_AT_HOME,
+        least_exact=0.45,
+        at_most={Level.DIFFERENT: 0.12, Level.SIMILAR: 0.025, Level.ANOTHER_NAME: 0.025},
+    ),
+    Field.GENERATION: FieldSpec(
+        (Value("generational-suffix", 0, _FULL_NAME),),
+        cleaners.names,
+        {
+            Level.EXACT: Prior(0.999, 0.01, 0.5),
+            Level.ONE_SIDED: Prior(0.03, 0.4, 0.03),
+            Level.DIFFERENT: Prior(0.001, 0.99, 0.5),
+        },
+        like_a_household=(Relation.PARENT_AND_JUNIOR,),
+        fixed_chance=tuple(Level),
+    ),
+    Field.GENDER: FieldSpec(
+        (Value("gender"),),
+        cleaners.gender,
+        # The given name has already implied agreement, so only a conflict counts.
+        {Level.EXACT: Prior(0.98, 0, 1), Level.DIFFERENT: Prior(0.02, 0, 0.5)},
+        like_one_person=_SAME_NAME,
+        at_most={Level.DIFFERENT: 0.03},
+        fixed_chance=tuple(Level),
+    ),
+    Field.BIRTHDATE: FieldSpec(
+        (Value("birthdate", 10_000, most_distinct=2),),
+        cleaners.birthdate,
+        {
+            Level.EXACT: Prior(0.88),
+            Level.ONE_EDIT: Prior(0.05, 0, 0.002),
+            Level.SWAPPED: Prior(0.03),
+            Level.PART: Prior(0.005, 0, 0.0001),
+            Level.TWO_EDITS: Prior(0.015, 0, 0.02),
+            Level.SAME_YEAR: Prior(0.01, 0, 0.012),
+            Level.DIFFERENT: Prior(0.005, 0, 1),
+        },
+        blocking=(
+            Blocking("birthdate + postal"),
+            Blocking("birthdate + city", strong=False),
+            Blocking("birthdate", strong=False, budget=0),
+        ),
+        like_one_person=(Relation.TWINS,),
+        prior_pairs=300,
+        least_exact=0.45,
+        at_most={Level.DIFFERENT: 0.2},
+    ),
+    Field.EMAIL: FieldSpec(
+        (Value("email", 100_000, most_surnames=8),),
+        cleaners.emails,
+        {
+            Level.EXACT: Prior(0.66, 0.15),
+            Level.ONE_EDIT: Prior(0.03, 0.005),
+            Level.SAME_MAILBOX: Prior(0.02, 0.001),
+            Level.TWO_EDITS: Prior(0.01, 0.005),
+            Level.SIMILAR: Prior(0.01, 0.01, 0.0005),
+            Level.BUILT_FROM_THE_NAME: Prior(0.01, 0.01, 0.02),
+            Level.DIFFERENT: Prior(0.25, 0.82, 1),
+        },
+        blocking=(Blocking("email"),),
+        like_a_household=_AT_HOME,
+        least_exact=0.4,
+        at_most={Level.BUILT_FROM_THE_NAME: 0.01},
+        fixed_chance=(Level.BUILT_FROM_THE_NAME,),
+    ),
+    Field.PHONE: FieldSpec(
+        # A number's last digits are the same whichever country it has been taken to be of.
+        (Value("phone", 100_000, most_surnames=8, key_length=-8),),
+        cleaners.phones,
+        {
+            Level.EXACT: Prior(0.68, 0.25),
+            Level.ONE_EDIT: Prior(0.03, 0.02),
+            Level.PART: Prior(0.02, 0.007),
+            Level.TWO_EDITS: Prior(0.005, 0.005),
+            Level.DIFFERENT: Prior(0.26, 0.72, 1),
+        },
+        blocking=(Blocking("phone"),),
+        like_a_household=_AT_HOME,
+        least_exact=0.4,
+    ),
+    Field.AREA: FieldSpec(
+        # These are one field, since each nearly implies the next.
+        (Value("postal", 100), Value("city", 30), Value("state")),
+        cleaners.addresses,
+        {
+            Level.EXACT: Prior(0.6, 0.65),
+            Level.ONE_EDIT: Prior(0.02, 0.02),
+            Level.SAME_CITY: Prior(0.15, 0.15),
+            Level.SAME_CITY_OTHER_POSTCODE: Prior(0.04, 0.03),
+            Level.CITY_MISSPELT: Prior(0.01, 0.01),
+            Level.SAME_DISTRICT: Prior(0.02, 0.015, 0.005),
+            Level.SAME_STATE: Prior(0.02, 0.02),
+            Level.DIFFERENT: Prior(0.14, 0.1, 1),
+        },
+        blocking=(Blocking("postal", strong=False, budget=0), Blocking("city", strong=False, budget=0)),
+        like_a_household=_AT_HOME,
+        at_most={Level.CITY_MISSPELT: 0.1},
+    ),
+    Field.STREET: FieldSpec(
+        (Value("address", 10_000, most_surnames=30), Value("home", 100_000)),
+        cleaners.addresses,
+        {
+            Level.EXACT: Prior(0.75, 0.8),
+            Level.ONE_EDIT: Prior(0.05, 0.05),
+            Level.PART: Prior(0.03, 0.03),
+            Level.TWO_EDITS: Prior(0.02, 0.02),
+            Level.SIMILAR: Prior(0.02, 0.02, 0.0005),
+            Level.NEXT_DOOR: Prior(0.02, 0.02, 0.02),
+            Level.SAME_NUMBER: Prior(0.01, 0.01, 0.005),
+            Level.DIFFERENT: Prior(0.12, 0.07, 1),
+        },
+        blocking=(Blocking("home"), Blocking("address", strong=False, budget=0)),
+        like_a_household=_AT_HOME,
+        least_exact=0.45,
+        at_most={Level.DIFFERENT: 0.25},
+        fixed_chance=(Level.NEXT_DOOR,),
+    ),
+    Field.UNIT: FieldSpec(
+        (Value("address2", 30),),
+        cleaners.addresses,
+        {
+            Level.EXACT: Prior(0.9, 0.9),
+            Level.ONE_EDIT: Prior(0.02, 0.02),
+            Level.TWO_EDITS: Prior(0.01, 0.01),
+            Level.DIFFERENT: Prior(0.07, 0.07, 1),
+        },
+        like_a_household=_AT_HOME,
+        fixed_chance=tuple(Level),  # Units are compared only when the streets agree.
+    ),
+    Field.ATTRIBUTE: FieldSpec(
+        (Value("attribute", 10),),
+        cleaners.attributes,
+        {
+            Level.EXACT: Prior(0.85, 0.005),
+            Level.ONE_EDIT: Prior(0.03, 0.003),
+            Level.TWO_EDITS: Prior(0.01, 0.003),
+            Level.DIFFERENT: Prior(0.11, 0.99, 1),
+        },
+        blocking=(Blocking("attribute", strong=False, budget=3), Blocking("attribute + surname")),
+        like_a_household=_AT_HOME,
+    ),
+}
+KEYS = FieldSpec(
+    (Value("fk", most_surnames=12), Value("sk"), Value("bk"), Value(cleaners.SPELLING)),
+    cleaners.keys,
+    {},
+    blocking=(Blocking("bk"),),
+)
+"""Keys are cleaned and blocked like a field, but are not evidence: see `cluster.constraints`."""
+
+ALL_SPECS = (*FIELDS.values(), KEYS)
+VALUES = {value.kind: value for spec in ALL_SPECS for value in spec.values}
+
+
+def specs_of(columns: int) -> list[FieldSpec]:
+    """The row of `FIELDS` for each of this many columns of evidence."""
+    return [FIELDS[Field(min(column, Field.ATTRIBUTE))] for column in range(columns)]

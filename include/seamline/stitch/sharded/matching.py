@@ -1,0 +1,122 @@
+"""Proposes pairs, trains on a sample of them and scores them.
+
+A block meets on the shard of its key, and a pair is scored on the shard of its second record.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from seamline.kernels.compiled import Array, slices
+from seamline.kernels.pairs import distinct, pack, renumbered, unpack
+from seamline.stitch.match.block import BlockingKeys, BlockingRule, Blocks, abridge, candidates, drain
+from seamline.stitch.match.compare import comparer
+from seamline.stitch.match.frequencies import Frequencies
+from seamline.stitch.match.model import Model, rows_paired_at_random, sampling_step, train
+from seamline.stitch.match.score import Links, Weights
+from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, of_kinds, restore
+from seamline.stitch.sharded.values import prepare
+
+_BATCH_PAIRS = 500_000
+
+
+def send_keys(rules: Sequence[BlockingRule], shard: StitchShard) -> None:
+    """Send each blocking key to its shard. Of a large block about two hundred are sent, and the rest chained here."""
+    keys = BlockingKeys.of(prepare(shard), rules)
+    entries, added, withdrawn = zip(
+        *(abridge(rule, keys.entries(rule) + first_row(shard)) for rule in rules), strict=True
+    )
+    for name, pairs in (("added", added), ("withdrawn", withdrawn)):
+        shard.keep(name, pl.DataFrame({"pair": np.concatenate(pairs)}))
+    keyed = of_kinds(pl.DataFrame({"entry": own}) for own in entries)
+    shard.send("keys", keyed, shard.setup.shard_of_hash(keyed["entry"].to_numpy().view(np.uint64)))
+
+
+def take_census(rules: Sequence[BlockingRule], shard: StitchShard) -> None:
+    keyed = shard.receive("keys").drop("sender")
+    shard.keep("keys", keyed)
+    shard.notes["census"] = [blocks.census.tolist() for blocks in _blocks(rules, keyed)]
+
+
+def propose(rules: Sequence[BlockingRule], caps: Mapping[str, int], shard: StitchShard) -> None:
+    pairs = drain([blocks.pairs(caps[str(blocks.rule)]) for blocks in _blocks(rules, shard.kept("keys"))])
+    shard.send("pairs", pl.DataFrame({"pair": pairs}), shard.setup.shard_of_row(unpack(pairs)[0]))
+
+
+def keep_candidates(shard: StitchShard) -> None:
+    """Keeps the `candidates`, in order."""
+    pairs, support = candidates(drain([_pairs(shard.receive("pairs")), _pairs(shard.kept("added"))]))
+    np.subtract.at(support, np.searchsorted(pairs, _pairs(shard.kept("withdrawn"))), 1)
+    proposed = pl.DataFrame({"pair": pairs, "support": support}).filter(pl.col("support") > 0)
+    shard.keep("candidates", proposed)
+    shard.notes["candidates"] = len(proposed)
+
+
+def _blocks(rules: Sequence[BlockingRule], keyed: pl.DataFrame) -> list[Blocks]:
+    entries = (own["entry"].to_numpy(writable=True) for own in each_kind(keyed, len(rules)))
+    return list(map(Blocks, rules, entries))
+
+
+def _pairs(rows: pl.DataFrame) -> Array:
+    return rows["pair"].to_numpy()
+
+
+def fit(shards: Shards, frequencies: Frequencies, candidates: Sequence[int]) -> Weights:
+    """Train in this process, on the very sample that the embedded engine takes. `candidates` are counted by shard."""
+    shards.run(partial(_pick_sample, candidates), _keep_sample)
+    setup, sample, rows = shards.setup, shards.kept("sample"), shards.kept("sampled")
+    compare = comparer(restore(rows, setup.layout), frequencies, setup.settings)
+    return train(compare, renumbered(sample["pair"].to_numpy(), rows["row"].to_numpy()), sum(candidates), setup.records)
+
+
+def send_pairs(shard: StitchShard) -> None:
+    """Send each candidate pair, and its first record, to the shard of its second record."""
+    setup, proposed = shard.setup, shard.kept("candidates")
+    left, right = unpack(proposed["pair"].to_numpy())
+    homes = setup.shard_of_row(right)
+    shard.send("candidates", proposed, homes)
+    to, rows = unpack(distinct(pack(homes, left)[homes != shard.number]))
+    shard.send("partners", shard.kept("prepared")[rows - first_row(shard)], to)
+
+
+def score(model: Model, shard: StitchShard) -> None:
+    """Score the candidates, and write the snapshot's links."""
+    setup, proposed = shard.setup, shard.receive("candidates")
+    # Both are in order already: a pair's first row is in no later shard than its second.
+    known = pl.concat([shard.receive("partners").drop("sender"), shard.kept("prepared")], rechunk=True)
+    found = []
+    for batch in slices(len(proposed), _BATCH_PAIRS):
+        pairs, support = (proposed[name][batch].to_numpy() for name in ("pair", "support"))
+        rows, pairs = _only_paired(known, pairs)
+        records = restore(rows, setup.layout)
+        compare = comparer(records, model.frequencies, setup.settings)
+        links = Links.among(pairs, support, compare, model.weights)
+        found.append(links._replace(pairs=pack(*(rows["row"].to_numpy()[side] for side in unpack(links.pairs)))))
+    links = Links.concatenate(found)
+    setup.snapshot.write(shard.store, "links", shard.number, links.to_frame())
+    shard.notes["links"] = len(links.pairs)
+
+
+def _pick_sample(candidates: Sequence[int], shard: StitchShard) -> None:
+    step = sampling_step(sum(candidates))
+    sample = shard.kept("candidates").gather_every(step, -sum(candidates[: shard.number]) % step)
+    shard.keep("sample", sample)
+    rows = np.concatenate(unpack(sample["pair"].to_numpy()))
+    shard.send("wanted", pl.DataFrame({"row": rows}), shard.setup.shard_of_row(rows))
+
+
+def _keep_sample(shard: StitchShard) -> None:
+    is_wanted = pl.col("row").is_in(shard.receive("wanted")["row"].implode())
+    is_first = pl.col("row") < rows_paired_at_random(shard.setup.records)
+    shard.keep("sampled", shard.kept("prepared").filter(is_wanted | is_first))
+
+
+def _only_paired(known: pl.DataFrame, pairs: Array) -> tuple[pl.DataFrame, Array]:
+    """The records of these pairs, and the pairs as positions among them."""
+    left, right = unpack(renumbered(pairs, known["row"].to_numpy()))
+    is_paired = np.zeros(len(known), np.bool_)
+    is_paired[left] = is_paired[right] = True
+    positions = np.cumsum(is_paired, dtype=np.int32) - 1
+    return known.filter(is_paired), pack(positions[left], positions[right])
