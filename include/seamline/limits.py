@@ -16,16 +16,16 @@ EXPANSION_ALLOWANCE = 256 << 20
 DEFLATE_RATIO = 500
 """Deflate reaches 1,030 on one byte repeated, and about 300 on rows that differ only in their ids."""
 STRONG_RATIO = 4_000
-"""For bzip2, xz, Zstandard and Parquet's encodings, which make next to nothing of such rows."""
+"""For bzip2, xz, Zstandard and Parquet's encodings, which compress such rows much further."""
 PAGE_BYTES = 128 << 20
-"""Of a reply that is held in memory: one page of several, a token, or the answer to an export."""
+"""The most that a reply held in memory may take: one page of several, a token, or the answer to an export."""
 
 _CONTAINERS = (list, tuple, set, frozenset)
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 
 
 class LimitError(DataError):
-    """Input past a limit. Unlike after other faults, the rest is not read to see whether it was damaged."""
+    """Input past a limit. After other faults the rest is read, to see whether it was damaged; after this it is not."""
 
 
 class Expansion:
@@ -73,7 +73,7 @@ def check_width(width: int) -> None:
 
 
 def check_nesting(value: Any) -> int:
-    """Gives the number of values within. An object or a list that holds only plain values is one level."""
+    """Refuse a value that is nested too deep, and return how many values it holds. A flat record is one level."""
     level: Iterable[Any] = [value]
     values = 0
     for _ in range(NESTING + 1):

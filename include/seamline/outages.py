@@ -1,4 +1,4 @@
-"""Recognises a full disk, a failing bucket or a rival run in any library's exception, so that the step is tried again.
+"""Recognises a full disk, a failing bucket or a lost file in any library's exception, so the step is tried again.
 
 The exception's message is never quoted: it can hold a signed URL or a customer's value.
 """
@@ -34,6 +34,7 @@ def explaining_outages() -> Iterator[None]:
 
 
 def outage(error: BaseException) -> SeamlineError | None:
+    """The error to report in place of a library's, or None if that was no outage."""
     message = str(error)
     found = _SYSTEM_ERROR.search(message)
     number = getattr(error, "errno", None) or (found and int(found[found.lastindex or 0]))
@@ -54,7 +55,7 @@ def outage(error: BaseException) -> SeamlineError | None:
 
 
 def _keep_to_tmpdir() -> None:
-    """Finding TMPDIR full, Python would quietly put plaintext in /var/tmp, or in the current folder."""
+    """Pin temporary files to TMPDIR. Finding it full, Python would put plaintext in /var/tmp or the current folder."""
     chosen = os.environ.get("TMPDIR") or "/tmp"
     if tempfile.tempdir is None and os.access(chosen, os.W_OK | os.X_OK):
         tempfile.tempdir = os.path.abspath(chosen)  # noqa: PTH100 - links stay as they are

@@ -22,7 +22,10 @@ for _ in 1 2 3 4 5; do rm -rf "$1" && break; sleep 1; done
 
 @contextmanager
 def scratch_folder(purpose: str, parent: str | None = None, farewell: str = "") -> Iterator[Path]:
-    """By default it is in TMPDIR. `farewell` is shell code to run before the folder, `$1`, is removed."""
+    """Make a folder, by default in TMPDIR, and start a shell that removes it when the block or this process ends.
+
+    `farewell` is shell code to run before the folder, `$1`, is removed.
+    """
     place, prefix = Path(parent or tempfile.gettempdir()), f"seamline-{purpose}-"
     for abandoned in place.glob(prefix + "[0-9a-f]" * 8):
         _remove_if_abandoned(abandoned)
@@ -43,7 +46,10 @@ def scratch_folder(purpose: str, parent: str | None = None, farewell: str = "") 
 
 
 def _remove_if_abandoned(folder: Path) -> None:
-    """A power cut, or the end of a container, takes the janitor too. An empty folder may be about to be locked."""
+    """Remove a folder that no process has locked, as one is left when a power cut kills the shell too.
+
+    An empty folder stays, since its process may be about to lock it.
+    """
     with suppress(OSError):
         if folder.lstat().st_uid == os.geteuid() and any(folder.iterdir()):
             with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):

@@ -49,7 +49,7 @@ class Holds:
         self._store.delete([f"holds/{table}.json"])
 
     def all(self) -> list[Hold]:
-        """Also those that are accepted, and not yet published."""
+        """Every hold, including those that are accepted and not yet published."""
         paths = sorted(entry.path for entry in self._store.list("holds") if entry.path.endswith(".json"))
         return [Hold(**json.loads(self._store.read_bytes(path))) for path in paths]
 

@@ -1,11 +1,16 @@
-"""Files that are fetched but not yet loaded. Each fetch leaves a consignment, and the day's load removes it."""
+"""Files that are fetched but not yet loaded. Each fetch leaves an entry, and the day's load removes it."""
 
+import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 
+import xxhash
 from pydantic import TypeAdapter
 
+from seamline.config.feeds import Feed
 from seamline.lake.erasures import anybody_is_erased
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.lake.table import Table
@@ -13,8 +18,8 @@ from seamline.stores import Store
 
 
 @dataclass(frozen=True)
-class Control:
-    """A control file's claim about the files that came with it."""
+class ControlTotal:
+    """The number of rows that a control file states for the files that came with it."""
 
     path: str
     rows: int
@@ -23,50 +28,92 @@ class Control:
 
 
 @dataclass(frozen=True)
-class Consignment:
+class InboxEntry:
     """All that one run still has to load from one courier."""
 
     id: int
     courier: str
     run_day: date
     arrivals: list[Arrival]
-    controls: list[Control] = field(default_factory=list)
+    controls: list[ControlTotal] = field(default_factory=list)
     withdrawn: list[int] = field(default_factory=list)
     """Loaded deliveries that these replace under other names: the old parts of a rewritten Parquet folder."""
 
 
-_JSON = TypeAdapter(Consignment)
+_JSON = TypeAdapter(InboxEntry)
 
 
 class Inbox:
+    """The entries that wait for one feed's load."""
+
     def __init__(self, store: Store, feed: str) -> None:
         self._store = store
         self._feed = feed
         self._folder = f"inbox/{feed}"
 
-    def read(self) -> list[Consignment]:
-        """Oldest first."""
-        consignments = []
-        for path in sorted(entry.path for entry in self._store.list(self._folder) if entry.path.endswith(".json")):
+    def read(self) -> list[InboxEntry]:
+        """The waiting entries, oldest first."""
+        entries = []
+        for path in sorted(file.path for file in self._store.list(self._folder) if file.path.endswith(".json")):
             with suppress(FileNotFoundError):  # Another run has just loaded it.
-                consignments.append(_JSON.validate_json(self._store.read_bytes(path)))
-        return consignments
+                entries.append(_JSON.validate_json(self._store.read_bytes(path)))
+        return entries
 
-    def add(self, consignment: Consignment) -> None:
-        self._store.write_bytes(self._path(consignment), _JSON.dump_json(consignment))
+    def add(self, entry: InboxEntry) -> None:
+        self._store.write_bytes(self._path(entry), _JSON.dump_json(entry))
 
-    def remove(self, consignments: list[Consignment]) -> None:
-        if consignments and anybody_is_erased(self._store):
-            self._store.delete(self._unvetted_copies(consignments))
-        self._store.delete([self._path(consignment) for consignment in consignments])
+    def remove(self, entries: list[InboxEntry]) -> None:
+        if entries and anybody_is_erased(self._store):
+            self._store.delete(self._copies_to_delete(entries))
+        self._store.delete([self._path(entry) for entry in entries])
 
-    def _unvetted_copies(self, leaving: list[Consignment]) -> set[str]:
-        """A landed file stays only while it waits to load, or if it has loaded and holds no erased person."""
-        ids = {consignment.id for consignment in leaving}
+    def _copies_to_delete(self, leaving: list[InboxEntry]) -> set[str]:
+        """The landed files that may hold an erased person: all but those that wait, or have loaded without one."""
+        ids = {entry.id for entry in leaving}
         needed = {arrival.landed for each in self.read() if each.id not in ids for arrival in each.arrivals}
         loaded = Ledger.of(Table(self._store, self._feed)).deliveries
         needed |= {delivery.arrival.landed for delivery in loaded if not delivery.parsed.holds_erased}
         return {arrival.landed for each in leaving for arrival in each.arrivals} - needed
 
-    def _path(self, consignment: Consignment) -> str:
-        return f"{self._folder}/{consignment.id}.json"
+    def _path(self, entry: InboxEntry) -> str:
+        return f"{self._folder}/{entry.id}.json"
+
+
+class Repeats:
+    """Files that were sent again and held nothing new. No ledger has them, so each run would fetch them anew.
+
+    It notes the last such version of each path. A note that is lost costs only one more fetch.
+    """
+
+    def __init__(self, store: Store, name: str, feed: Feed) -> None:
+        self._store = store
+        self._path = f"inbox/{name}/repeats"
+        # Other settings may read other members of an archive.
+        self._readings = [source.read for source in feed.sources]
+
+    def has(self, version: str, original: Arrival) -> bool:
+        return self._notes.get(_hashed(original.place)) == self._note(version, original)
+
+    def add(self, repeats: Iterable[tuple[str, Arrival]]) -> None:
+        notes = {_hashed(original.place): self._note(version, original) for version, original in repeats if version}
+        if notes and not notes.items() <= self._notes.items():
+            self._notes.update(notes)
+            self._store.write_bytes(self._path, json.dumps(self._notes).encode())
+
+    @cached_property
+    def _notes(self) -> dict[str, str]:
+        try:
+            return dict(json.loads(self._store.read_bytes(self._path)))
+        except (FileNotFoundError, ValueError):  # It is not flushed, so a power cut can leave it empty.
+            return {}
+
+    def _note(self, version: str, original: Arrival) -> str:
+        return _hashed((version, original.id, original.fetched, self._readings))
+
+
+def _hashed(value: object) -> str:
+    return xxhash.xxh3_128_hexdigest(repr(value).encode())
+
+
+Consignment = InboxEntry  # FORWARD
+Control = ControlTotal  # FORWARD

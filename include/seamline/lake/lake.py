@@ -23,6 +23,8 @@ REHEARSALS, SCRATCH = "rehearsals", "scratch"
 
 
 class Lake:
+    """A project's tables, with its holds, its records of runs and its secret."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.holds = Holds(store)
@@ -51,7 +53,7 @@ class Lake:
 
     @staticmethod
     def exists(project: Project, connections: Connections) -> bool:
-        """For readers, which must not make a lake where one has only not been mounted."""
+        """Whether the lake has been made. Readers ask first, so as not to make one where a volume is not mounted."""
         return bool(open_store(project.lake, connections).stat(DESCRIPTOR))
 
     def table(self, name: str) -> Table:

@@ -22,9 +22,9 @@ class Cursor:
 
     value: str
     scope: str = ""
-    """A hash of the question that it is a place in; another question starts afresh."""
+    """A hash of the query or request that it belongs to. If that changes, the source starts afresh."""
     echoes: tuple[str, ...] = ()
-    """The versions that the next pull can have if nothing changes, since its overlap repeats rows."""
+    """The versions that mean the next pull found nothing new, and only repeated the rows of its overlap."""
 
 
 @dataclass(frozen=True)
@@ -33,20 +33,20 @@ class Arrival:
 
     courier: str
     path: str
-    """Under the courier's URL."""
+    """The file's path under the courier's URL."""
     day: date
     """The delivery's day."""
     source: int
     """Which of the feed's inputs matched it."""
     version: str
-    """The store's word for this version; while it is the same, the file is not fetched again."""
+    """The store's name for this version, such as an ETag. While it is the same, the file is not fetched again."""
     digest: str
     """A hash of the bytes as received."""
     size: int
     landed: str
     """Where the lake keeps those bytes."""
     fetched: int = 0
-    """Rises with time: of two versions of a path, the one fetched later is the newer."""
+    """The id of its fetch. Of two versions of a path, the one with the greater id is the newer."""
     snapshot: bool = False
     """Whether it is part of its day's whole table, not a set of changes."""
     cursor: Cursor | None = None
@@ -106,10 +106,11 @@ class Delivery:
     undone: bool = False
     """Whether its rows were taken out by hand. It stays known, so that it is not fetched and loaded again."""
     edition: int = 0
-    """Changes when its rows' values may have, and not when folding moves them. While it is 0, `load` serves."""
+    """A number that changes when its rows' values may have, and not when folding moves them. 0 means `load`."""
 
     @property
     def stands(self) -> bool:
+        """Whether its rows still count."""
         return not (self.replaced or self.undone)
 
     @property
@@ -118,6 +119,7 @@ class Delivery:
 
 
 def first_day_in_effect(deliveries: Iterable[Delivery]) -> date:
+    """The day of the newest snapshot, which replaces everything before it."""
     days = (each.arrival.day for each in deliveries if each.arrival.snapshot and each.stands)
     return max(days, default=date.min)
 
@@ -186,7 +188,7 @@ _JSON = TypeAdapter(Ledger)
 
 
 def ranks_of(deliveries: Iterable[Delivery]) -> dict[int, int]:
-    """By `_delivery`, each one's place in the order of days and paths."""
+    """Each delivery's place in the order of days and paths, by its `_delivery`."""
     arrivals = sorted((delivery.arrival for delivery in deliveries), key=lambda arrival: arrival.slot)
     return {arrival.id: rank for rank, arrival in enumerate(arrivals)}
 

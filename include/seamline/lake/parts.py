@@ -28,13 +28,14 @@ _COMPRESSED_ROWS = 2048
 
 
 class Part(NamedTuple):
+    """A Parquet file, by its path in the lake."""
+
     path: str
-    """Relative to the lake."""
     rows: int
 
 
 def lost(store: Store, path: str) -> TransientError:
-    """Usually a rival run or maintenance has just replaced the version that it belonged to."""
+    """The error for a missing file. Usually another run or maintenance has just replaced its version."""
     return TransientError("this file of the lake is missing", IF_A_FILE_IS_LOST, file=store.uri(path))
 
 
@@ -43,12 +44,12 @@ def damaged(store: Store, path: str) -> DataError:
 
 
 def fresh_name() -> str:
-    """Unique, and sorts in the order made."""
+    """A unique name that sorts after those made before it."""
     return f"{time.time_ns():016x}{secrets.token_hex(4)}"
 
 
 def fresh_id() -> int:
-    """Unique, in order of time, and small enough to be a Delta transaction version."""
+    """A unique number that rises with time, and is small enough to be a Delta transaction version."""
     return time.time_ns() // 1_000_000 << 20 | secrets.randbits(20)
 
 
@@ -71,7 +72,7 @@ def read_part(
 
 
 def row_groups(store: Store, part: Part) -> list[slice]:
-    """The rows of each."""
+    """The places in a part of each row group's rows."""
     with _opened(store, part) as parquet:
         return _spans(parquet)
 
@@ -104,7 +105,7 @@ def read_frames(
 ) -> Iterator[pl.DataFrame]:
     """A part's rows in order, as if it had the columns of `empty`. polars decodes nearly twice as fast as pyarrow.
 
-    It gets far ahead of a slow caller, unless `ahead` says how many rows it may decode at a time.
+    It decodes far ahead of a slow caller, unless `ahead` says how many rows it may decode at a time.
     """
     options = store.engine_options() or None
     rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
@@ -116,6 +117,7 @@ def read_frames(
 
 
 def conformed(rows: pl.LazyFrame, empty: pl.DataFrame) -> pl.LazyFrame:
+    """The rows with the columns and types of `empty`. What is missing or cannot be cast is null."""
     present = rows.collect_schema()
     return rows.with_columns(
         (pl.col(name) if name in present else pl.lit(None)).cast(kind, strict=False).alias(name)
@@ -127,7 +129,7 @@ def conformed(rows: pl.LazyFrame, empty: pl.DataFrame) -> pl.LazyFrame:
 class PartWriter:
     """Writes batches to as many parts as they need. If the block raises, the unfinished part is dropped.
 
-    Give one writer either Arrow's batches or polars' frames, whose text is encoded from where it lies.
+    Give one writer either Arrow's batches or polars' frames, not both: a frame's text is written without a copy.
     """
 
     def __init__(self, store: Store, folder: str, schema: pa.Schema, name: str = "") -> None:
@@ -199,13 +201,16 @@ class PartWriter:
 
 
 def _cast(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Arrow takes as long over a column that has its type already."""
+    """The rows in this schema. Arrow's cast takes time even when the types are right already."""
     chosen = rows.select(schema.names)
     return chosen if chosen.schema == schema else chosen.cast(schema)
 
 
 def _as_views(rows: pl.DataFrame, schema: pa.Schema) -> tuple[pa.Table, int]:
-    """With the bytes that plain Arrow would take. Views keep alive the text of rows that were filtered out too."""
+    """A frame as Arrow, with its text as string views, and the bytes that it would take as plain strings.
+
+    Views keep alive the text of rows that were filtered out, so a frame that is mostly such text is copied.
+    """
     views = pa.schema(field.with_type(pa.string_view()) if field.type == pa.string() else field for field in schema)
     table = _cast(rows.to_arrow(compat_level=pl.CompatLevel.newest()), views)
     size = int(rows.estimated_size()) + _OFFSET_BYTES * len(rows) * rows.dtypes.count(pl.String())
@@ -231,6 +236,6 @@ def _is_count(kind: pa.DataType) -> bool:
 
 
 def _repetitive_columns(sample: pa.Table) -> list[str]:
-    """Dictionaries shrink columns with few values, and only slow down the others."""
+    """The text columns with few distinct values. A dictionary shrinks those, and only slows down the others."""
     text = (field.name for field in sample.schema if pa.types.is_string(field.type))
     return [name for name in text if len(sample[name].unique()) * 4 < sample.num_rows]

@@ -16,16 +16,17 @@ from seamline.lake.parts import Part, read_part
 from seamline.stores import Store
 
 _ROWS = 100
+_SHOWN = ["file", "row", "column", "reason", "text"]
 
 
 @dataclass(frozen=True)
 class Refusal:
     id: int
-    """Of the load that failed, which dates the note."""
+    """The id of the load that failed, which also tells the note's age."""
     delivery: int
     read: int
     reasons: list[tuple[str | None, str, int]]
-    """Each column and reason with its rows in the whole file, commonest first."""
+    """Each column and reason, with how many rows of the whole file it rejected, commonest first."""
     rows: list[dict[str, Any]]
 
     @property
@@ -40,7 +41,7 @@ def first_rejects(store: Store, parts: Iterable[Part], delivery: int) -> list[di
     import pyarrow.compute as pc
 
     batches = (batch.filter(pc.field("_delivery") == delivery) for part in parts for batch in read_part(store, part))
-    rows = (row for batch in batches for row in batch.slice(0, _ROWS).drop_columns(["_delivery", "day"]).to_pylist())
+    rows = (row for batch in batches for row in batch.slice(0, _ROWS).select(_SHOWN).to_pylist())
     return list(islice(rows, _ROWS))
 
 

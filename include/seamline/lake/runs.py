@@ -1,14 +1,20 @@
-"""What each step did on each day, as of its latest attempt."""
+"""The records of runs: what each step did on each day, and which alerts have been sent."""
 
 import json
 from dataclasses import asdict, dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
 from seamline.stores import Store
+
+_ALERTS = "alerts"
+# Longer than the time between two alerts of a key's expiry.
+_ALERTS_KEPT = timedelta(days=60)
 
 
 @dataclass(frozen=True)
 class StepRecord:
+    """How the latest attempt at a step ended."""
+
     step: str
     succeeded: bool
     finished: str
@@ -18,7 +24,7 @@ class StepRecord:
     counts: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     remedy: str = ""
-    """Of a failure; its summary ends with it."""
+    """What to do about a failure. The summary ends with it too."""
     is_on_hold: bool = False
 
 
@@ -34,3 +40,25 @@ class Runs:
             return StepRecord(**json.loads(self._store.read_bytes(f"runs/{day}/{step}.json")))
         except FileNotFoundError:
             return None
+
+
+def claim_alert(store: Store, name: str) -> bool:
+    """Record an alert as sent, and return whether the caller is the first to do so."""
+    try:
+        store.write_bytes(f"{_ALERTS}/{name}", b"", exclusive=True)
+    except FileExistsError:
+        return False
+    return True
+
+
+def release_alerts(store: Store, names: list[str]) -> None:
+    """Give up the claims to alerts that could not be sent, so that a later task sends them."""
+    store.delete([f"{_ALERTS}/{name}" for name in names])
+
+
+def delete_old_alerts(store: Store) -> int:
+    """Delete the old claims, and return how many they were."""
+    before = datetime.now(UTC) - _ALERTS_KEPT
+    old = [entry.path for entry in store.walk(_ALERTS) if entry.modified and entry.modified < before]
+    store.delete(old)
+    return len(old)

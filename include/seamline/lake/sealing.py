@@ -1,30 +1,9 @@
-"""A few rows, encrypted with the lake's secret, so that nothing but Seamline reads them."""
+from seamline.lake.encrypted_rows import (
+    ENCRYPTED_SUFFIX,  # FORWARD
+    read_encrypted,  # FORWARD
+    write_encrypted,  # FORWARD
+)
 
-import hashlib
-
-import polars as pl
-
-from seamline.lake.lake import Lake
-from seamline.lake.parts import fresh_name
-from seamline.lake.spill import encoded
-
-SEALED = ".sealed"
-
-
-def seal(lake: Lake, folder: str, rows: pl.DataFrame) -> str:
-    """Return the path of the new file."""
-    from seamline.cipher import encrypt  # Every export imports this module, and few have sealed rows.
-
-    path = f"{folder}/{fresh_name()}{SEALED}"
-    lake.store.write_bytes(path, encrypt(_key(lake), encoded(rows)))
-    return path
-
-
-def unsealed(lake: Lake, path: str) -> pl.DataFrame:
-    from seamline.cipher import decrypt
-
-    return pl.read_ipc_stream(decrypt(_key(lake), lake.store.read_bytes(path)))
-
-
-def _key(lake: Lake) -> bytes:
-    return hashlib.sha256(lake.secret + b"sealed rows").digest()
+SEALED = ENCRYPTED_SUFFIX  # FORWARD
+seal = write_encrypted  # FORWARD
+unsealed = read_encrypted  # FORWARD

@@ -30,7 +30,7 @@ _PROPERTIES = {
     "delta.logRetentionDuration": f"interval {MOST_DAYS_OF_VERSIONS} days",
 }
 CACHES = ("landed/",)
-"""What a commit does not rely on, and so need not wait for the disk to hold."""
+"""The folders that a commit does not rely on, and so need not flush to disk."""
 
 
 class RivalError(TransientError):
@@ -70,7 +70,7 @@ class Table:
             raise self._failure("read", error) from None
 
     def _failure(self, verb: str, error: Exception) -> SeamlineError:
-        """delta-rs quotes the URL of a request that failed, which may be signed."""
+        """Our error for one of delta-rs, which quotes the URL of a request that failed, and that may be signed."""
         failure = outage(error) or TransientError(re.sub(r"\?\S+", "", str(error)), "Run again.")
         failure.cause = f"cannot {verb} the table `{self.name}`: {failure.cause}"
         return failure
@@ -81,7 +81,7 @@ class Table:
 
     @cached_property
     def stamp(self) -> str:
-        """Equal stamps mean equal contents: compaction changes the Delta version, but not this."""
+        """The id of the change that made these contents. Compaction changes the Delta version, but not this."""
         return str(self._delta.transaction_version(_APP) or "") if self._delta else ""
 
     @property
@@ -144,7 +144,7 @@ class Table:
         return Change(self, schema)
 
     def rearrange(self, old: Sequence[Part] = (), new: Sequence[Part] = ()) -> "Table":
-        """Swap parts for others with the same rows, keeping the stamp. Even with none, changes under way then fail."""
+        """Swap parts for others with the same rows, keeping the stamp. Any change that is under way then fails."""
         assert self._delta
         actions: list[AddAction | RemoveAction] = [*self._additions(new, changes_data=False)]
         actions += self._removals(old, changes_data=False)
@@ -162,7 +162,7 @@ class Table:
         return [f"{self.folder}/{name}" for name in names]
 
     def forget_statistics(self) -> None:
-        """A file that another tool wrote leaves its least and greatest values in the log, even once it is gone."""
+        """Clear the log of the least and greatest values that other tools record for their files, even deleted ones."""
         log = f"{self.folder}/_delta_log"
         entries = [entry.path for entry in self.store.list(log) if not entry.is_folder]
         if self._delta and (described := {file for entry in entries for file in self._files_with_statistics(entry)}):
@@ -274,7 +274,7 @@ class Change:
         return Table(table.store, table.name)
 
     def _discard(self, current: Table) -> None:
-        """The rival may have been an erasure, and this change still holds the person."""
-        if current.stamp != str(self.id):  # Or only the reply to this commit was lost.
+        """Delete what this change wrote: the run that won may have erased a person whom it still holds."""
+        if current.stamp != str(self.id):  # If they are equal, the commit succeeded and its reply was lost.
             current.store.delete(part.path for part in set(self.added) - set(current.parts))
             current.store.delete_folder(self.state_folder)

@@ -21,7 +21,7 @@ from seamline.stores.base import Entry, Store, inside, join, partial_name
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}
 _FORBIDDEN = {errno.EACCES, errno.EPERM, errno.EROFS}
 _BAD_PATH = {*_ABSENT, errno.EEXIST, errno.EISDIR, errno.ENAMETOOLONG, errno.EINVAL}
-# A journal commits the flushes that wait together in one go.
+# A file system's journal serves flushes that wait together with one write.
 _SYNC_THREADS = 16
 _GROUP_AND_OTHERS = 0o077
 
@@ -62,7 +62,7 @@ class FolderStore(Store):
         return Entry(path, False, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), version)
 
     def open(self, path: str) -> BinaryIO:
-        # No record or message could hold such a name.
+        # The ledger and the messages are UTF-8, and could not hold any other name.
         if (shown := os.fsencode(path).decode(errors="replace")) != path:
             raise DataError("the file's name is not UTF-8", "Rename it.", file=shown)
         try:
@@ -109,22 +109,6 @@ class FolderStore(Store):
             with self.open(source) as original, self.create(target) as duplicate:
                 shutil.copyfileobj(original, duplicate)
 
-    def adopt(self, descriptor: int, path: str) -> bool:
-        """Give a name to a file that was opened with O_TMPFILE, in place of any that has it. False if that fails."""
-        partial = self._path(partial_name(path, self._writer))
-        try:
-            self._make_folder(partial.parent)
-            os.utime(descriptor)  # A reader may look only for files that are newer than its last look.
-            # Python follows the link in /proc only if it is given a `dir_fd`, which the system then ignores.
-            os.link(f"/proc/self/fd/{descriptor}", partial, src_dir_fd=descriptor)
-            partial.replace(self._path(path))
-        except OSError:
-            with suppress(OSError):
-                partial.unlink()
-            return False
-        self._unsynced.append(path)
-        return True
-
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:
             with self._explained("delete", path), suppress(FileNotFoundError, NotADirectoryError):
@@ -136,8 +120,9 @@ class FolderStore(Store):
     def protect(self, folder: str) -> None:
         # Some mounts have no modes, and a volume's top folder may belong to root.
         paths = [self.root / each for each in (Path(folder), *Path(folder).parents)]
-        with suppress(OSError):
-            paths += self._path(folder).iterdir() if folder else ()
+        if folder:
+            with suppress(OSError):
+                paths += self._path(folder).iterdir()
         for path in paths:
             with suppress(OSError):
                 mode = path.stat().st_mode
@@ -175,7 +160,7 @@ class FolderStore(Store):
                     # For a single file, as a stream writes many times a second, threads cost more than they save.
                     tuple(pool.map(_flush, paths) if len(files) > 1 else map(_flush, paths))
                 except OSError:
-                    self._unsynced.extend(files)  # Some may be another thread's, whose own sync must not pass.
+                    self._unsynced.extend(files)  # Another thread may have written some, and its sync must fail too.
                     raise
 
     def uri(self, path: str = "") -> str:
@@ -185,7 +170,7 @@ class FolderStore(Store):
         return self.root / inside(path)
 
     def _make_folder(self, folder: Path) -> None:
-        """`mkdir(parents=True)` would give the mode to the last folder only."""
+        """Make a folder and its parents. `mkdir(parents=True)` would give the mode to the last folder only."""
         if not folder.is_dir():
             self._make_folder(folder.parent)
             folder.mkdir(0o777 & ~self._withheld, exist_ok=True)
@@ -214,6 +199,7 @@ class FolderStore(Store):
 
 
 def _place(partial: Path, target: Path, *, exclusive: bool) -> bool:
+    """Give a finished file its name. Return False if it is `exclusive` and the name is taken."""
     if not exclusive:
         partial.replace(target)
         return True
