@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 from pyspark import TaskContext, cloudpickle
 
+from seamline.engine import open_engine
 from seamline.engine.spark import executor
-from seamline.engine.spark.cluster import _VERSIONS, open_cluster
+from seamline.engine.spark.backend import _VERSIONS
 from seamline.errors import ConfigError, DataError
 from seamline.lake.holds import HeldError
 from tests.support.engines import check_stages
@@ -53,9 +54,10 @@ def test_a_table_goes_through_the_cluster_unchanged_and_in_order(workspace, spar
     context = workspace.context()
     source, copy = publish(context, ROWS), context.lake.table("copy")
     change = copy.change(source.schema)
-    with open_cluster(context) as cluster:
-        kept = cluster.write_parts(cluster.read(source), cluster.scratch, source.schema)
-        change.added += cluster.write_parts(cluster.read_parts(kept, source.schema), copy.folder, change.schema)
+    with open_engine(context) as cluster:
+        kept = cluster.write_frame(cluster.read_frame(source, ROWS.column_names), cluster.scratch, source.schema)
+        frame = cluster.as_frame(cluster.read_parts(kept, pl.DataFrame(ROWS).clear()), source.schema)
+        change.added += cluster.write_frame(frame, copy.folder, change.schema)
     assert pa.Table.from_batches(change.commit().batches()).to_pylist() == ROWS.to_pylist()
     assert not list(context.lake.store.walk("scratch"))
 
@@ -66,14 +68,15 @@ def test_rows_reach_their_shards_in_the_order_sent(context, shards):
 
 
 def test_functions_run_on_items(context):
-    with open_cluster(context) as cluster:
+    with open_engine(context) as cluster:
         assert cluster.gather(["a", "b", "c"], str.upper) == ["A", "B", "C"]
-        assert cluster.write_parts(cluster.read_parts([], COUNTS), cluster.scratch, COUNTS) == []
+        nothing = cluster.as_frame(cluster.of(pl.DataFrame(COUNTS.empty_table())), COUNTS)
+        assert cluster.write_frame(nothing, cluster.scratch, COUNTS) == []
 
 
 def test_a_task_that_dies_after_writing_adds_nothing_twice(context):
     source, copy = publish(context, ROWS), context.lake.table("copy")
-    with open_cluster(context) as cluster:
+    with open_engine(context) as cluster:
         write = executor.writer(cluster.lake, copy.folder, source.schema)
 
         def write_and_die_once(batches):
@@ -82,22 +85,23 @@ def test_a_task_that_dies_after_writing_adds_nothing_twice(context):
                 os._exit(1)
             return parts
 
-        (parts,) = cluster.each_partition(cluster.read(source), write_and_die_once)
+        (parts,) = cluster.each(cluster.read(source), write_and_die_once)
     assert sum(part.rows for part in parts) == 3
     assert len(list(context.lake.store.walk(copy.folder))) == 2 * len(parts)
 
 
 def test_what_a_function_closes_over_is_not_in_the_plan(context):
     secret = "a passphrase of some length"
-    with open_cluster(context) as cluster:
-        frame = cluster.spread([0], lambda _: [pa.table({"rows": [len(secret)]})], COUNTS)
+    with open_engine(context) as cluster:
+        rows = cluster.spread([0], lambda _: [pl.DataFrame({"rows": [len(secret)]})], pl.DataFrame(), 1)
+        frame = cluster.as_frame(rows, COUNTS)
         assert secret.encode() not in frame._plan.to_proto(cluster.spark.client).SerializeToString()
         assert frame.first().rows == len(secret)
 
 
 @pytest.mark.parametrize(("stated", "partitions"), [("12", 12), ("auto", 200)])
 def test_the_clusters_number_of_partitions_may_be_left_to_its_platform(context, monkeypatch, stated, partitions):
-    with open_cluster(context) as cluster, monkeypatch.context() as patch:
+    with open_engine(context) as cluster, monkeypatch.context() as patch:
         patch.setattr(type(cluster.spark.conf), "get", lambda *_: stated)  # Apache Spark itself refuses `auto`.
         assert cluster.partitions == partitions
 
@@ -106,12 +110,12 @@ def test_our_errors_arrive_as_themselves(context):
     def hold(_):
         raise HeldError("it is held", "Accept it.", stage="parse", file="a.csv")
 
-    with pytest.raises(HeldError, match=r"^parse: a.csv: it is held. Accept it.$"), open_cluster(context) as cluster:
+    with pytest.raises(HeldError, match=r"^parse: a.csv: it is held. Accept it.$"), open_engine(context) as cluster:
         cluster.gather([0], hold)
 
 
 def test_other_errors_quote_no_value_here_or_in_the_clusters_logs(context, spark_cluster):
-    with pytest.raises(DataError, match="ValueError") as caught, open_cluster(context) as cluster:
+    with pytest.raises(DataError, match="ValueError") as caught, open_engine(context) as cluster:
         cluster.gather(["bob@private.example"], int)
     assert "bob@private" not in str(caught.value)
     assert not spark_cluster.mentions("bob@private")
@@ -121,7 +125,7 @@ def test_a_panic_in_polars_quotes_no_value_either(context, spark_cluster):
     def panic(value):
         raise pl.exceptions.PanicException(f"byte 3 is inside a letter of `{value}`")
 
-    with pytest.raises(DataError, match="PanicException"), open_cluster(context) as cluster:
+    with pytest.raises(DataError, match="PanicException"), open_engine(context) as cluster:
         cluster.gather(["kim@private.example"], panic)
     assert not spark_cluster.mentions("kim@private")
 
@@ -130,14 +134,14 @@ def test_executors_with_another_version_are_refused(context, monkeypatch):
     monkeypatch.setitem(_VERSIONS, "seamline", "9.9")
     with (
         pytest.raises(ConfigError, match=r"executors have seamline \d.*Install seamline==9\.9"),
-        open_cluster(context) as cluster,
+        open_engine(context) as cluster,
     ):
         cluster.gather([0], str)
 
 
 def test_executors_without_seamline_can_say_so(context):
     """What they are sent first must need nothing of ours to be unpickled."""
-    with open_cluster(context) as cluster:
+    with open_engine(context) as cluster:
         sent = cloudpickle.dumps(cluster._task(str, COUNTS))
 
     class WithoutSeamline(pickle.Unpickler):
@@ -150,10 +154,10 @@ def test_executors_without_seamline_can_say_so(context):
 
 def test_a_folder_that_executors_cannot_see_is_refused(context):
     def look(_):
-        with lake.opened():
+        with lake():
             pass
 
-    with open_cluster(context) as cluster:
+    with open_engine(context) as cluster:
         lake = cluster.lake
         Path(context.lake.store.uri("lake.json")).unlink()
         with pytest.raises(ConfigError, match="executors cannot see this folder"):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seamline.engine.spark.cluster import Cluster
+from seamline.engine.spark.backend import ClusterEngine
 from seamline.lake.history import rows_of
 from seamline.lake.ledger import Ledger
 from seamline.load.dedupe import final
@@ -49,17 +49,17 @@ COLUMNS = ("id", "state", "seen", "paid", "mail", "gone")
 @pytest.fixture
 def on_both(workspace, spark_cluster, pgp_project, monkeypatch):
     """Play a scene on each engine. Small files are shared out as large ones are, and first attempts are lost."""
-    map_once = Cluster.map_as_sent
+    once = ClusterEngine._task
 
-    def map_twice(cluster, frame, function, schema):
+    def twice(engine, function, schema):
         def run(batches):
             batches = list(batches)
             list(function(iter(batches)))
             return function(iter(batches))
 
-        return map_once(cluster, frame, run, schema)
+        return once(engine, run, schema)
 
-    monkeypatch.setattr(Cluster, "map_as_sent", map_twice)
+    monkeypatch.setattr(ClusterEngine, "_task", twice)
     monkeypatch.setattr(parsing, "TASK_BYTES", 6000)
     monkeypatch.setattr(final, "ROWS_A_SHARD", 700)
 

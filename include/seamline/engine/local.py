@@ -64,9 +64,6 @@ class EmbeddedEngine(Engine):
     def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
         return [kernel(_output(branches))]
 
-    def gather(self, items: Sequence[Item], kernel: Callable[[Item], Answer]) -> list[Answer]:
-        return list(map(kernel, items))
-
     def materialise(self, rows: Rows) -> list[KeptBatch]:
         return [KeptBatch(len(frame), self._hold(frame)) for frame in rows.frames()]
 

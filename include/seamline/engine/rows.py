@@ -173,9 +173,6 @@ class Engine(Backend):
     def watched(self, rows: Rows, measure: Callable[[pl.DataFrame], Answer], note: Callable[[Answer], Any]) -> Rows:
         """The same rows, to be read once. By then, the measure of each batch has been noted in this process."""
 
-    def shares(self, held: int) -> int:  # FORWARD
-        return self.partition_count(held)
-
     def spread(self, items: Sequence[Item], kernel: Callable[[Item], Frames], empty: pl.DataFrame, size: int) -> Rows:
         """The kernel's rows for each item in turn."""
         return Rows(self, self.start(items, kernel), empty, size)

@@ -78,9 +78,10 @@ class Backend(ABC):
     def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
         """Run the branches, and return the kernel's small answer for each run of their output, in order."""
 
-    @abstractmethod
     def gather(self, items: Sequence[Item], kernel: Callable[[Item], Answer]) -> list[Answer]:
         """The kernel's small answer for each item, an item a task."""
+        branches = self.start(items, lambda item: [kernel(item)])
+        return [answer for answers in self.answers(branches, list) for answer in answers]
 
 
 def to_blocks(rows: pl.DataFrame, to: Any, topic: str, compression: Compression, sender: int = 0) -> Iterator[Block]:

@@ -1,65 +1,110 @@
-"""The Spark back end. The kernels between two shuffles run in one task, in one Python process."""
+"""The Spark back end: runs our functions on executors, and moves rows between the lake and Spark's DataFrames.
+
+The kernels between two shuffles run in one task, in one Python process. A function may close over anything that
+pickles, secrets included, because it is sealed. It may run more than once, so it writes only under fresh names, and
+what it wrote counts only through what it returns.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial, reduce
-from typing import Any
+from importlib.metadata import version
+from types import SimpleNamespace
+from typing import Any, cast
 
+import grpc
 import polars as pl
 import pyarrow as pa
 
 from seamline.context import Context
-from seamline.engine.parts import Item, OpenLake
+from seamline.engine.parts import Item, OpenLake, in_tasks, scratch_folder
 from seamline.engine.rows import Engine, KeptBatch, Rows
 from seamline.engine.shuffle import Answer, Branch, Receiver
 from seamline.engine.spark import executor, shuffle
-from seamline.engine.spark.client import DataFrame, functions
-from seamline.engine.spark.cluster import Cluster, open_cluster
-from seamline.lake import Part
+from seamline.engine.spark.client import (
+    DataFrame,
+    PySparkException,
+    SparkSession,
+    arrow_schema,
+    functions,
+    quoted,
+    spark_schema,
+    stream,
+)
+from seamline.engine.spark.executor import Batches, PortableStore, seal, unseal
+from seamline.engine.spark.failures import VERSION_MARK, explain
+from seamline.engine.spark.session import address_of, session_at
+from seamline.errors import SeamlineError
+from seamline.lake import Part, Table
+from seamline.lake.lake import DESCRIPTOR
 
 MOST_ROWS_A_TASK = 250_000
 _FEWEST_ROWS_A_TASK = 50_000
+_SPARKS_PARTITIONS = 200
+_VERSIONS = {name: version(name) for name in ("seamline", "polars")}
+"""Executors must have these too. Rows are partitioned by polars' hashes, which differ between its versions."""
 
 
 class ClusterEngine(Engine):
+    """Runs tasks on the project's cluster. It connects when first used, and turns Spark's errors into ours."""
+
     compression = "lz4"
 
     def __init__(self, context: Context, stack: ExitStack) -> None:
         self._context = context
         self._stack = stack
+        self._key = b""
+
+    @property
+    def cluster(self) -> Any:  # FORWARD
+        names = {"write_parts": self.write_frame, "read": self.read_frame, "explain": self.explain}
+        return SimpleNamespace(spark=self.spark, stream=self.stream, **names)
 
     @cached_property
-    def cluster(self) -> Cluster:
-        return self._stack.enter_context(open_cluster(self._context))
+    def spark(self) -> SparkSession:
+        with self._explaining():
+            session = session_at(address_of(self._context))
+        self._stack.enter_context(self._explaining())
+        self._key = session.key
+        return session.spark
 
-    @property
+    @cached_property
     def lake(self) -> OpenLake:
-        return self.cluster.lake.opened
+        location = self._context.project.lake
+        assert self._context.lake  # Opening it makes it.
+        connections = self._context.connections.portable(filter(None, [location.connection]))
+        return PortableStore(location, connections, DESCRIPTOR).opened
 
-    @property
+    @cached_property
     def scratch(self) -> str:
-        return self.cluster.scratch
+        return self._stack.enter_context(scratch_folder(self._context.lake.store))
+
+    @cached_property
+    def partitions(self) -> int:
+        """How many ways the cluster's owner wants work split. Some platforms take `auto`, which states no number."""
+        stated = (self.spark.conf.get("spark.sql.shuffle.partitions") or "").strip()
+        return int(stated) if stated.isdecimal() else _SPARKS_PARTITIONS
 
     def partition_count(self, held: int, streamed: int = 0) -> int:
         rows = max(held, streamed)
-        return max(rows // MOST_ROWS_A_TASK + 1, min(rows // _FEWEST_ROWS_A_TASK, self.cluster.partitions))
+        return max(rows // MOST_ROWS_A_TASK + 1, min(rows // _FEWEST_ROWS_A_TASK, self.partitions))
 
     def start(self, items: Sequence[Item], kernel: Callable[[Item], Iterable[Any]]) -> list[Branch]:
-        return [Branch(self.cluster.numbers(len(items)), executor.for_items(items, kernel))] if items else []
+        count = len(items)
+        return [Branch(self.spark.range(0, count, 1, count), executor.for_items(items, kernel))] if count else []
 
     def shuffle(self, count: int, senders: Sequence[Branch], receiver: Receiver) -> Branch:
-        markers = self.cluster.spark.range(0, count, 1, 1).selectExpr(*shuffle.MARKER).toDF(*shuffle.BLOCKS.names)
-        blocks = _union([markers, *self._run(senders, shuffle.send, shuffle.BLOCKS)])
+        markers = self.spark.range(0, count, 1, 1).selectExpr(*shuffle.MARKER).toDF(*shuffle.BLOCKS.names)
+        blocks = markers.union(self._frame([each.then(shuffle.send) for each in senders], shuffle.BLOCKS))
         # By id, because a hash would put two partitions in one task and none in another.
         partitions = blocks.repartitionById(count, functions.col("partition")).sortWithinPartitions(*shuffle.ORDER)
         return Branch(partitions, partial(shuffle.receive, receiver))
 
     def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
-        answers = self._run(branches, executor.answering(kernel), executor.ANSWERS)
-        return self.cluster.answers(_union(answers)) if answers else []
-
-    def gather(self, items: Sequence[Item], kernel: Callable[[Item], Answer]) -> list[Answer]:
-        return self.cluster.gather(items, kernel)
+        if not branches:
+            return []
+        sealed = self._frame([each.then(executor.answering(kernel)) for each in branches], executor.ANSWERS)
+        return [unseal(self._key, answer) for rows in self.stream(sealed) for answer in rows[0].to_pylist()]
 
     def materialise(self, rows: Rows) -> list[KeptBatch]:
         files = self.each(rows, partial(shuffle.keep, self.lake, self.scratch))
@@ -70,8 +115,7 @@ class ClusterEngine(Engine):
         return (batch.load() for batch in rows.keep().batches)
 
     def write(self, rows: Rows, folder: str, schema: pa.Schema, name: str = "") -> list[Part]:
-        written = self.each(rows, executor.writer(self.cluster.lake, folder, schema, name))
-        return [part for parts in written for part in parts]
+        return [part for parts in self.each(rows, executor.writer(self.lake, folder, schema, name)) for part in parts]
 
     def watched(self, rows: Rows, measure: Callable[[pl.DataFrame], Answer], note: Callable[[Answer], Any]) -> Rows:
         kept = rows.keep()
@@ -82,13 +126,58 @@ class ClusterEngine(Engine):
 
     def as_frame(self, rows: Rows, schema: pa.Schema) -> DataFrame:
         """The rows as a Spark DataFrame, for SQL to read."""
-        frames = self._run(rows.branches, lambda frames: (frame.to_arrow() for frame in frames), schema)
-        return _union(frames) if frames else self.cluster.read_parts([], schema)
+        return self._frame([each.then(partial(map, pl.DataFrame.to_arrow)) for each in rows.branches], schema)
 
-    def _run(self, branches: Sequence[Branch], kernel: Callable[[Any], Iterable[Any]], schema: pa.Schema) -> list[Any]:
-        """A DataFrame for each branch, of the Arrow tables that the kernel makes of its output."""
-        return [self.cluster.map_as_sent(*branch.then(kernel), schema) for branch in branches]
+    def read_frame(self, table: Table, columns: Sequence[str]) -> DataFrame:
+        """Some columns of a table as a Spark DataFrame. A column that a part lacks is null."""
+        schema = pa.schema(map(table.schema.field, columns))
+        return self._frame(self.start(in_tasks(table.parts), executor.reader(self.lake, schema)), schema)
 
+    def write_frame(self, frame: DataFrame, folder: str, schema: pa.Schema) -> list[Part]:
+        """Write a Spark DataFrame under a folder of the lake. The list and the parts' names are in its order."""
+        # Spark labels instants with the session's zone, and cannot pass on a column that has a dot in its name.
+        columns = frame.select(*map(quoted, schema.names))
+        given = arrow_schema(columns.schema)
+        numbered = columns.toDF(*(f"_{number}" for number in range(len(given))))
+        rows = Branch(numbered, lambda batches: (each.rename_columns(given.names).cast(given) for each in batches))
+        return [part for parts in self.answers([rows], executor.writer(self.lake, folder, schema)) for part in parts]
 
-def _union(frames: Sequence[Any]) -> Any:
-    return reduce(DataFrame.union, frames)
+    def stream(self, frame: DataFrame) -> Iterator[pa.Table]:
+        """A Spark DataFrame's rows in order, through this process, with failures already ours."""
+        with self._explaining():
+            yield from stream(frame)
+
+    def explain(self, error: Exception) -> SeamlineError:
+        return explain(error, self._key, _VERSIONS)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (PySparkException, grpc.RpcError) as error:
+            raise self.explain(error) from None
+
+    def _frame(self, branches: Sequence[Branch], schema: pa.Schema) -> DataFrame:
+        """A Spark DataFrame of the branches' output, which is Arrow tables or batches with these columns."""
+        branches = branches or [Branch(self.spark.range(0, 0, 1, 1), lambda _: ())]
+        frames = [each.input.mapInArrow(self._task(each.run, schema), spark_schema(schema)) for each in branches]
+        return cast(DataFrame, reduce(DataFrame.union, frames))
+
+    def _task(self, function: Callable[[Batches], Iterable[Any]], schema: pa.Schema) -> Callable[[Batches], Batches]:
+        assert self.spark  # Connecting gives the key.
+        sealed = seal(self._key, (function, arrow_schema(spark_schema(schema))))
+        started: list[Any] = []
+
+        # This is sent as code, and names nothing of ours until it has seen that the executor has the same Seamline.
+        def run(batches: Any) -> Any:
+            if not started:
+                from importlib import import_module, metadata
+
+                for name, wanted in _VERSIONS.items():
+                    found = next((each.version for each in metadata.distributions(name=name)), "none")
+                    if found != wanted:
+                        raise ImportError(f"{VERSION_MARK}{name}={found}")
+                started.append(import_module("seamline.engine.spark.executor").start(sealed))
+            return started[0](batches)
+
+        return run

@@ -20,6 +20,7 @@ from pyspark import TaskContext, cloudpickle
 from seamline.cipher import decrypt, encrypt
 from seamline.config.locations import Location
 from seamline.connections import Connections
+from seamline.engine.parts import OpenLake
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 from seamline.lake.parts import Part, PartWriter, fresh_name, read_part
 from seamline.outages import outage
@@ -84,7 +85,7 @@ def session_key() -> bytes:
     return Path(SparkFiles.get(KEY_FILE)).read_bytes()
 
 
-def start(sealed: bytes) -> Callable[..., Iterator[pa.RecordBatch]]:
+def start(sealed: bytes) -> Callable[[Batches], Batches]:
     """The task's function, wrapped so that no customer's value gets into a failure.
 
     It is unsealed at its first call, so that a failure to import is reported like any other.
@@ -93,10 +94,10 @@ def start(sealed: bytes) -> Callable[..., Iterator[pa.RecordBatch]]:
         os.environ.setdefault(library, str(task_context().cpus()))
     unsealed = cache(lambda: unseal(session_key(), sealed))
 
-    def run(*inputs: Any) -> Iterator[pa.RecordBatch]:
+    def run(batches: Batches) -> Iterator[pa.RecordBatch]:
         try:
             function, schema = unsealed()
-            yield from _conformed(function(*inputs), schema)
+            yield from _conformed(function(batches), schema)
             return
         except SeamlineError as error:
             failure = error
@@ -114,8 +115,7 @@ def start(sealed: bytes) -> Callable[..., Iterator[pa.RecordBatch]]:
 def _conformed(results: Iterable[Any], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     for rows in results:
         if len(rows):
-            table = rows if isinstance(rows, pa.Table) else pa.table(rows)
-            yield from table.select(schema.names).cast(schema).to_batches()
+            yield from pa.table(rows).select(schema.names).cast(schema).to_batches()
 
 
 def _unexpected(error: BaseException) -> SeamlineError:
@@ -142,11 +142,11 @@ def answering(function: Callable[[Any], Any]) -> Callable[[Any], list[pa.Table]]
     return lambda given: [pa.table([[seal(session_key(), function(given))]], ANSWERS)]
 
 
-def reader(lake: PortableStore, schema: pa.Schema) -> Callable[[Sequence[Part]], Iterator[pa.Table]]:
+def reader(lake: OpenLake, schema: pa.Schema) -> Callable[[Sequence[Part]], Iterator[pa.Table]]:
     """A task's function that reads parts. A column that a part lacks is null."""
 
     def read(parts: Sequence[Part]) -> Iterator[pa.Table]:
-        with lake.opened() as store:
+        with lake() as store:
             for batch in (batch for part in parts for batch in read_part(store, part, schema.names)):
                 present = batch.schema.names
                 yield pa.table(
@@ -156,16 +156,14 @@ def reader(lake: PortableStore, schema: pa.Schema) -> Callable[[Sequence[Part]],
     return read
 
 
-def writer(
-    lake: PortableStore, folder: str, schema: pa.Schema, name: str = ""
-) -> Callable[[Iterable[Any]], list[Part]]:
+def writer(lake: OpenLake, folder: str, schema: pa.Schema, name: str = "") -> Callable[[Iterable[Any]], list[Part]]:
     """A task's function that writes batches as parts, whose names sort in the order of tasks."""
     job = name or fresh_name()
 
     def write(batches: Iterable[Any]) -> list[Part]:
         # Each attempt has names of its own, so a lost or a speculative one overwrites nothing.
         attempt = f"{job}-{task_context().partitionId():06}-{secrets.token_hex(4)}"
-        with lake.opened() as store, PartWriter(store, folder, schema, attempt) as parts:
+        with lake() as store, PartWriter(store, folder, schema, attempt) as parts:
             for batch in batches:
                 parts.write(batch)
         return parts.parts
