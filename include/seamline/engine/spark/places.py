@@ -1,3 +1,0 @@
-from seamline.engine.spark.executor import PortableStore
-
-Place = PortableStore  # FORWARD
