@@ -30,9 +30,3 @@ def configure_allocators(keep_ms: int = 1000, *, arrow_too: bool = False) -> Non
             os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         # Not a default: a parent process that has imported polars passes its own value on.
         os.environ["_RJEM_MALLOC_CONF"] = _ONE_HEAP_FOR_POLARS.format(keep_ms)
-
-
-hoard_no_memory = configure_allocators  # FORWARD
-
-
-def start_arrow_without_pandas() -> None: ...  # FORWARD: delete with its call in commands/identity.py

@@ -19,10 +19,8 @@ from seamline.sql.scopes import is_nameless
 
 
 def problems(project: Project) -> list[Problem]:
-    from seamline.profiles.check import problems as profile_problems  # FORWARD: runner/validation.py will call it.
-
     lineage = Lineage(project)
-    found = [*_structure_problems(lineage, lineage.files), *_setting_problems(lineage), *profile_problems(project)]
+    found = [*_structure_problems(lineage, lineage.files), *_setting_problems(lineage)]
     for name, file in lineage.files.items():
         if isinstance(file.query, Query):
             found += [_in_file(lineage, name, error) for error in _column_mistakes(lineage, name, file.query)]
