@@ -5,14 +5,15 @@ Nothing here may use delta-rs, polars or Sail: their threads would not survive t
 
 import gc
 import os
+import sys
 from importlib import import_module
 from pathlib import Path
 
 # A tiny project gains nothing from threads that spin.
 os.environ.update(OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="2", TOKIO_WORKER_THREADS="2")
 
+import seamline
 from seamline.config.project import Project
-from seamline.runner.steps import _FETCHES, _FUNCTIONS
 from seamline_airflow.connections.lookup import find_connection
 
 find_connection("api")
@@ -43,18 +44,13 @@ _LIBRARIES = (
     "sqlglot",
     "tests.faults.victim",
 )
-_STEPS = dict.fromkeys(path.partition(":")[0] for path in (*_FUNCTIONS.values(), *_FETCHES.values()))
-_LATE = (
-    "seamline.export.posting",
-    "seamline.export.upload",
-    "seamline.sql.embedded",
-    "seamline.stores.buckets",
-    "seamline.stores.sftp",
-)
 for name in _LIBRARIES:
     import_module(name)
-for name in filter(_is_safe_to_import, (*_STEPS, *_LATE)):
-    import_module(name)
+_PACKAGE = Path(seamline.__file__).parent
+for file in sorted(_PACKAGE.rglob("*.py")):
+    name = ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    if name not in sys.modules and _is_safe_to_import(name):
+        import_module(name)
 
 Project.model_rebuild(force=True)
 import_module("seamline.kernels.compiled").load_kernels()

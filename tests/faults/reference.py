@@ -46,7 +46,19 @@ def record(site, layout):
     stages[DAYS[1], "maintain"] = _stage(site, f"{layout}-maintain", ["maintain"], afterwards)
     run_undisturbed(site, _run(DAYS[2]))
     afterwards.append((_run(DAYS[2]), results(site)))
+    _check_reach(layout, sum((stage.counts for stage in stages.values()), Counter()))
     return stages
+
+
+def _check_reach(layout, counts):
+    """A fault is only aimed where something was counted, so a step that the watcher misses would go untested."""
+    expected = {"operations": STEPS, "seconds": STEPS, "TMPDIR": ("parse", "export")}
+    if layout == "folders":
+        expected |= {"lake": STEPS, "destination": ("export",)}
+    else:
+        expected |= dict.fromkeys(("exchanges", "requests"), STEPS if layout == "bucket" else ("fetch", "export"))
+    missed = [(step, counter) for counter, steps in expected.items() for step in steps if not counts[step, counter]]
+    assert not missed, f"nothing was counted for {missed} in the layout {layout}"
 
 
 def _begin(site, layout):

@@ -60,7 +60,6 @@ class _Container:
             raise DataError("the Avro file holds single values, not records", "Ask the sender for a record schema.")
         self.fields = {field["name"]: field["type"] for field in self._schema["fields"]}
         limits.check_width(len(self.fields))
-        self._may_nest = any(map(_may_nest, self.fields.values()))
 
     def records(self) -> Iterator[Any]:
         while (count := self._long()) is not None:
@@ -99,9 +98,8 @@ class _Container:
                 raise limits.too_deep() from None
             if not meter.end_row(stream.tell()):
                 raise DataError("the Avro file's records can hold nothing", "Ask the sender to check its schema.")
-            if self._may_nest:
-                # A null takes no bytes, so a few can stand for a list of millions.
-                self._count(limits.check_nesting(record))
+            # A null takes no bytes, so a few can stand for a list of millions.
+            self._count(limits.check_nesting(record))
             yield record
         if stream.read(1):
             raise ValueError
@@ -166,13 +164,6 @@ class _Metered(io.RawIOBase):
 def _no_default(declared: dict[str, Any]) -> dict[str, Any]:
     """Drop a field's default value. A reader has no use for it, and fastavro would refuse a faulty one."""
     return {name: value for name, value in declared.items() if name != "default"}
-
-
-def _may_nest(kind: Any) -> bool:
-    if isinstance(kind, list):
-        return any(map(_may_nest, kind))
-    name = kind["type"] if isinstance(kind, dict) else kind
-    return name not in ("null", "boolean", "int", "long", "float", "double", "bytes", "string", "enum", "fixed")
 
 
 def _narrow(batch: pa.RecordBatch, floats: list[str]) -> pa.RecordBatch:
