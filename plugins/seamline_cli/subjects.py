@@ -7,9 +7,9 @@ from seamline.context import Context
 from seamline.errors import DataError
 from seamline.lake.erasures import Suppression
 from seamline.privacy.erase.rebuilding import catch_up, is_behind
-from seamline.privacy.matching import Match, Request, match_requests
-from seamline.privacy.register import Register
-from seamline.runner.rehearsal import copy_of_lake
+from seamline.privacy.index import IdentifierIndex
+from seamline.privacy.requests import Match, Request, match_requests
+from seamline.runner.dry_run import copy_of_lake
 from seamline_cli.common import note, warn
 
 _PEOPLE_LISTED = 20
@@ -26,14 +26,15 @@ def stitched_view(context: Context) -> Iterator[Context]:
         yield copy
 
 
-def identify(context: Context, request: Request) -> tuple[Register, Match]:
+def identify(context: Context, request: Request) -> tuple[IdentifierIndex, Match]:
     """The one person that a request means, if any. If it may mean several, they are listed and it is refused."""
-    register = Register(context)
-    (match,) = match_requests(register, Suppression.of(context.lake), [request])
+    index = IdentifierIndex(context)
+    (match,) = match_requests(index, Suppression.of(context.lake), [request])
     if not match.doubt:
-        return register, match
+        return index, match
     for person in match.people[:_PEOPLE_LISTED]:
         note(f"  {person}")
-    remedy = "Look at each with `seamline person ID`, and give the id of the one who asked." * bool(match.people)
-    otherwise = "Check what you gave: an email goes after --email, a phone number after --phone."
-    raise DataError(f"{match.doubt}, so nothing was done", remedy or otherwise)
+    remedy = "Check what you gave: an email goes after --email, and a phone number, like +12065550101, after --phone."
+    if match.people:
+        remedy = "Look at each with `seamline person ID`, and give the id of the one who asked."
+    raise DataError(f"{match.doubt}, so nothing was done", remedy)

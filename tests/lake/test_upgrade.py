@@ -9,6 +9,7 @@ import pytest
 
 from tests.lake.make_fixture import tables_in
 from tests.lake.make_release_lake import drop
+from tests.support.traces import traces
 
 HERE = Path(__file__).parent
 DAY = "2025-01-04"
@@ -102,3 +103,23 @@ def test_its_opt_outs_stand(shop):
         ("gus@mail.example", True, False),
         ("otto@mail.example", False, True),
     ]
+
+
+def test_an_older_row_does_not_lift_its_rejected_opt_out(shop):
+    go_on(shop, customers=["C-7,Gus Reyes,gus@mail.example,617-555-7155,US,7,07/20/2024,false,false"])
+    assert ("gus@mail.example", True) in shop.rows("customer_360", "email", "email_opted_out")
+
+
+def test_old_and_new_erasures_hold_together(shop):
+    assert "erased already" in shop.seamline("forget", "--phone", "+44 20 7946 0958", "--yes").out
+    shop.seamline("forget", "--email", "gus@mail.example", "--yes")
+    assert traces(shop.root / "lake", ["Reyes"]) == {}
+    go_on(
+        shop,
+        customers=[
+            "N-1,Gus Reyes,,+1 617 555 7155,US,0,01/04/2025,false,false",
+            "N-2,Dee Marsh,,020 7946 0958,GB,0,01/04/2025,false,false",
+            "N-3,Herr Hal Brandt,,+49 171 2345678,,0,01/04/2025,false,false",
+        ],
+    )
+    assert shop.rows("customers", "id") == [("C-1",), ("C-10",), ("C-2",), ("C-6",)]

@@ -11,7 +11,7 @@ import pytest
 from seamline.config.plan import Step
 from seamline.errors import TransientError
 from seamline.lake.erasures import Suppression
-from seamline.privacy.filter import Sieve, roles_of
+from seamline.privacy.filter import ErasureFilter, roles_of
 from seamline.runner.steps import run_step
 from tests.support.recorder import recording
 from tests.support.shop import HEADER, MINA, OTTO, ZELDA, feed
@@ -134,10 +134,12 @@ def test_a_feed_that_left_the_project_is_searched_too(shop):
 def test_suppression_can_be_sent_to_another_process(shop):
     shop.forget(*EMAIL)
     context = shop.workspace.context()
-    sieve = pickle.loads(pickle.dumps(Sieve(Suppression.of(context.lake), roles_of(context.project, "customers"))))
+    sieve = pickle.loads(
+        pickle.dumps(ErasureFilter(Suppression.of(context.lake), roles_of(context.project, "customers")))
+    )
     emails = ["Zelda <ZELDA.Q+x@mail.example>", None, "zelda.q@mail.example.org", "a@b.example; zelda.q@mail.example"]
     batch = pa.record_batch({"id": list("1234"), "email": emails})
-    assert sieve.sift(batch).kept["id"].to_pylist() == ["2", "3"]
+    assert sieve.apply(batch).kept["id"].to_pylist() == ["2", "3"]
 
 
 @pytest.mark.server

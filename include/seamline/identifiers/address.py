@@ -64,7 +64,7 @@ class Address(NamedTuple):
 
 
 def clean_address(line: pl.Series, line2: pl.Series, postal: pl.Series, city: pl.Series, state: pl.Series) -> Address:
-    """A part's own column wins; the first line supplies what is missing."""
+    """The parts of each address. A part's own column wins, and the first line supplies what is missing."""
     words = simplify(line, _WORDS)
     has_unit = words.str.contains(_UNIT)
     unit = where(extract_where(words, has_unit, f"({_UNIT})"), has_unit, _unit)
@@ -97,7 +97,7 @@ def _unit(words: pl.Series) -> pl.Series:
 
 
 def _postcode(values: pl.Series) -> pl.Series:
-    """Without the last four digits of a ZIP+4, or the leading zeros that a spreadsheet would drop."""
+    """Each postcode without the last four digits of a ZIP+4, or the leading zeros that a spreadsheet would drop."""
     code = simplify(values.str.strip_suffix(".0"), LETTERS_AND_DIGITS)
     is_zip_plus_four = code.str.len_bytes() == 9
     code = code.str.head(5).zip_with(is_zip_plus_four, code).str.strip_chars_start("0")

@@ -8,6 +8,8 @@ import polars as pl
 from seamline.config.placeholders import NON_KEYS, NON_VALUES
 from seamline.identifiers.text import LONGEST_VALUE, mark_placeholders, where
 
+EMAIL_IN_TEXT = r"\w[\w.%+'-]*(?:@|%40)[\w-]+(?:\.[\w-]+)*"
+"""Finds an address in a longer text, or in a URL."""
 _PLAIN = rf"^[a-z0-9][a-z0-9._@-]{{0,{LONGEST_VALUE - 2}}}[a-z0-9]$"
 _WRAPPING = r"^.*<|>.*$|^\W*mailto:|^\W+|\W+$"
 _ADDRESS = r"^[^@,;]+@[\w-]+(?:\.[\w-]+)+$"

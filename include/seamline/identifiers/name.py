@@ -1,16 +1,33 @@
-"""Names, however they are spread over columns, as given name, middle name, surname and generation."""
+"""People's names. However they are spread over columns, the canonical form is a given name, a middle name, a surname
+and a generation, each in lower-case ASCII letters and without titles.
+"""
 
+import operator
 import string
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import polars as pl
+from nicknames import with_names_csv_path
 
 from seamline.config.placeholders import NON_VALUES
-from seamline.identifiers.text import blank_where, extract, extract_where, mark_placeholders, or_else, where
+from seamline.identifiers.text import (
+    PLACEHOLDER,
+    blank_where,
+    blanks,
+    extract,
+    extract_where,
+    first_filled,
+    mark_placeholders,
+    or_else,
+    where,
+)
 from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, per_distinct, simplify, translate
 
 _WORDS = alphabet(string.ascii_lowercase + string.digits + ",", spaces=string.whitespace + "._/()")
-_TITLES = r"^(?:(?:mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|mme|mlle|sra|srta)(?: |$))+"
+_TITLE_WORDS = "mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|mme|mlle|monsieur|madame|sra|srta|senora|signora|dhr|mevr"
+_TITLES = rf"^(?:(?:{_TITLE_WORDS})(?: |$))+"
 _DEGREES = r"[ ,]+(?:phd|ph d|esq|dds|cpa)$|, ?m ?d$"
 _GENERATIONS = {
     **dict.fromkeys(("sr", "snr", "senior", "i", "1st"), "1"),
@@ -42,7 +59,7 @@ class Names(NamedTuple):
 
 
 def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series, suffix: pl.Series) -> Names:
-    """A part's own column wins; the full name supplies what is missing."""
+    """The parts of each name. A part's own column wins, and the full name supplies what is missing."""
     first, last = per_distinct(given, _split_given), per_distinct(surname, _split_surname)
     middle = or_else(simplify(middle, LETTERS), first["middle"])
     generation = or_else(per_distinct(suffix, _generation), or_else(last["generation"], first["generation"]))
@@ -57,6 +74,42 @@ def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: p
         )
     )
     return Names(*(or_else(part, parsed[name]) for name, part in names._asdict().items()))
+
+
+def given_names(rows: pl.DataFrame, given_columns: Sequence[str], full_columns: Sequence[str]) -> pl.DataFrame:
+    """Each row's canonical given `name`, and its `first_word`: Mary Ann also goes by Mary. Blank if it has none."""
+    given, full, nothing = first_filled(rows, given_columns), first_filled(rows, full_columns), blanks(len(rows))
+    name = clean_names(given, nothing, nothing, full, nothing).given
+    first_word = _split_full_name(or_else(given, full).str.replace_all("-", " ", literal=True))["given"]
+    name = blank_where(name, name.str.starts_with(PLACEHOLDER))
+    is_its_start = (first_word != "") & pl.select(pl.lit(name).str.starts_with(pl.lit(first_word))).to_series()
+    return pl.DataFrame({"name": name, "first_word": first_word.zip_with(is_its_start, name)})
+
+
+def has_name(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series, wanted: str) -> pl.Series:
+    """Whether each record has a name that somebody has typed: the whole of it, or each of its words."""
+
+    def canonical(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series) -> pl.Series:
+        names = clean_names(given, middle, surname, full, blanks(len(full)))
+        return names.given + " " + names.middle + " " + names.surname
+
+    def found(word: str) -> pl.Series:
+        return texts.str.contains(rf"\b{' *'.join(word)}\b")  # MaryAnn is Mary Ann.
+
+    typed, nothing = pl.Series([wanted]), blanks(1)
+    words = _without_affixes(typed)[0].item().replace(",", " ").split()
+    if not words:
+        return pl.repeat(False, len(given), eager=True)
+    written = (given + " " + middle + " " + surname + " " + full).str.replace_all("-", " ", literal=True)
+    texts = simplify(written, _WORDS) + "," + canonical(given, middle, surname, full)
+    whole = translate(canonical(nothing, nothing, nothing, typed), LETTERS_AND_DIGITS).item()
+    return reduce(operator.and_, map(found, words)) | found(whole or words[0])
+
+
+def built_in_nicknames() -> list[tuple[str, str]]:
+    """Pairs of a given name and one of its nicknames."""
+    with with_names_csv_path() as path:
+        return pl.read_csv(path, columns=["name1", "name2"]).rows()
 
 
 def clean_gender(values: pl.Series) -> pl.Series:
@@ -85,7 +138,10 @@ def _split_full_name(values: pl.Series) -> pl.DataFrame:
 
 
 def _comma_after_family(values: pl.Series) -> pl.Series:
-    """Without a space, the family name is the first character, or the first two of four or more."""
+    """East Asian names with a comma after the family name.
+
+    Without a space, the family name is the first character, or the first two of four or more.
+    """
     return values.str.strip_chars().str.replace(r"^(?:(\S+)\s+(.+)|(..)(..+)|(.)(.+))$", "${1}${3}${5},${2}${4}${6}")
 
 

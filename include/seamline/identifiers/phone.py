@@ -54,7 +54,7 @@ def clean_phone(values: pl.Series, home: str, countries: pl.Series | None = None
 def is_placeholder(numbers: pl.Series) -> pl.Series:
     """Whether each canonical number is one that people type to get past a form, such as 000 000 0000."""
     suspects = numbers.str.contains(_PLACEHOLDER).fill_null(False)
-    return where(suspects, suspects, lambda _: _split(numbers.filter(suspects))[1].str.contains(_PLACEHOLDER))
+    return where(suspects, suspects, lambda _: national_number(numbers.filter(suspects)).str.contains(_PLACEHOLDER))
 
 
 def can_exist(numbers: pl.Series) -> pl.Series:
@@ -83,13 +83,18 @@ def without_country(numbers: pl.Series, home: str) -> list[pl.Series]:
     return forms
 
 
+def national_number(numbers: pl.Series) -> pl.Series:
+    """Each canonical number without its calling code."""
+    return _split(numbers)[1]
+
+
 def with_calling_code(phones: pl.Series, countries: pl.Series, home: str) -> pl.Series:
     """The phones as written, except that a real number in a row of another country than `home` is canonical."""
     phones = phones.clone()
     for region, rows in _rows_abroad(countries, home):
         dialled = _dialled(phones[rows])
         numbers = _dialled_in(region, dialled)
-        is_national = can_exist(numbers) & ~dialled.str.starts_with("+")
+        is_national = can_exist(numbers) & ~dialled.str.contains(r"^(?:\+|00)")
         phones.scatter(rows.filter(is_national), numbers.filter(is_national))
     return phones
 

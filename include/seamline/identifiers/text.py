@@ -1,7 +1,7 @@
 """What the parsers of all kinds of identifier share. In a cleaned column, a missing value is the empty text."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 
 import polars as pl
 from anyascii import anyascii
@@ -42,6 +42,11 @@ def mark_placeholders(values: pl.Series, is_placeholder: pl.Series) -> pl.Series
 
 def or_else(values: pl.Series, fallback: pl.Series) -> pl.Series:
     return values.zip_with(values != "", fallback) if fallback.ne("").any() else values
+
+
+def first_filled(rows: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
+    """Each row's first text that is not blank, in those of these columns that it has."""
+    return reduce(or_else, (rows[name].fill_null("") for name in columns if name in rows.columns), blanks(len(rows)))
 
 
 def extract(values: pl.Series, pattern: str) -> pl.Series:

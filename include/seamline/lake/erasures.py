@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -19,15 +20,25 @@ _UNFINISHED, _FINISHED = ".unfinished", ".finished"
 # Written before any hashes and never deleted, so that a listing is empty only if nobody has been erased.
 _BEGUN = f"{_HASHES}/begun"
 
+FORM = 2
+"""The canonical forms that identifiers are hashed in today. Hashes cannot be made again, so earlier forms stay."""
+_ARRAYS = {1: "hashes", 2: "hashes_of_form_2"}
+"""The name under which a file keeps the hashes of each form."""
 
+
+@dataclass(frozen=True)
 class Suppression(HashedValues):
-    """What identified the people who are erased."""
+    """The suppression list: what identified the people who are erased."""
+
+    forms: frozenset[int] = frozenset({FORM})
+    """The forms that its hashes have."""
 
     @classmethod
     def of(cls, lake: Lake) -> Self:
         while True:
             with suppress(FileNotFoundError):  # It has been merged since it was listed.
-                return cls(lake.secret, _merged(lake.store, _paths(lake.store)))
+                by_form = _merged(lake.store, _paths(lake.store))
+                return cls(lake.secret, _union(list(by_form.values())), frozenset(by_form))
 
 
 def anybody_is_erased(store: Store) -> bool:
@@ -36,7 +47,7 @@ def anybody_is_erased(store: Store) -> bool:
 
 @contextmanager
 def beside_erasures(store: Store) -> Iterator[None]:
-    """An erasure deletes old files at once, so a step that fails while one goes by is worth another attempt."""
+    """Make a failure transient if an erasure ran meanwhile, since that deletes files which a step may be reading."""
     before = _paths(store)
     try:
         yield
@@ -51,8 +62,8 @@ def overtaken() -> TransientError:
 
 
 def begin_erasure(store: Store, name: str, suppression: Suppression, draft: str) -> None:
-    """One write records the intent. From then on loads keep these people out, and any run can finish the erasure."""
-    _write(store, f"{_HASHES}/{name}{_UNFINISHED}", suppression.hashes, draft)
+    """Record an erasure, in one write. From then on loads keep these people out, and any run can finish it."""
+    _write(store, f"{_HASHES}/{name}{_UNFINISHED}", {FORM: suppression.hashes}, draft)
 
 
 def unfinished_erasures(store: Store) -> dict[str, str]:
@@ -81,14 +92,20 @@ def _paths(store: Store) -> list[str]:
     return sorted(path for path in paths if path.endswith((_UNFINISHED, _FINISHED)))
 
 
-def _merged(store: Store, paths: list[str]) -> Hashes:
-    sets = [np.load(io.BytesIO(store.read_bytes(path)))["hashes"] for path in paths]
+def _merged(store: Store, paths: list[str]) -> dict[int, Hashes]:
+    """The hashes in these files, by their form."""
+    files = [np.load(io.BytesIO(store.read_bytes(path))) for path in paths]
+    by_form = {form: [file[name] for file in files if name in file] for form, name in _ARRAYS.items()}
+    return {form: _union(sets) for form, sets in by_form.items() if sets}
+
+
+def _union(sets: list[Hashes]) -> Hashes:
     return sets[0] if len(sets) == 1 else np.unique(np.concatenate([np.empty(0, np.uint64), *sets]))
 
 
-def _write(store: Store, path: str, hashes: Hashes, draft: str) -> None:
+def _write(store: Store, path: str, by_form: dict[int, Hashes], draft: str) -> None:
     content = io.BytesIO()
-    np.savez(content, hashes=hashes, draft=draft)
+    np.savez(content, allow_pickle=False, draft=draft, **{_ARRAYS[form]: each for form, each in by_form.items()})
     with suppress(FileExistsError):
         store.write_bytes(_BEGUN, b"", exclusive=True)
     store.write_bytes(path, content.getvalue(), exclusive=True)

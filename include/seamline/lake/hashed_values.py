@@ -1,7 +1,7 @@
 """A set of values that keeps only their keyed hashes."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,25 +21,25 @@ class HashedValues:
 
     secret: bytes = field(repr=False)
     hashes: Hashes = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
-    """In order."""
+    """The values' hashes, sorted."""
 
     def __bool__(self) -> bool:
         return bool(len(self.hashes))
 
     @property
     def version(self) -> int:
-        """The set only ever grows."""
+        """A number that rises with each addition."""
         return len(self.hashes)
 
     def adding(self, kind: str, values: pl.Series) -> Self:
-        return type(self)(self.secret, np.union1d(self.hashes, self.hashed(kind, values.drop_nulls())))
+        return replace(self, hashes=np.union1d(self.hashes, self.hashed(kind, values.drop_nulls())))
 
     def without(self, kind: str, values: pl.Series) -> Self:
         held = values.filter(self.holds(kind, values))
-        return type(self)(self.secret, np.setdiff1d(self.hashes, self.hashed(kind, held))) if len(held) else self
+        return replace(self, hashes=np.setdiff1d(self.hashes, self.hashed(kind, held))) if len(held) else self
 
     def holds(self, kind: str, values: pl.Series) -> Mask:
-        """A null is never held."""
+        """Whether each value is in the set. A null never is."""
         found = np.zeros(len(values), np.bool_)
         if self and values.count():
             hashes = self.hashed(kind, values.drop_nulls())
@@ -50,7 +50,7 @@ class HashedValues:
 
     @cached_property
     def _slots(self) -> Mask:
-        """Spares nearly every value the search."""
+        """A bitmap of the hashes' low bits, which rules out most values without a search."""
         slots = np.zeros(1 << (8 * len(self.hashes)).bit_length(), np.bool_)
         slots[self._slot(self.hashes)] = True
         return slots

@@ -1,5 +1,6 @@
 """History: every typed row that a feed was ever sent, losers and delete markers included, and its rejects."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -26,8 +27,16 @@ REJECTS = pa.schema(
         ("column", pa.string()),
         ("reason", pa.string()),
         ("text", pa.string()),
+        ("lines", pa.list_(pa.struct({"cells": pa.list_(pa.string()), "fields": pa.list_(pa.string())}))),
+        ("updated", pa.string()),
     ]
 )
+"""A rejected row. If it was split into cells, `column` is the first bad one and `text` is the cells as JSON.
+
+`lines` has its candidate values, for each line of a text that could not be split or else for the whole row: `cells`
+are the ways that it may fill the feed's columns, each as JSON, and `fields` are values whose column is unknown.
+`updated` is the feed's `updated` columns as JSON, as far as they could be cast. Lakes of format 1 have neither.
+"""
 
 
 @dataclass
@@ -35,7 +44,7 @@ class History:
     """What parsing some arrivals wrote. A part may hold rows of several of them."""
 
     files: list[Parsed]
-    """In the order of the arrivals."""
+    """What each file held, in the order of the arrivals."""
     rows: list[Part]
     deletes: list[Part]
     """Delete markers, with the same schema as rows."""
@@ -54,3 +63,10 @@ def rows_of(store: Store, ledger: Ledger, deliveries: Iterable[Delivery], kind: 
     for part, ids in parts_of(ledger, deliveries, kind):
         for batch in read_part(store, part):
             yield pl.DataFrame(batch).filter(pl.col("_delivery").is_in(list(ids)))
+
+
+def cells_of(texts: pl.Series) -> pa.RecordBatch:
+    """Rejected rows' cells, which are kept as JSON, as columns of text."""
+    rows = [json.loads(text) for text in texts]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.record_batch({name: pa.array([row.get(name) for row in rows], pa.string()) for name in names})

@@ -6,16 +6,17 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
-from seamline.consent.doubts import may_refuse
+from seamline.config.tagged_tables import channels
+from seamline.consent.doubts import may_opt_out
 from seamline.context import Context
-from seamline.lake import Part, Table
-from seamline.lake.history import REJECTS, parts_of
+from seamline.lake import Part, PartWriter, Table
+from seamline.lake.history import REJECTS
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
-from seamline.load.dedupe import Candidate, Deduper, Rules, open_deduper
+from seamline.load.dedupe import open_deduper
 from seamline.load.history import changes, check_shapes, history_of, rules_for, shape_of
 from seamline.load.parse import history_schema
-from seamline.profiles.schema import channels
+from seamline.load.parse.rejects import stored_rejects
 from seamline.sql.lineage import Lineage
 
 # A raw courier may land its pulls in the same folder, under other names.
@@ -76,7 +77,7 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
             shape,
             deduper.write(rules, rows, f"history/{folder}", rules.schema),
             deduper.write(rules, deletes, f"history/{folder}", rules.schema),
-            _keep_opt_outs(context, deduper, table.name, parts_of(ledger, settled, "rejects"), f"rejects/{folder}"),
+            _keep_opt_outs(context, table.name, ledger, settled, f"rejects/{folder}"),
             is_base=True,
         )
     loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
@@ -92,12 +93,13 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     change.commit(keep=table.parts)
 
 
-def _keep_opt_outs(
-    context: Context, deduper: Deduper, feed: str, rejects: list[tuple[Part, set[int]]], folder: str
-) -> list[Part]:
-    """A rejected row that may opt out counts for as long as a good one would."""
-    lineage, rules = Lineage(context.project), Rules(REJECTS)
-    doubts = [may_refuse(lineage, feed, channel) for channel in channels(context.project)]
-    candidates = [Candidate(part, ids, condition=pl.any_horizontal(doubts)) for part, ids in rejects if doubts]
-    deduper.decide(rules, candidates)
-    return deduper.write(rules, candidates, folder, REJECTS)
+def _keep_opt_outs(context: Context, feed: str, ledger: Ledger, settled: list[Delivery], folder: str) -> list[Part]:
+    """Write the rejected rows that may opt out, which count for as long as a good row would."""
+    project, store = context.project, context.lake.store
+    doubts = [may_opt_out(Lineage(project), feed, channel) for channel in channels(project)]
+    if not doubts:
+        return []
+    with PartWriter(store, folder, REJECTS) as writer:
+        for rejects in stored_rejects(project, store, feed, ledger, settled):
+            writer.write(rejects.filter(pl.any_horizontal(doubts)).to_arrow())
+    return writer.parts

@@ -7,40 +7,45 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+from anyascii import anyascii
 
+from seamline.identifiers.email import EMAIL_IN_TEXT
+from seamline.identifiers.phone import national_number
 from seamline.lake import Part
 from seamline.lake.history import Kind
-from seamline.privacy.dossier import Dossier
-from seamline.privacy.erase.preview import preview
-from seamline.privacy.filter import values
-from seamline.privacy.holdings import Holding, holdings
-from seamline.privacy.matching import Match
-from seamline.privacy.register import Register
+from seamline.privacy.filter.contacts import emails_in
+from seamline.privacy.index import IdentifierIndex
+from seamline.privacy.preview import preview
+from seamline.privacy.requests import Match
+from seamline.privacy.subject import Subject
+from seamline.privacy.tables import LakeTable, lake_tables
 
 WITHHELD = "[withheld]"
+_SHOWN_OF_A_REJECT = ("day", "file", "row", "column", "reason", "text")
 Row = dict[str, Any]
 
 
-def access_report(register: Register, match: Match) -> dict[str, Any]:
+def access_report(index: IdentifierIndex, match: Match) -> dict[str, Any]:
     """Their rows in every table, the earlier versions of those, their rejected rows, and who was sent them."""
-    found = preview(register, [match])
-    veil = _Veil(register, found.dossier)
-    report: dict[str, Any] = {"person_id": next(iter(found.dossier.ids.intersection(match.people)), None)}
+    found = preview(index, [match])
+    redactor = _Redactor(index, found.subject)
+    report: dict[str, Any] = {"person_id": next(iter(found.subject.ids.intersection(match.people)), None)}
     sections: dict[str, dict[str, list[Row]]] = {"tables": {}, "earlier_versions": {}, "rejected_rows": {}}
 
-    def theirs(table: Holding, parts: list[Part], kind: Kind = "rows") -> list[Row]:
-        pairs = zip(table.read(parts), table.sift(found.suppression, parts, kind), strict=True)
-        return _rows(batch.filter(sifted.is_theirs) for batch, sifted in pairs)
+    def theirs(table: LakeTable, parts: list[Part], kind: Kind = "rows") -> list[Row]:
+        pairs = zip(table.read(parts), table.filtered(found.suppression, parts, kind), strict=True)
+        return _rows(batch.filter(filtered.is_theirs) for batch, filtered in pairs)
 
-    for table in (each for each in holdings(register.context) if each.name in found.receipt.tables):
+    for table in (each for each in lake_tables(index.context) if each.name in found.receipt.tables):
         current = theirs(table, table.table.parts)
         places = {(row.get("_delivery"), row.get("_row")) for row in current}
         history = theirs(table, table.history("rows")) + theirs(table, table.history("deletes"), "deletes")
         earlier = [row for row in history if (row["_delivery"], row["_row"]) not in places]
         rejects = theirs(table, table.history("rejects"), "rejects")
+        rejects = [{name: row[name] for name in _SHOWN_OF_A_REJECT} for row in rejects]
         for section, rows in zip(sections.values(), (current, earlier, rejects), strict=True):
             if rows:
-                section[table.name] = [veil.over_row(table, row) for row in rows]
+                section[table.name] = [redactor.row(table, row) for row in rows]
     sent = [asdict(each) for each in found.receipt.recipients if each.is_certain]
     return (
         report
@@ -53,44 +58,49 @@ def _rows(batches: Iterable[pa.RecordBatch]) -> list[Row]:
     return [row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy")]
 
 
-class _Veil:
+class _Redactor:
     """Hides other people in their rows: a gift's recipient, or the members that a query lists for a household."""
 
-    def __init__(self, register: Register, dossier: Dossier) -> None:
-        self._own_emails = {value for kind, value in dossier.identifiers if kind == "email"}
-        housemates = {fact.person for facts in dossier.others.values() for fact in facts if fact.person}
-        housemates = (housemates | _household_of(register, dossier.ids)) - dossier.ids
-        facts = register.facts_of(register.records_of(housemates))
-        names = {fact.name for fact in facts} - {name for own in dossier.names.values() for name in own}
-        phones = {fact.value for fact in facts if fact.kind == "phone" and fact.identifier not in dossier.identifiers}
-        words = [rf"\b{re.escape(word)}\b" for word in (*names, *housemates) if len(word) > 1]
-        words += [r"\W*".join(phone) for phone in phones]
-        self._housemates = re.compile("|".join(words) or "(?!)", re.IGNORECASE)
+    def __init__(self, index: IdentifierIndex, subject: Subject) -> None:
+        self._own_emails = {value for kind, value in subject.identifiers if kind == "email"}
+        housemates = {fact.person for facts in subject.others.values() for fact in facts if fact.person}
+        housemates = (housemates | _household_of(index, subject.ids)) - subject.ids
+        facts = index.facts_of(index.records_of(housemates))
+        names = {name for fact in facts for name in fact.names}.difference(*subject.names.values())
+        self._names = {name for name in names if len(name) > 1}
+        phones = {fact.value for fact in facts if fact.kind == "phone" and fact.identifier not in subject.identifiers}
+        patterns = [rf"\b{re.escape(person)}\b" for person in housemates]
+        patterns += [r"\W*".join(number) for number in national_number(pl.Series(list(phones), dtype=pl.String))]
+        self._ids_and_phones = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
-    def over_row(self, table: Holding, row: Row) -> Row:
-        """What a record's own columns say, it says of them."""
+    def row(self, table: LakeTable, row: Row) -> Row:
+        """The row as they may see it. A record's tagged columns are about them, so those are shown whole."""
         tagged = (each.tags for each in table.context.project.tagged_tables if each.name == table.name)
         own = {name for tags in tagged for name in tags} if table.roles.is_stitched else set()
         shown = {name: value for name, value in row.items() if not name.startswith("_") or name in ("_day", "_file")}
-        veiled = {name: value if name in own else self._over(value) for name, value in shown.items()}
-        return veiled | {name: WITHHELD for name in table.roles.references if shown.get(name) is not None}
+        redacted = {name: value if name in own else self._value(value) for name, value in shown.items()}
+        return redacted | {name: WITHHELD for name in table.roles.references if shown.get(name) is not None}
 
-    def _over(self, value: Any) -> Any:
+    def _value(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._over(item) for key, item in value.items()}
+            return {key: self._value(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._over(item) for item in value]
+            return [self._value(item) for item in value]
         if not isinstance(value, str):
             return value
-        found = values.emails_in(pl.Series([value])).rows(named=True) if re.search("@|%40", value) else []
+        found = emails_in(pl.Series([value])).rows(named=True) if re.search("@|%40", value) else []
         others = {each["text"] for each in found if each["value"] not in self._own_emails}
-        parts = re.split(f"({values.EMAIL})", value)
-        parts[::2] = (self._housemates.sub(WITHHELD, text) for text in parts[::2])
+        parts = re.split(f"({EMAIL_IN_TEXT})", value)
+        parts[::2] = map(self._without_housemates, parts[::2])
         return "".join(WITHHELD if part in others else part for part in parts)
 
+    def _without_housemates(self, text: str) -> str:
+        text = self._ids_and_phones.sub(WITHHELD, text)
+        return re.sub(r"\w+", lambda word: WITHHELD if anyascii(word[0]).lower() in self._names else word[0], text)
 
-def _household_of(register: Register, people: set[str]) -> set[str]:
-    households = register.context.lake.table("households")
+
+def _household_of(index: IdentifierIndex, people: set[str]) -> set[str]:
+    households = index.context.lake.table("households")
     if not households.exists:
         return set()
     own = households.scan().filter(pl.col("person_id").is_in(list(people))).select("household_id")

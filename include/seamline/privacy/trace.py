@@ -9,15 +9,15 @@ import pyarrow as pa
 from seamline.context import Context
 from seamline.errors import DataError
 from seamline.export.history.recipients import Sent, deliveries_of
+from seamline.identifiers.key import could_be_one_key, folded
 from seamline.lake import Part
 from seamline.lake.history import Kind
 from seamline.lake.ledger import in_effect
 from seamline.lake.record_key import as_text, record_key
-from seamline.privacy.erase.preview import ids_ever_held, preview
-from seamline.privacy.filter import values
-from seamline.privacy.holdings import KINDS, Holding, holding, holdings
-from seamline.privacy.matching import Match
-from seamline.privacy.register import Identifier, Register
+from seamline.privacy.index import Fact, Identifier, IdentifierIndex
+from seamline.privacy.preview import ids_ever_held, preview
+from seamline.privacy.requests import Match
+from seamline.privacy.tables import KINDS, LakeTable, lake_table, lake_tables
 from seamline.sql.lineage import Lineage
 
 _ORIGINS = pl.Schema(
@@ -26,7 +26,7 @@ _ORIGINS = pl.Schema(
 
 
 @dataclass(frozen=True)
-class Trail:
+class Trace:
     people: list[str]
     origins: pl.DataFrame
     """Each version of each of their rows in a feed, and what became of it."""
@@ -35,23 +35,23 @@ class Trail:
     sent: list[Sent]
 
 
-def trace_person(register: Register, match: Match) -> Trail:
-    found, origins, derived = preview(register, [match]), [], {}
+def trace_person(index: IdentifierIndex, match: Match) -> Trace:
+    found, origins, derived = preview(index, [match]), [], {}
 
-    def theirs(table: Holding, parts: list[Part], kind: Kind) -> Iterator[pa.RecordBatch]:
-        return (each.batch.filter(each.is_theirs) for each in table.sift(found.suppression, parts, kind))
+    def theirs(table: LakeTable, parts: list[Part], kind: Kind) -> Iterator[pa.RecordBatch]:
+        return (each.batch.filter(each.is_theirs) for each in table.filtered(found.suppression, parts, kind))
 
-    for table in (each for each in holdings(register.context) if each.name in found.receipt.tables):
+    for table in (each for each in lake_tables(index.context) if each.name in found.receipt.tables):
         if table.has_history:
             origins += [_origins(table, kind, theirs(table, table.history(kind), kind)) for kind in KINDS]
         elif rows := found.receipt.tables[table.name].rows:
             derived[table.name] = rows
-    return Trail(match.people, _in_order(origins), derived, found.sent)
+    return Trace(match.people, _in_order(origins), derived, found.sent)
 
 
-def trace_row(context: Context, feed: str, key: str) -> Trail:
-    """It also went wherever its person did, in the tables that are made from its feed."""
-    table = holding(context, feed)
+def trace_row(context: Context, feed: str, key: str) -> Trace:
+    """Trace one row of a feed. It also went wherever its person did, in the tables that are made from its feed."""
+    table = lake_table(context, feed)
 
     def with_the_key(kind: Kind) -> Iterator[pa.RecordBatch]:
         batches = table.read(table.history(kind))
@@ -61,25 +61,37 @@ def trace_row(context: Context, feed: str, key: str) -> Trail:
     if origins.is_empty():
         remedy = 'Write a key of several columns as a JSON array, like ["7","2"]. A rejected row has no key.'
         raise DataError(f"no row of `{feed}` has had that key within the retention period", remedy)
-    register = Register(context)
+    index = IdentifierIndex(context)
     if table.roles.is_stitched:
-        facts = register.facts_of([(feed, key)])
+        facts = index.facts_of([(feed, key)])
     else:
-        facts = register.holders_of(owner for batch in with_the_key("rows") for owner in _owners(table, batch))
+        facts = _holders(index, {owner for batch in with_the_key("rows") for owner in _owners(table, batch)})
     people = sorted({fact.person for fact in facts if fact.person})
     places = origins.select("_delivery", _row="row")
     sent, tables = (
         deliveries_of(context.lake, ids_ever_held(context.lake, people), places),
         _made_from(context, feed),
     )
-    return Trail(people, _in_order([origins]), {}, [each for each in sent if each.table in tables])
+    return Trace(people, _in_order([origins]), {}, [each for each in sent if each.table in tables])
 
 
-def _owners(table: Holding, batch: pa.RecordBatch) -> Iterator[Identifier]:
+def _owners(table: LakeTable, batch: pa.RecordBatch) -> Iterator[Identifier]:
     for column, kind in table.roles.owners.items():
         if column in batch.schema.names:
-            value = values.plain(kind, as_text(column, batch.schema), table.roles.country)
+            value = as_text(column, batch.schema).str.strip_chars()
             yield from ((kind, each) for each in pl.DataFrame(batch).select(value).to_series().drop_nulls())
+
+
+def _holders(index: IdentifierIndex, keys: set[Identifier]) -> list[Fact]:
+    """The records with these keys, as they are written. Another spelling counts only where none has that one."""
+    found = []
+    for kind, key in keys:
+        facts = index.holders_of([(kind, folded(pl.Series([key])).item())])
+        same = [fact for fact in facts if fact.written == key]
+        found += same or [
+            fact for fact in facts if could_be_one_key(pl.Series([key]), pl.Series([fact.written])).item()
+        ]
+    return found
 
 
 def _made_from(context: Context, feed: str) -> set[str]:
@@ -87,13 +99,13 @@ def _made_from(context: Context, feed: str) -> set[str]:
     return {name for name in lineage.names.values() if name == feed or feed in lineage.upstream(name)}
 
 
-def _keys(table: Holding, batch: pa.RecordBatch) -> pl.Series:
+def _keys(table: LakeTable, batch: pa.RecordBatch) -> pl.Series:
     if not table.roles.key or not set(table.roles.key) <= set(batch.schema.names):
         return pl.repeat(None, len(batch), dtype=pl.String, eager=True)
     return pl.DataFrame(batch).select(record_key(table.roles.key, batch.schema)).to_series()
 
 
-def _origins(table: Holding, kind: Kind, batches: Iterable[pa.RecordBatch]) -> pl.DataFrame:
+def _origins(table: LakeTable, kind: Kind, batches: Iterable[pa.RecordBatch]) -> pl.DataFrame:
     prefix = "" if kind == "rejects" else "_"
     columns = [pl.col(f"{prefix}{name}").alias(name) for name in ("day", "file", "row")]
     empty = _ORIGINS.to_frame().select("key", "day", "file", "row", _delivery=pl.lit(0, pl.Int64)).clear()
@@ -111,8 +123,8 @@ def _origins(table: Holding, kind: Kind, batches: Iterable[pa.RecordBatch]) -> p
     return rows.filter(~is_held) if kind == "rejects" else rows  # A reload has since let it in.
 
 
-def _fates(table: Holding) -> dict[int, str]:
-    """Of the files that no longer count. A file that was read again has the fate of its last reading."""
+def _fates(table: LakeTable) -> dict[int, str]:
+    """Why each delivery that no longer counts does not."""
     deliveries = table.ledger.deliveries
     counting = {delivery.arrival.id for delivery in in_effect(deliveries)}
     return {

@@ -9,8 +9,8 @@ from seamline.lake.erasures import Suppression, anybody_is_erased
 from seamline.load.staging import parse as parse_feed
 from seamline.load.step import load as load_feed
 from seamline.privacy.erase.landed import delete_partly_read, delete_waiting
-from seamline.privacy.holdings import holding
-from seamline.sources.stream.fetch import clear_loaded
+from seamline.privacy.tables import lake_table
+from seamline.sources.steps import after_load
 
 
 def parse(context: Context, feed: str) -> Outcome:
@@ -22,20 +22,17 @@ def load(context: Context, feed: str) -> Outcome:
     with _keeping_nobody_erased(context, feed):
         outcome = load_feed(context, feed)
     if anybody_is_erased(context.lake.store):
-        delete_partly_read(holding(context, feed))
-        # A stream's events would otherwise stay in its spool, as they were sent, until the next day's fetch.
-        for courier in context.project.feeds[feed].couriers:
-            if context.project.couriers[courier].kind == "stream":
-                clear_loaded(context, courier)
+        delete_partly_read(lake_table(context, feed))
+        after_load(context, feed)
     return outcome
 
 
 @contextmanager
 def _keeping_nobody_erased(context: Context, feed: str) -> Iterator[None]:
-    """A file that fails or is held may wait for ever."""
+    """If the step fails, delete its files that hold an erased person, since they may wait for ever."""
     try:
         yield
     except DataError as error:
-        if (erased := Suppression.of(context.lake)) and (count := delete_waiting(holding(context, feed), erased)):
+        if (erased := Suppression.of(context.lake)) and (count := delete_waiting(lake_table(context, feed), erased)):
             error.remedy += f" The lake keeps no copy of {counted(count, 'file')} that may hold an erased person."
         raise

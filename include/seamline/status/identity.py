@@ -1,13 +1,16 @@
 """Stitch's quality report, and people with their records and links."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
+from seamline.config.tagged_tables import tagged_columns
 from seamline.context import Context
+from seamline.identifiers.name import has_name
+from seamline.identifiers.text import first_filled
 from seamline.lake.parts import time_of
 from seamline.lake.record_key import record_key
 from seamline.stitch.report.explain import Link, links_among
@@ -21,8 +24,8 @@ _MOST_LINKS = 250
 _CUSTOMERS_OWN = {"value", "person_id", "example", "record", "other_record"}
 """The report's columns that hold a customer's value or point at one. A record's key may be an email."""
 _MOST_NAMED = 5000
-"""Of each table's records."""
-_NAMES = {"given-name", "middle-name", "surname", "full-name"}
+"""How many of a table's records a search by name finds at most."""
+_NAMES = ("given-name", "middle-name", "surname", "full-name")
 _NAME_TAGS = (("given-name", "surname"), ("full-name",))
 
 
@@ -38,7 +41,7 @@ class Record:
     table: str
     key: str
     values: dict[str, str]
-    """By tag; none is empty."""
+    """Its values that are not empty, by tag."""
 
     @property
     def reference(self) -> str:
@@ -49,7 +52,7 @@ class Record:
         return next(filter(None, (" ".join(filter(None, map(self.first, tags))) for tags in _NAME_TAGS)), "")
 
     def first(self, tag: str) -> str:
-        """Of a tag that several columns have."""
+        """The first value with this tag, which several columns may have."""
         return next((value for label, value in self.values.items() if label.partition(" ")[0] == tag), "")
 
     def besides(self, *tags: str) -> list[str]:
@@ -75,7 +78,7 @@ class Search:
     people: list[Person]
     has_more: bool
     links: list[Link]
-    """If one person was found."""
+    """The links among the records, if one person was found."""
 
 
 def quality(context: Context, *, with_values: bool) -> Quality:
@@ -89,7 +92,7 @@ def quality(context: Context, *, with_values: bool) -> Quality:
 
 
 def search(context: Context, term: str) -> Search:
-    """By email, phone, person id (also a retired one), record or name."""
+    """Find people by email, phone, person id (also a retired one), record or name."""
     stitched = Stitched(context)
     ids = _matching(context, stitched, term.strip()) if term.strip() else []
     found = stitched.source_rows(ids[:MOST_PEOPLE]).partition_by("person_id") if ids else []
@@ -102,10 +105,9 @@ def _matching(context: Context, stitched: Stitched, term: str) -> list[str]:
     """A number may be one record's key and another's phone, so every reading of the term counts."""
     found = [current] if (current := stitched.current_id(term)) else []
     found += _with_key(context, term)
-    if "@" in term:
+    if not current:
         found += stitched.holders_of("email", term)
-    elif re.fullmatch(r"\+?[\d\s().-]{6,}", term):
-        found += stitched.holders_of("phone", term)
+        found += [] if "@" in term else stitched.holders_of("phone", term)
     return list(dict.fromkeys(found or _named(context, term)))
 
 
@@ -116,16 +118,19 @@ def _with_key(context: Context, term: str) -> list[str]:
 
 
 def _named(context: Context, term: str) -> list[str]:
-    """The owners of records whose names have every word of the term."""
+    """The owners of records with this name, or with every word of it."""
     wanted = pl.lit(False)
     for tagged in stitched_tables(context.project):
-        table = context.lake.table(tagged.name)
-        columns = [name for name in table.schema.names if _NAMES.intersection(tagged.tags.get(name, ()))]
-        if columns:
-            name = pl.concat_str(columns, separator=" ", ignore_nulls=True)
-            has_words = (name.str.contains(rf"(?i)(^|\W){pl.escape_regex(word)}(\W|$)") for word in term.split())
-            keys = table.scan().filter(*has_words).select(record_key(tagged.key, table.schema)).head(_MOST_NAMED)
-            wanted |= _is_among(tagged.name, keys.collect(engine="streaming").to_series().to_list())
+        table, keys = context.lake.table(tagged.name), list[str]()
+        columns = [[name for name in tagged_columns(tagged, tag) if name in table.schema.names] for tag in _NAMES]
+        for batch in table.batches(list({*tagged.key, *chain(*columns)})):
+            rows = pl.DataFrame(batch).with_columns(record_key(tagged.key, table.schema).alias("_key"))
+            rows = rows.with_columns(pl.col(list({*chain(*columns)})).cast(pl.String))
+            given, middle, surname, full = (first_filled(rows, each) for each in columns)
+            keys.extend(rows["_key"].filter(has_name(given, middle, surname, full, term)))
+            if len(keys) >= _MOST_NAMED:
+                break
+        wanted |= _is_among(tagged.name, keys[:_MOST_NAMED])
     return _owners(context, wanted)
 
 

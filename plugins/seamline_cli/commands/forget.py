@@ -14,10 +14,10 @@ from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project,
 
 if TYPE_CHECKING:
     from seamline.context import Context
-    from seamline.privacy.erase.erasure import Result
-    from seamline.privacy.erase.preview import Preview
-    from seamline.privacy.erase.receipts import Receipt
-    from seamline.privacy.matching import Match, Request
+    from seamline.privacy.erase.erasure import ErasureResult
+    from seamline.privacy.preview import Preview
+    from seamline.privacy.receipts import Receipt
+    from seamline.privacy.requests import Match, Request
 
 app = typer.Typer()
 
@@ -38,7 +38,7 @@ def forget(
     """Show what the lake holds of a person, then erase it for good and keep them from loading again."""
     from seamline.privacy.erase.erasure import erase, finish
     from seamline.privacy.erase.rebuilding import catch_up, on_latest_day
-    from seamline.privacy.matching import Request
+    from seamline.privacy.requests import Request
     from seamline_cli.subjects import stitched_view
 
     context = on_latest_day(open_project(folder))
@@ -63,23 +63,23 @@ def _show(context: Context, asked: Request, request: str | None, *, quietly: boo
     """None if there is nothing to do."""
     import polars as pl
 
-    from seamline.privacy.erase.preview import preview
-    from seamline.privacy.matching import Match, Request
-    from seamline.privacy.register import Register
+    from seamline.privacy.index import IdentifierIndex
+    from seamline.privacy.preview import preview
+    from seamline.privacy.requests import Match, Request
     from seamline_cli.subjects import identify
 
-    register, match = (Register(context), Match()) if asked == Request() else identify(context, asked)
+    index, match = (IdentifierIndex(context), Match()) if asked == Request() else identify(context, asked)
     if match.is_done and request is None:
         typer.echo("They have been erased already.")
         return None
-    found = preview(register, [match], None if request is None else pl.Series([request]))
+    found = preview(index, [match], None if request is None else pl.Series([request]))
     if not quietly:
         typer.echo("\n".join(_preview_lines(found.receipt, match)))
     return found
 
 
 def _check_request(context: Context, key: str | None) -> None:
-    from seamline.privacy.erase.requests import waiting_requests
+    from seamline.privacy.requests import waiting_requests
 
     if key is not None and key not in {each.key for each in waiting_requests(context)}:
         raise ConfigError(
@@ -106,7 +106,7 @@ def _preview_lines(receipt: Receipt, match: Match) -> Iterator[str]:
         yield f"  {each.destination} ({each.address}) by `{each.export}` on {each.days}{doubt}; {action}"
 
 
-def _report(context: Context, result: Result) -> None:
+def _report(context: Context, result: ErasureResult) -> None:
     from seamline.context import counted
 
     if result.obstacles:

@@ -73,7 +73,7 @@ def _export_person(context: Context, person_id: str | None, email: str | None, p
 
     from seamline.privacy.access import access_report
     from seamline.privacy.erase.rebuilding import on_latest_day
-    from seamline.privacy.matching import Request
+    from seamline.privacy.requests import Request
     from seamline_cli.subjects import identify, stitched_view
 
     with stitched_view(on_latest_day(context)) as view:

@@ -13,7 +13,7 @@ from seamline.errors import ConfigError, DataError
 from seamline_cli.common import Email, Phone, ProjectFolder, open_project
 
 if TYPE_CHECKING:
-    from seamline.privacy.trace import Trail
+    from seamline.privacy.trace import Trace
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def trace(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Follow a person or a row back to its files, and on to the exports that held it."""
-    from seamline.privacy.matching import Request
+    from seamline.privacy.requests import Request
     from seamline.privacy.trace import trace_person, trace_row
     from seamline_cli.subjects import identify
 
@@ -37,37 +37,42 @@ def trace(
         raise ConfigError("say what to trace", "Give one of a person id, TABLE:KEY, --email and --phone.")
     context, (table, _, key) = open_project(folder), (subject or "").partition(":")
     if key and table in context.project.feeds:
-        trail = trace_row(context, table, key)
+        found = trace_row(context, table, key)
     else:
-        register, match = identify(context, Request(email, phone, (subject,) if subject else ()))
+        index, match = identify(context, Request(email, phone, (subject,) if subject else ()))
         if not match.people:
             raise DataError("they have been erased" if match.is_done else "nobody matches")
-        trail = trace_person(register, match)
+        found = trace_person(index, match)
     if as_json:
-        sent = [asdict(each) for each in trail.sent]
-        report = {"people": trail.people, "files": trail.origins.to_dicts(), "tables": trail.derived, "exports": sent}
+        sent = [asdict(each) for each in found.sent]
+        report = {"people": found.people, "files": found.origins.to_dicts(), "tables": found.derived, "exports": sent}
         print(json.dumps(report, default=str, indent=2))
     else:
-        _show(trail)
+        _show(found)
 
 
-def _show(trail: Trail) -> None:
+def _show(found: Trace) -> None:
     import polars as pl
 
     from seamline_cli.printing import print_frame
 
-    for person in trail.people:
+    for person in found.people:
         print(f"Person {person}\n")
-    print_frame(trail.origins)
-    if trail.derived:
-        print("\nMade from those: " + ", ".join(f"{name} ({rows:,})" for name, rows in trail.derived.items()))
-    if not trail.sent:
+    print_frame(found.origins)
+    if found.derived:
+        print("\nMade from those: " + ", ".join(f"{name} ({rows:,})" for name, rows in found.derived.items()))
+    if not found.sent:
         print("\nNo export has held it.")
         return
     print()
     doubt = " (perhaps: its rows cannot be traced)"
     rows = [
-        (each.export, each.table, f"{each.destination} ({each.address})", each.when + doubt * (not each.is_certain))
-        for each in trail.sent
+        (
+            each.export,
+            each.table,
+            f"{each.destination} ({each.address})",
+            each.when if each.is_certain else each.when + doubt,
+        )
+        for each in found.sent
     ]
     print_frame(pl.DataFrame(rows, ["export", "table", "destination", "days"], orient="row"))

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.config.columns import COUNTED_FORMATS
+from seamline.identifiers.date import MONTH_NUMBERS, is_day_first, spellings, split
 from seamline.load.parse.cells import UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep, starts_like
 from seamline.load.parse.schema import INSTANT
-from seamline.load.parse.spellings import MONTH_NUMBERS, is_day_first, spellings, split
 from seamline.load.parse.zones import FIRST, LAST, to_utc
 
 DAY_FIRST = "day first"
@@ -104,7 +104,7 @@ def _from_parts(cells: Cells, text: pl.Series, pattern: str | None) -> pl.DataFr
         .when("unsettled")
         .then(pl.lit(UNSETTLED))
         .when(pl.col("date").is_null())
-        .then(pl.lit("is not a day of the calendar" + f" when read as {pattern}" * bool(pattern)))
+        .then(pl.lit("is not a day of the calendar" + (f" when read as {pattern}" if pattern else "")))
         .when(pl.col("time").is_null() | (pl.col("zone").is_not_null() & pl.col("offset").is_null()))
         .then(pl.lit("is not a time of day")),
     )

@@ -8,15 +8,14 @@ import pyarrow as pa
 
 from seamline.config.feeds import Feed
 from seamline.formats import BadRow, Rows
-from seamline.lake.history import parts_of, rows_of
+from seamline.lake.history import cells_of, parts_of, rows_of
 from seamline.lake.ledger import DELETED, Delivery, Ledger
 from seamline.lake.parts import read_part
-from seamline.privacy.filter.rejects import cells_of
 from seamline.stores import Store
 
 
 def recalled_rows(store: Store, ledger: Ledger, delivery: Delivery, feed: Feed) -> Iterator[Rows]:
-    """In the feed's columns, with the types that they had. A column that the feed did not have then is null."""
+    """A delivery's rows in the feed's columns, with the types that they had. A column that is new since is null."""
     for kind in ("rows", "deletes"):
         for part, _ in parts_of(ledger, [delivery], kind):
             for batch in read_part(store, part):

@@ -78,7 +78,7 @@ class Sorter:
         return Sorted(
             typed if is_row.all() else typed.filter(is_row),
             typed.filter(is_delete),
-            rejects_of(chunk, problems, is_rejected, self._origins),
+            rejects_of(self._feed, self._zone, chunk, casts, problems, is_rejected, self._origins),
             chunk.origins[is_delete],
             chunk.only(is_waiting),
         )

@@ -9,19 +9,19 @@ import pyarrow as pa
 from seamline.config.feeds import Feed
 from seamline.lake.ledger import Parsed
 from seamline.load.parse.sorting import Sorted
-from seamline.privacy.filter import Sieve, Sifted, sift_rejects
-from seamline.privacy.filter.texts import as_batch
+from seamline.privacy.filter import ErasureFilter, Filtered, filter_rejects
 
 
 @dataclass
 class Suppressed:
-    """By `_delivery`."""
+    """What the erasure filter kept out of a load, by `_delivery`."""
 
     rows: Counter[int] = field(default_factory=Counter)
     rejects: Counter[int] = field(default_factory=Counter)
     holders: set[int] = field(default_factory=set)
     """The files that hold anything of an erased person, if only a mention."""
     leads: set[tuple[int, int]] = field(default_factory=set)
+    """The hashes of new keys under which erased people came."""
 
     def add(self, other: "Suppressed") -> None:
         self.rows += other.rows
@@ -37,23 +37,24 @@ class Suppressed:
         parsed.leads = sorted(lead for own, lead in self.leads if own == delivery)
 
 
-def without_erased(chunk: Sorted, sieve: Sieve, feed: Feed) -> tuple[Sorted, Suppressed]:
+def without_erased(chunk: Sorted, sieve: ErasureFilter, feed: Feed) -> tuple[Sorted, Suppressed]:
+    erased = sieve  # FORWARD
     found = Suppressed()
 
-    def kept(sifted: Sifted, counts: Counter[int]) -> pa.RecordBatch:
-        if sifted.is_changed:
-            deliveries = sifted.batch["_delivery"].to_numpy()
-            counts.update(deliveries[sifted.is_theirs].tolist())
-            found.holders.update(deliveries[sifted.is_theirs | sifted.is_mentioning].tolist())
-        return sifted.kept
+    def kept(filtered: Filtered, counts: Counter[int]) -> pa.RecordBatch:
+        if filtered.is_changed:
+            deliveries = filtered.batch["_delivery"].to_numpy()
+            counts.update(deliveries[filtered.is_theirs].tolist())
+            found.holders.update(deliveries[filtered.is_theirs | filtered.is_mentioning].tolist())
+        return filtered.kept
 
-    sifted = sieve.sift(chunk.rows)
-    named = chunk.rows.filter(sifted.is_named)
+    filtered = erased.apply(chunk.rows)
+    named = chunk.rows.filter(filtered.is_named)
     for delivery in named["_delivery"].unique().to_pylist():
         own = named.filter(named["_delivery"].to_numpy() == delivery)
-        found.leads.update((delivery, lead) for lead in sieve.leads_in(own))
-    rows, deletes = kept(sifted, found.rows), kept(sieve.sift_markers(chunk.deletes), found.rows)
+        found.leads.update((delivery, lead) for lead in erased.new_keys_in(own))
+    rows, deletes = kept(filtered, found.rows), kept(erased.apply_to_deletes(chunk.deletes), found.rows)
     rejects = None
     if chunk.rejects is not None:
-        rejects = pl.DataFrame(kept(sift_rejects(sieve, feed, as_batch(chunk.rejects)), found.rejects))
+        rejects = pl.DataFrame(kept(filter_rejects(erased, chunk.rejects), found.rejects))
     return replace(chunk, rows=rows, deletes=deletes, rejects=rejects), found

@@ -8,36 +8,36 @@ import polars as pl
 from seamline.context import Context
 from seamline.export.check import change_key
 from seamline.export.hashing import Hashing
-from seamline.export.history.baselines import Copy, frames_of, rewrite_copies
-from seamline.export.history.records import Records, record_folders, sole_records
+from seamline.export.history.baselines import Snapshot, frames_of, rewrite_snapshots
+from seamline.export.history.log import ExportLog, locked_log, log_folders
 from seamline.lake import PartWriter
 from seamline.lake.erasures import Suppression
 from seamline.lake.sealing import seal
 from seamline.lake.table import stored_schema
-from seamline.privacy.filter import Sieve
-from seamline.privacy.filter.texts import as_batch
-from seamline.privacy.holdings import Holding, holding
+from seamline.privacy.filter import ErasureFilter
+from seamline.privacy.filter.nested import as_batch
+from seamline.privacy.tables import LakeTable, lake_table
 
 
 def scrub_baselines(context: Context, suppression: Suppression) -> None:
     """Call once the tables have been rebuilt."""
     store, in_use = context.lake.store, set()
     for name in context.project.exports:
-        with sole_records(context, name) as records:
+        with locked_log(context, name) as records:
             in_use.add(records.folder)
-            rewrite_copies(records, _Scrubber(context, suppression, name, records).scrubbed)
+            rewrite_snapshots(records, _Scrubber(context, suppression, name, records).scrubbed)
     # No removal will be sent to an address that the project no longer has.
-    for folder in set(record_folders(store)) - in_use:
+    for folder in set(log_folders(store)) - in_use:
         store.delete([f"{folder}/baselines.json"])
         store.delete_folder(f"{folder}/baselines")
 
 
 class _Scrubber:
-    def __init__(self, context: Context, suppression: Suppression, export: str, records: Records) -> None:
+    def __init__(self, context: Context, suppression: Suppression, export: str, records: ExportLog) -> None:
         self._context, self._suppression, self._records = context, suppression, records
         self._export = context.project.exports[export]
 
-    def scrubbed(self, target: str, copy: Copy) -> Copy:
+    def scrubbed(self, target: str, copy: Snapshot) -> Snapshot:
         """A query can turn a person's values into anything, so every row that the table no longer has is sealed."""
         export, folder, sealed = self._export, f"{self._records.folder}/baselines", []
         name = next((each for each in export.tables if export.target_of(each) == target), export.tables[0])
@@ -45,25 +45,27 @@ class _Scrubber:
         if first is None:
             return copy
         with PartWriter(self._records.store, folder, stored_schema(first.to_arrow().schema)) as writer:
-            for current, outdated in self._sorted(holding(self._context, name), copy, first.clear()):
+            for current, outdated in self._sorted(lake_table(self._context, name), copy, first.clear()):
                 writer.write(current.to_arrow())
                 sealed += [seal(self._context.lake, folder, outdated)] if len(outdated) else []
         return replace(copy, paths=[*(part.path for part in writer.parts), *sealed])
 
-    def _sorted(self, table: Holding, copy: Copy, empty: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    def _sorted(
+        self, table: LakeTable, copy: Snapshot, empty: pl.DataFrame
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """The rows that the table still has, and the others. Of theirs, only the key is left if there is one."""
         key = change_key(self._context.project, self._export, table.name, empty.columns) or empty.columns
         hashing = Hashing.of(self._context.project, self._export, table.name, table.table.schema.names)
-        sieve, present = Sieve(self._suppression, table.roles), _row_hashes(table, empty, hashing)
+        erased, present = ErasureFilter(self._suppression, table.roles), _row_hashes(table, empty, hashing)
         for frame in frames_of(self._records, copy):
-            sifted = sieve.sift(as_batch(frame))
-            is_theirs = pl.Series(sifted.is_theirs)
-            is_outdated = ~frame.hash_rows().is_in(present) | is_theirs | pl.Series(sifted.is_mentioning)
+            filtered = erased.apply(as_batch(frame))
+            is_theirs = pl.Series(filtered.is_theirs)
+            is_outdated = ~frame.hash_rows().is_in(present) | is_theirs | pl.Series(filtered.is_mentioning)
             blanked = frame.with_columns(pl.when(~is_theirs).then(pl.exclude(key)).name.keep())
             yield frame.filter(~is_outdated), blanked.filter(is_outdated)
 
 
-def _row_hashes(table: Holding, like: pl.DataFrame, hashing: Hashing) -> pl.Series:
+def _row_hashes(table: LakeTable, like: pl.DataFrame, hashing: Hashing) -> pl.Series:
     hashes = [pl.Series(dtype=pl.UInt64)]
     if set(like.columns) <= set(table.table.schema.names):
         frames = map(pl.DataFrame, table.table.batches(hashing.to_read(like.columns)))

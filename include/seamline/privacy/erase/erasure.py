@@ -1,4 +1,4 @@
-"""Carries an erasure out. Its intent is recorded first, and all that follows can be done again from that alone."""
+"""Carries an erasure out. Its hashes are stored first, and any later run can finish it from those alone."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
@@ -13,11 +13,11 @@ from seamline.lake.sweeping import SCRATCH_AREAS, sweep, sweep_unfinished
 from seamline.lake.table import RivalError
 from seamline.privacy.erase.baselines import scrub_baselines
 from seamline.privacy.erase.landed import delete_landed
-from seamline.privacy.erase.preview import Preview
 from seamline.privacy.erase.rebuilding import load_waiting, rebuild
-from seamline.privacy.erase.receipts import Receipt
 from seamline.privacy.erase.scrubbing import scrub
-from seamline.privacy.holdings import holdings
+from seamline.privacy.preview import Preview
+from seamline.privacy.receipts import Receipt
+from seamline.privacy.tables import lake_tables
 from seamline.sql.lineage import Lineage
 from seamline.stores.locks import locked
 
@@ -26,48 +26,48 @@ _AREAS = ("tables", "state", "history", "rejects", "staged")
 
 
 @dataclass
-class Result:
+class ErasureResult:
     receipts: list[Receipt] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
     """Why it is unfinished. All that they did not hold up has been done."""
 
 
-def erase(context: Context, preview: Preview) -> Result:
-    with _alone(context.lake):
+def erase(context: Context, preview: Preview) -> ErasureResult:
+    with _erasure_lock(context.lake):
         begin_erasure(context.lake.store, preview.receipt.id, preview.suppression, preview.receipt.to_json())
         return _finish(context)
 
 
-def finish(context: Context) -> Result:
+def finish(context: Context) -> ErasureResult:
     """Go on with any erasure that was interrupted or held up."""
     if not unfinished_erasures(context.lake.store):
-        return Result()
-    with _alone(context.lake):
+        return ErasureResult()
+    with _erasure_lock(context.lake):
         return _finish(context)
 
 
-def _alone(lake: Lake) -> AbstractContextManager[object]:
+def _erasure_lock(lake: Lake) -> AbstractContextManager[object]:
     return locked(lake.store, "erasure", "erasing someone")
 
 
-def _finish(context: Context) -> Result:
+def _finish(context: Context) -> ErasureResult:
     store = context.lake.store
     if not (drafts := unfinished_erasures(store)):
-        return Result()
-    files, obstacles = _past_rivals(context, Suppression.of(context.lake))
+        return ErasureResult()
+    files, obstacles = _remove_with_retries(context, Suppression.of(context.lake))
     if obstacles:
-        return Result(obstacles=obstacles)
+        return ErasureResult(obstacles=obstacles)
     receipts = [Receipt.from_json(draft) for _, draft in sorted(drafts.items())]
     for receipt in receipts:
         receipt.finished, receipt.files_deleted = datetime.now(UTC), files
         receipt.warnings += _beyond_reach(context)
         store.write_bytes(receipt.path, receipt.to_json().encode())
     end_erasures(store, list(drafts))
-    return Result(receipts)
+    return ErasureResult(receipts)
 
 
-def _past_rivals(context: Context, suppression: Suppression) -> tuple[int, list[str]]:
-    """A run beside this one may commit to a table first."""
+def _remove_with_retries(context: Context, suppression: Suppression) -> tuple[int, list[str]]:
+    """Remove them, and try again if a run beside this one commits to a table first."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(RivalError):
             return _remove(context, suppression)
@@ -75,11 +75,11 @@ def _past_rivals(context: Context, suppression: Suppression) -> tuple[int, list[
 
 
 def _remove(context: Context, suppression: Suppression) -> tuple[int, list[str]]:
-    """Returns how many landed files went, and the obstacles."""
+    """Take them out of everything. Return how many landed files went, and the obstacles."""
     lake, has_people = context.lake, bool(Lineage(context.project).stitched)
     began = datetime.now(UTC)
     obstacles = list(load_waiting(context))
-    for table in holdings(context):
+    for table in lake_tables(context):
         # Stitch needs its own tables as they were, to keep everyone else's ids.
         if not (has_people and table.name in STITCH_TABLES):
             scrub(table, suppression)

@@ -13,12 +13,13 @@ from seamline.errors import ConfigError, DataError
 from seamline.events.step import attribute, map_users
 from seamline.lake.erasures import Suppression
 from seamline.lake.inbox import Inbox
+from seamline.load.step import load
 from seamline.privacy.erase.scrubbing import scrub
-from seamline.privacy.holdings import holding
-from seamline.profiles.step import build_domain, refresh
-from seamline.runner.loading import load
-from seamline.sources.stream.fetch import fetch
+from seamline.privacy.tables import lake_table
+from seamline.profiles.step import refresh
+from seamline.sources.steps import after_load, fetch_buffered
 from seamline.sql.lineage import Lineage
+from seamline.sql.tables.builder import build_domain
 from seamline.stitch.state import CHANGES, IDENTITIES
 from seamline.stitch.step import stitch
 
@@ -32,7 +33,7 @@ _STEPS: dict[Kind, Callable[[Context], object]] = {
 
 
 def on_latest_day(context: Context) -> Context:
-    """Tables that depend on the date are rebuilt for the day that they were made for, so that other rows stay."""
+    """The context for the day of the last run, so that tables which depend on the date keep their other rows."""
     days = sorted((entry.path.removeprefix("runs/") for entry in context.lake.store.list("runs")), reverse=True)
     ran = (date.fromisoformat(day) for day in days if any(context.lake.store.list(f"runs/{day}", "refresh.")))
     return replace(context, day=next(ran, date.fromisoformat(days[0]) if days else context.day))
@@ -56,15 +57,13 @@ def catch_up(context: Context) -> list[str]:
 
 
 def load_waiting(context: Context) -> Iterator[str]:
-    """Other people's rows in a waiting file would go with it, so it loads first. Yields the obstacles."""
-    for name, feed in context.project.feeds.items():
-        streams = [courier for courier in feed.couriers if context.project.couriers[courier].kind == "stream"]
-        streams = [courier for courier in streams if any(context.lake.store.list(f"streams/{courier}"))]
-        for courier in streams:
-            fetch(context, name, courier)
+    """Load the files that wait, since other people's rows would be deleted with them. Yields the obstacles."""
+    for name in context.project.feeds:
+        streams = fetch_buffered(context, name)
         for day in sorted({consignment.run_day for consignment in Inbox(context.lake.store, name).read()}):
             if (fault := _attempt(partial(load, replace(context, day=day), name))) and streams:
                 yield f"events that wait for `{name}` cannot load: {fault}"
+        after_load(context, name)
 
 
 def rebuild(context: Context, suppression: Suppression) -> Iterator[str]:
@@ -76,7 +75,7 @@ def rebuild(context: Context, suppression: Suppression) -> Iterator[str]:
         if made and (fault := _attempt(partial(functions[step.kind], context))):
             yield f"the {step.kind} step failed: {fault}"
         for name in lineage.stitched.intersection(made) if step == Step("domain") else ():
-            if scrub(holding(context, name), suppression):
+            if scrub(lake_table(context, name), suppression):
                 yield f"`{name}` makes their records again. Give the feeds that it reads its `fk-NAME` tags."
     for hold in lake.holds.waiting():
         if (
@@ -88,14 +87,14 @@ def rebuild(context: Context, suppression: Suppression) -> Iterator[str]:
 
 
 def _stitch_without_them(context: Context, suppression: Suppression) -> None:
-    """Only once for the same tables: a new stitch would outdate a held table that has just been accepted."""
+    """Stitch, but only once for the same tables: a new stitch would outdate a held table that was just accepted."""
     lake = context.lake
     inputs = [suppression.version, *(lake.table(name).stamp for name in sorted(Lineage(context.project).stitched))]
     mark = f"erased-{xxhash.xxh3_64_hexdigest(repr(inputs).encode())}"
     if lake.store.stat(f"{lake.table(IDENTITIES).state_folder}/{mark}"):
         return
     stitch(context, erasing=True)
-    scrub(holding(context, CHANGES), suppression)
+    scrub(lake_table(context, CHANGES), suppression)
     # The state has a copy of the run's changes, which name the ids that it retired.
     folder = lake.table(IDENTITIES).state_folder
     lake.store.delete_folder(f"{folder}/{CHANGES}")
@@ -104,7 +103,7 @@ def _stitch_without_them(context: Context, suppression: Suppression) -> None:
 
 def _may_hold_them(context: Context, lineage: Lineage, table: str) -> bool:
     sources = lineage.upstream(table)
-    ledgers = (holding(context, name).ledger for name in sources & context.project.feeds.keys())
+    ledgers = (lake_table(context, name).ledger for name in sources & context.project.feeds.keys())
     return IDENTITIES in sources or any(each.parsed.holds_erased for ledger in ledgers for each in ledger.deliveries)
 
 

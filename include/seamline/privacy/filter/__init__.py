@@ -1,7 +1,12 @@
-"""Tells which rows are an erased person's, with no I/O. Loading keeps them out, and `privacy` takes them out."""
+"""The erasure filter: tells which rows are an erased person's. It reads nothing from the lake.
 
-from seamline.privacy.filter.rejects import sift_rejects
+Loads use it to keep those rows out, and an erasure to take them out.
+"""
+
+from seamline.privacy.filter.rejects import filter_rejects
 from seamline.privacy.filter.roles import Roles, roles_of
-from seamline.privacy.filter.sieve import Sieve, Sifted
+from seamline.privacy.filter.rows import ErasureFilter, Filtered
 
-__all__ = ["Roles", "Sieve", "Sifted", "roles_of", "sift_rejects"]
+Sieve = ErasureFilter  # FORWARD
+
+__all__ = ["ErasureFilter", "Filtered", "Roles", "Sieve", "filter_rejects", "roles_of"]

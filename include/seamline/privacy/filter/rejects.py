@@ -1,100 +1,79 @@
-"""Sifts rejected rows, which are text: a row's cells as JSON, or a line that could not be split."""
-
-import json
-from collections.abc import Iterator
+"""The erasure filter for rejected rows, which it tells by the candidate values that parse stored with them."""
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from seamline.config.feeds import Feed
+from seamline.identifiers.email import EMAIL_IN_TEXT
 from seamline.lake.hashed_values import Mask
-from seamline.privacy.filter import values
+from seamline.lake.history import cells_of
+from seamline.privacy.filter.erased import has_key
+from seamline.privacy.filter.nested import as_batch
 from seamline.privacy.filter.roles import DEVICE
-from seamline.privacy.filter.sieve import Sieve, Sifted
-from seamline.privacy.filter.texts import as_batch
+from seamline.privacy.filter.rows import ErasureFilter, Filtered
 
-_SEPARATORS = r'[,;|\t"{}]|\s{2,}'
-_TELLING_LENGTH = 6
-_LINE, _FIELD = pl.col("line"), pl.col("field")
+_SHORTEST_TELLING_FIELD = 6
+_LOOKS_LIKE_A_ROW = r'[,;|\t"{}]|\s{2,}'
 
 
-def sift_rejects(sieve: Sieve, feed: Feed | None, rejects: pa.RecordBatch) -> Sifted:
-    """`rejects` has the columns of REJECTS. `feed` is None if it has left the project."""
-    texts, is_split = pl.Series(rejects["text"]), pl.Series(rejects["column"]).is_not_null()
-    sifted = texts.clone()
-    for chosen, sift in ((is_split, _sift_cells), (~is_split, _sift_lines)):
-        if chosen.any():
-            sifted.scatter(chosen.arg_true(), sift(sieve, feed, texts.filter(chosen)))
-    place = rejects.schema.get_field_index("text")
-    column = sifted.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(rejects["text"].type)
-    is_theirs = (sifted.is_null() & texts.is_not_null()).to_numpy()
-    is_changed, never = sifted.ne_missing(texts).to_numpy(), np.zeros(len(texts), np.bool_)
-    return Sifted(rejects.set_column(place, "text", column), is_theirs, is_changed, never, never)
+def filter_rejects(erased: ErasureFilter, rejects: pl.DataFrame) -> Filtered:
+    """`rejects` has the columns of REJECTS, with its `lines`."""
+    numbered = rejects.select("text", "lines", is_split=pl.col("column").is_not_null()).with_row_index("reject")
+    edited = [numbered.clear()]
+    for (is_split,), rows in numbered.group_by("is_split"):
+        edited.append(_filter_cells(erased, rows) if is_split else _filter_lines(erased, rows))
+    after = pl.concat(edited).sort("reject")
+    is_theirs = (after["text"].is_null() & rejects["text"].is_not_null()).to_numpy()
+    is_changed, never = after["text"].ne_missing(rejects["text"]).to_numpy(), np.zeros(len(rejects), np.bool_)
+    return Filtered(as_batch(rejects.with_columns(after["text"], after["lines"])), is_theirs, is_changed, never, never)
 
 
-def cells_of(texts: pl.Series) -> pa.RecordBatch:
-    """Rows that were split into cells, and did not cast."""
-    rows = [json.loads(text) for text in texts]
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pa.record_batch({name: pa.array([row.get(name) for row in rows], pa.string()) for name in names})
+def _filter_cells(erased: ErasureFilter, rows: pl.DataFrame) -> pl.DataFrame:
+    """Rows that were split, with any mention of an erased person blanked. The text is null if the row is theirs."""
+    line = rows["lines"].list.first()
+    cells = line.struct.field("cells").list.first()
+    written, typed = erased.apply(cells_of(rows["text"])), erased.apply(cells_of(cells))
+    is_theirs = written.is_theirs | typed.is_theirs
+    if (traits := erased.roles.traits) in written.batch.schema.names:
+        is_theirs |= erased.has_their_email(pl.Series(cells_of(rows["text"])[traits]))
+    is_mentioning = pl.Series(written.is_mentioning | typed.is_mentioning)
+    text = _as_json(written).zip_with(is_mentioning, rows["text"])
+    # A field of a nested cell goes with the mention that it was part of.
+    pairs = zip(line.struct.field("fields").to_list(), text, is_mentioning, strict=True)
+    fields = [[field for field in own if not is_edited or field in left] for own, left, is_edited in pairs]
+    lines = pl.struct(
+        cells=pl.concat_list(pl.lit(_as_json(typed).zip_with(is_mentioning, cells))),
+        fields=pl.lit(pl.Series(fields, dtype=pl.List(pl.String))),
+    )
+    return rows.with_columns(text=text.set(pl.Series(is_theirs), None), lines=pl.concat_list(lines))
 
 
-def _sift_cells(sieve: Sieve, feed: Feed | None, texts: pl.Series) -> pl.Series:
-    """Each text, blanked where it mentions an erased person, or null if it is theirs."""
-    cells = cells_of(texts)
-    sifted = sieve.sift(cells)
-    # As the table would have held them: a whole number loses its padding, and an event's traits are values.
-    is_theirs = sifted.is_theirs | sieve.sift(_unpadded(cells, feed)).is_theirs
-    if (traits := sieve.roles.traits) in cells.schema.names:
-        is_theirs |= sieve.is_in(pl.Series(cells[traits]))
-    blanked = pl.DataFrame(sifted.batch).to_struct().struct.json_encode()
-    return blanked.zip_with(pl.Series(sifted.is_mentioning), texts).set(pl.Series(is_theirs), None)
+def _as_json(filtered: Filtered) -> pl.Series:
+    return pl.DataFrame(filtered.batch).to_struct().struct.json_encode()
 
 
-def _unpadded(cells: pa.RecordBatch, feed: Feed | None) -> pa.RecordBatch:
-    kinds = {name: column.kind for name, column in feed.columns.items()} if feed else {}
-    frame = pl.DataFrame(cells).with_columns(pl.all().str.strip_chars())
-    numbers = pl.col([name for name in frame.columns if kinds.get(name) == "integer"])
-    return as_batch(frame.with_columns(numbers.str.replace(r"^\+?0*(\d+)(?:\.0*)?$", "$1")))
+def _filter_lines(erased: ErasureFilter, rows: pl.DataFrame) -> pl.DataFrame:
+    """Texts that could not be split, without an erased person's lines. The text is null if no other's line is left.
+
+    An unclosed quote can take in other people's rows, and any of those may be an opt-out, so they stay.
+    """
+    lines = rows.with_columns(pl.col("text").str.split("\n")).explode("text", "lines")
+    is_theirs = erased.has_their_email(lines["text"]) | _has_their_id(erased, lines["lines"].struct.field("fields"))
+    guesses = lines["lines"].struct.field("cells").to_frame().with_row_index("line").explode("cells").drop_nulls()
+    is_theirs[guesses["line"].to_numpy()[erased.apply(cells_of(guesses["cells"])).is_theirs]] = True
+    text, theirs = pl.col("text"), pl.col("is_theirs")
+    is_anothers = ~theirs & text.str.contains(_LOOKS_LIKE_A_ROW) & text.str.contains(EMAIL_IN_TEXT)
+    left = lines.with_columns(is_theirs=is_theirs).group_by("reject", maintain_order=True)
+    left_over = left.agg(pl.col("text", "lines").filter(is_anothers | ~theirs.any()))
+    return left_over.with_columns(text=pl.when(text.list.len() > 0).then(text.list.join("\n")), is_split=False)
 
 
-def _sift_lines(sieve: Sieve, feed: Feed | None, texts: pl.Series) -> pl.Series:
-    """An unclosed quote can swallow other people's rows, and any of those may be an opt-out, so they stay."""
-    lines = texts.str.split("\n").to_frame("line").with_row_index("reject").explode("line")
-    fields = _fields(lines["line"], feed)
-    is_theirs = sieve.is_in(lines["line"]) | _has_their_id(sieve, fields)
-    for cells in _as_if_split(fields, feed) if feed else ():
-        is_theirs |= sieve.sift(_unpadded(cells, feed)).is_theirs
-    is_anothers = ~pl.col("is_theirs") & _LINE.str.contains(_SEPARATORS) & _LINE.str.contains(values.EMAIL)
-    left = _LINE.filter(is_anothers | ~pl.col("is_theirs").any())
-    rejects = lines.with_columns(is_theirs=is_theirs).group_by("reject", maintain_order=True).agg(left)
-    return rejects.select(pl.when(_LINE.list.len() > 0).then(_LINE.list.join("\n"))).to_series()
-
-
-def _fields(lines: pl.Series, feed: Feed | None) -> pl.Series:
-    """Each line, cut wherever a field of the feed's files could end."""
-    readings = [source.read for source in feed.sources] if feed else []
-    separators = [_SEPARATORS, *(pl.escape_regex(each.delimiter) for each in readings if each.delimiter)]
-    separators += [r"\s+" for each in readings if each.widths]
-    marked = lines.str.replace_all(r'"\s*:', ",").str.replace_all('"', "").str.replace_all("|".join(separators), "\0")
-    return marked.str.split("\0").list.eval(pl.element().str.strip_chars(" \r'[]"))
-
-
-def _as_if_split(fields: pl.Series, feed: Feed) -> Iterator[pa.RecordBatch]:
-    """A field too many or too few shifts the columns on one side of it, and leaves those on the other."""
-    for first in (0, -len(feed.columns)):
-        cells = {name: fields.list.get(place, null_on_oob=True) for place, name in enumerate(feed.columns, first)}
-        yield as_batch(pl.DataFrame(cells))
-
-
-def _has_their_id(sieve: Sieve, fields: pl.Series) -> Mask:
-    """In any field that is too long to equal one by chance."""
-    roles, each = sieve.roles, fields.to_frame("field").with_row_index("line").explode("field")
-    each = each.filter(_FIELD.str.len_chars() >= _TELLING_LENGTH)
-    ids = {kind: values.plain(kind, _FIELD, roles.country) for kind in (*roles.owners.values(), DEVICE)}
-    ids |= {roles.key_kind: _FIELD, values.alone("phone"): values.plain("phone", _FIELD, roles.country)}
+def _has_their_id(erased: ErasureFilter, fields: pl.Series) -> Mask:
+    """Whether each line has an erased person's key or phone, in a field that is too long to equal one by chance."""
+    roles, each = erased.roles, fields.to_frame("field").with_row_index("line").explode("field")
+    each = each.filter(pl.col("field").str.len_chars() >= _SHORTEST_TELLING_FIELD)
+    is_theirs = erased.suppression.holds(roles.key_kind, each["field"]) | erased.is_their_phone(each["field"])
+    for kind in (*roles.owners.values(), DEVICE):
+        is_theirs |= has_key(erased.suppression, kind, each["field"], roles.table)
     found = np.zeros(len(fields), np.bool_)
-    for kind, value in ids.items():
-        found[each["line"].to_numpy()[sieve.suppression.holds(kind, each.select(value).to_series())]] = True
+    found[each["line"].to_numpy()[is_theirs]] = True
     return found

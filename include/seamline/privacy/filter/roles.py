@@ -20,8 +20,11 @@ _PERSON_COLUMNS = {"identity_changes": ("old_id", "new_id")}
 
 @dataclass(frozen=True)
 class Roles:
+    """What a table's columns tell of whose a row is."""
+
     table: str
     country: str
+    """The project's."""
     key: tuple[str, ...] = ()
     updated: tuple[str, ...] = ()
     is_stitched: bool = False
@@ -31,13 +34,15 @@ class Roles:
     """Further columns of those kinds, which name somebody else: a gift's recipient, say."""
     contacts: dict[str, str] = field(default_factory=dict)
     """Columns, or an event's traits, that are tagged `email` or `phone`."""
-    names: tuple[str, ...] = ()
-    """Where the given name is, best first."""
+    given_names: tuple[str, ...] = ()
+    full_names: tuple[str, ...] = ()
+    country_column: str | None = None
     device: str | None = None
     traits: str | None = None
 
     @property
     def key_kind(self) -> str:
+        """The kind under which the suppression list has this table's keys."""
         return f"record {self.table}"
 
 
@@ -47,7 +52,7 @@ def party_of(column: str) -> str:
 
 
 def is_about(party: str, column: str) -> bool:
-    """`recipient_name` is, and `gift_amount` is not."""
+    """Whether a column holds a detail of that party: `recipient_name` does, and `gift_amount` does not."""
     return party_of(column) == party and bool(_DETAIL.search(column.lower()))
 
 
@@ -56,7 +61,7 @@ def may_be_a_name(column: str) -> bool:
 
 
 def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
-    """`key` is for a table that has left the project."""
+    """The roles of a table's columns. `key` is used only if the table has left the project."""
     tagged = next((each for each in project.tagged_tables if each.name == table), None)
     declared = project.feeds.get(table) or project.event_tables.get(table) or project.tables.get(table)
     tags = dict(tagged.tags) if tagged else {}
@@ -80,7 +85,9 @@ def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
         dict.fromkeys(_PERSON_COLUMNS.get(table, ("person_id",)), PERSON) | owners,
         {column: kind for column, kind in ids.items() if column not in owners},
         {column: base for column, base, _ in bases if base in ("email", "phone")},
-        tuple(column for wanted in ("given-name", "full-name") for column, base, _ in bases if base == wanted),
+        tuple(column for column, base, _ in bases if base == "given-name"),
+        tuple(column for column, base, _ in bases if base == "full-name"),
+        next((column for column, base, _ in bases if base == "country"), None),
         "anonymousId" if is_of_events else None,
         "traits" if is_of_events else None,
     )

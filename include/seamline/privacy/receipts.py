@@ -12,7 +12,7 @@ _RECEIPTS = f"{FOLDER}/receipts"
 
 @dataclass
 class Found:
-    """In one table."""
+    """What an erasure found in one table."""
 
     rows: int = 0
     history: int = 0
@@ -46,7 +46,7 @@ class Receipt:
     recipients: list[Recipient]
     finished: datetime | None = None
     files_deleted: int = 0
-    """Landed files, by the attempt that finished."""
+    """How many landed files were deleted by the attempt that finished."""
     warnings: list[str] = field(default_factory=list)
 
     @property

@@ -1,8 +1,10 @@
-"""Who has, or has had, which identifiers. It is read from the stitched tables and their history, a batch at a time."""
+"""The identifier index: who has, or has had, which emails, phones and keys.
+
+It is read from the stitched tables and their history, a batch at a time.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
@@ -11,13 +13,16 @@ import pyarrow.compute as pc
 
 from seamline.config.event_tables import EVENTS, USER_ID
 from seamline.context import Context
+from seamline.identifiers.key import folded
+from seamline.identifiers.name import given_names
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
-from seamline.privacy.filter import Roles, values
+from seamline.privacy.filter import Roles
+from seamline.privacy.filter.contacts import emails_in, phones_in
+from seamline.privacy.filter.erased import could_be, is_an_id
 from seamline.privacy.filter.roles import PERSON
-from seamline.privacy.holdings import Holding, holding
-from seamline.privacy.names import could_be
-from seamline.stitch.state import CHANGES, IDENTITIES, successors
+from seamline.privacy.tables import LakeTable, lake_table
+from seamline.stitch.state import IDENTITIES
 
 Record = tuple[str, str]
 """A table and a key."""
@@ -33,7 +38,11 @@ class Fact(NamedTuple):
     key: str
     kind: str
     value: str
+    """In canonical form. A foreign key is in lower case."""
+    written: str
     name: str
+    first_word: str
+    """Of the name."""
     is_firm: bool
     """False in a file that was corrected or undone, and in an event's traits, which a device may have kept."""
     person: str | None
@@ -48,41 +57,33 @@ class Fact(NamedTuple):
         return self.kind, self.value
 
     @property
+    def names(self) -> set[str]:
+        return {self.name, self.first_word}
+
+    @property
     def holder(self) -> str:
+        """Its person or, if it has none, its record as TABLE:KEY."""
         return self.person or f"{self.table}:{self.key}"
 
 
-class Register:
+class IdentifierIndex:
     def __init__(self, context: Context) -> None:
         self.context = context
         stitched = (table.name for table in context.project.tagged_tables if table.is_stitched)
-        self.tables = {name: holding(context, name) for name in stitched}
+        self.tables = {name: lake_table(context, name) for name in stitched}
         identities = context.lake.table(IDENTITIES)
         nobody = pl.LazyFrame(schema=dict.fromkeys(("source_table", "record_key", "person_id"), pl.String))
         self._identities = (identities.scan() if identities.exists else nobody).select(
             table="source_table", key="record_key", person="person_id"
         )
 
-    @cached_property
-    def successors(self) -> dict[str, str | None]:
-        return dict(successors(self.context.lake).collect().rows()) if self.context.lake.table(CHANGES).exists else {}
-
-    def current_id(self, person: str) -> str | None:
-        """The id that this one has been merged into, or else itself. None if it was retired."""
-        current: str | None = person
-        seen = set()
-        while current in self.successors and current not in seen:
-            seen.add(current)
-            current = self.successors[current]
-        return current
-
     def records_of(self, people: Iterable[str]) -> dict[Record, str]:
-        """Each with its person."""
+        """These people's records, each with its person."""
         own = self._identities.filter(pl.col("person").is_in(_texts(people))).collect()
         return {(table, key): person for table, key, person in own.iter_rows()}
 
     def facts_of(self, records: Iterable[Record]) -> list[Fact]:
-        """A record's own key is among its identifiers, so each record that exists has a fact."""
+        """The identifiers that these records have had. A record's own key is one, so each that exists has a fact."""
         keys = pl.DataFrame(list(records), {"table": pl.String, "key": pl.String}, orient="row")
         wanted = {table: own["key"].implode() for (table,), own in keys.group_by("table")}
         found: list[pl.DataFrame] = []
@@ -92,7 +93,7 @@ class Register:
         return _without_strays(self._with_people(found))
 
     def holders_of(self, identifiers: Iterable[Identifier]) -> list[Fact]:
-        """Those whose hold is not firm count only where nobody's is."""
+        """The records that have had these identifiers. A fact that is not firm counts only where none is."""
         frame = pl.DataFrame(list(identifiers), {"kind": pl.String, "value": pl.String}, orient="row")
         wanted = {kind: own["value"].implode() for (kind,), own in frame.group_by("kind")}
         found = []
@@ -106,7 +107,7 @@ class Register:
         return [fact for fact in facts if fact.is_firm or fact in doubtful]
 
     def unclaimed(self, leads: Suppression) -> Suppression:
-        """Those that no record has, or has had."""
+        """Those of these keys that no record has, or has had."""
         for roles, rows in self._rows(self.tables):
             for kind, cells in _identifiers(roles, rows, (roles.key_kind, *roles.owners.values())):
                 leads = leads.without(kind, cells["value"])
@@ -124,26 +125,26 @@ class Register:
         for table in filter(None, map(self.tables.get, tables)):
             yield from ((table.roles, rows) for rows in _versions(table))
             if table.name == _USERS:
-                yield from ((table.roles, rows) for rows in _traits_sent(holding(self.context, EVENTS), table.roles))
+                yield from ((table.roles, rows) for rows in _traits_sent(lake_table(self.context, EVENTS), table.roles))
 
 
 def _without_strays(facts: list[Fact]) -> list[Fact]:
     """A file that was undone or corrected may have put another person under a record's key, as the name shows."""
-    names = defaultdict(set)
+    names: defaultdict[Record, set[str]] = defaultdict(set)
     for fact in (fact for fact in facts if fact.is_firm):
-        names[fact.record].add(fact.name)
-    return [fact for fact in facts if fact.is_firm or could_be(fact.name, names[fact.record])]
+        names[fact.record] |= fact.names
+    return [fact for fact in facts if fact.is_firm or could_be(fact.names, names[fact.record])]
 
 
 def _texts(items: Iterable[str]) -> pl.Series:
     return pl.Series(list(items), dtype=pl.String).implode()
 
 
-def _versions(table: Holding) -> Iterator[pl.DataFrame]:
+def _versions(table: LakeTable) -> Iterator[pl.DataFrame]:
     roles = table.roles
     standing = [delivery.arrival.id for delivery in table.ledger.deliveries if delivery.stands]
     is_firm = pl.col("_delivery").is_in(standing) if table.has_history else pl.lit(True)
-    columns = list(dict.fromkeys([*roles.key, *roles.owners, *roles.contacts, *roles.names]))
+    columns = list(dict.fromkeys([*roles.key, *roles.owners, *_details(roles)]))
     for batch in table.versions([*columns, "_delivery"]):
         if set(roles.key) <= set(batch.schema.names):
             texts = (as_text(name, batch.schema) for name in columns if name in batch.schema.names)
@@ -151,34 +152,48 @@ def _versions(table: Holding) -> Iterator[pl.DataFrame]:
             yield rows.drop_nulls("_key")
 
 
-def _traits_sent(events: Holding, roles: Roles) -> Iterator[pl.DataFrame]:
-    """`event_users` has only each user's latest."""
+def _traits_sent(events: LakeTable, roles: Roles) -> Iterator[pl.DataFrame]:
+    """The traits of every identify call. `event_users` has only each user's latest."""
     for batch in events.versions([USER_ID, "type", "traits"]):
         calls = batch.filter(pc.equal(batch["type"], "identify"))
-        traits = {name: pc.map_lookup(calls["traits"], name, "first") for name in (*roles.contacts, *roles.names)}
+        traits = {name: pc.map_lookup(calls["traits"], name, "first") for name in _details(roles)}
         rows = pl.DataFrame(pa.table(traits | {"_key": calls[USER_ID]}))
         rows = rows.with_columns(pl.col("_key").str.strip_chars(), _is_firm=False)
-        yield rows.filter(values.is_an_id(pl.col("_key").str.to_lowercase()))
+        yield rows.filter(is_an_id(rows["_key"]))
+
+
+def _details(roles: Roles) -> list[str]:
+    return [*roles.contacts, *roles.given_names, *roles.full_names, *filter(None, [roles.country_column])]
 
 
 def _identifiers(
     roles: Roles, rows: pl.DataFrame, kinds: Iterable[str] | None = None
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """For each column of these kinds, or of any, the `place` and `value` of what it holds."""
+    """For each column of these kinds, or of any, the `place`, `text` and canonical `value` of what it holds."""
     for column, kind in (*roles.contacts.items(), *roles.owners.items(), ("_key", roles.key_kind)):
         if column not in rows.columns or kind == PERSON or (kinds is not None and kind not in kinds):
             continue
         if kind == "email":
-            yield kind, values.emails_in(rows[column])
+            yield kind, emails_in(rows[column], is_tagged=True)
+        elif kind == "phone":
+            countries = rows[roles.country_column] if roles.country_column in rows.columns else None
+            yield kind, phones_in(rows[column], roles.country, countries)
         else:
-            value = pl.col(column) if column == "_key" else values.plain(kind, pl.col(column), roles.country)
-            yield kind, rows.select(value=value).with_row_index("place").drop_nulls()
+            text = pl.col(column)
+            keys = rows.select(text=text.str.strip_chars(), value=text if column == "_key" else folded(text))
+            yield kind, keys.with_row_index("place").filter(pl.col("value") != "")
 
 
 def _facts(roles: Roles, rows: pl.DataFrame, found: tuple[str, pl.DataFrame]) -> pl.DataFrame:
     kind, cells = found
-    name = values.given_name([pl.col(column) for column in roles.names if column in rows.columns])
-    facts = rows[cells["place"]].with_columns(
-        _table=pl.lit(roles.table), _kind=pl.lit(kind), _value=cells["value"], _name=name
+    rows = rows[cells["place"]]
+    names = given_names(rows, roles.given_names, roles.full_names)
+    facts = names.with_columns(
+        table=pl.lit(roles.table),
+        key=rows["_key"],
+        kind=pl.lit(kind),
+        value=cells["value"],
+        written=cells["text"],
+        is_firm=rows["_is_firm"],
     )
-    return facts.select(**{field: f"_{field}" for field in Fact._fields[:-1]}).unique()
+    return facts.select(Fact._fields[:-1]).unique()

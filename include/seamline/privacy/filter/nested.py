@@ -1,4 +1,4 @@
-"""Reaches the text in a column, however deeply it is nested."""
+"""Edits the text in a column, however deeply it is nested."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ Rows = npt.NDArray[np.int64]
 Label = str | pl.Series
 """A column's or a field's name, or each value's key in a map."""
 Edit = Callable[[pl.Series, Rows, Label], pl.Series | None]
-"""Is given some texts and the row of each. It returns them changed, or None."""
+"""A function that is given some texts and the row of each, and returns them changed, or else None."""
 
 
 def as_batch(frame: pl.DataFrame) -> pa.RecordBatch:

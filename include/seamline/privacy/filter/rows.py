@@ -12,21 +12,26 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seamline.identifiers import form_1
+from seamline.identifiers.email import EMAIL_IN_TEXT
 from seamline.lake.erasures import Suppression
 from seamline.lake.hashed_values import Mask
 from seamline.lake.history import PROVENANCE
 from seamline.lake.record_key import as_text, record_key
-from seamline.privacy.filter import values
+from seamline.privacy.filter.contacts import PHONE_LABEL, emails_in, phones_in, phones_written_in
+from seamline.privacy.filter.erased import alone, has_key, has_name, is_an_id, key_entries, with_entries
+from seamline.privacy.filter.nested import Label, Rows, edited
 from seamline.privacy.filter.roles import DEVICE, PERSON, Roles, is_about, may_be_a_name, party_of
-from seamline.privacy.filter.texts import Label, Rows, edited
 
 ERASED = "[erased]"
-"""Takes the place of a contact in a longer text."""
-_PERSON_ID = r"^[0-9a-f]{32}$"
+"""The text that takes the place of a contact in a longer text."""
+_PERSON_ID = r"(?i)^\s*[0-9a-f]{32}\s*$"
 _JSON = r'^\s*[\[{]\s*["{]'
 
 
-class Sifted(NamedTuple):
+class Filtered(NamedTuple):
+    """A batch, and what the filter found in each of its rows."""
+
     batch: pa.RecordBatch
     """Every row, with the mentions blanked."""
     is_theirs: Mask
@@ -46,68 +51,93 @@ class Sifted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sieve:
-    """For one table. It can be pickled, and shared between threads."""
+class ErasureFilter:
+    """The filter for one table. It can be pickled, and shared between threads."""
 
     suppression: Suppression
     roles: Roles
 
-    def sift(self, batch: pa.RecordBatch) -> Sifted:
-        return _Sifting(self, batch).run()
+    def apply(self, batch: pa.RecordBatch) -> Filtered:
+        return _Batch(self, batch).run()
 
-    def is_in(self, texts: pl.Series) -> Mask:
+    sift = apply  # FORWARD
+
+    def has_their_email(self, texts: pl.Series) -> Mask:
         """Whether each text has an email that only an erased person had."""
-        emails, found = values.emails_in(texts), np.zeros(len(texts), np.bool_)
-        found[emails["place"].to_numpy()[self.suppression.holds(values.alone("email"), emails["value"])]] = True
+        return self._is_theirs_alone("email", emails_in(texts), len(texts))
+
+    def is_their_phone(self, texts: pl.Series) -> Mask:
+        """Whether each text is a phone number that only an erased person had."""
+        return self._is_theirs_alone("phone", phones_in(texts, self.roles.country), len(texts))
+
+    def _is_theirs_alone(self, kind: str, contacts: pl.DataFrame, cells: int) -> Mask:
+        known, found = self.known(kind, contacts), np.zeros(cells, np.bool_)
+        found[known["place"].to_numpy()[self.suppression.holds(alone(kind), known["value"])]] = True
         return found
 
-    def leads_in(self, records: pa.RecordBatch) -> set[int]:
+    def known(self, kind: str, contacts: pl.DataFrame) -> pl.DataFrame:
+        """Those of these emails or phones that an erased person had, each with its `value` in the form that is held."""
+        forms = [contacts]
+        if 1 in self.suppression.forms and len(contacts):
+            for column in ("text", "value"):
+                forms.append(contacts.with_columns(value=form_1.contact(kind, contacts[column], self.roles.country)))
+        return pl.concat(each.filter(self.suppression.holds(kind, each["value"])) for each in forms)
+
+    def new_keys_in(self, records: pa.RecordBatch) -> set[int]:
         """The hashes of the keys that these records of erased people have, and that are not yet known as theirs."""
-        leads = Suppression(self.suppression.secret)
-        for kind, ids in (each for each in _Sifting(self, records).ids() if each[0] != PERSON):
-            is_an_id = pl.select(values.is_an_id(pl.lit(ids).str.to_lowercase())).to_series()
-            leads = leads.adding(kind, ids.filter(is_an_id & ~pl.Series(self.suppression.holds(kind, ids))))
-        return set(leads.hashes.tolist())
+        batch, found = _Batch(self, records), Suppression(self.suppression.secret)
+        if (keys := batch.record_keys()) is not None:
+            is_new = ~pl.Series(self.suppression.holds(self.roles.key_kind, keys))
+            found = found.adding(self.roles.key_kind, keys.filter(is_an_id(keys) & is_new))
+        for kind, ids in batch.owner_ids():
+            if kind != PERSON:
+                is_new = ~pl.Series(has_key(self.suppression, kind, ids, self.roles.table))
+                found = with_entries(found, key_entries(kind, ids.filter(is_an_id(ids) & is_new), [self.roles.table]))
+        return set(found.hashes.tolist())
 
     def has_anothers_email(self, batch: pa.RecordBatch) -> Mask:
-        return _Sifting(self, batch).has_anothers_email(np.arange(len(batch)))
+        return _Batch(self, batch).has_anothers_email(np.arange(len(batch)))
 
     def has_owner(self, batch: pa.RecordBatch) -> Mask:
         """Whether each row says whose it is."""
-        return _Sifting(self, batch).has_owner
+        return _Batch(self, batch).has_owner
 
-    def sift_markers(self, markers: pa.RecordBatch) -> Sifted:
-        """A delete marker of anyone else's key must go on deleting, so it only loses its other values."""
-        sifted, roles = self.sift(markers), self.roles
-        if not sifted.is_theirs.any():
-            return sifted
-        has_their_key = self.sift(markers.select(list(roles.key))).is_theirs
+    def apply_to_deletes(self, markers: pa.RecordBatch) -> Filtered:
+        """Filter delete markers. One with anyone else's key must go on deleting, so it only loses its other values."""
+        filtered, roles = self.apply(markers), self.roles
+        if not filtered.is_theirs.any():
+            return filtered
+        has_their_key = self.apply(markers.select(list(roles.key))).is_theirs
         needed = {*roles.key, *roles.updated, *PROVENANCE.names}
-        others = pa.array(np.arange(len(markers)), mask=sifted.is_theirs)
+        others = pa.array(np.arange(len(markers)), mask=filtered.is_theirs)
         columns = [
-            markers[name] if name in needed else sifted.batch[name].take(others) for name in markers.schema.names
+            markers[name] if name in needed else filtered.batch[name].take(others) for name in markers.schema.names
         ]
         batch = pa.record_batch(columns, schema=markers.schema)
-        return sifted._replace(
-            batch=batch, is_theirs=has_their_key, is_mentioning=sifted.is_theirs | sifted.is_mentioning
+        return filtered._replace(
+            batch=batch, is_theirs=has_their_key, is_mentioning=filtered.is_theirs | filtered.is_mentioning
         )
 
 
-class _Sifting:
-    def __init__(self, sieve: Sieve, batch: pa.RecordBatch) -> None:
-        self._suppression, self._roles, self._batch = sieve.suppression, sieve.roles, batch
+class _Batch:
+    """One batch on its way through the filter."""
+
+    def __init__(self, erased: ErasureFilter, batch: pa.RecordBatch) -> None:
+        self._erased, self._suppression, self._roles, self._batch = erased, erased.suppression, erased.roles, batch
         self._present = {field.name for field in batch.schema if not pa.types.is_nested(field.type)}
         self._masks = np.zeros((4, len(batch)), np.bool_)
         self._is_theirs, self._is_mentioning, self._has_their_address, self._is_named = self._masks
         self._is_party: defaultdict[str, Mask] = defaultdict(lambda: np.zeros(len(batch), np.bool_))
         """The rows whose recipient, say, is an erased person."""
 
-    def run(self) -> Sifted:
+    def run(self) -> Filtered:
         batch, roles = self._batch, self._roles
         if not len(batch):
-            return Sifted(batch, *self._masks)
-        for kind, ids in self.ids():
-            self._is_theirs |= self._suppression.holds(kind, ids)
+            return Filtered(batch, *self._masks)
+        if (keys := self.record_keys()) is not None:
+            self._is_theirs |= self._suppression.holds(roles.key_kind, keys)
+        for kind, ids in self.owner_ids():
+            self._is_theirs |= has_key(self._suppression, kind, ids, roles.table)
         if roles.device and (on_their_device := self._holds(roles.device, DEVICE)).any():
             self._is_theirs |= on_their_device & ~self.has_owner
         columns = [
@@ -115,15 +145,17 @@ class _Sifting:
         ]
         if self._is_mentioning.any():
             batch = pa.record_batch(list(map(self._without_party, batch.schema.names, columns)), schema=batch.schema)
-        return Sifted(batch, *self._masks)
+        return Filtered(batch, *self._masks)
 
-    def ids(self) -> Iterator[tuple[str, pl.Series]]:
-        """The rows' keys, and those that say whose they are, each with its kind."""
-        batch, roles = self._batch, self._roles
-        if roles.key and self._present.issuperset(roles.key):
-            keys = pl.DataFrame(batch.select(list(roles.key))).select(record_key(roles.key, batch.schema))
-            yield roles.key_kind, keys.to_series()
-        yield from ((kind, self._plain(name, kind)) for name, kind in roles.owners.items() if name in self._present)
+    def record_keys(self) -> pl.Series | None:
+        batch, key = self._batch, self._roles.key
+        if key and self._present.issuperset(key):
+            return pl.DataFrame(batch.select(list(key))).select(record_key(key, batch.schema)).to_series()
+        return None
+
+    def owner_ids(self) -> Iterator[tuple[str, pl.Series]]:
+        """The columns that say whose the rows are, each with its kind."""
+        return ((kind, self._text(name)) for name, kind in self._roles.owners.items() if name in self._present)
 
     def _without_party(self, name: str, column: pa.Array) -> pa.Array:
         party = party_of(name)
@@ -134,33 +166,27 @@ class _Sifting:
     def _text(self, column: str) -> pl.Series:
         return pl.DataFrame(self._batch.select([column])).select(as_text(column, self._batch.schema)).to_series()
 
-    def _plain(self, column: str, kind: str) -> pl.Series:
-        return pl.select(values.plain(kind, pl.lit(self._text(column)), self._roles.country)).to_series()
-
     def _holds(self, column: str, kind: str) -> Mask:
         if column not in self._present:
             return np.zeros(len(self._batch), np.bool_)
-        return self._suppression.holds(kind, self._plain(column, kind))
+        return has_key(self._suppression, kind, self._text(column), self._roles.table)
 
     @cached_property
     def has_owner(self) -> Mask:
         found = np.full(len(self._batch), self._roles.is_stitched)
-        for column in self._present.intersection(self._roles.owners):
-            kind = self._roles.owners[column]
-            ids = pl.lit(self._plain(column, kind))
+        for kind, ids in self.owner_ids():
             # A source may have a `person_id` of its own.
-            is_id = ids.str.contains(_PERSON_ID).fill_null(False) if kind == PERSON else values.is_an_id(ids)
-            found |= pl.select(is_id).to_series().to_numpy()
+            found |= (ids.str.contains(_PERSON_ID).fill_null(False) if kind == PERSON else is_an_id(ids)).to_numpy()
         return found
 
     def has_anothers_email(self, rows: Rows) -> Mask:
-        """In a column that would say whose the row is."""
+        """Whether each row has an email that is no erased person's, in a column that would say whose the row is."""
         found = np.zeros(len(rows), np.bool_)
         for column in (name for name in self._present if not party_of(name)):
             if (texts := pl.Series(self._batch[column].take(rows))).dtype == pl.String:
-                emails = values.emails_in(texts)
-                is_anothers = _is_a_value(texts, emails) & ~self._suppression.holds("email", emails["value"])
-                found[emails["place"].to_numpy()[is_anothers]] = True
+                emails = emails_in(texts)
+                others = emails.join(self._erased.known("email", emails), on="text", how="anti")
+                found[others["place"].to_numpy()[_is_a_value(texts, others)]] = True
         return found
 
     def _without_mentions(self, name: str, column: pa.Array) -> pa.Array:
@@ -178,24 +204,28 @@ class _Sifting:
         return edited(column, rows, name, partial(self._edit, name))
 
     def _note(self, column: str, rows: Rows) -> None:
-        """A row cannot do without its key."""
+        """Mark rows that mention an erased person. If that is in the key, the whole row has to go."""
         self._is_mentioning[rows] = True
         self._is_theirs[rows] |= column in self._roles.key
 
     def _is_of_phones(self, label: str) -> bool:
-        return self._roles.contacts.get(label) == "phone" or bool(re.search(values.PHONE_LABEL, label))
+        return self._roles.contacts.get(label) == "phone" or bool(re.search(PHONE_LABEL, label))
 
     def _edit(self, column: str, texts: pl.Series, rows: Rows, label: Label) -> pl.Series | None:
-        found = {"email": values.emails_in(texts)}
+        """The texts without the contacts that only an erased person had, or None if they have none."""
+        roles = self._roles
+        found = {"email": emails_in(texts, is_tagged=roles.contacts.get(column) == "email")}
+        country = roles.country_column
+        countries = self._text(country)[rows] if country and country in self._present else None
         labels = [label] if isinstance(label, str) else label.unique().drop_nulls().to_list()
         if of_phones := list(filter(self._is_of_phones, labels)):
             numbers = texts if isinstance(label, str) else texts.set(~label.is_in(of_phones), None)
-            found["phone"] = values.phones_in(numbers, self._roles.country)
-        elif column not in (*self._roles.key, *self._roles.owners):
-            found["phone"] = values.phones_written_in(texts, self._roles.country)
+            found["phone"] = phones_in(numbers, roles.country, countries)
+        elif column not in (*roles.key, *roles.owners):
+            found["phone"] = phones_written_in(texts, roles.country, countries)
         changed = None
         for kind, contacts in found.items():
-            known = contacts.filter(self._suppression.holds(kind, contacts["value"]))
+            known = self._erased.known(kind, contacts)
             if len(known) and len(theirs := self._judge(column, kind, known, texts, rows)):
                 changed = _blanked(texts if changed is None else changed, theirs)
         return changed
@@ -203,12 +233,12 @@ class _Sifting:
     def _judge(self, column: str, kind: str, contacts: pl.DataFrame, texts: pl.Series, rows: Rows) -> pl.DataFrame:
         """Mark the rows that these contacts of erased people make theirs, and return those that nobody else had."""
         roles, rows = self._roles, rows[contacts["place"].to_numpy()]
-        is_alone = self._suppression.holds(values.alone(kind), contacts["value"])
+        is_alone = self._suppression.holds(alone(kind), contacts["value"])
         self._note(column, rows[is_alone])
         if roles.is_stitched and column in roles.contacts:
-            names = self._names(roles.names, rows)
-            is_theirs = self._has_their_name(kind, contacts["value"], names)
-            self._is_named[rows[is_theirs & (names.str.len_chars() > 1).to_numpy()]] = True
+            names = self._names(roles.given_names, roles.full_names, rows)
+            is_theirs = has_name(self._suppression, kind, contacts["value"], names)
+            self._is_named[rows[is_theirs & (names["name"].str.len_chars() > 1).to_numpy()]] = True
         else:
             is_theirs = is_alone & _is_a_value(texts, contacts)
             self._is_party[party_of(column)][rows[is_theirs]] = True
@@ -220,33 +250,26 @@ class _Sifting:
         return contacts.filter(is_alone)
 
     def _is_their_own(self, column: str, kind: str, contacts: pl.DataFrame, rows: Rows) -> Mask:
-        """A row with somebody else's email is that person's, if it has only a household's phone or a gift's address."""
+        """Whether each contact is that of the row's own person, rather than a household's phone or a gift's address."""
         is_own = ~self.has_anothers_email(rows)
         if party_of(column):
             return is_own
         if kind == "email":
             return np.asarray(is_own | contacts["is_whole"].to_numpy())
-        names = self._names(list(filter(may_be_a_name, self._batch.schema.names)), rows)
-        return np.asarray(is_own | (self._has_their_name(kind, contacts["value"], names) & (names != "").to_numpy()))
+        names = self._names((), list(filter(may_be_a_name, self._batch.schema.names)), rows)
+        is_named = has_name(self._suppression, kind, contacts["value"], names) & (names["name"] != "").to_numpy()
+        return np.asarray(is_own | is_named)
 
-    def _names(self, columns: Sequence[str], rows: Rows) -> pl.Series:
-        texts = [pl.lit(self._text(column)[rows]) for column in columns if column in self._present]
-        return pl.DataFrame({"row": rows}).with_columns(name=values.given_name(texts))["name"]
+    def _names(self, given: Sequence[str], full: Sequence[str], rows: Rows) -> pl.DataFrame:
+        """The rows' given names, with a column for each form that the suppression list may have them in."""
+        # It needs numba, and most loads never get this far.
+        from seamline.identifiers.name import given_names
 
-    def _has_their_name(self, kind: str, contacts: pl.Series, names: pl.Series) -> Mask:
-        """A record with another given name is a housemate's, or that of a number's next owner."""
-        ways = [
-            (place, way)
-            for place, (contact, name) in enumerate(zip(contacts, names, strict=True))
-            for way in (
-                values.with_name(contact, name, exactly=True),
-                *(values.with_name(contact, each) for each in (name, values.ANY_NAME, *values.spellings_of(name))),
-            )
-        ]
-        places, texts = zip(*ways, strict=True)
-        found = np.zeros(len(contacts), np.bool_)
-        found[np.array(places)[self._suppression.holds(values.named(kind), pl.Series(texts))]] = True
-        return found
+        texts = [self._text(name)[rows] for name in dict.fromkeys((*given, *full)) if name in self._present]
+        names = given_names(pl.DataFrame([pl.Series("_row", rows), *texts]), given, full)
+        if 1 in self._suppression.forms:
+            names = names.with_columns(form_1=pl.coalesce(*map(form_1.given_name, texts), "name"))
+        return names
 
 
 def _is_a_value(texts: pl.Series, contacts: pl.DataFrame) -> Mask:
@@ -266,7 +289,7 @@ def _blanked(texts: pl.Series, contacts: pl.DataFrame) -> pl.Series:
 
 
 def _without(text: str | None, contacts: list[str]) -> str | None:
-    """Whole addresses only: ann@ is also the end of joann@."""
+    """The text without these contacts. Only whole addresses go: ann@ is also the end of joann@."""
     phones = (rf"|{re.escape(each)}(?!\d)" for each in contacts if not re.search("@|%40", each))
-    pattern = values.EMAIL + "".join(phones)
+    pattern = EMAIL_IN_TEXT + "".join(phones)
     return text and re.sub(pattern, lambda found: ERASED if found[0] in contacts else found[0], text)

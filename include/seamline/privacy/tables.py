@@ -1,9 +1,10 @@
-"""The tables of a lake as erasure reads them, those that have left the project included."""
+"""The tables of a lake with their history, as erasure reads them. Those that have left the project are included."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import polars as pl
 import pyarrow as pa
 
 from seamline.config.feeds import Feed
@@ -14,14 +15,15 @@ from seamline.lake.history import PROVENANCE, Kind
 from seamline.lake.ledger import Ledger
 from seamline.lake.parts import read_part
 from seamline.lake.table import stored_schema
-from seamline.privacy.filter import Roles, Sieve, Sifted, roles_of, sift_rejects
+from seamline.load.parse.rejects import with_candidates
+from seamline.privacy.filter import ErasureFilter, Filtered, Roles, filter_rejects, roles_of
 
 KINDS: tuple[Kind, ...] = ("rows", "deletes", "rejects")
 _JOINED_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Holding:
+class LakeTable:
     context: Context
     table: Table
 
@@ -35,7 +37,7 @@ class Holding:
 
     @cached_property
     def has_history(self) -> bool:
-        """A query can select a feed's provenance too, but it records what it was made from."""
+        """Whether it is a feed's. A query can select a feed's provenance too, but its table has a state."""
         return set(PROVENANCE.names) <= set(self.table.schema.names) and not self.table.state
 
     @cached_property
@@ -47,7 +49,7 @@ class Holding:
         return roles_of(self.context.project, self.name, tuple(self.ledger.shape.key) if self.ledger.shape else ())
 
     def history(self, kind: Kind) -> list[Part]:
-        """Of every load: one that was corrected or undone can come back."""
+        """The parts of every load, since one that was corrected or undone can come back."""
         return [part for load in self.ledger.loads.values() for part in getattr(load, kind)]
 
     def versions(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
@@ -59,17 +61,17 @@ class Holding:
         # Another tool may have compacted it, with string views.
         return _joined(batch.cast(stored_schema(batch.schema)) for batch in batches)
 
-    def sift(self, suppression: Suppression, parts: list[Part], kind: Kind = "rows") -> Iterator[Sifted]:
-        sieve = Sieve(suppression, self.roles)
+    def filtered(self, suppression: Suppression, parts: list[Part], kind: Kind = "rows") -> Iterator[Filtered]:
+        erased = ErasureFilter(suppression, self.roles)
         for batch in self.read(parts):
             if kind == "rejects":
-                yield sift_rejects(sieve, self.feed, batch)
+                yield filter_rejects(erased, with_candidates(self.context.project, self.name, pl.DataFrame(batch)))
             else:
-                yield sieve.sift(batch) if kind == "rows" else sieve.sift_markers(batch)
+                yield erased.apply(batch) if kind == "rows" else erased.apply_to_deletes(batch)
 
 
 def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Each day leaves small parts, and sifting a few rows takes as long as sifting thousands."""
+    """The same rows in fewer batches. Each day leaves small parts, and a few rows cost as much as thousands."""
     held: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
@@ -86,10 +88,10 @@ def _as_one(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     return pa.concat_batches(batches) if batches[1:] else batches[0]
 
 
-def holding(context: Context, name: str) -> Holding:
-    return Holding(context, context.lake.table(name))
+def lake_table(context: Context, name: str) -> LakeTable:
+    return LakeTable(context, context.lake.table(name))
 
 
-def holdings(context: Context) -> Iterator[Holding]:
-    """Each is read when its turn comes."""
-    return (holding(context, name) for name in context.lake.table_names())
+def lake_tables(context: Context) -> Iterator[LakeTable]:
+    """Every table of the lake. Each is opened only when its turn comes."""
+    return (lake_table(context, name) for name in context.lake.table_names())

@@ -96,6 +96,29 @@ def test_a_row_that_arrives_later_but_is_older_does_not_supersede_it(workspace):
     assert shop.audience(3, "a,12,2024-07-01,false") == EVERYONE
 
 
+@pytest.mark.parametrize("rejected", ["a,12,12/30/2024,perhaps", "a,12,12/30/2024,true,extra"])
+def test_its_time_is_read_in_the_columns_format(workspace, rejected):
+    shop = Shop(
+        workspace, BY_KEY.replace("born: date", "born: {type: date, format: MM/dd/yyyy}") + "\n    updated: born"
+    )
+    assert shop.audience(1, rejected) == WITHOUT_BO
+    assert shop.audience(2, "a,12,06/15/2024,false") == WITHOUT_BO
+    assert shop.audience(3, "a,12,12/31/2024,false") == EVERYONE
+
+
+def test_with_no_readable_time_it_stands_until_a_change_made_after_it_came(workspace):
+    shop = Shop(workspace, BY_KEY + "\n    updated: born")
+    assert shop.audience(1, "a,12,never,true") == WITHOUT_BO
+    assert shop.audience(2, "a,12,2024-06-15,false") == WITHOUT_BO
+    assert shop.audience(3, "a,12,2025-01-02,false") == EVERYONE
+
+
+def test_its_key_is_read_as_the_table_holds_it(workspace):
+    shop = Shop(workspace, BY_KEY.replace("key: id", "key: [id, born]"), filler="z,13,2000-01-01,false")
+    assert shop.audience(1, "a,12,1980-03-25,false") == EVERYONE
+    assert shop.audience(2, "a,,25 March 1980,perhaps") == WITHOUT_BO
+
+
 def test_it_outlasts_folding_until_a_newer_snapshot(workspace):
     shop = Shop(workspace, BY_KEY + "\n    load: truncate")
     assert shop.audience(1, "a,12,never,true", "b,11,never,false", "c,11,,false") == WITHOUT_BO
