@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 from seamline.kernels import compiled
-from seamline.kernels.hashing import SortedIndex, hash_rows, hash_texts
+from seamline.kernels.hashing import hash_rows, hash_texts
 from seamline.kernels.pairs import pack
 from seamline.stitch.cluster.graph import components
 from seamline.stitch.layout import RecordLayout
@@ -71,15 +71,6 @@ def test_a_fingerprint_depends_on_every_byte_and_not_on_its_neighbours():
     assert together == [hash_rows([pa.chunked_array([[text]])], 1)[0] for text in texts]
     hidden = pa.StringArray.from_buffers(1, *pa.array(["left over"]).buffers()[1:], pa.py_buffer(b"\0"))
     assert hash_rows([pa.chunked_array([hidden])], 1)[0] == together[0]
-
-
-@pytest.mark.parametrize("count", [0, 1, 2, 500])
-@pytest.mark.parametrize(("lowest", "highest"), [(0, 2**64 - 1), (2**63, 2**63 + 2**40), (5, 900)])
-def test_finding_hashes_among_those_of_any_range(count, lowest, highest):
-    drawn = np.random.default_rng(0).integers(lowest, highest, 600, np.uint64)
-    ordered, keys = np.unique(drawn[:count]), np.append(drawn, np.array([0, 2**64 - 1], np.uint64))
-    positions = {key: position for position, key in enumerate(ordered.tolist())}
-    assert SortedIndex(ordered).positions(keys).tolist() == [positions.get(key, -1) for key in keys.tolist()]
 
 
 def test_contacts_that_share_half_a_hash_are_not_under_merged():

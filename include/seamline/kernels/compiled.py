@@ -26,7 +26,11 @@ CACHE_LINE = 64
 
 
 def _version() -> str:
-    """Numba notices a change only in a kernel's own file, but kernels take code and constants from others."""
+    """A digest of the modules that have kernels, and of those that they import.
+
+    It goes into each kernel's name. Numba notices a change only in a kernel's own file, but kernels take code and
+    constants from others.
+    """
     folder = Path(__file__).parent.parent
     sources = {
         ".".join(path.relative_to(folder).with_suffix("").parts): path.read_bytes() for path in folder.rglob("*.py")
@@ -38,12 +42,16 @@ def _version() -> str:
 
 
 _VERSION = _version()
-_CACHED: list[Any] = []
 
 
 class _Cache(FunctionCache):
+    """Numba's cache, except that loading a kernel does not first import the whole compiler.
+
+    With `cache=True` that import adds a third of a second to every process, a tenth of stitching a million records.
+    There is no public way to skip it, which is why numba's version is bounded.
+    """
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import its whole compiler, which takes longer than stitching 100,000 records."""
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
@@ -54,16 +62,10 @@ def kernel(function: _Function) -> _Function:
     # The cache is beside the source, or else in the user's cache folder. With neither, each process compiles.
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
-        _CACHED.append(compiled)
     return cast(_Function, compiled)
 
 
-def load_kernels() -> None:
-    """Load those that have been compiled. Left to their first calls, among busy threads, it takes twice as long."""
-    while _CACHED:
-        compiled = _CACHED.pop()
-        for signature, *_ in compiled._cache._cache_file._load_index():
-            compiled.compile(signature)
+def load_kernels() -> None: ...  # FORWARD: delete with its call in tests/faults/libraries.py
 
 
 def helper(function: _Function) -> _Function:
@@ -104,13 +106,13 @@ word_at = cast(Callable[[Array, int], np.uint64], intrinsic(_word_at))
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    # Without its runtime, numba counts no references to arrays, which would cost more than the comparisons do.
+    # Counting references to arrays would double Stitch's time. The option that stops it has no public equal.
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(**options)(function)
 
 
 def read_only(array: Array) -> Array:
-    """Numba compiles a kernel again for each mix of writable and read-only arguments."""
+    """The array, made read-only. Numba compiles a kernel again for each mix of writable and read-only arguments."""
     array.flags.writeable = False
     return array
 

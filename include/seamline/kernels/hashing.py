@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seamline.kernels.compiled import Array, helper, kernel, prefetch, read_only, word_at
+from seamline.kernels.compiled import Array, helper, kernel, prefetch, word_at
 from seamline.kernels.pairs import run_bounds
 from seamline.kernels.texts import Texts
 
@@ -75,7 +75,7 @@ def hash_rows(columns: Iterable[pa.ChunkedArray], rows: int) -> Array:
 
 @kernel
 def _mix_in(offsets: Array, data: Array, is_valid: Array, hashes: Array) -> None:
-    """A word at a time, which is several times as fast as `hash_bytes`."""
+    """Fold each text into its row's hash, a word at a time, which is several times as fast as `hash_bytes`."""
     for row in range(len(hashes)):
         start, length = offsets[row], (offsets[row + 1] - offsets[row]) * is_valid[row]
         state = hashes[row] + np.uint64(length)
@@ -165,32 +165,3 @@ class HashIndex:
         places = np.empty(len(keys), np.int32)
         _find(self.table, np.require(keys, np.uint64, ["C", "W"]), insert, places)
         return places
-
-
-class SortedIndex:
-    """Finds hashes among some that are in order. They are spread evenly, so a hash's size says about where it is."""
-
-    def __init__(self, ordered: Array) -> None:
-        self._ordered = read_only(ordered.view())
-        self._lowest, highest = map(np.uint64, ordered[[0, -1]] if len(ordered) else (0, 0))
-        self._shift = np.uint64((int(highest - self._lowest) // (len(ordered) + 2)).bit_length())
-        sizes = np.bincount(((ordered - self._lowest) >> self._shift).view(np.int64))
-        self._starts = np.concatenate([[0], sizes, [0]]).cumsum(dtype=np.int32)
-
-    def positions(self, keys: Array) -> Array:
-        """Each key's position, or -1."""
-        ranges = np.minimum((keys - self._lowest) >> self._shift, len(self._starts) - 2).view(np.int64)
-        positions = self._starts.take(ranges)
-        _scan(self._ordered, read_only(np.ascontiguousarray(keys).view()), positions)
-        return np.asarray(positions)
-
-
-@kernel
-def _scan(ordered: Array, keys: Array, positions: Array) -> None:
-    """Move each position forward to its key, or make it -1."""
-    for row in range(len(keys)):
-        prefetch(ordered, _WORD * positions[min(row + _LOOK_AHEAD, len(keys) - 1)])
-        position = positions[row]
-        while position < len(ordered) and ordered[position] < keys[row]:
-            position += 1
-        positions[row] = position if position < len(ordered) and ordered[position] == keys[row] else -1

@@ -24,7 +24,7 @@ def run_bounds(ordered: Array) -> Array:
 
 
 def distinct(values: Array) -> Array:
-    """In order. It sorts, which for this many is faster than `np.unique`'s hashing."""
+    """The distinct values, in order. Sorting is faster than `np.unique`'s hashing for this many."""
     ordered = np.sort(values)
     return np.asarray(ordered[run_bounds(ordered)[:-1]])
 
@@ -35,7 +35,7 @@ def renumbered(pairs: Array, rows: Array) -> Array:
 
 
 def places_among(values: Array, ordered: Array) -> Array:
-    """Each value's position, or -1."""
+    """Each value's position in `ordered`, or -1."""
     if not len(ordered):
         return np.full(len(values), -1)
     places = np.searchsorted(ordered, values)

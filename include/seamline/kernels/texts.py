@@ -29,7 +29,7 @@ class Texts(NamedTuple):
 
     @classmethod
     def interleave(cls, pieces: Sequence[tuple[Self, Array]], length: int) -> Self:
-        """Each piece comes with the place of each of its texts in the result, or -1 to leave it out."""
+        """Several columns as one. Each comes with its texts' places in the result, or -1 to leave one out."""
         offsets = np.zeros(length + 1, np.int64)
         for texts, places in pieces:
             offsets[places + 1] = np.diff(texts.offsets)

@@ -1,6 +1,7 @@
 """Finds which records are one person.
 
-    normalise → junk → block → compare → score → cluster → ids
+    normalise → match → cluster → ids
 
-`resolve` strings the stages together, and they do no I/O. `step` runs them on a lake, through `embedded` or `sharded`.
+These stages do no I/O, and `fields` describes what they compare. `step` runs them on a lake, in one process
+(`embedded`, with `incremental` for a quiet day) or on a cluster (`sharded`). `report` looks into the result.
 """

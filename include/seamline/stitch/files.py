@@ -62,7 +62,7 @@ def stitch_file(
 
 
 def whole_batches(path: Path, required: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """At least one batch, and none that has lost a row."""
+    """The file's batches, of which there is at least one. A row that cannot be read is an error."""
     is_first = True
     for rows in read_file(path):
         if rows.bad:
@@ -90,7 +90,7 @@ def _tags(columns: Sequence[str], given: Sequence[tuple[str, str]]) -> dict[str,
 
 
 def _tag_named(column: str) -> str | None:
-    """`Given Name` is given-name. A label needs --tag, since `email_opt_in` and `phone_type` only look like tags."""
+    """The tag that a column is named after. A label needs --tag, since `email_opt_in` only looks like one."""
     tag = "-".join(column.lower().replace("_", " ").split())
     try:
         parts = split_tag(tag)

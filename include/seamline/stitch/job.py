@@ -31,7 +31,7 @@ _CHURN_RECORDS = 1000
 class StitchJob:
     context: Context
     identities: Table
-    """As the last run left it."""
+    """The table as the last run left it."""
     tables: list[tuple[TaggedTable, Table]]
     inputs: dict[str, str]
     """The method's version, and digests of the tags, the settings and the tables."""

@@ -1,4 +1,4 @@
-"""What is published of each person that takes their records' values to work out."""
+"""What is published of the people once they are settled: their ids, households and foreign keys."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -32,8 +32,10 @@ SUSPICIOUSLY_LARGE = 500
 
 @dataclass(frozen=True)
 class PersonTraits:
+    """What only their records' values can tell about each person."""
+
     homes: Array
-    """By label, the seed of the person's household."""
+    """By label, a hash of the person's surname and address, from which their household's id is made."""
     mixed: Array
     """By label, a bit for each of MOST_DISTINCT that the person exceeds."""
     key_owners: pl.DataFrame
@@ -81,7 +83,7 @@ def households(homes: Array, labels: Array, person_ids: pl.Series, secret: bytes
 
 @kernel
 def _best_homes(cells: Cells, address: int, labels: Array, updated: Array, merits: Array, homes: Array) -> None:
-    """By label, a hash of the newest address and its surname; of those, one with a unit and the usual spelling."""
+    """By label, a hash of the newest address and its surname. A unit, and then the usual spelling, break a tie."""
     for row in range(len(labels)):
         soon = labels[min(row + _LOOK_AHEAD, len(labels) - 1)]
         prefetch(merits, soon * merits.itemsize)
@@ -127,6 +129,8 @@ def person_keys(owners: pl.DataFrame, layout: RecordLayout, person_ids: pl.Serie
 
 @dataclass(frozen=True)
 class People:
+    """Records whose people and ids are settled: all of a project's, or one shard's share."""
+
     layout: RecordLayout
     identities: Array
     keys: pl.DataFrame
@@ -168,7 +172,7 @@ class People:
 def blocked_cells(
     tables: Iterable[TaggedTable], layout: RecordLayout, keys: pl.DataFrame, junk: pl.DataFrame
 ) -> pl.DataFrame:
-    """The tables' columns that the junk came from."""
+    """The table, record and column that each junk cell came from."""
     sources = [
         (table.name, slot, column)
         for table in tables

@@ -17,7 +17,7 @@ _SEPARATOR = ord(SEPARATOR)
 _PLACEHOLDER = ord(PLACEHOLDER)
 _LONGEST_RECORD = np.iinfo(np.uint16).max
 BATCH_ROWS = 32_768
-"""Few enough to stay in the processor's cache while one slot after another is read."""
+"""Few enough rows to stay in the processor's cache while one slot after another is read."""
 _LOOK_AHEAD = 4
 
 
@@ -61,12 +61,12 @@ def _fetch(array: Array, start: int, length: int) -> None:
 
 @dataclass(frozen=True)
 class Records:
-    """Wherever stages break a tie, the earlier row wins, so rows must come in an order that depends on keys alone."""
+    """Cleaned records, unpacked. Stages break ties by row, so the rows' order must depend on their keys alone."""
 
     layout: RecordLayout
     cells: Cells
     placeholders: Array
-    """The cells that only stand in for a value, counted row by row. Rows that are taken from others list none."""
+    """The positions, counting row by row, of the cells that hold a placeholder. `take` leaves them out."""
 
     @classmethod
     def index(cls, packed: Texts, layout: RecordLayout) -> Self:

@@ -29,6 +29,8 @@ from seamline.stores.folder import FolderStore
 
 @dataclass(frozen=True)
 class Resolution:
+    """Which records a run found to be one person, and the model and links by which it did."""
+
     model: Model
     components: Array
     """Labels for the sets of rows that are joined by links or keys. Each set is clustered on its own."""
@@ -97,13 +99,13 @@ class SnapshotFiles:
 
 
 def _content(store: Store, path: str) -> bytes | mmap:
-    """A local file is mapped, which copies nothing."""
+    """A file's bytes. A local file is mapped, which copies nothing."""
     with store.open(path) as file:
         return mmap(file.fileno(), 0, access=ACCESS_READ) if isinstance(store, FolderStore) else file.read()
 
 
 def has_snapshot(identities: Table) -> bool:
-    """Deleting it only costs the next run its head start."""
+    """Whether the last run's snapshot is there. Deleting it only makes the next run a full one, with a new model."""
     return bool(identities.store.stat(SnapshotFiles.of(identities).model))
 
 

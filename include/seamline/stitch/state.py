@@ -52,7 +52,7 @@ def drafting(identities: Table) -> Iterator[Change]:
 
 
 def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame, shard: int = 0) -> list[Part]:
-    """A shard's rows of one of the four tables. Parts sort by shard, and each attempt at one has names of its own."""
+    """Write a shard's rows of one of the four tables. Parts sort by shard, and each attempt has names of its own."""
     folder = f"tables/{name}" if name == IDENTITIES else f"{state_folder}/{name}"
     with PartWriter(store, folder, stored_schema(SCHEMAS[name]), f"{shard:05}-{fresh_name()}") as writer:
         for some in rows.iter_slices(_BATCH_ROWS):
@@ -67,7 +67,7 @@ def write_blocked_cells(store: Store, state_folder: str, shard: int, cells: pl.D
 
 
 def publish(lake: Lake, change: Change, written: Written, state: Mapping[str, Any]) -> None:
-    """The commit of `identities` publishes everything. The other tables then follow it."""
+    """Commit `identities`, which publishes the whole run, and then bring the other tables level with it."""
     parts = dict(written.parts)
     change.added += parts.pop(IDENTITIES)
     lake.store.write_bytes(f"{change.state_folder}/{_QUALITY_FILE}", json.dumps(written.quality).encode())
@@ -81,7 +81,7 @@ def catch_up(lake: Lake, identities: Table) -> None:
     """Bring the other tables level with `identities`, also after a run that died between its commits."""
     parts = identities.state.get("parts", {})
     behind = [table for table in map(lake.table, parts) if table.state.get(IDENTITIES) != identities.stamp]
-    # They may be ahead instead. From here on, their own commits tell.
+    # They may be ahead instead, if another run has published. After this check, their own commits detect that.
     if behind and lake.table(IDENTITIES).stamp != identities.stamp:
         raise TransientError(f"another run changed the table `{IDENTITIES}` first", "Run again.")
     for table in behind:
@@ -96,7 +96,7 @@ def read_quality(identities: Table) -> Any:
 
 
 def _discard_earlier_snapshots(identities: Table) -> None:
-    """They are as large as the input, and hold values that may since have been deleted."""
+    """Delete the snapshots of earlier runs. They are as large as the input, and hold values since deleted."""
     store = identities.store
     for entry in store.list(f"state/{IDENTITIES}"):
         stamp = entry.path.rpartition("/")[2]

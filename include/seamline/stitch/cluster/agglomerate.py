@@ -21,7 +21,7 @@ _UNDECIDED = -1.0
 _IMPOSSIBLE = -1000.0
 
 FREE, JOINED, FORBIDDEN = range(3)
-"""What is known of a pair before its evidence is weighed."""
+"""Rulings: what the constraints say of a pair before its evidence is weighed."""
 
 
 class _Clusters(NamedTuple):
@@ -34,7 +34,7 @@ class _Clusters(NamedTuple):
     """Zero once a cluster has been merged into another."""
 
 
-def agglomerate(bounds: Array, evidence: Array, rulings: Array, scales: WeightTables, threshold: float) -> Array:
+def agglomerate(bounds: Array, evidence: Array, rulings: Array, tables: WeightTables, threshold: float) -> Array:
     """For each member of the groups, the position of its cluster's first member.
 
     `evidence` and `rulings` have each group's pairs in order: (0, 1), (0, 2), … (1, 2), …
@@ -44,7 +44,7 @@ def agglomerate(bounds: Array, evidence: Array, rulings: Array, scales: WeightTa
     pooled = np.empty((*square, evidence.shape[1]), evidence.dtype)
     clusters = _Clusters(pooled, np.empty(square, rulings.dtype), np.empty(square), np.empty(size, np.int64))
     firsts = np.arange(bounds[-1])
-    _agglomerate(bounds, evidence, rulings, scales, threshold, clusters, firsts)
+    _agglomerate(bounds, evidence, rulings, tables, threshold, clusters, firsts)
     return firsts
 
 
@@ -53,7 +53,7 @@ def _agglomerate(
     bounds: Array,
     evidence: Array,
     rulings: Array,
-    scales: WeightTables,
+    tables: WeightTables,
     threshold: float,
     clusters: _Clusters,
     firsts: Array,
@@ -68,25 +68,25 @@ def _agglomerate(
                 for field in range(evidence.shape[1]):
                     clusters.evidence[a, b, field] = evidence[pair, field]
                 clusters.rulings[a, b] = rulings[pair]
-                clusters.odds[a, b] = _judge(clusters, scales, a, b)
+                clusters.odds[a, b] = _judge(clusters, tables, a, b)
                 pair += 1
         while True:
             a, b = _likeliest(clusters, count, threshold)
             if a == b:
                 break
-            if not _has_rival(clusters, scales, count, a, b, threshold):
-                _merge(clusters, scales, count, a, b)
+            if not _has_rival(clusters, tables, count, a, b, threshold):
+                _merge(clusters, tables, count, a, b)
                 firsts[start + b] = start + a
         for member in range(start, start + count):
             firsts[member] = firsts[firsts[member]]
 
 
 @helper
-def _judge(clusters: _Clusters, scales: WeightTables, a: int, b: int) -> float:
+def _judge(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> float:
     if clusters.rulings[a, b] != FREE:
         return _IMPOSSIBLE if clusters.rulings[a, b] == FORBIDDEN else -_IMPOSSIBLE
     smaller = min(clusters.sizes[a], clusters.sizes[b], 8)
-    return odds_of(scales, clusters.evidence[a, b], _DOUBT * np.log2(smaller) if smaller > 1 else 0.0)
+    return odds_of(tables, clusters.evidence[a, b], _DOUBT * np.log2(smaller) if smaller > 1 else 0.0)
 
 
 @helper
@@ -100,7 +100,7 @@ def _likeliest(clusters: _Clusters, count: int, threshold: float) -> tuple[int, 
 
 
 @helper
-def _has_rival(clusters: _Clusters, scales: WeightTables, count: int, a: int, b: int, threshold: float) -> bool:
+def _has_rival(clusters: _Clusters, tables: WeightTables, count: int, a: int, b: int, threshold: float) -> bool:
     """Whether one of the two fits somebody else about as well, as J. Smith fits both John and Jane.
 
     If so, neither merge is made, unless further evidence comes.
@@ -111,23 +111,23 @@ def _has_rival(clusters: _Clusters, scales: WeightTables, count: int, a: int, b:
             continue
         for torn, suitor in ((a, b), (b, a)):
             fit, clash = (min(torn, rival), max(torn, rival)), (min(suitor, rival), max(suitor, rival))
-            if clusters.odds[fit] > odds - _RIVAL_MARGIN and _conflict(clusters, scales, clash[0], clash[1]):
+            if clusters.odds[fit] > odds - _RIVAL_MARGIN and _conflict(clusters, tables, clash[0], clash[1]):
                 clusters.odds[fit] = clusters.odds[a, b] = threshold + _UNDECIDED
                 found = True
     return found
 
 
 @helper
-def _conflict(clusters: _Clusters, scales: WeightTables, a: int, b: int) -> bool:
+def _conflict(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> bool:
     """Whether two clusters are told apart by something that one person's records almost never differ in."""
     worst = 0.0
     for field in range(Field.EMAIL.value):
-        worst = min(worst, scales.bits[field, clusters.evidence[a, b, field], 0])
+        worst = min(worst, tables.bits[field, clusters.evidence[a, b, field], 0])
     return bool(clusters.rulings[a, b] == FORBIDDEN or (worst < _CONFLICT and clusters.odds[a, b] < 0))
 
 
 @helper
-def _merge(clusters: _Clusters, scales: WeightTables, count: int, a: int, b: int) -> None:
+def _merge(clusters: _Clusters, tables: WeightTables, count: int, a: int, b: int) -> None:
     clusters.sizes[a] += clusters.sizes[b]
     clusters.sizes[b] = 0
     for other in range(count):
@@ -136,17 +136,17 @@ def _merge(clusters: _Clusters, scales: WeightTables, count: int, a: int, b: int
         kept, gone = (min(a, other), max(a, other)), (min(b, other), max(b, other))
         pooled, further = clusters.evidence[kept], clusters.evidence[gone]
         for field in range(len(pooled)):
-            if _worth(scales, field, further[field]) > _worth(scales, field, pooled[field]):
+            if _worth(tables, field, further[field]) > _worth(tables, field, pooled[field]):
                 pooled[field] = further[field]
         clusters.rulings[kept] = max(clusters.rulings[kept], clusters.rulings[gone])
-        clusters.odds[kept] = _judge(clusters, scales, kept[0], kept[1])
+        clusters.odds[kept] = _judge(clusters, tables, kept[0], kept[1])
 
 
 @helper
-def _worth(scales: WeightTables, field: int, evidence: int) -> float:
-    """Any comparison beats none, and one of whole names, even a conflict, beats one of an initial."""
+def _worth(tables: WeightTables, field: int, evidence: int) -> float:
+    """A rank for one field's evidence. Any comparison beats none, and even a conflict of names beats an initial."""
     level = evidence // RARITIES
     if level == Level.MISSING:
         return _IMPOSSIBLE
     is_initial = level in (Level.INITIAL.value, Level.OTHER_INITIAL.value)
-    return float(scales.bits[field, evidence, 0]) + is_initial * _IMPOSSIBLE / 2
+    return float(tables.bits[field, evidence, 0]) + is_initial * _IMPOSSIBLE / 2

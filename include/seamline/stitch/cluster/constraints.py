@@ -22,7 +22,7 @@ NO_PAIRS = np.empty(0, np.int64)
 
 @dataclass(frozen=True)
 class Overrides:
-    """Pairs of rows."""
+    """The pairs of rows that `same_person` and `different_people` name."""
 
     same: Array = field(default_factory=NO_PAIRS.copy)
     apart: Array = field(default_factory=NO_PAIRS.copy)
@@ -52,7 +52,7 @@ class Constraints:
         return np.concatenate([pairs, self.foreign_key_pairs, self.overrides.same])
 
     def settle(self) -> tuple[Array, Array]:
-        """Each row's label once the forced joins are made, and each label's separators: equal, or else absent."""
+        """Make the forced joins. Returns each row's label, and each label's separation keys and Jr or Sr."""
         keys = self.records.layout.of_kind("sk")
         labels = np.arange(len(self.records), dtype=np.int32)
         separators = np.ascontiguousarray(self.records.cells.values[:, [*keys, SUFFIX]])

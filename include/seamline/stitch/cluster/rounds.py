@@ -25,7 +25,8 @@ _REPRESENTATIVES = 16
 _BATCH_PAIRS = 60_000
 LARGEST_COMPONENT = 250_000
 FLOORS = (0, 4 * STEPS_PER_BIT)
-"""A larger component keeps only links of the first strength, and any piece that is still too large, of the second."""
+"""Among enough records, weak links chain strangers into a component that no task could hold. Such a component keeps
+only links of at least the first strength, and any piece of it that is still too large, of the second."""
 
 
 def cluster(links: Array, compare: Comparer, weights: Weights, constraints: Constraints, threshold: float) -> Array:
@@ -71,7 +72,7 @@ def _representatives(labels: Array, links: Array) -> Array:
 
 
 def _merge(labels: Array, separators: Array, rows: Array, firsts: Array) -> Array:
-    """The labels once each of `rows` has joined the row at its position in `firsts`. Separators follow."""
+    """The labels once each of `rows` has joined the row at its position in `firsts`. It updates `separators`."""
     old = labels[rows]
     lowest = old.copy()
     np.minimum.at(lowest, firsts, old)
@@ -107,7 +108,7 @@ class _Round:
     def _agglomerate(self, rows: Array, bounds: Array) -> Array:
         left, right = unpack(pairs_within(rows, bounds, _LARGEST_GROUP))
         rulings = self._rulings(self.labels[left], self.labels[right])
-        return agglomerate(bounds, self.compare(left, right), rulings, self.weights.scales, self.threshold)
+        return agglomerate(bounds, self.compare(left, right), rulings, self.weights.tables, self.threshold)
 
     def _rulings(self, left: Array, right: Array) -> Array:
         is_forbidden = is_among(pack(left, right), self.apart)
@@ -120,7 +121,7 @@ class _Round:
 def find_people(
     links: Links, compare: Comparer, weights: Weights, settings: Stitch, overrides: Overrides
 ) -> tuple[Array, Array]:
-    """The labels of the records' components, and of their people."""
+    """Label each row with the first row of its component, and with the first row of its person."""
     constraints = Constraints(compare.records, overrides, settings.strongest_key == "separation")
     linked = components(len(compare.records), constraints.with_forced(links.pairs))
     followed = without_oversized(links, constraints, linked).strongest_first()

@@ -36,7 +36,7 @@ from seamline.stores import Store
 
 @dataclass(frozen=True)
 class RunCache:
-    """It is stored with the records' `BlockingKeys`, which are ready much sooner."""
+    """What the next incremental run needs, besides the snapshot and the blocking keys."""
 
     origins: Array
     updated: Array
@@ -46,7 +46,7 @@ class RunCache:
 
 
 def write_keys(store: Store, files: SnapshotFiles, rules: list[str], columns: Iterable[Array]) -> None:
-    """One column after the other."""
+    """Store the blocking keys, one column after the other."""
     schema = pa.schema({"key": pa.uint32()}, {"rules": json.dumps(rules)})
     files.stream(store, "keys", 0, schema, (pa.table([keys], schema=schema) for keys in columns))
 
@@ -68,7 +68,7 @@ def write_cache(store: Store, files: SnapshotFiles, cache: RunCache) -> None:
 
 
 def read_cache(identities: Table) -> RunCache | None:
-    """None after a run on Spark, or once the table's rows are no longer the snapshot's."""
+    """The last run's cache. There is none after a run on Spark, or once another tool has rewritten `identities`."""
     store, files = identities.store, SnapshotFiles.of(identities)
     if not (identities.is_as_written and store.stat(files.cache)):
         return None
@@ -79,12 +79,12 @@ def read_cache(identities: Table) -> RunCache | None:
     )
 
 
-def gather_all(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords | None) -> InputRecords:
+def read_all_rows(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords | None) -> InputRecords:
     sources = [_unseen(tagged, table, _find_none)[0] for tagged, table in job.tables]
     return read_inputs(sources, layout, job.context.project.country, earlier)
 
 
-def gather_unseen(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords, cache: RunCache) -> InputRecords:
+def read_unseen_rows(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords, cache: RunCache) -> InputRecords:
     """Today's records, reading only the rows whose origins the last run did not see."""
     rows = np.arange(len(cache.origins), dtype=np.int32)
     find = HashIndex(cache.origins).mapping(rows, NOT_KNOWN)

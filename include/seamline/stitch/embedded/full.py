@@ -1,4 +1,4 @@
-"""What a run of the embedded engine finds, and the run that looks at every record."""
+"""A run that looks at every record, and what it or an incremental one is given and finds."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -51,10 +51,10 @@ class Findings:
     case_sensitive: Array
     resolution: Resolution
     redone: Array | None
-    """If only some rows were clustered again: the other people are exactly the last run's."""
+    """The rows that were clustered again, if not all were. The other people are exactly the last run's."""
     traits: Callable[[], PersonTraits]
     under_merging: Callable[[], dict[str, int]]
-    """These two are left to the caller, who has other work to do beside them."""
+    """These two are functions, so that the caller can run them beside its other work."""
 
 
 def run_in_full(request: RunRequest, model: Model | None = None, counts: StoredCounts = "keep") -> Findings:

@@ -16,10 +16,10 @@ from seamline.lake.table import CACHES
 from seamline.stitch.cluster.constraints import find_overrides
 from seamline.stitch.embedded.cache import (
     RunCache,
-    gather_all,
-    gather_unseen,
+    read_all_rows,
     read_cache,
     read_keys,
+    read_unseen_rows,
     write_cache,
     write_keys,
 )
@@ -32,19 +32,20 @@ from seamline.stitch.job import StitchJob, count_changed
 from seamline.stitch.layout import RecordLayout
 from seamline.stitch.normalise.inputs import NOT_KNOWN, InputRecords
 from seamline.stitch.people import People, blocked_cells
-from seamline.stitch.report.quality import blocklisted, quality_report, tally
+from seamline.stitch.report.quality import blocklisted, partial_report, quality_report
 from seamline.stitch.snapshot import Snapshot, SnapshotFiles, read_snapshot, rows_table, write_findings
 from seamline.stitch.state import Written, drafting, publish, write_blocked_cells, write_table
 from seamline.stores import Store
 
 _BACKGROUND_THREADS = 4
-"""Some only wait for the disk."""
-_QUIET_SHARE = 0.015
-"""If more of the records change, their blocks hold so many of the others that a full run needs less memory."""
+"""More than there may be cores, since some only wait for the disk."""
 _QUIET_RECORDS = 50_000
+_QUIET_SHARE = 0.015
+"""If more than this share and this count of the records change, their blocks hold so many of the others that a full
+run needs less memory."""
 
 
-class _Claims(NamedTuple):
+class _KnownIds(NamedTuple):
     earlier: list[EarlierIds]
     retired: list[pl.Series]
 
@@ -58,7 +59,7 @@ def stitch_embedded(job: StitchJob) -> Counter[str]:
 
 
 class _Stitching:
-    """Much of a run takes only one core, so whatever is ready to be read or written is, in the background."""
+    """One run. Much of it takes only one core, so whatever can be read or written meanwhile is, in the background."""
 
     def __init__(self, job: StitchJob, state_folder: str, background: ThreadPoolExecutor) -> None:
         self._job, self._lake, self._files = job, job.context.lake, SnapshotFiles(state_folder)
@@ -81,7 +82,7 @@ class _Stitching:
         if earlier:
             self._job.check(people.churn(earlier[0]))
 
-        tallied = self._background.submit(tally, people, found.links)
+        report_part = self._background.submit(partial_report, people, found.links)
         cache = RunCache(inputs.origins, inputs.updated, junk.birthdates, people.traits, cases.result())
         self._save(write_cache, self._files, cache)
         tables = people.tables(self._job.context.day, self._lake.secret)
@@ -89,14 +90,14 @@ class _Stitching:
         _, absent = find_overrides(self._job.context.project.stitch, inputs.cleaned)
         self._figures.update(people.figures(), blocklisted=len(junk.cells), absent_overrides=absent)
         oversize, listed = found.oversize_blocks, blocklisted(self._layout, junk.cells)
-        report = quality_report([tallied.result()], listed, oversize, cache.under_merging)
+        report = quality_report([report_part.result()], listed, oversize, cache.under_merging)
         for saving in self._saving:
             saving.result()
         return Written(dict(zip(tables, parts, strict=True)), [len(identities)], oversize, report), self._figures
 
-    def _cluster(self) -> tuple[InputRecords, Findings, Future[_Claims]]:
+    def _cluster(self) -> tuple[InputRecords, Findings, Future[_KnownIds]]:
         job, project = self._job, self._job.context.project
-        inputs, snapshot, cache = self._gather()
+        inputs, snapshot, cache = self._read()
         self._save(self._files.write, "rows", 0, rows_table(inputs.cleaned))
 
         unchanged = int(np.count_nonzero(inputs.earlier_rows != NOT_KNOWN))
@@ -115,20 +116,20 @@ class _Stitching:
         del snapshot, cache  # Their memory is better spent on the run.
         return inputs, run_in_full(request, model, job.stored_counts), self._background.submit(read_ids)
 
-    def _gather(self) -> tuple[InputRecords, Snapshot | None, RunCache | None]:
+    def _read(self) -> tuple[InputRecords, Snapshot | None, RunCache | None]:
         """Today's records, and as much of the last run as can be used."""
         job = self._job
         if not job.may_reuse_snapshot:
-            return gather_all(job, self._layout, None), None, None
+            return read_all_rows(job, self._layout, None), None, None
         snapshot = read_snapshot(job.identities)
         if not job.has_same("method"):
-            inputs = gather_all(job, self._layout, None)
+            inputs = read_all_rows(job, self._layout, None)
             unchanged = snapshot.cleaned.unchanged_rows(inputs.cleaned.identities, inputs.cleaned.fingerprints)
             return replace(inputs, earlier_rows=unchanged), snapshot, None
         # An erasure uses no cache, so that nothing that is carried over can hold what it removes.
         if not job.erasing and (cache := read_cache(job.identities)):
-            return gather_unseen(job, self._layout, snapshot.cleaned, cache), snapshot, cache
-        return gather_all(job, self._layout, snapshot.cleaned), snapshot, None
+            return read_unseen_rows(job, self._layout, snapshot.cleaned, cache), snapshot, cache
+        return read_all_rows(job, self._layout, snapshot.cleaned), snapshot, None
 
     def _write_table(self, name: str, rows: pl.DataFrame) -> list[Part]:
         parts = write_table(self._lake.store, self._files.state_folder, name, rows)
@@ -147,14 +148,14 @@ class _Stitching:
         self._saving.append(self._background.submit(save))
 
 
-def _earlier_ids(job: StitchJob, inputs: InputRecords, rows: Array | None) -> _Claims:
-    """`rows` can have today's row for each row of `identities`."""
+def _earlier_ids(job: StitchJob, inputs: InputRecords, rows: Array | None) -> _KnownIds:
+    """The ids that today's people may inherit. `rows`, if known, has today's row for each row of `identities`."""
     earlier = [] if job.seed is None else [EarlierIds.of(job.seed, inputs.cleaned)]
     if not job.identities.exists:
-        return _Claims(earlier, [])
+        return _KnownIds(earlier, [])
     published = job.identities.scan()
     if rows is None:
         earlier.append(EarlierIds.of(published.collect(), inputs.cleaned))
     else:
         earlier.append(EarlierIds.at(rows, published.select("person_id").collect().to_series(), inputs.cleaned))
-    return _Claims(earlier, [successors(job.context.lake).collect()["old_id"]])
+    return _KnownIds(earlier, [successors(job.context.lake).collect()["old_id"]])

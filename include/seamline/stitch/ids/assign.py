@@ -39,8 +39,10 @@ class EarlierIds:
 
     @classmethod
     def at(cls, rows: Array, ids: pl.Series, cleaned: CleanedRecords) -> Self:
-        """`rows` has today's row for each of the ids, or NOT_KNOWN."""
-        positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)  # The spare is for NOT_KNOWN.
+        """The ids of records that had them, given today's row of each, or NOT_KNOWN if it has gone."""
+        positions = np.full(
+            len(cleaned.identities) + 1, len(ids), np.uint32
+        )  # NOT_KNOWN indexes the extra, last place.
         positions[rows] = np.arange(len(ids))
         return cls(ids.clone().extend_constant(None, 1).rechunk()[positions[:-1]], ids.filter(rows == NOT_KNOWN))
 
@@ -48,7 +50,7 @@ class EarlierIds:
 @dataclass(frozen=True)
 class Assignment:
     person_ids: pl.Series
-    """By row."""
+    """Each row's id."""
     changes: pl.DataFrame
     unsettled: Array
     """The rows whose ids were in question."""
@@ -68,7 +70,7 @@ def keyed_ids(secret: bytes, purpose: str, seeds: Array, attempt: int = 0) -> pl
 
 
 def founders_of(secret: bytes, ids: pl.Series) -> pl.DataFrame:
-    """Each `person_id` that could be one of this lake's, and the `identity` of the only record that could found it."""
+    """Each `person_id` that could be this lake's, and the `identity` of the only record that it could be made from."""
     ids = ids.filter(ids.str.contains(f"^[0-9a-f]{{{_ID_LENGTH}}}$"))
     blocks = _cipher(secret, "person").decryptor().update(unhexlify(ids.str.join().item()))
     return pl.DataFrame({"person_id": ids, "identity": np.frombuffer(blocks, "<u8")[::2]})
@@ -86,9 +88,9 @@ def assign_ids(
     retired: Sequence[pl.Series] = (),
     redone: Array | None = None,
 ) -> Assignment:
-    """Of several sets of earlier ids, the first has the first claim. A retired id is never given again.
+    """Give each cluster an id. Of several sets of earlier ids, the first has the first claim.
 
-    With `redone`, the clusters of all other rows are known to be the people of the last set.
+    A retired id is never given again. With `redone`, all other rows are known to keep their people and ids.
     """
     rows = np.arange(len(labels))
     if len(earlier) == 1:
@@ -130,9 +132,9 @@ def _settled(labels: Array, earlier_ids: pl.Series) -> Array:
 
 
 def _new_ids(seeds: Array, secret: bytes, used: list[pl.Series]) -> pl.Series:
-    """A cluster's seed is the smallest of its records' identities."""
+    """An id that has never been used for each seed, which is the smallest identity among a cluster's records."""
     ids, attempt = keyed_ids(secret, "person", seeds), 0
-    # A founder that is split off, or comes back, would otherwise be given its first id again.
+    # The record that an id was made from may be split off, or come back, and must not get that id again.
     while used and len(taken := pl.concat(each.filter(each.is_in(ids.implode())) for each in used)):
         attempt += 1
         again = ids.is_in(taken.implode()).arg_true()
@@ -165,7 +167,7 @@ def _match(overlaps: pl.DataFrame) -> pl.DataFrame:
 
 
 def _moves(flows: pl.DataFrame) -> pl.DataFrame:
-    """An id that nobody inherits is merged into where most of its records went. Any other move is a split."""
+    """The `merged` and `split` changes. An id that nobody inherits is merged into where most of its records went."""
     survives = (pl.col("new_id") == _OLD).any().over("old_id")
     change = pl.when(_OLD.is_first_distinct() & ~survives).then(pl.lit("merged")).otherwise(pl.lit("split"))
     moved = flows.filter(pl.col("new_id") != _OLD)
@@ -174,6 +176,7 @@ def _moves(flows: pl.DataFrame) -> pl.DataFrame:
 
 
 def retirements(earlier: EarlierIds) -> pl.DataFrame:
+    """The ids whose every record has gone."""
     remaining = earlier.by_row.filter(earlier.by_row.is_in(earlier.departed.implode()))
     ended = earlier.departed.filter(~earlier.departed.is_in(remaining.implode()))
     return ended.alias("old_id").value_counts(name="records").with_columns(change=pl.lit("retired"))

@@ -22,7 +22,8 @@ def read_seed(path: Path, table: str, key: str, person: str, *, table_is_column:
             person_id=as_text(person, batch.schema).str.strip_chars().replace("", None),
         )
 
-    seed = pl.concat(map(convert, whole_batches(path, [key, person, *[table] * table_is_column]))).drop_nulls().unique()
+    required = [key, person, table] if table_is_column else [key, person]
+    seed = pl.concat(map(convert, whole_batches(path, required))).drop_nulls().unique()
     if conflicts := len(seed) - seed.n_unique(_RECORD):
         raise DataError(f"{conflicts:,} rows give a record a second id", "Keep one row for each record.")
     return seed

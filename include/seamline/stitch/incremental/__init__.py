@@ -32,7 +32,7 @@ _REDATED_ROWS = 500_000
 
 
 def update(request: RunRequest, last: LastRun) -> Findings:
-    """The last run had the same tags and settings."""
+    """Stitch today's records from the last run, which had the same method, tags and settings."""
     inputs, before = request.inputs, last.snapshot.resolution
     case_sensitive, changes = update_case(request, last, RowChanges(inputs.earlier_rows, len(before.labels)))
     cleaned = replace(inputs.cleaned, case_sensitive=case_sensitive)
@@ -77,7 +77,7 @@ def _within(links: Links, components: Subset) -> Links:
 
 
 def _reopened(request: RunRequest, last: LastRun, changes: RowChanges, relinked: Array, came: BlockingKeys) -> Subset:
-    """The records that came, and the earlier components that have gained or lost a record, a link or a key."""
+    """The rows to cluster again: those that came, and each component that gained or lost a record, link or key."""
     forced = find_overrides(request.settings, request.inputs.cleaned)[0].same
     forced = forced[changes.backward(forced) < 0]
     tied = [changes.earlier_rows[rows] for rows in (*unpack(relinked), *unpack(forced))]
@@ -120,7 +120,7 @@ def update_under_merging(
     last: LastRun,
     changes: RowChanges,
 ) -> dict[str, int]:
-    """Counts, as it is and as it was, among all who share a contact with a record that came, went or changed label."""
+    """The last run's counts of under-merging, corrected for the contacts of records that came, went or moved."""
     earlier_labels = last.snapshot.resolution.labels
     stayed = changes.earlier_rows[redone.rows]
     stayed = stayed[stayed != NOT_KNOWN]

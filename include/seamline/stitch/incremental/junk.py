@@ -80,7 +80,7 @@ def update_junk(request: RunRequest, today: CleanedRecords, last: LastRun, chang
 
 
 def with_junk_changed(changes: RowChanges, earlier: pl.DataFrame, junk: pl.DataFrame) -> RowChanges:
-    """A record also counts as changed if one of its values has become junk, or has ceased to be."""
+    """The changes, with each record that has a value which has become junk, or has ceased to be."""
     earlier, junk = (cells.filter(reason=OVER_SHARED) for cells in (earlier, junk))
     was_junk = pack(changes.later_rows[earlier["row"].to_numpy()], earlier["slot"].to_numpy())
     is_junk = pack(junk["row"].to_numpy(), junk["slot"].to_numpy())

@@ -15,7 +15,7 @@ from seamline.stitch.normalise.inputs import NOT_KNOWN
 
 
 class Proposals(NamedTuple):
-    """The pairs of the touched blocks, in today's rows."""
+    """The pairs that the changed blocks propose today and proposed in the last run, both in today's rows."""
 
     now: Array
     then: Array
@@ -23,7 +23,7 @@ class Proposals(NamedTuple):
 
 
 def propose(came: BlockingKeys, layout: RecordLayout, last: LastRun, changes: RowChanges) -> Proposals:
-    """A block that is taken for touched by chance gains and loses nothing."""
+    """The pairs of each block that a changed record is or was in. A block that is included by chance does no harm."""
     before = last.snapshot.resolution
     changed, oversize = [came, last.keys.take(changes.gone)], dict(before.oversize_blocks)
 

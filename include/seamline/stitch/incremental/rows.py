@@ -20,7 +20,7 @@ from seamline.stitch.snapshot import Snapshot
 
 
 class RowChanges:
-    """A record that has changed both went and came. Its `earlier_rows` and `later_rows` are NOT_KNOWN."""
+    """Which records came and went since the last run. One that changed did both, and its other row is NOT_KNOWN."""
 
     def __init__(self, earlier_rows: Array, earlier_records: int) -> None:
         self.earlier_rows = earlier_rows.astype(np.intp)  # As numpy would make it for each look-up.
@@ -63,10 +63,10 @@ class RowChanges:
 
 
 class Subset:
-    """Some of the rows, in order. The stages take them for all that there are."""
+    """Some of the rows, in order. A stage can work on them as if they were all the records."""
 
     def __init__(self, records: int, rows: Iterable[Array]) -> None:
-        has = np.zeros(records + 1, np.bool_)  # The spare is for NOT_KNOWN.
+        has = np.zeros(records + 1, np.bool_)  # NOT_KNOWN indexes the extra, last place.
         for some in rows:
             has[some] = True
         self.has = has[:-1]
@@ -74,13 +74,15 @@ class Subset:
 
     @cached_property
     def positions(self) -> Array:
-        """Of each row among these, or NOT_KNOWN."""
+        """Each row's position among these, or NOT_KNOWN."""
         return later_rows(self.rows, len(self.has))
 
     def inward(self, pairs: Array) -> Array:
+        """The pairs as positions among these rows."""
         return pack(*map(self.positions.take, unpack(pairs)))
 
     def outward(self, pairs: Array) -> Array:
+        """The inverse of `inward`."""
         return pack(*map(self.rows.take, unpack(pairs)))
 
 
@@ -106,7 +108,7 @@ class PackedRecords:
     apply_frequencies: Callable[[Records], None]
 
     def take(self, rows: Array) -> Records:
-        """Ready for comparing. The rows are in order."""
+        """The records of these rows, which are in order, ready for comparing."""
         records = self.cleaned.records(self.layout, rows)
         blank_again(records, self.junk, rows)
         self.apply_frequencies(records)

@@ -1,4 +1,7 @@
-"""Chooses the pairs worth comparing: those that share a key. Caps on the size of a block take the place of tuning."""
+"""Chooses the pairs worth comparing: those that share a blocking key.
+
+Each rule's budget of pairs caps the size of its blocks, so nothing needs tuning.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,12 +25,12 @@ _CHAIN = 2
 _SMALLEST_BUDGET = 200_000
 _SMALL_PROJECT = 300_000
 _KEYING_ROWS = 8192
-"""Few enough to stay in the processor's cache while one rule after another is applied."""
+"""Few enough rows to stay in the processor's cache while one rule after another is applied."""
 _BUCKETS = 1 << 22
 _EVERY_BUCKET = np.packbits([True] * 8)
 
 KeepKeys = Callable[[list[str], Iterable[Array]], object]
-"""Is handed a run's keys as soon as they are known, perhaps a column at a time: they are too large to hold."""
+"""Stores a run's keys as soon as they are known, since they are too large to hold until the run ends."""
 
 
 class KeyPart(NamedTuple):
@@ -79,9 +82,9 @@ def over_cap(census: Array, cap: int) -> int:
 
 
 def abridge(rule: BlockingRule, entries: Array) -> tuple[Array, Array, Array]:
-    """Shorten the blocks that are over any cap among one range of rows, before they meet those of other ranges.
+    """Shorten one shard's blocks that are over any cap, before they meet those of other shards.
 
-    Returns the entries that are left, and the pairs to add to and to take from what their blocks will propose.
+    Returns the entries that are left, and the pairs to add to and to take from those that their blocks will propose.
     """
     entries = distinct(entries)
     bounds = run_bounds(entries >> 32)
@@ -133,7 +136,7 @@ def rules_on(layout: RecordLayout, *kinds: str) -> list[BlockingRule]:
 
 
 def keyed_rules(layout: RecordLayout, records: int) -> list[BlockingRule]:
-    """Those that propose pairs, and those that only serve to find the holders of a value."""
+    """The rules whose keys are stored: those that propose pairs, and those that only find a value's holders."""
     return rules_for(layout, records) + rules_on(layout, "birthdate", "fk", SPELLING)
 
 
@@ -190,8 +193,10 @@ def _drop_repeats(ordered: Array, counts: Array) -> int:
 
 @dataclass(frozen=True)
 class BlockingKeys:
+    """Every record's key under each rule. They propose pairs, and find a value's holders without reading records."""
+
     rules: list[str]
-    """Each column's. A rule has one for each choice of slots, as among several emails."""
+    """The name of each column's rule. A rule has a column for each choice of slots, as among several emails."""
     columns: list[Array]
     """32-bit keys, or zero for a record that has none."""
 
@@ -217,7 +222,7 @@ class BlockingKeys:
         return type(self)(self.rules, [keys[rows] for keys in self.columns])
 
     def entries(self, rule: BlockingRule, shared_with: Sequence[Self] = ()) -> Array:
-        """Each key, packed with its row. With `shared_with`, only the keys that those have, and a few by chance."""
+        """Each key, packed with its row. With `shared_with`, only those that it has, and a few others by chance."""
         wanted = _EVERY_BUCKET
         if shared_with:
             buckets = np.concatenate([keys for other in shared_with for keys in other._under(rule)]) % _BUCKETS
@@ -230,7 +235,7 @@ class BlockingKeys:
         return entries[:count]
 
     def holders(self, rules: Iterable[BlockingRule], shared_with: Sequence[Self]) -> list[Array]:
-        """For each rule, the rows of those `entries`."""
+        """For each rule, the rows that share a key with any of `shared_with`, and a few others by chance."""
         return [self.entries(rule, shared_with).astype(np.int32) for rule in rules]
 
     def _under(self, rule: BlockingRule) -> list[Array]:
@@ -256,7 +261,7 @@ def _keys(cells: Cells, slots: Array, lengths: Array, keys: Array) -> None:
 
 @kernel
 def _entries(keys: Array, wanted: Array, entries: Array) -> int:
-    """`wanted` has a bit for each bucket of keys."""
+    """Pack each wanted key with its row, and count them. `wanted` has a bit for each bucket of keys."""
     count, last = 0, len(wanted) - 1
     for row in range(len(keys)):
         key = np.int64(keys[row])

@@ -66,7 +66,7 @@ class Frequencies:
 
     @classmethod
     def of(cls, totals: Mapping[str, int], counts: pl.DataFrame | None = None) -> Self:
-        """From `totals` and `to_frame`. Counts are needed only for the values of the records that it is applied to."""
+        """The frequencies that `totals` and `to_frame` stored. Only the counts of values in use are needed."""
         counts = COUNTS_SCHEMA.to_frame() if counts is None else counts
         own = (counts.filter(kind=position) for position in range(len(totals)))
         return cls(
@@ -89,7 +89,7 @@ class Frequencies:
         )
 
     def held_by(self, records: Records) -> Self:
-        """Without the counts that applying it to these records would not use."""
+        """These frequencies, without the counts of values that none of the records holds."""
 
         def held(counts: Counts, slots: list[int]) -> Counts:
             is_held = HashIndex(records.values(slots + alternatives(slots))).contains(counts.values)
@@ -108,7 +108,7 @@ class Frequencies:
         self.applier()(records)
 
     def applier(self) -> Callable[[Records], None]:
-        """`apply`, with its look-up tables made once."""
+        """A function that does what `apply` does, with its look-up tables made once."""
         as_given, as_surname = (self.by_slot[kind].others_with() for kind in ("given-name", "surname"))
         rarities = dict(zip(self.by_slot, in_parallel(Counts.rarities, self.by_slot.values()), strict=True))
 
@@ -135,7 +135,7 @@ def alternatives(slots: list[int]) -> list[int]:
 
 
 def customer_keys(records: Records) -> Array:
-    """Equal for the rows that share a name and a first contact; NO_VALUE for those with no contact."""
+    """A key for each row, equal for those that share a name and a first contact, or NO_VALUE with no contact."""
 
     def keys_of(some: Records) -> Array:
         contacts = some.first_filled([BIRTHDATE, *some.layout.of_kind("email", "phone", "postal", "city")])
@@ -159,7 +159,7 @@ def sample_of(records: Records, slot: int) -> list[str]:
 
 
 def unseen_records(slot: Slot, first_values: list[str]) -> int:
-    """More for an attribute that is like a passport number, rather than like an occupation or a store's number."""
+    """How many further records to count values among: many, for an attribute that looks like a passport number."""
     sample = pl.Series(first_values[:_SAMPLED_ATTRIBUTES], dtype=pl.String)
     are_numbers = 2 * int(sample.str.contains(r"(\d.*){4}").sum()) > len(sample)
     is_identifier = are_numbers and 4 * sample.n_unique() > len(sample)

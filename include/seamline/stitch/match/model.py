@@ -1,4 +1,7 @@
-"""Everything that Stitch learns from the data as a whole. Frozen, it makes each cluster depend on its own records."""
+"""The model, and how its weights are learnt without labels.
+
+Chance agreement comes from random pairs, and the rest from expectation-maximisation on a sample of the candidates.
+"""
 
 import io
 import json
@@ -26,21 +29,23 @@ _PLAIN_STRANGERS = -12
 _PRIOR_RANDOM_PAIRS = 2000
 _PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 24])
 _FEWEST_NAMESAKES = 0.07
-"""For each pair of one person's records. It bounds what a name can prove alone, however rare."""
+"""The fewest pairs of namesakes for each pair of one person's records. It bounds what a rare name proves alone."""
 _RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
 
 
 @dataclass(frozen=True)
 class Model:
+    """All that Stitch learns from the data as a whole. Once it is fixed, a cluster depends only on its records."""
+
     frequencies: Frequencies
     caps: dict[str, int]
     """The largest block that each blocking rule compares in full."""
     weights: Weights
     records: int
-    """How many it was fitted to."""
+    """How many records it was fitted to."""
 
     def to_bytes(self) -> bytes:
-        """All but the counts of values, which grow with the data."""
+        """The model without its counts of values, which grow with the data and are stored apart."""
         header = {"records": self.records, "caps": self.caps, "totals": self.frequencies.totals}
         buffer = io.BytesIO()
         np.savez(buffer, header=json.dumps(header), **asdict(self.weights))
@@ -55,25 +60,25 @@ class Model:
 
 
 def sampling_step(candidates: int) -> int:
-    """Training takes one in this many of the candidates, in order, starting with the first."""
+    """The step between the candidates that training takes, starting with the first."""
     return candidates // _SAMPLED_CANDIDATES + 1
 
 
 def rows_paired_at_random(records: int) -> int:
-    """Training also needs this many of the first rows."""
+    """How many of the first rows training needs for its random pairs."""
     return int(_random_pairs(records)[1].max(initial=-1)) + 1
 
 
 def train(compare: Comparer, sample: Array, candidates: int, records: int) -> Weights:
-    """`candidates` and `records` count the whole project's, of which `compare` need hold only those sampled."""
+    """Learn the weights from a sample of pairs. `candidates` and `records` count those of the whole project."""
     strangers, evidence = in_parallel(lambda pairs: compare(*pairs), (_random_pairs(records), unpack(sample)))
     priors = _prior_weights(evidence.shape[1], records)
     weights = replace(priors, chance=_chance(strangers, evidence, priors))
 
-    evidence = evidence[weights.incautious_scales().relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
+    evidence = evidence[weights.incautious_tables().relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
     scale, all_pairs = candidates / max(len(sample), 1), max(records * (records - 1) / 2, 1)
     for _ in range(_ROUNDS):
-        odds = np.exp2(weights.incautious_scales().relation_odds(evidence), dtype=np.float64)
+        odds = np.exp2(weights.incautious_tables().relation_odds(evidence), dtype=np.float64)
         beliefs = odds / (1 + odds.sum(axis=0))
         weights = replace(
             weights,
@@ -85,7 +90,7 @@ def train(compare: Comparer, sample: Array, candidates: int, records: int) -> We
 
 
 def _random_pairs(records: int) -> tuple[Array, Array]:
-    """Rows are in the order of their keys' hashes, so neighbours are a random sample."""
+    """Pairs of neighbouring rows. Rows are in the order of their keys' hashes, so these are a random sample."""
     reach = min(_RANDOM_PAIRS // max(records, 1) + 1, records)
     left = np.repeat(np.arange(min(records, _RANDOM_PAIRS)), reach)
     right = left + np.arange(len(left)) % max(reach, 1) + 1
@@ -104,6 +109,7 @@ def _prior_weights(fields: int, records: int) -> Weights:
 
 
 def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
+    """How often strangers reach each level of each field."""
     chance = priors.chance.copy()
     for field, spec in enumerate(specs_of(len(chance))):
         by_rarity, fixed = priors.by_rarity[field], list(spec.fixed_chance)

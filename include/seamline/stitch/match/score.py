@@ -1,4 +1,4 @@
-"""Weighs evidence: the odds, in bits, that two records are one person rather than relatives, namesakes or strangers."""
+"""Weighs evidence as the odds, in bits, that two records are one person, and keeps the likely pairs as links."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class WeightTables(NamedTuple):
 
 @dataclass(frozen=True)
 class Weights:
-    """All but `shares` are by field and level."""
+    """What each kind of agreement is worth. All but `shares` are by field and level."""
 
     shares: Array
     """By relation: its share of all pairs of records."""
@@ -56,14 +56,14 @@ class Weights:
     by_rarity: Array
 
     @cached_property
-    def scales(self) -> WeightTables:
-        start, bits = self.incautious_scales()
+    def tables(self) -> WeightTables:
+        start, bits = self.incautious_tables()
         by_level = bits.reshape(len(bits), len(Level), RARITIES, _RELATIONS)
         by_level[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += _JUNIOR_WITH_ANOTHER_BIRTHDATE
         return WeightTables(start, bits)
 
-    def incautious_scales(self) -> WeightTables:
-        """For training: caution is not evidence, and would inflate the share of juniors that is learnt."""
+    def incautious_tables(self) -> WeightTables:
+        """The tables without the extra caution about juniors, which in training would inflate their learnt share."""
         rarity = np.arange(RARITIES, dtype=np.float32) / STEPS_PER_BIT * self.by_rarity[..., None]
         surprise = np.maximum(rarity - np.log2(self.chance, dtype=np.float32)[..., None], 0)
         bits = np.zeros((*surprise.shape, _RELATIONS), np.float32)
@@ -84,7 +84,7 @@ class Weights:
 
     def odds(self, evidence: Array) -> Array:
         odds = np.empty(len(evidence), np.float32)
-        _odds_of_each(self.scales, evidence, odds)
+        _odds_of_each(self.tables, evidence, odds)
         return odds
 
 
@@ -97,41 +97,43 @@ def to_probability(bits: float) -> float:
 
 
 @helper
-def _against_strangers(scales: WeightTables, evidence: Array, relation: int) -> float:
-    total = scales.start[relation]
+def _against_strangers(tables: WeightTables, evidence: Array, relation: int) -> float:
+    total = tables.start[relation]
     for field in range(len(evidence)):
-        total += scales.bits[field, evidence[field], relation]
+        total += tables.bits[field, evidence[field], relation]
     return float(np.float64(total))
 
 
 @helper
-def odds_of(scales: WeightTables, evidence: Array, doubt: float) -> float:
-    """`doubt` is in bits, and favours the alternatives in which the two have nothing to do with each other."""
-    person = _against_strangers(scales, evidence, 0)
-    if person < -16:  # Nearly every candidate, and too low for the alternatives to matter.
+def odds_of(tables: WeightTables, evidence: Array, doubt: float) -> float:
+    """The odds, in bits, of one person against all the alternatives. `doubt` bits favour strangers and namesakes."""
+    person = _against_strangers(tables, evidence, 0)
+    if person < -16:  # Nearly every candidate is this unlikely, and then the alternatives do not matter.
         return person
-    alternatives = 2.0**doubt * (1 + 2.0 ** _against_strangers(scales, evidence, _NAMESAKES))
+    alternatives = 2.0**doubt * (1 + 2.0 ** _against_strangers(tables, evidence, _NAMESAKES))
     for relation in range(1, _NAMESAKES):
-        alternatives += 2.0 ** _against_strangers(scales, evidence, relation)
+        alternatives += 2.0 ** _against_strangers(tables, evidence, relation)
     return person - float(np.log2(alternatives))
 
 
 @kernel
-def _odds_of_each(scales: WeightTables, evidence: Array, odds: Array) -> None:
+def _odds_of_each(tables: WeightTables, evidence: Array, odds: Array) -> None:
     for pair in range(len(evidence)):
-        odds[pair] = odds_of(scales, evidence[pair], 0.0)
+        odds[pair] = odds_of(tables, evidence[pair], 0.0)
 
 
 @kernel
-def _relation_odds_of_each(scales: WeightTables, evidence: Array, odds: Array) -> None:
+def _relation_odds_of_each(tables: WeightTables, evidence: Array, odds: Array) -> None:
     for pair in range(len(evidence)):
         for relation in range(_RELATIONS):
-            odds[relation, pair] = _against_strangers(scales, evidence[pair], relation)
+            odds[relation, pair] = _against_strangers(tables, evidence[pair], relation)
 
 
 class Links(NamedTuple):
+    """The candidate pairs that are likely enough to be looked at again when clustering."""
+
     pairs: Array
-    """In order."""
+    """Packed pairs of rows, in order."""
     strength: Array
     """The odds that the pair is one person, in quarters of a bit."""
     support: Array

@@ -1,6 +1,6 @@
-"""Gathers the records of every source, cleaned and in one order that depends only on their keys."""
+"""Reads and cleans the records of every table, and puts them in one order that depends only on their keys."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -13,7 +13,7 @@ import pyarrow as pa
 from seamline.config.project import TaggedTable
 from seamline.errors import DataError
 from seamline.kernels.compiled import Array, in_parallel, release_memory, slices
-from seamline.kernels.hashing import SortedIndex, hash_rows, hash_texts
+from seamline.kernels.hashing import HashIndex, hash_rows, hash_texts
 from seamline.kernels.pairs import places_among
 from seamline.kernels.texts import Texts
 from seamline.lake.record_key import as_text, record_key
@@ -24,7 +24,7 @@ from seamline.stitch.records import Records
 
 NOT_KNOWN = -1
 ORIGIN = "_seamline_origin"
-"""A column that a source's batches may have; see `origins`."""
+"""A column that a table's batches may have: a number that stays the same for as long as the row does."""
 _BATCH_ROWS = 60_000
 _FEW_ROWS = 10_000
 NO_ENTRIES = pl.DataFrame(
@@ -38,6 +38,7 @@ NO_ENTRIES = pl.DataFrame(
         "earlier": pl.Int32,
     }
 )
+"""An entry is all that is kept of a record besides its cleaned values. `InputRecords` describes the columns."""
 
 
 class TableBatches(NamedTuple):
@@ -49,9 +50,9 @@ class KnownRecords(NamedTuple):
     """The records that need not be read, since an earlier run has."""
 
     entries: pl.DataFrame
-    """All of that run's."""
+    """An entry for every record of that run."""
     rows: Array
-    """In order."""
+    """The entries, in order, whose records are still there."""
 
 
 class _Uncleaned(NamedTuple):
@@ -85,11 +86,11 @@ class CleanedRecords:
         """The row of each identity, or NOT_KNOWN."""
         if len(identities) < _FEW_ROWS:
             return places_among(identities, self.identities).astype(np.int32)
-        return self._index.positions(identities)
+        return self._find(identities)
 
     @cached_property
-    def _index(self) -> SortedIndex:
-        return SortedIndex(self.identities)
+    def _find(self) -> Callable[[Array], Array]:
+        return HashIndex(self.identities).mapping(np.arange(len(self.identities), dtype=np.int32), NOT_KNOWN)
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.identities[rows], self.fingerprints[rows], self.packed.take(rows), self.case_sensitive)
@@ -109,6 +110,8 @@ class CleanedRecords:
 
 @dataclass(frozen=True)
 class InputRecords:
+    """Today's records from every stitched table."""
+
     cleaned: CleanedRecords
     keys: pl.DataFrame
     """Each row's `source_table` and `record_key`."""
@@ -182,7 +185,7 @@ def _kept_pieces(earlier: CleanedRecords, earlier_rows: Array) -> list[tuple[Tex
 
 def later_rows(earlier_rows: Array, earlier_records: int) -> Array:
     """The inverse of `earlier_rows`: today's row of each earlier record, or NOT_KNOWN."""
-    rows = np.full(earlier_records + 1, NOT_KNOWN, np.int32)  # The spare is for NOT_KNOWN.
+    rows = np.full(earlier_records + 1, NOT_KNOWN, np.int32)  # NOT_KNOWN indexes the extra, last place.
     rows[earlier_rows] = np.arange(len(earlier_rows), dtype=np.int32)
     return rows[:-1]
 
@@ -222,7 +225,7 @@ def _in_order(batches: list[pl.DataFrame], known: KnownRecords | None) -> tuple[
 
 
 def _all_cleaned(fresh: list[Texts | _Uncleaned], layout: RecordLayout, country: str) -> list[Texts]:
-    """A day's few changes are spread over every batch, and are cleaned together."""
+    """Clean the batches that were too small to clean alone. A day's few changes are spread over every batch."""
     texts: list[Texts] = []
     for tags, alike in groupby(fresh, _tags_if_uncleaned):
         pieces: list[Any] = list(alike)
@@ -241,7 +244,7 @@ def _tags_if_uncleaned(fresh: Texts | _Uncleaned) -> list[tuple[str, Sequence[st
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Cleaning has a cost for each batch, and saves on each value that repeats within one."""
+    """The batches, joined into larger ones, since cleaning has a fixed cost for each."""
     for _, alike in groupby(batches, lambda batch: batch.schema):
         pending: list[pa.RecordBatch] = []
         for batch in filter(len, alike):

@@ -49,13 +49,15 @@ def remove_junk(records: Records, blocklist: Mapping[BlockableTag, Sequence[str]
 def remove_evident_junk(
     records: Records, blocklist: Mapping[BlockableTag, Sequence[str]], country: str
 ) -> pl.DataFrame:
-    """The part of `remove_junk` that needs no other records, and comes first."""
+    """Blank placeholders and listed values. They need no other records to be judged, and are removed first."""
     return pl.concat([_remove(records, _placeholders(records)), _remove(records, _listed(records, blocklist, country))])
 
 
 def remove_over_shared(records: Records, spiking: Array, only: Mapping[Slot, Array] | None = None) -> pl.DataFrame:
-    """The rest of `remove_junk`. The records include every holder of the birthdates that are `spiking`, and of the
-    other values that are judged: all, or `only` these."""
+    """Blank the values that too many people share: any, or `only` these.
+
+    The records must include every holder of those values, and of the birthdates that are `spiking`.
+    """
 
     def search(slot: Slot) -> list[_Finding]:
         values = shared_values(records, groups[slot])
@@ -72,7 +74,7 @@ def remove_over_shared(records: Records, spiking: Array, only: Mapping[Slot, Arr
 
 
 def remove_values(records: Records, over_shared: Mapping[Slot, Array]) -> pl.DataFrame:
-    """As `remove_over_shared`, for records among which others' over-shared values are already known."""
+    """Blank the values that are already known to be over-shared."""
     findings = []
     for slot, slots in shareable(records.layout).items():
         cells = np.flatnonzero(HashIndex(over_shared[slot]).contains(shared_values(records, slots)))
@@ -134,7 +136,7 @@ def shared_values(records: Records, slots: list[int]) -> Array:
 
 
 def holders(records: Records, slots: list[int], values: Array, cells: Array) -> pl.DataFrame:
-    """How many of these cells of `values` each owner has: a surname, or failing that any other personal value."""
+    """By value, how many of these cells each owner has. An owner is a surname, or else another personal value."""
     telling = [SURNAME] if slots == [BIRTHDATE] else [SURNAME, GIVEN, *records.layout.of_kind("email", "phone")]
     owners = records.take(cells % max(len(records), 1)).first_filled([slot for slot in telling if slot not in slots])
     return pl.DataFrame({"value": values[cells], "owner": owners}).group_by("value", "owner").len()
@@ -159,7 +161,7 @@ def birthdates(records: Records) -> pl.DataFrame:
 
 
 def spikes(dates: pl.DataFrame) -> Array:
-    """A form's default birthdate is far commoner than other dates, and than the same day of the years around it."""
+    """The birthdates that look like a form's default: far commoner than others, and than that day in nearby years."""
     dates = dates.with_columns(day=pl.col("date").str.slice(4)).sort("date")
     count = pl.col("len")
     usual = pl.max_horizontal(count.median(), count.shift(1).over("day"), count.shift(-1).over("day"))

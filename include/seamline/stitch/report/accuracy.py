@@ -7,7 +7,7 @@ import polars as pl
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Counted in pairs of records."""
+    """How many pairs of records are predicted to be one person, truly are, and are both."""
 
     predicted: int
     true: int

@@ -1,21 +1,104 @@
-"""Says why two records are one person, or why they are not."""
+"""Says why two records are one person, or why they are not. It reads the snapshot one shard at a time."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from seamline.config.stitch import Stitch
 from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack
+from seamline.lake import Table
+from seamline.stitch.cluster.constraints import Constraints, Overrides, find_overrides
 from seamline.stitch.fields import FIELDS, Field
 from seamline.stitch.layout import SUFFIX
 from seamline.stitch.levels import RARITIES, Level, Relation
-from seamline.stitch.match.score import to_probability
+from seamline.stitch.match.compare import Comparer, comparer
+from seamline.stitch.match.model import Model
+from seamline.stitch.match.score import Links, to_probability
+from seamline.stitch.normalise.inputs import CleanedRecords, identities_of
+from seamline.stitch.normalise.junk import blank_again
 from seamline.stitch.records import Records
-from seamline.stitch.report.excerpt import Excerpt
 from seamline.stitch.report.lookup import Stitched
+from seamline.stitch.snapshot import SnapshotFiles, read_case_sensitive
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A few people's part of the last run's snapshot."""
+
+    rows: Array
+    """Their records' rows, in order. Everything else refers to a record by its position among these."""
+    labels: Array
+    identities: pl.DataFrame
+    compare: Comparer
+    links: Links
+    overrides: Overrides
+    model: Model
+    settings: Stitch
+
+    @cached_property
+    def edges(self) -> Array:
+        """Overrides, foreign keys and then links, strongest first."""
+        keyed = Constraints(self.compare.records, Overrides(), True).foreign_key_pairs
+        return np.concatenate([self.overrides.same, keyed, self.links.strongest_first()])
+
+    def name_of(self, position: int) -> str:
+        return "{}:{}".format(*self.identities.row(position)[:2])
+
+
+def _read_excerpt(stitched: Stitched, of: Sequence[int]) -> Excerpt:
+    """The part of the snapshot that holds the people whom the rows in `of` belong to."""
+    identities, files, settings = stitched.identities, stitched.snapshot, stitched.project.stitch
+    store, members = identities.store, _members(identities, files, of)
+    rows, cleaned = members["row"].to_numpy(), CleanedRecords.of(members, read_case_sensitive(identities))
+    records = cleaned.records(stitched.layout)
+    for junk in files.each(store, "junk"):
+        blank_again(records, pl.DataFrame(junk), rows)
+    is_held = pl.col("value").is_in(pl.Series(records.cells.values.ravel()).implode())
+    counts = pl.concat(pl.DataFrame(some).filter(is_held) for some in files.each(store, "counts"))
+    model = Model.from_bytes(store.read_bytes(files.model), counts)
+    model.frequencies.apply(records)
+    return Excerpt(
+        rows,
+        members["label"].to_numpy(),
+        _named(identities, cleaned.identities),
+        comparer(records, model.frequencies, settings),
+        Links.concatenate([Links.of(links).between(rows) for links in files.each(store, "links")]).in_order(),
+        find_overrides(settings, cleaned)[0],
+        model,
+        settings,
+    )
+
+
+def _named(identities: Table, wanted: Array) -> pl.DataFrame:
+    """The table's rows for these identities, in their order."""
+    found = [pl.DataFrame(identities.schema.empty_table()).with_columns(identity=wanted[:0])]
+    for batch in map(pl.DataFrame, identities.batches() if len(wanted) else ()):
+        hashes = pl.Series(identities_of(batch["source_table"], batch["record_key"]))
+        found.append(batch.with_columns(identity=hashes).filter(hashes.is_in(pl.Series(wanted).implode())))
+    return pl.concat(found).sort("identity").drop("identity")
+
+
+def _members(identities: Table, files: SnapshotFiles, of: Sequence[int]) -> pa.Table:
+    """The snapshot's rows, each with its number as `row`."""
+    store, shards = identities.store, list(enumerate(files.starts))
+
+    def labels(shard: int) -> Array:
+        return np.asarray(files.read(store, "labels", shard, ["label"])["label"])
+
+    own = {shard: [row - start for row in of if 0 <= row - start < files.sizes[shard]] for shard, start in shards}
+    people = np.concatenate([labels(shard)[rows] for shard, rows in own.items() if rows])
+    found = []
+    for shard, start in shards:
+        if len(rows := np.flatnonzero(np.isin(held := labels(shard), people))):
+            members = files.read(store, "rows", shard).take(rows)
+            found.append(members.append_column("row", [start + rows]).append_column("label", [held[rows]]))
+    return pa.concat_tables(found)
 
 
 @dataclass(frozen=True)
@@ -43,15 +126,15 @@ class Link:
 
 
 def explain(stitched: Stitched, first: int, second: int) -> Explanation:
-    excerpt = stitched.excerpt([first, second])
+    excerpt = _read_excerpt(stitched, [first, second])
     model, pair = excerpt.model, np.searchsorted(excerpt.rows, [first, second])
     evidence, probability, fields = _weigh(excerpt, pair)
     case = _Pair(excerpt, pair, probability)
 
-    alternatives = np.append(model.weights.scales.relation_odds(evidence)[1:, 0], 0)
+    alternatives = np.append(model.weights.tables.relation_odds(evidence)[1:, 0], 0)
     alternative = [*(relation.name for relation in list(Relation)[1:]), "STRANGERS"][alternatives.argmax()]
     odds = (
-        f"Any two records start at {model.weights.scales.start[0]:+.1f} bits. These two alone are one person with "
+        f"Any two records start at {model.weights.tables.start[0]:+.1f} bits. These two alone are one person with "
         f"probability {probability:.1%}; the likeliest alternative is {_words(alternative)}."
     )
     return Explanation(case.verdict(), fields, odds)
@@ -61,7 +144,7 @@ def links_among(stitched: Stitched, references: Sequence[str], most: int) -> lis
     """The links among one person's records, given as TABLE:KEY: those that span them, then the strongest others."""
     if not stitched.can_explain or not (rows := stitched.rows_of(references)):
         return []
-    excerpt = stitched.excerpt(rows)
+    excerpt = _read_excerpt(stitched, rows)
     ends = np.column_stack(unpack(excerpt.edges))
     ends = ends[np.isin(excerpt.rows[ends], rows).all(axis=1)]
     groups = np.arange(len(excerpt.rows))
@@ -83,7 +166,7 @@ def _weigh(excerpt: Excerpt, pair: Array) -> tuple[Array, float, pl.DataFrame]:
     """A pair's evidence, the probability that it is one person, and what each field adds."""
     model, compare = excerpt.model, excerpt.compare
     evidence = compare(pair.min(keepdims=True), pair.max(keepdims=True))
-    bits = model.weights.scales.bits[np.arange(evidence.shape[1]), evidence[0], Relation.SAME_PERSON]
+    bits = model.weights.tables.bits[np.arange(evidence.shape[1]), evidence[0], Relation.SAME_PERSON]
     fields = _fields(compare.records, pair, evidence[0] // RARITIES, bits)
     return evidence, to_probability(model.weights.odds(evidence)[0]), fields
 
@@ -121,6 +204,8 @@ def _fields(records: Records, pair: Array, levels: Array, bits: Array) -> pl.Dat
 
 @dataclass(frozen=True)
 class _Pair:
+    """Two records of an excerpt, and the reasons for what Stitch made of them."""
+
     excerpt: Excerpt
     pair: Array
     """Positions in the excerpt."""

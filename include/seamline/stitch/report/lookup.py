@@ -19,7 +19,6 @@ from seamline.stitch.ids.merged import current_ids
 from seamline.stitch.layout import RecordLayout
 from seamline.stitch.normalise import cleaners
 from seamline.stitch.normalise.cleaners import TaggedColumns, TaggedRows, Tags
-from seamline.stitch.report.excerpt import Excerpt, read_excerpt
 from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
 from seamline.stitch.state import IDENTITIES
 from seamline.stitch.step import stitched_tables, tags_digest
@@ -35,33 +34,29 @@ def published_identities(lake: Lake) -> Table:
 
 
 class Stitched:
-    """The last run's records, as Stitch saw them."""
+    """The result of a project's last stitch."""
 
     def __init__(self, context: Context) -> None:
         self.project = context.project
         self.layout = RecordLayout.fitting(table.tags for table in stitched_tables(self.project))
         self._lake = context.lake
-        self._identities = published_identities(context.lake)
+        self.identities = published_identities(context.lake)
 
     @property
     def can_explain(self) -> bool:
         """Whether the last run's snapshot is there, and can be read with the project's tags."""
-        return self._identities.state["inputs"]["tags"] == tags_digest(self.project) and has_snapshot(self._identities)
+        return self.identities.state["inputs"]["tags"] == tags_digest(self.project) and has_snapshot(self.identities)
 
     @cached_property
-    def _files(self) -> SnapshotFiles:
+    def snapshot(self) -> SnapshotFiles:
         if not self.can_explain:
             raise DataError("the last stitch is out of date with the project's tags", "Run `seamline refit`.")
-        return SnapshotFiles.of(self._identities)
-
-    def excerpt(self, rows: Sequence[int]) -> Excerpt:
-        """All that is known of the people whom these rows belong to."""
-        return read_excerpt(self._identities, self._files, self.project.stitch, self.layout, rows)
+        return SnapshotFiles.of(self.identities)
 
     def rows_of(self, references: Sequence[str]) -> list[int]:
         """The rows, in order, of those that exist of these records, each written TABLE:KEY."""
         wanted = identities_named(references)
-        shards = zip(self._files.starts, self._files.each(self._lake.store, "rows", ["identity"]), strict=True)
+        shards = zip(self.snapshot.starts, self.snapshot.each(self._lake.store, "rows", ["identity"]), strict=True)
         return [int(start + row) for start, rows in shards for row in np.flatnonzero(np.isin(rows["identity"], wanted))]
 
     def row_of(self, reference: str) -> int:
@@ -91,14 +86,17 @@ class Stitched:
         return people
 
     def _holders(self, kind: str, wanted: pl.Series) -> list[str]:
-        """It reads the tables rather than the snapshot, whose values an earlier version may have cleaned."""
+        """The people with any of these cleaned values.
+
+        It reads the tables rather than the snapshot, whose values an earlier version may have cleaned differently.
+        """
         if wanted.is_empty():
             return []
         found = (cells for tagged in stitched_tables(self.project) for cells in self._cells(tagged, kind, wanted))
         cells = pl.concat([BLOCKED_CELLS_SCHEMA.to_frame(), *found])
         has_key = pl.col("record_key").is_in(cells["record_key"].implode())
-        cells = cells.join(blocked_cells(self._identities, has_key), on=cells.columns, how="anti")
-        members = self._identities.scan().filter(has_key).collect(engine="streaming")
+        cells = cells.join(blocked_cells(self.identities, has_key), on=cells.columns, how="anti")
+        members = self.identities.scan().filter(has_key).collect(engine="streaming")
         return sorted(members.join(cells, on=["source_table", "record_key"])["person_id"].unique())
 
     def _cells(self, tagged: TaggedTable, kind: str, wanted: pl.Series) -> Iterator[pl.DataFrame]:
@@ -124,7 +122,7 @@ class Stitched:
         return dict(zip(tagged.columns.of(kind), (values for _, values in _CLEANERS[kind](tagged)), strict=True))
 
     def _members(self, person_ids: Iterable[str]) -> pl.DataFrame:
-        return self._identities.scan().filter(pl.col("person_id").is_in(list(person_ids))).collect(engine="streaming")
+        return self.identities.scan().filter(pl.col("person_id").is_in(list(person_ids))).collect(engine="streaming")
 
     def source_rows(self, person_ids: Iterable[str]) -> pl.DataFrame:
         """These people's records, with their tagged values as their tables now have them."""

@@ -26,7 +26,7 @@ _SIZE_BANDS = (1, 2, 3, 4, 6, 11, 21, 101, 501)
 
 
 class PartialReport(NamedTuple):
-    """What some of the people add to the report, as plain data. Examples start with what they are ranked by."""
+    """One shard's part of the report, as plain data. Each example starts with the numbers that rank it."""
 
     bands: list[int]
     largest: list[tuple[int, int, str]]
@@ -36,7 +36,7 @@ class PartialReport(NamedTuple):
     """For each sign of over-merging, the first example's rank, how many people show it, and the example."""
 
 
-def tally(people: People, links: Links) -> PartialReport:
+def partial_report(people: People, links: Links) -> PartialReport:
     sizes = np.bincount(people.labels, minlength=1)
     counts = np.bincount(sizes, minlength=_SIZE_BANDS[-1] + 1)
     # Few people are as large as the tenth largest.

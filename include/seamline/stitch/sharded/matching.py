@@ -46,7 +46,7 @@ def propose(rules: Sequence[BlockingRule], caps: Mapping[str, int], shard: Stitc
 
 
 def keep_candidates(shard: StitchShard) -> None:
-    """Keeps the `candidates`, in order."""
+    """Keep the distinct pairs that were proposed as `candidates`, in order."""
     pairs, support = candidates(drain([_pairs(shard.receive("pairs")), _pairs(shard.kept("added"))]))
     np.subtract.at(support, np.searchsorted(pairs, _pairs(shard.kept("withdrawn"))), 1)
     proposed = pl.DataFrame({"pair": pairs, "support": support}).filter(pl.col("support") > 0)

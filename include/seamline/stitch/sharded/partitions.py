@@ -29,15 +29,7 @@ from seamline.stitch.ids.assign import CHANGES_SCHEMA, EarlierIds, founders_of, 
 from seamline.stitch.ids.merged import ENDS_AN_ID
 from seamline.stitch.normalise.inputs import NOT_KNOWN
 from seamline.stitch.sharded.inputs import claim, cleaned_of, share_of
-from seamline.stitch.sharded.shard import (
-    Shards,
-    StitchShard,
-    each_kind,
-    first_row,
-    links_of,
-    of_kinds,
-    own_rows,
-)
+from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, links_of, of_kinds, own_rows
 from seamline.stitch.sharded.values import records_of
 
 HOST_EDGES = 4_000_000
@@ -57,11 +49,11 @@ class Cut(NamedTuple):
 
 
 class Partitions(NamedTuple):
-    """`labels` and `components` name kept frames, which have a `label` for each row."""
+    """The names under which the shards have kept each row's partition and component, and the cuts that were made."""
 
     labels: str
     components: str
-    """As if no link had been cut."""
+    """The components as they would be if no link had been cut."""
     cuts: list[Cut]
 
 
@@ -207,7 +199,7 @@ def send_ties(claims: int, changes: Sequence[Part], shard: StitchShard) -> None:
     ids = pl.concat([heads, shard.kept("departed")], how="diagonal")
     shard.send("holders", ids, setup.shard_of_hash(hash_texts(ids["person_id"])))
 
-    # A new id must be one that nobody has had. Only one record could found each, so only its shard need know.
+    # A new id must be one that nobody has had. Each could be made from only one record, so only its shard is told.
     ended = (
         pl.DataFrame(batch).filter(ENDS_AN_ID)["old_id"] for batch in share_of(shard, changes, ["change", "old_id"])
     )

@@ -22,7 +22,7 @@ from seamline.stitch.report.quality import (
     commonest_first,
     contact_groups,
     named_contacts,
-    tally,
+    partial_report,
     under_merging,
 )
 from seamline.stitch.sharded.inputs import claim, cleaned_of
@@ -64,7 +64,7 @@ def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
     shard.notes |= {
         "figures": people.figures(),
         "churn": people.churn(earlier[0]) if earlier else {},
-        "tally": tally(people, links),
+        "partial_report": partial_report(people, links),
     }
 
     # These go back to their records' shards, to be stored in the embedded engine's order.

@@ -134,7 +134,10 @@ def _vetted(job: StitchJob, shards: Shards, notes: Notes, oversize: Mapping[str,
         shards.store.delete(part.path for part in parts[IDENTITIES])
         raise
     junk = commonest_first(shards.kept("blocklisted"))
-    partials, cases = [PartialReport(*each["tally"]) for each in notes], _total(each["cases"] for each in notes)
+    partials, cases = (
+        [PartialReport(*each["partial_report"]) for each in notes],
+        _total(each["cases"] for each in notes),
+    )
     return Written(parts, list(shards.setup.snapshot.sizes), oversize, quality_report(partials, junk, oversize, cases))
 
 

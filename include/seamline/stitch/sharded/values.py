@@ -96,7 +96,7 @@ def counting_stages() -> list[StitchStage]:
 
 
 def recalling_stages(files: SnapshotFiles, totals: Mapping[str, int], *, pruned: bool) -> list[StitchStage]:
-    """As `counting_stages`, with the stored model's counts. If `pruned`, those that no shard asks for are dropped."""
+    """As `counting_stages`, with the stored counts. If `pruned`, those that no shard asks for are dropped."""
     return [partial(_recall, files), partial(_look_up, totals, pruned)]
 
 

@@ -9,8 +9,7 @@ from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.fields import Field
 from seamline.stitch.layout import ADDRESS_SLOTS, STREET, Sections
 from seamline.stitch.levels import RARITIES, Level
-from seamline.stitch.match.compare.addresses import compare_addresses
-from seamline.stitch.match.compare.contacts import compare_contacts
+from seamline.stitch.match.compare.contacts import compare_addresses, compare_contacts
 from seamline.stitch.match.compare.personal import (
     compare_birthdates,
     compare_generation_and_gender,

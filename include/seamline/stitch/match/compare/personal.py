@@ -1,4 +1,4 @@
-"""Which given names stand for one another, in a form that kernels can look up."""
+"""Compares names and birthdates, and the generation and gender that qualify a name."""
 
 from collections.abc import Mapping, Sequence
 
@@ -30,8 +30,11 @@ _TYPO_RATIO = 4 * STEPS_PER_BIT
 
 
 def nickname_table(added: NameLists, removed: NameLists) -> Array:
-    """A hash table of every listed name, of the XOR of each name's hash with each of its nicknames', and of the
-    negated XOR of every two nicknames of one name."""
+    """A hash table in which kernels look up nicknames.
+
+    It holds the hash of every listed name, the XOR of a name's with each of its nicknames', and the negated XOR of
+    every two nicknames of one name.
+    """
     names, nicknames = _hashes([*built_in_nicknames(), *_pairs(added)])
     dropped = np.bitwise_xor(*_hashes(_pairs(removed)))
     kept = pl.DataFrame({"name": names, "nickname": nicknames}).filter(~np.isin(names ^ nicknames, dropped))

@@ -1,4 +1,4 @@
-"""Compares two single values."""
+"""Compares two single values. An edit inserts, deletes or replaces a character, or swaps two neighbours."""
 
 import numpy as np
 
@@ -16,6 +16,7 @@ for _sound, _letters in enumerate(_SOUND_GROUPS, 1):
 
 @helper
 def evidence_of(cells: Cells, a: int, here: int, b: int, there: int, level: Level) -> int:
+    """A level and the rarity of the commoner value, as one number."""
     rarity = min(cells.rarity[a, here], cells.rarity[b, there]) if level > Level.DIFFERENT else 0
     return int(level.value * RARITIES + rarity)
 
@@ -58,7 +59,7 @@ def shared_end(a: Array, b: Array) -> int:
 
 @helper
 def edits(a: Array, b: Array) -> int:
-    """0, 1, 2 or MANY_EDITS."""
+    """How many edits turn one text into the other: 0, 1, 2 or MANY_EDITS."""
     if abs(len(a) - len(b)) >= MANY_EDITS:
         return MANY_EDITS
     start = shared_start(a, b)
