@@ -21,7 +21,7 @@ from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import UNDATED_DELETE
 from seamline.load.parse.tasks import ParseJob, ParseReport, parse_files
 from seamline.load.parse.zones import REMARKS
-from seamline.privacy.filter import Sieve, roles_of
+from seamline.privacy.filter import ErasureFilter, roles_of
 
 _SET_ORDER = "Set the column's `format` to dd/MM/yyyy or MM/dd/yyyy."
 _REASONS_SHOWN = 6
@@ -40,7 +40,7 @@ def parse_arrivals(
         folder=f"{feed_name}/{load_id}",
         access=Access.of(context, arrivals),
         streams={name for name, courier in project.couriers.items() if not courier.can_resend},
-        sieve=Sieve(suppression, roles_of(project, feed_name)) if suppression else None,
+        erasures=ErasureFilter(suppression, roles_of(project, feed_name)) if suppression else None,
         ledger=Ledger.of(context.lake.table(feed_name)) if suppression else Ledger(),
     )
     try:

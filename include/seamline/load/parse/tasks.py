@@ -29,7 +29,7 @@ from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import Sorter
 from seamline.load.parse.suppressing import Suppressed, without_erased
 from seamline.load.parse.writing import HistoryWriter
-from seamline.privacy.filter import Sieve
+from seamline.privacy.filter import ErasureFilter
 from seamline.stores import Store
 
 # JSON shows its columns only as they are used, but a file with no key in this many rows is not worth finishing.
@@ -51,7 +51,7 @@ class ParseJob:
     access: Access
     streams: set[str]
     """The couriers whose files nobody can correct and send again, so that nothing in one may fail the load."""
-    sieve: Sieve | None
+    erasures: ErasureFilter | None
     ledger: Ledger
     """Finds in history the rows of files whose landed copy an erasure has deleted."""
 
@@ -123,7 +123,7 @@ class _ParseTask:
         job, first = self._job, self._splits[0]
         for (name, finding), row in (first.findings or {}).items():
             self._sorter.findings[name].rows[finding][0] = row
-        sift = partial(without_erased, sieve=job.sieve, feed=job.feed) if job.sieve else None
+        sift = partial(without_erased, sieve=job.erasures, feed=job.feed) if job.erasures else None
         writer = HistoryWriter(self._store, job.folder, history_schema(job.feed), self._sorter, sift)
         with closing(self._chunks()) as chunks:
             is_settled = writer.write(chunks, may_conclude=not first.row_groups or first.findings is not None)
@@ -190,8 +190,8 @@ class _ParseTask:
 
     def _check_undeclared_columns(self, index: int, binding: Binding, batch: pa.RecordBatch) -> None:
         """Note if an erased person is in a column that the feed leaves out, since the landed file still has it."""
-        if self._job.sieve and (others := binding.undeclared(batch.schema.names)):
-            self._files[index].holds_erased |= self._job.sieve.sift(batch.select(others)).is_changed
+        if self._job.erasures and (others := binding.undeclared(batch.schema.names)):
+            self._files[index].holds_erased |= self._job.erasures.apply(batch.select(others)).is_changed
 
 
 def _splits(store: Store, job: ParseJob, arrival: Arrival) -> list[FileSplit]:
