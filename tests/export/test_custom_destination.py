@@ -60,7 +60,7 @@ class Mailer:
         path.write_text(path.read_text().replace(old, new))
 
     def seamline(self, *arguments, code=0):
-        done = subprocess.run([sys.executable, "-BPm", "seamline_cli", *arguments], capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-Pm", "seamline_cli", *arguments], capture_output=True, text=True)
         assert done.returncode == code, done.stdout + done.stderr
         return done.stdout + done.stderr
 

@@ -30,6 +30,10 @@ def _selecting_keys() -> list[str]:
     return ["url", *(name for name in DESTINATIONS.names() if name != _DEFAULT)]
 
 
+def _further_keys(keys: Collection[str]) -> list[str]:
+    return [key for key in keys if key not in ("url", *_REFUSED_ELSEWHERE, *_IGNORED_ELSEWHERE)]
+
+
 def _selected_by(keys: Collection[str]) -> Destination:
     """The destination that these keys mean, even if one is misspelt."""
     _, *names = selecting = _selecting_keys()
@@ -41,7 +45,7 @@ def _selected_by(keys: Collection[str]) -> Destination:
             destination = DESTINATIONS.load(name)
             if given <= keys_of(destination.settings).keys():
                 return destination
-    elif unknown := [key for key in keys if key not in (*_REFUSED_ELSEWHERE, *_IGNORED_ELSEWHERE)]:
+    elif unknown := _further_keys(keys):
         remedy = f"Use one of: {', '.join(selecting)}, or install the package that provides that destination."
         raise ConfigError(f"`{unknown[0]}` is not a known key", remedy)
     others = " or ".join(", ".join(f"`{name}`" for name in names).rsplit(", ", 1))
@@ -52,6 +56,8 @@ def _choose(entry: Any) -> type[DestinationSettings]:
     if not isinstance(entry, dict):
         return DESTINATIONS.load(_DEFAULT).settings
     keys = [key for key, value in entry.items() if value is not None]
+    if str(entry.get("url")).startswith(("http://", "https://")) and _further_keys(keys):
+        keys.remove("url")  # Files cannot go there, so it is a setting of another destination, which may be missing.
     destination = _selected_by(keys)
     for key, message in _REFUSED_ELSEWHERE.items():
         if key in keys and key not in keys_of(destination.settings):
