@@ -162,6 +162,11 @@ def test_its_settings_are_checked_and_described_without_importing_its_function(m
     )
 
 
+def test_one_that_is_keyed_needs_a_key(mailer):
+    mailer.edit("seamline.yaml", "[person_id, email]", "email")
+    assert "Mailer keeps rows by key, and `customer_360` sends none" in mailer.seamline("check", code=2)
+
+
 def test_without_the_package_check_says_to_install_it(workspace):
     workspace.configure(SHOWN["seamline.yaml"])
     assert "install the package that provides that destination" in workspace.seamline("check", code=2).err

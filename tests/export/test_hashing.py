@@ -156,6 +156,14 @@ def test_a_query_that_leaves_the_country_out_is_refused(shop, query):
     assert not (shop.root / "out").exists()
 
 
+def test_another_name_for_the_country_sends_no_changes(shop):
+    shop.configure(SHOP.replace("hash: {p: phone}", "hash: {p: phone}, send: changes"))
+    for day, alias in (("2025-01-01", "land"), ("2025-01-02", "_country")):
+        shop.write("sql/segments/seg.sql", f"SELECT tel AS p, land AS {alias} FROM shop")
+        shop.run(day)
+    assert (shop.root / "out/ads.csv").read_text() == "p,change_type\n"
+
+
 def test_a_domain_table_that_tags_the_phone_needs_the_country_too(shop):
     shop.configure(SHOP + "tables: {seg: {key: id, tags: {p: phone}}}")
     shop.write("sql/domain/seg.sql", "SELECT id, tel AS p FROM shop")

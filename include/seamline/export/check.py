@@ -112,7 +112,11 @@ def _column_faults(project: Project, export: Export, table: str, stored: list[st
             )
             yield "hash", f"{cause}. Select the country too; as `_country`, it is not sent."
     key = change_key(project, export, table, sent)
-    yield from project.destinations[export.destination].table_faults(export, table, sent, key)
+    destination = destination_for(project, export)
+    if own_faults := list(project.destinations[export.destination].table_faults(export, table, sent, key)):
+        yield from own_faults
+    elif destination.keyed and not key:
+        yield "key", f"{destination.label} keeps rows by key, and `{table}` sends none. Name its columns in `key`."
     if sends_changes(project, export) and CHANGE_TYPE in sent:
         yield "send", f"this adds the column {CHANGE_TYPE}, which `{table}` has already. Rename it in a query."
 

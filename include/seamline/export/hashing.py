@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import polars as pl
@@ -44,6 +44,10 @@ class Hashing:
         if not self._phones(list(self.normalisers)):
             return ()
         return (self.home, *dict.fromkeys(self.countries.values())) if self.countries else (self.home, None)
+
+    @property
+    def without_countries(self) -> Self:
+        return replace(self, countries={})
 
     def to_read(self, columns: Sequence[str]) -> list[str]:
         """The columns that `dialled` needs in order to give these."""
@@ -91,7 +95,7 @@ def _in_e164(texts: pl.Series, home: str, countries: pl.Series | None) -> pl.Ser
     from seamline.identifiers import phone  # Most exports need no numbering plans.
 
     numbers = phone.canonical_phone(texts, home, None if countries is None else as_text(countries))
-    return _sorted_out(texts, numbers.set(~phone.can_exist(numbers) | phone.is_placeholder(numbers), None))
+    return _with_exceptions(texts, numbers.set(~phone.can_exist(numbers) | phone.is_placeholder(numbers), None))
 
 
 def _normalise(texts: pl.Series, how: Normaliser) -> pl.Series:
@@ -103,14 +107,15 @@ def _normalise(texts: pl.Series, how: Normaliser) -> pl.Series:
         if how == "google_email":
             domain = addresses.str.extract(r"(@(?:gmail|googlemail)\.com)$")
             addresses = (email.gmail_mailbox(addresses) + domain).fill_null(addresses)
-        return _sorted_out(texts, addresses)
+        return _with_exceptions(texts, addresses)
     plain = texts.str.normalize("NFC").str.strip_chars().str.to_lowercase()
-    kept = {"exact": texts, "text": plain}.get(how)
-    kept = plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "") if kept is None else kept
-    return _sorted_out(texts, kept.set(plain.is_in(_NULL_MARKERS).fill_null(False), None))
+    kept = texts if how == "exact" else plain
+    if how == "compact":
+        kept = plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "")
+    return _with_exceptions(texts, kept.set(plain.is_in(_NULL_MARKERS).fill_null(False), None))
 
 
-def _sorted_out(texts: pl.Series, normalised: pl.Series) -> pl.Series:
+def _with_exceptions(texts: pl.Series, normalised: pl.Series) -> pl.Series:
     """The normalised values, with junk where there is none, null for a blank text, and a hash in lower case."""
     trimmed = pl.lit(texts).str.strip_chars()
     choice = pl.when(trimmed.str.contains(_SHA256)).then(trimmed.str.to_lowercase())

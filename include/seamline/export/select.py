@@ -57,8 +57,9 @@ class Selection:
         """Identifies the rows, whatever their order, once they have been read."""
         return f"{self.empty.schema} {self._checksum % 2**64}"
 
-    def shaping(self, hashing: Hashing) -> str:
+    def shaping(self, *, with_countries: bool = False) -> str:
         """Identifies the settings which, if they change, change what the destination should hold of every row."""
+        hashing = self.hashing if with_countries else self.hashing.without_countries
         return fingerprint(hashing.normalisers, *self._item_shape, *hashing.dialling)
 
     def rows(self) -> Rows:

@@ -125,14 +125,13 @@ class FileSender(Sender[FilesSettings]):
 
     def _write(self, file: File) -> dict[str, Any]:
         size, sha256 = file.staged.size, file.staged.sha256
-        if self._recipient:
-            with self._store.create(file.path) as target:
+        with self._store.create(file.path) as target:
+            if self._recipient:
                 meter = Meter(target)
                 with self._recipient.encrypt(cast(BinaryIO, meter)) as writer:
                     self._staging.copy(file.staged, writer)
-            size, sha256 = meter.tell(), meter.sha256.hexdigest()
-        else:
-            with self._store.create(file.path) as target:
+                size, sha256 = meter.tell(), meter.sha256.hexdigest()
+            else:
                 self._staging.copy(file.staged, target)
         self._store.sync()  # Or a power cut could leave a receipt, or a manifest, for an empty file.
         return {"day": self._day, "digest": file.staged.sha256, "bytes": size, "sha256": sha256}

@@ -1,7 +1,7 @@
 """Snapshots of the rows last delivered, which an export of changes compares with."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import date
 from functools import partial
 
@@ -33,9 +33,8 @@ class Snapshot:
     """The version of the rules by which values were normalised."""
 
     def is_shaped_like(self, selection: Selection) -> bool:
-        """Whether the settings are still the same. Finding a column of countries changes only the rows that use it."""
-        hashings = (selection.hashing, replace(selection.hashing, countries={}))
-        return self.hashing in map(selection.shaping, hashings)
+        """Whether the settings are still the same. Version 0.1.0 counted the column of countries among them."""
+        return self.hashing in (selection.shaping(), selection.shaping(with_countries=True))
 
 
 State = dict[str, Snapshot]
@@ -67,7 +66,7 @@ class Baselines:
         schema = stored_schema(selection.empty.to_arrow().schema)
         parts = selection.engine.write(selection.rows(), f"{self._log.folder}/{_NAME}", schema)
         paths, rows = [part.path for part in parts], sum(part.rows for part in parts)
-        self._next[name] = Snapshot(paths, rows, selection.content, selection.shaping(selection.hashing), _RULES)
+        self._next[name] = Snapshot(paths, rows, selection.content, selection.shaping(), _RULES)
         return self._next[name]
 
     def as_sent(self, snapshot: Snapshot | None, selection: Selection) -> Rows:
@@ -77,7 +76,7 @@ class Baselines:
             return rows.map(partial(hashed_by_first_rules, hashing))
         if snapshot and not snapshot.is_shaped_like(selection):
             # A column of phone numbers that was not hashed then is still as it was written.
-            rows = rows.map(partial(replace(hashing, countries={}).dialled, selection.columns))
+            rows = rows.map(partial(hashing.without_countries.dialled, selection.columns))
         return rows.map(hashing.hashed)
 
     def _rows(self, snapshot: Snapshot | None, selection: Selection) -> Rows:
