@@ -22,7 +22,7 @@ from seamline.config.plan import (
     with_report,
 )
 from seamline.config.project import Project
-from seamline.sources.files.settings import drop_settings
+from seamline.sources.files import drop_settings
 from seamline_airflow import names, operators, sensors
 from seamline_airflow.alerts import with_alerts
 from seamline_airflow.form import trigger_form

@@ -10,25 +10,14 @@ TAG = "seamline"
 """The Dags that have it are listed, and get a tab."""
 
 
+def page_url(dag_id: str, *parts: object) -> str:
+    """A page inside Airflow's frame, such as `page_url(dag_id, "feeds", name)`."""
+    return f"{base_url()}/plugin/{NAVIGATION}{page_path(dag_id, *parts)}"
+
+
 def today_url(dag_id: str, day: object = None) -> str:
     """A day's feeds, exports and holds. By default, the current day's."""
-    return _framed(page_path(dag_id, "days", day) if day else page_path(dag_id))
-
-
-def feed_url(dag_id: str, feed: str) -> str:
-    return _framed(page_path(dag_id, "feeds", feed))
-
-
-def courier_url(dag_id: str, courier: str) -> str:
-    return _framed(page_path(dag_id, "couriers", courier))
-
-
-def export_url(dag_id: str, export: str) -> str:
-    return _framed(page_path(dag_id, "exports", export))
-
-
-def identity_url(dag_id: str) -> str:
-    return _framed(page_path(dag_id, "identity"))
+    return page_url(dag_id, "days", day) if day else page_url(dag_id)
 
 
 def run_url(dag_id: str, run_id: str) -> str:
@@ -47,10 +36,6 @@ def pages_path(*parts: object) -> str:
 
 def airflow_path(*parts: object) -> str:
     return "/".join([urlsplit(base_url()).path, *(quote(str(part), safe="") for part in parts)])
-
-
-def _framed(path: str) -> str:
-    return f"{base_url()}/plugin/{NAVIGATION}{path}"
 
 
 def base_url() -> str:

@@ -74,28 +74,28 @@ class FeedLink(BaseOperatorLink):
     name = "Files and rejects"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.feed_url(ti_key.dag_id, operator.feed)
+        return links.page_url(ti_key.dag_id, "feeds", operator.feed)
 
 
 class CourierLink(BaseOperatorLink):
     name = "Courier history"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.courier_url(ti_key.dag_id, operator.courier)
+        return links.page_url(ti_key.dag_id, "couriers", operator.courier)
 
 
 class IdentityLink(BaseOperatorLink):
     name = "Identity"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.identity_url(ti_key.dag_id)
+        return links.page_url(ti_key.dag_id, "identity")
 
 
 class ExportLink(BaseOperatorLink):
     name = "Manifests"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.export_url(ti_key.dag_id, operator.export)
+        return links.page_url(ti_key.dag_id, "exports", operator.export)
 
 
 class StepOperator(BaseOperator):

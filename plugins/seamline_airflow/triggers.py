@@ -11,7 +11,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from seamline.config.loader import load_project
 from seamline.errors import SeamlineError, TransientError
-from seamline.sources.files.settings import drop_settings
+from seamline.sources.files import drop_settings
 from seamline_airflow.connections import AirflowConnections
 
 

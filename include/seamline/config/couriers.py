@@ -282,9 +282,3 @@ class Rates(Model):
             + size / 1e9 * self.per_gigabyte
             + seconds / 3600 * self.per_hour
         )
-
-
-def __getattr__(name: str) -> Any:  # FORWARD: load/undo.py imports DropCourier from here.
-    if name == "DropCourier":
-        return SOURCES.load(_FILES).settings
-    raise AttributeError(name)

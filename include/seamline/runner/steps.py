@@ -30,10 +30,6 @@ _FUNCTIONS: dict[Kind, str] = {
     "export": "seamline.export.step:export",
     "maintain": "seamline.runner.maintenance:maintain",
 }
-_FETCHES = {  # FORWARD: tests/faults/libraries.py preloads these.
-    name: f"seamline.sources.{name}:"
-    for name in ("files.fetch", "files.listing", "pull.step", "api.download", "stream.fetch")
-}
 
 
 def function_of(step: Step) -> Callable[..., Outcome]:

@@ -1,6 +1,6 @@
 """Sources: the plugins that bring data into the lake. These names are all that a source of your own needs.
 
-Importing this package, or a source's own package and settings, imports no data library.
+Importing this package, or a source's own `__init__` with its settings, imports no data library.
 """
 
 from seamline.config.base import ConnectionName, Duration, Model, ProjectPath

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import xxhash
 
 from seamline.context import Context
-from seamline.lake.inbox import Consignment, Inbox
+from seamline.lake.inbox import Inbox, InboxEntry
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.lake.parts import fresh_id
 
@@ -64,7 +64,7 @@ class Landing:
         day, store = self._context.day, self._context.lake.store
         if pending := list(arrivals):
             store.sync()
-            self._inbox.add(Consignment(self.id, self._courier, day, pending, [], [each.id for each in withdrawn]))
+            self._inbox.add(InboxEntry(self.id, self._courier, day, pending, [], [each.id for each in withdrawn]))
             store.sync()
         self._inbox.remove([each for each in self._entries if set(each.arrivals).isdisjoint(keeping)])
 

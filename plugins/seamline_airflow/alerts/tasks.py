@@ -71,9 +71,9 @@ class TaskRun:
         task = f"{links.run_url(dag, self.context['run_id'])}/tasks/{self.id}"
         where = {"Task": task, "Today": links.today_url(dag, self.day)}
         if step and step.kind == "stitch":
-            where["Identity"] = links.identity_url(dag)
+            where["Identity"] = links.page_url(dag, "identity")
         elif step and step.kind == "export":
-            where["Export"] = links.export_url(dag, step.name)
+            where["Export"] = links.page_url(dag, "exports", step.name)
         elif step and step.name:
-            where["Feed"] = links.feed_url(dag, step.name)
+            where["Feed"] = links.page_url(dag, "feeds", step.name)
         return where

@@ -13,9 +13,9 @@ from seamline.context import counted
 from seamline.errors import ConfigError, DataError
 from seamline.http import Client, RefusedError, Request
 from seamline.http.urls import with_parameters
+from seamline.sources.api import ApiCourier, Paging, fill
 from seamline.sources.api.pages import Page, PageWriter
 from seamline.sources.api.paging import Pager, lookalike, stated_totals
-from seamline.sources.api.settings import ApiCourier, Paging, fill
 from seamline.sources.pull import Pull, PullResult
 from seamline.sources.pull.rows import describe_file, wanted_headers
 from seamline.sources.pull.watermarks import Watermark

@@ -12,8 +12,8 @@ from seamline.errors import ConfigError, DataError, TransientError
 from seamline.formats import header_key
 from seamline.formats.spelling import Numeral, as_text
 from seamline.http.failures import discreetly
+from seamline.sources.api import Paging
 from seamline.sources.api.pages import ABSENT, Page
-from seamline.sources.api.settings import Paging
 
 _FIRST = {"page": 1, "offset": 0}
 _LEADS_ON = re.compile(

@@ -15,7 +15,7 @@ from seamline.databases import Selection
 from seamline.errors import ConfigError
 from seamline.formats import header_key
 from seamline.lake.ledger import DELETED
-from seamline.sources.database.settings import DatabaseCourier
+from seamline.sources.database import DatabaseCourier
 from seamline.sources.pull import Pull, PullResult
 from seamline.sources.pull.watermarks import RowTracker, Watermark, parse_mark
 

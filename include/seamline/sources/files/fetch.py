@@ -13,7 +13,7 @@ import xxhash
 from seamline.config.plan import Step
 from seamline.context import Context, Outcome, counted, megabytes
 from seamline.errors import SeamlineError, TransientError, UnreachableError
-from seamline.lake.inbox import Consignment, Control
+from seamline.lake.inbox import ControlTotal, InboxEntry
 from seamline.lake.ledger import Arrival
 from seamline.lake.parts import fresh_id, time_of
 from seamline.lake.repeats import Repeats
@@ -85,13 +85,13 @@ class _Fetch:
             withdrawn.update(self._vanished_parts(drop, found))
             if found and drop.control:
                 rows, paths = stated_rows(listing.store, drop.control), drop.counted_by(drop.control)
-                controls[drop.control.path, drop.day] = Control(drop.control.path, rows, drop.day, paths)
+                controls[drop.control.path, drop.day] = ControlTotal(drop.control.path, rows, drop.day, paths)
 
         pending = [arrival for arrival in arrivals.values() if listing.loaded.get(arrival.slot) != arrival]
         if pending:
             day = listing.context.day
             listing.inbox.add(
-                Consignment(self.id, listing.courier_name, day, pending, [*controls.values()], [*withdrawn])
+                InboxEntry(self.id, listing.courier_name, day, pending, [*controls.values()], [*withdrawn])
             )
         listing.inbox.remove(self.earlier)
         self._drop_duplicates(landed, pending)

@@ -12,8 +12,8 @@ from seamline.context import Context, Outcome, counted
 from seamline.errors import MissingFileError, TransientError, UnreachableError
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Ledger
+from seamline.sources.files import drop_settings
 from seamline.sources.files.matching import Match, date_in, find, near_misses
-from seamline.sources.files.settings import drop_settings
 from seamline.stores import Entry, open_store
 
 # A sender may close its marker a moment before its last file.

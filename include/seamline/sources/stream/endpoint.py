@@ -11,10 +11,9 @@ from zoneinfo import ZoneInfo
 
 from seamline.context import Context
 from seamline.formats.records import row_keys
-from seamline.sources.stream import bodies
+from seamline.sources.stream import StreamCourier, bodies
 from seamline.sources.stream.bodies import RequestError, busy, explained
 from seamline.sources.stream.segment import TYPES, SegmentRequest
-from seamline.sources.stream.settings import StreamCourier
 from seamline.sources.stream.spool import Spool
 from seamline.sources.stream.tokens import TokenCache, Tokens
 from seamline.sources.stream.writer import Writer

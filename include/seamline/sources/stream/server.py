@@ -10,8 +10,8 @@ import uvicorn
 from seamline.config.project import Project
 from seamline.context import Context
 from seamline.errors import ConfigError
+from seamline.sources.stream import StreamCourier
 from seamline.sources.stream.endpoint import Endpoint
-from seamline.sources.stream.settings import StreamCourier
 
 _BACKLOG = 2048
 # Longer than load balancers keep an idle connection, so that they close it first.

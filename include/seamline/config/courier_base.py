@@ -1,1 +1,0 @@
-from seamline.config.couriers import PullCourier as PullCourier  # FORWARD
