@@ -1,8 +1,8 @@
-"""Erasure takes the person whom an identifier means, in any spelling, and nobody whose identifier only looks like it."""
+"""Erasure takes the person whom an identifier means, in any spelling, and nobody whose own only looks like it."""
 
 import pytest
 
-from tests.support.shop import OTTO, ZELDA, feed
+from tests.support.shop import MINA, OTTO, ZELDA, feed
 
 MAINE = "c5,Mary,Maine,mary@mail.example,+1 207 946 0958,1 Pine Street,04101,false"
 LONDON = "c6,Dee,Marsh,dee@mail.example,{},2 Mill Lane,N1 9GU,false"
@@ -67,6 +67,13 @@ def test_a_later_customer_whose_key_differs_only_in_case_loads(shop):
     orders(shop, 2, "o1,0035000AbCdE,", "o2,0035000AbCde,", "o3,0035000ABCDE,")
     shop.run(2, OTTO.replace("c2", "0035000AbCde"))
     assert (shop.keys, shop.rows("id", table="orders")) == (["0035000AbCde"], [("o2",)])
+
+
+def test_so_does_one_in_a_table_that_tells_other_keys_apart_by_case(shop):
+    shop.run(1, ZELDA.replace("c1", "003A"), MINA.replace("c3", "003B"), MAINE.replace("c5", "003b"))
+    shop.forget("--email", "zelda.q@mail.example")
+    shop.run(2, OTTO.replace("c2", "003a"))
+    assert shop.keys == ["003B", "003a", "003b"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ It is read from the stitched tables and their history, a batch at a time.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
@@ -105,6 +106,16 @@ class IdentifierIndex:
         doubtful = {fact for fact in facts if fact.identifier not in firm}
         doubtful.intersection_update(self.facts_of({fact.record for fact in doubtful}))
         return [fact for fact in facts if fact.is_firm or fact in doubtful]
+
+    @cached_property
+    def case_sensitive_tables(self) -> set[tuple[str, str]]:
+        """Each table that holds two spellings of any one key, with the kind of that key."""
+        hashes = defaultdict(list)
+        for roles, rows in self._rows(self.tables):
+            for kind, cells in _identifiers(roles, rows, roles.owners.values()):
+                hashes[roles.table, kind].append(cells.select(pl.col("text", "value").hash()))
+        found = {place: pl.concat(frames) for place, frames in hashes.items()}
+        return {place for place, keys in found.items() if keys["text"].n_unique() > keys["value"].n_unique()}
 
     def unclaimed(self, leads: Suppression) -> Suppression:
         """Those of these keys that no record has, or has had."""

@@ -114,19 +114,20 @@ def suppression_of(subject: Subject, index: IdentifierIndex) -> Suppression:
     # Ids that were taken over from another system may go by case.
     entries += key_entries(PERSON, subject.ids, by_case=True)
     for identifier in subject.identifiers:
-        entries += _entries(subject, identifier)
+        entries += _entries(subject, identifier, index)
     entries += _opted_out_contacts(subject, index)
     return with_entries(Suppression(index.context.lake.secret), entries)
 
 
-def _entries(subject: Subject, identifier: Identifier) -> list[Entry]:
+def _entries(subject: Subject, identifier: Identifier, index: IdentifierIndex) -> list[Entry]:
     (kind, value), others, names = identifier, subject.others.get(identifier, []), subject.names_with(identifier)
     if kind not in CONTACTS:
         own, by_case = subject.keys[identifier], identifier in subject.by_case
         spellings = {fact.written for fact in own} - {fact.written for fact in others}
         if others and not by_case:
             return []
-        return key_entries(kind, spellings, {fact.table for fact in own}, by_case=by_case)
+        tables = [table for table, of_kind in index.case_sensitive_tables if of_kind == kind]
+        return key_entries(kind, spellings, tables, by_case=by_case)
     if not others:
         return [identifier, (alone(kind), value), *name_entries(kind, value, names)]
     if len({fact.holder for fact in others}) > _LARGEST_HOUSEHOLD:

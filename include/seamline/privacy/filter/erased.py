@@ -51,10 +51,10 @@ def was_opted_out(suppression: Suppression, kind: str, contacts: pl.Series, home
 def key_entries(
     kind: str, spellings: Iterable[str], tables: Iterable[str] = (), *, by_case: bool = False
 ) -> list[Entry]:
-    """The entries for an erased person's spellings of keys, which the stitched `tables` held.
+    """The entries for an erased person's spellings of keys.
 
-    A row with another spelling has the same key unless `identifiers.key` would tell the two apart, as it already
-    does if the key is known to go `by_case`.
+    Another spelling is the same key, unless both are in mixed case, or it comes in one of the `tables` that tell keys
+    apart by case, or this key is known to go `by_case`.
     """
     written = pl.Series(list(spellings), dtype=pl.String).str.strip_chars()
     keys = folded(written)

@@ -92,7 +92,7 @@ class ErasureFilter:
         for kind, ids in batch.owner_ids():
             if kind != PERSON:
                 is_new = ~pl.Series(has_key(self.suppression, kind, ids, self.roles.table))
-                found = with_entries(found, key_entries(kind, ids.filter(is_an_id(ids) & is_new), [self.roles.table]))
+                found = with_entries(found, key_entries(kind, ids.filter(is_an_id(ids) & is_new)))
         return set(found.hashes.tolist())
 
     def has_anothers_email(self, batch: pa.RecordBatch) -> Mask:
