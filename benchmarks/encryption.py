@@ -10,7 +10,7 @@ from isal import igzip
 
 from seamline.config.pgp import Encryption
 from seamline.pgp import Recipient, generate_key, open_recipient
-from seamline.pgp.home import open_home
+from seamline.pgp.gpg import open_home
 from seamline_airflow.connections import AirflowConnections
 
 _PASSPHRASE = "benchmark"

@@ -56,6 +56,3 @@ class Database(Protocol):
 
     def apply(self, schema: str | None, updates: Sequence[TableUpdate]) -> None:
         """Make all the updates in one transaction. Failures are SeamlineErrors that quote no row."""
-
-
-Selection = RowQuery  # FORWARD

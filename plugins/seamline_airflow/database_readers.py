@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from seamline.databases import Selection
+from seamline.databases import RowQuery
 from seamline.deadline import Deadline
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 
@@ -35,7 +35,7 @@ class _Reader(ABC):
         self._connection, self._deadline = connection, deadline
         self._description: Sequence[Any] = ()
 
-    def columns(self, selection: Selection) -> dict[str, bool]:
+    def columns(self, selection: RowQuery) -> dict[str, bool]:
         with self._explained(), closing(self._execute(f"SELECT * FROM {self._relation(selection)} LIMIT 0")) as cursor:
             self._description = cursor.description
         columns = [self._column(each, selection) for each in self._description]
@@ -43,7 +43,7 @@ class _Reader(ABC):
             raise ConfigError("the query has two columns of one name", "Give each its own with AS.")
         return {column.name: column.is_number or pa.types.is_temporal(column.type) for column in columns}
 
-    def rows(self, selection: Selection) -> Generator[pa.RecordBatch, None, None]:
+    def rows(self, selection: RowQuery) -> Generator[pa.RecordBatch, None, None]:
         columns = [self._column(each, selection) for each in self._description]
         schema = pa.schema([(column.name, column.type) for column in columns])
         with self._explained(), closing(self._execute(*self._statement(selection, columns))) as cursor:
@@ -55,7 +55,7 @@ class _Reader(ABC):
                 size = min(_MOST_BATCH_ROWS, _BATCH_BYTES * len(rows) // (batch.nbytes + 1) + 1)
                 yield batch
 
-    def _statement(self, selection: Selection, columns: Sequence[_Column]) -> tuple[str, list[Any] | None]:
+    def _statement(self, selection: RowQuery, columns: Sequence[_Column]) -> tuple[str, list[Any] | None]:
         listed = ", ".join(column.sql.format(f"pulled.{_quoted(column.name)}") for column in columns)
         select, order = f"SELECT {listed} FROM {self._relation(selection)}", ""
         if selection.first:
@@ -69,7 +69,7 @@ class _Reader(ABC):
         around = (f"{select} WHERE {mark} >= ", f" OR {mark} IS NULL{order}")
         return "%s".join(text.replace("%", "%%") for text in around), [selection.since[1]]
 
-    def _relation(self, selection: Selection) -> str:
+    def _relation(self, selection: RowQuery) -> str:
         names = (_quoted(self._stored(name)) for name in (selection.schema, selection.table) if name)
         # The line end closes a comment at the query's end.
         return f"({selection.query}\n) AS pulled" if selection.query else f"{'.'.join(names)} AS pulled"
@@ -111,7 +111,7 @@ class _Reader(ABC):
         """A cursor that holds only the rows that it is asked for."""
 
     @abstractmethod
-    def _column(self, described: Any, selection: Selection) -> _Column: ...
+    def _column(self, described: Any, selection: RowQuery) -> _Column: ...
 
 
 def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
@@ -151,7 +151,7 @@ class PostgresReader(_Reader):
         milliseconds = str(math.ceil(self._deadline.left() * 1000))
         self._connection.execute("SELECT set_config('statement_timeout', %s, true)", [milliseconds])
 
-    def _column(self, described: Any, selection: Selection) -> _Column:
+    def _column(self, described: Any, selection: RowQuery) -> _Column:
         name, known = described.name, self._connection.adapters.types.get(described.type_code)
         kind = known.name if known else ""
         if known and described.type_code == known.array_oid:
@@ -189,7 +189,7 @@ class SnowflakeReader(_Reader):
     def _execute(self, sql: str, parameters: list[Any] | None = None) -> Any:
         return self._connection.cursor().execute(sql, parameters, timeout=math.ceil(self._deadline.left()))
 
-    def _column(self, described: Any, selection: Selection) -> _Column:
+    def _column(self, described: Any, selection: RowQuery) -> _Column:
         from snowflake.connector.constants import FIELD_ID_TO_NAME
 
         kind = FIELD_ID_TO_NAME[described.type_code]

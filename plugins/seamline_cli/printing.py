@@ -10,7 +10,7 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from seamline.context import counted
-from seamline.export.cells import as_text, flatten, guard_formulas, without_binary
+from seamline.destinations.cells import as_text, flatten, guard_formulas, without_binary
 from seamline_cli.common import note
 from seamline_cli.terminal import printable
 

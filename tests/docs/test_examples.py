@@ -63,7 +63,8 @@ def laid_over(base, part):
     return base | part | sections
 
 
-@pytest.mark.parametrize("example", examples("yaml"), ids=str)
+# The pages on plugins are run whole, with their packages installed, by the tests of sources and of exports.
+@pytest.mark.parametrize("example", [each for each in examples("yaml") if "custom-" not in each.page.name], ids=str)
 def test_settings_pass_the_check(workspace, example, pgp_key):
     shown, text = parsed(example.text), io.StringIO()
     base = laid_over(parsed(BASE), parsed(SETTINGS.get(example.page.name, "{name: acme}")))

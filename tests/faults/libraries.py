@@ -53,5 +53,4 @@ for file in sorted(_PACKAGE.rglob("*.py")):
         import_module(name)
 
 Project.model_rebuild(force=True)
-import_module("seamline.kernels.compiled").load_kernels()
 gc.freeze()

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import requests
 
 from seamline.pgp import generate_key
-from seamline.pgp.home import open_home
+from seamline.pgp.gpg import open_home
 from tests.faults.project import BUCKET, drops, members_page
 from tests.support.keys import PASSPHRASE, Partner
 from tests.support.proxy import http_proxy, tcp_proxy

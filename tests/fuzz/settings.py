@@ -15,8 +15,7 @@ from ruamel.yaml import YAML
 from seamline.config.export_paths import lay_out, outline, path_values
 from seamline.config.joda import format_moment
 from seamline.config.loader import load_project
-from seamline.config.patterns import Pattern, pattern_for_day
-from seamline.config.templates import render
+from seamline.config.templates import Pattern, pattern_for_day, render
 from seamline.errors import ConfigError
 from seamline.sources.files.matching import find
 from seamline.stores.folder import FolderStore

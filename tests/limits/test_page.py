@@ -2,11 +2,13 @@ from pathlib import Path
 
 from seamline import limits
 from seamline.config import columns, loader
-from seamline.config.apis import Paging
-from seamline.export import attributes, dynamodb, partitions, posting
+from seamline.destinations.dynamodb import sender as dynamodb
+from seamline.destinations.files import splitting
+from seamline.destinations.segment import sender as segment
 from seamline.formats import archives, excel
 from seamline.formats.records import cbor
 from seamline.http import client
+from seamline.sources.api import Paging
 from seamline.sources.files import control
 from seamline.sources.stream import bodies, endpoint, writer
 
@@ -35,15 +37,15 @@ IN_THE_CODE = {
     "Time to send a body": endpoint._BODY_SECONDS,
     "Bodies being received at once": endpoint._MOST_BEING_READ,
     "Events waiting for the lake": writer._MOST_WAITING,
-    "Partitions of a table": partitions._MOST_PARTITIONS,
-    "A value in a path": partitions._LONGEST_VALUE,
+    "Partitions of a table": splitting._MOST_PARTITIONS,
+    "A value in a path": splitting._LONGEST_VALUE,
     "A DynamoDB item": dynamodb._ITEM_BYTES,
     "A DynamoDB partition key": dynamodb._KEY_BYTES[0],
     "A DynamoDB sort key": dynamodb._KEY_BYTES[1],
-    "Nesting in DynamoDB": attributes.MOST_DEPTH,
-    "A Segment call": posting._SEGMENT_CALL_BYTES,
-    "A Segment batch": posting._SEGMENT_BATCH_BYTES,
-    "Calls in a Segment batch": posting._SEGMENT_BATCH_CALLS,
+    "Nesting in DynamoDB": dynamodb.MOST_DEPTH,
+    "A Segment call": segment.CALL_BYTES,
+    "A Segment batch": segment.BATCH_BYTES,
+    "Calls in a Segment batch": segment.BATCH_CALLS,
     "Values in the project file": loader._MOST_VALUES,
     "Nesting of the project file": limits.NESTING,
     "Digits of a decimal": columns.MAX_DIGITS,

@@ -134,12 +134,12 @@ def test_a_feed_that_left_the_project_is_searched_too(shop):
 def test_suppression_can_be_sent_to_another_process(shop):
     shop.forget(*EMAIL)
     context = shop.workspace.context()
-    sieve = pickle.loads(
+    erased = pickle.loads(
         pickle.dumps(ErasureFilter(Suppression.of(context.lake), roles_of(context.project, "customers")))
     )
     emails = ["Zelda <ZELDA.Q+x@mail.example>", None, "zelda.q@mail.example.org", "a@b.example; zelda.q@mail.example"]
     batch = pa.record_batch({"id": list("1234"), "email": emails})
-    assert sieve.apply(batch).kept["id"].to_pylist() == ["2", "3"]
+    assert erased.apply(batch).kept["id"].to_pylist() == ["2", "3"]
 
 
 @pytest.mark.server

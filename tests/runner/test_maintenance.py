@@ -5,7 +5,7 @@ import pytest
 
 from seamline.config.plan import Step
 from seamline.errors import TransientError
-from seamline.lake.sweeping import sweep
+from seamline.lake.maintenance import vacuum
 from seamline.runner.steps import run_step
 from tests.support.feeds import DATED, day
 
@@ -65,7 +65,7 @@ def test_sweeping_beside_a_change_makes_it_fail_and_damages_nothing(nine_days):
     table = lake.table("items")
     change = table.change(table.schema)
     change.write(table.batches())
-    sweep(lake, "items", timedelta())
+    vacuum(lake, "items", timedelta())
     with pytest.raises(TransientError, match="another run"):
         change.commit()
     assert nine_days.rows == rows
@@ -76,7 +76,7 @@ def test_parsed_files_that_are_swept_are_parsed_again(nine_days):
     context, history = nine_days.workspace.context(day(10)), files(nine_days.workspace, "history/**/*")
     for step in (Step("fetch", "items", "office"), Step("parse", "items")):
         run_step(context, step)
-    sweep(context.lake, "items", timedelta())
+    vacuum(context.lake, "items", timedelta())
     assert files(nine_days.workspace, "history/**/*") == history
     run_step(context, Step("load", "items"))
     assert "10,a" in nine_days.rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from seamline.pgp import generate_key
-from seamline.pgp.home import open_home
+from seamline.pgp.gpg import open_home
 
 PASSPHRASE = "correct horse £ battery"
 

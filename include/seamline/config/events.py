@@ -83,12 +83,6 @@ class EventFeed(Feed):
     def sources(self) -> tuple[EventInput, ...]:
         return self.inputs
 
-    def check_couriers(self, kinds: dict[str, str]) -> None:
-        for source in self.inputs:
-            self._check_kind(source, kinds.get(source.courier))
-            if source.type and kinds.get(source.courier) == "stream":
-                raise ValueError(f"the events of the stream `{source.courier}` state their own type. Remove `type`.")
-
 
 class Events(Model):
     inputs: tuple[EventInput, ...] = Field(min_length=1)
@@ -114,7 +108,7 @@ class Events(Model):
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
-        self.feed.check_couriers((info.context or {}).get("courier kinds", {}))
+        self.feed.check_inputs(info)
         if not any(is_profile_tag(tag) for tags in self.trait_tags.values() for tag in tags):
             raise ValueError("no trait describes a person, so users cannot be stitched. Tag one, like {email: email}.")
         return self

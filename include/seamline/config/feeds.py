@@ -95,11 +95,8 @@ class Feed(_InputSettings):
     def check_inputs(self, info: ValidationInfo) -> None:
         """Raise ValueError for an input that its courier's source cannot fill."""
         for source in self.sources:
-            self._check_kind(source, (info.context or {}).get("courier kinds", {}).get(source.courier))
-
-    def _check_kind(self, source: Input, model: Any) -> None:  # FORWARD: inline once events.py calls check_inputs.
-        if model:
-            model.check_input(self, source)
+            if model := (info.context or {}).get("courier kinds", {}).get(source.courier):
+                model.check_input(self, source)
 
     def _why_a_key_is_needed(self) -> str | None:
         if any(is_profile_tag(tag) for column in self.columns.values() for tag in column.tag):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
-from seamline.config.apis import ApiUrl, is_private
 from seamline.config.base import Model, suggest
+from seamline.config.http import ApiUrl, is_private
 
 if TYPE_CHECKING:
     from seamline.config.exports import Export
@@ -54,9 +54,6 @@ class DestinationSettings(Model):
     def encryption(self) -> Encryption | None:
         """The PGP key that deliveries are encrypted to."""
         return None
-
-    def __getattr__(self, name: str) -> Any:  # FORWARD: `pgp` is now `encryption`
-        return None if name == "pgp" else super().__getattr__(name)  # type: ignore[misc]
 
     def export_faults(self, export: Export) -> Faults:
         """What is wrong with an export's settings, for this destination."""

@@ -131,7 +131,7 @@ class Kept(Rows):
     def keep(self) -> Kept:
         return self
 
-    def piece(self, start: int, stop: int) -> RowRange:
+    def range(self, start: int, stop: int) -> RowRange:
         return RowRange.of(self.batches, start, stop)
 
 
@@ -217,12 +217,12 @@ class Engine(Backend):
         *,
         at_once: int | None = None,
         sort_by: Sequence[str] = (),
-        sorts_share: bool = False,
+        kernel_sorts: bool = False,
     ) -> Rows:
         """Group the inputs by their keys. The kernel gets a frame of each, with all the rows of some of the keys.
 
         The result has the same order on every engine if either `at_once` fixes the size of a partition, or the
-        columns in `sort_by` tell all its rows apart. With `sorts_share`, the kernel gives its own rows in that order.
+        columns in `sort_by` tell all its rows apart. With `kernel_sorts`, the kernel gives its own rows in that order.
         """
         size, empties = max(rows.size for rows, _ in inputs), [rows.empty for rows, _ in inputs]
         count = size // at_once + 1 if at_once else self.partition_count(size)
@@ -230,7 +230,7 @@ class Engine(Backend):
 
         def run(_: int, received: Sequence[Frames]) -> Frames:
             frames = kernel(*(pl.concat([none, *some]) for none, some in zip(empties, received, strict=True)))
-            return _sorted(frames, sort_by) if sorts_here and not sorts_share else frames
+            return _sorted(frames, sort_by) if sorts_here and not kernel_sorts else frames
 
         empty = next(iter(kernel(*empties)), pl.DataFrame()).clear()
         rows = self.exchange(count, [(rows, _by_hash(key, count)) for rows, key in inputs], run, empty, size)

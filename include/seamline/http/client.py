@@ -13,7 +13,7 @@ from urllib.parse import urljoin, urlsplit
 import requests
 
 from seamline import limits
-from seamline.config.apis import Auth
+from seamline.config.http import Auth
 from seamline.config.locations import is_loopback
 from seamline.connections import Connections
 from seamline.deadline import Deadline

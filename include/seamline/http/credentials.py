@@ -8,7 +8,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from urllib.parse import quote_plus, urlencode
 
-from seamline.config.apis import Auth
+from seamline.config.http import Auth
 from seamline.connections import Connections
 from seamline.errors import ConfigError
 

@@ -5,7 +5,7 @@ from string import punctuation
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, urlencode, urlsplit
 
-from seamline.config.apis import as_sent
+from seamline.config.http import as_sent
 
 
 def origin(url: str) -> tuple[str, str]:

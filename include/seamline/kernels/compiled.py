@@ -65,9 +65,6 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
-def load_kernels() -> None: ...  # FORWARD: delete with its call in tests/faults/libraries.py
-
-
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call. It is inlined: a call would copy every array's description."""
     return cast(_Function, _compile(function, no_cpython_wrapper=True, forceinline=True))

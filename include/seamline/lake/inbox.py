@@ -113,7 +113,3 @@ class Repeats:
 
 def _hashed(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(repr(value).encode())
-
-
-Consignment = InboxEntry  # FORWARD
-Control = ControlTotal  # FORWARD

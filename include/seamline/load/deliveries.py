@@ -7,10 +7,10 @@ from datetime import date
 from functools import lru_cache
 
 from seamline.config.feeds import Feed, Input
-from seamline.config.patterns import pattern_for_day
+from seamline.config.templates import pattern_for_day
 from seamline.context import counted
 from seamline.errors import DataError
-from seamline.lake.inbox import Consignment, Control
+from seamline.lake.inbox import ControlTotal, InboxEntry
 from seamline.lake.ledger import Arrival, Delivery, Ledger
 
 
@@ -61,7 +61,7 @@ def _matcher(pattern: str, day: date) -> re.Pattern[str]:
     return re.compile("[^/]*".join(map(re.escape, path.split("*"))) + "(/.*)?", re.DOTALL)
 
 
-def unloaded(ledger: Ledger, inputs: Inputs, consignments: Sequence[Consignment]) -> list[Arrival]:
+def unloaded(ledger: Ledger, inputs: Inputs, consignments: Sequence[InboxEntry]) -> list[Arrival]:
     """The waiting files that have yet to load: the newest version of each, if an input still takes it."""
     loaded = {inputs.under_todays_courier(each.arrival).slot: each.arrival.fetched for each in ledger.live}
     waiting = filter(None, (inputs.adopt(arrival) for each in consignments for arrival in each.arrivals))
@@ -131,7 +131,7 @@ def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Co
     ledger.deliveries += new
 
 
-def check_controls(deliveries: Sequence[Delivery], controls: Iterable[Control]) -> None:
+def check_controls(deliveries: Sequence[Delivery], controls: Iterable[ControlTotal]) -> None:
     """Refuse a load whose files hold another number of rows than their control file states."""
     for control in controls:
         versions = sorted(deliveries, key=lambda each: (each.arrival.day == control.day, each.arrival.fetched))

@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 from seamline.context import Context, Outcome, counted
 from seamline.lake.erasures import Suppression
 from seamline.lake.history import History
-from seamline.lake.inbox import Consignment, Inbox
+from seamline.lake.inbox import Inbox, InboxEntry
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape
 from seamline.lake.parts import fresh_id
 from seamline.lake.refusals import refusal_path
 from seamline.lake.table import CACHES
 from seamline.load.deliveries import Inputs, check_controls, unloaded
-from seamline.load.history import shape_of as shape_of  # FORWARD (also used here)
+from seamline.load.history import shape_of
 from seamline.load.parse import parse_arrivals, warnings_of
 
 
@@ -54,7 +54,7 @@ def parse(context: Context, feed: str) -> Outcome:
 
 
 def stage_consignments(
-    context: Context, feed: str, ledger: Ledger, consignments: Sequence[Consignment]
+    context: Context, feed: str, ledger: Ledger, consignments: Sequence[InboxEntry]
 ) -> Staged | None:
     """Parse the consignments' files that have yet to load, and check them against their control files."""
     staged = stage(context, feed, unloaded(ledger, Inputs(context.project.feeds[feed]), consignments))

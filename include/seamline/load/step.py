@@ -6,9 +6,8 @@ import xxhash
 
 from seamline.context import Context, Outcome, counted
 from seamline.lake import Table
-from seamline.lake.inbox import Consignment, Inbox
+from seamline.lake.inbox import Inbox, InboxEntry, Repeats
 from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effect
-from seamline.lake.repeats import Repeats
 from seamline.load.dedupe import open_deduper
 from seamline.load.deliveries import Inputs, enter, repeats_among, unloaded, without_resends
 from seamline.load.history import Rebuild, shape_of
@@ -49,12 +48,12 @@ def load(context: Context, feed: str) -> Outcome:
     return outcome
 
 
-def _without_input(inputs: Inputs, consignments: Sequence[Consignment]) -> Iterator[str]:
+def _without_input(inputs: Inputs, consignments: Sequence[InboxEntry]) -> Iterator[str]:
     for arrival in (arrival for each in consignments for arrival in each.arrivals if not inputs.adopt(arrival)):
         yield f"{arrival.path} has not loaded, and its input has left the feed; its copy is {arrival.landed}"
 
 
-def review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[Consignment]) -> list[str]:
+def review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[InboxEntry]) -> list[str]:
     """Warn of earlier days' files that still wait, and lift the feed's hold once no snapshot does.
 
     A file that a newer snapshot has overtaken no longer counts.

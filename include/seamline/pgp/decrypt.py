@@ -15,7 +15,7 @@ from seamline.config.pgp import Decryption
 from seamline.connections import Connections
 from seamline.limits import Expansion, LimitError
 from seamline.pgp.failures import Expectations, find_failure, passphrase_failure
-from seamline.pgp.home import CHUNK, GpgProcess, open_home
+from seamline.pgp.gpg import CHUNK, GpgProcess, open_home
 from seamline.pgp.keys import KeySource, expiry_warnings
 
 

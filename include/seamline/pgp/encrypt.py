@@ -13,7 +13,7 @@ import gnupg
 from seamline.config.pgp import Encryption
 from seamline.connections import Connections
 from seamline.errors import ConfigError, TransientError
-from seamline.pgp.home import CHUNK, GpgProcess, open_home
+from seamline.pgp.gpg import CHUNK, GpgProcess, open_home
 from seamline.pgp.keys import Key, KeySource, expiry_warnings
 from seamline.pgp.packets import bare_subkey
 from seamline.stores.streams import BlockWriter

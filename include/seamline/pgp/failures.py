@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
-from seamline.pgp.home import Status
+from seamline.pgp.gpg import Status
 from seamline.pgp.keys import Key
 
 _BAD_PASSPHRASE, _NO_AGENT, _NO_PASSPHRASE, _AGENT_HUNG_UP, _FIRST_SYSTEM_ERROR = 11, 77, 177, 16383, 32768

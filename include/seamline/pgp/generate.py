@@ -5,7 +5,7 @@ from typing import NamedTuple
 import gnupg
 
 from seamline.errors import ConfigError
-from seamline.pgp.home import open_home
+from seamline.pgp.gpg import open_home
 from seamline.pgp.keys import Key, KeySource
 
 # Naming the preferences leaves out OCB, whose packets many libraries cannot read.

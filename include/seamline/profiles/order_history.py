@@ -124,7 +124,7 @@ def _quintiles(history: Rows, measures: dict[str, pl.Expr], counts: dict[str, in
     scores, start = {}, 0
     for name, value in measures.items():
         ends = [start + math.ceil(counts[name] * fifth / 5) for fifth in range(1, 5) if counts[name]]
-        cuts = [pl.lit(frame.item(), pl.Int128) for end in ends for frame in ranked.piece(end - 1, end)]
+        cuts = [pl.lit(frame.item(), pl.Int128) for end in ends for frame in ranked.range(end - 1, end)]
         score = pl.sum_horizontal(pl.lit(1), *(value > cut for cut in cuts))
         scores[name], start = pl.when(value.is_not_null()).then(score).cast(pl.Int32), start + counts[name]
     return scores

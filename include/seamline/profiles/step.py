@@ -15,7 +15,6 @@ from seamline.profiles.families import Family, Values, Warn
 from seamline.sql.lineage import Lineage
 from seamline.sql.snapshot import Snapshot
 from seamline.sql.tables.builder import ComputedTable, build_tables
-from seamline.sql.tables.builder import build_domain as build_domain  # FORWARD
 from seamline.tagged_rows import PERSON, TaggedReader, as_number
 
 _FIRST_RECORD = ("_first_table", "_first_key")
@@ -50,7 +49,7 @@ def _customer_360(snapshot: Snapshot, engine: Engine, warn: Warn) -> Rows:
         inputs += recipe.inputs
         kernels.append((recipe.kernel, len(recipe.inputs)))
     by_person = [(rows.filter(person.is_not_null()), person) for rows in inputs]
-    people = engine.group(by_person, partial(_people, kernels), sort_by=_FIRST_RECORD, sorts_share=True)
+    people = engine.group(by_person, partial(_people, kernels), sort_by=_FIRST_RECORD, kernel_sorts=True)
     return people.select(customer_360_columns(project))
 
 

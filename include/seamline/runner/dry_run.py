@@ -13,8 +13,8 @@ from seamline.lake.holds import HeldError
 from seamline.lake.lake import REHEARSALS
 from seamline.lake.ledger import Ledger
 from seamline.lake.parts import fresh_id
-from seamline.load.reload import reload
-from seamline.load.staging import shape_of
+from seamline.load.history import shape_of
+from seamline.load.undo import reload
 from seamline.runner.steps import run_step
 from seamline.runner.walk import plan_of_day
 

@@ -9,11 +9,10 @@ from datetime import timedelta
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError, SeamlineError
 from seamline.export.history.recipients import fold_recipients
-from seamline.lake.compaction import compact
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Ledger
-from seamline.lake.notices import sweep_notices
-from seamline.lake.sweeping import sweep, sweep_scratch, sweep_unfinished
+from seamline.lake.maintenance import compact, delete_scratch, delete_unfinished, vacuum
+from seamline.lake.runs import delete_old_alerts
 from seamline.load.retention import delete_unloaded_copies, fold_history
 from seamline.sql.lineage import Lineage
 from seamline.stores import Store
@@ -33,9 +32,9 @@ def maintain(context: Context) -> Outcome:
             error.locate(stage="maintain", file=name)
             failures.append(error)
     fold_recipients(context.lake.store, context.day - context.project.retention)
-    counts["deleted"] += sweep_scratch(context.lake, _LONGEST_STEP) + sweep_notices(context.lake.store)
+    counts["deleted"] += delete_scratch(context.lake, _LONGEST_STEP) + delete_old_alerts(context.lake.store)
     if context.project.lake.scheme == "file":
-        counts["deleted"] += sweep_unfinished(context.lake, _LONGEST_STEP)
+        counts["deleted"] += delete_unfinished(context.lake, _LONGEST_STEP)
     if failures:
         raise failures[0]
     summary = (
@@ -51,7 +50,7 @@ def _maintain_table(context: Context, name: str) -> Counter[str]:
         counts["folded"] = fold_history(context, name)
         counts["joined"] = compact(context.lake.table(name))
         counts["deleted"] = delete_unloaded_copies(context, name)
-    counts["deleted"] += sweep(context.lake, name, context.project.old_versions)
+    counts["deleted"] += vacuum(context.lake, name, context.project.old_versions)
     return counts
 
 

@@ -103,9 +103,3 @@ def _discard_earlier_snapshots(identities: Table) -> None:
         if stamp.isdigit() and int(stamp) < int(identities.stamp):
             for name in (SNAPSHOT_FOLDER, *SCHEMAS):
                 store.delete_folder(f"{entry.path}/{name}")
-
-
-def successors(lake: Lake) -> pl.LazyFrame:  # FORWARD
-    from seamline.stitch.ids.merged import successors
-
-    return successors(lake)

@@ -11,7 +11,7 @@ from zlib import crc32
 
 from seamline.config.alerts import Alerts, Channel
 from seamline.errors import SeamlineError
-from seamline.lake.notices import claim, release
+from seamline.lake.runs import claim_alert, release_alerts
 from seamline.stores import Store
 from seamline_airflow.alerts.message import Alert
 from seamline_airflow.connections.lookup import find_connection
@@ -31,13 +31,13 @@ def send_once(settings: Alerts, alert: Alert, lake: Store, *occasions: str) -> N
     """Send an alert, except to channels that any task or run has already told of all these occasions."""
     claims = {channel: note(lake, channel, *occasions) for channel in _channels_for(settings, alert)}
     told = _send(alert, [channel for channel, notices in claims.items() if notices])
-    release(lake, [notice for channel, notices in claims.items() if channel not in told for notice in notices])
+    release_alerts(lake, [notice for channel, notices in claims.items() if channel not in told for notice in notices])
 
 
 def note(lake: Store, channel: Channel, *occasions: str) -> list[str]:
     """Mark these as told to the channel, and return the notices of those that were news to it."""
     name = crc32(repr((channel.connection, channel.email)).encode())
-    return [notice for occasion in occasions if claim(lake, notice := f"{occasion}.{name:08x}")]
+    return [notice for occasion in occasions if claim_alert(lake, notice := f"{occasion}.{name:08x}")]
 
 
 def _channels_for(settings: Alerts, alert: Alert) -> list[Channel]:

@@ -9,7 +9,7 @@ from seamline.config.plan import Step
 from seamline.config.schedules import first_start
 from seamline.connections import Connections
 from seamline.context import counted
-from seamline.pgp.home import open_home
+from seamline.pgp.gpg import open_home
 from seamline.pgp.keys import EXPIRY_NOTICE, KeySource, expiry_warnings
 from seamline.sources.files.listing import may_go_without
 from seamline_airflow.alerts.channels import contained
@@ -35,7 +35,7 @@ def succeeded(task: TaskRun) -> None:
         _check_volume(task, step.name)
     elif step.kind == "export":
         destination = project.exports[step.name].destination
-        _check_keys(task, project.destinations[destination].pgp, f"to `{destination}`")
+        _check_keys(task, project.destinations[destination].encryption, f"to `{destination}`")
 
 
 def _check_files(task: TaskRun, fetch: Step) -> None:

@@ -11,7 +11,7 @@ from seamline.config.plan import Step
 from seamline.config.schedules import first_start, last_start_before
 from seamline.context import Context, counted
 from seamline.lake.ledger import read_ledger
-from seamline.load.inputs import Inputs
+from seamline.load.deliveries import Inputs
 
 _WEEKS = 8
 _ENOUGH = 3

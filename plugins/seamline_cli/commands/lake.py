@@ -58,7 +58,7 @@ def reload(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Read a feed's landed files again, after a change to its columns, key or settings."""
-    from seamline.load.reload import reload as reload_feed
+    from seamline.load.undo import reload as reload_feed
 
     context = open_project(folder)
     known("feed", [feed], context.project.feeds)
@@ -80,7 +80,7 @@ def prune(
     yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False, folder: ProjectFolder = Path()
 ) -> None:
     """Delete what the lake holds for feeds, tables, streams and exports that the project no longer has."""
-    from seamline.runner.pruning import leftovers
+    from seamline.runner.maintenance import leftovers
 
     context = open_project(folder)
     if not (found := leftovers(context)):

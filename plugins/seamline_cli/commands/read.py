@@ -223,7 +223,7 @@ def _validated(model: type[Section], options: dict[str, Any], option_of: Callabl
 
 def _print(stream: RowStream, limit: int | None) -> set[str]:
     """Print the rows as JSON lines, and name the bad ones. Returns the columns that they had."""
-    from seamline.formats.spelling import json_lines
+    from seamline.formats.values import json_lines
 
     printed = malformed = 0
     headers: set[str] = set()

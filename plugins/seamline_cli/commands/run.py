@@ -59,9 +59,9 @@ def run(
     if dry_run:
         if days:
             raise ConfigError("--dry-run takes one day", "Use --day instead of --from and --to.")
-        from seamline.runner.rehearsal import rehearse
+        from seamline.runner.dry_run import dry_run
 
-        for line in rehearse(context, through or "export", chosen):
+        for line in dry_run(context, through or "export", chosen):
             typer.echo(line)
         note("This was a dry run: nothing was published or sent.")
         return

@@ -11,9 +11,9 @@ import polars.selectors as cs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from seamline.engine import hand_over
 from seamline.errors import ConfigError
 from seamline.lake.parts import BATCH_ROWS
-from seamline.overlap import hand_over
 
 # Avro's marker is random by default, which would make a retry's bytes differ.
 _SYNC_MARKER = bytes.fromhex("9f3c1be07a5d48c6b2e4d1087f6a35c9")

@@ -147,7 +147,7 @@ def _by_range(engine: Engine, maker: FileMaker, staging: Staging, outgoing: Outg
     total = max(rows.size, 1)
     each = maker.split.rows if maker.split and maker.split.rows and maker.split.size is None else total
     step = each * max(total // engine.partition_count(total) // each, 1)
-    pieces = [(rows.piece(start, start + step), start // each) for start in range(0, total, step)]
+    pieces = [(rows.range(start, start + step), start // each) for start in range(0, total, step)]
     for files in engine.gather(pieces, lambda piece: list(parts(*piece))):
         yield from files
 

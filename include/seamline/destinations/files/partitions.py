@@ -11,10 +11,10 @@ import polars as pl
 from seamline.config.export_paths import COLUMN, PathLayout
 from seamline.config.templates import NULL, Value, render
 from seamline.destinations.sending import fingerprint
+from seamline.engine import hand_over
 from seamline.engine.rows import gathered
 from seamline.errors import ConfigError, DataError
 from seamline.lake.spill import Spill
-from seamline.overlap import hand_over
 
 _MOST_PARTITIONS = 10_000
 _LONGEST_VALUE = 120

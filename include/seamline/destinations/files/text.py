@@ -9,8 +9,8 @@ import polars as pl
 
 from seamline.config.exports import DELIMITERS, Export
 from seamline.destinations.cells import DATETIME_FORMAT, as_text, flatten, guard_formulas, without_binary
+from seamline.engine import hand_over
 from seamline.errors import DataError
-from seamline.overlap import hand_over
 
 # No number or date holds one of these, so polars' own quoting is enough.
 _PLAIN_DELIMITERS = (",", "\t", "|", ";")

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from seamline.config.apis import Auth, Headers
 from seamline.config.base import Duration, Model
+from seamline.config.http import Auth, Headers
 from seamline.destinations.base import Destination, DestinationSettings, PrivateUrl, require_private
 
 

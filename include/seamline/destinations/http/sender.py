@@ -6,7 +6,7 @@ from datetime import timedelta
 from io import BytesIO
 from urllib.parse import quote
 
-from seamline.config.apis import Auth
+from seamline.config.http import Auth
 from seamline.deadline import Deadline
 from seamline.destinations.batches import BatchSender, EncodedBatch, json_lines
 from seamline.destinations.http import HttpSettings

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial, reduce
 from importlib.metadata import version
-from types import SimpleNamespace
 from typing import Any, cast
 
 import grpc
@@ -54,11 +53,6 @@ class ClusterEngine(Engine):
         self._context = context
         self._stack = stack
         self._key = b""
-
-    @property
-    def cluster(self) -> Any:  # FORWARD
-        names = {"write_parts": self.write_frame, "read": self.read_frame, "explain": self.explain}
-        return SimpleNamespace(spark=self.spark, stream=self.stream, **names)
 
     @cached_property
     def spark(self) -> SparkSession:

@@ -12,8 +12,8 @@ from seamline.errors import ConfigError
 from seamline.export.history.first_hashing import hashed_by_first_rules
 from seamline.export.history.log import ExportLog
 from seamline.export.select import Selection
+from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, read_encrypted
 from seamline.lake.parts import Part, conformed, read_part
-from seamline.lake.sealing import SEALED, unsealed
 from seamline.lake.table import stored_schema
 
 _NAME = "baselines"
@@ -89,8 +89,8 @@ class Baselines:
                 "Send the new column once before making it the key, or rename the export to start afresh.",
             )
         # Each part's size is not recorded. Guessing high gives each a task of its own.
-        plain = [Part(path, snapshot.rows) for path in snapshot.paths if not path.endswith(SEALED)]
-        sealed = (unsealed(self._log.lake, path) for path in snapshot.paths if path.endswith(SEALED))
+        plain = [Part(path, snapshot.rows) for path in snapshot.paths if not path.endswith(ENCRYPTED_SUFFIX)]
+        sealed = (read_encrypted(self._log.lake, path) for path in snapshot.paths if path.endswith(ENCRYPTED_SUFFIX))
         few = (engine.of(conformed(frame.lazy(), empty).collect()) for frame in sealed)
         return Rows.chain([engine.read_parts(plain, empty), *few]).of_size(snapshot.rows)
 
@@ -113,8 +113,8 @@ class Baselines:
 def frames_of(log: ExportLog, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
     """A snapshot's rows, including those that an erasure has sealed until their removal is sent."""
     for path in snapshot.paths:
-        if path.endswith(SEALED):
-            yield unsealed(log.lake, path)
+        if path.endswith(ENCRYPTED_SUFFIX):
+            yield read_encrypted(log.lake, path)
         else:
             yield from map(pl.DataFrame, read_part(log.store, Part(path, 0)))
 
@@ -141,7 +141,3 @@ def delete_unused_snapshots(log: ExportLog) -> None:
 
 def _contents(state: State) -> dict[str, tuple[str, str, int]]:
     return {name: (snapshot.content, snapshot.hashing, snapshot.rules) for name, snapshot in state.items()}
-
-
-Copy = Snapshot  # FORWARD
-rewrite_copies = rewrite_snapshots  # FORWARD

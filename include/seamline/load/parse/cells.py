@@ -19,7 +19,6 @@ import pyarrow.compute as pc
 
 from seamline.config.columns import Column
 from seamline.errors import DataError
-from seamline.formats import spelling
 
 UNSETTLED = "can be read in two ways"
 _VALUES_SAMPLED = 16
@@ -149,7 +148,7 @@ def _spelled(values: pa.Array) -> pa.Array:
     if pa.types.is_string(kind):
         return values
     if isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind) or pa.types.is_nested(kind):
-        return _each(values, spelling.as_text)
+        return _each(values, values.as_text)
     if pa.types.is_timestamp(kind) and kind.tz:
         return pc.binary_join_element_wise(values.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
     if pa.types.is_floating(kind):

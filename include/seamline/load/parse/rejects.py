@@ -17,9 +17,8 @@ from seamline.lake.history import REJECTS, cells_of, rows_of
 from seamline.lake.ledger import Delivery, Ledger
 from seamline.load.parse.binding import Binding
 from seamline.load.parse.casting import cast_cells
-from seamline.load.parse.cells import UNSETTLED, Cast, Cells
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, as_text
 from seamline.load.parse.chunks import Chunk, Origin
-from seamline.load.parse.text import as_text
 from seamline.stores import Store
 
 _SCHEMA = pl.DataFrame(REJECTS.empty_table()).schema

@@ -13,7 +13,7 @@ from seamline.config.events import EventInput, snake_case
 from seamline.config.feeds import Feed, Input
 from seamline.errors import DataError
 from seamline.formats.rows import empty_as_null
-from seamline.formats.spelling import Numeral, as_json, as_text
+from seamline.formats.values import Numeral, as_json, as_text
 from seamline.lake.ledger import DELETED
 from seamline.load.parse import cells
 from seamline.load.parse.binding import Binding

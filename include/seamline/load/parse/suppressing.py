@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 import pyarrow as pa
 
-from seamline.config.feeds import Feed
 from seamline.lake.ledger import Parsed
 from seamline.load.parse.sorting import Sorted
 from seamline.privacy.filter import ErasureFilter, Filtered, filter_rejects
@@ -37,8 +36,7 @@ class Suppressed:
         parsed.leads = sorted(lead for own, lead in self.leads if own == delivery)
 
 
-def without_erased(chunk: Sorted, sieve: ErasureFilter, feed: Feed) -> tuple[Sorted, Suppressed]:
-    erased = sieve  # FORWARD
+def without_erased(chunk: Sorted, erased: ErasureFilter) -> tuple[Sorted, Suppressed]:
     found = Suppressed()
 
     def kept(filtered: Filtered, counts: Counter[int]) -> pa.RecordBatch:

@@ -27,7 +27,7 @@ from seamline.load.parse.recall import recalled_rows
 from seamline.load.parse.schema import history_schema
 from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import Sorter
-from seamline.load.parse.suppressing import Suppressed, without_erased
+from seamline.load.parse.suppressing import Suppressed
 from seamline.load.parse.writing import HistoryWriter
 from seamline.privacy.filter import ErasureFilter
 from seamline.stores import Store
@@ -123,8 +123,7 @@ class _ParseTask:
         job, first = self._job, self._splits[0]
         for (name, finding), row in (first.findings or {}).items():
             self._sorter.findings[name].rows[finding][0] = row
-        sift = partial(without_erased, sieve=job.erasures, feed=job.feed) if job.erasures else None
-        writer = HistoryWriter(self._store, job.folder, history_schema(job.feed), self._sorter, sift)
+        writer = HistoryWriter(self._store, job.folder, history_schema(job.feed), self._sorter, job.erasures)
         with closing(self._chunks()) as chunks:
             is_settled = writer.write(chunks, may_conclude=not first.row_groups or first.findings is not None)
         self._note_in_origins(writer)

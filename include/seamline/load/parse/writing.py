@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from tempfile import SpooledTemporaryFile
@@ -14,7 +14,8 @@ from seamline.lake.history import REJECTS
 from seamline.lake.parts import Part, PartWriter
 from seamline.load.parse.chunks import Chunk, gathered
 from seamline.load.parse.sorting import Sorted, Sorter
-from seamline.load.parse.suppressing import Suppressed
+from seamline.load.parse.suppressing import Suppressed, without_erased
+from seamline.privacy.filter import ErasureFilter
 from seamline.stores import Store
 
 # One thread reads and one writes, and they cannot keep more than this many busy.
@@ -23,19 +24,20 @@ _CHUNKS_UNDER_WAY = 4
 _WAITING_IN_MEMORY = 16 << 20
 Reason = tuple[int, str | None, str]
 """An origin, the column to blame, and why."""
-Sift = Callable[[Sorted], tuple[Sorted, Suppressed]]
 
 
 class HistoryWriter:
     """Rows are written in the order read, except those that wait for their file's end."""
 
-    def __init__(self, store: Store, folder: str, schema: pa.Schema, sorter: Sorter, sift: Sift | None) -> None:
+    def __init__(
+        self, store: Store, folder: str, schema: pa.Schema, sorter: Sorter, erasures: ErasureFilter | None
+    ) -> None:
         self.reasons: Counter[Reason] = Counter()
-        """Rejected rows."""
+        """How many rows were rejected for each reason."""
         self.deleted: Counter[int] = Counter()
         """Delete markers by origin."""
         self.suppressed = Suppressed()
-        self._sift = sift
+        self._erasures = erasures
         self._store = store
         self._sorter = sorter
         self._rows = PartWriter(store, f"history/{folder}", schema)
@@ -43,7 +45,7 @@ class HistoryWriter:
         self._rejects = PartWriter(store, f"rejects/{folder}", REJECTS)
 
     def write(self, chunks: Iterable[Chunk], *, may_conclude: bool) -> bool:
-        """Whether all rows were written. Those that wait are not, unless it `may_conclude` that it has seen all."""
+        """Write the rows, and say whether all were. Those that wait are written only if it `may_conclude`."""
         with self._rows, self._deletes, self._rejects, SpooledTemporaryFile(_WAITING_IN_MEMORY) as spool:
             waiting = 0
             with closing(self._sort(gathered(chunks))) as unsettled:
@@ -60,7 +62,7 @@ class HistoryWriter:
         return True
 
     def parts(self) -> tuple[list[Part], list[Part], list[Part]]:
-        """Of rows, of deletes and of rejects."""
+        """The parts of rows, of deletes and of rejects."""
         return self._rows.parts, self._deletes.parts, self._rejects.parts
 
     def _sort(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
@@ -75,9 +77,9 @@ class HistoryWriter:
                 yield running.popleft().result()
 
     def _cast(self, chunk: Chunk) -> tuple[Sorted, Sorted, Suppressed]:
-        """As it was read, and without the erased."""
+        """The chunk's rows as they were read, and without the erased."""
         result = self._sorter.sort(chunk)
-        return result, *(self._sift(result) if self._sift else (result, Suppressed()))
+        return result, *(without_erased(result, self._erasures) if self._erasures else (result, Suppressed()))
 
     def _write(self, casting: Future[tuple[Sorted, Sorted, Suppressed]]) -> Chunk:
         result, kept, suppressed = casting.result()

@@ -11,8 +11,8 @@ from seamline.export.hashing import Hashing
 from seamline.export.history.baselines import Snapshot, frames_of, rewrite_snapshots
 from seamline.export.history.log import ExportLog, locked_log, log_folders
 from seamline.lake import PartWriter
+from seamline.lake.encrypted_rows import write_encrypted
 from seamline.lake.erasures import Suppression
-from seamline.lake.sealing import seal
 from seamline.lake.table import stored_schema
 from seamline.privacy.filter import ErasureFilter
 from seamline.privacy.filter.nested import as_batch
@@ -47,7 +47,7 @@ class _Scrubber:
         with PartWriter(self._records.store, folder, stored_schema(first.to_arrow().schema)) as writer:
             for current, outdated in self._sorted(lake_table(self._context, name), copy, first.clear()):
                 writer.write(current.to_arrow())
-                sealed += [seal(self._context.lake, folder, outdated)] if len(outdated) else []
+                sealed += [write_encrypted(self._context.lake, folder, outdated)] if len(outdated) else []
         return replace(copy, paths=[*(part.path for part in writer.parts), *sealed])
 
     def _sorted(

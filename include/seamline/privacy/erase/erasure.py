@@ -9,7 +9,7 @@ from seamline.config.project import STITCH_TABLES
 from seamline.context import Context
 from seamline.lake import Lake
 from seamline.lake.erasures import Suppression, begin_erasure, end_erasures, unfinished_erasures
-from seamline.lake.sweeping import SCRATCH_AREAS, sweep, sweep_unfinished
+from seamline.lake.maintenance import SCRATCH_AREAS, delete_unfinished, vacuum
 from seamline.lake.table import RivalError
 from seamline.privacy.erase.baselines import scrub_baselines
 from seamline.privacy.erase.landed import delete_landed
@@ -87,9 +87,9 @@ def _remove(context: Context, suppression: Suppression) -> tuple[int, list[str]]
     scrub_baselines(context, suppression)
     files = delete_landed(context, suppression, obstacles)
     for name in {entry.path.rpartition("/")[2] for area in _AREAS for entry in lake.store.list(area)}:
-        sweep(lake, name, timedelta())
+        vacuum(lake, name, timedelta())
         lake.table(name).forget_statistics()
-    sweep_unfinished(lake, datetime.now(UTC) - began)  # What is being written now knows of the erasure.
+    delete_unfinished(lake, datetime.now(UTC) - began)  # What is being written now knows of the erasure.
     for folder in SCRATCH_AREAS:
         lake.store.delete_folder(folder)
     return files, obstacles

@@ -15,7 +15,7 @@ from seamline.formats import Rows
 from seamline.lake.erasures import Suppression
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Parsed
-from seamline.load.inputs import Inputs
+from seamline.load.deliveries import Inputs
 from seamline.load.parse.binding import Binding
 from seamline.load.parse.files import Access, LandedFiles
 from seamline.load.parse.rejects import with_candidates

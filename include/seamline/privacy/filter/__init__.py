@@ -7,6 +7,4 @@ from seamline.privacy.filter.rejects import filter_rejects
 from seamline.privacy.filter.roles import Roles, roles_of
 from seamline.privacy.filter.rows import ErasureFilter, Filtered
 
-Sieve = ErasureFilter  # FORWARD
-
-__all__ = ["ErasureFilter", "Filtered", "Roles", "Sieve", "filter_rejects", "roles_of"]
+__all__ = ["ErasureFilter", "Filtered", "Roles", "filter_rejects", "roles_of"]

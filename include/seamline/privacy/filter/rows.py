@@ -60,8 +60,6 @@ class ErasureFilter:
     def apply(self, batch: pa.RecordBatch) -> Filtered:
         return _Batch(self, batch).run()
 
-    sift = apply  # FORWARD
-
     def has_their_email(self, texts: pl.Series) -> Mask:
         """Whether each text has an email that only an erased person had."""
         return self._is_theirs_alone("email", emails_in(texts), len(texts))

@@ -14,7 +14,7 @@ from seamline.config.reading import Reading
 from seamline.errors import ConfigError, DataError
 from seamline.formats.headers import count_wanted
 from seamline.formats.records import no_rows_at, row_keys
-from seamline.formats.spelling import Numeral, as_json
+from seamline.formats.values import Numeral, as_json
 from seamline.http import Reply
 from seamline.sources.pull.rows import read_rows
 

@@ -10,7 +10,7 @@ import xxhash
 from seamline.context import counted
 from seamline.errors import ConfigError, DataError, TransientError
 from seamline.formats import header_key
-from seamline.formats.spelling import Numeral, as_text
+from seamline.formats.values import Numeral, as_text
 from seamline.http.failures import discreetly
 from seamline.sources.api import Paging
 from seamline.sources.api.pages import ABSENT, Page

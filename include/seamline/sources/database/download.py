@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from seamline.config.base import suggest
 from seamline.config.templates import render
-from seamline.databases import Selection
+from seamline.databases import RowQuery
 from seamline.errors import ConfigError
 from seamline.formats import header_key
 from seamline.lake.ledger import DELETED
@@ -21,7 +21,7 @@ from seamline.sources.pull.watermarks import RowTracker, Watermark, parse_mark
 
 
 def pull_database(courier: DatabaseCourier, pull: Pull) -> PullResult:
-    selection = Selection(
+    selection = RowQuery(
         courier.database_schema, courier.table, courier.query and render(courier.query, {"day": pull.day})
     )
     with pull.context.connections.database(courier.database).reader(pull.deadline) as reader:

@@ -13,10 +13,9 @@ import xxhash
 from seamline.config.plan import Step
 from seamline.context import Context, Outcome, counted, megabytes
 from seamline.errors import SeamlineError, TransientError, UnreachableError
-from seamline.lake.inbox import ControlTotal, InboxEntry
+from seamline.lake.inbox import ControlTotal, InboxEntry, Repeats
 from seamline.lake.ledger import Arrival
 from seamline.lake.parts import fresh_id, time_of
-from seamline.lake.repeats import Repeats
 from seamline.sources.files.control import stated_rows
 from seamline.sources.files.listing import DropListing, InputFiles, due_inputs, may_go_without
 from seamline.sources.files.matching import Match

@@ -19,8 +19,8 @@ from seamline.errors import SeamlineError, TransientError
 from seamline.lake.erasures import Suppression
 from seamline.lake.ledger import Arrival, Cursor
 from seamline.lake.parts import fresh_id
-from seamline.privacy.erase.raw import mentions_erased
-from seamline.privacy.filter import Roles, Sieve
+from seamline.privacy.filter import ErasureFilter, Roles
+from seamline.privacy.filter.raw import mentions_erased
 from seamline.sources.landing import Landing
 from seamline.sources.pull import Pull, PullResult, Usage
 from seamline.sources.pull.history import PullRecord, definition_of, write_record
@@ -37,7 +37,7 @@ def land(context: Context, courier: str) -> Outcome:
     with puller.download() as (result, pull):
         path = f"landed/{puller.folder(result.suffix)}/{fresh_id()}-{courier}{result.suffix}"
         erased = Suppression.of(context.lake)
-        if erased and mentions_erased(Sieve(erased, Roles("", context.project.country)), pull.file, path):
+        if erased and mentions_erased(ErasureFilter(erased, Roles("", context.project.country)), pull.file, path):
             warning = f"what the courier `{courier}` pulled holds an erased person, so it is not kept"
             return Outcome(f"nothing landed ({_spent(puller.usage)})", _counts(puller.usage), [warning])
         pull.file.seek(0)

@@ -16,7 +16,7 @@ import xxhash
 
 from seamline.config.couriers import LONGEST_TIMEOUT
 from seamline.formats import BadRow, header_key
-from seamline.formats.spelling import as_text
+from seamline.formats.values import as_text
 from seamline.sources.pull import PullResult
 
 Mark = int | date | datetime

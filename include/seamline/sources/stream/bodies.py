@@ -11,7 +11,7 @@ import msgspec
 
 from seamline import limits
 from seamline.errors import DataError, SeamlineError
-from seamline.formats.xml_rows import read_document
+from seamline.formats.records.xml import read_document
 
 BODY_BYTES = 5_000_000
 """The most that a body may hold, as sent and once unpacked."""

@@ -34,14 +34,14 @@ class ClusterSession(Session):
     def close(self) -> None:
         with suppress(Exception):  # If the cluster has gone, so have its views.
             while self._views:
-                self._engine.cluster.spark.catalog.dropTempView(self._views.pop())
+                self._engine.spark.catalog.dropTempView(self._views.pop())
 
     def write(self, frame: DataFrame, table: Table, change: Change) -> None:
         with _without_values():
-            change.added += self._engine.cluster.write_parts(frame, table.folder, change.schema)
+            change.added += self._engine.write_frame(frame, table.folder, change.schema)
 
     def _start(self) -> SparkSession:
-        spark = self._engine.cluster.spark
+        spark = self._engine.spark
         spark.conf.set("spark.sql.session.timeZone", str(self._now.tzinfo))
         return spark
 
@@ -50,7 +50,7 @@ class ClusterSession(Session):
         stored = columns[:-1] if add_person_id else columns
         used = [name for name in stored if query.uses_every_column or name.lower() in query.names] or stored[:1]
         if not add_person_id:
-            return self._engine.cluster.read(self._snapshot[table], used)
+            return self._engine.read_frame(self._snapshot[table], used)
         schema = pa.schema([*map(self._snapshot[table].schema.field, used), (PERSON_ID, pa.string())])
         return self._engine.as_frame(self._snapshot.with_person(self._engine, table, schema.names), schema)
 
@@ -67,14 +67,14 @@ class ClusterSession(Session):
 
     def _refusal(self, error: Exception) -> SeamlineError:
         if not isinstance(error, AnalysisException):
-            return _with_advice(self._engine.cluster.explain(error))
+            return _with_advice(self._engine.explain(error))
         # No row has been read yet, so Spark's words can quote only the query. Its plan follows them.
         message = " ".join(re.split(r"SQLSTATE|;\s*(?:line|\n)", str(error))[0].split())
         return ConfigError(f"Spark refused the query: {message[:400]}", "Correct it, or write that part another way.")
 
     def _fetch(self, frame: DataFrame) -> Iterator[pa.Table]:
         with _without_values():
-            yield from self._engine.cluster.stream(frame)
+            yield from self._engine.stream(frame)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from seamline.identifiers.name import built_in_nicknames
 from seamline.identifiers.words import LETTERS, simplify
 from seamline.kernels.compiled import Array, helper
 from seamline.kernels.hashing import HashIndex, hash_texts, probe
@@ -20,7 +21,6 @@ from seamline.stitch.match.compare.values import (
     sound,
     trailing_digits,
 )
-from seamline.stitch.nicknames import built_in_nicknames
 from seamline.stitch.records import Cells, text_of
 
 NameLists = Mapping[str, Sequence[str]]

@@ -1,2 +1,0 @@
-# ruff: noqa
-from seamline.destinations.dynamodb.attributes import MOST_DEPTH  # FORWARD

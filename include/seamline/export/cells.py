@@ -1,2 +1,0 @@
-# ruff: noqa
-from seamline.destinations.cells import *  # FORWARD

@@ -1,2 +1,0 @@
-# ruff: noqa
-import seamline.destinations.files.sender  # FORWARD

@@ -1,1 +1,0 @@
-from seamline.formats.records.xml import read_document as read_document  # FORWARD

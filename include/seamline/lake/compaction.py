@@ -1,1 +1,0 @@
-from seamline.lake.maintenance import compact as compact  # FORWARD

@@ -1,1 +1,0 @@
-from seamline.lake.inbox import Repeats as Repeats  # FORWARD

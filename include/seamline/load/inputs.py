@@ -1,1 +1,0 @@
-from seamline.load.deliveries import Inputs as Inputs  # FORWARD

@@ -1,1 +1,0 @@
-from seamline.load.undo import reload as reload  # FORWARD

@@ -1,1 +1,0 @@
-from seamline.engine import hand_over as hand_over  # FORWARD

@@ -1,1 +1,0 @@
-from seamline.runner.maintenance import leftovers as leftovers  # FORWARD
