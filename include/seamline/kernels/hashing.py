@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.kernels.compiled import Array, helper, kernel, prefetch, word_at
-from seamline.kernels.pairs import run_bounds
+from seamline.kernels.pairs import distinct, run_bounds
 from seamline.kernels.texts import Texts
 
 _FNV_OFFSET = np.uint64(0xCBF29CE484222325)
@@ -165,3 +165,11 @@ class HashIndex:
         places = np.empty(len(keys), np.int32)
         _find(self.table, np.require(keys, np.uint64, ["C", "W"]), insert, places)
         return places
+
+
+def with_several(keys: Array, values: Array) -> Array:
+    """The keys that come with more than one distinct value, in order."""
+    index = HashIndex(keys)
+    any_value = np.empty(len(index.table), values.dtype)
+    any_value[index.places] = values
+    return distinct(keys.compress(any_value.take(index.places) != values))

@@ -10,7 +10,7 @@ import polars as pl
 
 from seamline.identifiers.key import case_sensitive
 from seamline.kernels.compiled import Array
-from seamline.kernels.hashing import HashIndex, hash_texts
+from seamline.kernels.hashing import HashIndex, hash_texts, with_several
 from seamline.stitch.records import Records
 
 NO_KEYS = np.empty(0, np.uint64)
@@ -30,11 +30,8 @@ def spellings_held(records: Records, sources: pl.Series | None = None) -> pl.Dat
 def find_case_sensitive(held: pl.DataFrame) -> Array:
     """The case-sensitive keys, in order, among those of which `spellings_held` gave every holder."""
     # Nearly every key has one spelling, and it is quicker to pass over those than to group them.
-    keys, spellings = held["key"].to_numpy(), hash_texts(held["spelling"])
-    index = HashIndex(keys)
-    any_spelling = np.empty(len(index.table), np.uint64)
-    any_spelling[index.places] = spellings
-    varied = HashIndex(keys[any_spelling.take(index.places) != spellings])
+    keys = held["key"].to_numpy()
+    varied = HashIndex(with_several(keys, hash_texts(held["spelling"])))
     return case_sensitive(held.filter(varied.contains(keys))).sort().to_numpy()
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.compiled import Array, kernel, read_only, slices
-from seamline.kernels.hashing import NO_VALUE, HashIndex
-from seamline.kernels.pairs import distinct, unpack
+from seamline.kernels.hashing import NO_VALUE, with_several
+from seamline.kernels.pairs import unpack
 from seamline.stitch.layout import GIVEN, PERSONAL_KINDS, SURNAME, RecordLayout
 from seamline.stitch.levels import STEPS_PER_BIT
 from seamline.stitch.match.score import Links, to_probability
@@ -178,11 +178,5 @@ def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
 
 def under_merging(layout: RecordLayout, contacts: Iterable[pl.DataFrame]) -> dict[str, int]:
     """How many of the `named_contacts` several people hold."""
-    return {str(slot): _count_shared(held) for slot, held in zip(contact_groups(layout), contacts, strict=True)}
-
-
-def _count_shared(held: pl.DataFrame) -> int:
-    index, labels = HashIndex(held["key"].to_numpy()), held["label"].to_numpy()
-    any_holder = np.empty(len(index.table), labels.dtype)
-    any_holder[index.places] = labels
-    return len(distinct(index.places.compress(any_holder.take(index.places) != labels)))
+    shared = (with_several(held["key"].to_numpy(), held["label"].to_numpy()) for held in contacts)
+    return {str(slot): len(keys) for slot, keys in zip(contact_groups(layout), shared, strict=True)}
