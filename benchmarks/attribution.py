@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from harness import SEAMLINE, Timing, compare, measure
 
-from seamline.config.event_tables import MODELS
+from seamline.config.events import MODELS
 from seamline_cli.common import open_project
 from seamline_example.sample.people import Population
 from seamline_example.sample.web import ARRIVALS, SHOP

@@ -16,7 +16,7 @@ from deltalake import DeltaTable
 from encryption import Key, write_packed
 from harness import SEAMLINE, Timing, command_line, compare, emptied, generated, measure, peer
 
-from seamline.stitch.report.accuracy import pairwise_accuracy
+from seamline.stitch.report.quality import pairwise_accuracy
 
 FIRST_DAY, QUIET_DAY, BUSY_DAY = "2025-01-01", "2025-01-02", "2025-01-03"
 SOURCES = ("web", "pos", "loyalty")

@@ -15,7 +15,7 @@ import polars as pl
 from harness import SEAMLINE, Timing, command_line, compare, emptied, generated, measure, peer
 
 from seamline.config.tags import PROFILE_TAGS
-from seamline.stitch.report.accuracy import Accuracy, pairwise_accuracy
+from seamline.stitch.report.quality import Accuracy, pairwise_accuracy
 from seamline.stitch.step import stitch
 from seamline_cli.common import open_project
 

@@ -20,7 +20,7 @@ from harness import ROOT, SEAMLINE, command_line, emptied, generated, measure, p
 from spark import TUNING, spent
 from stitch import project_for
 
-from seamline.stitch.report.accuracy import pairwise_accuracy
+from seamline.stitch.report.quality import pairwise_accuracy
 from seamline.stitch.step import stitch
 from seamline_cli.common import open_project
 

@@ -7,8 +7,7 @@ from functools import partial
 import polars as pl
 import pyarrow as pa
 
-from seamline.config.project import TaggedTable
-from seamline.config.tagged_tables import tagged_columns
+from seamline.config.project import TaggedTable, tagged_columns
 from seamline.engine import Engine, Kept, Rows
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_parts
 from seamline.lake.record_key import as_text, record_key

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from seamline.databases import RowQuery
+from seamline.connections import RowQuery
 from seamline.deadline import Deadline
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 

@@ -21,7 +21,7 @@ from seamline_airflow.database_readers import READERS
 if TYPE_CHECKING:
     from airflow.sdk import Connection
 
-    from seamline.databases import Reader, TableUpdate
+    from seamline.connections import Reader, TableUpdate
     from seamline.deadline import Deadline
 
 _ROWS_AT_ONCE = 2_000

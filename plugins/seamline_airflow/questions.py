@@ -13,9 +13,9 @@ from airflow.sdk.execution_time.hitl import upsert_hitl_detail
 from seamline.config.plan import Step, tables_held_by
 from seamline.context import Context
 from seamline.errors import DataError, MissingFileError, OnHoldError, SeamlineError, UnapprovedError
-from seamline.lake.holds import HeldError
+from seamline.lake.runs import HeldError
 from seamline.runner.steps import record_failure
-from seamline_airflow import alerts, links
+from seamline_airflow import alerts, names
 
 if TYPE_CHECKING:
     from airflow.sdk import Context as TaskContext
@@ -53,7 +53,7 @@ def question_for(pipeline: Context, step: Step, error: SeamlineError) -> Questio
 def ask(context: TaskContext, pipeline: Context, question: Question, error: SeamlineError) -> NoReturn:
     """Park the task, holding no worker, until it resumes in `execute_answered`."""
     # Indented, so that Markdown leaves file names as they are.
-    body = f"{indent(error.cause, '    ')}\n\n[The day so far]({links.today_url(context['dag'].dag_id, pipeline.day)})"
+    body = f"{indent(error.cause, '    ')}\n\n[The day so far]({names.today_url(context['dag'].dag_id, pipeline.day)})"
     upsert_hitl_detail(context["ti"].id, question.options, question.subject, body, params={})
     alerts.on_question(context, question.subject, error.cause, error)
     raise TaskAwaitingInput(method_name="execute_answered", kwargs={"about": question.about}, timeout=question.patience)

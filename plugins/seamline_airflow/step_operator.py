@@ -1,4 +1,4 @@
-"""What all operators share: whether a step runs, for which days, its links, and what happens when it fails."""
+"""What all operators share: whether a step runs, for which days, its names, and what happens when it fails."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from seamline.config.loader import load_project
 from seamline.config.plan import Kind, Stage, Step, check_step, make_plan, only_couriers, tables_held_by
 from seamline.config.project import Project
 from seamline.errors import SeamlineError, TransientError
-from seamline_airflow import links
+from seamline_airflow import names
 from seamline_airflow.connections import AirflowConnections
 from seamline_airflow.days import is_backfill, parse_day
 from seamline_airflow.form import Request
@@ -44,7 +44,7 @@ class StepFailed(StepInterrupted, AirflowFailException):
 @contextmanager
 def as_task_failure() -> Iterator[None]:
     """Turn a failure into Airflow's, with no cause: Airflow logs causes, and a library's may quote customer data."""
-    from seamline.outages import explaining_outages
+    from seamline.errors import explaining_outages
 
     try:
         with explaining_outages():
@@ -67,35 +67,35 @@ class DayLink(BaseOperatorLink):
     name = "The day"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.today_url(ti_key.dag_id, operator.day_run)
+        return names.today_url(ti_key.dag_id, operator.day_run)
 
 
 class FeedLink(BaseOperatorLink):
     name = "Files and rejects"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.page_url(ti_key.dag_id, "feeds", operator.feed)
+        return names.page_url(ti_key.dag_id, "feeds", operator.feed)
 
 
 class CourierLink(BaseOperatorLink):
     name = "Courier history"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.page_url(ti_key.dag_id, "couriers", operator.courier)
+        return names.page_url(ti_key.dag_id, "couriers", operator.courier)
 
 
 class IdentityLink(BaseOperatorLink):
     name = "Identity"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.page_url(ti_key.dag_id, "identity")
+        return names.page_url(ti_key.dag_id, "identity")
 
 
 class ExportLink(BaseOperatorLink):
     name = "Manifests"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return links.page_url(ti_key.dag_id, "exports", operator.export)
+        return names.page_url(ti_key.dag_id, "exports", operator.export)
 
 
 class StepOperator(BaseOperator):

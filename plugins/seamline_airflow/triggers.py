@@ -39,7 +39,7 @@ class FileDropTrigger(BaseTrigger):
     def _look(self) -> float | None:
         """The seconds until the next look, if one is needed."""
         from seamline.context import Context
-        from seamline.outages import explaining_outages
+        from seamline.errors import explaining_outages
         from seamline.sources.files.listing import has_arrived
 
         try:

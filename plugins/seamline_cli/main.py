@@ -9,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from seamline.errors import SeamlineError
-from seamline.outages import explaining_outages
+from seamline.errors import SeamlineError, explaining_outages
 from seamline_cli.common import PROJECT_VARIABLE, note
 from seamline_cli.startup import configure_libraries
 from seamline_cli.terminal import guarding_stdout

@@ -8,8 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from seamline.status.day import TREND_DAYS, DayStatus
-from seamline.status.problems import Problem
-from seamline.status.steps import State
+from seamline.status.problems import Problem, State
 from seamline.status.words import clock, duration, freshness
 from seamline_cli.terminal import printable, unguarded_stdout
 

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from seamline.errors import DataError, HeldBackError, MissingFileError, UnapprovedError
-from seamline.lake.holds import HeldError
-from seamline.lake.runs import StepRecord
+from seamline.lake.runs import HeldError, StepRecord
 from seamline_airflow.alerts import on_question
 from seamline_airflow.connections.lookup import find_connection
 from tests.support.recorder import recording

@@ -9,7 +9,7 @@ from threading import Event
 
 import pytest
 
-from seamline.config.alerts import Alerts
+from seamline.config.sections import Alerts
 from seamline_airflow.alerts import channels
 from seamline_airflow.alerts.message import Alert
 from tests.support.loopback import PATIENCE, wait_for

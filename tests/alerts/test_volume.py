@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from seamline_airflow.alerts.volume import unusual_volumes, usual_if_far
+from seamline_airflow.alerts.inspections import unusual_volumes, usual_if_far
 from tests.support.loopback import in_thread
 
 MONDAY = date(2025, 3, 3)

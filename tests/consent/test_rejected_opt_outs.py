@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from seamline.load.retention import fold_history
+from seamline.runner.retention import fold_history
 
 PROJECT = """
 name: acme

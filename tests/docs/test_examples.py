@@ -119,7 +119,7 @@ for file in {files!r}:
 
 
 def test_every_example_is_of_a_kind_that_is_tested():
-    assert {each.language for each in examples()} <= {"yaml", "sql", "sh", "console", "python", "json", "text"}
+    assert {each.language for each in examples()} <= {"yaml", "sql", "sh", "console", "python", "json", "text", "toml"}
     for example in examples("python"):
         compile(example.text, str(example), "exec")
     assert [page.name for page in PAGES if "```" in prose(page)] == []

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from seamline.config.event_tables import MODELS
+from seamline.config.events import MODELS
 from seamline.events import credit, journeys
 
 GOOGLE = "https://www.google.com/"

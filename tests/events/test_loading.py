@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from seamline_cli.demo.servers import post_events
+from seamline_cli.demo.example import post_events
 
 PROJECT = """
     name: shop

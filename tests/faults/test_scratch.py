@@ -8,7 +8,7 @@ from seamline.scratch import scratch_folder
 
 _ON_A_FULL_DISK = """
 import resource, tempfile
-from seamline.outages import explaining_outages
+from seamline.errors import explaining_outages
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 with explaining_outages():
     print(tempfile.gettempdir())

@@ -14,9 +14,9 @@ from babel.numbers import format_decimal
 
 from seamline.config.columns import Column
 from seamline.config.exports import Export
+from seamline.destinations.files.formats import Delimited
 from seamline.destinations.files.splitting import Splitter
 from seamline.destinations.files.staging import DiskStaging
-from seamline.destinations.files.text import Delimited
 from seamline.errors import DataError
 from seamline.load.parse.casting import cast_cells
 from seamline.load.parse.cells import Cells

@@ -9,7 +9,7 @@ import pytest
 
 from seamline.errors import TransientError
 from seamline.lake.parts import Part, PartWriter, read_frames
-from seamline.load.parse.schema import CONTEXT, INSTANT, TEXT_MAP
+from seamline.load.parse.cells import CONTEXT, INSTANT, TEXT_MAP
 from seamline.stores.folder import FolderStore
 from tests.support.feeds import DATED, day
 

@@ -9,8 +9,8 @@ from seamline.formats import archives, excel
 from seamline.formats.records import cbor
 from seamline.http import client
 from seamline.sources.api import Paging
-from seamline.sources.files import control
-from seamline.sources.stream import bodies, endpoint, writer
+from seamline.sources.files import fetch
+from seamline.sources.stream import bodies, endpoint, spool
 
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "KB": 1000, "MB": 1_000_000}
 IN_THE_CODE = {
@@ -36,7 +36,7 @@ IN_THE_CODE = {
     "Nesting of an event": limits.NESTING,
     "Time to send a body": endpoint._BODY_SECONDS,
     "Bodies being received at once": endpoint._MOST_BEING_READ,
-    "Events waiting for the lake": writer._MOST_WAITING,
+    "Events waiting for the lake": spool._MOST_WAITING,
     "Partitions of a table": splitting._MOST_PARTITIONS,
     "A value in a path": splitting._LONGEST_VALUE,
     "A DynamoDB item": dynamodb._ITEM_BYTES,
@@ -49,7 +49,7 @@ IN_THE_CODE = {
     "Values in the project file": loader._MOST_VALUES,
     "Nesting of the project file": limits.NESTING,
     "Digits of a decimal": columns.MAX_DIGITS,
-    "A control file": control._LARGEST,
+    "A fetch file": fetch._LARGEST,
 }
 
 

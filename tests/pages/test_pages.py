@@ -97,13 +97,13 @@ def test_a_person_is_drawn_with_the_evidence_for_each_link(airflow, visit):
 
 
 def test_inside_airflow_it_follows_the_theme_and_leads_to_a_task_that_died(airflow, visit, monkeypatch):
-    from seamline_airflow import links
+    from seamline_airflow import names
 
     dag = airflow.dag("seamline_crashed")
     path = dag.path_of(dag.trigger(day="2025-01-01"))
     airflow.api("PATCH", f"{path}/taskInstances/office.parse_stock", new_state="failed")
     monkeypatch.setenv("AIRFLOW__API__BASE_URL", airflow.url)
-    page = visit("admin", links.today_url(dag.id, "2025-01-01"), color_scheme="dark")
+    page = visit("admin", names.today_url(dag.id, "2025-01-01"), color_scheme="dark")
     frame = page.frame_locator("iframe")
     expect(frame.locator(".problem")).to_contain_text("The task stopped without recording why")
     expect(frame.locator("body")).to_have_css("background-color", "rgb(22, 30, 46)")

@@ -10,9 +10,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from seamline.stitch.report.accuracy import pairwise_accuracy
-from seamline_cli.demo.example import make_drops, make_project
-from seamline_cli.demo.servers import post_events, review_site, served
+from seamline.stitch.report.quality import pairwise_accuracy
+from seamline_cli.demo.example import make_drops, make_project, post_events, review_site, served
 
 HISTORICAL = Path(__file__).parents[3] / "shared/stitch/data/historical_50k.parquet"
 

@@ -7,8 +7,7 @@ from datetime import date
 import pytest
 
 from seamline.engine.spark import backend
-from seamline_cli.demo.example import make_drops
-from seamline_cli.demo.servers import review_site
+from seamline_cli.demo.example import make_drops, review_site
 from seamline_example import PROJECT_FOLDER
 from seamline_example.sample.reviews_api import make_reviews
 

@@ -14,7 +14,7 @@ from seamline.lake.history import rows_of
 from seamline.lake.ledger import Ledger
 from seamline.load.dedupe import final
 from seamline.load.parse import tasks as parsing
-from seamline.load.retention import fold_history
+from seamline.runner.retention import fold_history
 
 pytestmark = pytest.mark.server
 

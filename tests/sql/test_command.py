@@ -119,7 +119,7 @@ def test_no_exception_behind_a_failure_holds_a_value(project):
 
 
 def test_the_engine_refuses_a_second_client(tmp_path):
-    from seamline.sql.engines.sail_server import embedded_spark
+    from seamline.sql.engines.sail import embedded_spark
 
     with embedded_spark(tmp_path) as spark:
         port = int(spark.client._builder.endpoint.rpartition(":")[2])

@@ -10,7 +10,7 @@ from seamline.config.plan import Step, make_plan
 from seamline.runner.steps import run_step
 from seamline.status.day import find_lake, read_day
 from seamline.status.feeds import FeedHistory
-from seamline.status.steps import Attempt
+from seamline.status.problems import Attempt
 from seamline.status.words import duration
 from tests.support.feeds import DATED, day
 

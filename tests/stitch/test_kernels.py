@@ -14,13 +14,11 @@ import pyarrow as pa
 import pytest
 
 from seamline.kernels import compiled
-from seamline.kernels.hashing import hash_rows, hash_texts
-from seamline.kernels.pairs import pack
+from seamline.kernels.hashing import hash_rows, hash_texts, pack
 from seamline.stitch.cluster.graph import components
 from seamline.stitch.layout import RecordLayout
 from seamline.stitch.match.compare.values import MANY_EDITS, edits
-from seamline.stitch.report.accuracy import pairwise_accuracy
-from seamline.stitch.report.quality import under_merging
+from seamline.stitch.report.quality import pairwise_accuracy, under_merging
 
 
 def alignment_distance(a, b):

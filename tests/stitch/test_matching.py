@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from seamline.stitch.report.accuracy import pairwise_accuracy
+from seamline.stitch.report.quality import pairwise_accuracy
 from tests.support.people import Crowd, clusters, stitched, table
 
 PUBLIC_SETS = Path(__file__).parents[3] / "shared/stitch/data"

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from seamline.engine import EmbeddedEngine
-from seamline.engine.stages import Shard, run_stages
+from seamline.engine.shuffle import Shard, run_stages
 from seamline.errors import ConfigError, DataError
 from seamline.identifiers.email import clean_email
-from seamline.lake.holds import HeldError
+from seamline.lake.runs import HeldError
 from seamline.stitch import step
 from seamline.stitch.cluster import rounds
 from seamline.stitch.match import model

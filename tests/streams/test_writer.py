@@ -2,8 +2,7 @@ import asyncio
 import os
 from zoneinfo import ZoneInfo
 
-from seamline.sources.stream.spool import Spool
-from seamline.sources.stream.writer import Writer
+from seamline.sources.stream.spool import Spool, Writer
 from seamline.stores.folder import FolderStore
 
 

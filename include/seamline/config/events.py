@@ -1,6 +1,7 @@
 """Web and app events in Segment's shape: where they come from, and the tables that are made from them."""
 
 import re
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
 from typing import Annotated, Literal, Self
@@ -9,10 +10,19 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from seamline.config.base import Duration, Model, Share, Texts, one_or_more
 from seamline.config.columns import Column
-from seamline.config.event_tables import USER_ID, event_columns
 from seamline.config.feeds import Feed, Input
 from seamline.config.tags import Tag, is_profile_tag, split_tag
 
+EVENTS = "events"
+USER_ID = "userId"
+TIMESTAMPS = ("timestamp", "originalTimestamp", "sentAt", "receivedAt")
+CAMPAIGN_FIELDS = ("name", "source", "medium", "term", "content")
+MODELS = ("first_touch", "last_touch", "linear", "position_based", "time_decay")
+SOURCE_COLUMNS = (
+    *("channel", "network", "url", "referrer", "referrer_host", "search_term"),
+    *(f"campaign_{field}" for field in CAMPAIGN_FIELDS),
+)
+"""What is known of where a visit came from."""
 Channel = Literal["ad", "search", "social", "email", "referral", "internal"]
 _SEGMENT_TRAITS = {
     "email": "email",
@@ -28,6 +38,60 @@ _SEGMENT_TRAITS = {
     "address_postal_code": "postal",
 }
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+
+
+def event_columns() -> dict[str, Column]:
+    """`context`, `properties` and `traits` have types that a feed cannot declare. Parsing builds them whole."""
+    return {
+        **dict.fromkeys(("messageId", "type", "event", "anonymousId", USER_ID), Column()),
+        "context": Column.model_construct(type="context"),
+        **dict.fromkeys(("properties", "traits"), Column.model_construct(type="map")),
+        **{name: Column(type="datetime", round=True, required=name == "timestamp") for name in TIMESTAMPS},
+        "source": Column(),
+        "_detail": Column(type="integer"),
+    }
+
+
+@dataclass(frozen=True)
+class EventTable:
+    key: tuple[str, ...]
+    columns: tuple[str, ...]
+    """Those of `event_users` are followed by the tagged traits."""
+    inputs: tuple[str, ...]
+
+    @property
+    def after_stitch(self) -> bool:
+        return "identities" in self.inputs
+
+
+_CREDIT_INPUTS = (EVENTS, "user_mapping", "event_users", "identities")
+EVENT_TABLES = {
+    "user_mapping": EventTable(
+        (USER_ID, "anonymousId"), (USER_ID, "anonymousId", "first_seen", "last_seen", "is_shared"), (EVENTS,)
+    ),
+    "event_users": EventTable((USER_ID,), (USER_ID, "last_seen"), (EVENTS,)),
+    "touches": EventTable(
+        ("anonymousId", "eventId"),
+        ("anonymousId", "eventId", "messageId", "timestamp", USER_ID, "person_id", *SOURCE_COLUMNS),
+        _CREDIT_INPUTS,
+    ),
+    "attribution": EventTable(
+        ("conversionId", "eventId"),
+        (
+            *("conversionId", "conversion", "converted_at", "order_id", "currency", USER_ID, "person_id"),
+            *("anonymousId", "eventId", "touched_at", "position", "touch_count", "channel", "network"),
+            *(f"campaign_{field}" for field in CAMPAIGN_FIELDS),
+            *(f"{model}_{measure}" for measure in ("credit", "revenue") for model in MODELS),
+        ),
+        _CREDIT_INPUTS,
+    ),
+    "user_sources": EventTable(
+        (USER_ID,),
+        (USER_ID, *(f"source_{end}_{name}" for end in ("first", "last") for name in ("timestamp", *SOURCE_COLUMNS))),
+        _CREDIT_INPUTS,
+    ),
+}
+"""Those that are derived from `events`, which is a feed's table."""
 
 
 @lru_cache(maxsize=4096)

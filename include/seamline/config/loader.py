@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 
-from seamline.config.event_tables import EVENT_TABLES, EVENTS
+from seamline.config.events import EVENT_TABLES, EVENTS
 from seamline.config.problems import Keys, Problem, explain
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
 from seamline.errors import ConfigError

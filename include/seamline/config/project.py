@@ -10,21 +10,15 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
-from seamline.config.alerts import Alerts
 from seamline.config.base import ClockTime, Duration, Model, Name, Texts, TimeZone, declare, refers_to
 from seamline.config.couriers import AnyCourier, Rates, model_of
-from seamline.config.engine import Engine
-from seamline.config.event_tables import EVENT_TABLES, EVENTS, USER_ID, EventTable
-from seamline.config.events import Events
+from seamline.config.events import EVENT_TABLES, EVENTS, USER_ID, Events, EventTable
 from seamline.config.exports import Export
 from seamline.config.feeds import Feed
 from seamline.config.locations import Location, Url
-from seamline.config.privacy import Privacy
-from seamline.config.profiles import Profiles
 from seamline.config.schedules import Cron, first_start, last_start_before
-from seamline.config.stitch import Stitch
-from seamline.config.tables import SqlTable
-from seamline.config.tags import is_profile_tag
+from seamline.config.sections import Alerts, Engine, Privacy, Profiles, SqlTable, Stitch
+from seamline.config.tags import CHANNELS, consent_tags, is_profile_tag, split_tag
 from seamline.destinations.registry import AnyDestination
 from seamline.errors import ConfigError
 
@@ -221,3 +215,27 @@ class Project(Model):
             feeds.append(TaggedTable("event_users", (USER_ID,), user | self.events.trait_tags, ("last_seen",)))
             feeds.append(TaggedTable("user_mapping", EVENT_TABLES["user_mapping"].key, user))
         return sorted((table for table in feeds + queries if table.tags), key=lambda table: table.name)
+
+
+def tagged_columns(table: TaggedTable, base: str, label: str | None = None) -> list[str]:
+    """The table's columns that have this tag, with this label or else with any."""
+    return [
+        column
+        for column, tags in table.tags.items()
+        if any(parts.base == base and label in (None, parts.label) for parts in map(split_tag, tags))
+    ]
+
+
+def namespaces(table: TaggedTable) -> set[str]:
+    """The NAME of each of the table's `fk-NAME` tags."""
+    return {parts.label for tags in table.tags.values() for parts in map(split_tag, tags) if parts.base == "fk"}
+
+
+def tables_with(project: Project, *tags: str) -> list[TaggedTable]:
+    """The tables that have any of these tags."""
+    return [table for table in project.tagged_tables if any(tagged_columns(table, tag) for tag in tags)]
+
+
+def channels(project: Project) -> list[str]:
+    """The channels for which some table says who has opted in or out."""
+    return [channel for channel in CHANNELS if tables_with(project, *consent_tags(channel))]

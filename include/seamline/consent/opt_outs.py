@@ -7,11 +7,10 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from seamline.config.flags import NO, YES
-from seamline.config.tagged_tables import namespaces, tables_with
+from seamline.config.project import namespaces, tables_with
 from seamline.config.tags import CHANNELS, consent_tags
-from seamline.consent.doubts import feeds_behind
-from seamline.consent.rejected import Reject, standing_rejects, with_their_keys
+from seamline.config.words import NO, YES
+from seamline.consent.rejected import Reject, feeds_behind, standing_rejects, with_their_keys
 from seamline.context import counted
 from seamline.engine import Rows
 from seamline.errors import ConfigError

@@ -7,8 +7,7 @@ from urllib.parse import unquote_plus
 
 import polars as pl
 
-from seamline.config.event_tables import CAMPAIGN_FIELDS
-from seamline.config.events import Channel
+from seamline.config.events import CAMPAIGN_FIELDS, Channel
 
 # A host stands for its subdomains too, the longest match wins, and `.*` is any country's ending.
 _NETWORKS: dict[Channel, dict[str, str]] = {

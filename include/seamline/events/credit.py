@@ -5,8 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from seamline.config.event_tables import MODELS
-from seamline.config.events import Events, snake_case
+from seamline.config.events import MODELS, Events, snake_case
 from seamline.events.channels import CAMPAIGN
 
 MONEY = pl.Decimal(15, 4)

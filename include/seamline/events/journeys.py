@@ -6,8 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from seamline.config.event_tables import EVENT_TABLES, EVENTS, SOURCE_COLUMNS
-from seamline.config.events import Events, snake_case
+from seamline.config.events import EVENT_TABLES, EVENTS, SOURCE_COLUMNS, Events, snake_case
 from seamline.context import counted
 from seamline.engine import Engine, Frames, Rows
 from seamline.events.channels import Referrers, classify, page_fields, with_referrer

@@ -7,8 +7,7 @@ from importlib.metadata import version
 import pyarrow as pa
 import xxhash
 
-from seamline.config.event_tables import EVENTS, MODELS
-from seamline.config.events import Events
+from seamline.config.events import EVENTS, MODELS, Events
 from seamline.context import Context, Outcome, counted
 from seamline.engine import Rows, open_engine
 from seamline.errors import ConfigError

@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from seamline.config.events import Events
-from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
+from seamline.config.words import NON_KEYS, ONLY_ZEROS
 from seamline.context import counted
 from seamline.engine import Engine, Frames, Rows
 from seamline.engine.parts import in_tasks

@@ -11,7 +11,7 @@ import polars as pl
 from seamline.config.exports import PHONE_NORMALISERS, Export, Normaliser
 from seamline.config.project import Project
 from seamline.destinations.cells import as_text
-from seamline.export.phone_countries import phone_countries
+from seamline.export.check import phone_countries
 from seamline.identifiers import email
 
 _JUNK = ""

@@ -17,7 +17,7 @@ from seamline.engine import Engine, Frames, OpenLake, Rows, scan
 from seamline.errors import DataError
 from seamline.export.check import PERSON_ID, change_key, destination_for, public
 from seamline.export.hashing import Hashing
-from seamline.export.history.recipients import marked
+from seamline.export.history.log import marked
 from seamline.lake import Part, Table
 from seamline.lake.history import PROVENANCE
 from seamline.lake.ledger import Ledger, ranks_of

@@ -17,8 +17,7 @@ from seamline.export.check import destination_for, sends_changes
 from seamline.export.guard import require_approval, require_ready
 from seamline.export.hashing import Hashing
 from seamline.export.history.baselines import Baselines, delete_unused_snapshots, forget_baselines
-from seamline.export.history.log import Attempt, ExportLog, locked_log
-from seamline.export.history.recipients import RecipientsDraft
+from seamline.export.history.log import Attempt, ExportLog, RecipientsDraft, locked_log
 from seamline.export.select import Selection
 from seamline.lake import Table
 

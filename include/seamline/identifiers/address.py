@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from seamline.config.placeholders import NON_VALUES
+from seamline.config.words import NON_VALUES
 from seamline.identifiers.text import blank_where, extract, extract_where, mark_placeholders, or_else, where
 from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, simplify, translate
 

@@ -5,7 +5,7 @@ Letters outside ASCII stay as they are, since josé@ and jose@ may be two people
 
 import polars as pl
 
-from seamline.config.placeholders import NON_KEYS, NON_VALUES
+from seamline.config.words import NON_KEYS, NON_VALUES
 from seamline.identifiers.text import LONGEST_VALUE, mark_placeholders, where
 
 EMAIL_IN_TEXT = r"\w[\w.%+'-]*(?:@|%40)[\w-]+(?:\.[\w-]+)*"

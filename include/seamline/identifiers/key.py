@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from seamline.config.placeholders import NON_KEYS, NON_VALUES, ONLY_ZEROS
+from seamline.config.words import NON_KEYS, NON_VALUES, ONLY_ZEROS
 from seamline.identifiers.text import PLACEHOLDER, SEPARATOR, mark_placeholders
 
 Text = TypeVar("Text", pl.Series, pl.Expr)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 from nicknames import with_names_csv_path
 
-from seamline.config.placeholders import NON_VALUES
+from seamline.config.words import NON_VALUES
 from seamline.identifiers.text import (
     PLACEHOLDER,
     blank_where,

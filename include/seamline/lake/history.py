@@ -3,21 +3,23 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from datetime import date
+from itertools import islice
+from typing import Any, Literal
 
 import polars as pl
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from seamline.lake.ledger import Delivery, Ledger, Parsed
 from seamline.lake.parts import Part, read_part
 from seamline.stores import Store
 
 Kind = Literal["rows", "deletes", "rejects"]
-
 PROVENANCE = pa.schema([("_delivery", pa.int64()), ("_day", pa.date32()), ("_file", pa.string()), ("_row", pa.int64())])
 """Follows a feed's own columns, in history and in its table. `_row` rises through a file, archive members included."""
-
 REJECTS = pa.schema(
     [
         ("_delivery", pa.int64()),
@@ -37,6 +39,8 @@ REJECTS = pa.schema(
 are the ways that it may fill the feed's columns, each as JSON, and `fields` are values whose column is unknown.
 `updated` is the feed's `updated` columns as JSON, as far as they could be cast. Lakes of format 1 have neither.
 """
+_ROWS = 100
+_SHOWN = ["file", "row", "column", "reason", "text"]
 
 
 @dataclass
@@ -70,3 +74,43 @@ def cells_of(texts: pl.Series) -> pa.RecordBatch:
     rows = [json.loads(text) for text in texts]
     names = dict.fromkeys(name for row in rows for name in row)
     return pa.record_batch({name: pa.array([row.get(name) for row in rows], pa.string()) for name in names})
+
+
+@dataclass(frozen=True)
+class Refusal:
+    id: int
+    """The id of the load that failed, which also tells the note's age."""
+    delivery: int
+    read: int
+    reasons: list[tuple[str | None, str, int]]
+    """Each column and reason, with how many rows of the whole file it rejected, commonest first."""
+    rows: list[dict[str, Any]]
+
+    @property
+    def rejected(self) -> int:
+        return sum(count for *_, count in self.reasons)
+
+
+_JSON = TypeAdapter(Refusal)
+
+
+def first_rejects(store: Store, parts: Iterable[Part], delivery: int) -> list[dict[str, Any]]:
+    import pyarrow.compute as pc
+
+    batches = (batch.filter(pc.field("_delivery") == delivery) for part in parts for batch in read_part(store, part))
+    rows = (row for batch in batches for row in batch.slice(0, _ROWS).select(_SHOWN).to_pylist())
+    return list(islice(rows, _ROWS))
+
+
+def save_refusal(store: Store, feed: str, day: date, refusal: Refusal) -> None:
+    store.write_bytes(refusal_path(feed, day), _JSON.dump_json(refusal))
+
+
+def read_refusal(store: Store, feed: str, day: date) -> Refusal | None:
+    with suppress(FileNotFoundError):
+        return _JSON.validate_json(store.read_bytes(refusal_path(feed, day)))
+    return None
+
+
+def refusal_path(feed: str, day: date) -> str:
+    return f"staged/{feed}/{day}.refused.json"

@@ -10,9 +10,8 @@ from typing import Any, Self
 from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.errors import ConfigError
-from seamline.lake.holds import Holds
 from seamline.lake.parts import damaged
-from seamline.lake.runs import Runs
+from seamline.lake.runs import Holds, Runs
 from seamline.lake.table import Table
 from seamline.stores import Store, open_store
 

@@ -13,8 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seamline.errors import DataError, TransientError
-from seamline.outages import IF_A_FILE_IS_LOST, outage
+from seamline.errors import IF_A_FILE_IS_LOST, DataError, TransientError, outage
 from seamline.stores import Store
 
 BATCH_ROWS = 65_536

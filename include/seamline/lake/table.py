@@ -16,9 +16,8 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction, create_table_with_add_actions
 
 from seamline.config.project import MOST_DAYS_OF_VERSIONS
-from seamline.errors import SeamlineError, TransientError
+from seamline.errors import SeamlineError, TransientError, outage
 from seamline.lake.parts import Part, PartWriter, damaged, fresh_id, fresh_name, lost, read_part
-from seamline.outages import outage
 from seamline.stores import Store
 
 _APP = "seamline"

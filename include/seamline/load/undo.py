@@ -18,8 +18,7 @@ from seamline.load.dedupe import open_deduper
 from seamline.load.deliveries import Inputs
 from seamline.load.history import Rebuild, changes, shape_of
 from seamline.load.parse import warnings_of
-from seamline.load.staging import stage, unstage
-from seamline.load.step import publish, review_waiting
+from seamline.load.step import publish, review_waiting, stage, unstage
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from seamline.pgp.decrypt import Keyring, Plaintext, PrivateKeys, open_keyring
 from seamline.pgp.encrypt import Recipient, open_recipient
-from seamline.pgp.generate import KeyPair, generate_key
+from seamline.pgp.keys import KeyPair, generate_key
 from seamline.pgp.packets import looks_encrypted
 
 __all__ = [

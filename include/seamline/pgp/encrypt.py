@@ -16,7 +16,7 @@ from seamline.errors import ConfigError, TransientError
 from seamline.pgp.gpg import CHUNK, GpgProcess, open_home
 from seamline.pgp.keys import Key, KeySource, expiry_warnings
 from seamline.pgp.packets import bare_subkey
-from seamline.stores.streams import BlockWriter
+from seamline.stores.remote import BlockWriter
 
 _ASK = "Ask the recipient for their current public key."
 _UNSIGNED = "--allow-non-selfsigned-uid"

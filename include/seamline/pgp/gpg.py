@@ -12,8 +12,7 @@ from typing import IO, cast
 
 import gnupg
 
-from seamline.errors import ConfigError, DataError
-from seamline.outages import explaining_outages
+from seamline.errors import ConfigError, DataError, explaining_outages
 from seamline.scratch import scratch_folder
 
 CHUNK = 1 << 20

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seamline.config.event_tables import EVENTS, USER_ID
+from seamline.config.events import EVENTS, USER_ID
 from seamline.context import Context
 from seamline.identifiers.key import folded
 from seamline.identifiers.name import given_names

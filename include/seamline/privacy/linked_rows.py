@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 import pyarrow as pa
 
-from seamline.consent.doubts import feeds_behind
+from seamline.consent.rejected import feeds_behind
 from seamline.identifiers.key import folded
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key

@@ -1,26 +1,81 @@
 """Works out what erasing some people would remove, and who was sent them. It changes nothing."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 
 import polars as pl
+from pydantic import TypeAdapter
 
 from seamline.context import Context
 from seamline.export.check import sends_removals
-from seamline.export.history.recipients import Sent, deliveries_of
+from seamline.export.history.log import Sent, deliveries_of
 from seamline.lake import Lake
-from seamline.lake.erasures import Suppression
+from seamline.lake.erasures import FOLDER, Suppression
 from seamline.lake.parts import fresh_name
 from seamline.privacy.index import IdentifierIndex
 from seamline.privacy.linked_rows import with_linked_rows
-from seamline.privacy.receipts import Found, Receipt, Recipient
 from seamline.privacy.requests import Match
 from seamline.privacy.subject import Subject, gather, suppression_of
 from seamline.privacy.tables import KINDS, LakeTable, lake_tables
 from seamline.stitch.state import CHANGES
 
+_RECEIPTS = f"{FOLDER}/receipts"
 _PLACES = pl.Schema({"_delivery": pl.Int64, "_row": pl.Int64})
+
+
+@dataclass
+class Found:
+    """What an erasure found in one table."""
+
+    rows: int = 0
+    history: int = 0
+    """Rows and delete markers as they were delivered, those that are now in the table included."""
+    rejects: int = 0
+    mentions: int = 0
+    """Other people's rows in the table, which lose only the mention."""
+
+
+@dataclass(frozen=True)
+class Recipient:
+    export: str
+    destination: str
+    address: str
+    table: str
+    days: str
+    is_certain: bool
+    """False if the table's rows cannot be traced to people."""
+    is_told: bool
+    """Whether the export's next delivery sends their removal."""
+
+
+@dataclass
+class Receipt:
+    id: str
+    requested: datetime
+    requests: int
+    people: int
+    records: int
+    tables: dict[str, Found]
+    recipients: list[Recipient]
+    finished: datetime | None = None
+    files_deleted: int = 0
+    """How many landed files were deleted by the attempt that finished."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def path(self) -> str:
+        return f"{_RECEIPTS}/{self.id}.json"
+
+    def to_json(self) -> str:
+        return _JSON.dump_json(self, indent=2).decode()
+
+    @staticmethod
+    def from_json(text: str) -> "Receipt":
+        return _JSON.validate_json(text)
+
+
+_JSON = TypeAdapter(Receipt)
 
 
 @dataclass(frozen=True)

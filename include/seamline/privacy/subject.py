@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from seamline.config.column_families import customer_360_inputs
-from seamline.config.tagged_tables import channels
+from seamline.config.project import channels
 from seamline.config.tags import CHANNELS
 from seamline.consent.opt_outs import consent
 from seamline.engine import open_engine

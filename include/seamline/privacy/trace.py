@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seamline.context import Context
 from seamline.errors import DataError
-from seamline.export.history.recipients import Sent, deliveries_of
+from seamline.export.history.log import Sent, deliveries_of
 from seamline.identifiers.key import could_be_one_key, folded
 from seamline.lake import Part
 from seamline.lake.history import Kind

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from seamline.config.column_families import customer_360_columns, customer_360_inputs
 from seamline.config.problems import Problem
-from seamline.config.project import Project
-from seamline.config.tagged_tables import namespaces, tagged_columns
+from seamline.config.project import Project, namespaces, tagged_columns
 from seamline.config.tags import CHANNELS, consent_tags
 from seamline.sql.check import naming_mistakes
 

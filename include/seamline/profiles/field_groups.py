@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from seamline.config.profiles import FieldGroup
 from seamline.config.project import Project
+from seamline.config.sections import FieldGroup
 from seamline.config.tags import ADDRESS_TAGS, split_tag
 
 _TAGS: dict[FieldGroup, tuple[str, ...]] = {

@@ -7,10 +7,9 @@ from decimal import Decimal
 import polars as pl
 import pyarrow as pa
 
-from seamline.config.flags import YES
-from seamline.config.project import Project
-from seamline.config.tagged_tables import tables_with
+from seamline.config.project import Project, tables_with
 from seamline.config.tags import AMOUNT_TAGS, ORDER_DATE
+from seamline.config.words import YES
 from seamline.context import counted
 from seamline.engine import Rows
 from seamline.errors import ConfigError

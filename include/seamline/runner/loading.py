@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError
 from seamline.lake.erasures import Suppression, anybody_is_erased
-from seamline.load.staging import parse as parse_feed
 from seamline.load.step import load as load_feed
+from seamline.load.step import parse as parse_feed
 from seamline.privacy.erase.landed import delete_partly_read, delete_waiting
 from seamline.privacy.tables import lake_table
 from seamline.sources.steps import after_load

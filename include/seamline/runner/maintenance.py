@@ -8,12 +8,12 @@ from datetime import timedelta
 
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError, SeamlineError
-from seamline.export.history.recipients import fold_recipients
+from seamline.export.history.log import fold_recipients
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Ledger
 from seamline.lake.maintenance import compact, delete_scratch, delete_unfinished, vacuum
 from seamline.lake.runs import delete_old_alerts
-from seamline.load.retention import delete_unloaded_copies, fold_history
+from seamline.runner.retention import delete_unloaded_copies, fold_history
 from seamline.sql.lineage import Lineage
 from seamline.stores import Store
 

@@ -9,10 +9,9 @@ from pkgutil import resolve_name
 
 from seamline.config.plan import Kind, Step, make_plan
 from seamline.context import Context, Outcome
-from seamline.errors import MissingFileError, OnHoldError, SeamlineError
+from seamline.errors import MissingFileError, OnHoldError, SeamlineError, explaining_outages
 from seamline.lake.erasures import anybody_is_erased, beside_erasures
 from seamline.lake.runs import StepRecord
-from seamline.outages import explaining_outages
 
 _FUNCTIONS: dict[Kind, str] = {
     "wait": "seamline.sources.steps:wait",
@@ -23,7 +22,7 @@ _FUNCTIONS: dict[Kind, str] = {
     "users": "seamline.events.step:map_users",
     "domain": "seamline.sql.tables.builder:build_domain",
     "stitch": "seamline.stitch.step:stitch",
-    "forget": "seamline.privacy.erase.step:handle_requests",
+    "forget": "seamline.privacy.erase.erasure:handle_requests",
     "attribution": "seamline.events.step:attribute",
     "refresh": "seamline.profiles.step:refresh",
     "checks": "seamline.runner.reports:report_failed_checks",
@@ -56,7 +55,7 @@ def _resume_erasure(context: Context, step: Step) -> list[str]:
     """Finish an interrupted erasure after the loads, before anything is made or sent from the tables."""
     if step.stage == "load" or not anybody_is_erased(context.lake.store):
         return []
-    from seamline.privacy.erase.step import resume
+    from seamline.privacy.erase.erasure import resume
 
     first = next((each for each in make_plan(context.project) if each.stage != "load"), step)
     return resume(context) if step.kind == first.kind else []

@@ -6,8 +6,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from seamline.config.column_families import customer_360_columns, customer_360_inputs
-from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder
-from seamline.config.tagged_tables import namespaces
+from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder, namespaces
 from seamline.sql.dialect import QueryError
 from seamline.sql.query import PERSON_ID, Query
 from seamline.sql.scopes import Columns, Scopes, lowered

@@ -13,8 +13,18 @@ from seamline.context import Context, counted
 from seamline.lake import Lake
 from seamline.status.exports import ExportStatus, deliveries, export_status
 from seamline.status.feeds import WAITING_FOR_FILES, FeedHistory, FeedStatus
-from seamline.status.problems import Problem, find_problems, overdue
-from seamline.status.steps import READS_AT_ONCE, Attempts, State, Steps, StepStatus, read_steps, worst
+from seamline.status.problems import (
+    READS_AT_ONCE,
+    Attempts,
+    Problem,
+    State,
+    Steps,
+    StepStatus,
+    find_problems,
+    overdue,
+    read_steps,
+    worst,
+)
 from seamline.status.words import duration
 
 TREND_DAYS = 14

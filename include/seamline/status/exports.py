@@ -10,7 +10,7 @@ from typing import Any
 from seamline.config.project import Project
 from seamline.context import Context
 from seamline.export.history.log import ExportLog
-from seamline.status.steps import READS_AT_ONCE, State, StepStatus
+from seamline.status.problems import READS_AT_ONCE, State, StepStatus
 
 _NOTES = {"held": "held back", "waiting": "not sent yet", "running": "sending", "off": "not due"}
 

@@ -9,12 +9,11 @@ from typing import Any, Literal
 
 from seamline.config.project import Project
 from seamline.lake import Lake
-from seamline.lake.history import rows_of
+from seamline.lake.history import Refusal, read_refusal, rows_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger
 from seamline.lake.parts import time_of
-from seamline.lake.refusals import Refusal, read_refusal
-from seamline.status.steps import State, Steps, StepStatus, read_steps, worst
+from seamline.status.problems import State, Steps, StepStatus, read_steps, worst
 
 FileState = Literal["loaded", "replaced", "undone", "not loaded"]
 WAITING_FOR_FILES = "waiting for files"

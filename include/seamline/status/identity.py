@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from seamline.config.tagged_tables import tagged_columns
+from seamline.config.project import tagged_columns
 from seamline.context import Context
 from seamline.identifiers.name import has_name
 from seamline.identifiers.text import first_filled

@@ -14,8 +14,7 @@ from stat import S_IMODE, S_ISDIR, S_ISREG, S_ISVTX
 from threading import Lock
 from typing import BinaryIO
 
-from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
-from seamline.outages import DISK_FULL
+from seamline.errors import DISK_FULL, ConfigError, DataError, SeamlineError, TransientError
 from seamline.stores.base import Entry, Store, inside, join, partial_name
 
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP}

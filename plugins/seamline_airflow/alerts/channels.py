@@ -9,7 +9,7 @@ from itertools import compress
 from typing import Any
 from zlib import crc32
 
-from seamline.config.alerts import Alerts, Channel
+from seamline.config.sections import Alerts, Channel
 from seamline.errors import SeamlineError
 from seamline.lake.runs import claim_alert, release_alerts
 from seamline.stores import Store

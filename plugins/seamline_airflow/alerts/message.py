@@ -6,8 +6,8 @@ from datetime import date
 from html import escape
 from typing import Any
 
-from seamline.config.alerts import AlertKind
 from seamline.config.plan import Kind, Step
+from seamline.config.sections import AlertKind
 
 # Slack refuses a whole message for one block over its limits.
 _SLACK_HEADER, _SLACK_TEXT = 150, 3000

@@ -1,9 +1,9 @@
 """The alerts of a task that has failed, or waits for an answer. Their kinds come from errors' types, not wording."""
 
-from seamline.config.alerts import AlertKind, Channel
 from seamline.config.plan import REPORT, Step, maker_of
+from seamline.config.sections import AlertKind, Channel
 from seamline.errors import HeldBackError, MissingFileError, RejectsError, SeamlineError
-from seamline.lake.holds import HeldError
+from seamline.lake.runs import HeldError
 from seamline_airflow.alerts.channels import contained, note
 from seamline_airflow.alerts.tasks import TaskRun
 from seamline_airflow.names import task_id

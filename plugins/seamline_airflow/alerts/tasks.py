@@ -7,11 +7,11 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from seamline.config.alerts import AlertKind, Channel
 from seamline.config.plan import Step, is_due
 from seamline.config.project import Project
+from seamline.config.sections import AlertKind, Channel
 from seamline.context import Context
-from seamline_airflow import links
+from seamline_airflow import names
 from seamline_airflow.alerts.channels import contained, send, send_once
 from seamline_airflow.alerts.message import Alert, held_up
 from seamline_airflow.connections import AirflowConnections
@@ -68,12 +68,12 @@ class TaskRun:
 
     def _links(self) -> dict[str, str]:
         dag, step = self._task.dag_id, self.step
-        task = f"{links.run_url(dag, self.context['run_id'])}/tasks/{self.id}"
-        where = {"Task": task, "Today": links.today_url(dag, self.day)}
+        task = f"{names.run_url(dag, self.context['run_id'])}/tasks/{self.id}"
+        where = {"Task": task, "Today": names.today_url(dag, self.day)}
         if step and step.kind == "stitch":
-            where["Identity"] = links.page_url(dag, "identity")
+            where["Identity"] = names.page_url(dag, "identity")
         elif step and step.kind == "export":
-            where["Export"] = links.page_url(dag, "exports", step.name)
+            where["Export"] = names.page_url(dag, "exports", step.name)
         elif step and step.name:
-            where["Feed"] = links.page_url(dag, "feeds", step.name)
+            where["Feed"] = names.page_url(dag, "feeds", step.name)
         return where

@@ -15,8 +15,7 @@ from seamline_airflow.connections.lookup import Settings, connection_from, field
 if TYPE_CHECKING:
     from airflow.sdk import Connection
 
-    from seamline.connections import ClusterAddress, Remote
-    from seamline.databases import Database
+    from seamline.connections import ClusterAddress, Database, Remote
 
 # Each is both a module of this package and an extra of the wheel.
 _EXTRAS = {"s3": "s3", "abfs": "azure", "gs": "gcs", "sftp": "sftp"}

@@ -2,8 +2,8 @@
 
 import re
 
-from seamline.config.engine import host_and_port
 from seamline.config.locations import is_loopback
+from seamline.config.sections import host_and_port
 from seamline.connections import ClusterAddress
 from seamline_airflow.connections.lookup import Settings
 

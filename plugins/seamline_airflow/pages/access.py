@@ -14,7 +14,7 @@ from airflow.models import DagModel, Log
 from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Request
 
-from seamline_airflow.links import base_url
+from seamline_airflow.names import base_url
 from seamline_airflow.pages.dags import daily_dag, project_folder
 
 

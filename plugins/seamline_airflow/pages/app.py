@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException as Refusal
 
-from seamline_airflow.links import page_path
+from seamline_airflow.names import page_path
 from seamline_airflow.pages import views
 from seamline_airflow.pages.access import Editor, Reader
 from seamline_airflow.pages.dags import readable_projects

@@ -16,10 +16,9 @@ from sqlalchemy import func, select
 from seamline.config.plan import Step, make_plan
 from seamline.config.project import Project
 from seamline.errors import ConfigError
-from seamline.status.steps import Attempt
+from seamline.status.problems import Attempt
 from seamline_airflow.days import day_of_run
-from seamline_airflow.links import TAG, airflow_path
-from seamline_airflow.names import task_id
+from seamline_airflow.names import TAG, airflow_path, task_id
 
 _LATEST_RUNS = 200
 _UNDER_WAY = {"running", "deferred", "up_for_reschedule", "awaiting_input"}

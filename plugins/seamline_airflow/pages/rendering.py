@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from seamline.context import counted
 from seamline.status import words
-from seamline_airflow import links
+from seamline_airflow import names
 from seamline_airflow.pages import drawing
 
 HEADERS = {
@@ -58,8 +58,8 @@ _environment.filters |= {
     "probability": drawing.probability,
 }
 _environment.globals |= {
-    "links": links,
-    "static": lambda name: links.pages_path("static", name),
+    "names": names,
+    "static": lambda name: names.pages_path("static", name),
     "freshness": words.freshness,
     "axis": drawing.axis,
     "compact": drawing.compact,

@@ -17,12 +17,11 @@ from seamline.config.base import suggest
 from seamline.config.loader import PROJECT_FILE, load_project
 from seamline.config.project import Project
 from seamline.context import Context
-from seamline.errors import ConfigError, SeamlineError
-from seamline.outages import explaining_outages
+from seamline.errors import ConfigError, SeamlineError, explaining_outages
 from seamline.status.day import current_day, find_lake
 from seamline.status.words import clock
 from seamline_airflow.connections import AirflowConnections
-from seamline_airflow.links import page_path
+from seamline_airflow.names import page_path
 from seamline_airflow.pages.access import Visit
 from seamline_airflow.pages.rendering import render
 

@@ -12,15 +12,14 @@ from fastapi.responses import RedirectResponse
 
 from seamline.config.plan import Step
 from seamline.errors import DataError
-from seamline.lake.holds import Hold
+from seamline.lake.runs import Hold
 from seamline.status import identity as people
 from seamline.status.couriers import courier_history
 from seamline.status.day import days_until, read_day
 from seamline.status.exports import deliveries, delivery_days, manifests, rows_by_day
 from seamline.status.feeds import REJECTS_A_PAGE, FeedHistory
-from seamline.status.problems import find_problems
-from seamline.status.steps import read_steps
-from seamline_airflow.links import page_path
+from seamline.status.problems import find_problems, read_steps
+from seamline_airflow.names import page_path
 from seamline_airflow.pages import dags
 from seamline_airflow.pages.drawing import draw_person
 from seamline_airflow.pages.rendering import HEADERS

@@ -15,8 +15,7 @@ from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project,
 if TYPE_CHECKING:
     from seamline.context import Context
     from seamline.privacy.erase.erasure import ErasureResult
-    from seamline.privacy.preview import Preview
-    from seamline.privacy.receipts import Receipt
+    from seamline.privacy.preview import Preview, Receipt
     from seamline.privacy.requests import Match, Request
 
 app = typer.Typer()

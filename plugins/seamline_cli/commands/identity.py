@@ -31,9 +31,9 @@ def stitch(
     configure_allocators(keep_ms=100, arrow_too=True)
     from phonenumbers import SUPPORTED_REGIONS
 
-    from seamline.config.stitch import Stitch
+    from seamline.config.sections import Stitch
     from seamline.stitch.files import stitch_file
-    from seamline.stitch.report.accuracy import pairwise_accuracy
+    from seamline.stitch.report.quality import pairwise_accuracy
 
     if country.upper() not in SUPPORTED_REGIONS:
         raise ConfigError(f"`{country}` is not a country", "Use its two-letter ISO code, like US, GB or DE.")

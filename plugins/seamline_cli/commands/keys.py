@@ -62,7 +62,7 @@ def export(courier: CourierName = None, folder: ProjectFolder = Path()) -> None:
 def rotate(courier: CourierName = None, days: Days = 730, out: Out = None, folder: ProjectFolder = Path()) -> None:
     """Add a new key beside the old one, so that both decrypt, and print the new public key."""
     from seamline.pgp import generate_key
-    from seamline.pgp.generate import split_keys
+    from seamline.pgp.keys import split_keys
 
     context = open_project(folder)
     names, settings = _one_key(context, courier)
@@ -100,7 +100,7 @@ def retire(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Finish a rotation: move the old key to a file of its own, once the sender uses the new one."""
-    from seamline.pgp.generate import split_keys
+    from seamline.pgp.keys import split_keys
 
     context = open_project(folder)
     names, settings = _one_key(context, courier)
@@ -156,7 +156,7 @@ def _source(context: Context, settings: Decryption) -> KeySource:
 
 
 def _public_keys(context: Context, settings: Decryption) -> dict[Key, str]:
-    from seamline.pgp.generate import public_keys
+    from seamline.pgp.keys import public_keys
 
     return public_keys(_source(context, settings.model_copy(update={"passphrase_env": None})))
 

@@ -59,9 +59,9 @@ def run(
     if dry_run:
         if days:
             raise ConfigError("--dry-run takes one day", "Use --day instead of --from and --to.")
-        from seamline.runner.dry_run import dry_run
+        from seamline.runner.dry_run import dry_run as try_day
 
-        for line in dry_run(context, through or "export", chosen):
+        for line in try_day(context, through or "export", chosen):
             typer.echo(line)
         note("This was a dry run: nothing was published or sent.")
         return

@@ -1,6 +1,8 @@
 """`seamline serve`: the streaming endpoint."""
 
 import logging
+import re
+import time
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +10,12 @@ from typing import Annotated
 import typer
 
 from seamline.errors import ConfigError
-from seamline_cli.common import ProjectFolder, open_project, warn
+from seamline_cli.common import ProjectFolder, known, note, open_project, warn
 
 app = typer.Typer()
+token = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(token, name="token", help="Create, list and revoke the tokens of `seamline serve`.")
+TokenName = Annotated[str, typer.Argument(metavar="NAME", help="The token's name, such as its sender's.")]
 
 
 @app.command()
@@ -26,7 +31,7 @@ def serve(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Take events for the project's streams, until stopped. Prints its URL once it listens."""
-    from seamline.sources.stream.server import listen, make_server, require_streams
+    from seamline.sources.stream.endpoint import listen, make_server, require_streams
     from seamline.sources.stream.tokens import Tokens
 
     if tls_key and not tls_certificate:
@@ -54,3 +59,43 @@ def _network(text: str) -> str:
         raise ConfigError(
             f"`{text}` is not an address or a network", "Write it like 10.0.0.5 or 10.0.0.0/24."
         ) from None
+
+
+@token.command()
+def create(
+    name: TokenName,
+    stream: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several streams.")] = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Print a new token for one stream. It is never shown again."""
+    from seamline.sources.stream.endpoint import require_streams
+    from seamline.sources.stream.tokens import Tokens
+
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII):
+        raise ConfigError(f"`{name}` cannot name a token", "Use up to 64 letters, digits, dashes and underscores.")
+    context = open_project(folder)
+    streams = require_streams(context.project)
+    if stream is None and len(streams) > 1:
+        raise ConfigError("the project has several streams", f"Add `--stream` with one of: {', '.join(streams)}.")
+    (stream,) = known("stream", [stream or streams[0]], streams)
+    print(Tokens(context.lake.store).create(name, stream))
+    note(f"This token can post to `{stream}`. Keep it now: the lake holds only its hash.")
+
+
+@token.command("list")
+def list_tokens(folder: ProjectFolder = Path()) -> None:
+    """Print each token's name, stream and time of creation."""
+    from seamline.sources.stream.tokens import Tokens
+
+    for each in Tokens(open_project(folder).lake.store).read():
+        print(each.name, each.stream, each.created.isoformat(), sep="\t")
+
+
+@token.command()
+def revoke(name: TokenName, folder: ProjectFolder = Path()) -> None:
+    """End a token. Once this has returned, running servers refuse it."""
+    from seamline.sources.stream.tokens import TRUSTED_SECONDS, Tokens
+
+    Tokens(open_project(folder).lake.store).revoke(name)
+    time.sleep(TRUSTED_SECONDS)
+    note(f"The token `{name}` is revoked.")

@@ -16,11 +16,10 @@ from seamline.context import Context
 from seamline.errors import DataError
 from seamline.lake import Lake
 from seamline.lake.ledger import read_ledger
-from seamline.stitch.report.accuracy import pairwise_accuracy
+from seamline.stitch.report.quality import pairwise_accuracy
 from seamline_cli.common import open_project
-from seamline_cli.demo.example import TRUTH_FILE, make_drops, make_project
+from seamline_cli.demo.example import TRUTH_FILE, make_drops, make_project, post_events, review_site, served
 from seamline_cli.demo.private_airflow import LOG_FILE, start_airflow
-from seamline_cli.demo.servers import post_events, review_site, served
 
 
 def run_demo(folder: Path, records: int) -> None:

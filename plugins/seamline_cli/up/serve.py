@@ -16,7 +16,7 @@ import requests
 
 from seamline.config.loader import load_project
 from seamline.errors import ConfigError, TransientError
-from seamline_airflow.links import PREFIX
+from seamline_airflow.names import PREFIX
 from seamline_cli.common import note, warn
 from seamline_cli.scaffold import write_dag_file
 from seamline_cli.up import keeper

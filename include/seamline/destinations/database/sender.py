@@ -6,7 +6,7 @@ from contextlib import closing
 import polars as pl
 import pyarrow as pa
 
-from seamline.databases import TableUpdate
+from seamline.connections import TableUpdate
 from seamline.destinations.cells import flatten
 from seamline.destinations.database import DatabaseSettings
 from seamline.destinations.sending import ExportRun, Outgoing, Sender

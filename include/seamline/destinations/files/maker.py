@@ -10,12 +10,9 @@ import polars as pl
 from seamline.config.export_paths import Endings, outline, path_values
 from seamline.config.templates import Value, render
 from seamline.destinations.files import FilesSettings
-from seamline.destinations.files.binary import Avro, Parquet
-from seamline.destinations.files.packing import Member, write_archive
-from seamline.destinations.files.partitions import partitions, paths_of, require_few
-from seamline.destinations.files.splitting import FileFormat, Splitter
-from seamline.destinations.files.staging import Staged, Staging
-from seamline.destinations.files.text import Delimited, Json, Ndjson
+from seamline.destinations.files.formats import Avro, Delimited, Json, Ndjson, Parquet
+from seamline.destinations.files.splitting import FileFormat, Splitter, partitions, paths_of, require_few
+from seamline.destinations.files.staging import Member, Staged, Staging, write_archive
 from seamline.destinations.sending import ExportRun, Outgoing
 from seamline.engine import Engine, Frames
 

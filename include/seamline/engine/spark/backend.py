@@ -19,7 +19,7 @@ from seamline.context import Context
 from seamline.engine.parts import Item, OpenLake, in_tasks, scratch_folder
 from seamline.engine.rows import Engine, KeptBatch, Rows
 from seamline.engine.shuffle import Answer, Branch, Receiver
-from seamline.engine.spark import executor, shuffle
+from seamline.engine.spark import executor
 from seamline.engine.spark.client import (
     DataFrame,
     PySparkException,
@@ -31,8 +31,7 @@ from seamline.engine.spark.client import (
     stream,
 )
 from seamline.engine.spark.executor import Batches, PortableStore, seal, unseal
-from seamline.engine.spark.failures import VERSION_MARK, explain
-from seamline.engine.spark.session import address_of, session_at
+from seamline.engine.spark.session import VERSION_MARK, address_of, explain, session_at
 from seamline.errors import SeamlineError
 from seamline.lake import Part, Table
 from seamline.lake.lake import DESCRIPTOR
@@ -88,11 +87,11 @@ class ClusterEngine(Engine):
         return [Branch(self.spark.range(0, count, 1, count), executor.for_items(items, kernel))] if count else []
 
     def shuffle(self, count: int, senders: Sequence[Branch], receiver: Receiver) -> Branch:
-        markers = self.spark.range(0, count, 1, 1).selectExpr(*shuffle.MARKER).toDF(*shuffle.BLOCKS.names)
-        blocks = markers.union(self._frame([each.then(shuffle.send) for each in senders], shuffle.BLOCKS))
+        markers = self.spark.range(0, count, 1, 1).selectExpr(*executor.MARKER).toDF(*executor.BLOCKS.names)
+        blocks = markers.union(self._frame([each.then(executor.send) for each in senders], executor.BLOCKS))
         # By id, because a hash would put two partitions in one task and none in another.
-        partitions = blocks.repartitionById(count, functions.col("partition")).sortWithinPartitions(*shuffle.ORDER)
-        return Branch(partitions, partial(shuffle.receive, receiver))
+        partitions = blocks.repartitionById(count, functions.col("partition")).sortWithinPartitions(*executor.ORDER)
+        return Branch(partitions, partial(executor.receive, receiver))
 
     def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
         if not branches:
@@ -101,8 +100,8 @@ class ClusterEngine(Engine):
         return [unseal(self._key, answer) for rows in self.stream(sealed) for answer in rows[0].to_pylist()]
 
     def materialise(self, rows: Rows) -> list[KeptBatch]:
-        files = self.each(rows, partial(shuffle.keep, self.lake, self.scratch))
-        return [shuffle.kept_batch(self.lake, *batch) for file in files for batch in file]
+        files = self.each(rows, partial(executor.keep, self.lake, self.scratch))
+        return [executor.kept_batch(self.lake, *batch) for file in files for batch in file]
 
     def frames(self, rows: Rows) -> Iterator[pl.DataFrame]:
         # They go by way of the lake, because Spark's driver would hold them all.

@@ -10,27 +10,44 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 
 from seamline.cipher import decrypt, encrypt
 from seamline.config.locations import Location
 from seamline.connections import Connections
-from seamline.engine.parts import OpenLake
-from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
+from seamline.engine.parts import OpenLake, packed
+from seamline.engine.rows import KeptBatch, gathered
+from seamline.engine.shuffle import BLOCK_BYTES, Block, Frames, Receiver, in_slices
+from seamline.errors import ConfigError, DataError, SeamlineError, TransientError, outage
 from seamline.lake.parts import Part, PartWriter, fresh_name, read_part
-from seamline.outages import outage
+from seamline.lake.spill import encoded
 from seamline.stores import Store, open_store
 
 Batches = Iterator[pa.RecordBatch]
-
 KEY_FILE = "seamline.key"
 FAILURE_MARK = "seamline-failure:"
 ANSWERS = pa.schema([("answer", pa.binary())])
+BLOCKS = pa.schema(
+    {
+        "partition": pa.int32(),
+        "topic": pa.string(),
+        "sender": pa.int32(),
+        "content": pa.binary(),
+        "task": pa.int32(),
+        "number": pa.int32(),
+    }
+)
+ORDER = ("topic", "task", "number")
+"""Sorting a partition by these columns puts each topic's blocks back in the order sent."""
+MARKER = ("int(id)", "''", "0", "x''", "-1", "0")
+"""SQL for a block that sorts first. Each partition gets one, so that it knows its number and runs even if empty."""
 
 
 class TaskError(Exception):
@@ -169,3 +186,40 @@ def writer(lake: OpenLake, folder: str, schema: pa.Schema, name: str = "") -> Ca
         return parts.parts
 
     return write
+
+
+def send(blocks: Iterable[Block]) -> Iterator[pa.Table]:
+    task = task_context().partitionId()
+    numbered = ((*block, task, number) for number, block in enumerate(blocks))
+    for rows in packed(numbered, lambda row: len(row[3]), BLOCK_BYTES):
+        yield pa.table(list(map(list, zip(*rows, strict=True))), BLOCKS)
+
+
+def receive(receiver: Receiver, batches: Batches) -> Iterable[object]:
+    blocks = (Block(**row) for batch in batches for row in batch.select(Block._fields).to_pylist())
+    marker = next(blocks, None)
+    return receiver(marker.partition, blocks) if marker else ()
+
+
+def keep(lake: OpenLake, folder: str, frames: Frames) -> list[tuple[str, int, int, int]]:
+    """Write the rows to one file, and return its path with each batch's offset, length and number of rows."""
+    batches = (some for frame in gathered(frames, BLOCK_BYTES // 2) for some in in_slices(frame))
+    if (first := next(batches, None)) is None:
+        return []
+    path, offset, written = f"{folder}/{fresh_name()}.arrows", 0, []
+    with lake() as store, store.create(path) as file:
+        for rows in chain([first], batches):
+            file.write(content := encoded(rows, "lz4"))
+            written.append((path, offset, len(content), len(rows)))
+            offset += len(content)
+    return written
+
+
+def kept_batch(lake: OpenLake, path: str, offset: int, length: int, rows: int) -> KeptBatch:
+    return KeptBatch(rows, partial(_read, lake, path, offset, length))
+
+
+def _read(lake: OpenLake, path: str, offset: int, length: int) -> pl.DataFrame:
+    with lake() as store, store.open(path) as file:
+        file.seek(offset)
+        return pl.read_ipc_stream(file.read(length))

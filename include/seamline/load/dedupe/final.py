@@ -15,7 +15,7 @@ import polars as pl
 
 from seamline.engine import Engine
 from seamline.engine.parts import packed
-from seamline.engine.stages import Shard, read_kept, run_stages
+from seamline.engine.shuffle import Shard, read_kept, run_stages
 from seamline.lake.parts import fresh_name
 from seamline.load.dedupe.keys import Mask
 from seamline.load.dedupe.partial import Candidate, PartialDedupe, Rules, spans_of, strike_out

@@ -10,17 +10,15 @@ from seamline.context import Context, counted
 from seamline.errors import DataError, RejectsError
 from seamline.formats import header_key
 from seamline.lake.erasures import Suppression, overtaken
-from seamline.lake.history import History
+from seamline.lake.history import History, Refusal, first_rejects, refusal_path, save_refusal
 from seamline.lake.ledger import Arrival, Ledger, Parsed, read_ledger
-from seamline.lake.refusals import Refusal, first_rejects, refusal_path, save_refusal
 from seamline.load.parse.cells import UNSETTLED
 from seamline.load.parse.chunks import FirstRows, Origin
 from seamline.load.parse.files import Access, located
-from seamline.load.parse.moments import DAY_FIRST, MONTH_FIRST
+from seamline.load.parse.moments import DAY_FIRST, MONTH_FIRST, REMARKS
 from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import UNDATED_DELETE
 from seamline.load.parse.tasks import ParseJob, ParseReport, parse_files
-from seamline.load.parse.zones import REMARKS
 from seamline.privacy.filter import ErasureFilter, roles_of
 
 _SET_ORDER = "Set the column's `format` to dd/MM/yyyy or MM/dd/yyyy."

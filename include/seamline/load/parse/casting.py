@@ -7,11 +7,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seamline.config.flags import NO, YES
-from seamline.load.parse.cells import Cast, Cells, as_text, cast_clean, cast_of, cast_rest, keep
+from seamline.config.words import NO, YES
+from seamline.load.parse.cells import Cast, Cells, arrow_type, as_text, cast_clean, cast_of, cast_rest, keep
 from seamline.load.parse.moments import cast_moments, cast_timestamps, within_calendar
 from seamline.load.parse.numbers import cast_numbers
-from seamline.load.parse.schema import arrow_type
 
 
 def cast_cells(cells: Cells) -> Cast:

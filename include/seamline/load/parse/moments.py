@@ -1,7 +1,8 @@
 """Dates and datetimes: clean ISO 8601 by the quick path, and any other spelling through its parts."""
 
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pyarrow as pa
@@ -9,13 +10,20 @@ import pyarrow.compute as pc
 
 from seamline.config.columns import COUNTED_FORMATS
 from seamline.identifiers.date import MONTH_NUMBERS, is_day_first, spellings, split
-from seamline.load.parse.cells import UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep, starts_like
-from seamline.load.parse.schema import INSTANT
-from seamline.load.parse.zones import FIRST, LAST, to_utc
+from seamline.load.parse.cells import INSTANT, UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep, starts_like
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+FIRST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+LAST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+_REPEATED = "has times that happen twice in {zone}, as the clocks go back; the first was taken"
+_SKIPPED = "has times that {zone} skips, as the clocks go forward; they were read as if the clocks had not changed"
+_OUTSIDE = "has times that fall outside the years 1 to 9999 in UTC; they became the nearest time inside"
+REMARKS = (_REPEATED, _SKIPPED, _OUTSIDE)
+# polars knows no daylight saving from 2100 on.
+_RULES_END = (datetime(2100, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
-
 # Only dates that exist, so that converting them cannot fail.
 _IN_EVERY_YEAR = "[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _LEAP_DAY = "([0-9]{2}(0[48]|[2468][048]|[13579][26])|2000)-02-29"
@@ -28,6 +36,33 @@ _MICROSECONDS = {"epoch_seconds": 10**6, "epoch_millis": 10**3, "epoch_micros": 
 _EXCEL_EPOCH = (date(1899, 12, 30) - date(1970, 1, 1)).days
 # A two-digit year is the latest one that is at most this many years after the delivery.
 _YEARS_AHEAD = 20
+
+
+def to_utc(cells: Cells, times: pa.Array) -> pa.Array:
+    """The instants at which clocks in the cells' zone show these times."""
+    if cells.zone == "UTC":
+        return times.cast(INSTANT)
+    clock = pl.Series(times)
+    micros = clock.dt.replace_time_zone(cells.zone, ambiguous="null", non_existent="null").to_physical()
+    shown = clock.to_physical()
+    special = (micros.is_null() & shown.is_not_null()) | (shown >= _RULES_END)
+    if special.any():
+        zone = ZoneInfo(cells.zone)
+        odd = shown.filter(special).unique()
+        before, after = (
+            shown.replace_strict(odd, [_instant(time, zone, fold) for time in odd], default=None) for fold in (0, 1)
+        )
+        cells.note(_REPEATED, before < after)
+        cells.note(_SKIPPED, before > after)
+        micros = before.fill_null(micros)
+    # 9999-12-31 23:59:59 stands for "never" in many systems, and must load west of Greenwich too.
+    cells.note(_OUTSIDE, ~micros.is_between(FIRST, LAST))
+    return micros.clip(FIRST, LAST).to_arrow().cast(INSTANT)
+
+
+def _instant(shown: int, zone: ZoneInfo, fold: int) -> int:
+    clock = _EPOCH + min(shown, LAST) * _MICROSECOND
+    return (clock.replace(tzinfo=zone, fold=fold) - _EPOCH) // _MICROSECOND
 
 
 def cast_moments(cells: Cells) -> Cast:

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.config.columns import MAX_DIGITS, Column
-from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, cast_clean, cast_of, cast_rest, keep
-from seamline.load.parse.schema import arrow_type
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, arrow_type, cast_clean, cast_of, cast_rest, keep
 
 POINT = "a decimal point"
 COMMA = "a decimal comma"

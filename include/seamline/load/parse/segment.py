@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seamline.config.event_tables import TIMESTAMPS
-from seamline.config.events import EventInput, snake_case
+from seamline.config.events import TIMESTAMPS, EventInput, snake_case
 from seamline.config.feeds import Feed, Input
 from seamline.errors import DataError
 from seamline.formats.rows import empty_as_null
@@ -17,7 +16,7 @@ from seamline.formats.values import Numeral, as_json, as_text
 from seamline.lake.ledger import DELETED
 from seamline.load.parse import cells
 from seamline.load.parse.binding import Binding
-from seamline.load.parse.schema import CONTEXT, TEXT_MAP
+from seamline.load.parse.cells import CONTEXT, TEXT_MAP
 
 Columns = dict[str, pa.Array]
 _SHARED = ("anonymousId", "userId", *TIMESTAMPS)

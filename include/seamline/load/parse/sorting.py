@@ -15,11 +15,10 @@ from seamline.config.feeds import Feed, MarkerValue
 from seamline.errors import ConfigError
 from seamline.lake.ledger import DELETED
 from seamline.load.parse.casting import cast_cells
-from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, keep
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, history_schema, keep
 from seamline.load.parse.chunks import Chunk, Origin
 from seamline.load.parse.numbers import share_marks
 from seamline.load.parse.rejects import rejects_of
-from seamline.load.parse.schema import history_schema
 
 Mask = NDArray[np.bool_]
 UNDATED_DELETE = "is empty in delete markers, which therefore lose to any row that has a value"

@@ -21,14 +21,12 @@ from seamline.formats import row_groups_in
 from seamline.lake.history import History
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Parsed
 from seamline.load.parse.binding import Binding
+from seamline.load.parse.cells import history_schema
 from seamline.load.parse.chunks import Chunk, FirstRows, Origin, earliest
-from seamline.load.parse.files import NO_COPY, Access, LandedFiles
-from seamline.load.parse.recall import recalled_rows
-from seamline.load.parse.schema import history_schema
+from seamline.load.parse.files import NO_COPY, Access, LandedFiles, recalled_rows
 from seamline.load.parse.segment import binding_for
 from seamline.load.parse.sorting import Sorter
-from seamline.load.parse.suppressing import Suppressed
-from seamline.load.parse.writing import HistoryWriter
+from seamline.load.parse.writing import HistoryWriter, Suppressed
 from seamline.privacy.filter import ErasureFilter
 from seamline.stores import Store
 

@@ -11,11 +11,10 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from seamline.config.placeholders import NON_KEYS, ONLY_ZEROS
+from seamline.config.words import NON_KEYS, ONLY_ZEROS
 from seamline.identifiers import form_1
 from seamline.identifiers.key import folded, is_mixed_case
-from seamline.lake.erasures import Suppression
-from seamline.lake.hashed_values import Mask
+from seamline.lake.erasures import Mask, Suppression
 
 Entry = tuple[str, str]
 ANY_NAME = "*"

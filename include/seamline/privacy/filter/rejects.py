@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from seamline.identifiers.email import EMAIL_IN_TEXT
-from seamline.lake.hashed_values import Mask
+from seamline.lake.erasures import Mask
 from seamline.lake.history import cells_of
 from seamline.privacy.filter.erased import has_key
 from seamline.privacy.filter.nested import as_batch

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from seamline.config.event_tables import EVENTS, USER_ID
+from seamline.config.events import EVENTS, USER_ID
 from seamline.config.project import Project
 from seamline.config.tags import split_tag
 

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 
 from seamline.identifiers import form_1
 from seamline.identifiers.email import EMAIL_IN_TEXT
-from seamline.lake.erasures import Suppression
-from seamline.lake.hashed_values import Mask
+from seamline.lake.erasures import Mask, Suppression
 from seamline.lake.history import PROVENANCE
 from seamline.lake.record_key import as_text, record_key
 from seamline.privacy.filter.contacts import PHONE_LABEL, emails_in, phones_in, phones_written_in

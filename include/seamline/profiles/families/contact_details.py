@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from seamline.config.tagged_tables import tagged_columns
+from seamline.config.project import tagged_columns
 from seamline.profiles.families import Family, Recipe, Warn
 from seamline.profiles.field_groups import field_groups
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from seamline.config.tagged_tables import channels, tables_with
+from seamline.config.project import channels, tables_with
 from seamline.config.tags import CONSENT_TAGS
 from seamline.profiles.families import Family, Recipe, Warn
 

@@ -17,8 +17,7 @@ from seamline.sources.api import ApiCourier, Paging, fill
 from seamline.sources.api.pages import Page, PageWriter
 from seamline.sources.api.paging import Pager, lookalike, stated_totals
 from seamline.sources.pull import Pull, PullResult
-from seamline.sources.pull.rows import describe_file, wanted_headers
-from seamline.sources.pull.watermarks import Watermark
+from seamline.sources.pull.watermarks import Watermark, describe_file, wanted_headers
 
 _LARGEST_PAGE_SEARCHED = 4 << 20
 

@@ -16,7 +16,7 @@ from seamline.formats.headers import count_wanted
 from seamline.formats.records import no_rows_at, row_keys
 from seamline.formats.values import Numeral, as_json
 from seamline.http import Reply
-from seamline.sources.pull.rows import read_rows
+from seamline.sources.pull.watermarks import read_rows
 
 ABSENT = object()
 _NOT_JSON = object()

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from seamline.config.base import suggest
 from seamline.config.templates import render
-from seamline.databases import RowQuery
+from seamline.connections import RowQuery
 from seamline.errors import ConfigError
 from seamline.formats import header_key
 from seamline.lake.ledger import DELETED

@@ -1,6 +1,7 @@
 """The fetch step: decides which files are new deliveries, lands them, and leaves them in the feed's inbox."""
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,19 +13,23 @@ import xxhash
 
 from seamline.config.plan import Step
 from seamline.context import Context, Outcome, counted, megabytes
-from seamline.errors import SeamlineError, TransientError, UnreachableError
+from seamline.errors import DataError, SeamlineError, TransientError, UnreachableError
 from seamline.lake.inbox import ControlTotal, InboxEntry, Repeats
 from seamline.lake.ledger import Arrival
 from seamline.lake.parts import fresh_id, time_of
-from seamline.sources.files.control import stated_rows
 from seamline.sources.files.listing import DropListing, InputFiles, due_inputs, may_go_without
 from seamline.sources.files.matching import Match
 from seamline.sources.landing import copy_hashing
-from seamline.stores import Entry
+from seamline.stores import Entry, Store
 from seamline.stores.base import changed
 
 _ONE_UPLOAD = timedelta(hours=1)
 _PARALLEL_DOWNLOADS = 8
+_NUMBER = r"\d{1,3}(?:,\d{3})+(?!\d)|\d+"
+_LABELLED = re.compile(
+    rf"(?:rows|records|(?:row|record)[ _-]?count|\bcount)[\"']?[ \t]*[:=,;|\t ][ \t\"']*({_NUMBER})", re.I
+)
+_LARGEST = 65_536
 
 
 class Landed(NamedTuple):
@@ -275,3 +280,17 @@ def _land_one(listing: DropListing, entry: Entry) -> Landed:
         error.locate(file=entry.path)
         raise
     return Landed(target, digest)
+
+
+def stated_rows(store: Store, entry: Entry) -> int:
+    """The count: a bare number, or one labelled as in `rows=120` or `{"record_count": 120}`."""
+    with store.open(entry.path) as file:
+        text = file.read(_LARGEST).decode("utf-8-sig", errors="replace").strip()
+    counts = {text} if re.fullmatch(_NUMBER, text) else set(_LABELLED.findall(text))
+    if len(counts) != 1:
+        raise DataError(
+            "the control file does not state exactly one row count",
+            "It should hold a bare number, or a line like `rows=120`. If it is only a signal, name it as `marker`.",
+            file=entry.path,
+        )
+    return int(counts.pop().replace(",", ""))

@@ -24,7 +24,7 @@ from seamline.privacy.filter.raw import mentions_erased
 from seamline.sources.landing import Landing
 from seamline.sources.pull import Pull, PullResult, Usage
 from seamline.sources.pull.history import PullRecord, definition_of, write_record
-from seamline.sources.pull.rows import run_pull
+from seamline.sources.pull.watermarks import run_pull
 
 
 def fetch(context: Context, feed: str, courier: str) -> Outcome:

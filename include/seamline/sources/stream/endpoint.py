@@ -3,24 +3,28 @@
 import asyncio
 import base64
 import logging
+import socket
+import ssl
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import uvicorn
+
+from seamline.config.project import Project
 from seamline.context import Context
+from seamline.errors import ConfigError
 from seamline.formats.records import row_keys
 from seamline.sources.stream import StreamCourier, bodies
-from seamline.sources.stream.bodies import RequestError, busy, explained
-from seamline.sources.stream.segment import TYPES, SegmentRequest
-from seamline.sources.stream.spool import Spool
+from seamline.sources.stream.bodies import TYPES, RequestError, SegmentRequest, busy, explained
+from seamline.sources.stream.spool import Spool, Writer
 from seamline.sources.stream.tokens import TokenCache, Tokens
-from seamline.sources.stream.writer import Writer
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
-
 _DATA_ROUTE = "/stream/v0/data/"
 _SEGMENT_ROUTES = {f"/v1/{kind}": kind for kind in (*TYPES, "batch")}
 _BODY_SECONDS = 60
@@ -30,6 +34,10 @@ _BUCKET_PAUSE = 0.1
 _RETRY = (b"retry-after", b"1")
 _HEADERS = {401: (b"www-authenticate", b"Bearer"), 405: (b"allow", b"POST"), 429: _RETRY, 503: _RETRY}
 _logger = logging.getLogger(__name__)
+_BACKLOG = 2048
+# Longer than load balancers keep an idle connection, so that they close it first.
+_IDLE_SECONDS = 75
+_STOPPING_SECONDS = 20
 
 
 class _Stream:
@@ -161,3 +169,48 @@ def _secret_in(authorization: bytes) -> str:
 def _failure(status: int, message: str) -> Message:
     """An error's body, in the shape that Segment's clients report."""
     return {"success": False, "code": status, "message": message}
+
+
+def streams_of(project: Project) -> dict[str, StreamCourier]:
+    return {name: courier for name, courier in project.couriers.items() if isinstance(courier, StreamCourier)}
+
+
+def require_streams(project: Project) -> list[str]:
+    if not (streams := streams_of(project)):
+        raise ConfigError("the project has no stream", "Add one under `couriers`, like `web: {stream: segment}`.")
+    return list(streams)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        cause = f"cannot listen on port {port} of {host}: {error.strerror}"
+        raise ConfigError(cause, "Choose another `--port` or `--host`.") from None
+
+
+def make_server(context: Context, proxies: Sequence[str], certificate: Path | None, key: Path | None) -> uvicorn.Server:
+    """Only `proxies` are believed when they say whom they forward for."""
+    config = uvicorn.Config(
+        Endpoint(context, streams_of(context.project)),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=bool(proxies),
+        forwarded_allow_ips=list(proxies),
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_STOPPING_SECONDS,
+    )
+    try:
+        config.load()
+    except (OSError, ssl.SSLError):
+        remedy = "Give `--tls-certificate` and `--tls-key` a matching pair of PEM files."
+        raise ConfigError("cannot use the certificate and its key", remedy) from None
+    return uvicorn.Server(config)

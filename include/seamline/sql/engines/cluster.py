@@ -12,7 +12,7 @@ from sqlglot import exp
 from seamline.engine import Engine
 from seamline.engine.spark.backend import ClusterEngine
 from seamline.engine.spark.client import DataFrame, SparkSession
-from seamline.engine.spark.failures import BadValueError
+from seamline.engine.spark.session import BadValueError
 from seamline.errors import ConfigError, SeamlineError
 from seamline.lake import Change, Table
 from seamline.sql.engines.failures import value_error

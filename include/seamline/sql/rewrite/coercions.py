@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 
 from seamline.sql.dialect import function_name, template
-from seamline.sql.rewrite import nested
+from seamline.sql.rewrite import functions
 from seamline.sql.rewrite.functions import add_interval, subtract_timestamps
 from seamline.sql.rewrite.probe import Probe
 
@@ -49,7 +49,7 @@ def correct(node: exp.Expr, probe: Probe) -> exp.Expr | None:
         is_map = probe.type_of(node.this).startswith("map<")
         return template("element_at(:a, :b)" if is_map else _ITEM_AT, a=node.this, b=node.expressions[0])
     if name == "to_json" and len(arguments) == 1:
-        return nested.as_json(arguments[0], probe.type_of(arguments[0]))
+        return functions.as_json(arguments[0], probe.type_of(arguments[0]))
     if name == "round" and len(arguments) == 2 and probe.type_of(arguments[0]) == "double":
         return template(_ROUND_FLOAT, a=arguments[0], b=arguments[1])
     if meant := _OPERATORS.get((name, len(arguments))):
@@ -211,8 +211,8 @@ def _average(whole: exp.Expr, call: exp.Expr, probe: Probe) -> None:
 
 def _cast(cast: exp.Cast, probe: Probe) -> exp.Expr | None:
     if cast.to.is_type(*exp.DataType.TEXT_TYPES):
-        if nested.is_nested(kind := probe.type_of(cast.this)):
-            return nested.as_text(cast.this, kind)
+        if functions.is_nested(kind := probe.type_of(cast.this)):
+            return functions.as_text(cast.this, kind)
         _to_text(cast.this, probe)
     elif cast.to.is_type("timestampntz") and probe.type_of(cast.this) == "timestamp":
         cast.set("this", template("from_utc_timestamp(:a, current_timezone())", a=cast.this))

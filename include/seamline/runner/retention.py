@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 
-from seamline.config.tagged_tables import channels
-from seamline.consent.doubts import may_opt_out
+from seamline.config.project import channels
+from seamline.consent.rejected import may_opt_out
 from seamline.context import Context
 from seamline.lake import Part, PartWriter, Table
 from seamline.lake.history import REJECTS
