@@ -14,7 +14,8 @@ import pyarrow as pa
 import pytest
 
 from seamline.kernels import compiled
-from seamline.kernels.hashing import hash_rows, hash_texts, pack
+from seamline.kernels.hashing import hash_rows, hash_texts
+from seamline.kernels.pairs import pack
 from seamline.stitch.cluster.graph import components
 from seamline.stitch.layout import RecordLayout
 from seamline.stitch.match.compare.values import MANY_EDITS, edits

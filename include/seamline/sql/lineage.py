@@ -16,7 +16,7 @@ _STITCH_COLUMNS = {
     "identities": ["source_table", "record_key", PERSON_ID],
     "identity_changes": ["day", "change", "old_id", "new_id", "records"],
     "households": [PERSON_ID, "household_id"],
-    "person_keys": ["namespace", "value", PERSON_ID],
+    "person_keys": ["namespace", "value", PERSON_ID, "spelling"],
 }
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from seamline.config.base import suggest
 from seamline.config.project import TaggedTable
-from seamline.config.stitch import Stitch
+from seamline.config.sections import Stitch
 from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
 from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file

@@ -21,7 +21,7 @@ from seamline.lake.parts import lost
 from seamline.stitch.match.model import Model
 from seamline.stitch.match.score import Links
 from seamline.stitch.normalise.inputs import CleanedRecords
-from seamline.stitch.normalise.key_case import NO_KEYS
+from seamline.stitch.normalise.junk import NO_KEYS
 from seamline.stitch.state import SNAPSHOT_FOLDER
 from seamline.stores import Store
 from seamline.stores.folder import FolderStore

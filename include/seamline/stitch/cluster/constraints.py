@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from seamline.config.stitch import Stitch, split_reference
+from seamline.config.sections import Stitch, split_reference
 from seamline.errors import ConfigError
 from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack

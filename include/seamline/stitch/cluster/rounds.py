@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seamline.config.stitch import Stitch
+from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array, in_parallel, release_memory
 from seamline.kernels.pairs import is_among, pack, run_bounds, unpack
 from seamline.stitch.cluster.agglomerate import FORBIDDEN, FREE, JOINED, agglomerate

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from seamline.config.stitch import Stitch
+from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array, in_parallel, release_memory
 from seamline.stitch.cluster.constraints import find_overrides
 from seamline.stitch.cluster.rounds import find_people
@@ -26,8 +26,7 @@ from seamline.stitch.match.frequencies import Frequencies
 from seamline.stitch.match.model import Model, sampling_step, train
 from seamline.stitch.match.score import Links
 from seamline.stitch.normalise.inputs import InputRecords
-from seamline.stitch.normalise.junk import Junk, remove_junk
-from seamline.stitch.normalise.key_case import find_case_sensitive, spellings_held, tell_apart
+from seamline.stitch.normalise.junk import Junk, find_case_sensitive, remove_junk, spellings_held, tell_apart
 from seamline.stitch.people import PersonTraits
 from seamline.stitch.records import Records
 from seamline.stitch.report.quality import named_contacts, under_merging

@@ -14,16 +14,18 @@ from seamline.stitch.match.block import BlockingKeys, rules_on
 from seamline.stitch.normalise.cleaners import SPELLING
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords
 from seamline.stitch.normalise.junk import (
+    NO_KEYS,
     OVER_SHARED,
     Junk,
     birthdates,
+    find_case_sensitive,
     remove_evident_junk,
     remove_over_shared,
     shareable,
     shared_values,
+    spellings_held,
     spikes,
 )
-from seamline.stitch.normalise.key_case import NO_KEYS, find_case_sensitive, spellings_held
 from seamline.stitch.records import Records
 
 

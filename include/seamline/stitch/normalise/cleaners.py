@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from seamline.config.placeholders import NON_VALUES
 from seamline.config.tags import ADDRESS_TAGS, KEY_TAGS, TagParts, split_tag
+from seamline.config.words import NON_VALUES
 from seamline.identifiers.address import clean_address
 from seamline.identifiers.date import clean_birthdate
 from seamline.identifiers.email import clean_email

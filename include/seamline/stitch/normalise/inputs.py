@@ -19,7 +19,7 @@ from seamline.kernels.texts import Texts
 from seamline.lake.record_key import as_text, record_key
 from seamline.stitch.layout import RecordLayout
 from seamline.stitch.normalise.cleaners import TaggedColumns, Tags
-from seamline.stitch.normalise.key_case import NO_KEYS, tell_apart
+from seamline.stitch.normalise.junk import NO_KEYS, tell_apart
 from seamline.stitch.records import Records
 
 NOT_KNOWN = -1

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
-from seamline.config.stitch import BlockableTag
-from seamline.identifiers.key import could_be_one_key, folded
+from seamline.config.sections import BlockableTag
+from seamline.identifiers.key import case_sensitive, could_be_one_key, folded
 from seamline.kernels.compiled import Array, in_parallel
-from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
+from seamline.kernels.hashing import NO_VALUE, HashIndex, hash_texts, repeated, with_several
 from seamline.kernels.texts import Texts
 from seamline.stitch.fields import VALUES
 from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, RecordLayout
@@ -18,14 +19,14 @@ from seamline.stitch.normalise.cleaners import Slot
 from seamline.stitch.records import Records
 
 JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String, "reason": pl.String})
-
 OVER_SHARED = "over-shared"
-
 _MOST_SURNAMES = {kind: value.most_surnames for kind, value in VALUES.items() if value.most_surnames}
 _TAGS_OF_KEYS: dict[str, str] = {"fk": "fk-any", "attribute": "loyalty-id"}
 """A listed value is cleaned under one of these, so that its spelling is kept."""
 _SPIKE_RATIO = 10
 _SMALLEST_SPIKE = 20
+NO_KEYS = np.empty(0, np.uint64)
+_HELD = pl.Schema({"row": pl.UInt32, "key": pl.UInt64, "spelling": pl.String})
 
 
 class Junk(NamedTuple):
@@ -173,3 +174,38 @@ def blank_again(records: Records, junk: pl.DataFrame, rows: Array) -> None:
     own = junk.filter(pl.col("row").is_in(pl.Series(rows, dtype=pl.UInt32).implode()))
     for (slot,), cells in own.group_by("slot"):
         records.blank(np.searchsorted(rows, cells["row"].to_numpy()), slot)
+
+
+def spellings_held(records: Records, sources: pl.Series | None = None) -> pl.DataFrame:
+    """The `row`, `key`, `spelling` and `source` of each key that the records hold. `sources` has each row's table."""
+    found = [_HELD.to_frame()]
+    for position in records.layout.spellings.values():
+        rows, keys = _keys_in(records, position)
+        found.append(pl.DataFrame([rows, keys, records.texts(rows, position)], _HELD))
+    held = pl.concat(found)
+    return held.with_columns(source=None if sources is None else sources[held["row"]])
+
+
+def find_case_sensitive(held: pl.DataFrame) -> Array:
+    """The case-sensitive keys, in order, among those of which `spellings_held` gave every holder."""
+    # Nearly every key has one spelling, and it is quicker to pass over those than to group them.
+    keys = held["key"].to_numpy()
+    varied = HashIndex(with_several(keys, hash_texts(held["spelling"])))
+    return case_sensitive(held.filter(varied.contains(keys))).sort().to_numpy()
+
+
+def tell_apart(records: Records, keys: Array) -> Records:
+    """Give each spelling of these case-sensitive keys a value of its own. It comes before any junk is blanked."""
+    if len(keys):
+        index = HashIndex(keys)
+        for slot, position in records.layout.spellings.items():
+            rows, held = _keys_in(records, position)
+            records.match_exactly(rows[index.contains(held)], slot)
+    return records
+
+
+def _keys_in(records: Records, position: int) -> tuple[Array, Array]:
+    """The rows that have a key beside this slot of spellings, and their keys."""
+    folded = records.values([position])
+    rows = np.flatnonzero(folded)
+    return rows, folded[rows] + np.uint64(crc32(records.layout.slots[position].name.encode()))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seamline.config.stitch import Stitch
+from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack
 from seamline.lake import Table

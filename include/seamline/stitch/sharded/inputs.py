@@ -22,7 +22,7 @@ from seamline.stitch.normalise.inputs import (
     identities_of,
     repeated_keys,
 )
-from seamline.stitch.normalise.key_case import find_case_sensitive, spellings_held
+from seamline.stitch.normalise.junk import find_case_sensitive, spellings_held
 from seamline.stitch.records import Records
 from seamline.stitch.sharded.shard import StitchShard, each_kind, of_kinds
 from seamline.stitch.snapshot import SnapshotFiles

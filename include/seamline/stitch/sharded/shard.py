@@ -9,9 +9,9 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.config.project import TaggedTable
-from seamline.config.stitch import Stitch
+from seamline.config.sections import Stitch
 from seamline.engine import Engine
-from seamline.engine.stages import Notes, Shard, Stage, read_kept, run_stages
+from seamline.engine.shuffle import Notes, Shard, Stage, read_kept, run_stages
 from seamline.kernels.compiled import Array, release_memory
 from seamline.kernels.hashing import NO_VALUE
 from seamline.kernels.texts import Texts

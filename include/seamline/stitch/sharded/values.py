@@ -31,9 +31,9 @@ from seamline.stitch.normalise.junk import (
     shareable,
     shared_values,
     spikes,
+    tell_apart,
     widely_held,
 )
-from seamline.stitch.normalise.key_case import tell_apart
 from seamline.stitch.records import Records
 from seamline.stitch.sharded.inputs import earlier_files
 from seamline.stitch.sharded.shard import StitchShard, StitchStage, each_kind, of_kinds, own_rows, portable

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seamline.config.stitch import Stitch
+from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.fields import Field
 from seamline.stitch.layout import ADDRESS_SLOTS, STREET, Sections
