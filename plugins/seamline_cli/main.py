@@ -27,7 +27,6 @@ COMMAND_MODULES = (
     "forget",
     "export",
     "serve",
-    "tokens",
     "keys",
     "secret",
 )

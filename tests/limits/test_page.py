@@ -49,7 +49,7 @@ IN_THE_CODE = {
     "Values in the project file": loader._MOST_VALUES,
     "Nesting of the project file": limits.NESTING,
     "Digits of a decimal": columns.MAX_DIGITS,
-    "A fetch file": fetch._LARGEST,
+    "A control file": fetch._LARGEST,
 }
 
 
