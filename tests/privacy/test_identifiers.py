@@ -35,6 +35,13 @@ def test_a_foreign_customers_rows_go_however_they_write_her_number(shop):
     assert shop.rows("id", table="orders") == [("o2",)]
 
 
+@pytest.mark.parametrize("number", ["415-555-0142", "415-555-0199"])
+def test_either_number_in_a_cell_finds_her(shop, number):
+    shop.run(1, ZELDA.replace("415-555-0142", "415-555-0142 or 415-555-0199"), OTTO)
+    shop.forget("--phone", number)
+    assert shop.keys == ["c2"]
+
+
 def test_a_request_for_a_number_that_lacks_its_country_is_refused(shop):
     shop.run(1, MAINE, LONDON.format("+44 20 7946 0958"))
     assert "it may need its +" in shop.forget("--phone", "020 7946 0958", code=1).err

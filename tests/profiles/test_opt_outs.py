@@ -92,6 +92,14 @@ def test_phones_match_whatever_their_type_or_country(people, kind, known, listed
     assert refusing(people.build(), "sms") == "a"
 
 
+def test_each_address_in_a_cell_counts(people):
+    rows = ["a1,a@x.com; al@x.com,206-555-0101 / (206) 555-0102", "b1,b@x.com,+49 30 / 123456789", "c1,c@x.com,"]
+    people.feed("shop", "mail:email tel:phone", *rows)
+    people.feed("stops", f"mail:{OUT} tel:sms-opt/is-sms-opted-out", "1,al@x.com,2065550102", "2,x@x.com; b@x.com,")
+    built = people.build()
+    assert (refusing(built), refusing(built, "sms")) == ("ab", "a")
+
+
 def test_flags_that_were_saved_as_floats(people):
     people.feed("web", f"mail:email no:{OUT} ok:email-opt/is-email-opted-in", "a1,,1.0,", "b1,,0.0,1.0", "c1,,,0.0")
     assert refusing(people.build()) == "ac"

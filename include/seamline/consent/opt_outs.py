@@ -14,16 +14,17 @@ from seamline.consent.rejected import Reject, feeds_behind, standing_rejects, wi
 from seamline.context import counted
 from seamline.engine import Rows
 from seamline.errors import ConfigError
-from seamline.identifiers.email import canonical_email, is_placeholder
+from seamline.identifiers.email import is_placeholder
+from seamline.identifiers.finding import emails_in, phones_in
 from seamline.identifiers.key import folded
-from seamline.identifiers.phone import canonical_phone, without_country
+from seamline.identifiers.phone import without_country
 from seamline.lake.erasures import Suppression
 from seamline.privacy.filter.erased import was_opted_out
 from seamline.sql.people import foreign_keys
 from seamline.tagged_rows import PERSON, TaggedReader, TaggedSchema
 
-Parser = Callable[[pl.DataFrame], Iterator[pl.Series]]
-"""Gives some rows' addresses or keys in canonical form: a Series for each column that may hold one."""
+Parser = Callable[[pl.DataFrame], Iterator[pl.DataFrame]]
+"""Finds some rows' addresses or keys. It gives the `place` of each one's row, and its canonical `value`."""
 _VALUE = "_value"
 _MISREAD = "~"
 """Starts the form that a foreign phone number takes where it is written without its country."""
@@ -119,7 +120,7 @@ def _rejected_addresses(reader: TaggedReader, table: TaggedSchema, rejects: list
             found |= {(None, value, country) for value in reject.values(column) for country in countries}
     rows = pl.DataFrame(list(found), dict.fromkeys((PERSON, _VALUE, "country"), pl.String), orient="row")
     home = reader.project.country
-    return _values(reader.engine.of(rows), lambda some: _canonical(channel, some[_VALUE], home, some["country"]))
+    return _values(reader.engine.of(rows), lambda some: _found(channel, some[_VALUE], home, some["country"]))
 
 
 def _address_holders(reader: TaggedReader, table: TaggedSchema, rejects: list[Reject], channel: str) -> Iterator[Rows]:
@@ -180,24 +181,24 @@ def _refuses(table: TaggedSchema, channel: str) -> pl.Expr:
 
 
 def _addresses(table: TaggedSchema, channel: str, home: str) -> Parser:
-    def parse(rows: pl.DataFrame) -> Iterator[pl.Series]:
+    def parse(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         countries = next((rows.select(table.text(name)).to_series() for name in table.columns("country")), None)
         for column in _address_columns(table, channel):
             texts = rows.select(table.text(column)).to_series()
-            if channel == "email" and column not in table.columns("email"):
-                texts = texts.set(~texts.str.contains("[@＠]"), None)  # It may be a flag after all.
-            yield from _canonical(channel, texts, home, countries)
+            yield from _found(channel, texts, home, countries, is_tagged=column in table.columns("email"))
 
     return parse
 
 
-def _canonical(channel: str, texts: pl.Series, home: str, countries: pl.Series | None) -> Iterator[pl.Series]:
+def _found(
+    channel: str, texts: pl.Series, home: str, countries: pl.Series | None, *, is_tagged: bool = False
+) -> Iterator[pl.DataFrame]:
     if channel == "email":
-        emails = canonical_email(texts)
-        yield emails.set(is_placeholder(emails) & ~emails.str.contains("@", literal=True), None)
+        emails = emails_in(texts, is_tagged=is_tagged)
+        yield emails.filter(emails["value"].str.contains("@", literal=True) | ~is_placeholder(emails["value"]))
     else:
-        yield (numbers := canonical_phone(texts, home, countries))
-        yield from (_MISREAD + misread for misread in without_country(numbers, home))
+        yield (phones := phones_in(texts, home, countries))
+        yield from (phones.with_columns(value=_MISREAD + each) for each in without_country(phones["value"], home))
 
 
 def _address_columns(table: TaggedSchema, channel: str) -> list[str]:
@@ -212,14 +213,14 @@ def _could_be_text(table: TaggedSchema, column: str) -> bool:
 
 def _keys(table: TaggedSchema) -> Parser:
     keys = [pl.when(key != "").then(f"{name} " + key) for name, key in foreign_keys(table.tagged, table.schema)]
-    return lambda rows: (rows.select(key).to_series() for key in keys)
+    return lambda rows: (rows.select(value=key).with_row_index("place") for key in keys)
 
 
 def _values(rows: Rows, parser: Parser) -> Rows:
     """A row with PERSON for each address or key that a row has."""
 
     def listed(frame: pl.DataFrame) -> pl.DataFrame:
-        found = (pl.DataFrame({PERSON: frame[PERSON], _VALUE: each}).drop_nulls(_VALUE) for each in parser(frame))
-        return pl.concat([pl.DataFrame(schema={PERSON: pl.String, _VALUE: pl.String}), *found])
+        found = (pl.DataFrame({PERSON: frame[PERSON][each["place"]], _VALUE: each["value"]}) for each in parser(frame))
+        return pl.concat([pl.DataFrame(schema={PERSON: pl.String, _VALUE: pl.String}), *found]).drop_nulls(_VALUE)
 
     return rows.map(listed)

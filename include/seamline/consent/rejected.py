@@ -1,4 +1,4 @@
-"""The rejected rows that count as opt-outs, and the later rows that supersede them."""
+"""Which rejected rows count as opt-outs, and the later rows that supersede them."""
 
 import json
 from collections import defaultdict

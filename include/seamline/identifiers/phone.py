@@ -24,6 +24,9 @@ _FEWEST_DIGITS = 6
 _PUNCTUATION = dict.fromkeys(" -()./", "")
 # A number that has passed through a column of floats ends in ".0", and "+44 (0)20" is dialled without its zero.
 _FRACTION_OR_EXTENSION = r"(?i)\.0$|(\d)[\s,;.(-]*(?:x|ext|#|poste|interno|anexo|ramal).*"
+# A slash also stands inside German numbers, so a separator counts only after nine digits.
+_LISTED_NUMBER = r"[+(]*\d(?:\D*?\d){8}.*?(?:$|[,;/|&\n]| or )"
+_MOST_DIGITS = 17
 _REPEATED_DIGIT = "|".join(f"{digit}+" for digit in range(10))
 _PLACEHOLDER = rf"^(?:\+\d{{1,3}}?)?0*(?:{_REPEATED_DIGIT}|1?234567(?:890?)?|9876543210?)$"
 
@@ -32,7 +35,7 @@ def canonical_phone(values: pl.Series, home: str, countries: pl.Series | None = 
     """Each number in E.164 form, or null if the text has too few digits to be one.
 
     A national number is of its row's country, given as a code or a name, or else of `home`. A number that cannot
-    exist is kept, since most are one slip from the truth: see `can_exist`.
+    exist is kept, since most are one slip from the truth: see `can_exist`. Of several in one cell, the first counts.
     """
     dialled = _dialled(values)
     numbers = _dialled_in(home, dialled)
@@ -83,6 +86,13 @@ def without_country(numbers: pl.Series, home: str) -> list[pl.Series]:
     return forms
 
 
+def listed_numbers(values: pl.Series) -> pl.Series:
+    """For each cell that lists several numbers, such as `206-555-0101 / 206-555-0102`, their texts; else null."""
+    long = values.set((values.str.len_bytes() <= _MOST_DIGITS).fill_null(True), None)
+    texts = long.str.extract_all(_LISTED_NUMBER).list.eval(pl.element().str.replace(r"\D+$", ""))
+    return pl.select(pl.when(texts.list.len() > 1).then(texts)).to_series()
+
+
 def national_number(numbers: pl.Series) -> pl.Series:
     """Each canonical number without its calling code."""
     return _split(numbers)[1]
@@ -104,12 +114,14 @@ def _dialled(values: pl.Series) -> pl.Series:
     values = values.fill_null("")
     digits = values.str.replace_many(_PUNCTUATION)
     is_unusual = ~digits.str.contains(r"^\+?[0-9]*$") | values.str.ends_with(".0")
-    is_unusual |= values.str.contains("(0)", literal=True)
+    is_unusual |= values.str.contains("(0)", literal=True) | (digits.str.len_bytes() > _MOST_DIGITS)
     return where(digits, is_unusual, lambda _: _unusual_dialled(values.filter(is_unusual)))
 
 
 def _unusual_dialled(values: pl.Series) -> pl.Series:
-    text = romanise(values).str.strip_chars().str.replace(_FRACTION_OR_EXTENSION, "$1")
+    text = romanise(values).str.strip_chars()
+    first = listed_numbers(text).list.first().fill_null(text)
+    text = first.str.replace(_FRACTION_OR_EXTENSION, "$1")
     text = text.str.replace(r"(\d\D*)\(0\)", "$1").str.replace_all(r"[^0-9+]", "")
     return text.str.replace_all(r"(.)\++", "$1")
 

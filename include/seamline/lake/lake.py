@@ -15,7 +15,8 @@ from seamline.lake.runs import Holds, Runs
 from seamline.lake.table import Table
 from seamline.stores import Store, open_store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds erasure hashes of whole phone numbers, and the candidate values of rejected rows."""
 DESCRIPTOR = "lake.json"
 REHEARSALS, SCRATCH = "rehearsals", "scratch"
 """The working folders of dry runs, and of steps on a cluster."""
@@ -28,7 +29,7 @@ class Lake:
         self.store = store
         self.holds = Holds(store)
         self.runs = Runs(store)
-        descriptor = self._descriptor()
+        descriptor = self._described = self._descriptor()
         if descriptor["format"] > FORMAT_VERSION:
             raise ConfigError(
                 f"the lake has format {descriptor['format']}, and this Seamline knows only {FORMAT_VERSION}",
@@ -37,6 +38,16 @@ class Lake:
             )
         self.secret = bytes.fromhex(descriptor["secret"])
         """Keys the hashes that must reveal nothing, such as person ids."""
+
+    def upgrade(self) -> None:
+        """Call before writing. Older files are read as they are, but an older Seamline must now refuse the lake."""
+        if self._described["format"] < FORMAT_VERSION:
+            self._described["format"] = FORMAT_VERSION
+            # The secret cannot be made again, so a copy is on disk while the only other is replaced.
+            for path in (f"{DESCRIPTOR}.backup", DESCRIPTOR):
+                self.store.write_bytes(path, json.dumps(self._described).encode())
+                self.store.sync()
+            self.store.delete([f"{DESCRIPTOR}.backup"])
 
     @classmethod
     def open(cls, project: Project, connections: Connections) -> Self:

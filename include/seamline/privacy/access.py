@@ -10,10 +10,10 @@ import pyarrow as pa
 from anyascii import anyascii
 
 from seamline.identifiers.email import EMAIL_IN_TEXT
+from seamline.identifiers.finding import emails_in
 from seamline.identifiers.phone import national_number
 from seamline.lake import Part
 from seamline.lake.history import Kind
-from seamline.privacy.filter.contacts import emails_in
 from seamline.privacy.index import IdentifierIndex
 from seamline.privacy.preview import preview
 from seamline.privacy.requests import Match

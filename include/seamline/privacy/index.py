@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 
 from seamline.config.events import EVENTS, USER_ID
 from seamline.context import Context
+from seamline.identifiers.finding import emails_in, phones_in
 from seamline.identifiers.key import folded
 from seamline.identifiers.name import given_names
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
 from seamline.privacy.filter import Roles
-from seamline.privacy.filter.contacts import emails_in, phones_in
 from seamline.privacy.filter.erased import could_be, is_an_id
 from seamline.privacy.filter.roles import PERSON
 from seamline.privacy.tables import LakeTable, lake_table

@@ -1,4 +1,4 @@
-"""Works out what erasing some people would remove, and who was sent them. It changes nothing."""
+"""Works out what erasing some people would remove and who was sent them, and drafts the receipt. It changes nothing."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -51,6 +51,8 @@ class Recipient:
 
 @dataclass
 class Receipt:
+    """The record of an erasure: counts, and the names of tables and destinations. It does not say who was erased."""
+
     id: str
     requested: datetime
     requests: int

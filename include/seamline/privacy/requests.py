@@ -9,13 +9,13 @@ import polars as pl
 from seamline.config.project import Project
 from seamline.context import Context
 from seamline.identifiers.email import clean_email
+from seamline.identifiers.finding import emails_in, phones_in
 from seamline.identifiers.key import clean_key
 from seamline.identifiers.phone import can_exist, clean_phone, without_country
 from seamline.identifiers.text import PLACEHOLDER
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
 from seamline.privacy.filter import ErasureFilter, Roles
-from seamline.privacy.filter.contacts import emails_in, phones_in
 from seamline.privacy.filter.erased import alone, could_be, has_key
 from seamline.privacy.filter.roles import PERSON
 from seamline.privacy.index import Fact, Identifier, IdentifierIndex
@@ -120,8 +120,7 @@ class _Matcher:
         """Those that an erased person had, and whether alone."""
         for kind in CONTACTS:
             written = pl.Series(list({getattr(request, kind) for request in requests} - {None}), dtype=pl.String)
-            narrow = written.str.normalize("NFKC")
-            found = emails_in(narrow) if kind == "email" else phones_in(narrow, project.country)
+            found = emails_in(written) if kind == "email" else phones_in(written, project.country)
             found = found.filter("is_whole")
             contacts = {text: (kind, value) for text, value in found["text", "value"].rows()}
             self._contacts |= {(kind, written[at]): contacts[text] for at, text in found["place", "text"].rows()}

@@ -39,6 +39,7 @@ class ErasureResult:
 
 def erase(context: Context, preview: Preview) -> ErasureResult:
     with _erasure_lock(context.lake):
+        context.lake.upgrade()
         begin_erasure(context.lake.store, preview.receipt.id, preview.suppression, preview.receipt.to_json())
         return _finish(context)
 

@@ -1,4 +1,4 @@
-"""Rewrites the files of a table, and of its history, without the erased."""
+"""Rewrites stored rows without the erased: those of tables, of their history, and of what exports last sent."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -25,7 +25,7 @@ _SMALL_PART_ROWS = 5000
 
 
 def scrub(stored: LakeTable, suppression: Suppression) -> bool:
-    """Publish a version that has nothing of them, and say whether this one had. `sweep` then deletes the old files."""
+    """Publish a version that has nothing of them, and say whether this one had. `vacuum` then deletes the old files."""
     table, ledger = stored.table, stored.ledger
     change = table.change(table.schema)
     holders = _scrub_history(stored, suppression, change.id)
@@ -95,7 +95,10 @@ def _drop_cursors(deliveries: list[Delivery], erased: ErasureFilter) -> bool:
 
 
 def scrub_baselines(context: Context, suppression: Suppression) -> None:
-    """Call once the tables have been rebuilt."""
+    """Take them out of the rows that exports of changes last sent, but for what their removal needs.
+
+    Call it once the tables have been rebuilt.
+    """
     store, in_use = context.lake.store, set()
     for name in context.project.exports:
         with locked_log(context, name) as records:
@@ -113,8 +116,8 @@ class _Scrubber:
         self._export = context.project.exports[export]
 
     def scrubbed(self, target: str, copy: Snapshot) -> Snapshot:
-        """A query can turn a person's values into anything, so every row that the table no longer has is sealed."""
-        export, folder, sealed = self._export, f"{self._records.folder}/baselines", []
+        """A query can turn a person's values into anything, so every row that the table no longer has is encrypted."""
+        export, folder, encrypted = self._export, f"{self._records.folder}/baselines", []
         name = next((each for each in export.tables if export.target_of(each) == target), export.tables[0])
         first = next(frames_of(self._records, copy), None)
         if first is None:
@@ -122,8 +125,8 @@ class _Scrubber:
         with PartWriter(self._records.store, folder, stored_schema(first.to_arrow().schema)) as writer:
             for current, outdated in self._sorted(lake_table(self._context, name), copy, first.clear()):
                 writer.write(current.to_arrow())
-                sealed += [write_encrypted(self._context.lake, folder, outdated)] if len(outdated) else []
-        return replace(copy, paths=[*(part.path for part in writer.parts), *sealed])
+                encrypted += [write_encrypted(self._context.lake, folder, outdated)] if len(outdated) else []
+        return replace(copy, paths=[*(part.path for part in writer.parts), *encrypted])
 
     def _sorted(
         self, table: LakeTable, copy: Snapshot, empty: pl.DataFrame

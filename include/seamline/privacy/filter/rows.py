@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from seamline.identifiers import form_1
 from seamline.identifiers.email import EMAIL_IN_TEXT
+from seamline.identifiers.finding import PHONE_LABEL, emails_in, phones_in, phones_written_in
 from seamline.lake.erasures import Mask, Suppression
 from seamline.lake.history import PROVENANCE
 from seamline.lake.record_key import as_text, record_key
-from seamline.privacy.filter.contacts import PHONE_LABEL, emails_in, phones_in, phones_written_in
 from seamline.privacy.filter.erased import alone, has_key, has_name, is_an_id, key_entries, with_entries
 from seamline.privacy.filter.nested import Label, Rows, edited
 from seamline.privacy.filter.roles import DEVICE, PERSON, Roles, is_about, may_be_a_name, party_of

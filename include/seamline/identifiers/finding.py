@@ -7,7 +7,8 @@ whether it `is_whole` the cell.
 import polars as pl
 
 from seamline.identifiers.email import EMAIL_IN_TEXT, canonical_email
-from seamline.identifiers.phone import canonical_phone
+from seamline.identifiers.phone import canonical_phone, listed_numbers
+from seamline.identifiers.text import where
 
 PHONE_LABEL = r"(?i)phone|mobile|msisdn|(?:^|[\W_])(?:tel|cell|sms)(?:$|[\W_])"
 """The names of untagged columns that hold phone numbers. In any other, ten digits may as well be an order's number."""
@@ -20,7 +21,9 @@ _TEXT = pl.col("text")
 
 
 def emails_in(texts: pl.Series, *, is_tagged: bool = False) -> pl.DataFrame:
-    """The addresses anywhere in the cells. In a column that `is_tagged` as emails, any whole cell is one too."""
+    """The addresses anywhere in the cells. In a column that `is_tagged` as emails, a whole cell is one too."""
+    is_wide = texts.str.contains("＠", literal=True).fill_null(False)
+    texts = where(texts, is_wide, lambda wide: wide.str.normalize("NFKC"))
     cells = texts.to_frame("text").with_row_index("place").drop_nulls()
     cells = cells if is_tagged else cells.filter(_TEXT.str.contains("@|%40"))
     is_plain = cells["text"].str.contains(_PLAIN_EMAIL)
@@ -41,9 +44,12 @@ def emails_in(texts: pl.Series, *, is_tagged: bool = False) -> pl.DataFrame:
 
 
 def phones_in(texts: pl.Series, home: str, countries: pl.Series | None = None) -> pl.DataFrame:
-    """The numbers in cells that hold one each."""
-    cells = texts.to_frame("text").with_row_index("place")
-    return cells.with_columns(value=canonical_phone(texts, home, countries), is_whole=True).drop_nulls()
+    """The numbers in a column of phone numbers, where a cell may list several."""
+    cells, listed = texts.to_frame("text").with_row_index("place").with_columns(is_whole=True), listed_numbers(texts)
+    if listed.count():
+        several = cells.with_columns(text=listed, is_whole=False).drop_nulls().explode("text")
+        cells = pl.concat([cells.filter(listed.is_null()), several])
+    return _with_phones(cells, home, countries)
 
 
 def phones_written_in(texts: pl.Series, home: str, countries: pl.Series | None = None) -> pl.DataFrame:
@@ -53,5 +59,9 @@ def phones_written_in(texts: pl.Series, home: str, countries: pl.Series | None =
         return pl.DataFrame(schema={"place": pl.UInt32, "text": pl.String, "value": pl.String, "is_whole": pl.Boolean})
     found = cells.with_columns(text=pl.col("cell").str.extract_all(_WRITTEN_PHONE)).explode("text")
     found = found.with_columns(_TEXT.str.extract(r"([+(0-9].*)"))
+    return _with_phones(found.with_columns(is_whole=pl.col("cell") == _TEXT), home, countries)
+
+
+def _with_phones(found: pl.DataFrame, home: str, countries: pl.Series | None) -> pl.DataFrame:
     values = canonical_phone(found["text"], home, None if countries is None else countries[found["place"]])
-    return found.select("place", "text", value=values, is_whole=pl.col("cell") == _TEXT)
+    return found.select("place", "text", values.alias("value"), "is_whole").drop_nulls()
