@@ -6,9 +6,8 @@ import io
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from threading import Lock, RLock
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import gnupg
 
@@ -20,11 +19,11 @@ from seamline.pgp.gpg import CHUNK, GpgProcess, Status, open_home
 from seamline.pgp.keys import Key, KeySource, expiry_warnings
 
 _BAD_PASSPHRASE, _NO_AGENT, _NO_PASSPHRASE, _AGENT_HUNG_UP, _FIRST_SYSTEM_ERROR = 11, 77, 177, 16383, 32768
+_DAMAGED = "this file is damaged: it was cut short or altered"
 _RESEND = "Ask the sender to send it again; if it travels by FTP, in binary mode."
 
 
-@dataclass(frozen=True)
-class Expectations:
+class Expectations(NamedTuple):
     """What a courier's settings ask of its files."""
 
     origin: str
@@ -70,7 +69,7 @@ def _why_unopened(status: Status, expected: Expectations) -> DataError:
     if not recipients and "NEED_PASSPHRASE_SYM" in status:
         return DataError("this file is encrypted with a passphrase instead of a key", f"{use_our_key}.")
     if recipients:
-        return DataError("this file is damaged: it was cut short or altered", _RESEND)
+        return DataError(_DAMAGED, _RESEND)
     if "PLAINTEXT" in status:
         return DataError("this file is not encrypted: it is only signed or wrapped by PGP", f"{use_our_key}.")
     return DataError(
@@ -92,7 +91,7 @@ def _integrity_failure(status: Status, exit_code: int, expected: Expectations) -
     complaints = status.keys() & {"DECRYPTION_FAILED", "BADMDC", "BADARMOR", "NODATA", "UNEXPECTED", "ERROR"}
     about_signatures = status.keys() & {"ERRSIG", "BADSIG", "EXPSIG", "EXPKEYSIG", "REVKEYSIG"}
     if not is_complete or complaints or (exit_code and not about_signatures):
-        return DataError("this file is damaged: it was cut short or altered", _RESEND)
+        return DataError(_DAMAGED, _RESEND)
     return None
 
 
@@ -170,19 +169,18 @@ class Keyring:
             with self._first_use if self._unused else nullcontext():
                 arguments = [*self._options, "--decrypt"]
                 gpg = stack.enter_context(closing(GpgProcess(self._gpg, arguments, self._source.passphrase)))
-                stream = _Stream(gpg, self._expected)
-                gpg.pump(lambda: stream.feed(file))
+                output = _Output(gpg, file, self._expected)
                 if self._unused:
-                    self._unused.discard(stream.keys().subkey)
+                    self._unused.discard(output.fingerprints()[0])
             try:
-                yield Plaintext(stream, CHUNK)
+                yield Plaintext(output)
             except LimitError:
                 raise
             except Exception:
                 # Damaged ciphertext decrypts to garbage, and a parser's complaint about that would mislead.
-                stream.finish()
+                output.finish()
                 raise
-            stream.finish()
+            output.finish()
 
     def check_passphrase(self) -> None:
         for key in self.keys:
@@ -193,38 +191,27 @@ class Keyring:
                     raise error
 
 
-class _Keys(NamedTuple):
-    """The fingerprints of the key that decrypted a file."""
-
-    subkey: str = ""
-    primary: str = ""
-
-
-class _Stream(io.RawIOBase):
+class _Output(io.RawIOBase):
     """gpg's output, which raises at its end if gpg found fault with the file."""
 
-    def __init__(self, gpg: GpgProcess, expected: Expectations) -> None:
+    def __init__(self, gpg: GpgProcess, file: BinaryIO, expected: Expectations) -> None:
         self._gpg = gpg
         self._expected = expected
         # A parser's read-ahead thread may still be reading when its caller leaves the block.
         self._lock = RLock()
-        self._position = 0
-        self._has_ended = False
+        self._fed = self._position = 0
+        self._status: Status | None = None
+        """What gpg reported, once it has ended."""
         self._error: Exception | None = None
-        self._keys = _Keys()
-        self._fed = 0
         self.expansion = Expansion(lambda: self._fed)
+        gpg.pump(lambda: self._feed(file))
 
-    def feed(self, file: BinaryIO) -> None:
+    def _feed(self, file: BinaryIO) -> None:
         with suppress(BrokenPipeError):
             while chunk := file.read(CHUNK):
                 is_first, self._fed = not self._fed, self._fed + len(chunk)
                 self._gpg.input.write(chunk.removeprefix(BOM_UTF8) if is_first else chunk)
         self._gpg.end_input()
-
-    def _count(self, size: int) -> None:
-        self._position += size
-        self.expansion.check(self._position)
 
     def readable(self) -> bool:
         return True
@@ -234,50 +221,52 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with self._lock:
-            count = 0 if self._has_ended else cast(io.BufferedReader, self._gpg.output).readinto(buffer)
-            self._count(count)
-            if not count and len(buffer):
-                self.finish()
+            count = self._gpg.output.readinto(buffer) if self._status is None else 0
+            self._position += count
+            self.expansion.check(self._position)
+            if len(buffer) and not count:
+                self._end()
             return count
 
     def finish(self) -> None:
-        with self._lock:
-            if not self._has_ended:
-                while unread := self._gpg.output.read(CHUNK):
-                    self._count(len(unread))
-                self._error = self._failure()
-                self._keys = self.keys()
-                self._has_ended = True
+        """Read to the end, and raise unless the file was sound. This works even if the caller has closed it."""
+        buffer = bytearray(CHUNK)
+        while self.readinto(buffer):
+            pass
+
+    def _end(self) -> None:
+        if self._status is None:
+            try:
+                exit_code = self._gpg.wait()
+            except Exception as unreadable:
+                self._error = unreadable
+            else:
+                if error := find_failure(self._gpg.status(), exit_code, self._expected):
+                    error.locate(stage="decrypt")
+                self._error = error
+            self._status = self._gpg.status()
         if self._error:
             raise self._error from None
 
-    def keys(self) -> _Keys:
+    def fingerprints(self) -> list[str]:
+        """Those of the subkey that decrypted it and of its primary key, or empty texts if none did."""
         with self._lock:
-            if self._has_ended:
-                return self._keys
-            cast(io.BufferedReader, self._gpg.output).peek(1)  # gpg names the key before it writes anything.
-            return _Keys(*self._gpg.status().get("DECRYPTION_KEY", [[]])[0][:2])
-
-    def _failure(self) -> Exception | None:
-        try:
-            exit_code = self._gpg.wait()
-        except Exception as unreadable:
-            return unreadable
-        error = find_failure(self._gpg.status(), exit_code, self._expected)
-        if error:
-            error.locate(stage="decrypt")
-        return error
+            if (status := self._status) is None:
+                self._gpg.output.peek(1)  # gpg names the key before it writes anything.
+                status = self._gpg.status()
+            return status.get("DECRYPTION_KEY", [["", ""]])[0][:2]
 
 
 class Plaintext(io.BufferedReader):
     """A decrypted file. It cannot seek."""
 
-    @property
-    def expansion(self) -> Expansion:
+    def __init__(self, output: _Output) -> None:
+        super().__init__(output, CHUNK)
+        self._output = output
+        self.expansion = output.expansion
         """The guard against decompression bombs. It counts from the encrypted file, since gpg compresses too."""
-        return cast(_Stream, self.raw).expansion
 
     @property
     def key(self) -> str:
         """The fingerprint of the primary key that decrypted it."""
-        return cast(_Stream, self.raw).keys().primary
+        return self._output.fingerprints()[1]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import io
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO, NoReturn, cast
 
 import gnupg
 
@@ -16,7 +15,7 @@ from seamline.errors import ConfigError, TransientError
 from seamline.pgp.gpg import CHUNK, GpgProcess, open_home
 from seamline.pgp.keys import Key, KeySource, expiry_warnings
 from seamline.pgp.packets import bare_subkey
-from seamline.stores.remote import BlockWriter
+from seamline.stores.base import BlockWriter
 
 _ASK = "Ask the recipient for their current public key."
 _UNSIGNED = "--allow-non-selfsigned-uid"
@@ -53,13 +52,9 @@ class Recipient:
         """A file whose bytes reach `target` encrypted. If the block raises, `target` cannot be decrypted."""
         with closing(GpgProcess(self._gpg, self._arguments)) as gpg:
             gpg.pump(lambda: shutil.copyfileobj(gpg.output, target, CHUNK))
-            sink = BlockWriter(CHUNK, lambda block: _send(gpg, block))
-            writer = io.BufferedWriter(sink, CHUNK)
-            try:
-                yield writer
-                writer.close()
-            finally:
-                sink.close()
+            with BlockWriter(CHUNK, lambda block: _send(gpg, block)) as writer:
+                yield cast(BinaryIO, writer)
+            _send(gpg, bytes(writer.unsent))
             gpg.end_input()
             if gpg.wait() or "END_ENCRYPTION" not in gpg.status():
                 _fail(gpg)

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 from threading import Thread
 from typing import IO, cast
@@ -81,7 +82,7 @@ class GpgProcess:
                 pipesize=CHUNK // 4,
             )
         self.input = cast(IO[bytes], self._process.stdin)
-        self.output = cast(IO[bytes], self._process.stdout)
+        self.output = cast(BufferedReader, self._process.stdout)
 
     def pump(self, work: Callable[[], None]) -> None:
         """Do `work` in a thread. If it fails, gpg is stopped and `wait` raises the failure."""

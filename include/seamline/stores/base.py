@@ -1,12 +1,13 @@
 """The interface of every store. Paths are relative to the store's root, use `/`, and are never patterns."""
 
 import hashlib
+import io
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
-from typing import BinaryIO, ClassVar, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from seamline.errors import ConfigError, TransientError
 
@@ -16,7 +17,7 @@ Answer = TypeVar("Answer")
 
 def inside(path: str) -> str:
     """Return the path, or raise if it would leave the store's root."""
-    if path.startswith("/") or (".." in path and ".." in path.split("/")) or "\0" in path:
+    if path.startswith("/") or ".." in path.split("/") or "\0" in path:
         raise ConfigError(f"the path {path!r} leads outside its folder", "Write it with no leading `/` and no `..`.")
     return path
 
@@ -54,14 +55,36 @@ class Entry(NamedTuple):
     """Changes whenever the file does, as far as the store can tell."""
 
 
+class BlockWriter(io.BufferedIOBase):
+    """Hands what is written to `send` in blocks of one size. The last stays `unsent`, even when this is closed."""
+
+    def __init__(self, block_size: int, send: Callable[[bytes], object]) -> None:
+        self._block_size, self._send = block_size, send
+        self._sent = 0
+        self.unsent = bytearray()
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._sent + len(self.unsent)
+
+    def write(self, data: Any) -> int:
+        if self.closed:
+            raise ValueError("write to closed file")
+        self.unsent.extend(memoryview(data))
+        while len(self.unsent) > self._block_size:
+            self._send(bytes(memoryview(self.unsent)[: self._block_size]))
+            del self.unsent[: self._block_size]
+            self._sent += self._block_size
+        return memoryview(data).nbytes
+
+
 class Store(ABC):
     """A place that holds files. It may be used from several threads.
 
     Failures are ConfigError or TransientError, except that reading a missing file is FileNotFoundError.
     """
-
-    checks_versions: ClassVar[bool] = False
-    """Whether a read fails by itself when the file has changed, so that its version need not be asked for again."""
 
     @abstractmethod
     def list(self, folder: str = "", prefix: str = "") -> Iterator[Entry]:
@@ -116,15 +139,12 @@ class Store(ABC):
     @contextmanager
     def open_listed(self, entry: Entry) -> Iterator[BinaryIO]:
         """Open a file to read all of it. The block ends in a TransientError unless that was the version listed."""
-        with self._open_listed(entry) as file:
+        with self.open(entry.path) as file:
             yield file
-            now = entry if self.checks_versions and entry.size else self.stat(entry.path)
+            now = self.stat(entry.path)
         # Some servers remove a file once it is read, so a file that is gone is fine.
         if now and now.version != entry.version:
             raise changed()
-
-    def _open_listed(self, entry: Entry) -> BinaryIO:
-        return self.open(entry.path)
 
     def walk(self, folder: str = "") -> Iterator[Entry]:
         """Every file under `folder`."""

@@ -2,7 +2,7 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -11,7 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 from seamline.errors import ConfigError, TransientError
-from seamline.stores.base import Entry, changed
+from seamline.stores.base import Entry
 from seamline.stores.failures import builtin_errors, http_answer
 from seamline.stores.remote import PAGE, Download, RemoteStore, Upload
 
@@ -31,7 +31,7 @@ class BucketStore(RemoteStore):
         """The objects and folders whose keys start with `prefix` and have no further `/`. Their paths are keys."""
 
     @abstractmethod
-    def _head(self, key: str) -> Entry: ...
+    def _head(self, path: str) -> Entry: ...
 
     @property
     def _bucket(self) -> str:
@@ -56,7 +56,7 @@ class BucketStore(RemoteStore):
     def _stat(self, path: str) -> Entry | None:
         if key := self._key(path):
             with suppress(FileNotFoundError), builtin_errors():
-                return self._head(key)
+                return self._head(path)
         # The listing also tells a missing bucket from a missing file.
         is_folder = any(self._list(path, "", page_size=1)) or not key
         return Entry(path, is_folder=True) if is_folder else None
@@ -71,61 +71,18 @@ class BucketStore(RemoteStore):
 
     def _first_block(self, path: str) -> bytes:
         try:
-            return self._download(Entry(path, is_folder=False)).read(0, self.read_block)
+            return self._download(path).read(0, self.read_block)
         except Exception as error:
             if http_answer(error)[0] == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # The file is empty.
                 return b""
             raise
 
 
-class _PartsStore(BucketStore):
-    """A bucket that takes a small file in one request, and a large one in parts of `write_block` bytes."""
-
-    checks_versions = True
-
-    @abstractmethod
-    def _get(self, key: str, first: int, end: int) -> tuple[bytes, str]:
-        """Some of an object's bytes, and its ETag."""
-
-    @abstractmethod
-    def _put(self, key: str, content: bytes, *, exclusive: bool) -> None: ...
-
-    @abstractmethod
-    def _put_parts(self, key: str, *, exclusive: bool) -> Upload: ...
-
-    def _download(self, entry: Entry) -> Download:
-        def read(first: int, end: int) -> bytes:
-            block, etag = self._get(self._key(entry.path), first, end)
-            if entry.version and etag.strip('"') != entry.version:
-                raise changed()
-            return block
-
-        return Download(read)
-
-    def _upload(self, path: str, *, exclusive: bool) -> Upload:
-        key, held = self._key(path), bytearray()
-        parts: Upload | None = None
-
-        def write(block: bytes) -> None:
-            nonlocal parts
-            held.extend(block)
-            if len(held) > self.write_block:
-                parts = parts or self._put_parts(key, exclusive=exclusive)
-                parts.write(bytes(memoryview(held)[: self.write_block]))
-                del held[: self.write_block]
-
-        def publish() -> None:
-            if parts:
-                parts.write(bytes(held))
-                parts.publish()
-            else:
-                self._put(key, bytes(held), exclusive=exclusive)
-
-        return Upload(write, publish, lambda: parts and parts.abandon())
-
-
-class S3Store(_PartsStore):
+class S3Store(BucketStore):
     """Its client is boto3's."""
+
+    def _object(self, path: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._key(path)}
 
     def _objects(self, prefix: str, page_size: int) -> Iterator[Entry]:
         pages = self._client.get_paginator("list_objects_v2")
@@ -133,49 +90,52 @@ class S3Store(_PartsStore):
             yield from (Entry(folder["Prefix"], is_folder=True) for folder in page.get("CommonPrefixes", ()))
             yield from (_s3_entry(file["Key"], file["Size"], file) for file in page.get("Contents", ()))
 
-    def _head(self, key: str) -> Entry:
-        found = self._client.head_object(Bucket=self._bucket, Key=key)
-        return _s3_entry(key, found["ContentLength"], found)
+    def _head(self, path: str) -> Entry:
+        found = self._client.head_object(**self._object(path))
+        return _s3_entry(path, found["ContentLength"], found)
 
-    def _get(self, key: str, first: int, end: int, attempts: int = _ATTEMPTS_AT_A_BLOCK) -> tuple[bytes, str]:
-        reply = self._client.get_object(Bucket=self._bucket, Key=key, Range=f"bytes={first}-{end - 1}")
-        try:
-            with closing(reply["Body"]) as body:
-                return body.read(), reply["ETag"]
-        except Exception:  # boto3 repeats a request that fails, but not one whose reply breaks off.
-            if attempts == 1:
-                raise
-        return self._get(key, first, end, attempts - 1)
+    def _download(self, path: str) -> Download:
+        def read(first: int, end: int, attempts: int = _ATTEMPTS_AT_A_BLOCK) -> Any:
+            reply = self._client.get_object(**self._object(path), Range=f"bytes={first}-{end - 1}")
+            try:
+                with closing(reply["Body"]) as body:
+                    return body.read()
+            except Exception:  # boto3 repeats a request that fails, but not one whose reply breaks off.
+                if attempts == 1:
+                    raise
+            return read(first, end, attempts - 1)
 
-    def _put(self, key: str, content: bytes, *, exclusive: bool) -> None:
+        return Download(read)
+
+    def _upload(self, path: str, *, exclusive: bool) -> Upload:
+        target, encryption = self._object(path), self._remote.encryption
         condition = {"IfNoneMatch": "*"} if exclusive else {}
-        self._client.put_object(Bucket=self._bucket, Key=key, Body=content, **condition, **self._remote.encryption)
-
-    def _put_parts(self, key: str, *, exclusive: bool) -> Upload:
-        upload = {"Bucket": self._bucket, "Key": key}
-        upload["UploadId"] = self._client.create_multipart_upload(**upload, **self._remote.encryption)["UploadId"]
-        condition = {"IfNoneMatch": "*"} if exclusive else {}
+        upload: dict[str, str] = {}
         parts: list[dict[str, Any]] = []
 
         def write(block: bytes) -> None:
+            if not upload:
+                upload.update(target, UploadId=self._client.create_multipart_upload(**target, **encryption)["UploadId"])
             reply = self._client.upload_part(**upload, PartNumber=len(parts) + 1, Body=block)
             parts.append({"PartNumber": len(parts) + 1, "ETag": reply["ETag"]})
 
-        return Upload(
-            write,
-            lambda: self._client.complete_multipart_upload(**upload, **condition, MultipartUpload={"Parts": parts}),
-            lambda: self._client.abort_multipart_upload(**upload),
-        )
+        def publish(block: bytes) -> None:
+            if upload:
+                write(block)
+                self._client.complete_multipart_upload(**upload, **condition, MultipartUpload={"Parts": parts})
+            else:
+                self._client.put_object(**target, Body=block, **condition, **encryption)
+
+        return Upload(write, publish, lambda: upload and self._client.abort_multipart_upload(**upload))
 
     def _delete(self, path: str) -> None:
-        self._client.delete_object(Bucket=self._bucket, Key=self._key(path))
+        self._client.delete_object(**self._object(path))
 
     def copy(self, source: str, target: str) -> None:
         if (entry := self.stat(source)) and entry.size > _LARGEST_S3_COPY:
             super().copy(source, target)
             return
-        original = {"Bucket": self._bucket, "Key": self._key(source)}
-        request = {"Bucket": self._bucket, "Key": self._key(target), "CopySource": original, **self._remote.encryption}
+        request = {**self._object(target), "CopySource": self._object(source), **self._remote.encryption}
         self._request("copy", source, lambda: self._client.copy_object(**request))
 
     def discard_unfinished(self, paths: Iterable[str]) -> None:
@@ -198,47 +158,51 @@ def _s3_entry(key: str, size: int, found: dict[str, Any]) -> Entry:
     return Entry(key, False, size, modified, found["ETag"].strip('"'))
 
 
-class AzureStore(_PartsStore):
+class AzureStore(BucketStore):
     """Its client is a BlobServiceClient."""
 
-    def _blob(self, key: str) -> Any:
-        return self._client.get_blob_client(self._bucket, key)
+    def _blob(self, path: str) -> Any:
+        return self._client.get_blob_client(self._bucket, self._key(path))
 
     def _objects(self, prefix: str, page_size: int) -> Iterator[Entry]:
         container = self._client.get_container_client(self._bucket)
         return map(_azure_entry, container.walk_blobs(prefix or None, ["metadata"], results_per_page=page_size))
 
-    def _head(self, key: str) -> Entry:
-        return _azure_entry(self._blob(key).get_blob_properties())
+    def _head(self, path: str) -> Entry:
+        return _azure_entry(self._blob(path).get_blob_properties())
 
-    def _get(self, key: str, first: int, end: int) -> tuple[bytes, str]:
+    def _download(self, path: str) -> Download:
+        blob = self._blob(path)
         # The client would otherwise try to inflate each range of a blob whose Content-Encoding is gzip.
-        reply = self._blob(key).download_blob(first, end - first, decompress=False)
-        return reply.readall(), reply.properties.etag
+        return Download(lambda first, end: blob.download_blob(first, end - first, decompress=False).readall())
 
-    def _put(self, key: str, content: bytes, *, exclusive: bool) -> None:
-        self._blob(key).upload_blob(content, overwrite=not exclusive, **self._remote.encryption)
-
-    def _put_parts(self, key: str, *, exclusive: bool) -> Upload:
+    def _upload(self, path: str, *, exclusive: bool) -> Upload:
         from azure.core import MatchConditions
 
-        blob, blocks = self._blob(key), []
+        blob, encryption, blocks = self._blob(path), self._remote.encryption, []
         condition = {"match_condition": MatchConditions.IfMissing} if exclusive else {}
 
         def write(block: bytes) -> None:
             blocks.append(uuid4().hex)
-            blob.stage_block(blocks[-1], block, **self._remote.encryption)
+            blob.stage_block(blocks[-1], block, **encryption)
 
-        return Upload(write, lambda: blob.commit_block_list(blocks, **condition, **self._remote.encryption))
+        def publish(block: bytes) -> None:
+            if blocks:
+                write(block)
+                blob.commit_block_list(blocks, **condition, **encryption)
+            else:
+                blob.upload_blob(block, overwrite=not exclusive, **encryption)
+
+        return Upload(write, publish)
 
     def _delete(self, path: str) -> None:
-        self._blob(self._key(path)).delete_blob()
+        self._blob(path).delete_blob()
 
     def copy(self, source: str, target: str) -> None:
         if self._remote.encryption:  # Azure's own copy takes no encryption scope.
             super().copy(source, target)
             return
-        original, duplicate = self._blob(self._key(source)), self._blob(self._key(target))
+        original, duplicate = self._blob(source), self._blob(target)
         status = self._request("copy", source, lambda: duplicate.start_copy_from_url(original.url))["copy_status"]
         while status == "pending":
             time.sleep(1)
@@ -267,28 +231,32 @@ class GoogleStore(BucketStore):
                 return
             query["pageToken"] = page["nextPageToken"]
 
-    def _metadata(self, key: str) -> Any:
-        return self._client.call("GET", "b/{}/o/{}", self._bucket, key, json_out=True)
+    def _metadata(self, path: str) -> Any:
+        return self._client.call("GET", "b/{}/o/{}", self._bucket, self._key(path), json_out=True)
 
-    def _head(self, key: str) -> Entry:
-        return _google_entry(self._metadata(key))
+    def _head(self, path: str) -> Entry:
+        return _google_entry(self._metadata(path))
 
-    def _download(self, entry: Entry) -> Download:
-        if self._metadata(self._key(entry.path)).get("contentEncoding") == "gzip":
+    def _download(self, path: str) -> Download:
+        if self._metadata(path).get("contentEncoding") == "gzip":
             raise ConfigError(
                 "this object has `Content-Encoding: gzip`, so Google serves other bytes than it lists",
                 "Clear it with `gcloud storage objects update --clear-content-encoding`, and upload without `-Z`.",
             )
-        return Download(lambda first, end: self._client.cat_file(self._full(entry.path), start=first, end=end))
+        return Download(lambda first, end: self._client.cat_file(self._full(path), start=first, end=end))
 
     def _upload(self, path: str, *, exclusive: bool) -> Upload:
         mode = "xb" if exclusive else "wb"
         file = self._client.open(self._full(path), mode, block_size=self.write_block, **self._remote.encryption)
 
+        def publish(block: bytes) -> None:
+            file.write(block)
+            file.close()
+
         def abandon() -> None:
             file.closed = True  # Otherwise collecting the object would publish what it holds.
 
-        return Upload(file.write, file.close, abandon)
+        return Upload(file.write, publish, abandon)
 
     def _delete(self, path: str) -> None:
         self._client.call("DELETE", "b/{}/o/{}", self._bucket, self._key(path))
@@ -309,8 +277,4 @@ def _google_entry(found: dict[str, Any]) -> Entry:
     return Entry(found["name"], False, int(found["size"]), modified, f"{found['generation']}-{found.get('crc32c')}")
 
 
-BUCKET_STORES: dict[str, type[S3Store | AzureStore | GoogleStore]] = {
-    "s3": S3Store,
-    "abfs": AzureStore,
-    "gs": GoogleStore,
-}
+BUCKET_STORES: dict[str, Callable[..., BucketStore]] = {"s3": S3Store, "abfs": AzureStore, "gs": GoogleStore}

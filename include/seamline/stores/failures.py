@@ -9,16 +9,11 @@ from seamline.errors import ConfigError, SeamlineError, TransientError
 
 # By name, because each library is an optional extra.
 _BAD_CREDENTIALS = {
-    "AzureSigningError",
-    "ClientAuthenticationError",
-    "DefaultCredentialsError",
-    "NoCredentialsError",
-    "PartialCredentialsError",
-    "PermissionDenied",
+    *("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"),  # Amazon
+    *("AzureSigningError", "ClientAuthenticationError"),  # Azure
+    *("DefaultCredentialsError", "RefreshError"),  # Google
+    *("PermissionDenied", "SFTPPermissionDenied"),  # SFTP
     "PermissionError",
-    "ProfileNotFound",
-    "RefreshError",
-    "SFTPPermissionDenied",
 }
 _BAD_REQUEST = {"ParamValidationError", "SFTPOpUnsupported", "SFTPFileIsADirectory"}
 _MISSING = {"SFTPNoSuchFile", "SFTPNoSuchPath", "SFTPNotADirectory"}

@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -128,19 +128,21 @@ class FolderStore(Store):
                 if mode & self._withheld and not mode & S_ISVTX:  # A sticky folder, like /tmp, is everybody's.
                     path.chmod(S_IMODE(mode) & ~self._withheld)
 
-    def try_lock(self, path: str) -> int | None:
-        """A descriptor that holds the file's lock until it is closed, or None if another holds it."""
+    @contextmanager
+    def lock_file(self, path: str) -> Iterator[Callable[[], bool]]:
+        """Gives a function that tries once to lock the file. The lock ends with the block, or with the process."""
+
+        def take() -> bool:
+            with self._explained("lock", path), suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+            return False
+
         with self._explained("lock", path):
             self._make_folder(self._path(path).parent)
-            descriptor = self._open_descriptor(self.uri(path), os.O_RDWR | os.O_CREAT)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                os.close(descriptor)
-                if isinstance(error, BlockingIOError):
-                    return None
-                raise
-        return descriptor
+            file = open(self._path(path), "a+b", opener=self._open_descriptor)  # noqa: SIM115 - closed below
+        with file:
+            yield take
 
     def delete_folder(self, folder: str) -> None:
         with self._explained("delete", folder), suppress(FileNotFoundError):
@@ -192,9 +194,8 @@ class FolderStore(Store):
             return TransientError("its folder was removed meanwhile, as by another run", "Run again.", file=file)
         if error.errno in _BAD_PATH:
             return ConfigError(cause, "Correct the path, or move what is in its way.", file=file)
-        return TransientError(
-            cause, "Free some space and run again." if error.errno in DISK_FULL else "Run again.", file=file
-        )
+        remedy = "Free some space and run again." if error.errno in DISK_FULL else "Run again."
+        return TransientError(cause, remedy, file=file)
 
 
 def _place(partial: Path, target: Path, *, exclusive: bool) -> bool:

@@ -6,9 +6,8 @@ import re
 import secrets
 import socket
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 
@@ -22,48 +21,33 @@ _RENEWALS_PER_LEASE = 6
 _LEASES_OF_PATIENCE = 2
 
 
-class Lock(ABC):
-    @abstractmethod
-    def take(self) -> bool:
-        """Try once to take the lock, without waiting."""
+class Lock:
+    """A lock that is held."""
 
-    @abstractmethod
-    def release(self) -> None: ...
-
-    def confirm(self) -> None:  # noqa: B027 - only a lease can be lost
-        """Raise if a rival may have taken over. Call it before each write that the lock guards."""
+    def confirm(self) -> None:
+        """Raise if a rival may have taken over, as only in a bucket it can. Call it before each guarded write."""
 
 
 @contextmanager
 def locked(store: Store, name: str, doing: str) -> Iterator[Lock]:
     """Wait a while for the lock `name`. `doing` completes `another run is`, such as `sending this export`."""
-    lock = _FileLock(store, f"locks/{name}") if isinstance(store, FolderStore) else _Lease(store, f"locks/{name}")
+    if isinstance(store, FolderStore):
+        with store.lock_file(f"locks/{name}") as take:
+            _wait_for(take, doing)
+            yield Lock()
+    else:
+        with closing(_Lease(store, f"locks/{name}")) as lease:
+            _wait_for(lease.take, doing)
+            yield lease
+
+
+def _wait_for(take: Callable[[], bool], doing: str) -> None:
     deadline, pause = time.monotonic() + _LEASES_OF_PATIENCE * LEASE_SECONDS, 0.05
-    try:
-        while not lock.take():
-            if time.monotonic() > deadline:
-                raise TransientError(f"another run is {doing}", "Run again once it has finished.")
-            time.sleep(random.uniform(0, pause))
-            pause = min(2 * pause, LEASE_SECONDS / 20)
-        yield lock
-    finally:
-        lock.release()
-
-
-class _FileLock(Lock):
-    """A lock in a folder. The kernel releases it when its process ends."""
-
-    def __init__(self, store: FolderStore, path: str) -> None:
-        self._store, self._path = store, path
-        self._descriptor: int | None = None
-
-    def take(self) -> bool:
-        self._descriptor = self._store.try_lock(self._path)
-        return self._descriptor is not None
-
-    def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
+    while not take():
+        if time.monotonic() > deadline:
+            raise TransientError(f"another run is {doing}", "Run again once it has finished.")
+        time.sleep(random.uniform(0, pause))
+        pause = min(2 * pause, LEASE_SECONDS / 20)
 
 
 class _Lease(Lock):
@@ -94,7 +78,7 @@ class _Lease(Lock):
         if time.monotonic() - self._renewed > LEASE_SECONDS:
             raise TransientError("this run lost its lock, which it could not renew in the lake", "Run again.")
 
-    def release(self) -> None:
+    def close(self) -> None:
         self._released.set()
         if self._renewing.is_alive():
             self._renewing.join()

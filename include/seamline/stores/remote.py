@@ -1,9 +1,6 @@
 """What buckets and SFTP servers share: deadlines, errors that name the file, and reads and writes that stream."""
 
-from __future__ import annotations
-
 import io
-import os
 import shutil
 import sys
 from abc import abstractmethod
@@ -13,105 +10,20 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from threading import Lock, Thread
-from typing import Any, BinaryIO, ClassVar, NamedTuple, TypeVar
+from typing import Any, BinaryIO, ClassVar, NamedTuple, TypeVar, cast
 
 from seamline.config.locations import Location
 from seamline.connections import Connections
 from seamline.errors import ConfigError, SeamlineError, TransientError
-from seamline.stores.base import Answer, Entry, Item, Store, changed, inside, join
+from seamline.stores.base import Answer, BlockWriter, Entry, Item, Store, changed, inside, join
 from seamline.stores.failures import builtin_errors, explain
 
 T = TypeVar("T")
 PAGE = 1000
 """The names that one request lists."""
 _BLOCKS_AHEAD = 3
-_BUFFER = 1 << 20
 # The connections that the clouds' clients keep open.
 _REQUESTS_AT_ONCE = 10
-
-
-class BlockReader(io.RawIOBase):
-    """Reads a file block by block. While it is read in order, the next few blocks are already on their way."""
-
-    def __init__(
-        self,
-        size: int,
-        block_size: int,
-        ahead: int,
-        request: Callable[[int, int], Callable[[], bytes]],
-        release: Callable[[], None],
-    ) -> None:
-        """`request(start, end)` asks for those bytes, and returns a function that waits for them."""
-        self._size = size
-        self._block_size = block_size
-        self._ahead = ahead
-        self._request = request
-        self._release = release
-        self._position = 0
-        self._index = -1
-        self._block = b""
-        self._requested: dict[int, Callable[[], bytes]] = {}
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
-        if position < 0:
-            raise OSError("cannot seek before the start of a file")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
-            return 0
-        index, offset = divmod(self._position, self._block_size)
-        if index != self._index:
-            self._load(index)
-        piece = memoryview(self._block)[offset : offset + len(buffer)]
-        buffer[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
-
-    def _load(self, index: int) -> None:
-        ahead = self._ahead if index == self._index + 1 else 0
-        first = index * self._block_size
-        starts = range(first, self._size, self._block_size)[: ahead + 1]
-        self._requested = {
-            start: self._requested.get(start) or self._request(start, min(start + self._block_size, self._size))
-            for start in starts
-        }
-        self._block, self._index = self._requested.pop(first)(), index
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            self._block, self._requested = b"", {}
-            self._release()
-
-
-class BlockWriter(io.RawIOBase):
-    """Hands what is written to `send`, at most a block at a time. Closing it publishes nothing."""
-
-    def __init__(self, block_size: int, send: Callable[[bytes], object]) -> None:
-        self._block_size = block_size
-        self._send = send
-        self._position = 0
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def write(self, data: Any) -> int:
-        block = bytes(memoryview(data)[: self._block_size])
-        self._send(block)
-        self._position += len(block)
-        return len(block)
 
 
 class Download(NamedTuple):
@@ -126,7 +38,9 @@ class Upload(NamedTuple):
     """A file that is being written. Nobody sees it until it is published."""
 
     write: Callable[[bytes], object]
-    publish: Callable[[], object]
+    """Takes each block but the last. They have exactly `write_block` bytes."""
+    publish: Callable[[bytes], object]
+    """Takes the last block, which for a small file is the only one."""
     abandon: Callable[[], object] = lambda: None
 
 
@@ -151,8 +65,7 @@ class RemoteStore(Store):
     def _stat(self, path: str) -> Entry | None: ...
 
     @abstractmethod
-    def _download(self, entry: Entry) -> Download:
-        """Open a file. A store that `checks_versions` refuses the blocks of any version but the entry's."""
+    def _download(self, path: str) -> Download: ...
 
     @abstractmethod
     def _upload(self, path: str, *, exclusive: bool) -> Upload: ...
@@ -183,43 +96,18 @@ class RemoteStore(Store):
         entry = self.stat(path)
         if not entry or entry.is_folder:
             raise FileNotFoundError(self._address(path))
-        return self._open_listed(entry)
-
-    def _open_listed(self, entry: Entry) -> BinaryIO:
-        download = self._request("read", entry.path, lambda: self._download(entry))
-
-        def request(first: int, end: int) -> Callable[[], bytes]:
-            # A byte past the end shows whether the file has grown.
-            future = _start(lambda: download.read(first, end + (end == entry.size)))
-            return lambda: self._checked(entry, first, end, self._wait("read", entry.path, future))
-
-        ahead = _BLOCKS_AHEAD if self._remote.prefetch else 0
-        reader = BlockReader(entry.size, self.read_block, ahead, request, lambda: self._tidy(download.close))
-        return io.BufferedReader(reader)
-
-    def _checked(self, entry: Entry, first: int, end: int, block: bytes) -> bytes:
-        if len(block) != end - first:
-            raise changed(self._address(entry.path))
-        # Blocks are separate requests, so a file replaced meanwhile would be read as a mix of both.
-        if first and end == entry.size and not self.checks_versions:
-            now = self.stat(entry.path)
-            if not now or now.version != entry.version:
-                raise changed(self._address(entry.path))
-        return block
+        return io.BufferedReader(_BlockReader(self, entry, self._request("read", path, lambda: self._download(path))))
 
     @contextmanager
     def create(self, path: str, *, exclusive: bool = False) -> Iterator[BinaryIO]:
         if exclusive and self.stat(path):
             raise FileExistsError(self._address(path))
         upload = self._write(path, lambda: self._upload(inside(path), exclusive=exclusive))
-        sink = BlockWriter(self.write_block, lambda block: self._write(path, lambda: upload.write(block)))
-        writer = io.BufferedWriter(sink, _BUFFER)
         try:
-            yield writer
-            writer.close()
-            self._write(path, upload.publish)
+            with BlockWriter(self.write_block, lambda block: self._write(path, lambda: upload.write(block))) as writer:
+                yield cast(BinaryIO, writer)
+            self._write(path, lambda: upload.publish(bytes(writer.unsent)))
         except BaseException:
-            sink.close()
             self._tidy(upload.abandon)
             raise
 
@@ -270,10 +158,8 @@ class RemoteStore(Store):
         try:
             with builtin_errors():
                 return future.result(self._remote.timeout)
-        except FileNotFoundError:
-            raise FileNotFoundError(self._address(path)) from None
-        except FileExistsError:
-            raise FileExistsError(self._address(path)) from None
+        except (FileNotFoundError, FileExistsError) as error:
+            raise type(error)(self._address(path)) from None
         except Exception as error:
             doing = f"{verb} this"
             failure = error if isinstance(error, SeamlineError) else explain(error, doing, self._location.connection)
@@ -287,6 +173,67 @@ class RemoteStore(Store):
             return
         with suppress(Exception):
             _start(work).result(1 if self._is_broken else self._remote.timeout)
+
+
+class _BlockReader(io.RawIOBase):
+    """Reads a file block by block. While it is read in order, the next few blocks are already on their way."""
+
+    def __init__(self, store: RemoteStore, entry: Entry, download: Download) -> None:
+        self._store, self._entry, self._download = store, entry, download
+        self._position = 0
+        self._block, self._block_start = b"", 0
+        self._requested: dict[int, Future[bytes]] = {}
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._entry.size}[whence]
+        if position < 0:
+            raise OSError("cannot seek before the start of a file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._entry.size:
+            return 0
+        if not 0 <= self._position - self._block_start < len(self._block):
+            self._load(self._position - self._position % self._store.read_block)
+        piece = memoryview(self._block)[self._position - self._block_start :][: len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+    def _load(self, first: int) -> None:
+        store, path, size = self._store, self._entry.path, self._entry.size
+        is_in_order = first == self._block_start + len(self._block)
+        ahead = _BLOCKS_AHEAD if is_in_order and store._remote.prefetch else 0
+        starts = range(first, size, store.read_block)[: ahead + 1]
+        self._requested = {start: self._requested.get(start) or self._request(start) for start in starts}
+        block = store._wait("read", path, self._requested.pop(first))
+        if len(block) != min(store.read_block, size - first):
+            raise changed(store._address(path))
+        # Blocks are separate requests, so a file replaced meanwhile would be read as a mix of both.
+        if first and first + len(block) == size:
+            now = store.stat(path)
+            if not now or now.version != self._entry.version:
+                raise changed(store._address(path))
+        self._block, self._block_start = block, first
+
+    def _request(self, first: int) -> Future[bytes]:
+        end = first + self._store.read_block
+        if end >= self._entry.size:
+            end = self._entry.size + 1  # A byte past the end shows whether the file has grown.
+        return _start(lambda: self._download.read(first, end))
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._block, self._requested = b"", {}
+            self._store._tidy(self._download.close)
 
 
 def _start(work: Callable[[], T]) -> Future[T]:

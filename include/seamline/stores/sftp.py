@@ -71,8 +71,8 @@ class SftpStore(RemoteStore):
         pace = {} if self._remote.prefetch else {"block_size": _SAFE_REQUEST, "max_requests": 1}
         return _run(self._client.open(self._full(path), mode, **pace))
 
-    def _download(self, entry: Entry) -> Download:
-        file = self._open(entry.path, "rb")
+    def _download(self, path: str) -> Download:
+        file = self._open(path, "rb")
 
         async def read(first: int, end: int) -> bytes:
             block = b""
@@ -92,7 +92,8 @@ class SftpStore(RemoteStore):
             _run(self._client.makedirs(self._full(path.rpartition("/")[0]), exist_ok=True))
             file = self._open(name, mode)
 
-        def publish() -> None:
+        def publish(block: bytes) -> None:
+            _run(file.write(block))
             # Nothing is checked afterwards: a partner may take the file away at once.
             _run(file.close())
             if self._renames:
