@@ -1,23 +1,30 @@
-"""Compression and archives, told by their first bytes and unwrapped in any order. Nothing is extracted to disk."""
+"""Compression, zip and tar, told by their first bytes and unwrapped in any order. Nothing is extracted to disk."""
 
 import io
 import re
+import struct
+import tarfile
+import zlib
 from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from importlib import import_module
+from itertools import chain
 from posixpath import normpath, splitext
-from typing import Any, Self
+from typing import IO, Any, Self, cast
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from seamline import limits
 from seamline.errors import DataError
 from seamline.formats.rows import Member
-from seamline.formats.streams import ByteStream, LookAhead, Read, damage_to
+from seamline.formats.streams import ByteStream, LookAhead, Read, damage_to, inflated, pieces_of, reader
 
 HEADER_BYTES = 64 << 10
 """The most that a tar member's long name and attributes may take."""
 _SMALL_READ_BYTES = 1 << 16
+# Their modules are imported when they are needed, as some builds of Python lack bz2 or lzma.
 _COMPRESSIONS = (
     (re.compile(rb"\x1f\x8b"), "gzip", "isal.igzip"),
     (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), "bzip2", "bz2"),
@@ -30,6 +37,15 @@ _CLUTTER = re.compile(
     r"(^|/)(__MACOSX/.*|\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini|\.[^/]*\.crc"
     r"|_SUCCESS|_(common_)?metadata|_(started|committed)_\d+|_[^/]*\.manifest\.json)$"
 )
+_DEFLATE64 = 9
+_STRONG_METHODS = (_DEFLATE64, ZIP_BZIP2, ZIP_LZMA)
+_OTHER_METHODS = {93: "Zstandard", 95: "XZ", 98: "PPMd"}
+_ZIP_READ_BYTES = 1 << 20
+_ENCRYPTED = 0x1
+_INFLATE_STEP = 1 << 11
+"""Small, because Deflate64 can expand many thousand times in one call."""
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_DIRECTORY_BYTES_A_MEMBER = 400
 
 
 def is_clutter(path: str) -> bool:
@@ -59,39 +75,36 @@ class _Unpacker:
 
     def unwrap(self, stream: ByteStream, name: str, path: str, depth: int) -> Iterator[Member]:
         if depth > limits.ARCHIVE_DEPTH:
-            raise limits.LimitError(
-                f"archives are nested over {limits.ARCHIVE_DEPTH} deep", "Ask for a simpler packing."
-            )
+            cause = f"archives are nested over {limits.ARCHIVE_DEPTH} deep"
+            raise limits.LimitError(cause, "Ask for a simpler packing.")
         head = stream.head
         if compression := next((each for each in _COMPRESSIONS if each[0].match(head)), None):
             _, kind, module = compression
             if kind != "gzip":
                 self._file.expansion.allow_strong_compression()
-            with import_module(module).open(_SmallReads(stream)) as inflated:
-                yield from self.unwrap(self._layer(inflated.read, kind, depth), name, path, depth + 1)
+            with import_module(module).open(_SmallReads(stream)) as unpacked:
+                yield from self.unwrap(self._layer(unpacked.read, kind, depth), name, path, depth + 1)
         elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             yield from self._unzip(stream, path, depth)
         elif head[257:265] in (b"ustar\x0000", b"ustar  \0") or (head == bytes(512) and ".t" in name.lower()):
             yield from self._each(_tar_entries(stream), "tar", path, depth)
         else:
-            yield from self._data(stream, splitext(_WRAPPING_SUFFIXES.sub("", name.lower()))[1], path)
+            yield self._data(stream, splitext(_WRAPPING_SUFFIXES.sub("", name.lower()))[1], path)
         # Checksums come last.
         stream.drain()
 
     def _unzip(self, stream: ByteStream, path: str, depth: int) -> Iterator[Member]:
-        from seamline.formats.zips import STRONG_METHODS, ZipEntry, is_workbook, open_zip
-
-        with stream.as_file() as file, open_zip(file) as archive:
-            if is_workbook(archive):
+        with stream.as_file() as file, _open_zip(file) as archive:
+            if _is_workbook(archive):
                 file.seek(0)
-                yield from self._data(ByteStream(file.read, file), ".xlsx", path)
+                yield self._data(ByteStream(file.read, file), ".xlsx", path)
                 return
             chosen = [entry for entry in archive.infolist() if self._chosen_path(path, entry.filename)]
-            if any(entry.compress_type in STRONG_METHODS for entry in chosen):
+            if any(entry.compress_type in _STRONG_METHODS for entry in chosen):
                 self._file.expansion.allow_strong_compression()
             # No entry is read past its stated size, so these tell at once.
             self._file.expansion.check(self._unpacked[depth] + sum(entry.file_size for entry in chosen))
-            entries = ((entry.filename, ZipEntry(archive, file, entry).read) for entry in archive.infolist())
+            entries = ((entry.filename, reader(_unzipped(archive, file, entry))) for entry in archive.infolist())
             yield from self._each(entries, "zip", path, depth)
 
     def _each(self, entries: Iterator[tuple[str, Read | None]], kind: str, parent: str, depth: int) -> Iterator[Member]:
@@ -121,9 +134,9 @@ class _Unpacker:
             patterns += [found[0] for pattern in patterns if (found := _THROUGH_ARCHIVE.match(pattern))]
         return any(fnmatchcase(path, each) or fnmatchcase(path, f"*/{each}") for each in patterns)
 
-    def _data(self, stream: ByteStream, suffix: str, path: str) -> Iterator[Member]:
+    def _data(self, stream: ByteStream, suffix: str, path: str) -> Member:
         self.found = True
-        yield replace(self._file, path=path, suffix=suffix, stream=stream)
+        return replace(self._file, path=path, suffix=suffix, stream=stream)
 
     def _layer(self, read: Read, kind: str, depth: int) -> ByteStream:
         def read_within_limit(size: int) -> bytes:
@@ -146,32 +159,112 @@ class _SmallReads(io.RawIOBase):
         return self._stream.readinto(memoryview(buffer)[:_SMALL_READ_BYTES])
 
 
+class _TarEntry(tarfile.TarInfo):
+    """A member of a tar, whose header is held to stricter rules than tarfile's."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            # tarfile takes a damaged or missing header for the archive's end, which would lose the later files.
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError from None
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Self:
+        """Refuse a huge header, which tarfile would read into memory.
+
+        No public hook sees every header. tarfile's source offers this one to subclasses, in each Python we support.
+        """
+        if self.type in (b"L", b"K", b"x", b"X", b"g") and not 0 <= self.size <= HEADER_BYTES:
+            cause = f"a file's name and attributes in the tar take over {HEADER_BYTES >> 10} KiB"
+            raise limits.LimitError(cause, "Ask the sender to pack it without extended attributes.")
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+
+
 def _tar_entries(stream: ByteStream) -> Iterator[tuple[str, Read | None]]:
-    import tarfile
-
-    class Entry(tarfile.TarInfo):
-        @classmethod
-        def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-            try:
-                return super().fromtarfile(archive)
-            except tarfile.HeaderError as error:
-                # tarfile takes a damaged or missing header for the archive's end, which would lose the later files.
-                if type(error).__name__ == "EOFHeaderError":
-                    raise
-                raise tarfile.ReadError from None
-
-        def _proc_member(self, archive: tarfile.TarFile) -> Self:
-            """Refuse a huge header, which tarfile would read into memory.
-
-            No public hook sees every header. tarfile's source offers this one to subclasses, in each Python we support.
-            """
-            if self.type in (b"L", b"K", b"x", b"X", b"g") and not 0 <= self.size <= HEADER_BYTES:
-                cause = f"a file's name and attributes in the tar take over {HEADER_BYTES >> 10} KiB"
-                raise limits.LimitError(cause, "Ask the sender to pack it without extended attributes.")
-            return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
-
-    with damage_to("tar"), tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=Entry) as archive:
+    with damage_to("tar"), tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=_TarEntry) as archive:
         while entry := archive.next():
             file = archive.extractfile(entry) if entry.isfile() else None
             yield entry.name, file.read if file else None
             archive.members.clear()  # type: ignore[attr-defined]
+
+
+class _BoundedReads:
+    """A file that will not give ZipFile a huge directory, which it reads whole before it can say how long that is."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        if size > limits.ARCHIVE_MEMBERS * _DIRECTORY_BYTES_A_MEMBER:
+            raise limits.too_many_members()
+        return self._file.read(size)
+
+
+def _open_zip(file: IO[bytes]) -> ZipFile:
+    with damage_to("zip"):
+        archive = ZipFile(cast(IO[bytes], _BoundedReads(file)))
+    if len(archive.infolist()) > limits.ARCHIVE_MEMBERS:
+        raise limits.too_many_members()
+    return archive
+
+
+def _is_workbook(archive: ZipFile) -> bool:
+    names = archive.namelist()
+    if "xl/workbook.bin" in names or ("mimetype" in names and "content.xml" in names):
+        raise DataError("this is an .xlsb or OpenDocument file", "Save it as .xlsx or CSV.")
+    return "xl/workbook.xml" in names
+
+
+def _unzipped(archive: ZipFile, file: IO[bytes], entry: ZipInfo) -> Iterator[bytes]:
+    """The bytes of a file in a zip. It is opened at its first read, so that one which is passed over cannot fail."""
+    name, method = entry.filename, entry.compress_type
+    if entry.flag_bits & _ENCRYPTED:
+        raise DataError(f"`{name}` in the zip has a password", "Ask the sender to use PGP instead.")
+    if method in (ZIP_STORED, ZIP_DEFLATED):
+        yield from iter(partial(archive.open(entry).read, _ZIP_READ_BYTES), b"")
+        return
+    if method not in _STRONG_METHODS:
+        cause = f"`{name}` in the zip is compressed with {_OTHER_METHODS.get(method, f'method {method}')}"
+        raise DataError(cause, "Ask the sender to use Deflate, the usual method.")
+    checksum = size = 0
+    for piece in _decompressed(file, entry):
+        checksum, size = zlib.crc32(piece, checksum), size + len(piece)
+        if size > entry.file_size:
+            break
+        yield piece
+    if (checksum, size) != (entry.CRC, entry.file_size):
+        raise BadZipFile
+
+
+def _decompressed(file: IO[bytes], entry: ZipInfo) -> Iterator[bytes]:
+    """ZipFile lacks Windows' Deflate64, and puts no bound on what one read of bzip2 or LZMA unpacks to."""
+    file.seek(entry.header_offset)
+    file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+    packed = pieces_of(file.read, entry.compress_size, _INFLATE_STEP)
+    if entry.compress_type == _DEFLATE64:
+        return _inflate64(packed)
+    if entry.compress_type == ZIP_BZIP2:
+        return inflated(import_module("bz2").BZ2Decompressor(), packed)
+    lzma = import_module("lzma")
+    # Zip's header is a version, a length and five bytes of settings. An .lzma file's is those and the size.
+    first = next(packed)
+    as_a_file = first[4:9] + entry.file_size.to_bytes(8, "little") + first[9:]
+    return inflated(lzma.LZMADecompressor(lzma.FORMAT_ALONE), chain([as_a_file], packed))
+
+
+def _inflate64(packed: Iterator[bytes]) -> Iterator[bytes]:
+    from inflate64 import Inflater
+
+    inflate = Inflater().inflate
+    # inflate64 never frees what it is given, so it is given the same buffer each time.
+    buffer = bytearray(_INFLATE_STEP)
+    for piece in packed:
+        if len(piece) == len(buffer):
+            buffer[:] = piece
+        yield inflate(buffer if len(piece) == len(buffer) else piece)

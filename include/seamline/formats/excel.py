@@ -3,17 +3,15 @@
 openpyxl has no limits and expands entities, so it is given only XML that has passed our own parser.
 """
 
-import io
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import pyarrow as pa
@@ -23,18 +21,10 @@ from openpyxl.utils import column_index_from_string
 from seamline import limits
 from seamline.config.base import suggest
 from seamline.errors import DataError
-from seamline.formats.headers import (
-    SAMPLE_ROWS,
-    column_names,
-    count_wanted,
-    find_header,
-    names_without_header,
-    no_header,
-    refuse_totals,
-)
+from seamline.formats import headers
 from seamline.formats.records.xml import safe_parser
 from seamline.formats.rows import BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, BadRow, Member, Rows
-from seamline.formats.streams import damage_to
+from seamline.formats.streams import ByteStream, damage_to
 from seamline.formats.values import as_text
 
 Line = tuple[int, list[str]]
@@ -55,7 +45,7 @@ warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
 
 def read(member: Member) -> Iterator[Rows]:
-    return refuse_totals(_read(member))
+    return headers.refuse_totals(_read(member))
 
 
 def _read(member: Member) -> Generator[Rows, None, None]:
@@ -86,8 +76,7 @@ def _batches(lines: Iterator[Line], width: int, expansion: limits.Expansion) -> 
     yield some
 
 
-@dataclass(frozen=True)
-class _Table:
+class _Table(NamedTuple):
     """The header of a worksheet, and the lines below it."""
 
     sheet: str
@@ -105,18 +94,17 @@ def _choose_table(member: Member, workbook: Any) -> _Table:
             raise DataError(f"the workbook has no sheet `{name}`", suggest(name, workbook.sheetnames))
     tables = [table for sheet in sheets if (table := _find_table(member, sheet))]
     if not tables:
-        raise no_header()
+        raise headers.no_header()
 
     def merit(table: _Table) -> tuple[int, bool]:
-        return count_wanted(table.header, member.wanted), table.width > 1 and table.has_rows
+        return headers.count_wanted(table.header, member.wanted), table.width > 1 and table.has_rows
 
     best = max(map(merit, tables))
     chosen = [table for table in tables if merit(table) == best]
     if len(chosen) > 1:
         names = "` or `".join(table.sheet for table in chosen)
-        raise DataError(
-            f"the rows could be on sheet `{names}`", "Set `read.sheet`; give each sheet an input of its own."
-        )
+        remedy = "Set `read.sheet`; give each sheet an input of its own."
+        raise DataError(f"the rows could be on sheet `{names}`", remedy)
     return chosen[0]
 
 
@@ -128,12 +116,12 @@ def _find_table(member: Member, sheet: Any) -> _Table | None:
     first = next((line for line in every if line[1]), None)
     if not first:
         return None
-    sample = [first, *islice(every, SAMPLE_ROWS)]
+    sample = [first, *islice(every, headers.SAMPLE_ROWS)]
     width = max(len(cells) for _, cells in sample)
     header: list[str] = []
     if member.reading.header is not False:
         padded = [cells + [""] * (width - len(cells)) for _, cells in sample]
-        at = find_header(padded, member.wanted) if member.reading.skip_rows is None else 0
+        at = headers.find_header(padded, member.wanted) if member.reading.skip_rows is None else 0
         header, sample = sample[at][1], sample[at + 1 :]
     lines = (line for line in chain(sample, every) if line[1] and line[1] != header)
     return _Table(sheet.title, header, len(header) or width, any(cells for _, cells in sample), lines)
@@ -162,10 +150,11 @@ def _rows(member: Member, table: _Table, lines: list[Line], uncalculated: dict[i
     if table.header:
         width = max([table.width, *(len(cells) for _, cells in lines)])
         header = table.header + [""] * (width - table.width)
-        names = column_names(header, member.wanted)
+        names = headers.column_names(header, member.wanted)
     else:
-        header = names = names_without_header(member, table.width)
-    needed = {place for place, name in enumerate(names) if not member.wanted or count_wanted([name], member.wanted)}
+        header = names = headers.names_without_header(member, table.width)
+    wanted = set(map(headers.header_key, member.wanted or names))
+    needed = {place for place, name in enumerate(names) if headers.header_key(name) in wanted}
     faults = {number: _UNCALCULATED for number, _ in lines if not needed.isdisjoint(uncalculated.get(number, ()))}
     faults |= {number: f"more than the {len(names)} cells expected" for number, cells in lines if cells[len(names) :]}
     bad = [BadRow(number, faults[number], "\t".join(cells)) for number, cells in lines if number in faults]
@@ -206,47 +195,37 @@ def _text(cell: Any) -> str:
 
 
 class _CheckedZip(ZipFile):
-    """A workbook's zip, whose files are checked until they have once been read to the end."""
+    """A workbook's zip, whose files are held to the limits as they are read."""
 
     def __init__(self, file: IO[bytes], expansion: limits.Expansion) -> None:
         super().__init__(file)
-        self._sound: set[str | ZipInfo] = set()
         if sum(each.file_size for each in self.infolist()) > ALLOWANCE + RATIO * expansion.packed():
             raise limits.expands_too_far(RATIO)
         if any(each.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for each in self.infolist()):
             raise BadZipFile
 
     def open(self, name: str | ZipInfo, *_: Any, **__: Any) -> IO[bytes]:
-        part = super().open(name)
-        return part if name in self._sound else io.BufferedReader(_CheckedXml(part, lambda: self._sound.add(name)))
+        return cast(IO[bytes], ByteStream(_CheckedXml(super().open(name)).read))
 
 
-class _CheckedXml(io.RawIOBase):
+class _CheckedXml:
     """One of a workbook's XML files. Each piece is held to the limits before it is handed on."""
 
-    def __init__(self, part: IO[bytes], when_sound: Callable[[], None]) -> None:
-        self._part, self._when_sound = part, when_sound
+    def __init__(self, part: IO[bytes]) -> None:
+        self._part = part
         self._parser = safe_parser(None)
         self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
         self._depth = self._cells = self._since_row = 0
         self._in_row = False
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        piece = self._part.read(min(len(buffer), _STEP))
+    def read(self, size: int) -> bytes:
+        piece = self._part.read(min(size, _STEP))
         self._since_row += len(piece)
         if self._since_row > limits.ROW_BYTES:
-            raise limits.LimitError(
-                f"a row of the workbook, or its styles, take over {limits.ROW_BYTES >> 20} MiB",
-                "Save the sheet as CSV.",
-            )
+            cause = f"a row of the workbook, or its styles, take over {limits.ROW_BYTES >> 20} MiB"
+            raise limits.LimitError(cause, "Save the sheet as CSV.")
         self._parser.Parse(piece)
-        if not piece:
-            self._when_sound()
-        buffer[: len(piece)] = piece
-        return len(piece)
+        return piece
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import xxhash
 
-from seamline.config.reading import Format, Reading
+from seamline.config.reading import Reading
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.formats.archives import is_clutter, unpack
 from seamline.formats.rows import Member, Rows
@@ -19,32 +19,14 @@ from seamline.formats.text import opening_text
 from seamline.limits import Expansion, LimitError
 from seamline.pgp import looks_encrypted
 
-_READERS: dict[Format, str] = {
-    "delimited": "delimited",
-    "fixed-width": "fixed_width",
-    "json": "records.json",
-    "events": "records.events",
-    "xml": "records.xml",
-    "xlsx": "excel",
-    "parquet": "parquet",
-    "avro": "records.avro",
-    "cbor": "records.cbor",
-}
-"""Each format's module, which is imported only when it is needed."""
+_MODULES = {"delimited": "delimited", "fixed-width": "fixed_width", "xlsx": "excel", "parquet": "parquet"}
+"""Where the readers are. That of any other format is in `records`, under the format's name."""
 _PARQUET = b"PAR1\x15"
-_SIGNATURES: dict[bytes, Format] = {_PARQUET: "parquet", b"Obj\x01": "avro", b"\xd9\xd9\xf7": "cbor"}
-_SUFFIXES: dict[str, Format] = {
-    ".csv": "delimited",
-    ".tsv": "delimited",
-    ".psv": "delimited",
-    ".json": "json",
-    ".jsonl": "json",
-    ".ndjson": "json",
-    ".xml": "xml",
-    ".xlsx": "xlsx",
-    ".parquet": "parquet",
-    ".avro": "avro",
-    ".cbor": "cbor",
+_SIGNATURES = {_PARQUET: "parquet", b"Obj\x01": "avro", b"\xd9\xd9\xf7": "cbor"}
+_SUFFIXES = {
+    **dict.fromkeys((".csv", ".tsv", ".psv"), "delimited"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **{f".{kind}": kind for kind in ("xml", "xlsx", "parquet", "avro", "cbor")},
 }
 
 
@@ -150,7 +132,9 @@ def _read(
 
 def _read_member(member: Member) -> Generator[Rows, None, None]:
     try:
-        yield from import_module(f"seamline.formats.{_READERS[_format_of(member)]}").read(member)
+        kind = _format_of(member)
+        # Each reader is imported only when it is needed.
+        yield from import_module("seamline.formats." + _MODULES.get(kind, f"records.{kind}")).read(member)
         member.stream.drain()
     except DataError as error:
         if error is member.stream.failure:
@@ -165,7 +149,7 @@ def _read_member(member: Member) -> Generator[Rows, None, None]:
         raise
 
 
-def _format_of(member: Member) -> Format:
+def _format_of(member: Member) -> str:
     head = member.stream.head
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError("this is an old .xls workbook, or one with a password", "Save it as .xlsx with no password.")

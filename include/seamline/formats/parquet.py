@@ -24,7 +24,6 @@ _BATCH_BYTES = 64 << 20
 _SURELY_TOO_LONG = 256 << 20
 _VALUE_BYTES = 8
 _PROBE_ROWS = 256
-_NOT_WORTH_A_PROBE = 256
 _YEARS_1_TO_9999 = range(-62_135_596_800, 253_402_300_800)
 """In seconds since 1970."""
 _NULL_PARTITIONS = ("", "__HIVE_DEFAULT_PARTITION__")
@@ -62,13 +61,8 @@ def count_row_groups(file: IO[bytes]) -> int:
 
 def _open(file: IO[bytes]) -> pq.ParquetFile:
     try:
-        return pq.ParquetFile(
-            file,
-            # In the default nanoseconds, a year past 2262 wraps round to another.
-            coerce_int96_timestamp_unit="us",
-            pre_buffer=False,
-            buffer_size=1 << 20,
-        )
+        # In the default nanoseconds, a year past 2262 wraps round to another.
+        return pq.ParquetFile(file, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=1 << 20)
     except (OSError, pa.ArrowException) as error:
         raise (limits.too_deep() if "nested" in str(error) or "depth" in str(error) else error) from None
 
@@ -112,26 +106,21 @@ def _check_int96(file: IO[bytes], groups: range) -> None:
     parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="s", pre_buffer=False)
     columns = map(parquet.schema.column, range(len(parquet.schema)))
     names = [column.path for column in columns if column.physical_type == "INT96" and not column.max_repetition_level]
-    for batch in parquet.iter_batches(_BATCH_ROWS, groups, columns=names, use_threads=False) if names else ():
+    if not names:
+        return
+    for batch in parquet.iter_batches(_BATCH_ROWS, groups, columns=names, use_threads=False):
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            if pa.types.is_timestamp(column.type):
-                extremes = pc.min_max(column.cast(pa.int64())).as_py().values()
-                if any(seconds is not None and seconds not in _YEARS_1_TO_9999 for seconds in extremes):
-                    raise DataError(
-                        f"`{name}` has a timestamp outside the years 1 to 9999", "Ask the sender to fix it."
-                    )
+            extremes = pc.min_max(column.cast(pa.int64())).as_py() if pa.types.is_timestamp(column.type) else {}
+            if any(seconds is not None and seconds not in _YEARS_1_TO_9999 for seconds in extremes.values()):
+                raise DataError(f"`{name}` has a timestamp outside the years 1 to 9999", "Ask the sender to fix it.")
 
 
 def _rows_at_once(file: IO[bytes], metadata: pq.FileMetaData, expansion: limits.Expansion, places: range) -> int:
     """A number of rows that is safe to decode together. Refuses a file whose footer shows it to be past a limit."""
     leaves = range(metadata.num_columns)
+    texts = [leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"]
     probe = pq.ParquetFile(
-        file,
-        metadata=metadata,
-        read_dictionary=[leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"],
-        pre_buffer=False,
-        buffer_size=1 << 16,
-        arrow_extensions_enabled=False,
+        file, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 16, arrow_extensions_enabled=False
     )
     for place in places:
         # Asked directly about a damaged column, pyarrow aborts the process. Asked for no rows of it, it raises.
@@ -155,9 +144,7 @@ def _most_bytes(probe: pq.ParquetFile, group: int, chunk: Any, leaf: int) -> int
     """The most that a column of a row group can decode to."""
     longest = max(probe.schema.column(leaf).length, 0)
     if chunk.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in encoding for encoding in chunk.encodings):
-        longest = chunk.total_uncompressed_size
-        if longest > _NOT_WORTH_A_PROBE:
-            longest = _longest_in_dictionary(probe, group, leaf)
+        longest = _longest_in_dictionary(probe, group, leaf)
     return int(chunk.total_uncompressed_size + chunk.num_values * (_VALUE_BYTES + longest))
 
 

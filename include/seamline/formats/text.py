@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from seamline import limits
 from seamline.errors import DataError
 from seamline.formats.rows import Member, Numbers
-from seamline.formats.streams import ByteStream
 
 FIRST_BLOCK_BYTES = 1 << 20
 BLOCK_BYTES = 4 << 20
@@ -82,7 +81,7 @@ def check_utf8(block: bytes | memoryview, first_line: int) -> None:
 
 def utf8_chunks(member: Member) -> Generator[bytes, None, None]:
     """The file as UTF-8, in chunks of any length. Text that claims to be UTF-8 already is passed on unchecked."""
-    return _read_ahead(_utf8(member), member.stream)
+    return _read_ahead(_utf8(member))
 
 
 def _utf8(member: Member) -> Iterator[bytes]:
@@ -94,12 +93,9 @@ def _utf8(member: Member) -> Iterator[bytes]:
     yield from chunks if encoding == "utf-8" else _transcode(chunks, encoding)
 
 
-def _read_ahead(pieces: Iterator[bytes], stream: ByteStream) -> Generator[bytes, None, None]:
+def _read_ahead(pieces: Iterator[bytes]) -> Generator[bytes, None, None]:
     """Decrypt, unpack and decode the next piece in a thread, while the caller parses this one."""
     piece = next(pieces, None)
-    if piece is not None and stream.size < FIRST_BLOCK_BYTES:  # A thread would nearly double a small file's cost.
-        yield from chain([piece], pieces)
-        return
     with ThreadPoolExecutor(1, "read-ahead") as pool:
         while piece is not None:
             coming = pool.submit(next, pieces, None)
@@ -131,7 +127,7 @@ def line_blocks(member: Member) -> Generator[bytes, None, None]:
         blocks = _without_first(blocks, member.reading.skip_rows)
     if member.reading.footer_rows:
         blocks = _without_last(blocks, member.reading.footer_rows)
-    return _read_ahead(blocks, member.stream)
+    return _read_ahead(blocks)
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""History: every typed row that a feed was ever sent, losers and delete markers included, and its rejects."""
+"""History: every typed row that a feed was ever sent, its rejects, and the notes on loads that had too many."""
 
 import json
 from collections import defaultdict
@@ -78,6 +78,8 @@ def cells_of(texts: pl.Series) -> pa.RecordBatch:
 
 @dataclass(frozen=True)
 class Refusal:
+    """The note that a load leaves when a file has too many rejects to be loaded."""
+
     id: int
     """The id of the load that failed, which also tells the note's age."""
     delivery: int
@@ -95,10 +97,8 @@ _JSON = TypeAdapter(Refusal)
 
 
 def first_rejects(store: Store, parts: Iterable[Part], delivery: int) -> list[dict[str, Any]]:
-    import pyarrow.compute as pc
-
-    batches = (batch.filter(pc.field("_delivery") == delivery) for part in parts for batch in read_part(store, part))
-    rows = (row for batch in batches for row in batch.slice(0, _ROWS).select(_SHOWN).to_pylist())
+    batches = (pl.DataFrame(batch) for part in parts for batch in read_part(store, part))
+    rows = (row for batch in batches for row in batch.filter(_delivery=delivery).head(_ROWS).select(_SHOWN).to_dicts())
     return list(islice(rows, _ROWS))
 
 

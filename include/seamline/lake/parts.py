@@ -6,8 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from itertools import accumulate, pairwise
-from types import TracebackType
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 import pyarrow as pa
@@ -146,11 +145,9 @@ class PartWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        if error:
-            self._open.__exit__(kind, error, trace)
+    def __exit__(self, *failure: Any) -> None:
+        if failure[0]:
+            self._open.__exit__(*failure)
             return
         with self._open:
             self._flush()

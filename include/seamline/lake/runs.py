@@ -1,4 +1,4 @@
-"""The records of runs: what each step did on each day, and which alerts have been sent."""
+"""What runs record beside the tables: how each step ended, which alerts were sent, and which changes are held."""
 
 import json
 from dataclasses import asdict, dataclass, field, replace
@@ -30,6 +30,8 @@ class StepRecord:
 
 
 class Runs:
+    """The record of each step on each day."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -79,6 +81,8 @@ class Hold:
 
 
 class Holds:
+    """The changes that wait for someone to accept them, at most one for each table."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

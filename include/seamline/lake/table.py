@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -55,16 +55,13 @@ class Table:
         self.folder = f"tables/{name}"
         self.store = store
         self._delta: DeltaTable | None = None
-        if any(store.list(f"{self.folder}/_delta_log")):  # delta-rs takes a folder that it may not read for no table.
-            self._delta = self._load()
-
-    def _load(self) -> DeltaTable | None:
+        if not any(store.list(f"{self.folder}/_delta_log")):  # delta-rs takes a folder that it may not read for none.
+            return
         try:
-            return DeltaTable(self.store.uri(self.folder), storage_options=self.store.engine_options())
-        except TableNotFoundError:
-            return None
+            with suppress(TableNotFoundError):
+                self._delta = DeltaTable(store.uri(self.folder), storage_options=store.engine_options())
         except DeltaError as error:
-            raise outage(error) or damaged(self.store, f"{self.folder}/_delta_log") from None
+            raise outage(error) or damaged(store, f"{self.folder}/_delta_log") from None
         except OSError as error:
             raise self._failure("read", error) from None
 

@@ -113,9 +113,8 @@ class _Parser:
         """Drop what is not data: padding, empty rows, repeated headers, and columns with no name and no values."""
         layout = self._layout
         if len(numbers) != batch.num_rows:
-            raise DataError(
-                f"the rows after line {self.line} cannot be told apart", "Check the file's `read` settings."
-            )
+            cause = f"the rows after line {self.line} cannot be told apart"
+            raise DataError(cause, "Check the file's `read` settings.")
         if len(layout.header) > 1 and all(cell.startswith(" ") for cell in layout.header[1:]):
             batch = _map_columns(batch, lambda column: empty_as_null(pc.utf8_ltrim(column, " ")))
         dropped = _empty_rows(batch) | _repeated_headers(batch, numbers, layout.header)
@@ -196,7 +195,7 @@ def _parse_fields(
 def _keep_idle_escapes(text: bytes | memoryview, dialect: Dialect) -> bytes:
     r"""Double each escape mark before an ordinary character, as in C:\temp. It is text, and pyarrow would drop it."""
     escape, special = re.escape(dialect.escape), re.escape(dialect.escape + dialect.quote + dialect.delimiter)
-    return re.sub(rb"%b([%b\r\n])?" % (escape, special), lambda found: found[0] * (1 if found[1] else 2), text)
+    return re.sub(rb"%b([%b\r\n])?" % (escape, special), lambda found: found[0] if found[1] else found[0] * 2, text)
 
 
 def _map_columns(batch: pa.RecordBatch, change: Callable[[pa.Array], pa.Array]) -> pa.RecordBatch:

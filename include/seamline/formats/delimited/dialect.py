@@ -9,15 +9,7 @@ from itertools import islice
 
 from seamline import limits
 from seamline.errors import DataError
-from seamline.formats.headers import (
-    SAMPLE_ROWS,
-    column_names,
-    count_wanted,
-    find_header,
-    is_header,
-    names_without_header,
-    no_header,
-)
+from seamline.formats import headers
 from seamline.formats.rows import Member
 from seamline.formats.text import LINE, check_utf8
 
@@ -122,10 +114,10 @@ def find_layout(member: Member, block: bytes) -> TableLayout:
     if header[-1:] == [""] and {len(cells) for cells in trial.below} == {len(header) - 1}:
         header = header[:-1]
     if member.reading.header is False:
-        names = names_without_header(member, trial.width)
+        names = headers.names_without_header(member, trial.width)
     else:
         check_utf8(block[: trial.start], 1 + (member.reading.skip_rows or 0))
-        names = column_names(header, member.wanted)
+        names = headers.column_names(header, member.wanted)
     trailing = len(trial.below) > 1 and all(len(cells) == len(names) + 1 and not cells[-1] for cells in trial.below)
     return TableLayout(trial.dialect, header, names, trial.start, trailing)
 
@@ -139,7 +131,7 @@ def _best_trial(member: Member, block: bytes) -> _Trial:
         if delimiter != expected and (delimiter.encode() not in sample or delimiter == member.reading.quote):
             continue
         trial = _try(member, block, 0, delimiter)
-        if is_header(trial.header, member.wanted) and all(trial.header[:-1]):
+        if headers.is_header(trial.header, member.wanted) and all(trial.header[:-1]):
             return trial
         if delimiter in _USUAL_DELIMITERS or trial.matches > 1:
             trials.append(trial)
@@ -162,8 +154,8 @@ def _try(member: Member, block: bytes, start: int, delimiter: str) -> _Trial:
     split = dialect.records(block, start)
     records = list(islice(split, 2))
     # Nearly every file starts with the feed's header and a row that fits it, and then there is no more to learn.
-    if len({len(cells) for cells, _ in records}) != 1 or not is_header(records[0][0], member.wanted):
-        records += islice(split, SAMPLE_ROWS)
+    if len({len(cells) for cells, _ in records}) != 1 or not headers.is_header(records[0][0], member.wanted):
+        records += islice(split, headers.SAMPLE_ROWS)
     rows = [cells for cells, _ in records]
     used = [index for index, cells in enumerate(rows) if any(map(str.strip, cells))]
     if reading.header is False:
@@ -172,7 +164,8 @@ def _try(member: Member, block: bytes, start: int, delimiter: str) -> _Trial:
         fits = width == len(reading.names or member.wanted)
         return _Trial(dialect, [], [rows[index] for index in used], start, width, fits)
     if not used:
-        raise no_header()
-    at = find_header(rows, member.wanted) if reading.skip_rows is None else used[0]
+        raise headers.no_header()
+    at = headers.find_header(rows, member.wanted) if reading.skip_rows is None else used[0]
     below = [rows[index] for index in used if index > at]
-    return _Trial(dialect, rows[at], below, records[at][1], len(rows[at]), count_wanted(rows[at], member.wanted))
+    header, end = records[at]
+    return _Trial(dialect, header, below, end, len(header), headers.count_wanted(header, member.wanted))

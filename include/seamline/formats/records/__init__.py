@@ -193,9 +193,8 @@ def _arrays(records: list[Record], wanted: set[str], to_array: ToArray) -> dict[
     try:
         for name, values in _columns(records, wanted, flatten=to_array is text_array):
             key = header_key(name) if header_key(name) in wanted else name
-            columns[key] = (
-                (columns[key][0], _merge(columns[key][1], values, name)) if key in columns else (name, values)
-            )
+            first_name, earlier = columns.get(key, (name, None))
+            columns[key] = first_name, values if earlier is None else _merge(earlier, values, name)
             _check_shape(len(records), len(columns))
         return {name.encode().decode(): to_array(values) for name, values in columns.values()}
     except RecursionError:

@@ -3,15 +3,18 @@
 import io
 import json
 import zlib
-from collections.abc import Iterator
+from bz2 import BZ2Decompressor
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib import import_module
+from lzma import LZMADecompressor
 from typing import IO, Any, cast
 
 import fastavro
 import pyarrow as pa
+from backports.zstd import ZstdDecompressor
 from cramjam import snappy
 from fastavro.read import HEADER_SCHEMA
+from isal.igzip_lib import DECOMP_DEFLATE, IgzipDecompressor
 
 from seamline import limits
 from seamline.errors import DataError
@@ -19,11 +22,7 @@ from seamline.formats.records import record_rows, typed_array
 from seamline.formats.rows import Member, Rows
 from seamline.formats.streams import Read, damage_to, inflated, pieces_of, reader
 
-_STRONG_CODECS = {
-    "bzip2": ("bz2", "BZ2Decompressor"),
-    "xz": ("lzma", "LZMADecompressor"),
-    "zstandard": ("backports.zstd", "ZstdDecompressor"),
-}
+_STRONG_CODECS = {"bzip2": BZ2Decompressor, "xz": LZMADecompressor, "zstandard": ZstdDecompressor}
 _SNAPPY_RATIO = 22
 """The most that Snappy's format can reach."""
 _CHECKSUM_BYTES = 4
@@ -36,7 +35,9 @@ def read(member: Member) -> Iterator[Rows]:
         floats = [name for name, kind in fields.items() if kind in ("float", ["null", "float"], ["float", "null"])]
         records = enumerate(container.records(), 1)
         for rows in record_rows(member, records, typed_array, list(fields), lambda: container.unpacked):
-            yield replace(rows, batch=_narrow(rows.batch, floats))
+            # Python has widened each 32-bit float, such as 0.1 to 0.10000000149.
+            narrow = (field.with_type(pa.float32()) if field.name in floats else field for field in rows.batch.schema)
+            yield replace(rows, batch=rows.batch.cast(pa.schema(narrow))) if floats else rows
 
 
 class _Container:
@@ -46,7 +47,7 @@ class _Container:
         self._file = member.stream
         self._expansion = member.expansion
         self.unpacked = 0
-        header: Any = fastavro.schemaless_reader(cast(IO[bytes], _Metered(self._file.read)), HEADER_SCHEMA)
+        header: Any = fastavro.schemaless_reader(cast(IO[bytes], _Metered(self._file.read, self._count)), HEADER_SCHEMA)
         if header["magic"] != b"Obj\x01":
             raise ValueError
         self._sync = header["sync"]
@@ -82,14 +83,7 @@ class _Container:
         self._expansion.check(self.unpacked)
 
     def _block(self, count: int, packed: Iterator[bytes]) -> Iterator[Any]:
-        unpack = self._unpacker(packed)
-
-        def read_counting(size: int) -> bytes:
-            piece = unpack(size)
-            self._count(len(piece))
-            return piece
-
-        meter = _Metered(read_counting)
+        meter = _Metered(self._unpacker(packed), self._count)
         stream = io.BufferedReader(meter, _Metered.BUFFER_BYTES)
         for _ in range(count):
             try:
@@ -107,21 +101,18 @@ class _Container:
     def _unpacker(self, packed: Iterator[bytes]) -> Read:
         if self._codec == "null":
             return reader(packed)
-        if self._codec == "snappy":
-            block = b"".join(packed)
-            body, checksum = block[:-_CHECKSUM_BYTES], int.from_bytes(block[-_CHECKSUM_BYTES:])
-            if snappy.decompress_raw_len(body) > _SNAPPY_RATIO * len(body):
-                raise ValueError
-            plain = bytes(snappy.decompress_raw(body))
-            if zlib.crc32(plain) != checksum:
-                raise ValueError
-            return io.BytesIO(plain).read
         if self._codec == "deflate":
-            from isal.igzip_lib import DECOMP_DEFLATE, IgzipDecompressor
-
             return reader(inflated(IgzipDecompressor(DECOMP_DEFLATE), packed))
-        module, name = _STRONG_CODECS[self._codec]
-        return reader(inflated(getattr(import_module(module), name)(), packed))
+        if self._codec in _STRONG_CODECS:
+            return reader(inflated(_STRONG_CODECS[self._codec](), packed))
+        block = b"".join(packed)
+        body, checksum = block[:-_CHECKSUM_BYTES], int.from_bytes(block[-_CHECKSUM_BYTES:])
+        if snappy.decompress_raw_len(body) > _SNAPPY_RATIO * len(body):
+            raise ValueError
+        plain = bytes(snappy.decompress_raw(body))
+        if zlib.crc32(plain) != checksum:
+            raise ValueError
+        return io.BytesIO(plain).read
 
 
 class _Metered(io.RawIOBase):
@@ -129,8 +120,8 @@ class _Metered(io.RawIOBase):
 
     BUFFER_BYTES = 1 << 16
 
-    def __init__(self, read: Read) -> None:
-        self._read = read
+    def __init__(self, read: Read, count: Callable[[int], None]) -> None:
+        self._read, self._count = read, count
         self._position = self._row_start = 0
 
     def readable(self) -> bool:
@@ -144,6 +135,7 @@ class _Metered(io.RawIOBase):
         if room <= 0:
             raise limits.row_too_long()
         piece = self._read(min(len(buffer), room))
+        self._count(len(piece))
         buffer[: len(piece)] = piece
         self._position += len(piece)
         return len(piece)
@@ -164,12 +156,3 @@ class _Metered(io.RawIOBase):
 def _no_default(declared: dict[str, Any]) -> dict[str, Any]:
     """Drop a field's default value. A reader has no use for it, and fastavro would refuse a faulty one."""
     return {name: value for name, value in declared.items() if name != "default"}
-
-
-def _narrow(batch: pa.RecordBatch, floats: list[str]) -> pa.RecordBatch:
-    """Make these columns 32-bit floats again: Python has widened 0.1 to 0.10000000149."""
-    if not floats:
-        return batch
-    return batch.cast(
-        pa.schema(field.with_type(pa.float32()) if field.name in floats else field for field in batch.schema)
-    )

@@ -55,7 +55,7 @@ class FlatJsonReader:
         opening = _OPENING.match(held) if self.is_array or not self.rows else None
         if not opening:
             end = held.rfind(b"\n") + 1
-            start, stop = 0, end - 1 - held.endswith(b"\r\n", 0, end)
+            start, stop = 0, end - (2 if held.endswith(b"\r\n", 0, end) else 1)
         elif items := _UP_TO_LAST_ITEM.match(held, opening.end()):
             (start, stop), end = items.span(1), items.end()
         else:

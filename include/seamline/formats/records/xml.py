@@ -166,11 +166,9 @@ class _Collector(_Walker):
         self.feed(b"", last=True)
         yield from self._done
         if not self._number and self._has_other_data:
-            raise (
-                no_rows_at(self._row_path[-1])
-                if is_declared
-                else DataError("no rows were found", "Set `read.row_path`.")
-            )
+            if is_declared:
+                raise no_rows_at(self._row_path[-1])
+            raise DataError("no rows were found", "Set `read.row_path`.")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self.enter(tag)
