@@ -6,28 +6,17 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup, TriggerRule
+from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, TaskGroup, TriggerRule
 
+from seamline.config import plan as plans
 from seamline.config.loader import load_project
-from seamline.config.plan import (
-    Kind,
-    Plan,
-    Step,
-    daily_plan,
-    make_plan,
-    only_couriers,
-    only_through,
-    tables_held_by,
-    tables_made_by,
-    with_report,
-)
+from seamline.config.plan import Kind, Plan, Step
 from seamline.config.project import Project
 from seamline.sources.files import drop_settings
 from seamline_airflow import names, operators, sensors
 from seamline_airflow.alerts import with_alerts
-from seamline_airflow.form import trigger_form
-from seamline_airflow.names import outlets_of
-from seamline_airflow.step_operator import StepOperator
+from seamline_airflow.operators import StepOperator
+from seamline_airflow.request import trigger_form
 
 _OPERATORS = {
     (each.kind, each.transport): each
@@ -73,12 +62,12 @@ def make_dags(folder: str | Path, **dag_arguments: Any) -> list[DAG]:
     A faulty project raises, which Airflow shows as this file's import error; so give each project its own file.
     """
     project = load_project(Path(folder))
-    plan, daily_id = make_plan(project), dag_arguments.get("dag_id", names.daily_dag_id(project))
-    daily = daily_plan(project)
+    plan, daily_id = plans.make_plan(project), dag_arguments.get("dag_id", names.daily_dag_id(project))
+    daily = plans.daily_plan(project)
     others = [
         _Outline(f"{daily_id}_courier_{name}", f"Loads what {name} brings.", courier.schedule, own, courier.roles)
         for name, courier in project.couriers.items()
-        if courier.schedule and (own := only_couriers(only_through(plan, "load"), [name]))
+        if courier.schedule and (own := plans.only_couriers(plans.only_through(plan, "load"), [name]))
     ]
     upkeep = "Compacts tables and applies retention."
     others.append(_Outline(f"{daily_id}_maintenance", upkeep, project.maintenance, {Step("maintain"): []}))
@@ -106,10 +95,10 @@ def _dag(project: Project, outline: _Outline, given: dict[str, Any], *, is_daily
     merged = {
         "default_args": _RETRIES | _owner(project.owners) | given.get("default_args", {}),
         "params": form | {name: _param(form, name, value) for name, value in given.get("params", {}).items()},
-        "tags": {"seamline", *given.get("tags", ())},
+        "tags": {names.TAG, *given.get("tags", ())},
     }
     with DAG(**with_alerts(project, defaults | given | merged, deadline=is_daily)) as dag:
-        plan = with_report(outline.plan)
+        plan = plans.with_report(outline.plan)
         groups = {name: TaskGroup(name) for name in dict.fromkeys(names.group_id(project, s) for s in plan) if name}
         tasks: dict[Step, StepOperator] = {}
         for step, upstream in plan.items():
@@ -129,11 +118,6 @@ def _owner(owners: tuple[str, ...]) -> dict[str, Any]:
     return {"owner": ", ".join(owners)} if owners else {}
 
 
-def _operator(project: Project, step: Step) -> type[StepOperator]:
-    transport = project.couriers[step.courier].transport if step.courier else ""
-    return _OPERATORS.get((step.kind, transport)) or _OPERATORS[step.kind, ""]
-
-
 def _task(project: Project, step: Step, group: TaskGroup | None) -> StepOperator:
     arguments: dict[str, Any] = {"export" if step.kind == "export" else "feed": step.name} if step.name else {}
     if step.courier:
@@ -143,22 +127,20 @@ def _task(project: Project, step: Step, group: TaskGroup | None) -> StepOperator
     if step.kind != "wait":
         # A rival would lose its commit and start again; so the runs of a backfill take turns.
         arguments["max_active_tis_per_dag"] = 1
-    operator = _operator(project, step)
+    transport = project.couriers[step.courier].transport if step.courier else ""
+    operator = _OPERATORS.get((step.kind, transport)) or _OPERATORS[step.kind, ""]
+    summary = (operator.__doc__ or "").partition("\n")[0]
+    facts = "\n".join(f"- **{label}:** {fact}" for label, fact in _facts(project, step) if fact)
     return operator(
         task_id=names.task_name(step),
         task_group=group,
         project=project.root,
-        doc_md=_doc_of(project, step, (operator.__doc__ or "").partition("\n")[0]),
-        outlets=outlets_of(project, step),
+        doc_md=f"{summary}\n\n{facts}",
+        outlets=[Asset(names.asset_name(project, table)) for table in plans.tables_made_by(project, step)],
         # In a range, the tasks before a load are skipped, and it does their work.
         trigger_rule=TriggerRule.NONE_FAILED if step.kind == "load" else TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
         **arguments,
     )
-
-
-def _doc_of(project: Project, step: Step, summary: str) -> str:
-    facts = "\n".join(f"- **{label}:** {fact}" for label, fact in _facts(project, step) if fact)
-    return f"{summary}\n\n{facts}"
 
 
 def _facts(project: Project, step: Step) -> Iterator[tuple[str, str]]:
@@ -177,9 +159,9 @@ def _facts(project: Project, step: Step) -> Iterator[tuple[str, str]]:
         yield "Sends", f"{_listed(export.tables)} to `{export.destination}`"
         yield "Needs fresh", _listed(export.fresh or ())
         yield "Approval", "under Required Actions" if export.approval else ""
-    yield "Makes", _listed(tables_made_by(project, step))
+    yield "Makes", _listed(plans.tables_made_by(project, step))
     yield "If it fails", _IF_IT_FAILS.get(step.kind, "The log names the cause and the remedy. Then clear it.")
-    if tables_held_by(project, step):
+    if plans.tables_held_by(project, step):
         yield "If a change is held", "Accept it on the day's page, which runs this task again."
 
 

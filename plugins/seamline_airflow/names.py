@@ -1,19 +1,12 @@
-"""What a project's Dags, tasks and assets are called in Airflow, and when an asset has an event."""
+"""What a project's Dags, tasks and assets are called in Airflow, and where their pages are."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
-from airflow.sdk import Asset
+from airflow.sdk.configuration import conf
 
-from seamline.config.plan import KINDS, REPORT, Step, tables_made_by
+from seamline.config.plan import KINDS, REPORT, Step
 from seamline.config.project import Project
 
-if TYPE_CHECKING:
-    from airflow.sdk import Context as TaskContext
-
-    from seamline.context import Context
 PREFIX = "/seamline"
 """Where the API server mounts the pages."""
 NAVIGATION = "seamline"
@@ -54,34 +47,6 @@ def group_id(project: Project, step: Step) -> str:
     return f"{courier}-courier" if courier.partition("_")[0] in KINDS else courier
 
 
-def outlets_of(project: Project, step: Step) -> list[Asset]:
-    return [Asset(asset_name(project, table)) for table in tables_made_by(project, step)]
-
-
-def outlets_with_news(context: TaskContext, pipeline: Context, step: Step) -> list[Any]:
-    """The task's outlets, less the tables that followers have heard of as they now are."""
-    tables = {asset_name(pipeline.project, table): table for table in tables_made_by(pipeline.project, step)}
-    return [
-        outlet
-        for outlet in context["task"].outlets
-        if not (isinstance(outlet, Asset) and outlet.name in tables)
-        or _announce(context, pipeline, outlet, tables[outlet.name])
-    ]
-
-
-def _announce(context: TaskContext, pipeline: Context, asset: Asset, name: str) -> bool:
-    """Whether the table has changed since its last event, as a failed try or a command may also have done."""
-    table, memory, run = pipeline.lake.table(name), context["asset_state_store"][asset], context["dag_run"]
-    # The event comes only with the task's success, so a retry has to announce the table again.
-    news: dict[str, Any] = {"stamp": table.stamp, "run": f"{run.dag_id}/{run.run_id}/{run.clear_number}"}
-    last = memory.get("announced")
-    if not table.exists or (isinstance(last, dict) and last["stamp"] == table.stamp and last != news):
-        return False
-    memory.set("announced", news)
-    context["outlet_events"][asset].extra = {"day": str(pipeline.day), "version": table.version, "rows": table.rows}
-    return True
-
-
 def page_url(dag_id: str, *parts: object) -> str:
     """A page inside Airflow's frame, such as `page_url(dag_id, "feeds", name)`."""
     return f"{base_url()}/plugin/{NAVIGATION}{page_path(dag_id, *parts)}"
@@ -111,7 +76,5 @@ def airflow_path(*parts: object) -> str:
 
 
 def base_url() -> str:
-    from airflow.sdk.configuration import conf
-
     # The address that Airflow's own links assume when `[api] base_url` is not set.
     return (conf.get("api", "base_url", fallback="") or "http://localhost:8080").rstrip("/")

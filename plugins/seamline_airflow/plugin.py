@@ -4,9 +4,9 @@
 from airflow.plugins_manager import AirflowPlugin
 
 from seamline_airflow.alerts.deadline import LastSafeStart
-from seamline_airflow.days import day_of_run
 from seamline_airflow.names import NAVIGATION, PREFIX, TAG, pages_path
 from seamline_airflow.pages import Pages
+from seamline_airflow.request import day_of_run
 
 
 class SeamlinePlugin(AirflowPlugin):

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator
 
-from seamline_airflow.days import is_backfill
-from seamline_airflow.operators import CourierOperator
-from seamline_airflow.step_operator import as_task_failure
+from seamline_airflow.operators import CourierOperator, as_task_failure
+from seamline_airflow.request import is_backfill
 from seamline_airflow.triggers import FileDropTrigger
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from seamline.config.loader import load_project
-from seamline.errors import SeamlineError, TransientError
+from seamline.errors import SeamlineError, TransientError, explaining_outages
 from seamline.sources.files import drop_settings
 from seamline_airflow.connections import AirflowConnections
 
@@ -20,11 +20,7 @@ class FileDropTrigger(BaseTrigger):
 
     def __init__(self, project: str, feed: str, courier: str, day: str, deadline: float) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.project = project
-        self.feed = feed
-        self.courier = courier
-        self.day = day
-        self.deadline = deadline
+        self.project, self.feed, self.courier, self.day, self.deadline = project, feed, courier, day, deadline
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         arguments = {name: getattr(self, name) for name in ("project", "feed", "courier", "day", "deadline")}
@@ -39,7 +35,6 @@ class FileDropTrigger(BaseTrigger):
     def _look(self) -> float | None:
         """The seconds until the next look, if one is needed."""
         from seamline.context import Context
-        from seamline.errors import explaining_outages
         from seamline.sources.files.listing import has_arrived
 
         try:

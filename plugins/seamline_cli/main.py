@@ -2,42 +2,37 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from seamline.errors import SeamlineError, explaining_outages
-from seamline_cli.common import PROJECT_VARIABLE, note
+from seamline_cli.commands import couriers, keys, lake, people, project, read, run
+from seamline_cli.common import PROJECT_VARIABLE, guarding_stdout, note
 from seamline_cli.startup import configure_libraries
-from seamline_cli.terminal import guarding_stdout
 
-COMMAND_MODULES = (
-    "project",
-    "run",
-    "lake",
-    "trace",
-    "up",
-    "courier",
-    "read",
-    "sql",
-    "identity",
-    "forget",
-    "export",
-    "serve",
-    "keys",
-    "secret",
-)
-"""The modules in `commands`, in the order of the help."""
+COMMANDS: list[list[Callable[..., None]]] = [
+    [project.demo, project.init, project.check, project.schema, run.run, run.accept, run.status],
+    [lake.undo, lake.redo, lake.reload, lake.maintain, lake.prune, people.trace, project.up, couriers.courier_group],
+    [read.read, read.draft, lake.sql],
+    [people.stitch, people.explain, people.person, people.quality, people.refit, people.seed_ids, people.forget],
+    [run.resend, couriers.serve, couriers.token, keys.keys, keys.secret],
+]
+"""The commands and groups of commands, in the order of the help. In each row, groups come last."""
 
 
 def make_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_options)
-    for module in COMMAND_MODULES:
-        app.add_typer(import_module(f"seamline_cli.commands.{module}").app)
+    for row in COMMANDS:
+        app.add_typer(part := typer.Typer())
+        for command in row:
+            if isinstance(command, typer.Typer):
+                part.add_typer(command)
+            else:  # A query may start with a `--` comment.
+                part.command(context_settings={"ignore_unknown_options": command is lake.sql})(command)
     return app
 
 

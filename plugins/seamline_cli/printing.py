@@ -11,8 +11,7 @@ from rich.cells import cell_len
 
 from seamline.context import counted
 from seamline.destinations.cells import as_text, flatten, guard_formulas, without_binary
-from seamline_cli.common import note
-from seamline_cli.terminal import printable
+from seamline_cli.common import note, printable
 
 _ROWS_MEASURED = 1000
 

@@ -26,9 +26,8 @@ def receive(link: str) -> str:
     """The secret, which the server then forgets."""
     response = _post(link, {})
     if response.status_code == requests.codes.not_found:
-        raise DataError(
-            "this link has expired or has been used", "Ask for a new one. If you did not use it, replace the secret."
-        )
+        remedy = "Ask for a new one. If you did not use it, replace the secret."
+        raise DataError("this link has expired or has been used", remedy)
     if not (match := _SECRET.search(response.content.decode(errors="replace"))):
         raise _not_snappass(response)
     return html.unescape(match[1])
@@ -48,9 +47,8 @@ def _post(url: str, form: dict[str, str]) -> requests.Response:
     except ValueError:
         raise ConfigError("this is not a valid address", "Copy it again.") from None
     except requests.RequestException:
-        raise TransientError(
-            f"cannot reach SnapPass at {parts.hostname}", "Check the address, and try again."
-        ) from None
+        remedy = "Check the address, and try again."
+        raise TransientError(f"cannot reach SnapPass at {parts.hostname}", remedy) from None
     if response.status_code >= requests.codes.server_error:
         raise TransientError(f"SnapPass failed with HTTP {response.status_code}", "Try again, or ask for a new link.")
     return response

@@ -10,7 +10,7 @@ from rich.text import Text
 from seamline.status.day import TREND_DAYS, DayStatus
 from seamline.status.problems import Problem, State
 from seamline.status.words import clock, duration, freshness
-from seamline_cli.terminal import printable, unguarded_stdout
+from seamline_cli.common import printable, unguarded_stdout
 
 _MARKS: dict[State, tuple[str, str]] = {
     "failed": ("✗", "red"),

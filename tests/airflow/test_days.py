@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from seamline_airflow.days import day_of_run
+from seamline_airflow.request import day_of_run
 
 
 def events(*extras):
@@ -62,7 +62,7 @@ def test_the_schedule_runs_each_day_of_a_year_once(workspace, in_airflow):
         import pendulum
         from airflow.serialization.encoders import coerce_to_core_timetable
         from airflow.timetables.base import TimeRestriction
-        from seamline_airflow.days import day_of_run
+        from seamline_airflow.request import day_of_run
         from seamline_airflow.factory import make_dags
 
         def days_run(dag):

@@ -60,7 +60,7 @@ def context_of(task):
 
 @pytest.fixture
 def fail(tasks, pager):
-    from seamline_airflow.step_operator import StepFailed
+    from seamline_airflow.operators import StepFailed
 
     def alerts_of(task, error):
         before = len(pager.posted)

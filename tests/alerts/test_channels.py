@@ -11,7 +11,7 @@ import pytest
 
 from seamline.config.sections import Alerts
 from seamline_airflow.alerts import channels
-from seamline_airflow.alerts.message import Alert
+from seamline_airflow.alerts.channels import Alert
 from tests.support.loopback import PATIENCE, wait_for
 from tests.support.mail import mailbox
 from tests.support.recorder import recording

@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from seamline.lake.runs import StepRecord
-from seamline_airflow.alerts.deadline import Forecast
+from seamline_airflow.alerts.forecast import Forecast
 
 DAY = date(2025, 3, 10)
 USUAL_MINUTES = {"wait.office.orders": 180, "fetch.office.orders": 10, "load.orders": 60, "export.orders": 20}

@@ -103,14 +103,11 @@ def read_day(
     project, days, is_current = context.project, days_until(day), day == current
     with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         histories = pool.map(lambda name: FeedHistory(project, lake, name), project.feeds)
-        sent = pool.map(lambda name: deliveries(context, name, days) if lake else [], project.exports)
         by_day = read_steps(project, lake, {each: attempts.get(each, {}) for each in days})
     steps = by_day[day]
     feeds = [history.status(days, steps) for history in histories]
-    exports = [
-        export_status(project, steps[Step("export", name)], days, own)
-        for name, own in zip(project.exports, sent, strict=True)
-    ]
+    sent = {name: deliveries(context, name, days) if lake else [] for name in project.exports}
+    exports = [export_status(project, steps[Step("export", name)], days, own) for name, own in sent.items()]
     problems = find_problems(project, steps, lake.holds.all() if lake else [], with_other_holds=is_current)
     due = [each for each in steps.values() if each.state != "off"]
     done = [each for each in due if each.state in ("done", "missing")]
@@ -172,11 +169,6 @@ def _summary(day: date, steps: Steps, feeds: Sequence[FeedStatus]) -> DaySummary
     stitch = steps.get(Step("stitch"))
     state = worst(each.state for each in steps.values()) if has_run else "off"
     volumes = [each for feed in feeds for each in feed.trend if each.day == day]
-    return DaySummary(
-        day,
-        state,
-        round(sum(each.seconds for each in steps.values()), 1),
-        sum(each.read for each in volumes),
-        sum(each.rejected for each in volumes),
-        stitch.counts.get("people") if stitch else None,
-    )
+    read, rejected = sum(each.read for each in volumes), sum(each.rejected for each in volumes)
+    seconds = round(sum(each.seconds for each in steps.values()), 1)
+    return DaySummary(day, state, seconds, read, rejected, stitch.counts.get("people") if stitch else None)

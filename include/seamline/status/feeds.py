@@ -98,7 +98,7 @@ class FeedHistory:
                 waiting = (each for each in entry.arrivals if (each.id, each.fetched) not in loaded)
                 files += (self._waiting(each, refusal) for each in waiting)
         self.files = sorted(files, key=lambda file: (file.day, file.arrived, file.path), reverse=True)
-        """Newest first."""
+        """The files, newest first."""
 
     def volumes(self, days: Sequence[date]) -> list[Volume]:
         read, rejected = Counter[date](), Counter[date]()
@@ -182,11 +182,8 @@ class FeedHistory:
             return "partly missing" if files else "went on without"
         if at == "wait" and state in ("failed", "running"):
             return "not arrived" if state == "failed" else WAITING_FOR_FILES
-        return {
-            "done": "loaded",
-            "off": "on its own schedule",
-            "waiting": "not loaded yet" if files else "not started",
-        }.get(state, state)
+        waiting = "not loaded yet" if files else "not started"
+        return {"done": "loaded", "off": "on its own schedule", "waiting": waiting}.get(state, state)
 
     def _loaded(self, delivery: Delivery) -> File:
         parsed = delivery.parsed
@@ -221,8 +218,5 @@ def _row(row: dict[str, Any], *, with_values: bool) -> dict[str, Any]:
 def _cells(text: str | None, column: str | None) -> dict[str, str]:
     """A row that is blamed on a column is kept as JSON; one that could not be split into columns, as it came."""
     cells = json.loads(text) if text and column else {"": text}
-    return {name: _shortened(value) for name, value in cells.items() if value}
-
-
-def _shortened(value: str) -> str:
-    return f"{value[:_LONGEST_CELL]}…" if len(value) > _LONGEST_CELL else value
+    shortened = {name: f"{cell[:_LONGEST_CELL]}…" for name, cell in cells.items() if cell and len(cell) > _LONGEST_CELL}
+    return {name: cell for name, cell in cells.items() if cell} | shortened

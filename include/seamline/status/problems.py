@@ -49,7 +49,7 @@ class StepStatus:
 
 
 Steps = dict[Step, StepStatus]
-Attempts = Mapping[Step, Attempt]
+Attempts = Mapping[Step, Attempt | None]
 
 
 def worst(states: Iterable[State]) -> State:

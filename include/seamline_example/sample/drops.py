@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 import polars as pl
 
@@ -22,9 +22,7 @@ _YEARS_OF_HISTORY = 730
 _NIGHTLY_CHANGE = 0.01
 _DAYS_OF_EVENTS = 90
 
-
-class Encrypt(Protocol):
-    def __call__(self, content: bytes, target: BinaryIO, /) -> None: ...
+Encrypt = Callable[[bytes, BinaryIO], None]
 
 
 class Retailer:

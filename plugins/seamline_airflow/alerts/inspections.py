@@ -11,7 +11,6 @@ from seamline.config.couriers import Courier
 from seamline.config.pgp import Decryption, Encryption
 from seamline.config.plan import Step
 from seamline.config.schedules import first_start, last_start_before
-from seamline.connections import Connections
 from seamline.context import Context, counted
 from seamline.lake.ledger import read_ledger
 from seamline.load.deliveries import Inputs
@@ -19,9 +18,8 @@ from seamline.pgp.gpg import open_home
 from seamline.pgp.keys import EXPIRY_NOTICE, KeySource, expiry_warnings
 from seamline.sources.files.listing import may_go_without
 from seamline_airflow.alerts.channels import contained
-from seamline_airflow.alerts.problems import trouble_with
-from seamline_airflow.alerts.tasks import TaskRun
-from seamline_airflow.days import is_catching_up
+from seamline_airflow.alerts.problems import TaskRun, trouble_with
+from seamline_airflow.request import is_catching_up
 
 _WEEKS = 8
 _ENOUGH = 3
@@ -52,10 +50,8 @@ def unusual_volumes(context: Context, feed: str) -> Iterator[tuple[str, str]]:
         if day in rows and (usual := usual_if_far(rows, day, factor, is_snapshot=is_snapshot)) is not None:
             what = f"the {'snapshot' if is_snapshot else 'changes'} of `{feed}` from `{source.courier}` for {day}"
             when = "" if is_snapshot else f" on a {day:%A}"
-            yield (
-                f"{day}.volume.{feed}.{index}.{rows[day]}",
-                f"{what} came to {counted(rows[day], 'row')}; the usual{when} is about {usual:,.0f}.",
-            )
+            sentence = f"{what} came to {counted(rows[day], 'row')}; the usual{when} is about {usual:,.0f}."
+            yield f"{day}.volume.{feed}.{index}.{rows[day]}", sentence
 
 
 def _comes_all_day(courier: Courier, day: date) -> bool:
@@ -153,9 +149,8 @@ def _check_days(task: TaskRun, fetch: Step) -> None:
     broke = f"no run was started for {', '.join(map(str, days))}: the Dag was paused, down, or busy with a run."
     held = "The files and exports of those days. This day goes on without them."
     remedy = f"In Airflow, trigger the Dag with From {days[0]} and To {days[-1]}."
-    task.send_once(
-        task.alert("failure", headline, broke, held, remedy), f"{days[0]}.not-run.{task.context['task'].dag_id}"
-    )
+    occasion = f"{days[0]}.not-run.{task.context['task'].dag_id}"
+    task.send_once(task.alert("failure", headline, broke, held, remedy), occasion)
 
 
 def _days_since_last_run(task: TaskRun, fetch: Step) -> list[date]:
@@ -168,7 +163,6 @@ def _days_since_last_run(task: TaskRun, fetch: Step) -> list[date]:
 
 
 def _check_volume(task: TaskRun, feed: str) -> None:
-
     held = "Nothing: the rows are loaded, and the day goes on with them."
     remedy = "Ask the sender whether it is right. A corrected file replaces it when the day is run again."
     for occasion, sentence in unusual_volumes(task.pipeline, feed):
@@ -178,25 +172,21 @@ def _check_volume(task: TaskRun, feed: str) -> None:
 def _check_keys(task: TaskRun, settings: Decryption | Encryption | None, direction: str) -> None:
     if not settings:
         return
+    source = KeySource.from_settings(settings, task.pipeline.connections)
     held = f"Nothing yet. Files {direction} stop once it has expired, unless a newer key is in use."
-    for occasion, sentence, remedy in expiring_keys(settings, task.pipeline.connections):
-        task.send_once(task.alert("key-expiry", "a PGP key needs replacing", sentence, held, remedy), occasion)
-
-
-def expiring_keys(settings: Decryption | Encryption, connections: Connections) -> Iterator[tuple[str, str, str]]:
-    """For each key that is about to expire: an id for this notice of it, a sentence, and the remedy."""
-    source = KeySource.from_settings(settings, connections)
     if isinstance(settings, Encryption):
-        yield from _expiring(source, "Ask the recipient for their new public key, and put it in place of this one.")
+        _check_expiry(
+            task, source, held, "Ask the recipient for their new public key, and put it in place of this one."
+        )
         return
     rotate = "Run `seamline keys rotate`, send the new public key, and `seamline keys retire` once the sender uses it."
-    yield from _expiring(source, rotate, private=True)
+    _check_expiry(task, source, held, rotate, private=True)
     if settings.signer_file:
         ask = "Ask the sender for their new public key, and add it to `signer_file`."
-        yield from _expiring(KeySource.from_file(settings.signer_file), ask)
+        _check_expiry(task, KeySource.from_file(settings.signer_file), held, ask)
 
 
-def _expiring(source: KeySource, remedy: str, *, private: bool = False) -> Iterator[tuple[str, str, str]]:
+def _check_expiry(task: TaskRun, source: KeySource, held: str, remedy: str, *, private: bool = False) -> None:
     with open_home() as gpg:
         keys = source.import_into(gpg, private=private)
     for key in keys:
@@ -204,4 +194,5 @@ def _expiring(source: KeySource, remedy: str, *, private: bool = False) -> Itera
             assert key.usable_until
             left = (key.usable_until - datetime.now(UTC)).total_seconds() / 86400
             notice = next(days for days in _NOTICE_DAYS if left <= days)
-            yield f"{key.usable_until:%Y-%m-%d}.key.{key.fingerprint}.{notice}", warning.strip(), remedy
+            alert = task.alert("key-expiry", "a PGP key needs replacing", warning.strip(), held, remedy)
+            task.send_once(alert, f"{key.usable_until:%Y-%m-%d}.key.{key.fingerprint}.{notice}")

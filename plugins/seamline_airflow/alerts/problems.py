@@ -1,12 +1,22 @@
 """The alerts of a task that has failed, or waits for an answer. Their kinds come from errors' types, not wording."""
 
-from seamline.config.plan import REPORT, Step, maker_of
-from seamline.config.sections import AlertKind, Channel
+from collections.abc import Iterable
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from airflow.sdk.execution_time.xcom import XCom
+
+from seamline.config.plan import REPORT, Step, is_due, maker_of
+from seamline.config.project import Project
+from seamline.config.sections import AlertKind
+from seamline.context import Context
 from seamline.errors import HeldBackError, MissingFileError, RejectsError, SeamlineError
 from seamline.lake.runs import HeldError
-from seamline_airflow.alerts.channels import contained, note
-from seamline_airflow.alerts.tasks import TaskRun
-from seamline_airflow.names import task_id
+from seamline_airflow import names
+from seamline_airflow.alerts.channels import Alert, contained, held_up, note, send, send_once
+from seamline_airflow.connections import AirflowConnections
+from seamline_airflow.request import day_of_run
 
 _ALERTED = "alerted"
 _HEADLINES: dict[AlertKind, str] = {
@@ -18,6 +28,74 @@ _HEADLINES: dict[AlertKind, str] = {
 _CLEAR = "In Airflow, clear the task `{task}` with its downstream tasks."
 _ACCEPT = "In Airflow, accept the hold on the Today page, which runs `{task}` and its downstream tasks again."
 _GO_ON = "Ask the sender for it. In Airflow, clear the task `{task}` when it comes, or mark it a success to go without."
+
+
+class TaskRun:
+    """What an alert needs to know of the task that gives rise to it."""
+
+    def __init__(self, project: Project, context: Any) -> None:
+        self.project, self.context, self._task = project, context, context["task"]
+        self.id: str = self._task.task_id
+        self.step: Step | None = getattr(self._task, "step", None)
+        """None for a task that a user has added to the Dag."""
+        self.feed = self.step.name if self.step and self.step.stage == "load" else ""
+
+    @cached_property
+    def day(self) -> date:
+        with contained("The run has no day"):
+            return day_of_run(self.context["dag_run"], self.project.timezone)
+        return self.project.today()
+
+    @cached_property
+    def pipeline(self) -> Context:
+        return Context(self.project, AirflowConnections(), self.day)
+
+    def alert(self, kind: AlertKind, headline: str, broke: str, held: str, remedy: str) -> Alert:
+        return Alert(kind, self.project.name, self.day, headline, broke, held, remedy, self._links())
+
+    def send(self, alert: Alert) -> None:
+        """Send an alert, and note that its channels know of the trouble with the task's feed."""
+        told = send(self.project.alerts, alert)
+        if self.feed:
+            with contained("The alert could not be noted in the lake"):
+                for channel in told:
+                    note(self.pipeline.lake.store, channel, trouble_with(self, self.feed))
+
+    def send_once(self, alert: Alert, *occasions: str) -> None:
+        send_once(self.project.alerts, alert, self.pipeline.lake.store, *occasions)
+
+    def downstream(self) -> str:
+        tasks = (self._task, *self._task.get_flat_relatives(upstream=False))
+        through = getattr(self._task, "through", "export")
+        steps = [step for task in tasks if (step := getattr(task, "step", None)) and step.is_within(through)]
+        # The exports that need a feed fresh are in another Dag if its courier has its own schedule.
+        if self.feed and not any(getattr(task, "export", None) for task in tasks):
+            with contained("The exports that wait could not be worked out"):
+                steps += self._exports_needing(self.feed)
+        return self._held_up(steps)
+
+    def exports_held_by(self, *tables: str) -> str:
+        return self._held_up(self._exports_needing(*tables))
+
+    def _exports_needing(self, *tables: str) -> list[Step]:
+        from seamline.export.guard import exports_held_by
+
+        return [Step("export", name) for table in tables for name in exports_held_by(self.pipeline, table)]
+
+    def _held_up(self, steps: Iterable[Step]) -> str:
+        return held_up(step for step in steps if is_due(self.project, step, self.day))
+
+    def _links(self) -> dict[str, str]:
+        dag, step = self._task.dag_id, self.step
+        task = f"{names.run_url(dag, self.context['run_id'])}/tasks/{self.id}"
+        where = {"Task": task, "Today": names.today_url(dag, self.day)}
+        if step and step.kind == "stitch":
+            where["Identity"] = names.page_url(dag, "identity")
+        elif step and step.kind == "export":
+            where["Export"] = names.page_url(dag, "exports", step.name)
+        elif step and step.name:
+            where["Feed"] = names.page_url(dag, "feeds", step.name)
+        return where
 
 
 def failed(task: TaskRun) -> None:
@@ -32,8 +110,6 @@ def failed(task: TaskRun) -> None:
 
 def run_failed(last: TaskRun) -> None:
     """At the end of a failed run, alert on tasks that could not, such as one killed for want of memory."""
-    from airflow.sdk.execution_time.xcom import XCom
-
     dag, run = last.context["dag"], last.context["run_id"]
 
     def failed_tasks() -> set[str]:
@@ -52,9 +128,7 @@ def run_failed(last: TaskRun) -> None:
 
 def asked(task: TaskRun, subject: str, body: str, error: SeamlineError) -> None:
     remedy = f"In Airflow, answer the task `{task.id}` under Required Actions."
-    _note_trouble(
-        task, task.send(task.alert(_kind(task, error) or "approval", subject, body, task.downstream(), remedy))
-    )
+    task.send(task.alert(_kind(task, error) or "approval", subject, body, task.downstream(), remedy))
 
 
 def trouble_with(task: TaskRun, table: str) -> str:
@@ -75,15 +149,7 @@ def _tell(task: TaskRun, error: SeamlineError) -> None:
         alert = task.alert(kind, headline, broke, task.exports_held_by(*tables), remedy)
         task.send_once(alert, *(trouble_with(task, table) for table in tables))
     else:
-        _note_trouble(task, task.send(task.alert(kind, headline, broke, task.downstream(), remedy)))
-
-
-def _note_trouble(task: TaskRun, told: list[Channel]) -> None:
-    if not task.feed:
-        return
-    with contained("The alert could not be noted in the lake"):
-        for channel in told:
-            note(task.pipeline.lake.store, channel, trouble_with(task, task.feed))
+        task.send(task.alert(kind, headline, broke, task.downstream(), remedy))
 
 
 def _held_tables(task: TaskRun) -> list[str]:
@@ -119,4 +185,4 @@ def _task_to_clear(task: TaskRun, error: SeamlineError) -> str | None:
     if task.step == REPORT or task.project.feeds.keys() & tables:
         return None
     maker = maker_of(task.project, tables[0]) if tables else None
-    return task_id(task.project, maker) if maker else task.id
+    return names.task_id(task.project, maker) if maker else task.id

@@ -19,7 +19,7 @@ def connect(settings: Settings) -> Remote:
     with settings.parsing("its account, key, SAS token or connection string"):
         client = _client(settings)
     encryption = {"encryption_scope": scope} if (scope := settings.get("encryption_scope")) else {}
-    return Remote(client, partial(_engine_options, client), settings.timeout, settings.prefetch, encryption)
+    return settings.remote(client, partial(_engine_options, client), **encryption)
 
 
 def _client(settings: Settings) -> BlobServiceClient:

@@ -32,9 +32,9 @@ def connect(settings: Settings) -> Remote:
     )
 
     def engine_options() -> dict[str, str]:
-        options = (
-            {"google_base_url": endpoint, "allow_http": json.dumps(endpoint.startswith("http://"))} if endpoint else {}
-        )
+        options = {}
+        if endpoint:
+            options = {"google_base_url": endpoint, "allow_http": json.dumps(endpoint.startswith("http://"))}
         if credentials is None:
             return options | {"google_skip_signature": "true"}
         if not credentials.valid:
@@ -42,7 +42,7 @@ def connect(settings: Settings) -> Remote:
         return options | {"google_bearer_token": credentials.token}
 
     encryption = {"kms_key_name": key} if (key := settings.get("kms_key")) else {}
-    return Remote(filesystem, engine_options, settings.timeout, settings.prefetch, encryption)
+    return settings.remote(filesystem, engine_options, **encryption)
 
 
 def _credentials(settings: Settings) -> tuple[Any, str | None]:

@@ -6,11 +6,12 @@ import json
 import logging
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
+from seamline.connections import Remote
 from seamline.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -25,22 +26,18 @@ def find_connection(name: str) -> Connection:
     # A first look-up imports modules of Airflow's that import each other, which two threads cannot do at once.
     with _importing:
         _import_airflow()
-        return _look_up(name)
-
-
-def _look_up(name: str) -> Connection:
-    from airflow.sdk import Connection
-    from airflow.sdk.exceptions import AirflowNotFoundException
-
-    with suppress(AirflowNotFoundException):
-        found: Connection = Connection.get(name)
-        return found
-    if not hasattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS"):
-        # Outside a task the SDK does not look in Airflow's database.
-        from airflow.models.connection import Connection as StoredConnection
+        from airflow.sdk import Connection
+        from airflow.sdk.exceptions import AirflowNotFoundException
 
         with suppress(AirflowNotFoundException):
-            return connection_from(name, fields_of(StoredConnection.get_connection_from_secrets(name)))
+            found: Connection = Connection.get(name)
+            return found
+        if not hasattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS"):
+            # Outside a task the SDK does not look in Airflow's database.
+            from airflow.models.connection import Connection as StoredConnection
+
+            with suppress(AirflowNotFoundException):
+                return connection_from(name, fields_of(StoredConnection.get_connection_from_secrets(name)))
     raise ConfigError(
         f"there is no Airflow connection named `{name}`, or it cannot be read",
         f"Add it in Airflow or its secrets backend, or set AIRFLOW_CONN_{name.upper()} to valid JSON.",
@@ -90,6 +87,9 @@ class Settings:
         value = self.get(name)
         return default if value in (None, "") else str(value).lower() in ("true", "yes", "1")
 
+    def remote(self, client: Any, engine_options: Callable[[], dict[str, str]], **encryption: Any) -> Remote:
+        return Remote(client, engine_options, self.timeout, self.flag("prefetch", default=True), encryption)
+
     @property
     def timeout(self) -> float:
         with self.parsing("`request_timeout`, which must be a number of seconds"):
@@ -97,10 +97,6 @@ class Settings:
             if not 0 < seconds < math.inf:
                 raise ValueError
         return seconds
-
-    @property
-    def prefetch(self) -> bool:
-        return self.flag("prefetch", default=True)
 
     def require_ambient(self, credentials: str) -> None:
         """Refuse a connection that holds no credentials, unless it asks for the machine's own."""

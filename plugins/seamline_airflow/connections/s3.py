@@ -1,4 +1,4 @@
-"""Amazon S3 and servers like it, from an `aws` connection."""
+"""Amazon S3, servers like it, and DynamoDB, from an `aws` connection."""
 
 import copy
 import json
@@ -21,8 +21,7 @@ _ENGINE_NAMES = {
 
 
 def connect(settings: Settings) -> Remote:
-    aws = read_aws(settings)
-    session = SessionFactory(conn=aws, region_name=aws.region_name, config=aws.botocore_config).create_session()
+    aws, session = _log_in(settings)
     endpoint = aws.get_service_endpoint_url("s3")
     encryption = _encryption(settings)
     config = Config(**{"read_timeout": settings.timeout, **(settings.get("config_kwargs") or {})})
@@ -43,7 +42,7 @@ def connect(settings: Settings) -> Remote:
         }
         return {name: value for name, value in options.items() if value}
 
-    return Remote(client, engine_options, settings.timeout, settings.prefetch, encryption)
+    return settings.remote(client, engine_options, **encryption)
 
 
 def _encryption(settings: Settings) -> dict[str, Any]:
@@ -58,17 +57,28 @@ def _encryption(settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in named.items() if value}
 
 
-def read_aws(settings: Settings) -> AwsConnectionWrapper:
+def _log_in(settings: Settings) -> tuple[AwsConnectionWrapper, Any]:
+    """The connection as the provider reads it, and a boto3 session."""
     connection = copy.copy(settings.connection)
     if external_id := settings.get("external_id"):  # The provider would silently ignore it.
         arguments = {"ExternalId": external_id, **(settings.get("assume_role_kwargs") or {})}
         connection.extra = json.dumps({**settings.extra, "assume_role_kwargs": arguments})
     with settings.parsing("its extras"):
         aws = AwsConnectionWrapper(conn=connection)
-    if bool(aws.aws_access_key_id) != bool(aws.aws_secret_access_key) or bool(connection.login) != bool(
-        connection.password
-    ):
+    pairs = (aws.aws_access_key_id, aws.aws_secret_access_key), (connection.login, connection.password)
+    if any(bool(key) != bool(secret) for key, secret in pairs):
         raise settings.error("holds half of an access key", "Put the key's id in login and its secret in password.")
     if not (aws.aws_access_key_id or aws.role_arn or aws.profile_name):
         settings.require_ambient("an access key, a `role_arn` or a `profile_name`")
-    return aws
+    return aws, SessionFactory(conn=aws, region_name=aws.region_name, config=aws.botocore_config).create_session()
+
+
+def dynamodb(settings: Settings) -> Any:
+    aws, session = _log_in(settings)
+    # The machine's region could put customers' data in another country.
+    if not aws.region_name:
+        raise settings.error("names no region", 'Add one to its extras, like {"region_name": "eu-west-1"}.')
+    defaults = Config(read_timeout=settings.timeout, retries={"mode": "standard", "max_attempts": 10})
+    config = defaults.merge(aws.botocore_config or Config()).merge(Config(parameter_validation=False))
+    endpoint = aws.get_service_endpoint_url("dynamodb")
+    return session.client("dynamodb", endpoint_url=endpoint, verify=aws.verify, config=config)

@@ -38,7 +38,7 @@ def connect(settings: Settings) -> Remote:
             f"Confirm the key with the server's owner (`ssh-keyscan -p {port} {connection.host}` shows it), and put it "
             'in the extras, as "host_key": "ssh-ed25519 AAAA...". The check cannot be turned off.',
         ) from None
-    return Remote(client, dict, settings.timeout, settings.prefetch)
+    return settings.remote(client, dict)
 
 
 async def _open_channel(host: str, port: int, options: dict[str, Any]) -> asyncssh.SFTPClient:

@@ -1,11 +1,10 @@
 """What Airflow's database knows: which project a Dag runs, and how its tasks are doing."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.common.dagbag import create_dag_bag
@@ -17,8 +16,8 @@ from seamline.config.plan import Step, make_plan
 from seamline.config.project import Project
 from seamline.errors import ConfigError
 from seamline.status.problems import Attempt
-from seamline_airflow.days import day_of_run
 from seamline_airflow.names import TAG, airflow_path, task_id
+from seamline_airflow.request import day_of_run
 
 _LATEST_RUNS = 200
 _UNDER_WAY = {"running", "deferred", "up_for_reschedule", "awaiting_input"}
@@ -26,8 +25,7 @@ _TO_START = {None, "scheduled", "queued"}
 _bag = create_dag_bag()
 
 
-@dataclass(frozen=True)
-class DagSummary:
+class DagSummary(NamedTuple):
     dag_id: str
     is_paused: bool
     is_broken: bool
@@ -35,8 +33,7 @@ class DagSummary:
     """The state of its last run."""
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     dag_id: str
     run_id: str
     id: str
@@ -71,12 +68,10 @@ def project_folder(dag_id: str) -> Path | None:
     """A Dag's project. It is a template field of every Seamline operator, and Airflow stores those."""
     with create_session() as session:
         dag = _bag.get_latest_version_of_dag(dag_id, session=session)
-    folders = (getattr(task, "project", None) for task in (dag.tasks if dag else ()) if _is_ours(task))
-    return next((Path(folder) for folder in folders if folder), None)
-
-
-def _is_ours(task: Any) -> bool:
-    return str(task._task_module).startswith("seamline_airflow.")
+    if not dag:
+        return None
+    ours = (task for task in dag.tasks if str(task._task_module).startswith("seamline_airflow."))
+    return next((Path(folder) for task in ours if (folder := getattr(task, "project", None))), None)
 
 
 def daily_dag(dag_id: str) -> str:
@@ -110,9 +105,8 @@ def tasks_of(project: Project, daily_id: str, days: Collection[date]) -> dict[da
         runs = {(run.dag_id, run.run_id): day for run in found if (day := _day(run, project)) in days}
         # A task that is cleared, or waits for a retry, has had a try but has no start.
         started = func.coalesce(TaskInstance.start_date, TaskInstance.updated_at)
-        query = select(
-            TaskInstance.dag_id, TaskInstance.run_id, TaskInstance.task_id, TaskInstance.state, started
-        ).where(
+        columns = TaskInstance.dag_id, TaskInstance.run_id, TaskInstance.task_id, TaskInstance.state, started
+        query = select(*columns).where(
             TaskInstance.dag_id.in_(dag_ids),
             TaskInstance.run_id.in_([run_id for _, run_id in runs]),
             TaskInstance.start_date.is_not(None) | (TaskInstance.try_number > 0),

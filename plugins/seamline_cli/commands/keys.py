@@ -1,12 +1,13 @@
-"""`seamline keys`: makes, hands out and rotates the PGP keys that couriers decrypt with."""
+"""`seamline keys` makes and rotates couriers' PGP keys; `seamline secret` passes one on through SnapPass."""
 
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -16,12 +17,9 @@ from seamline_cli.common import ProjectFolder, known, note, open_project
 if TYPE_CHECKING:
     from seamline.config.pgp import Decryption
     from seamline.context import Context
-    from seamline.pgp.keys import Key, KeySource
+    from seamline.pgp.keys import Key
 
-app = typer.Typer()
-keys = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(keys, name="keys", help="Make, export and rotate the PGP keys of couriers.")
-
+keys = typer.Typer(name="keys", help="Make, export and rotate the PGP keys of couriers.", no_args_is_help=True)
 CourierName = Annotated[
     str | None, typer.Argument(metavar="[COURIER]", help="Not needed if the project has only one key.")
 ]
@@ -29,6 +27,12 @@ Days = Annotated[int, typer.Option(min=0, max=20_000, help="How long the key las
 Out = Annotated[
     Path | None, typer.Option(metavar="FILE", help="For a key held in a connection: write its new text here.")
 ]
+Use = tuple[str, str, set[str]]
+"""A feed, its latest day, and the keys that decrypted that day's files."""
+_SWITCHED = "The sender has switched. Finish with `seamline keys retire`."
+secret = typer.Typer(
+    name="secret", help="Pass a key or a credential through SnapPass, as a one-time link.", no_args_is_help=True
+)
 
 
 @keys.command()
@@ -62,11 +66,11 @@ def export(courier: CourierName = None, folder: ProjectFolder = Path()) -> None:
 def rotate(courier: CourierName = None, days: Days = 730, out: Out = None, folder: ProjectFolder = Path()) -> None:
     """Add a new key beside the old one, so that both decrypt, and print the new public key."""
     from seamline.pgp import generate_key
-    from seamline.pgp.keys import split_keys
+    from seamline.pgp.keys import KeySource, split_keys
 
     context = open_project(folder)
     names, settings = _one_key(context, courier)
-    target, source = _target(settings, out), _source(context, settings)
+    target, source = _target(settings, out), KeySource.from_settings(settings, context.connections)
     current, *others = split_keys(source)
     if others:
         raise ConfigError(f"a rotation is under way in {source.origin}", "Finish it with `seamline keys retire`.")
@@ -100,11 +104,11 @@ def retire(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Finish a rotation: move the old key to a file of its own, once the sender uses the new one."""
-    from seamline.pgp.keys import split_keys
+    from seamline.pgp.keys import KeySource, split_keys
 
     context = open_project(folder)
     names, settings = _one_key(context, courier)
-    target, source = _target(settings, out), _source(context, settings)
+    target, source = _target(settings, out), KeySource.from_settings(settings, context.connections)
     *old, current = split_keys(source)
     if not old:
         raise ConfigError(f"{source.origin} holds only one key", "Start a rotation with `seamline keys rotate`.")
@@ -149,16 +153,11 @@ def _key_name(context: Context, couriers: list[str]) -> str:
     return context.project.name if len(couriers) > 1 else f"{context.project.name} {couriers[0]}"
 
 
-def _source(context: Context, settings: Decryption) -> KeySource:
-    from seamline.pgp.keys import KeySource
-
-    return KeySource.from_settings(settings, context.connections)
-
-
 def _public_keys(context: Context, settings: Decryption) -> dict[Key, str]:
-    from seamline.pgp.keys import public_keys
+    from seamline.pgp.keys import KeySource, public_keys
 
-    return public_keys(_source(context, settings.model_copy(update={"passphrase_env": None})))
+    locked = settings.model_copy(update={"passphrase_env": None})
+    return public_keys(KeySource.from_settings(locked, context.connections))
 
 
 def _lifetime(key: Key) -> str:
@@ -167,11 +166,6 @@ def _lifetime(key: Key) -> str:
         return f"made {key.created:%Y-%m-%d}, never expires"
     advice = "  (rotate it now)" if key.needs_replacing else ""
     return f"made {key.created:%Y-%m-%d}, lasts until {end:%Y-%m-%d}{advice}"
-
-
-Use = tuple[str, str, set[str]]
-"""A feed, its latest day, and the keys that decrypted that day's files."""
-_SWITCHED = "The sender has switched. Finish with `seamline keys retire`."
 
 
 def _latest_use(context: Context, couriers: list[str]) -> Iterator[Use]:
@@ -199,10 +193,8 @@ def _target(settings: Decryption, out: Path | None) -> Path:
         raise ConfigError(f"{out} exists already", "Name a new file.")
     if target := out or settings.key_file:
         return target
-    raise ConfigError(
-        f"Seamline cannot change the connection `{settings.connection}`",
-        "Add --out FILE, then put that file's text in the connection's `key`.",
-    )
+    remedy = "Add --out FILE, then put that file's text in the connection's `key`."
+    raise ConfigError(f"Seamline cannot change the connection `{settings.connection}`", remedy)
 
 
 def _save(path: Path, text: str) -> None:
@@ -220,3 +212,54 @@ def _save(path: Path, text: str) -> None:
             draft.replace(path)
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}", "Run this where the key can be changed.") from None
+
+
+@secret.command()
+def share(
+    server: Annotated[str, typer.Option(envvar="SEAMLINE_SNAPPASS_URL", metavar="URL", help="Your SnapPass server.")],
+    file: Annotated[str, typer.Argument(metavar="[FILE]", help="The secret, as text; by default, stdin.")] = "-",
+    expires: Annotated[
+        Literal["hour", "day", "week", "two-weeks"], typer.Option(help="How long the link lasts if nobody opens it.")
+    ] = "day",
+) -> None:
+    """Print a link that shows the secret once."""
+    from seamline_cli import snappass
+
+    try:
+        text = (sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()).decode()
+    except OSError as error:
+        # The name is not quoted: it may be the secret itself.
+        remedy = "Name a file that holds the secret, or pipe it in."
+        raise ConfigError(f"cannot read the file: {error.strerror}", remedy) from None
+    except UnicodeDecodeError:
+        raise DataError("SnapPass carries only UTF-8 text", "Export a key with `gpg --armor`.") from None
+    if not text.strip():
+        raise DataError("there is nothing to share: the input is empty")
+    print(snappass.share(server, text, expires.replace("-", " ")))
+
+
+@secret.command()
+def receive(
+    link: Annotated[str, typer.Argument(help="The link that you were sent.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file, that only you can read.")] = None,
+) -> None:
+    """Print a link's secret, or save it. The link then stops working."""
+    from seamline_cli import snappass
+
+    if out is None:
+        sys.stdout.buffer.write(snappass.receive(link).encode())
+        sys.stdout.flush()
+        return
+    # The file is made first, because the secret cannot be fetched twice.
+    try:
+        out.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(out, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except OSError as error:
+        raise ConfigError(f"cannot make {out}: {error.strerror}", "Name another file; the link is unused.") from None
+    with os.fdopen(descriptor, "wb") as file:
+        try:
+            file.write(snappass.receive(link).encode())
+        except BaseException:
+            out.unlink()
+            raise
+    note(f"Saved the secret in {out}.")

@@ -1,29 +1,28 @@
-"""Commands that change what has loaded, or tidy the lake."""
+"""Commands that query the lake, change what has loaded, or tidy it."""
 
 from __future__ import annotations
 
+import re
 import sys
-from datetime import datetime
+from contextlib import closing
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from seamline_cli.common import ProjectFolder, day_option, known, note, open_project, warn
+from seamline_cli.common import Form, ProjectFolder, confirmed, day_option, known, note, open_project, warn
 
 if TYPE_CHECKING:
     from seamline.context import Context
     from seamline.load.undo import Wanted
 
-app = typer.Typer()
-
 File = Annotated[str, typer.Argument(help="Its path under the courier, its name, or a folder of files.")]
-Day = Annotated[datetime | None, day_option("If it came on several days.")]
+Day = Annotated[date | None, day_option("If it came on several days.")]
 OneFeed = Annotated[str | None, typer.Option(help="By default, every feed that loaded it.")]
 _NEXT = "The next run rebuilds the people, tables and exports that depend on it."
 
 
-@app.command()
 def undo(
     file: File,
     day: Day = None,
@@ -40,7 +39,6 @@ def undo(
     note("This was a dry run: nothing changed." if dry_run else f"{_NEXT} `seamline redo` puts the file back.")
 
 
-@app.command()
 def redo(file: File, day: Day = None, feed: OneFeed = None, folder: ProjectFolder = Path()) -> None:
     """Put back a file that was undone."""
     from seamline.load.undo import redo as put_back
@@ -51,7 +49,6 @@ def redo(file: File, day: Day = None, feed: OneFeed = None, folder: ProjectFolde
     note(_NEXT)
 
 
-@app.command()
 def reload(
     feed: str,
     rejected: Annotated[bool, typer.Option("--rejected", help="Only the files that have rejected rows.")] = False,
@@ -67,7 +64,6 @@ def reload(
     warn(*outcome.warnings)
 
 
-@app.command()
 def maintain(folder: ProjectFolder = Path()) -> None:
     """Fold history older than `retention`, join small files, and delete versions older than `old_versions`."""
     from seamline.runner.maintenance import maintain as maintain_lake
@@ -75,7 +71,6 @@ def maintain(folder: ProjectFolder = Path()) -> None:
     typer.echo(maintain_lake(open_project(folder)).summary)
 
 
-@app.command()
 def prune(
     yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False, folder: ProjectFolder = Path()
 ) -> None:
@@ -88,7 +83,7 @@ def prune(
         return
     for leftover in found:
         typer.echo(f"{leftover.what}: {leftover.size(context.lake.store) / 1e6:,.1f} MB")
-    if not (yes or (sys.stdin.isatty() and typer.confirm("Delete these for good?", err=True))):
+    if not (yes or confirmed("Delete these for good?")):
         note("Nothing was deleted. Add --yes to delete these for good.")
         return
     for leftover in found:
@@ -96,9 +91,43 @@ def prune(
     note("Deleted.")
 
 
-def _wanted(context: Context, file: str, day: datetime | None, feed: str | None) -> Wanted:
+def _wanted(context: Context, file: str, day: date | None, feed: str | None) -> Wanted:
     from seamline.load.undo import Wanted
 
     if feed:
         known("feed", [feed], context.project.feeds)
-    return Wanted(file, day.date() if day else None, feed)
+    return Wanted(file, day, feed)
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="A SELECT, SHOW TABLES or DESCRIBE NAME; - reads it from stdin.")],
+    form: Form = "table",
+    day: Annotated[date | None, day_option("What current_date() gives. By default, today.")] = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Run a Spark SQL query over the lake, and print its rows."""
+    import polars as pl
+
+    from seamline.engine import open_engine
+    from seamline.sql.lineage import Lineage
+    from seamline.sql.query import Query
+    from seamline.sql.snapshot import Snapshot
+    from seamline_cli.printing import print_frame, print_rows
+
+    context = open_project(folder, day)
+    text = (sys.stdin.read() if query == "-" else query).removeprefix("\ufeff")
+    snapshot = Snapshot(context.lake, Lineage(context.project))
+    if re.fullmatch(r"\s*show\s+tables[\s;]*", text, re.IGNORECASE):
+        names = sorted(snapshot.lineage.names.values())
+        made = [(name, snapshot[name].rows) for name in names if snapshot[name].exists]
+        print_frame(pl.DataFrame(made, {"table": pl.String, "rows": pl.Int64}, orient="row"), form)
+        return
+
+    from seamline.sql.engines import open_session
+
+    with open_engine(context) as engine, closing(open_session(snapshot, context.now, engine)) as session:
+        if asked := re.fullmatch(r"\s*desc(?:ribe)?(?:\s+table)?\s+(`?\w+`?)[\s;]*", text, re.IGNORECASE):
+            types = session.describe(asked[1])
+            print_frame(pl.DataFrame({"column": list(types), "type": list(types.values())}), form)
+        else:
+            print_rows(*session.run(Query(text)), form)

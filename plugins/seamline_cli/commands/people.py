@@ -1,26 +1,80 @@
-"""Commands that look into, or redo, a project's stitch."""
+"""Commands that stitch records into people, look into the result, and trace or erase a person."""
 
 from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from seamline.errors import ConfigError, DataError
-from seamline_cli.common import Email, Phone, ProjectFolder, note, open_project, warn
+from seamline.errors import ConfigError, DataError, SeamlineError
+from seamline_cli.common import Email, Form, Phone, ProjectFolder, note, open_project, warn
+from seamline_cli.startup import configure_allocators
 
 if TYPE_CHECKING:
-    from seamline.context import Context, Outcome
+    from seamline.context import Outcome
 
-app = typer.Typer()
-
-Form = Annotated[Literal["table", "csv", "jsonl"], typer.Option("--format", help="How to print rows.")]
 Record = Annotated[str, typer.Argument(metavar="TABLE:KEY", help="A record, like customers:1042.")]
 
 
-@app.command()
+def stitch(
+    file: Annotated[Path, typer.Argument(exists=True, help="Records, in any format that a feed can read.")],
+    key: Annotated[str, typer.Option("--id", metavar="COLUMN", help="The column that identifies a record.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.parquet", help="Where to write each record's person.")
+    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="COLUMN=TAG", help="What a column means.")] = None,
+    truth: Annotated[str | None, typer.Option(metavar="COLUMN", help="Score the result against these labels.")] = None,
+    country: Annotated[str, typer.Option(help="For phone numbers, and dates like 03/04/1980.")] = "US",
+    threshold: Annotated[float, typer.Option(min=0.1, max=0.999999, help="Higher merges less.")] = 0.5,
+) -> None:
+    """Find the people in one file. A column that is named like a tag, such as given_name, has that tag."""
+    # Once the records are cleaned, polars has no more use for what it frees.
+    configure_allocators(keep_ms=100, arrow_too=True)
+    from phonenumbers import SUPPORTED_REGIONS
+
+    from seamline.config.sections import Stitch
+    from seamline.stitch.files import stitch_file
+    from seamline.stitch.report.quality import pairwise_accuracy
+
+    if country.upper() not in SUPPORTED_REGIONS:
+        raise ConfigError(f"`{country}` is not a country", "Use its two-letter ISO code, like US, GB or DE.")
+    _check_output(file, key, out, truth)
+    tags = [_column_and_tag(each) for each in tag or ()]
+    try:
+        result, people, junk = stitch_file(file, key, tags, truth, Stitch(threshold=threshold), country.upper())
+    except SeamlineError as error:
+        error.locate(stage="stitch", file=str(file))
+        raise
+    if out:
+        result.select(key, "person_id").write_parquet(out, compression="lz4", statistics=False)
+    note(f"{len(result):,} records, {people:,} people")
+    if junk:
+        note("blocklisted: " + ", ".join(f"{count:,} of {name}" for name, count in junk.items()))
+    if truth:
+        print(pairwise_accuracy(result["person_id"], result["_truth"]))
+
+
+def _column_and_tag(option: str) -> tuple[str, str]:
+    column, _, tag = option.rpartition("=")
+    if not column:
+        raise ConfigError(f"--tag {option} names no column", "Write it like --tag first_name=given-name.")
+    return column, tag
+
+
+def _check_output(file: Path, key: str, out: Path | None, truth: str | None) -> None:
+    if key == "person_id":
+        raise ConfigError("`person_id` is the name of the result's column", "Rename the file's column.")
+    if not out:
+        if not truth:
+            raise ConfigError("there is nothing to do", "Give --out FILE.parquet, --truth COLUMN or both.")
+    elif out.suffix != ".parquet" or not out.parent.is_dir() or out.is_dir():
+        raise ConfigError(f"cannot write `{out}`", "Give --out a .parquet file in a folder that exists.")
+    elif out.exists() and out.samefile(file):
+        raise ConfigError("--out would overwrite the input", "Name another file.")
+
+
 def explain(first: Record, second: Record, folder: ProjectFolder = Path()) -> None:
     """Show, field by field, why two records are one person or why they are not."""
     from seamline.stitch.report.explain import explain as explain_rows
@@ -34,7 +88,6 @@ def explain(first: Record, second: Record, folder: ProjectFolder = Path()) -> No
     print(f"\n{explanation.odds}")
 
 
-@app.command()
 def person(
     person_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A person id, current or retired.")] = None,
     email: Email = None,
@@ -52,38 +105,23 @@ def person(
     if [person_id, email, phone].count(None) != 2:
         raise ConfigError("say who to look for", "Give one of an id, --email and --phone.")
     if export:
-        _export_person(open_project(folder), person_id, email, phone)
-        return
+        from seamline_cli.privacy import print_access_report
+
+        return print_access_report(open_project(folder), email, phone, person_id)
     stitched = Stitched(open_project(folder))
+    people = []
     if person_id is None:
         people = stitched.holders_of("email", email) if email else stitched.holders_of("phone", phone or "")
     elif current := stitched.current_id(person_id):
         people = [current]
         if current != person_id:
             note(f"{person_id} was merged into {current}.")
-    else:
-        people = []
     if not people:
         raise DataError("nobody matches", "An id ends with its last record, and a blocklisted value belongs to nobody.")
     print_frame(stitched.source_rows(people), form)
+    return None
 
 
-def _export_person(context: Context, person_id: str | None, email: str | None, phone: str | None) -> None:
-    from pydantic_core import to_json
-
-    from seamline.privacy.access import access_report
-    from seamline.privacy.erase.rebuilding import on_latest_day
-    from seamline.privacy.requests import Request
-    from seamline_cli.subjects import identify, stitched_view
-
-    with stitched_view(on_latest_day(context)) as view:
-        report = access_report(*identify(view, Request(email, phone, (person_id,) if person_id else ())))
-    if not any(report.values()):
-        note("The lake holds nothing of them.")
-    print(to_json(report, indent=2, bytes_mode="base64", inf_nan_mode="strings").decode())
-
-
-@app.command()
 def quality(
     as_json: Annotated[bool, typer.Option("--json", help="Print the stored report as it is.")] = False,
     folder: ProjectFolder = Path(),
@@ -106,7 +144,6 @@ def quality(
             print()
 
 
-@app.command()
 def refit(folder: ProjectFolder = Path()) -> None:
     """Fit Stitch's model to the tables as they are now, and stitch every record again."""
     from seamline.stitch.step import stitch
@@ -114,7 +151,6 @@ def refit(folder: ProjectFolder = Path()) -> None:
     _report(stitch(open_project(folder), refit=True))
 
 
-@app.command()
 def seed_ids(
     file: Annotated[Path, typer.Argument(exists=True, help="The old system's export: a row for each record.")],
     key: Annotated[str, typer.Option(metavar="COLUMN", help="The record's key.")] = "record_key",
@@ -139,3 +175,38 @@ def seed_ids(
 def _report(outcome: Outcome) -> None:
     warn(*outcome.warnings)
     note(f"{outcome.summary}. The customer 360 and the exports follow at the next `seamline run`.")
+
+
+def trace(
+    subject: Annotated[
+        str | None, typer.Argument(metavar="[ID|TABLE:KEY]", help="A person id, or a row of a feed.")
+    ] = None,
+    email: Email = None,
+    phone: Phone = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Follow a person or a row back to its files, and on to the exports that held it."""
+    from seamline_cli.privacy import print_trace
+
+    if [subject, email, phone].count(None) != 2:
+        raise ConfigError("say what to trace", "Give one of a person id, TABLE:KEY, --email and --phone.")
+    print_trace(open_project(folder), email, phone, subject, as_json=as_json)
+
+
+def forget(
+    email: Email = None,
+    phone: Phone = None,
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", metavar="ID", help="A person id, or TABLE:KEY. It can be repeated.")
+    ] = None,
+    request: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Close this row of the feed of requests as well.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase without asking. There is no way back.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Show what the lake holds of a person, then erase it for good and keep them from loading again."""
+    from seamline_cli.privacy import forget_person
+
+    forget_person(open_project(folder), email, phone, tuple(ids or ()), request, yes=yes)

@@ -1,4 +1,4 @@
-"""Commands that start a project or the demo, and validate a project."""
+"""Commands that start a project or the demo, validate a project, and run an Airflow for it."""
 
 import re
 from pathlib import Path
@@ -10,11 +10,9 @@ import typer
 from seamline.errors import ConfigError
 from seamline_cli.common import ProjectFolder, warn
 
-app = typer.Typer()
 _STARTER = Path(__file__).parent.parent / "starter"
 
 
-@app.command()
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to make the example.")] = Path("seamline-demo"),
     records: Annotated[int, typer.Option(min=1000, max=300_000, help="How many customer records.")] = 100_000,
@@ -25,7 +23,6 @@ def demo(
     run_demo(folder, records)
 
 
-@app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make, or to fill.")]) -> None:
     """Start a project, with one small feed to replace with your own."""
     from seamline.config.loader import PROJECT_FILE
@@ -40,7 +37,6 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder 
     typer.echo(f"Started {folder / PROJECT_FILE}. In that folder, try `seamline check`, then `seamline run`.")
 
 
-@app.command()
 def check(folder: ProjectFolder = Path()) -> None:
     """Validate the project file, its SQL and its keys."""
     from seamline.config.loader import load_project, report
@@ -57,9 +53,18 @@ def check(folder: ProjectFolder = Path()) -> None:
     typer.echo(f"The project `{project.name}` is valid ({sizes}).")
 
 
-@app.command()
 def schema() -> None:
     """Print the JSON Schema of seamline.yaml, for editors."""
     from seamline_cli.scaffold import json_schema
 
-    typer.echo(json_schema(), nl=False)
+    print(json_schema(), end="")
+
+
+def up(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8080,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Run Airflow and its UI for the project, on this machine only, until stopped. Prints its address and login."""
+    from seamline_cli.up.serve import serve_project
+
+    serve_project(folder, port)

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -14,31 +14,27 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
-from seamline_cli.common import ProjectFolder, connections_of, known, note, open_project
-from seamline_cli.terminal import defused
+from seamline_cli.common import ProjectFolder, connections_of, defused, known, note, open_project
 
 if TYPE_CHECKING:
     from seamline.config.base import Model
-    from seamline.config.feeds import Input
     from seamline.config.pgp import Decryption
-    from seamline.config.project import Project
     from seamline.config.reading import Reading
     from seamline.formats import RowStream
     from seamline.load.parse.binding import Binding
 
-app = typer.Typer()
 Section = TypeVar("Section", bound="Model")
 
 _BAD_ROWS_SHOWN = 20
 
 
-@app.command()
 def read(
+    command: typer.Context,
     file: Annotated[Path, typer.Argument(exists=True, help="A file, or a folder of Parquet parts.")],
     feed: Annotated[str | None, typer.Option(metavar="NAME", help="Use this feed's settings and key.")] = None,
     place: Annotated[int | None, typer.Option("--input", min=1, help="Which of the feed's inputs, from 1.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Stop after this many rows.")] = None,
-    file_format: Annotated[str | None, typer.Option("--format", help="delimited, json, xml, cbor...")] = None,
+    format: Annotated[str | None, typer.Option(help="delimited, json, xml, cbor...")] = None,
     encoding: Annotated[str | None, typer.Option(help="Such as cp1252, if not UTF-8.")] = None,
     members: Annotated[list[str] | None, typer.Option("--member", help="The files to read in an archive.")] = None,
     delimiter: Annotated[str | None, typer.Option(help="The text between fields, or `tab`.")] = None,
@@ -60,22 +56,9 @@ def read(
     from seamline.config.pgp import Decryption
     from seamline.config.reading import Reading
 
-    options = {
-        "format": file_format,
-        "encoding": encoding,
-        "members": members or None,
-        "delimiter": delimiter,
-        "quote": quote,
-        "escape": escape,
-        "strict_quotes": strict_quotes,
-        "header": header,
-        "names": names.split(",") if names else None,
-        "skip_rows": skip_rows,
-        "footer_rows": footer_rows,
-        "widths": _widths(widths) if widths else None,
-        "row_path": row_path,
-        "sheet": sheet,
-    }
+    # Most options are named after the `read` setting that they give.
+    given = command.params | {"members": members or None, "names": names or None, "widths": widths or None}
+    options = {name: _setting(name, value) for name, value in given.items() if name in Reading.model_fields}
     settings, binding, key = _feed_settings(folder, feed, place) if feed else ({}, None, None)
     reading = _validated(Reading, settings | {name: value for name, value in options.items() if value is not None})
     if key_file:
@@ -93,7 +76,6 @@ def read(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-@app.command()
 def draft(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A sample of the feed's files.")],
     name: Annotated[str | None, typer.Option(help="The feed's name. By default, from the file's.")] = None,
@@ -106,20 +88,23 @@ def draft(
     folder: ProjectFolder = Path(),
 ) -> None:
     """Print a feed for seamline.yaml, with types, a key and tags proposed from a file's first rows."""
+    from seamline.config.loader import load_project
     from seamline.config.reading import Reading
     from seamline.load.draft import draft_feed, take_sample
     from seamline.load.parse.files import located
 
-    reading = _validated(Reading, dict(map(_setting, read or ())), lambda key: f"--read {key}")
+    options = {key: _setting(key, value) for key, _, value in (each.partition("=") for each in read or ())}
+    reading = _validated(Reading, options, lambda key: f"--read {key}")
     try:
         with located("parse", str(file)), open_rows(file, reading, (), None, folder) as rows:
             columns = take_sample(rows)
     except SeamlineError as error:
         error.remedy = re.sub(r"`read\.(\w+)`", r"`--read \1=…`", error.remedy)
         raise
-    courier = courier or _first_courier(folder)
+    with suppress(ConfigError):  # A draft needs no project, and is often wanted for one that is half written.
+        courier = courier or next(iter(load_project(folder).couriers), None)
     settings = reading.model_dump(mode="json", exclude_unset=True)
-    print(draft_feed(columns, file.name, name, courier, settings, datetime.now(UTC).date()), end="")
+    print(draft_feed(columns, file.name, name, courier or "drops", settings, datetime.now(UTC).date()), end="")
 
 
 @contextmanager
@@ -130,21 +115,16 @@ def open_rows(
     from seamline.formats import read_file, read_stream
     from seamline.pgp import looks_encrypted, open_keyring
 
-    if file.is_dir():
-        with closing(read_file(file, reading, wanted)) as rows:
-            yield rows
-        return
-    with file.open("rb") as stream:
-        if not looks_encrypted(stream.peek()):
-            with closing(read_stream(stream, file.name, reading, wanted)) as rows:
-                yield rows
-            return
-        with (
-            open_keyring(key or _project_key(file, folder), connections_of(folder)) as keyring,
-            keyring.decrypt(stream) as plain,
-            closing(read_stream(plain, file.name, reading, wanted)) as rows,
-        ):
-            yield rows
+    with ExitStack() as stack:
+        if file.is_dir():
+            rows = read_file(file, reading, wanted)
+        else:
+            stream: Any = stack.enter_context(file.open("rb"))
+            if looks_encrypted(stream.peek()):
+                keyring = stack.enter_context(open_keyring(key or _project_key(file, folder), connections_of(folder)))
+                stream = stack.enter_context(keyring.decrypt(stream))
+            rows = read_stream(stream, file.name, reading, wanted)
+        yield stack.enter_context(closing(rows))
 
 
 def _project_key(file: Path, folder: Path) -> Decryption:
@@ -172,37 +152,21 @@ def _feed_settings(folder: Path, name: str, place: int | None) -> tuple[dict[str
 
     project = open_project(folder).project
     known("feed", [name], project.feeds)
-    source = _input(project, name, place)
-    binding = binding_for(project.feeds[name], source)
-    return source.read.model_dump(exclude_unset=True), binding, project.couriers[source.courier].pgp
-
-
-def _input(project: Project, name: str, place: int | None) -> Input:
     sources = project.feeds[name].sources
     alike = all((each.courier, each.read) == (sources[0].courier, sources[0].read) for each in sources)
     if (place or 0) > len(sources) or not (place or alike):
         raise ConfigError(f"say which input of `{name}` this file is for", f"Give --input, from 1 to {len(sources)}.")
-    return sources[(place or 1) - 1]
+    source = sources[(place or 1) - 1]
+    binding = binding_for(project.feeds[name], source)
+    return source.read.model_dump(exclude_unset=True), binding, project.couriers[source.courier].pgp
 
 
-def _first_courier(folder: Path) -> str:
-    from seamline.config.loader import load_project
-
-    try:
-        return next(iter(load_project(folder).couriers), "drops")
-    except ConfigError:  # A draft needs no project, and is often wanted for one that is half written.
-        return "drops"
-
-
-def _setting(option: str) -> tuple[str, Any]:
-    key, _, value = option.partition("=")
-    if key == "widths":
-        return key, _widths(value)
-    return key, value.split(",") if key in ("names", "members") else value
-
-
-def _widths(text: str) -> dict[str, str]:
-    return {name: width for name, _, width in (each.rpartition("=") for each in text.split(","))}
+def _setting(name: str, value: Any) -> Any:
+    """A `read` setting's value, with the lists and widths that are given as text split up."""
+    if not isinstance(value, str) or name not in ("names", "members", "widths"):
+        return value
+    parts = value.split(",")
+    return dict(each.rpartition("=")[::2] for each in parts) if name == "widths" else parts
 
 
 def _option(setting: str) -> str:
@@ -244,8 +208,6 @@ def _print(stream: RowStream, limit: int | None) -> set[str]:
         if printed == limit:
             break
     if malformed:
-        raise DataError(
-            f"{malformed:,} of {malformed + printed:,} rows could not be read",
-            "A feed would reject them. If the file is right, `seamline read --help` lists the settings.",
-        )
+        remedy = "A feed would reject them. If the file is right, `seamline read --help` lists the settings."
+        raise DataError(f"{malformed:,} of {malformed + printed:,} rows could not be read", remedy)
     return headers

@@ -1,11 +1,11 @@
-"""Commands that run a day, show how it went, and accept what it held."""
+"""Commands that run a day, show how it went, accept what it held, and send an export again."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -18,14 +18,11 @@ from seamline_cli.startup import configure_allocators
 if TYPE_CHECKING:
     from seamline.runner.walk import Finished
 
-app = typer.Typer()
 
-
-@app.command()
 def run(
-    day: Annotated[datetime | None, day_option("The day to run; by default, today.", "--day")] = None,
-    first: Annotated[datetime | None, day_option("The first day of a range to load.", "--from")] = None,
-    last: Annotated[datetime | None, day_option("The last day of the range.", "--to")] = None,
+    day: Annotated[date | None, day_option("The day to run; by default, today.", "--day")] = None,
+    first: Annotated[date | None, day_option("The first day of a range to load.", "--from")] = None,
+    last: Annotated[date | None, day_option("The last day of the range.", "--to")] = None,
     through: Annotated[
         Literal["load", "stitch", "refresh", "export"] | None,
         typer.Option(help="How far to go; by default export for a day, and refresh for a range."),
@@ -44,9 +41,9 @@ def run(
     """Run a day, or load a range of days, without a scheduler."""
     from seamline.config.schedules import days_asked_for
 
-    days = days_asked_for(day and day.date(), first and first.date(), last and last.date(), "--")
+    days = days_asked_for(day, first, last, "--")
     configure_allocators()
-    context = open_project(folder, day.date() if day else None)
+    context = open_project(folder, day)
     context = replace(
         context,
         skip_missing=skip_missing,
@@ -85,12 +82,10 @@ def _show(steps: Iterable[Finished], *, with_days: bool) -> int:
             continue
         show = note if step.kind in ("wait", "fetch", "parse", "report") else typer.echo
         show(f"{prefix}{f'{step.kind} {step.name}'.strip()}: {result.summary}")
-        for warning in result.warnings:
-            warn(f"{prefix}{warning}")
+        warn(*(prefix + warning for warning in result.warnings))
     return code
 
 
-@app.command()
 def accept(
     table: Annotated[str | None, typer.Argument(help="The table whose change is held.")] = None,
     folder: ProjectFolder = Path(),
@@ -99,19 +94,17 @@ def accept(
     holds = open_project(folder).lake.holds
     waiting = {hold.table: hold for hold in holds.waiting()}
     if table is None:
-        typer.echo("\n".join(f"{name}: {hold.reason}" for name, hold in waiting.items()) or "Nothing is held.")
-    elif table in waiting and not waiting[table].change:
-        raise ConfigError(f"there is nothing to accept: {waiting[table].reason}")
-    elif table in waiting:
-        holds.accept(waiting[table])
-        typer.echo(f"Accepted: {waiting[table].reason}. Run the day again to publish it.")
-    else:
+        return typer.echo("\n".join(f"{name}: {hold.reason}" for name, hold in waiting.items()) or "Nothing is held.")
+    if not (held := waiting.get(table)):
         raise ConfigError(f"no change to `{table}` is held", "Run `seamline accept` to list what is.")
+    if not held.change:
+        raise ConfigError(f"there is nothing to accept: {held.reason}")
+    holds.accept(held)
+    return typer.echo(f"Accepted: {held.reason}. Run the day again to publish it.")
 
 
-@app.command()
 def status(
-    day: Annotated[datetime | None, day_option("By default, the last that is due or has begun.")] = None,
+    day: Annotated[date | None, day_option("By default, the last that is due or has begun.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
@@ -124,10 +117,26 @@ def status(
     context = open_project(folder)
     if not (lake := find_lake(context)):
         note(f"There is no lake at {context.project.lake} yet. The first `seamline run` makes it.")
-    found = read_day(context, lake, day.date() if day else None, datetime.now(UTC))
+    found = read_day(context, lake, day, datetime.now(UTC))
     if as_json:
         typer.echo(TypeAdapter(DayStatus).dump_json(found, indent=2))
     else:
         print_day(found)
     if found.problems:
         raise typer.Exit(1)
+
+
+def resend(
+    export: str,
+    day: Annotated[date | None, day_option("By default, today.")] = None,
+    approve: Approvals = None,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Deliver an export again though nothing has changed, from its tables as they are now."""
+    from seamline.export import step
+
+    context = open_project(folder, day)
+    known("export", [export], context.project.exports)
+    outcome = step.resend(replace(context, approved=known("export", approve, context.project.exports)), export)
+    typer.echo(f"export {export}: {outcome.summary}")
+    warn(*outcome.warnings)

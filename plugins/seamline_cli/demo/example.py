@@ -94,9 +94,8 @@ def post_events(root: Path, events: list[Any]) -> None:
             session.trust_env = False  # No proxy can reach loopback.
             for start in range(0, len(events), _BATCH_EVENTS):
                 batch = {"batch": events[start : start + _BATCH_EVENTS]}
-                session.post(
-                    f"{url}/v1/batch", json=batch, auth=(secret, ""), timeout=_ANSWER_SECONDS
-                ).raise_for_status()
+                answer = session.post(f"{url}/v1/batch", json=batch, auth=(secret, ""), timeout=_ANSWER_SECONDS)
+                answer.raise_for_status()
     except requests.RequestException as error:
         raise TransientError("`seamline serve` did not take the web shop's events", "Run the demo again.") from error
     finally:

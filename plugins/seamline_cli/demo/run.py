@@ -1,9 +1,15 @@
 """Runs the demo, showing each step as Airflow finishes it, and sums it up from its lake."""
 
+import os
+import runpy
+import select
 import shlex
 import shutil
+import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -19,14 +25,17 @@ from seamline.lake.ledger import read_ledger
 from seamline.stitch.report.quality import pairwise_accuracy
 from seamline_cli.common import open_project
 from seamline_cli.demo.example import TRUTH_FILE, make_drops, make_project, post_events, review_site, served
-from seamline_cli.demo.private_airflow import LOG_FILE, start_airflow
+from seamline_cli.up.home import Home
+
+_LOG_FILE = "airflow/demo.log"
+_TICK_SECONDS = 0.3
 
 
 def run_demo(folder: Path, records: int) -> None:
     started, console = time.monotonic(), Console(stderr=True, highlight=False, soft_wrap=True)
     days = make_project(folder)
     root = folder.resolve()
-    with review_site(root) as reviews, start_airflow(root) as airflow:
+    with review_site(root) as reviews, _start_airflow(root) as airflow:
         console.print(f"Making a retailer with {records:,} customer records in [bold]{escape(str(folder))}[/]")
         with console.status("Writing and encrypting two nights of drops"):
             make_drops(root, days, records)
@@ -35,27 +44,11 @@ def run_demo(folder: Path, records: int) -> None:
             reviews.extend(served(root, day, "reviews"))
             with console.status("Posting the web shop's events to `seamline serve`"):
                 post_events(root, served(root, day, "events"))
-            progress = _Progress(open_project(root, day), day, console)
             with console.status("Running the Dag"):
-                if not airflow.run_day(day, progress.show_finished):
-                    raise DataError(f"the Dag's run for {day} failed", f"Airflow's log is {folder / LOG_FILE}.")
+                if not _run_day(airflow, open_project(root, day), console):
+                    raise DataError(f"the Dag's run for {day} failed", f"Airflow's log is {folder / _LOG_FILE}.")
     console.print()
     print(_summary(open_project(root, days[-1]), days, folder, time.monotonic() - started))
-
-
-class _Progress:
-    def __init__(self, context: Context, day: date, console: Console) -> None:
-        self._runs, self._day, self._console = context.lake.runs, day, console
-        self._unfinished = [step for step in make_plan(context.project) if step.kind != "wait"]
-        self._since = datetime.now(UTC).isoformat()
-
-    def show_finished(self) -> None:
-        for step in list(self._unfinished):
-            record = self._runs.read(self._day, step.id)
-            if record and record.finished >= self._since:
-                self._unfinished.remove(step)
-                mark = "[green]✓[/]" if record.succeeded else "[red]✗[/]"
-                self._console.print(f"  {mark} {step.kind:<12}{step.name:<17}[dim]{escape(record.summary)}[/]")
 
 
 def _summary(context: Context, days: list[date], folder: Path, seconds: float) -> str:
@@ -76,15 +69,9 @@ def _summary(context: Context, days: list[date], folder: Path, seconds: float) -
         **({"Web": _web(lake)} if context.project.events else {}),
         "Exports": f"\n{'':12}".join(str(folder / path.relative_to(root)) for path in exports),
     }
-    return "\n".join(
-        [
-            f"Two days ran through Airflow in {seconds:.0f} s.",
-            *(f"  {name:<10}{fact}" for name, fact in facts.items()),
-            "",
-            "Try next:",
-            *(f"  {command}" for command in _suggestions(folder, days[-1])),
-        ]
-    )
+    listed = "".join(f"  {name:<10}{fact}\n" for name, fact in facts.items())
+    commands = "\n  ".join(_suggestions(folder, days[-1]))
+    return f"Two days ran through Airflow in {seconds:.0f} s.\n{listed}\nTry next:\n  {commands}"
 
 
 def _web(lake: Lake) -> str:
@@ -106,3 +93,62 @@ def _suggestions(folder: Path, day: date) -> list[str]:
         "seamline up   # these runs, and the pages, in Airflow's UI",
         "seamline init ../my-project",
     ]
+
+
+@contextmanager
+def _start_airflow(folder: Path) -> Iterator["subprocess.Popen[str]"]:
+    """Start an Airflow in the demo's folder. This returns at once, while it makes its SQLite database."""
+    home = Home(folder)
+    command = [sys.executable, "-P", "-m", __name__, str(folder / "dags/seamline_dag.py")]
+    pipe = subprocess.PIPE
+    with (
+        home.claim(),
+        (folder / _LOG_FILE).open("w") as log,
+        subprocess.Popen(command, env=home.environment(), stdin=pipe, stdout=pipe, stderr=log, text=True) as process,
+    ):
+        try:
+            yield process
+        except BaseException:
+            process.kill()
+            raise
+
+
+def _run_day(airflow: "subprocess.Popen[str]", context: Context, console: Console) -> bool:
+    """Have Airflow run the context's day, show each step as it finishes, and return whether the run succeeded."""
+    assert airflow.stdin
+    assert airflow.stdout
+    runs, since = context.lake.runs, datetime.now(UTC).isoformat()
+    unfinished = [step for step in make_plan(context.project) if step.kind != "wait"]
+    try:
+        os.write(airflow.stdin.fileno(), f"{context.day}\n".encode())
+    except BrokenPipeError:
+        return False
+    while True:
+        has_ended = select.select([airflow.stdout], [], [], _TICK_SECONDS)[0]
+        for step in list(unfinished):
+            if (record := runs.read(context.day, step.id)) and record.finished >= since:
+                unfinished.remove(step)
+                mark = "[green]✓[/]" if record.succeeded else "[red]✗[/]"
+                console.print(f"  {mark} {step.kind:<12}{step.name:<17}[dim]{escape(record.summary)}[/]")
+        if has_ended:
+            return airflow.stdout.readline().strip() == "success"
+
+
+def _run_days(dag_file: str) -> None:
+    """In Airflow's process, run the Dag for each day named on stdin, and answer with the run's state."""
+    # Airflow logs to stdout, so that joins stderr in the log, and the answers keep the pipe to themselves.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    from airflow.utils.db import initdb
+
+    initdb()
+    dag = runpy.run_path(dag_file)["dag"]
+    for line in sys.stdin:
+        day = date.fromisoformat(line.strip())
+        run = dag.test(logical_date=datetime(day.year, day.month, day.day, tzinfo=UTC), run_conf={"day": str(day)})
+        print(str(run.state), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    _run_days(sys.argv[1])

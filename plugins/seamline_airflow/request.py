@@ -1,11 +1,12 @@
-"""The trigger form, and what a run has asked for with it."""
+"""What a Dag run asks for: the trigger form, and the one place that works out which day a run is for."""
 
-from __future__ import annotations
-
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
-from typing import TYPE_CHECKING, Any
+from datetime import date, datetime, timedelta
+from typing import Any, Self
+from zoneinfo import ZoneInfo
 
+from airflow.sdk import Context as TaskContext
 from airflow.sdk import Param
 
 from seamline.config.base import suggest
@@ -14,13 +15,52 @@ from seamline.config.plan import STAGES, Plan, Stage, tables_held_by
 from seamline.config.project import Project
 from seamline.config.schedules import days_asked_for
 from seamline.errors import ConfigError
-from seamline_airflow.days import day_of_run, is_backfill, parse_day
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context as TaskContext
 
 _AUTOMATIC = "auto"
 _MARKS_OF_THE_FORM = ("from", "to", "skip_missing")
+
+
+def day_of_run(dag_run: Any, timezone: str = "UTC") -> date:
+    """The day that the run was given, or the last of its range; else its logical date, or its start, in the zone.
+
+    A run that assets started is for the latest `day` that their events state.
+    """
+    asked = _asked(dag_run)
+    if chosen := asked.get("day") or asked.get("to"):
+        return parse_day(chosen)
+    if dag_run.run_type == "asset_triggered" and (days := _days_of_events(dag_run)):
+        return max(days)
+    moment: datetime = dag_run.logical_date or dag_run.run_after
+    return moment.astimezone(ZoneInfo(timezone)).date()
+
+
+def parse_day(day: object) -> date:
+    try:
+        return date.fromisoformat(str(day))
+    except ValueError:
+        raise ConfigError(f"`{day}` is not a day", "Write it as YYYY-MM-DD.") from None
+
+
+def is_backfill(dag_run: Any) -> bool:
+    return bool(dag_run.run_type == "backfill")
+
+
+def is_catching_up(dag_run: Any) -> bool:
+    """Whether it is a run of Airflow's own backfill, or was given a range."""
+    return is_backfill(dag_run) or bool(_asked(dag_run).get("to"))
+
+
+def _asked(dag_run: Any) -> dict[str, Any]:
+    """The run's `conf`, but not a backfill's: all its runs share one, so a day in it cannot be theirs."""
+    return {} if is_backfill(dag_run) else dag_run.conf or {}
+
+
+def _days_of_events(dag_run: Any) -> list[date]:
+    days = []
+    for event in dag_run.consumed_asset_events:
+        with suppress(ConfigError):  # Another producer's event need not state a day.
+            days.append(parse_day((event.extra or {}).get("day")))
+    return days
 
 
 def trigger_form(project: Project, plan: Plan) -> dict[str, Param]:
@@ -40,19 +80,11 @@ def trigger_form(project: Project, plan: Plan) -> dict[str, Param]:
             values_display={_AUTOMATIC: "export for a day; refresh for a range or a backfill"},
             title="How far to go",
         )
-    form["skip_missing"] = Param(
-        False,
-        type="boolean",
-        title="Skip missing files",
-        description="Go on with the last good data. Exports that need it fresh are held back.",
-    )
+    description = "Go on with the last good data. Exports that need it fresh are held back."
+    form["skip_missing"] = Param(False, description, type="boolean", title="Skip missing files")
+    description = "The minutes that an API or a database may take. By default, its courier's own."
     form["timeout"] = Param(
-        None,
-        type=["null", "integer"],
-        minimum=1,
-        maximum=LONGEST_TIMEOUT,
-        title="Timeout",
-        description="The minutes that an API or a database may take. By default, its courier's own.",
+        None, description, type=["null", "integer"], minimum=1, maximum=LONGEST_TIMEOUT, title="Timeout"
     )
     if tables := [table for step in plan for table in tables_held_by(project, step)]:
         description = "Publish the change that is now held in these tables, and no later one."
@@ -83,12 +115,15 @@ class Request:
     accept: list[str]
 
     @classmethod
-    def of(cls, context: TaskContext, project: Project) -> Request:
+    def of(cls, context: TaskContext, project: Project) -> Self:
         run, fields = context["dag_run"], list(context["dag"].params)
         asked = {**context["params"], **(run.conf or {})}
         day, days = day_of_run(run, project.timezone), []
         if all(name in fields for name in _MARKS_OF_THE_FORM):
-            _refuse_unknown(run.conf or {}, fields)
+            # A misspelt `from` would run today and send its audiences.
+            if key := next((key for key in run.conf or {} if key not in fields), None):
+                cause = f"the run was given `{key}`, which is no field of the trigger form"
+                raise ConfigError(cause, suggest(key, fields))
             given, first, last = (parse_day(asked[key]) if asked[key] else None for key in ("day", "from", "to"))
             days = [day] if is_backfill(run) else days_asked_for(given, first, last)
         usual: Stage = "refresh" if days or is_backfill(run) else "export"
@@ -96,19 +131,9 @@ class Request:
             day=days[-1] if days else day,
             days=days,
             through=asked["through"] if asked.get("through") in STAGES else usual,
-            couriers=asked.get("couriers") or _usual_couriers(context, project),
+            couriers=asked.get("couriers") or context["dag"].params.get("couriers") or list(project.couriers),
             skip_missing=bool(asked.get("skip_missing")),
             timeout=timedelta(minutes=asked["timeout"]) if asked.get("timeout") else None,
             # A later try, or another run of a backfill, could find a hold that the user has never seen.
             accept=(asked.get("accept") or []) if context["ti"].try_number == 1 and not is_backfill(run) else [],
         )
-
-
-def _usual_couriers(context: TaskContext, project: Project) -> list[str]:
-    return context["dag"].params.get("couriers") or list(project.couriers)
-
-
-def _refuse_unknown(conf: dict[str, Any], fields: list[str]) -> None:
-    """Refuse an unknown key, or a misspelt `from` would run today and send its audiences."""
-    if name := next((name for name in conf if name not in fields), None):
-        raise ConfigError(f"the run was given `{name}`, which is no field of the trigger form", suggest(name, fields))

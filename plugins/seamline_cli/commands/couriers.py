@@ -1,24 +1,65 @@
-"""`seamline serve`: the streaming endpoint."""
+"""Commands for couriers: their pulls' history, the streaming endpoint, and its tokens."""
 
+import json
 import logging
 import re
 import time
+from dataclasses import asdict
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from seamline.errors import ConfigError
 from seamline_cli.common import ProjectFolder, known, note, open_project, warn
 
-app = typer.Typer()
-token = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(token, name="token", help="Create, list and revoke the tokens of `seamline serve`.")
+courier_group = typer.Typer(
+    name="courier", help="List couriers, and show the history of their pulls.", no_args_is_help=True
+)
+token = typer.Typer(name="token", help="Create, list and revoke the tokens of `seamline serve`.", no_args_is_help=True)
 TokenName = Annotated[str, typer.Argument(metavar="NAME", help="The token's name, such as its sender's.")]
 
 
-@app.command()
+@courier_group.command(name="list")
+def list_couriers(folder: ProjectFolder = Path()) -> None:
+    """Each courier's kind, description and owners."""
+    for name, courier in open_project(folder).project.couriers.items():
+        owners = f"Owners: {', '.join(courier.owners)}" if courier.owners else ""
+        typer.echo("  ".join(filter(None, (f"{name} ({courier.kind})", courier.description, owners))))
+
+
+@courier_group.command()
+def history(
+    name: Annotated[str | None, typer.Argument(help="An API or database courier; by default, all of them.")] = None,
+    form: Annotated[Literal["text", "jsonl"], typer.Option("--format", help="How to print.")] = "text",
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Each pull's requests, bytes, seconds and estimated cost, and how the courier's definition changed."""
+    from seamline.context import counted
+    from seamline.sources.pull.history import read_records, with_changes
+
+    context = open_project(folder)
+    pulling = [each for each, courier in context.project.couriers.items() if courier.is_pulled]
+    for courier in known("API or database courier", [name], pulling) if name else pulling:
+        records = read_records(context.lake, courier)
+        if form == "jsonl":
+            for record in records:
+                typer.echo(json.dumps({"courier": courier, **asdict(record)}, default=str))
+            continue
+        if not records:
+            typer.echo(f"{courier}: no pulls yet")
+        for pull, version, changes in with_changes(records):
+            if changes:
+                typer.echo("\n  ".join([f"{courier}, definition {version}", *changes]))
+            failure = f"  failed: {pull.error}" if pull.error else ""
+            typer.echo(
+                f"  {pull.started:%Y-%m-%d %H:%M:%S} UTC  day {pull.day}  {pull.feed or '(raw)'}  "
+                f"{counted(pull.requests, 'request')}  {counted(pull.bytes, 'byte')}  {counted(pull.rows, 'row')}  "
+                f"{pull.seconds:,.1f} s  {pull.cost:,.4f} {pull.currency}{failure}"
+            )
+
+
 def serve(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8787,
@@ -56,9 +97,8 @@ def _network(text: str) -> str:
     try:
         return str(ip_network(text, strict=False))
     except ValueError:
-        raise ConfigError(
-            f"`{text}` is not an address or a network", "Write it like 10.0.0.5 or 10.0.0.0/24."
-        ) from None
+        remedy = "Write it like 10.0.0.5 or 10.0.0.0/24."
+        raise ConfigError(f"`{text}` is not an address or a network", remedy) from None
 
 
 @token.command()
