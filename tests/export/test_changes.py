@@ -68,7 +68,7 @@ def test_a_retry_sends_no_part_twice(exporter):
 
 
 def test_a_recipient_ends_up_with_the_table_whatever_fails_or_is_corrected(exporter, monkeypatch):
-    monkeypatch.setattr("seamline.export.changes._BUCKET_ROWS", 3)
+    monkeypatch.setattr("seamline.export.history.baselines._BUCKET_ROWS", 3)
     chance, theirs = random.Random(7), {}
     exporter.configure(path="{{day|format:'d'}}/rows.csv", send="changes", key="id", success_file="_DONE")
 

@@ -4,20 +4,18 @@ import json
 import tempfile
 import traceback
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 import xxhash
 
-from seamline.connections import Connections
 from seamline.destinations.base import CHANGE_TYPE, Batch, Destination, DestinationSettings
 from seamline.destinations.cells import without_binary
 from seamline.destinations.sending import ExportRun, Outgoing, Sender, Settings, fingerprint
-from seamline.engine import Frames
 from seamline.errors import DataError, SeamlineError, TransientError
 
 # Rows become Python objects, which are many times their size, this many at a time.
@@ -26,23 +24,20 @@ _SLICE_ROWS = 2048
 
 class EncodedBatch(NamedTuple):
     outgoing: Outgoing
-    lines: bytes
-    """The encoded rows, with a line end between each and the next."""
-    digest: str
-    """Identifies the rows and their place in the delivery."""
-
-    @property
-    def items(self) -> list[bytes]:
-        return self.lines.split(b"\n")
+    items: list[bytes]
+    """The encoded rows."""
+    id: str
+    """The same on every attempt at this batch, and different for every other."""
 
 
 class BatchSender(Sender[Settings]):
-    """Encodes every row into a temporary file, and then posts the batches. A subclass says how to do each."""
+    """Encodes every row into a temporary file, and then posts the batches. A subclass says how to post one."""
 
     most_items: int
     most_bytes: int
     """The greatest size of a batch's rows, each with a separator."""
     threads = 1
+    large_row_remedy = "Shorten it in a query, or send fewer `columns`."
 
     def __init__(self, run: ExportRun, settings: Settings) -> None:
         super().__init__(run, settings)
@@ -53,17 +48,23 @@ class BatchSender(Sender[Settings]):
         self._rows = 0
 
     @abstractmethod
-    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
-        """A line for each row of each frame. It raises for a row that the service would refuse."""
-
-    @abstractmethod
     def post(self, batch: EncodedBatch) -> None:
         """Send one batch, and return once the service has taken all of it."""
+
+    def encode(self, outgoing: Outgoing, frame: pl.DataFrame) -> list[bytes]:
+        """A line for each row, by default a JSON object. It raises for a row that the service would refuse."""
+        return self.json_lines(frame, outgoing.table, self.most_bytes - 1)
+
+    def json_lines(self, frame: pl.DataFrame, table: str, limit: int) -> list[bytes]:
+        rows = without_binary(frame).write_ndjson().encode().split(b"\n")[:-1]
+        if max(map(len, rows), default=0) > limit:
+            raise DataError(f"a row of `{table}` is over the {limit:,} bytes that can be sent", self.large_row_remedy)
+        return rows
 
     def prepare(self, tables: list[Outgoing]) -> None:
         for outgoing in tables:
             slices = (rows for frame in outgoing.frames for rows in frame.iter_slices(_SLICE_ROWS))
-            items = chain.from_iterable(self.encode(outgoing, slices))
+            items = (item for rows in slices for item in self.encode(outgoing, rows))
             for number, group in enumerate(grouped(items, self.most_items, self.most_bytes)):
                 self._sizes.append((outgoing, number, self._file.write(b"\n".join(group))))
                 self._rows += len(group)
@@ -71,36 +72,29 @@ class BatchSender(Sender[Settings]):
 
     def send(self) -> dict[str, int]:
         arrived = set(self.run.notes.names("receipts"))
-        running: set[Future[None]] = set()
+        running: deque[Future[None]] = deque()
         with ThreadPoolExecutor(self.threads) as pool:
-            for batch in self._batches():
+            for outgoing, number, size in self._sizes:
+                place, lines = f"{self.run.context.day} {outgoing.target} {number}\n".encode(), self._file.read(size)
+                digest = xxhash.xxh3_128_hexdigest(place + lines)
                 if len(running) >= self.threads:
-                    done, running = wait(running, return_when=FIRST_COMPLETED)
-                    _raise_failures(done)
-                if batch.digest not in arrived:
-                    running.add(pool.submit(self._deliver, batch))
-            _raise_failures(running)
+                    running.popleft().result()
+                if digest not in arrived:
+                    running.append(pool.submit(self._deliver, outgoing, lines, digest))
+            for future in running:
+                future.result()
         return {"rows": self._rows}
 
-    def _deliver(self, batch: EncodedBatch) -> None:
-        self.post(batch)
-        self.run.notes.write(f"receipts/{batch.digest}", {})
-
-    def _batches(self) -> Iterator[EncodedBatch]:
-        for outgoing, number, size in self._sizes:
-            place, lines = f"{self.run.context.day} {outgoing.target} {number}\n".encode(), self._file.read(size)
-            yield EncodedBatch(outgoing, lines, xxhash.xxh3_128_hexdigest(place + lines))
+    def _deliver(self, outgoing: Outgoing, lines: bytes, digest: str) -> None:
+        self.post(EncodedBatch(outgoing, lines.split(b"\n"), fingerprint(self.delivery, digest)))
+        self.run.notes.write(f"receipts/{digest}", {})
 
 
 class FunctionSender(BatchSender[DestinationSettings]):
     """Gives each batch in turn to a destination's function, with a table's removals before its other rows."""
 
     def __init__(
-        self,
-        run: ExportRun,
-        settings: DestinationSettings,
-        destination: Destination,
-        function: Callable[[Batch, Any, Connections], None],
+        self, run: ExportRun, settings: DestinationSettings, destination: Destination, function: Callable[..., None]
     ) -> None:
         super().__init__(run, settings)
         self.most_items, self.most_bytes = destination.batch_rows, destination.batch_bytes
@@ -116,13 +110,10 @@ class FunctionSender(BatchSender[DestinationSettings]):
                 separated.append(each)
         super().prepare(separated)
 
-    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
-        return (json_lines(frame, outgoing.table, self.most_bytes - 1) for frame in frames)
-
     def post(self, batch: EncodedBatch) -> None:
         outgoing, rows = batch.outgoing, [json.loads(item) for item in batch.items]
         kinds = {row.pop(CHANGE_TYPE) for row in rows} if outgoing.is_changes else set()
-        given = Batch(outgoing.target, rows, outgoing.key, "removed" in kinds, fingerprint(self.delivery, batch.digest))
+        given = Batch(outgoing.target, rows, outgoing.key, "removed" in kinds, batch.id)
         try:
             self._function(given, self.settings, self.run.context.connections)
         except SeamlineError:
@@ -134,16 +125,6 @@ class FunctionSender(BatchSender[DestinationSettings]):
             if isinstance(error, OSError):
                 raise TransientError(cause, "Run again: the batches that have arrived are not sent twice.") from None
             raise SeamlineError(cause, "Tell the author of that destination's package.") from None
-
-
-def json_lines(
-    frame: pl.DataFrame, table: str, most_bytes: int, remedy: str = "Shorten it in a query, or send fewer `columns`."
-) -> list[bytes]:
-    """Each row as a JSON object of at most this size."""
-    rows = without_binary(frame).write_ndjson().encode().split(b"\n")[:-1]
-    if max(map(len, rows), default=0) > most_bytes:
-        raise DataError(f"a row of `{table}` is over the {most_bytes:,} bytes that can be sent", remedy)
-    return rows
 
 
 def grouped(items: Iterable[bytes], most_items: int, most_bytes: int) -> Iterator[list[bytes]]:
@@ -158,8 +139,3 @@ def grouped(items: Iterable[bytes], most_items: int, most_bytes: int) -> Iterato
         size += len(item) + 1
     if group:
         yield group
-
-
-def _raise_failures(futures: Iterable[Future[None]]) -> None:
-    for future in futures:
-        future.result()

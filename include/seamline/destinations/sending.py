@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import polars as pl
 import xxhash
@@ -15,6 +15,8 @@ from seamline.config.exports import Export
 from seamline.context import Context
 from seamline.destinations.base import CHANGE_TYPE, DestinationSettings
 from seamline.engine import Engine, Rows
+from seamline.stores import Store
+from seamline.stores.locks import Lock
 
 Settings = TypeVar("Settings", bound=DestinationSettings)
 
@@ -23,22 +25,39 @@ def fingerprint(*values: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(values, default=str).encode())
 
 
-class Notes(Protocol):
+@dataclass
+class Notes:
     """Small JSON documents that the lake keeps for one export and address.
 
     Those under `receipts/` say what has arrived. They are deleted when the delivery is complete, or its rows change.
     """
 
+    store: Store
+    folder: str
+    lock: Lock | None
+
     def read(self, name: str) -> Any:
         """The document, or None."""
+        try:
+            return json.loads(self.store.read_bytes(f"{self.folder}/{name}.json"))
+        except FileNotFoundError:
+            return None
 
-    def write(self, name: str, value: Any) -> None: ...
+    def write(self, name: str, value: Any) -> None:
+        if self.lock:
+            self.lock.confirm()  # Every send is noted, so a run that has lost its lock stops here.
+        self.store.write_bytes(f"{self.folder}/{name}.json", json.dumps(value).encode())
+
+    def paths(self, folder: str) -> list[str]:
+        return [entry.path for entry in self.store.walk(f"{self.folder}/{folder}")]
 
     def names(self, folder: str) -> list[str]:
         """The documents in a folder, without the folder's name."""
+        return [path.rpartition("/")[2].removesuffix(".json") for path in self.paths(folder) if path.endswith(".json")]
 
     def sync(self) -> None:
         """Make what has been written outlast a power cut."""
+        self.store.sync()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from seamline.config.exports import FILE_KEYS, PEOPLE, PHONE_NORMALISERS, Export
 from seamline.config.problems import Problem
@@ -12,8 +12,6 @@ from seamline.destinations.base import CHANGE_TYPE, Destination, Faults, unknown
 from seamline.destinations.registry import destination_of
 
 PERSON_ID = "person_id"
-if TYPE_CHECKING:
-    from seamline.sql.lineage import Lineage
 
 
 def problems(project: Project) -> list[Problem]:
@@ -31,8 +29,12 @@ def problems(project: Project) -> list[Problem]:
 
 
 def setting_problems(project: Project, name: str) -> list[Problem]:
-    faults = [*_destination_faults(project, project.exports[name]), *_clashes(project, name)]
-    channel = project.exports[name].channel
+    faults = list(_destination_faults(project, project.exports[name]))
+    places, channel = _places(project, name), project.exports[name].channel
+    for other in project.exports:
+        if other != name and places & _places(project, other):
+            cause = f"this and the export `{other}` would overwrite each other"
+            faults.append(("destination", f"{cause}. Give each its own place."))
     if channel and not consent_tables(project, channel):
         remedy = f"Tag one {channel}-opt/is-{channel}-opted-out or {channel}-opt/is-{channel}-opted-in."
         faults.append(("channel", f"no column says who has opted out of {channel}. {remedy}"))
@@ -109,10 +111,8 @@ def _column_faults(project: Project, export: Export, table: str, stored: list[st
         yield "channel", f"opt-outs follow people, and `{table}` has no {PERSON_ID}. Export a query that selects it."
     for phone, country in phone_countries(project, export, table, stored).items():
         if country.left_out:
-            cause = (
-                f"`{table}` selects `{phone}` without {country.left_out}, so foreign numbers would be hashed wrongly"
-            )
-            yield "hash", f"{cause}. Select the country too; as `_country`, it is not sent."
+            cause = f"`{phone}` without {country.left_out}, so foreign numbers would be hashed wrongly"
+            yield "hash", f"`{table}` selects {cause}. Select the country too; as `_country`, it is not sent."
     key = change_key(project, export, table, sent)
     destination = destination_for(project, export)
     if own_faults := list(project.destinations[export.destination].table_faults(export, table, sent, key)):
@@ -121,13 +121,6 @@ def _column_faults(project: Project, export: Export, table: str, stored: list[st
         yield "key", f"{destination.label} keeps rows by key, and `{table}` sends none. Name its columns in `key`."
     if sends_changes(project, export) and CHANGE_TYPE in sent:
         yield "send", f"this adds the column {CHANGE_TYPE}, which `{table}` has already. Rename it in a query."
-
-
-def _clashes(project: Project, name: str) -> Faults:
-    own = _places(project, name)
-    for other in project.exports:
-        if other != name and own & _places(project, other):
-            yield "destination", f"this and the export `{other}` would overwrite each other. Give each its own place."
 
 
 def _places(project: Project, name: str) -> set[str]:
@@ -152,29 +145,22 @@ def phone_countries(project: Project, export: Export, table: str, stored: Sequen
         return dict.fromkeys(phones, PhoneCountry(tagged[table]))
     if not (phones and tagged and any(table in project.queries(folder) for folder in SQL_FOLDERS)):
         return {}
-    lineage = _lineage_back_to(project, tagged)
-    return {name: _traced(lineage, tagged, table, name, stored) for name in phones}
+    return {name: _traced(project, tagged, table, name, stored) for name in phones}
 
 
-def _lineage_back_to(project: Project, tagged: dict[str, str]) -> "Lineage":
-    """A lineage that follows any column, tagged or not, as far as the tables that have a country."""
+def _traced(project: Project, tagged: dict[str, str], table: str, phone: str, stored: Sequence[str]) -> PhoneCountry:
+    """The column that brings the country of every table which the phone comes from, by the same way."""
+    from seamline.sql.column_lineage import source_columns
     from seamline.sql.lineage import Lineage
 
     lineage = Lineage(project)
-    for name, table in lineage.tagged.items():
+    # Retag the tables, so that any column, tagged or not, is followed as far as those that have a country.
+    for name, each in lineage.tagged.items():
         if name in tagged:
-            tags = dict.fromkeys(lineage.columns(name) or (), ()) | table.tags
+            tags = dict.fromkeys(lineage.columns(name) or (), ()) | each.tags
         else:
-            passed = tagged_columns(table, "phone")
-            tags = {column: each for column, each in table.tags.items() if column not in passed}
-        lineage.tagged[name] = replace(table, tags=tags)
-    return lineage
-
-
-def _traced(lineage: "Lineage", tagged: dict[str, str], table: str, phone: str, stored: Sequence[str]) -> PhoneCountry:
-    """The column that brings the country of every table which the phone comes from, by the same way."""
-    from seamline.sql.column_lineage import source_columns
-
+            tags = {column: own for column, own in each.tags.items() if column not in tagged_columns(each, "phone")}
+        lineage.tagged[name] = replace(each, tags=tags)
     # The customer 360 has put calling codes on foreign numbers, and its `country` may be another record's.
     sources = [each for each in source_columns(lineage, table, phone) if PEOPLE not in each.via]
     needed = {(each.table, tagged[each.table], each.via) for each in sources if each.table in tagged}

@@ -20,11 +20,9 @@ def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> N
     for feed in _feeds_to_be_fresh(context, export):
         if not context.is_fresh(feed):
             why = "this export requires it" if export.fresh else "people may have opted out since"
-            raise HeldBackError(
-                f"held back: the feed `{feed}` has not loaded {context.day}, and {why}",
-                "Run the day again once its files have arrived, or set the export's `fresh`.",
-                table=feed,
-            )
+            cause = f"held back: the feed `{feed}` has not loaded {context.day}, and {why}"
+            remedy = "Run the day again once its files have arrived, or set the export's `fresh`."
+            raise HeldBackError(cause, remedy, table=feed)
     for table in tables.values():
         if not table.exists:
             raise DataError(f"the table `{table.name}` has not been made yet", "Run the steps before export first.")
@@ -65,16 +63,11 @@ def _raise_first(problems: list[Problem]) -> None:
 
 
 def _require_no_holds(context: Context, export: Export) -> None:
-    holds = context.lake.holds.waiting()
-    needed = _with_sources(context.project, export.reads) if holds else set()
-    for hold in holds:
-        if hold.table in needed:
+    for hold in context.lake.holds.waiting():
+        if hold.table in _with_sources(context.project, export.reads):
             otherwise = f"run `seamline accept {hold.table}`" if hold.change else "its query"
-            raise HeldBackError(
-                f"held back: it depends on `{hold.table}`, where {hold.reason}",
-                f"Correct the data or {otherwise}, then run again.",
-                table=hold.table,
-            )
+            cause = f"held back: it depends on `{hold.table}`, where {hold.reason}"
+            raise HeldBackError(cause, f"Correct the data or {otherwise}, then run again.", table=hold.table)
 
 
 def _require_latest_opt_outs(context: Context, people: Table, channel: str) -> None:
@@ -84,10 +77,8 @@ def _require_latest_opt_outs(context: Context, people: Table, channel: str) -> N
     for table in (people, *sources.values()):
         for name, stamp in table.state.get("made_from", {}).items():
             if name in sources and sources[name].stamp != stamp:
-                raise OnHoldError(
-                    f"held back: `{name}` has changed since `{table.name}` was made, and people may have opted out",
-                    "Run the day through refresh first.",
-                )
+                cause = f"held back: `{name}` has changed since `{table.name}` was made, and people may have opted out"
+                raise OnHoldError(cause, "Run the day through refresh first.")
 
 
 def _feeds_to_be_fresh(context: Context, export: Export) -> list[str]:

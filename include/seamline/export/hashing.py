@@ -17,6 +17,7 @@ from seamline.identifiers import email
 _JUNK = ""
 """What normalising leaves of a value that must not be hashed. An empty value leaves null."""
 _SHA256 = r"^[0-9a-fA-F]{64}$"
+_GMAIL = r"(@(?:gmail|googlemail)\.com)$"
 # What systems write for a null. This has no `na`, `nan` or `nil`, which are also names or a country's code.
 _NULL_MARKERS = ("null", "(null)", "<null>", "\\n", "n/a", "#n/a", "none", "undefined", "unknown", "-", "?")
 
@@ -66,6 +67,13 @@ class Hashing:
         """A `dialled` frame as it is sent. Junk becomes null, and a hash stays as it is."""
         return frame.with_columns(map(_hashed, self._normalised(frame)))
 
+    def hashed_by_first_rules(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A baseline that version 0.1.0 stored, with the hashes that it sent."""
+        return frame.with_columns(
+            _sha256(_by_first_rules(as_text(frame[name]), how, self.home)).alias(name)
+            for name, how in self.normalisers.items()
+        )
+
     def counts(self, frame: pl.DataFrame) -> Counter[str]:
         """How many values of a `dialled` frame are not hashed, as `junk.COLUMN` and `already_hashed.COLUMN`."""
         counts = Counter[str]()
@@ -81,14 +89,14 @@ class Hashing:
         return [name for name, how in self.normalisers.items() if how in PHONE_NORMALISERS and name in columns]
 
 
-def sha256(texts: pl.Series) -> pl.Series:
+def _sha256(texts: pl.Series) -> pl.Series:
     """Each text's hash. An empty one gives null, since its hash would match everyone else who has none."""
     hashes = [hashlib.sha256(text.encode()).hexdigest() if text else None for text in texts]
     return pl.Series(texts.name, hashes, pl.String)
 
 
 def _hashed(texts: pl.Series) -> pl.Series:
-    return texts.zip_with(texts.str.contains(_SHA256).fill_null(False), sha256(texts))
+    return texts.zip_with(texts.str.contains(_SHA256).fill_null(False), _sha256(texts))
 
 
 def _in_e164(texts: pl.Series, home: str, countries: pl.Series | None) -> pl.Series:
@@ -105,14 +113,18 @@ def _normalise(texts: pl.Series, how: Normaliser) -> pl.Series:
         addresses = email.bare_address(texts)
         addresses = addresses.set(email.is_placeholder(addresses), None)
         if how == "google_email":
-            domain = addresses.str.extract(r"(@(?:gmail|googlemail)\.com)$")
-            addresses = (email.gmail_mailbox(addresses) + domain).fill_null(addresses)
+            addresses = (email.gmail_mailbox(addresses) + addresses.str.extract(_GMAIL)).fill_null(addresses)
         return _with_exceptions(texts, addresses)
+    is_null_marker = _plain(texts, "text").is_in(_NULL_MARKERS).fill_null(False)
+    return _with_exceptions(texts, _plain(texts, how).set(is_null_marker, None))
+
+
+def _plain(texts: pl.Series, how: Normaliser) -> pl.Series:
+    """Text trimmed and in lower case, unless it is `exact`. If it is `compact`, only its letters and digits."""
+    if how == "exact":
+        return texts
     plain = texts.str.normalize("NFC").str.strip_chars().str.to_lowercase()
-    kept = texts if how == "exact" else plain
-    if how == "compact":
-        kept = plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "")
-    return _with_exceptions(texts, kept.set(plain.is_in(_NULL_MARKERS).fill_null(False), None))
+    return plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "") if how == "compact" else plain
 
 
 def _with_exceptions(texts: pl.Series, normalised: pl.Series) -> pl.Series:
@@ -120,3 +132,26 @@ def _with_exceptions(texts: pl.Series, normalised: pl.Series) -> pl.Series:
     trimmed = pl.lit(texts).str.strip_chars()
     choice = pl.when(trimmed.str.contains(_SHA256)).then(trimmed.str.to_lowercase())
     return pl.select(choice.when(trimmed != "").then(pl.lit(normalised).fill_null(_JUNK)).alias(texts.name)).to_series()
+
+
+def _by_first_rules(texts: pl.Series, how: Normaliser, country: str) -> pl.Series:
+    if how in PHONE_NORMALISERS:
+        numbers = [text and _first_e164(text, country) for text in texts.str.strip_suffix(".0")]
+        return _normalise(pl.Series(numbers, dtype=pl.String), how)
+    plain = _plain(texts, how)
+    if how == "google_email":
+        mailbox = plain.str.replace(r"[+@].*", "").str.replace_all(".", "", literal=True)
+        return (mailbox + plain.str.extract(_GMAIL)).fill_null(plain)
+    return plain
+
+
+def _first_e164(text: str, country: str) -> str | None:
+    import phonenumbers
+
+    try:
+        number = phonenumbers.parse(text, country)
+    except phonenumbers.NumberParseException:
+        return None
+    if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
+        return None
+    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)

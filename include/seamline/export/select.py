@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
 
 import polars as pl
 
@@ -35,7 +33,7 @@ class Selection:
     def __init__(
         self, engine: Engine, project: Project, export: Export, table: Table, people: Table | None, hashing: Hashing
     ) -> None:
-        self.engine, self.table, self.hashing = engine, table, hashing
+        self.engine, self.export, self.table, self.hashing = engine, export, table, hashing
         self.columns = list(export.columns or public(table.schema.names))
         self.key = change_key(project, export, table.name, self.columns)
         self.target = export.target_of(table.name)
@@ -100,10 +98,9 @@ class Selection:
         filled = hashes.map(pl.DataFrame.drop_nulls)
         self.counts["no_key"] = hashes.size - filled.count()
         if repeats := filled.repeats():
+            cause = f"{counted(repeats, 'row')} would overwrite another with the same {', '.join(self.key)}"
             raise DataError(
-                f"in `{self.table.name}`, {counted(repeats, 'row')} would overwrite another with the same "
-                + ", ".join(self.key),
-                "Set the export's `key` to columns that identify a row.",
+                f"in `{self.table.name}`, {cause}", "Set the export's `key` to columns that identify a row."
             )
 
     def _consenting(self, columns: Sequence[str]) -> Rows:
@@ -164,12 +161,6 @@ def _is_filled(name: str, kind: pl.DataType) -> pl.Expr:
     return pl.col(name).is_not_null()
 
 
-class _Span(NamedTuple):
-    first: int
-    last: int
-    is_sorted: bool
-
-
 def _in_order(engine: Engine, table: Table) -> tuple[list[Part], pl.Expr | None]:
     """A table's parts in order, and what to sort their rows by unless they are in order too.
 
@@ -181,11 +172,12 @@ def _in_order(engine: Engine, table: Table) -> tuple[list[Part], pl.Expr | None]
     number = pl.col("_delivery").replace_strict(ranks_of(Ledger.of(table).live), return_dtype=pl.Int64)
     place = number * (1 << _ROW_BITS) + pl.col("_row")
     spans = sorted(zip(engine.gather(parts, partial(_span, engine.lake, place)), parts, strict=True))
-    are_apart = all(one.last < next_one.first for (one, _), (next_one, _) in pairwise(spans))
-    is_sorted = are_apart and all(span.is_sorted for span, _ in spans)
+    edges = [edge for (first, last, _), _ in spans for edge in (first, last)]
+    is_sorted = edges == sorted(edges) and all(is_in_order for (_, _, is_in_order), _ in spans)
     return [part for _, part in spans], None if is_sorted else place
 
 
-def _span(lake: OpenLake, place: pl.Expr, part: Part) -> _Span:
+def _span(lake: OpenLake, place: pl.Expr, part: Part) -> tuple[int, int, bool]:
+    """The places of a part's first and last rows, and whether its rows are in order."""
     places = pl.concat(scan(lake, [part], _PLACED_BY)).select(place).to_series()
-    return _Span(places[0], places[-1], places.is_sorted())
+    return places[0], places[-1], places.is_sorted()

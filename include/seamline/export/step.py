@@ -9,14 +9,15 @@ from typing import Any
 
 from seamline.config.exports import PEOPLE
 from seamline.context import Context, Outcome, counted
-from seamline.destinations.sending import ExportRun, Outgoing, Sender, fingerprint
+from seamline.destinations.base import Destination
+from seamline.destinations.batches import FunctionSender
+from seamline.destinations.sending import ExportRun, Sender, fingerprint
 from seamline.engine import Rows, open_engine
 from seamline.errors import ConfigError, SeamlineError, TransientError
-from seamline.export.changes import changes
 from seamline.export.check import destination_for, sends_changes
 from seamline.export.guard import require_approval, require_ready
 from seamline.export.hashing import Hashing
-from seamline.export.history.baselines import Baselines, delete_unused_snapshots, forget_baselines
+from seamline.export.history.baselines import Baselines, changes, delete_unused_snapshots, forget_baselines
 from seamline.export.history.log import Attempt, ExportLog, RecipientsDraft, locked_log
 from seamline.export.select import Selection
 from seamline.lake import Table
@@ -30,7 +31,7 @@ def export(context: Context, name: str) -> Outcome:
         with locked_log(context, name) as log, ExitStack() as stack:
             tables = {table: context.lake.table(table) for table in settings.reads}
             require_ready(context, name, tables)
-            return _Export(context, name, tables, log, stack).run()
+            return _run(context, name, tables, log, stack)
     except SeamlineError as error:
         error.locate(stage="export")
         raise
@@ -55,115 +56,84 @@ def _nothing_sent(summary: str, *warnings: str) -> Outcome:
     return Outcome(summary, {"rows": 0, "files": 0}, list(warnings))
 
 
-class _Export:
-    """One run of an export that is ready to go."""
+def _run(context: Context, name: str, tables: dict[str, Table], log: ExportLog, stack: ExitStack) -> Outcome:
+    """Run an export that is ready to go."""
+    project, day, export = context.project, context.day, context.project.exports[name]
+    destination, settings = destination_for(project, export), project.destinations[export.destination]
+    baselines = Baselines(log, day) if sends_changes(project, export) else None
+    if baselines and baselines.last_day > day:
+        return _nothing_sent(f"sent nothing: changes were sent for {baselines.last_day}; new ones go with the next")
 
-    def __init__(self, context: Context, name: str, tables: dict[str, Table], log: ExportLog, stack: ExitStack) -> None:
-        project = context.project
-        self._context, self._name, self._tables, self._log, self._stack = context, name, tables, log, stack
-        self._engine = stack.enter_context(open_engine(context))
-        self._export = project.exports[name]
-        self._settings = project.destinations[self._export.destination]
-        self._destination = destination_for(project, self._export)
-        self._hashings = {
-            table: Hashing.of(project, self._export, table, tables[table].schema.names) for table in self._export.tables
-        }
-        self._earlier = log.attempt(context.day)
-        self._baselines = Baselines(log, context.day) if sends_changes(project, self._export) else None
+    # `shape` identifies the settings that decide which bytes are delivered.
+    hashings = {table: Hashing.of(project, export, table, tables[table].schema.names) for table in export.tables}
+    own = export.model_dump(exclude={"destination", "days", "fresh", "approval"}, exclude_defaults=True)
+    dialling = (setting for each in hashings.values() for setting in each.dialling)
+    shape = fingerprint(own, bool(baselines), *settings.output_settings(context.connections), *dialling)
+    inputs = fingerprint(shape, [(table.stamp or table.version) for table in tables.values()])
+    earlier = log.attempt(day)
+    delivered = earlier if earlier and earlier.complete else None
+    if delivered and delivered.inputs == inputs:
+        return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
 
-    def run(self) -> Outcome:
-        earlier, baselines, day = self._earlier, self._baselines, self._context.day
-        if baselines and baselines.last_day > day:
-            return _nothing_sent(f"sent nothing: changes were sent for {baselines.last_day}; new ones go with the next")
-        delivered = earlier if earlier and earlier.complete else None
-        settings = self._settings_fingerprint()
-        inputs = fingerprint(settings, [(table.stamp or table.version) for table in self._tables.values()])
-        if delivered and delivered.inputs == inputs:
-            return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
-        sender = self._sender(self._number(inputs))
-        self._stack.callback(delete_unused_snapshots, self._log)
-        people = self._tables[PEOPLE] if self._export.channel else None
-        selections = [
-            Selection(self._engine, self._context.project, self._export, self._tables[table], people, hashing)
-            for table, hashing in self._hashings.items()
-        ]
-        recipients = self._stack.enter_context(closing(self._recipients(selections, inputs)))
-        sender.prepare([self._outgoing(selection) for selection in selections])
-        content = fingerprint(settings, [selection.content for selection in selections])
-        if delivered and delivered.content == content:
-            self._log.save(day, replace(delivered, inputs=inputs))
-            return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
-        if delivered and not self._destination.can_resend:
-            warning = f"the rows have changed, but {self._destination.label} must not be sent a day twice"
-            return _nothing_sent(f"already sent to {delivered.place}", warning)
-        # A delivery that was cut short has had its approval.
-        if not (earlier and earlier.content == content):
-            require_approval(self._context, self._name, content, sender.place, selections)
-        recipients.keep(self._export.destination, self._settings.address)
-        sent = self._deliver(sender, Attempt(sender.run.number, inputs, content, sender.place))
-        return _outcome(sender, sent, sum((selection.counts for selection in selections), Counter[str]()))
+    engine, people = stack.enter_context(open_engine(context)), tables[PEOPLE] if export.channel else None
+    sender = _sender(ExportRun(context, name, _number(log, earlier, inputs), log, engine, stack), destination)
+    stack.callback(delete_unused_snapshots, log)
+    selections = [Selection(engine, project, export, tables[t], people, hashings[t]) for t in export.tables]
+    traces = [each.traces(day, context.lake.secret, is_feed=each.table.name in project.feeds) for each in selections]
+    recipients = stack.enter_context(closing(RecipientsDraft(log, f"{day}-{inputs}", Rows.chain(traces))))
+    sender.prepare([changes(baselines, each, destination) if baselines else each.in_full() for each in selections])
 
-    def _recipients(self, selections: list[Selection], inputs: str) -> RecipientsDraft:
-        context = self._context
-        traces = [
-            each.traces(context.day, context.lake.secret, is_feed=each.table.name in context.project.feeds)
-            for each in selections
-        ]
-        return RecipientsDraft(self._log, f"{context.day}-{inputs}", Rows.chain(traces))
-
-    def _settings_fingerprint(self) -> str:
-        """Identifies the settings that shape the bytes delivered."""
-        export = self._export.model_dump(exclude={"destination", "days", "fresh", "approval"}, exclude_defaults=True)
-        output = self._settings.output_settings(self._context.connections)
-        dialling = (setting for each in self._hashings.values() for setting in each.dialling)
-        return fingerprint(export, bool(self._baselines), *output, *dialling)
-
-    def _number(self, inputs: str) -> int:
-        """A delivery gets a new number if the recipient may have seen other rows under the last one."""
-        earlier = self._earlier
-        if earlier is None:
-            return 1
-        is_seen = earlier.complete or (earlier.inputs != inputs and self._log.names("receipts"))
-        return earlier.number + 1 if is_seen else earlier.number
-
-    def _sender(self, number: int) -> Sender[Any]:
-        destination = self._destination
-        run = ExportRun(self._context, self._name, number, self._log, self._engine, self._stack)
-        try:
-            found = resolve_name(destination.sender)
-        except (ImportError, AttributeError) as error:
-            cause = f"the code that sends to {destination.label} cannot be imported ({error})"
-            raise ConfigError(cause, "Install its package, with all that it needs, on every worker.") from None
-        if isinstance(found, type) and issubclass(found, Sender):
-            return found(run, self._settings)
-        from seamline.destinations.batches import FunctionSender
-
-        return FunctionSender(run, self._settings, destination, found)
-
-    def _outgoing(self, selection: Selection) -> Outgoing:
-        if not self._baselines:
-            return selection.in_full()
-        # A recipient of one table's files sees no name, so pointing the export at another table keeps its baseline.
-        is_named = self._destination.separate_targets or len(self._export.tables) > 1
-        name = selection.target if is_named else ""
-        return changes(self._baselines, name, selection, with_removals=self._destination.takes_removals)
-
-    def _deliver(self, sender: Sender[Any], attempt: Attempt) -> dict[str, int]:
-        earlier, log, day = self._earlier, self._log, self._context.day
-        if not earlier or earlier.complete or earlier.content != attempt.content:
-            log.forget_receipts()
-        log.save(day, attempt)
-        if self._baselines:
-            self._baselines.begin()
-        else:
-            forget_baselines(log)
-        log.sync()  # A power cut must not lose the notes of what is about to leave.
-        counts = sender.send()
-        if self._baselines:
-            self._baselines.settle()
-        log.save(day, replace(attempt, complete=True, rows=counts["rows"], sent=datetime.now(UTC).isoformat()))
+    content = fingerprint(shape, [each.content for each in selections])
+    if delivered and delivered.content == content:
+        log.save(day, replace(delivered, inputs=inputs))
+        return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
+    if delivered and not destination.can_resend:
+        warning = f"the rows have changed, but {destination.label} must not be sent a day twice"
+        return _nothing_sent(f"already sent to {delivered.place}", warning)
+    is_resumed = earlier and earlier.content == content  # It was cut short, and keeps its approval and receipts.
+    if not is_resumed:
+        require_approval(context, name, content, sender.place, selections)
+    recipients.keep(export.destination, settings.address)
+    if not is_resumed:
         log.forget_receipts()
-        return counts
+    sent = _deliver(sender, log, baselines, Attempt(sender.run.number, inputs, content, sender.place))
+    return _outcome(sender, sent, sum((each.counts for each in selections), Counter[str]()))
+
+
+def _number(log: ExportLog, earlier: Attempt | None, inputs: str) -> int:
+    """A delivery gets a new number if the recipient may have seen other rows under the last one."""
+    if earlier is None:
+        return 1
+    is_seen = earlier.complete or (earlier.inputs != inputs and log.names("receipts"))
+    return earlier.number + 1 if is_seen else earlier.number
+
+
+def _sender(run: ExportRun, destination: Destination) -> Sender[Any]:
+    settings = run.context.project.destinations[run.export.destination]
+    try:
+        found = resolve_name(destination.sender)
+    except (ImportError, AttributeError) as error:
+        cause = f"the code that sends to {destination.label} cannot be imported ({error})"
+        raise ConfigError(cause, "Install its package, with all that it needs, on every worker.") from None
+    if isinstance(found, type) and issubclass(found, Sender):
+        return found(run, settings)
+    return FunctionSender(run, settings, destination, found)
+
+
+def _deliver(sender: Sender[Any], log: ExportLog, baselines: Baselines | None, attempt: Attempt) -> dict[str, int]:
+    day = sender.run.context.day
+    log.save(day, attempt)
+    if baselines:
+        baselines.begin()
+    else:
+        forget_baselines(log)
+    log.sync()  # A power cut must not lose the notes of what is about to leave.
+    counts = sender.send()
+    if baselines:
+        baselines.save(settled=True)
+    log.save(day, replace(attempt, complete=True, rows=counts["rows"], sent=datetime.now(UTC).isoformat()))
+    log.forget_receipts()
+    return counts
 
 
 def _outcome(sender: Sender[Any], sent: dict[str, int], found: Counter[str]) -> Outcome:

@@ -33,17 +33,14 @@ class DatabaseSender(Sender[DatabaseSettings]):
                         "Leave such rows out in a query, or set the export's `key` to columns that are always filled.",
                     )
                 self._spill.add(outgoing.table, flatten(frame))
-            self._updates.append(self._update(outgoing))
+            empty = flatten(outgoing.empty[:, outgoing.columns])
+            delete = None if outgoing.is_whole else self._rows(outgoing.table, pl.lit(True), outgoing.key)
+            insert = self._rows(outgoing.table, outgoing.is_present, empty.columns)
+            self._updates.append(TableUpdate(outgoing.target, empty.to_arrow().schema, delete, insert))
 
     def send(self) -> dict[str, int]:
         self._database.apply(self.settings.database_schema, self._updates)
         return {"rows": sum(map(self._spill.rows, self._spill.groups))}
-
-    def _update(self, outgoing: Outgoing) -> TableUpdate:
-        empty = flatten(outgoing.empty[:, outgoing.columns])
-        delete = None if outgoing.is_whole else self._rows(outgoing.table, pl.lit(True), outgoing.key)
-        insert = self._rows(outgoing.table, outgoing.is_present, empty.columns)
-        return TableUpdate(outgoing.target, empty.to_arrow().schema, delete, insert)
 
     def _rows(self, table: str, wanted: pl.Expr, columns: Sequence[str]) -> Iterator[pa.Table]:
         for frame in self._spill.frames(table):

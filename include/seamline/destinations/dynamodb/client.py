@@ -8,14 +8,12 @@ from typing import Any
 
 import msgspec
 
-from seamline.destinations.batches import grouped
 from seamline.errors import ConfigError, TransientError
 from seamline.stores.failures import explain
 
 Key = dict[str, str]
 """The partition key and any sort key, each with its type: S, N or B."""
 
-_CALL_ITEMS, _CALL_BYTES = 25, 15_000_000
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
 _FRUITLESS_CALLS = 12
 _THROTTLED = ("ProvisionedThroughputExceededException", "ThrottlingException", "RequestLimitExceeded")
@@ -57,25 +55,19 @@ class DynamoDbClient:
             self._await(table)
 
     def write(self, table: str, requests: list[bytes]) -> None:
-        """Make these requests, each of which is a put or a delete as JSON."""
-        for group in grouped(requests, _CALL_ITEMS, _CALL_BYTES):
-            self._write_all(table, group)
-
-    def _write_all(self, table: str, requests: list[bytes]) -> None:
+        """Make these requests, each a put or a delete as JSON, and repeat those that DynamoDB leaves unprocessed."""
         fruitless = 0
-        while left := self._write_some(table, requests):
+        while True:
+            body = b'{"RequestItems":{%b:[%b]}}' % (msgspec.json.encode(table), b",".join(requests))
+            with self._explained("write to", table):
+                reply = self._client.batch_write_item(RequestItems={table: []}, Body=body)
+            if not (left := reply.get("UnprocessedItems", {}).get(table)):
+                return
             fruitless = fruitless + 1 if len(left) == len(requests) else 0
             if fruitless >= _FRUITLESS_CALLS:
                 raise TransientError(f"DynamoDB keeps leaving items for `{table}` unprocessed", _TOO_SLOW)
             time.sleep(min(_FIRST_PAUSE * 2**fruitless, _LONGEST_PAUSE) * random.uniform(0.5, 1))
-            requests = left
-
-    def _write_some(self, table: str, requests: list[bytes]) -> list[bytes]:
-        """Make one call, and return the requests that DynamoDB left unprocessed."""
-        body = b'{"RequestItems":{%b:[%b]}}' % (msgspec.json.encode(table), b",".join(requests))
-        with self._explained("write to", table):
-            reply = self._client.batch_write_item(RequestItems={table: []}, Body=body)
-        return [msgspec.json.encode(request) for request in reply.get("UnprocessedItems", {}).get(table, [])]
+            requests = [msgspec.json.encode(request) for request in left]
 
     def _await(self, table: str) -> None:
         self._client.get_waiter("table_exists").wait(TableName=table, WaiterConfig={"Delay": 1, "MaxAttempts": 600})

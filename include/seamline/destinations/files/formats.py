@@ -1,11 +1,12 @@
-"""Delimited text, JSON and NDJSON: formats in which a row's bytes do not depend on the rows around it."""
+"""Writes rows as delimited text, JSON, NDJSON, Parquet or Avro. The same rows always give the same bytes."""
 
 import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, count
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, Protocol, cast
 
 import polars as pl
 import polars.selectors as cs
@@ -20,7 +21,6 @@ from seamline.lake.parts import BATCH_ROWS
 
 # No number or date holds one of these, so polars' own quoting is enough.
 _PLAIN_DELIMITERS = (",", "\t", "|", ";")
-_BYTES_HANDED_OVER = 1 << 20
 # Avro's marker is random by default, which would make a retry's bytes differ.
 _SYNC_MARKER = bytes.fromhex("9f3c1be07a5d48c6b2e4d1087f6a35c9")
 _AVRO_BLOCK_ROWS = 1000
@@ -33,6 +33,20 @@ _AVRO_TYPES: list[tuple[Any, Any]] = [
     (pa.types.is_date, {"type": "int", "logicalType": "date"}),
     (pa.types.is_timestamp, {"type": "long", "logicalType": "timestamp-micros"}),
 ]
+
+
+class FileFormat(Protocol):
+    def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
+        """Write one whole file, and return how many cells were kept from running as formulas."""
+
+
+def file_format(export: Export, empty: pl.DataFrame, *, exact: bool) -> FileFormat:
+    name = export.layout.format
+    if name in ("parquet", "avro"):
+        return (Parquet if name == "parquet" else Avro)(empty.to_arrow().schema)
+    if name in ("json", "ndjson"):
+        return Json() if name == "json" else Ndjson()
+    return Delimited(export, empty.columns, exact=exact)
 
 
 class Lines(io.RawIOBase):
@@ -54,9 +68,7 @@ class Lines(io.RawIOBase):
 class TextFormat(ABC):
     """A file is `head`, then lines with `joint` between them, then `tail`."""
 
-    head = b""
-    joint = b""
-    tail = b""
+    head = joint = tail = b""
 
     @abstractmethod
     def lines(self, frame: pl.DataFrame) -> Lines: ...
@@ -65,22 +77,16 @@ class TextFormat(ABC):
         return self.write_lines(map(self.lines, frames), sink)
 
     def write_lines(self, chunks: Iterable[Lines], sink: BinaryIO) -> int:
-        guarded = 0
+        guarded: list[int] = []
 
-        def blocks() -> Iterator[list[bytes]]:
-            """The lines, about a megabyte at a time, so that another thread writes some while more are encoded."""
-            nonlocal guarded
-            pieces, size = [self.head], 0
-            for index, chunk in enumerate(chunks):
-                pieces += [self.joint, *chunk.pieces] if index else chunk.pieces
-                guarded += chunk.guarded
-                if (size := size + chunk.size) >= _BYTES_HANDED_OVER:
-                    yield pieces
-                    pieces, size = [], 0
-            yield [*pieces, self.tail]
+        def write(chunk: Lines) -> None:
+            sink.writelines([self.joint, *chunk.pieces] if guarded else chunk.pieces)
+            guarded.append(chunk.guarded)
 
-        hand_over(blocks(), sink.writelines)
-        return guarded
+        sink.write(self.head)
+        hand_over(chunks, write)
+        sink.write(self.tail)
+        return sum(guarded)
 
 
 class Ndjson(TextFormat):
@@ -95,8 +101,7 @@ class Json(Ndjson):
 
     def lines(self, frame: pl.DataFrame) -> Lines:
         lines = super().lines(frame)
-        *others, last = filter(None, lines.pieces)
-        lines.pieces = [piece.replace(b"\n", self.joint) for piece in (*others, last[:-1])]
+        lines.pieces = [b"".join(lines.pieces)[:-1].replace(b"\n", self.joint)]
         return lines
 
 
@@ -148,12 +153,12 @@ class Delimited(TextFormat):
         return quoted
 
 
+@dataclass
 class Parquet:
-    def __init__(self, schema: pa.Schema) -> None:
-        self._schema = schema
+    schema: pa.Schema
 
     def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
-        with pq.ParquetWriter(sink, self._schema, compression="snappy", store_schema=False) as writer:
+        with pq.ParquetWriter(sink, self.schema, compression="snappy", store_schema=False) as writer:
             hand_over(map(pl.DataFrame.to_arrow, _row_groups(frames, BATCH_ROWS)), writer.write_table)
         return 0
 

@@ -1,23 +1,23 @@
-"""Cuts rows into parts that keep within an export's limits."""
+"""Cuts rows into files: by the columns that the path names, and then by the export's limits on rows and size."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from functools import partial
 from itertools import count
 from sys import maxsize
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import polars as pl
 
 from seamline.config.export_paths import COLUMN, Packing, PathLayout
 from seamline.config.templates import NULL, Value, render
-from seamline.destinations.files.formats import Lines, TextFormat
+from seamline.destinations.files.formats import FileFormat, Lines, TextFormat
 from seamline.destinations.files.staging import Staged, Staging, packed
 from seamline.destinations.sending import fingerprint
-from seamline.engine import hand_over
 from seamline.engine.rows import gathered
 from seamline.errors import ConfigError, DataError
 from seamline.lake.spill import Spill
@@ -30,11 +30,6 @@ _MOST_PARTITIONS = 10_000
 _LONGEST_VALUE = 120
 # A frame may have only a few rows of each partition, and small frames are slow to write.
 _BATCH_BYTES = 8 << 20
-
-
-class FileFormat(Protocol):
-    def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
-        """Write one whole file, and return how many cells were kept from running as formulas."""
 
 
 class _Queue:
@@ -79,12 +74,13 @@ class Splitter:
             yield from self._by_trial(frames, names, self.max_size)
             return
         queue = _Queue(frames)
-        file_format = self.format
-        if self.max_size is not None and isinstance(file_format, TextFormat):
-            file_format = _Filler(file_format, queue, self.max_size)
         for number in count(1):
-            before = queue.taken
-            part = self._stage(file_format, queue.take(self.max_rows or maxsize), names(number))
+            before, rows = queue.taken, queue.take(self.max_rows or maxsize)
+            if self.max_size is not None and isinstance(self.format, TextFormat):
+                lines = _fitting(self.format, rows, queue, self.max_size)
+                part = self._stage(partial(self.format.write_lines, lines), names(number))
+            else:
+                part = self._stage(partial(self.format.write, rows), names(number))
             part.rows = queue.taken - before
             if part.size > (self.max_size or maxsize) or (queue and not part.rows):
                 raise _too_small()
@@ -92,9 +88,9 @@ class Splitter:
             if not queue:
                 return
 
-    def _stage(self, file_format: FileFormat, frames: Iterable[pl.DataFrame], name: str) -> Staged:
+    def _stage(self, write: Callable[[BinaryIO], int], name: str) -> Staged:
         with self.staging.create() as (part, sink), packed(sink, self.packing, name) as file:
-            part.guarded = file_format.write(frames, file)
+            part.guarded = write(file)
         return part
 
     def _by_trial(self, frames: Iterable[pl.DataFrame], names: Callable[[int], str], size: int) -> Iterator[Staged]:
@@ -107,7 +103,8 @@ class Splitter:
                 most = min(total - start, self.max_rows or maxsize)
                 while True:
                     rows = min(rows, most)
-                    part = self._stage(self.format, spill.frames(None, start, start + rows), names(number))
+                    write = partial(self.format.write, spill.frames(None, start, start + rows))
+                    part = self._stage(write, names(number))
                     likely = int(rows * size * _AIM / max(part.size, 1))
                     if part.size > size:
                         if rows <= 1:
@@ -116,38 +113,28 @@ class Splitter:
                     elif rows == most or part.size >= size * _FULL_ENOUGH or likely <= rows:
                         break
                     rows = min(max(likely, 1), rows * 50)
-                    self.staging.release(part)
+                    self.staging.discard_last(part)
                 part.rows, start, rows = rows, start + rows, max(likely, 1)
                 yield part
                 if start == total:
                     return
 
 
-class _Filler:
-    """Fills a plain text file up to the last row that fits."""
-
-    def __init__(self, text: TextFormat, queue: _Queue, size: int) -> None:
-        self._text, self._queue = text, queue
-        self._room = size - len(text.head) - len(text.tail) + len(text.joint)
-        self._row_size = max(self._room / _FIRST_GUESS, _LEAST_ROW_BYTES)
-
-    def write(self, frames: Iterable[pl.DataFrame], sink: BinaryIO) -> int:
-        """Write as many of the rows as fit, and put the rest back in the queue."""
-        return self._text.write_lines(self._fitting(frames), sink)
-
-    def _fitting(self, frames: Iterable[pl.DataFrame]) -> Iterator[Lines]:
-        room, most = self._room, maxsize
-        for frame in frames:
-            rows = min(max(int(room * _AIM / self._row_size), 1), frame.height, most)
-            self._queue.put_back(frame[rows:])
-            lines = self._text.lines(frame[:rows])
-            needed = lines.size + len(self._text.joint)
-            self._row_size = needed / rows
-            if needed <= room:
-                room -= needed
-                yield lines
-                continue
-            self._queue.put_back(frame[:rows])
+def _fitting(text: TextFormat, frames: Iterable[pl.DataFrame], queue: _Queue, size: int) -> Iterator[Lines]:
+    """As many of the rows as fit in a plain text file of this size. The others go back to the queue."""
+    room, most = size - len(text.head) - len(text.tail) + len(text.joint), maxsize
+    row_size = max(room / _FIRST_GUESS, _LEAST_ROW_BYTES)
+    for frame in frames:
+        rows = min(max(int(room * _AIM / row_size), 1), frame.height, most)
+        queue.put_back(frame[rows:])
+        lines = text.lines(frame[:rows])
+        needed = lines.size + len(text.joint)
+        row_size = needed / rows
+        if needed <= room:
+            room -= needed
+            yield lines
+        else:
+            queue.put_back(frame[:rows])
             if not (most := rows // 2):
                 return
 
@@ -167,21 +154,28 @@ def partitions(
         return
     named: dict[str, dict[str, Value]] = {}
     with closing(Spill[str]()) as spill:
-        placed = ((frame, paths_of(frame, layout, values, named)) for frame in frames)
-        hand_over(placed, lambda each: spill.sort_into([each[0]], pl.lit(each[1])))
+        for frame in frames:
+            spill.sort_into([frame], pl.lit(paths_of(frame, layout, values, named)))
         taken = set()
-        for group in sorted(named):
-            rows = gathered(spill.frames(group), _BATCH_BYTES)
-            # On Windows and macOS servers, paths that differ only in case are one file.
-            yield group, _with_suffixes(named[group]) if group.lower() in taken else named[group], rows
-            taken.add(group.lower())
+        for path, variables in sorted(named.items()):
+            if path.lower() in taken:  # On Windows and macOS servers, paths that differ only in case are one file.
+                variables = {name: _with_suffix(name, value) for name, value in variables.items()}
+            taken.add(path.lower())
+            yield path, variables, gathered(spill.frames(path), _BATCH_BYTES)
 
 
 def paths_of(frame: pl.DataFrame, layout: PathLayout, values: Mapping[str, Value], named: dict[str, Any]) -> pl.Series:
-    """Each row's partition. `named` gains the variables of those that are new."""
-    columns = layout.partition_columns
+    """Each row's partition. Values that give the same path share one. `named` gains the variables of new ones."""
+    columns, paths = layout.partition_columns, []
     distinct = frame.select(columns).unique(maintain_order=True)
-    paths = [_place(row, columns, layout, values, named) for row in distinct.iter_rows()]
+    for row in distinct.iter_rows(named=True):
+        variables = {**values, **{COLUMN + column: _variable(value) for column, value in row.items()}}
+        try:
+            paths.append(render(layout.template, {**variables, "file_number": "*"}))
+        except ValueError as error:
+            raise ConfigError(f"the path cannot be filled in: {error}") from None
+        named.setdefault(paths[-1], variables)
+        require_few(len(named), columns)
     placed = distinct.with_columns(_path=pl.Series(paths, dtype=pl.String))
     return frame.select(columns).join(placed, on=columns, nulls_equal=True, maintain_order="left")["_path"]
 
@@ -194,29 +188,9 @@ def require_few(count: int, columns: list[str]) -> None:
         )
 
 
-def _with_suffixes(variables: dict[str, Value]) -> dict[str, Value]:
-    return {
-        name: f"{value}~{fingerprint(value)[:8]}" if _is_cased(name, value) else value
-        for name, value in variables.items()
-    }
-
-
-def _is_cased(name: str, value: Value) -> bool:
-    return name.startswith(COLUMN) and isinstance(value, str) and value is not NULL
-
-
-def _place(
-    row: Sequence[Any], columns: list[str], layout: PathLayout, values: Mapping[str, Value], named: dict[str, Any]
-) -> str:
-    """A row's path. Values that give the same path share its files."""
-    variables = {**values, **{COLUMN + column: _variable(value) for column, value in zip(columns, row, strict=True)}}
-    try:
-        path = render(layout.template, {**variables, "file_number": "*"})
-    except ValueError as error:
-        raise ConfigError(f"the path cannot be filled in: {error}") from None
-    named.setdefault(path, variables)
-    require_few(len(named), columns)
-    return path
+def _with_suffix(name: str, value: Value) -> Value:
+    is_cased = name.startswith(COLUMN) and isinstance(value, str) and value is not NULL
+    return f"{value}~{fingerprint(value)[:8]}" if is_cased else value
 
 
 def _variable(value: Any) -> Value:

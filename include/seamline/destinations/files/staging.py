@@ -1,4 +1,4 @@
-"""Where a delivery's files are made before any is sent, so that a fault in the data sends nothing at all."""
+"""Holds a delivery's files until all are made, and compresses or archives their bytes on the way there."""
 
 import hashlib
 import io
@@ -8,11 +8,10 @@ import tarfile
 import tempfile
 import zipfile
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, cast
 
 from isal import igzip
 
@@ -20,11 +19,9 @@ from seamline.config.export_paths import Packing
 from seamline.engine import OpenLake
 from seamline.lake.parts import fresh_name
 
-_CHUNK = 1 << 20
-_SEGMENT_BYTES = 32 << 20
+_BLOCK = 1 << 20
 # The earliest time that zip can record; tar warns about times near zero.
 _TAR_TIME = 315_532_800
-_BLOCK = 1 << 20
 
 
 @dataclass
@@ -32,98 +29,82 @@ class Staged:
     """A file that has been made and not yet sent."""
 
     place: Any
-    """The staging's own note of where the bytes are."""
+    """Where its bytes are: an offset in the temporary file, or a path in the lake."""
     size: int = 0
     sha256: str = ""
     rows: int = 0
     guarded: int = 0
-    """Cells that a spreadsheet would have run."""
+    """How many of its cells a spreadsheet would have run."""
 
 
 class Staging(ABC):
     @contextmanager
     def create(self) -> Iterator[tuple[Staged, BinaryIO]]:
         """A new file to write. Its size and digest are filled in when the block ends."""
-        with self._file() as (place, file), Meter(file) as sink:
+        with self._new_file() as (place, file), Meter(file) as sink:
             staged = Staged(place)
             yield staged, cast(BinaryIO, sink)
         staged.size, staged.sha256 = sink.tell(), sink.sha256.hexdigest()
 
     def copy(self, staged: Staged, target: BinaryIO) -> None:
         with self.open(staged) as content:
-            shutil.copyfileobj(content, target, _CHUNK)
+            shutil.copyfileobj(content, target, _BLOCK)
+
+    def discard_last(self, staged: Staged) -> None:
+        """Give back the space of the latest file, if that is possible."""
+        return
 
     @abstractmethod
-    def _file(self) -> AbstractContextManager[tuple[Any, BinaryIO]]: ...
+    def _new_file(self) -> AbstractContextManager[tuple[Any, BinaryIO]]: ...
 
     @abstractmethod
     def open(self, staged: Staged) -> BinaryIO: ...
 
-    @abstractmethod
-    def release(self, staged: Staged) -> None:
-        """Give back the space of a file that is no longer needed."""
-
 
 class DiskStaging(Staging):
-    """Files laid end to end in unnamed temporary files, which no crash can leave behind."""
+    """Files laid end to end in one unnamed temporary file, which no crash can leave behind."""
 
     def __init__(self) -> None:
-        self._in_use = Counter[BinaryIO]()
-        self._segment: BinaryIO | None = None
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - see close
 
     def close(self) -> None:
-        for segment in self._in_use:
-            segment.close()
+        self._file.close()
+
+    def discard_last(self, staged: Staged) -> None:
+        self._file.truncate(self._file.seek(staged.place))
 
     @contextmanager
-    def _file(self) -> Iterator[tuple[Any, BinaryIO]]:
-        if not self._segment or self._segment.closed or self._segment.tell() > _SEGMENT_BYTES:
-            self._segment = tempfile.TemporaryFile()  # noqa: SIM115 - `release` closes it
-        file = self._segment
-        self._in_use[file] += 1
-        yield (file, file.tell()), file
-        file.flush()
+    def _new_file(self) -> Iterator[tuple[Any, BinaryIO]]:
+        yield self._file.tell(), self._file
+        self._file.flush()
 
     def open(self, staged: Staged) -> BinaryIO:
-        segment, offset = staged.place
-        return cast(BinaryIO, _Range(segment.fileno(), offset, offset + staged.size))
-
-    def release(self, staged: Staged) -> None:
-        segment, _ = staged.place
-        self._in_use[segment] -= 1
-        if not self._in_use[segment]:
-            segment.close()
-            del self._in_use[segment]
+        return cast(BinaryIO, _Range(self._file.fileno(), staged.place, staged.place + staged.size))
 
 
+@dataclass
 class LakeStaging(Staging):
     """A scratch folder of the lake, which a cluster's executors write and the sender reads."""
 
-    def __init__(self, lake: OpenLake, folder: str) -> None:
-        self._lake = lake
-        self._folder = folder
+    lake: OpenLake
+    folder: str
 
     @contextmanager
-    def _file(self) -> Iterator[tuple[Any, BinaryIO]]:
-        place = f"{self._folder}/{fresh_name()}"
-        with self._lake() as store, store.create(place) as file:
+    def _new_file(self) -> Iterator[tuple[Any, BinaryIO]]:
+        place = f"{self.folder}/{fresh_name()}"
+        with self.lake() as store, store.create(place) as file:
             yield place, file
 
     def open(self, staged: Staged) -> BinaryIO:
-        with self._lake() as store:
+        with self.lake() as store:
             return store.open(staged.place)
-
-    def release(self, staged: Staged) -> None:
-        """The file stays until its folder is deleted, since a task that Spark runs again may need it."""
 
 
 class Meter(io.RawIOBase):
     """Counts and hashes bytes on their way to a file."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self.sha256 = hashlib.sha256()
-        self._size = 0
-        self._file = file
+        self._file, self._size, self.sha256 = file, 0, hashlib.sha256()
 
     def writable(self) -> bool:
         return True
@@ -151,63 +132,47 @@ class _Range(io.RawIOBase):
         return content
 
 
-class Member(NamedTuple):
-    name: str
-    size: int
-    content: BinaryIO
-
-
 @contextmanager
 def packed(sink: BinaryIO, packing: Packing | None, name: str) -> Iterator[BinaryIO]:
     """A file whose bytes reach `sink` compressed, or as the only member of an archive."""
     if packing is None:
         yield sink
     elif packing == "gzip":
-        with _gzip(sink) as file:
-            yield file
+        compressor = igzip.IGzipFile(filename="", mode="wb", fileobj=sink, mtime=0)  # type: ignore[no-untyped-call]
+        with compressor, _EvenBlocks(cast(BinaryIO, compressor)) as blocks:
+            yield cast(BinaryIO, blocks)
     else:
         with tempfile.TemporaryFile() as file:  # An archive states a member's size before its bytes.
             yield file
             size = file.tell()
             file.seek(0)
-            write_archive(sink, packing, [Member(name, size, file)])
+            write_archive(sink, packing, [(name, size, file)])
 
 
-def write_archive(sink: BinaryIO, packing: Packing, members: Iterable[Member]) -> None:
+def write_archive(sink: BinaryIO, packing: Packing, members: Iterable[tuple[str, int, BinaryIO]]) -> None:
+    """Write a zip or tar file, given each member's name, size and content, which is closed once it is read."""
     if packing == "zip":
-        _write_zip(sink, members)
+        with zipfile.ZipFile(sink, "w") as zipped:
+            for name, size, content in members:
+                entry = zipfile.ZipInfo(name)
+                entry.compress_type, entry.file_size, entry.external_attr = zipfile.ZIP_DEFLATED, size, 0o644 << 16
+                with content, zipped.open(entry, "w") as file:
+                    shutil.copyfileobj(content, file, _BLOCK)
         return
-    with ExitStack() as stack:
-        file = stack.enter_context(_gzip(sink)) if packing == "tgz" else sink
-        archive = stack.enter_context(tarfile.open(fileobj=file, mode="w|", bufsize=1 << 16))
-        for member in members:
-            entry = tarfile.TarInfo(member.name)
-            entry.size, entry.mtime = member.size, _TAR_TIME
-            archive.addfile(entry, member.content)
-
-
-def _write_zip(sink: BinaryIO, members: Iterable[Member]) -> None:
-    with zipfile.ZipFile(sink, "w") as archive:
-        for member in members:
-            entry = zipfile.ZipInfo(member.name)
-            entry.compress_type, entry.file_size, entry.external_attr = zipfile.ZIP_DEFLATED, member.size, 0o644 << 16
-            with archive.open(entry, "w") as file:
-                shutil.copyfileobj(member.content, file, _BLOCK)
-
-
-@contextmanager
-def _gzip(sink: BinaryIO) -> Iterator[BinaryIO]:
-    compressor = igzip.IGzipFile(filename="", mode="wb", fileobj=sink, mtime=0)  # type: ignore[no-untyped-call]
-    with compressor, _EvenBlocks(cast(BinaryIO, compressor)) as blocks:
-        yield cast(BinaryIO, blocks)
+    compressed = packed(sink, "gzip", "") if packing == "tgz" else nullcontext(sink)
+    with compressed as file, tarfile.open(fileobj=file, mode="w|", bufsize=1 << 16) as tar:
+        for name, size, content in members:
+            header = tarfile.TarInfo(name)
+            header.size, header.mtime = size, _TAR_TIME
+            with content:
+                tar.addfile(header, content)
 
 
 class _EvenBlocks(io.RawIOBase):
     """Writes blocks of one size. ISA-L's output depends on how its input is cut, which varies with the cores."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._pending = bytearray()
+        self._file, self._pending = file, bytearray()
 
     def write(self, content: Any) -> int:
         self._pending += content

@@ -1,6 +1,5 @@
 """Posts batches of rows to an HTTP endpoint."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from datetime import timedelta
 from io import BytesIO
@@ -8,10 +7,9 @@ from urllib.parse import quote
 
 from seamline.config.http import Auth
 from seamline.deadline import Deadline
-from seamline.destinations.batches import BatchSender, EncodedBatch, json_lines
+from seamline.destinations.batches import BatchSender, EncodedBatch
 from seamline.destinations.http import HttpSettings
-from seamline.destinations.sending import ExportRun, Outgoing, fingerprint
-from seamline.engine import Frames
+from seamline.destinations.sending import ExportRun
 from seamline.http import Client, RefusedError, Request
 from seamline.http.failures import host_of
 
@@ -43,6 +41,8 @@ class Endpoint:
 class HttpSender(BatchSender[HttpSettings]):
     """Posts one batch at a time, in order, since a change may be a removal and then an addition."""
 
+    large_row_remedy = "Raise the destination's `megabytes`, or send fewer `columns`."
+
     def __init__(self, run: ExportRun, settings: HttpSettings) -> None:
         super().__init__(run, settings)
         http = settings.http
@@ -50,16 +50,12 @@ class HttpSender(BatchSender[HttpSettings]):
         self.place = host_of(http.url)
         self._endpoint = Endpoint(run, http.url, http.auth, http.timeout)
 
-    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
-        remedy = "Raise the destination's `megabytes`, or send fewer `columns`."
-        return (json_lines(frame, outgoing.table, self.most_bytes - 1, remedy) for frame in frames)
-
     def post(self, batch: EncodedBatch) -> None:
         is_array = self.settings.http.format == "json"
         headers = {
             "Content-Type": "application/json" if is_array else "application/x-ndjson",
-            "Idempotency-Key": fingerprint(self.delivery, batch.digest),
+            "Idempotency-Key": batch.id,
             "X-Seamline-Table": quote(batch.outgoing.target),
         }
-        body = b"[%b]" % batch.lines.replace(b"\n", b",") if is_array else batch.lines + b"\n"
+        body = b"[%b]" % b",".join(batch.items) if is_array else b"\n".join(batch.items) + b"\n"
         self._endpoint.post(headers | self.settings.http.headers, body)

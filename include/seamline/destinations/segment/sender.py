@@ -1,18 +1,17 @@
 """Posts rows to Segment as identify calls."""
 
 from base64 import b64encode
-from collections.abc import Iterator
 from datetime import timedelta
 
 import polars as pl
+import polars.selectors as cs
 import xxhash
 
-from seamline.destinations.batches import BatchSender, EncodedBatch, json_lines
+from seamline.destinations.batches import BatchSender, EncodedBatch
 from seamline.destinations.cells import as_text
 from seamline.destinations.http.sender import Endpoint
 from seamline.destinations.segment import SegmentSettings
 from seamline.destinations.sending import ExportRun, Outgoing, fingerprint
-from seamline.engine import Frames
 from seamline.errors import ConfigError
 from seamline.http.failures import host_of
 
@@ -41,24 +40,17 @@ class SegmentSender(BatchSender[SegmentSettings]):
         self._headers = {"Content-Type": "application/json", "Authorization": authorization}
         self._endpoint = Endpoint(run, segment.url, None, _TIMEOUT)
 
-    def encode(self, outgoing: Outgoing, frames: Frames) -> Iterator[list[bytes]]:
+    def encode(self, outgoing: Outgoing, frame: pl.DataFrame) -> list[bytes]:
         (key,) = outgoing.key
         who = "anonymousId" if key.lower().replace("_", "") == "anonymousid" else "userId"
         names = [name for name in outgoing.columns if name != key]
-        traits = pl.struct(
-            pl.when(outgoing.is_present).then(_as_trait(name, outgoing.empty)).alias(name) for name in names
-        )
+        traits = pl.struct(pl.when(outgoing.is_present).then(name).alias(name) for name in names)
+        # Decimals become numbers, since Segment's tools cannot compare or add text.
+        calls = frame.cast({cs.decimal(): pl.Float64}).select(as_text(frame[key]).alias(who), traits=traits)
         # Segment answers 200 for a call that is too large, and drops it.
-        most_bytes = CALL_BYTES - _CALL_OVERHEAD - len(_BATCH)
-        for frame in frames:
-            yield json_lines(frame.select(as_text(frame[key]).alias(who), traits=traits), outgoing.table, most_bytes)
+        return self.json_lines(calls, outgoing.table, CALL_BYTES - _CALL_OVERHEAD - len(_BATCH))
 
     def post(self, batch: EncodedBatch) -> None:
         delivery = fingerprint(*self.delivery).encode()
         calls = (_CALL % (xxhash.xxh3_128_hexdigest(delivery + item).encode(), item[1:]) for item in batch.items)
         self._endpoint.post(self._headers, _BATCH % b",".join(calls))
-
-
-def _as_trait(name: str, empty: pl.DataFrame) -> pl.Expr:
-    """Decimals become numbers, since Segment's tools cannot compare or add text."""
-    return pl.col(name).cast(pl.Float64) if empty.schema[name].is_decimal() else pl.col(name)

@@ -1,17 +1,17 @@
-"""Snapshots of the rows last delivered, which an export of changes compares with."""
+"""Keeps snapshots of the rows last delivered, and works out which were added, changed and removed since."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
-from functools import partial
+from functools import partial, reduce
+from typing import Literal
 
 import polars as pl
 
-from seamline.config.exports import PHONE_NORMALISERS, Normaliser
-from seamline.destinations.cells import as_text
-from seamline.engine import Rows
-from seamline.errors import ConfigError
-from seamline.export.hashing import Hashing, sha256
+from seamline.destinations.base import CHANGE_TYPE, Destination
+from seamline.destinations.sending import Outgoing
+from seamline.engine import Frames, Rows
+from seamline.errors import ConfigError, DataError
 from seamline.export.history.log import ExportLog
 from seamline.export.select import Selection
 from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, read_encrypted
@@ -20,6 +20,9 @@ from seamline.lake.table import stored_schema
 
 _NAME = "baselines"
 _FIRST_RULES, _RULES = 1, 2
+# Removals come first: where the whole row is the key, a change is a removal and then an addition.
+_CHANGE_TYPES = ("removed", "changed", "added")
+_BUCKET_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,6 @@ class Snapshot:
         return self.hashing in (selection.shaping(), selection.shaping(with_countries=True))
 
 
-State = dict[str, Snapshot]
-
-
 class Baselines:
     """The states that the destination may be in, oldest first.
 
@@ -50,15 +50,12 @@ class Baselines:
     """
 
     def __init__(self, log: ExportLog, day: date) -> None:
-        self._log = log
-        self._day = day
+        self._log, self._day = log, day
         saved = log.read(_NAME) or {"day": str(day), "settled": False, "states": [{}]}
         self.last_day = date.fromisoformat(saved["day"])
         states = saved["states"][-1:] if saved["settled"] and self.last_day < day else saved["states"]
-        self._states: list[State] = [
-            {name: Snapshot(**snapshot) for name, snapshot in state.items()} for state in states
-        ]
-        self._next: State = {}
+        self._states = [{name: Snapshot(**snapshot) for name, snapshot in state.items()} for state in states]
+        self._next: dict[str, Snapshot] = {}
 
     def earlier(self, name: str) -> list[Snapshot | None]:
         return [state.get(name) for state in self._states]
@@ -73,18 +70,18 @@ class Baselines:
 
     def as_sent(self, snapshot: Snapshot | None, selection: Selection) -> Rows:
         """A snapshot in today's columns, with the hashes that the recipient was given."""
+        if not snapshot or not snapshot.paths:
+            return selection.engine.of(selection.hashing.hashed(selection.empty))
         rows, hashing = self._rows(snapshot, selection), selection.hashing
-        if snapshot and snapshot.rules == _FIRST_RULES:
-            return rows.map(partial(hashed_by_first_rules, hashing))
-        if snapshot and not snapshot.is_shaped_like(selection):
+        if snapshot.rules == _FIRST_RULES:
+            return rows.map(hashing.hashed_by_first_rules)
+        if not snapshot.is_shaped_like(selection):
             # A column of phone numbers that was not hashed then is still as it was written.
             rows = rows.map(partial(hashing.without_countries.dialled, selection.columns))
         return rows.map(hashing.hashed)
 
-    def _rows(self, snapshot: Snapshot | None, selection: Selection) -> Rows:
+    def _rows(self, snapshot: Snapshot, selection: Selection) -> Rows:
         engine, empty = selection.engine, selection.empty
-        if not snapshot or not snapshot.paths:
-            return engine.of(empty)
         if not set(selection.key) <= set(next(frames_of(self._log, snapshot), empty).columns):
             raise ConfigError(
                 "the key has a column that was not in the last delivery, so rows cannot be matched",
@@ -100,13 +97,10 @@ class Baselines:
         """Record that the recipient may from now on be in the new state. Call it before anything is sent."""
         if _contents(self._next) != _contents(self._states[-1]):
             self._states.append(self._next)
-        self._save(settled=False)
+        self.save(settled=False)
 
-    def settle(self) -> None:
-        """Record that the whole delivery has arrived."""
-        self._save(settled=True)
-
-    def _save(self, *, settled: bool) -> None:
+    def save(self, *, settled: bool) -> None:
+        """Record the states. They are `settled` once the whole delivery has arrived."""
         states = [{name: asdict(snapshot) for name, snapshot in state.items()} for state in self._states]
         self._log.sync()
         self._log.write(_NAME, {"day": str(self._day), "settled": settled, "states": states})
@@ -141,39 +135,46 @@ def delete_unused_snapshots(log: ExportLog) -> None:
     log.store.delete(set(log.paths(_NAME)) - needed)
 
 
-def _contents(state: State) -> dict[str, tuple[str, str, int]]:
+def _contents(state: dict[str, Snapshot]) -> dict[str, tuple[str, str, int]]:
     return {name: (snapshot.content, snapshot.hashing, snapshot.rules) for name, snapshot in state.items()}
 
 
-def hashed_by_first_rules(hashing: Hashing, frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(
-        sha256(_normalise(as_text(frame[name]), how, hashing.home)).alias(name)
-        for name, how in hashing.normalisers.items()
-    )
+def changes(baselines: Baselines, selection: Selection, destination: Destination) -> Outgoing:
+    """The selection's differences from its baselines."""
+    # A recipient of one table's files sees no name, so pointing the export at another table keeps its baseline.
+    name = selection.target if destination.separate_targets or len(selection.export.tables) > 1 else ""
+    key, counts = selection.key, selection.counts
+    now, earlier = baselines.add(name, selection), baselines.earlier(name)
+    rehashed = any(each and not each.is_shaped_like(selection) for each in earlier)
+    inputs = [(baselines.as_sent(each, selection), pl.struct(key or selection.columns)) for each in (now, *earlier)]
+    found = selection.engine.group(inputs, partial(_differences, key, rehashed), at_once=_BUCKET_ROWS).keep()
+    kinds = {kind: pl.col(CHANGE_TYPE) == kind for kind in _CHANGE_TYPES}
+    counts.update(found.totals(**kinds))
+    if not destination.takes_removals:
+        del kinds["removed"]
+        counts["not_removed"] = counts.pop("removed")
+    rows = Rows.chain([found.filter(is_kind) for is_kind in kinds.values()])
+    is_first = earlier[0] is None
+    return Outgoing(selection.table.name, selection.target, rows, counts, key, is_changes=True, is_whole=is_first)
 
 
-def _normalise(texts: pl.Series, how: Normaliser, country: str) -> pl.Series:
-    if how == "exact":
-        return texts
-    if how in PHONE_NORMALISERS:
-        numbers = pl.Series([text and _e164(text, country) for text in texts.str.strip_suffix(".0")], dtype=pl.String)
-        return numbers if how == "phone" else numbers.str.strip_prefix("+")
-    plain = texts.str.normalize("NFC").str.strip_chars().str.to_lowercase()
-    if how == "compact":
-        return plain.str.replace_all(r"[^\p{L}\p{M}\p{N}]", "")
-    if how == "google_email":
-        mailbox = plain.str.replace(r"[+@].*", "").str.replace_all(".", "", literal=True)
-        return (mailbox + plain.str.extract(r"(@(?:gmail|googlemail)\.com)$")).fill_null(plain)
-    return plain
+def _differences(key: Sequence[str], rehashed: bool, current: pl.DataFrame, *earlier: pl.DataFrame) -> Frames:
+    """The removed, the changed and the added rows. If they are `rehashed`, every row that stays has changed."""
+    if not key:
+        key, current = current.columns, current.unique(maintain_order=True)
+    elif current.select(key).is_duplicated().any():
+        cause = f"several rows have the same {', '.join(key)}, so a change cannot be told from an addition"
+        raise DataError(cause, "Set the export's `key` to columns that identify a row.")
+    in_every_state = reduce(partial(_matching, on=current.columns, how="semi"), earlier)
+    changed = differing = current if rehashed else _matching(current, in_every_state, current.columns, "anti")
+    for rows in earlier:
+        changed = _matching(changed, rows, key, "semi")
+    removed = _matching(pl.concat(earlier), current, key, "anti").unique(key, keep="last", maintain_order=True)
+    for kind, rows in zip(_CHANGE_TYPES, (removed, changed, _matching(differing, changed, key, "anti")), strict=True):
+        yield rows.with_columns(pl.lit(kind).alias(CHANGE_TYPE))
 
 
-def _e164(text: str, country: str) -> str | None:
-    import phonenumbers
-
-    try:
-        number = phonenumbers.parse(text, country)
-    except phonenumbers.NumberParseException:
-        return None
-    if phonenumbers.is_possible_number_with_reason(number) != phonenumbers.ValidationResult.IS_POSSIBLE:
-        return None
-    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+def _matching(
+    rows: pl.DataFrame, others: pl.DataFrame, on: Sequence[str], how: Literal["semi", "anti"]
+) -> pl.DataFrame:
+    return rows.join(others, on=list(on), how=how, nulls_equal=True, maintain_order="left")

@@ -1,4 +1,4 @@
-"""What an export has delivered, as the lake records it. Nothing is inferred from the destination's contents."""
+"""What each export has delivered, and whose rows it held. Nothing is inferred from the destination's contents."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import date, timedelta
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from seamline.context import Context
-from seamline.destinations.sending import fingerprint
+from seamline.destinations.sending import Notes, fingerprint
 from seamline.engine import Rows
 from seamline.export.check import PERSON_ID
 from seamline.lake import Lake, Part, PartWriter
@@ -25,7 +24,6 @@ MARKS = pa.schema([("person", pa.int64()), ("_delivery", pa.int64()), ("_row", p
 """A row that has none of these stands for a table whose rows cannot be traced."""
 SCHEMA = pa.schema([*MARKS, ("table", pa.string()), ("first", pa.date32()), ("last", pa.date32())])
 _FOLDER = "recipients"
-_DRAFTS = "drafts"
 _TYPES = pl.DataFrame(SCHEMA.empty_table()).schema
 
 
@@ -46,36 +44,13 @@ class Attempt:
     """When it was complete: ISO 8601, in UTC."""
 
 
-class ExportLog:
+class ExportLog(Notes):
     """An export's notes in the lake. Each address has its own, so an export that is pointed elsewhere starts afresh."""
 
     def __init__(self, context: Context, name: str, lock: Lock | None = None) -> None:
-        self._lock = lock
-        project = context.project
-        address = project.destinations[project.exports[name].destination].address
-        self.lake = context.lake
-        self.store = context.lake.store
-        self.folder = f"exports/{name}/{fingerprint(address.removeprefix(f'{project.root}/'))[:16]}"
-
-    def read(self, name: str) -> Any:
-        try:
-            return json.loads(self.store.read_bytes(f"{self.folder}/{name}.json"))
-        except FileNotFoundError:
-            return None
-
-    def write(self, name: str, value: Any) -> None:
-        if self._lock:
-            self._lock.confirm()  # Every send is noted, so a run that has lost its lock stops here.
-        self.store.write_bytes(f"{self.folder}/{name}.json", json.dumps(value).encode())
-
-    def paths(self, folder: str) -> list[str]:
-        return [entry.path for entry in self.store.walk(f"{self.folder}/{folder}")]
-
-    def names(self, folder: str) -> list[str]:
-        return [path.rpartition("/")[2].removesuffix(".json") for path in self.paths(folder) if path.endswith(".json")]
-
-    def sync(self) -> None:
-        self.store.sync()
+        project, self.lake = context.project, context.lake
+        address = project.destinations[project.exports[name].destination].address.removeprefix(f"{project.root}/")
+        super().__init__(self.lake.store, f"exports/{name}/{fingerprint(address)[:16]}", lock)
 
     def forget_receipts(self) -> None:
         self.store.delete(self.paths("receipts"))
@@ -136,7 +111,7 @@ class RecipientsDraft:
 
     def __init__(self, log: ExportLog, name: str, traces: Rows) -> None:
         self._log = log
-        self._drafts = f"{log.folder}/{_DRAFTS}"
+        self._drafts = f"{log.folder}/drafts"
         self._thread = ThreadPoolExecutor(1, "recipients")
         self._parts = self._thread.submit(traces.engine.write, traces, self._drafts, SCHEMA, name)
 
@@ -161,8 +136,8 @@ def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) ->
     ids = ids.select("until", person=_person_marks(ids[PERSON_ID], lake.secret))
     store, found = lake.store, []
     for folder in log_folders(store):
-        hits = [hit for frame in _frames(store, _parts(store, folder)) for hit in _hits(frame, ids, rows)]
-        if not hits:
+        frames = (pl.DataFrame(batch) for part in _parts(store, folder) for batch in read_part(store, part))
+        if not (hits := [hit for frame in frames if len(hit := _hits(frame, ids, rows))]):
             continue
         recipient = json.loads(store.read_bytes(f"{folder}/recipient.json"))
         spans = pl.concat(hits).unique().sort("table", "first", "last")
@@ -172,14 +147,14 @@ def deliveries_of(lake: Lake, people: Mapping[str, date], rows: pl.DataFrame) ->
     return found
 
 
-def _hits(frame: pl.DataFrame, ids: pl.DataFrame, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    matches = [frame.join(rows.select("_delivery", "_row"), on=["_delivery", "_row"], how="semi")]
-    own = frame.join(ids, on="person").filter(pl.col("first") <= pl.col("until"))
-    matches.append(own.with_columns(last=pl.min_horizontal("last", "until")))
-    untraced = frame.filter(pl.all_horizontal(pl.col(MARKS.names).is_null()))
-    for each in (*matches, untraced):
-        if each.height:
-            yield each.select("table", "first", "last", is_certain=pl.lit(each is not untraced)).unique()
+def _hits(frame: pl.DataFrame, ids: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """The tables and days of the recorded rows that are these people's or these rows, or that cannot be traced."""
+    by_row = frame.join(rows.select("_delivery", "_row"), on=["_delivery", "_row"], how="semi")
+    by_person = frame.join(ids, on="person").filter(pl.col("first") <= pl.col("until"))
+    by_person = by_person.with_columns(last=pl.min_horizontal("last", "until")).drop("until")
+    is_untraced = pl.all_horizontal(pl.col(MARKS.names).is_null())
+    found = pl.concat([by_row, by_person, frame.filter(is_untraced)])
+    return found.select("table", "first", "last", is_certain=~is_untraced).unique()
 
 
 def _joined(spans: Iterable[tuple[date, date]]) -> list[tuple[date, date]]:
@@ -214,7 +189,3 @@ def fold_recipients(store: Store, horizon: date) -> None:
 
 def _parts(store: Store, folder: str) -> list[Part]:
     return [Part(entry.path, 0) for entry in store.walk(f"{folder}/{_FOLDER}") if entry.path.endswith(".parquet")]
-
-
-def _frames(store: Store, parts: list[Part]) -> Iterator[pl.DataFrame]:
-    return (pl.DataFrame(batch) for part in parts for batch in read_part(store, part))
