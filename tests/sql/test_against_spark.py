@@ -58,8 +58,8 @@ def canonical(value):
 @pytest.mark.parametrize("case", CASES)
 def test_the_answer_is_sparks(sessions, case):
     def answer():
-        result = sessions[case.get("zone", "UTC")].run(Query(case["sql"]))
-        return [canonical(row) for rows in result.rows for row in zip(*(c.to_pylist() for c in rows), strict=True)]
+        _, batches = sessions[case.get("zone", "UTC")].run(Query(case["sql"]))
+        return [canonical(row) for rows in batches for row in zip(*(c.to_pylist() for c in rows), strict=True)]
 
     if "refused" in case:
         with pytest.raises(ConfigError, match=re.escape(case["refused"])):

@@ -109,7 +109,7 @@ def test_lineage_follows_sql_stitch_and_the_customer_360(project):
     assert lineage.upstream("totals") == {"orders"}
     assert lineage.upstream("buyers") == {"orders", "person_keys", "shop"}
     assert lineage.upstream("reach") == {"customer_360", "identities", "person_keys", "shop", "skus", "stock"}
-    assert [lineage.public_columns(name) for name in ("skus", "buyers", "turned")] == [
+    assert [lineage.columns(name) for name in ("skus", "buyers", "turned")] == [
         ["sku"],
         ["id", "buyer", "person_id"],
         None,

@@ -76,4 +76,3 @@ def test_a_tagged_column_is_its_own_source_and_the_way_to_it_is_told(workspace):
     ]
     (cell,) = source_columns(lineage, "seg", "phone_cell")
     assert cell == SourceColumn("guests", "cell", ("phone-cell",), True, ("seg", "customer_360"))
-    assert cell.has_tag("phone")

@@ -31,14 +31,11 @@ def order_history(
         warn(f"customer_360 leaves out {counted(strays, 'transaction row')} of no known person")
     totals = engine.group([(each, by_person) for each in lines], _totals).keep()
     history = engine.group([(_in_one_currency(totals, reader.project), by_person)], _history).keep()
-    scored = {score: _measure(column) for score, column in _SCORES.items() if score in columns}
-    counts = history.totals(unpriced=pl.col("unpriced") > 0, **{n: value.is_not_null() for n, value in scored.items()})
-    if people := counts.pop("unpriced"):
-        warn(
-            f"lifetime_value is NULL for {counted(people, 'buyer')} in a currency that has no rate. "
-            "List each currency under `customer_360.exchange_rates`."
-        )
-    return history.with_columns(**_quintiles(history, scored, counts)).select(PERSON, *columns)
+    if people := history.filter(pl.col("unpriced") > 0).count():
+        remedy = "List each currency under `customer_360.exchange_rates`."
+        warn(f"lifetime_value is NULL for {counted(people, 'buyer')} in a currency that has no rate. {remedy}")
+    scores = {score: _quintile(history, column) for score, column in _SCORES.items() if score in columns}
+    return history.with_columns(**scores).select(PERSON, *columns)
 
 
 def for_everybody(people: pl.Series, history: pl.DataFrame) -> pl.DataFrame:
@@ -111,22 +108,14 @@ def _history(totals: pl.DataFrame) -> Iterator[pl.DataFrame]:
     yield history.with_columns(lifetime_value=pl.when(pl.col("unpriced") == 0).then(rounded).cast(_MONEY))
 
 
-def _measure(column: str) -> pl.Expr:
-    """What a score ranks by, as a whole number. It is null for someone with no order."""
-    return pl.when(pl.col("order_count") > 0).then(pl.col(column).to_physical().cast(pl.Int128))
-
-
-def _quintiles(history: Rows, measures: dict[str, pl.Expr], counts: dict[str, int]) -> dict[str, pl.Expr]:
-    """Each measure's quintile among its `counts` buyers, from 1 to 5 (best). Equal values share the lower score."""
-    listed = [history.select(value=value).map(pl.DataFrame.drop_nulls) for value in measures.values()]
-    ranked = Rows.chain([history.engine.sort(values, ["value"]) for values in listed]).keep()
-    scores, start = {}, 0
-    for name, value in measures.items():
-        ends = [start + math.ceil(counts[name] * fifth / 5) for fifth in range(1, 5) if counts[name]]
-        cuts = [pl.lit(frame.item(), pl.Int128) for end in ends for frame in ranked.range(end - 1, end)]
-        score = pl.sum_horizontal(pl.lit(1), *(value > cut for cut in cuts))
-        scores[name], start = pl.when(value.is_not_null()).then(score).cast(pl.Int32), start + counts[name]
-    return scores
+def _quintile(history: Rows, column: str) -> pl.Expr:
+    """A column's quintile among those who have an order, from 1 to 5 (best). Equal values share the lower score."""
+    value = pl.when(pl.col("order_count") > 0).then(pl.col(column).to_physical().cast(pl.Int128))
+    ranked = history.engine.sort(history.select(value=value).map(pl.DataFrame.drop_nulls), ["value"]).keep()
+    ends = [math.ceil(ranked.size * fifth / 5) for fifth in range(1, 5) if ranked.size]
+    cuts = [pl.lit(frame.item(), pl.Int128) for end in ends for frame in ranked.range(end - 1, end)]
+    score = pl.sum_horizontal(pl.lit(1), *(value > cut for cut in cuts))
+    return pl.when(value.is_not_null()).then(score).cast(pl.Int32)
 
 
 def _amount(table: TaggedSchema) -> pl.Expr:

@@ -5,17 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError
 
-from sqlglot import exp
-
 from seamline.config.base import suggest
 from seamline.config.loader import report
 from seamline.config.problems import Problem
 from seamline.config.project import BUILT_IN_TABLES, Project
-from seamline.sql.dialect import QueryError
 from seamline.sql.lineage import Lineage
-from seamline.sql.query import PERSON_ID, Query
+from seamline.sql.query import PERSON_ID, Query, QueryError
 from seamline.sql.rewrite import refusals
-from seamline.sql.scopes import is_nameless
+from seamline.sql.scopes import nameless_items
 
 
 def problems(project: Project) -> list[Problem]:
@@ -43,9 +40,8 @@ def naming_mistakes(columns: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def nameless_columns(query: Query) -> Iterator[QueryError]:
-    for item in query.tree.selects if isinstance(query.tree, exp.Query) else ():
-        if is_nameless(item):
-            yield QueryError(f"column {(item.index or 0) + 1} has no name", "Give it one with AS.", item)
+    for item in nameless_items(query.tree):
+        yield QueryError(f"column {(item.index or 0) + 1} has no name", "Give it one with AS.", item)
 
 
 def _in_file(lineage: Lineage, table: str, error: QueryError) -> Problem:
@@ -87,9 +83,8 @@ def _cycles(lineage: Lineage, tables: set[str]) -> Iterator[Problem]:
 
 
 def _column_mistakes(lineage: Lineage, table: str, query: Query) -> Iterator[QueryError]:
-    after_stitch = lineage.runs_after_stitch(table)
-    for error in lineage.scopes(query, after_stitch=after_stitch).unknown_columns(query.tree):
-        if f"`{PERSON_ID}`" in error.cause and not after_stitch:
+    for error in lineage.scopes(table, query).unknown_columns(query.tree):
+        if f"`{PERSON_ID}`" in error.cause and not lineage.runs_after_stitch(table):
             error.remedy = "Stitch has not run yet in sql/domain/. Move this file to sql/database/."
         yield error
     if not lineage.project.on_cluster:
@@ -102,9 +97,8 @@ def _column_mistakes(lineage: Lineage, table: str, query: Query) -> Iterator[Que
 def _setting_problems(lineage: Lineage) -> Iterator[Problem]:
     for name, settings in lineage.project.tables.items():
         if name not in lineage.files and name != "customer_360":
-            yield Problem(
-                "these settings are for the tables of SQL files, and customer_360. Remove them.", ("tables", name)
-            )
+            message = "these settings are for the tables of SQL files, and customer_360. Remove them."
+            yield Problem(message, ("tables", name))
             continue
         if settings.tags and lineage.runs_after_stitch(name):
             message = "tags count only before Stitch. Move the table's file to sql/domain/, or remove them."
@@ -113,6 +107,5 @@ def _setting_problems(lineage: Lineage) -> Iterator[Problem]:
         for keys, columns in settings.named_columns.items():
             for column in columns:
                 if known is not None and column not in known:
-                    yield Problem(
-                        f"there is no column named `{column}`. {suggest(column, known)}", ("tables", name, *keys)
-                    )
+                    message = f"there is no column named `{column}`. {suggest(column, known)}"
+                    yield Problem(message, ("tables", name, *keys))

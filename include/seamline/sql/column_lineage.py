@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from seamline.config.column_families import families
-from seamline.config.tags import split_tag
 from seamline.sql.lineage import Lineage
 from seamline.sql.query import find_cte
 from seamline.sql.scopes import FromItem, Scopes, ancestors, lowered, star_of
@@ -22,10 +21,6 @@ class SourceColumn(NamedTuple):
     """False if the values went through an expression, such as `trim(phone)`."""
     via: tuple[str, ...]
     """The tables that the values went through, from the one that was asked about back to this one, without it."""
-
-    def has_tag(self, base: str) -> bool:
-        """Whether it has this tag, with any label or none."""
-        return any(split_tag(tag).base == base for tag in self.tags)
 
 
 def source_columns(lineage: Lineage, table: str, column: str) -> list[SourceColumn]:
@@ -50,7 +45,7 @@ def _sources(lineage: Lineage, table: str, column: str, is_copy: bool, via: tupl
             for source, name in family.chosen_from(column):
                 yield from _sources(lineage, source, name.lower(), is_copy, (*via, table))
     elif query := lineage.query(table):
-        tracer = _Tracer(lineage.scopes(query, after_stitch=lineage.runs_after_stitch(table)))
+        tracer = _Tracer(lineage.scopes(table, query))
         tracer.follow_output(query.tree, column, (), is_copy)
         for source, name, is_still_copy in tracer.found:
             yield from _sources(lineage, lineage.names.get(source, source), name, is_still_copy, (*via, table))
@@ -85,7 +80,9 @@ class _Tracer:
 
     def _items(self, select: exp.Expr) -> Iterator[tuple[str, exp.Expr]]:
         """The name and the expression of each column, as far as the first `*` whose columns are unknown."""
-        for item in select.expressions if isinstance(select, exp.Select) else []:
+        if not isinstance(select, exp.Select):
+            return
+        for item in select.expressions:
             if isinstance(item, exp.Aliases):
                 yield from ((alias.name, item.this) for alias in item.aliases)
             elif not star_of(item):

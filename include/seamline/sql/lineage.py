@@ -1,14 +1,13 @@
 """Which tables a project has, their columns, and what each is made from. Read from the project alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import NamedTuple
 
 from seamline.config.column_families import customer_360_columns, customer_360_inputs
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder, namespaces
-from seamline.sql.dialect import QueryError
-from seamline.sql.query import PERSON_ID, Query
+from seamline.sql.query import PERSON_ID, Query, QueryError
 from seamline.sql.scopes import Columns, Scopes, lowered
 
 _PROVENANCE = ["_delivery", "_day", "_file", "_row"]
@@ -20,8 +19,7 @@ _STITCH_COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
-class SqlFile:
+class SqlFile(NamedTuple):
     folder: SqlFolder
     path: Path
     query: Query | QueryError
@@ -99,21 +97,19 @@ class Lineage:
             self._columns[table] = self._find_columns(table)
         return self._columns[table]
 
-    def public_columns(self, table: str) -> Columns:
-        """The same, without the internal ones."""
-        stored = self.columns(table)
-        return None if stored is None else [name for name in stored if not name.startswith("_")]
+    def adds_person_id(self, query: Query, table: str, columns: list[str]) -> bool:
+        """Whether a query that runs after Stitch sees a `person_id` beside these stored columns of the table."""
+        return bool(self.person_source(table)) and PERSON_ID not in lowered(columns) and query.wants_person_id(table)
 
-    def scopes(self, query: Query, *, after_stitch: bool) -> Scopes:
-        """The columns that the query can see, with any `person_id` that is added for it."""
+    def scopes(self, reader: str, query: Query) -> Scopes:
+        """The columns that the query of the table `reader` can see."""
 
         def visible(lower_name: str) -> Columns:
             table = self.names.get(lower_name, "")
             columns = self.columns(table)
-            if columns is None or PERSON_ID in lowered(columns):
-                return columns
-            is_added = after_stitch and self.person_source(table) and query.wants_person_id(table)
-            return [*columns, PERSON_ID] if is_added else columns
+            if columns is not None and self.runs_after_stitch(reader) and self.adds_person_id(query, table, columns):
+                return [*columns, PERSON_ID]
+            return columns
 
         return Scopes(visible)
 
@@ -125,7 +121,7 @@ class Lineage:
         if table == "customer_360":
             return customer_360_columns(self.project)
         if query := self.query(table):
-            return self.scopes(query, after_stitch=self.runs_after_stitch(table)).outputs(query.tree)
+            return self.scopes(table, query).outputs(query.tree)
         return _STITCH_COLUMNS.get(table)
 
 

@@ -1,29 +1,27 @@
 """Works out which columns each part of a query can see, without an engine. It says None rather than guess."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from seamline.config.base import suggest
-from seamline.sql.dialect import QueryError, function_name
-from seamline.sql.query import find_cte
+from seamline.sql.query import QueryError, find_cte, function_name
 
 Columns = list[str] | None
 """None if they cannot be told."""
 _KEYWORDS = ("current_user", "session_user", "user", "grouping__id", "localtimestamp", "current_time", "all")
 
 
-@dataclass(frozen=True)
-class FromItem:
+class FromItem(NamedTuple):
     """One item of a FROM clause."""
 
     node: exp.Expr
     alias: str
     columns: Columns
-    hidden: tuple[str, ...] = ()
+    hidden: list[str]
     """Internal columns: they can be named, but `*` leaves them out."""
-    join: exp.Join | None = None
+    join: exp.Join | None
 
     def has(self, name: str) -> bool:
         return self.columns is None or name.lower() in lowered([*self.columns, *self.hidden])
@@ -102,26 +100,23 @@ class Scopes:
         return _no_column(first, sources, column)
 
     def _from_item(self, node: exp.Expr, join: exp.Join | None = None) -> FromItem:
-        alias = node.alias_or_name
+        item = FromItem(node, node.alias_or_name, None, [], join)
         if node.args.get("pivots") or node.args.get("joins"):
-            return FromItem(node, alias, None, join=join)
+            return item
         if node.alias_column_names:
-            return FromItem(node, alias, node.alias_column_names, join=join)
+            return item._replace(columns=node.alias_column_names)
         if not isinstance(node, exp.Table) or not isinstance(node.this, exp.Identifier):
-            return FromItem(node, alias, self.outputs(node), join=join)
+            return item._replace(columns=self.outputs(node))
         if cte := find_cte(node):
             is_recursive = any(ancestor is cte for ancestor in ancestors(node))
-            return FromItem(
-                node, alias, cte.alias_column_names or (None if is_recursive else self.outputs(cte.this)), (), join
-            )
-        columns = self.table_columns(node.name.lower())
-        if columns is None:
-            return FromItem(node, alias, None, join=join)
-        hidden = tuple(name for name in columns if name.startswith("_"))
-        return FromItem(node, alias, [name for name in columns if name not in hidden], hidden, join)
+            return item._replace(columns=cte.alias_column_names or (None if is_recursive else self.outputs(cte.this)))
+        if (columns := self.table_columns(node.name.lower())) is None:
+            return item
+        hidden = [name for name in columns if name.startswith("_")]
+        return item._replace(columns=[name for name in columns if name not in hidden], hidden=hidden)
 
 
-def lowered(names: list[str]) -> set[str]:
+def lowered(names: Iterable[str]) -> set[str]:
     return {name.lower() for name in names}
 
 
@@ -130,8 +125,12 @@ def star_of(item: exp.Expr) -> exp.Star | None:
     return star if isinstance(star, exp.Star) else None
 
 
-def is_nameless(item: exp.Expr) -> bool:
-    """Whether a SELECT's item is an expression that nobody has named."""
+def nameless_items(query: exp.Expr) -> list[exp.Expr]:
+    """The columns of a query's result that are expressions which nobody has named."""
+    return list(filter(_is_nameless, query.selects)) if isinstance(query, exp.Query) else []
+
+
+def _is_nameless(item: exp.Expr) -> bool:
     while isinstance(item, exp.Cast | exp.Paren):
         item = item.this
     names_itself = function_name(item).startswith(("explode", "posexplode", "inline", "stack", "json_tuple"))

@@ -19,17 +19,17 @@ from seamline.sql.engines.failures import value_error
 from seamline.sql.engines.session import Session, View
 from seamline.sql.query import PERSON_ID, Query
 from seamline.sql.rewrite import for_spark
-from seamline.sql.rewrite.ordering import break_ties
 from seamline.sql.scopes import Scopes
 from seamline.sql.snapshot import Snapshot
 
 
 class ClusterSession(Session):
+    _can_order_maps = False
+
     def __init__(self, snapshot: Snapshot, now: datetime, engine: Engine) -> None:
         super().__init__(snapshot, now)
         assert isinstance(engine, ClusterEngine)
         self._engine = engine
-        self._views: list[str] = []
 
     def close(self) -> None:
         with suppress(Exception):  # If the cluster has gone, so have its views.
@@ -54,20 +54,13 @@ class ClusterSession(Session):
         schema = pa.schema([*map(self._snapshot[table].schema.field, used), (PERSON_ID, pa.string())])
         return self._engine.as_frame(self._snapshot.with_person(self._engine, table, schema.names), schema)
 
-    def _register(self, name: str, frame: DataFrame) -> None:
-        super()._register(name, frame)
-        self._views.append(name)
-
     def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr:
         return for_spark(query.tree, scopes, self._now)
 
-    def _in_order(self, tree: exp.Expr, schema: pa.Schema) -> exp.Expr:
-        """Spark cannot order maps, so they are ordered as text."""
-        return break_ties(tree, schema.names, as_text={field.name for field in schema if "map<" in str(field.type)})
-
     def _refusal(self, error: Exception) -> SeamlineError:
         if not isinstance(error, AnalysisException):
-            return _with_advice(self._engine.explain(error))
+            failure = self._engine.explain(error)
+            return _with_advice(failure) if isinstance(failure, BadValueError) else failure
         # No row has been read yet, so Spark's words can quote only the query. Its plan follows them.
         message = " ".join(re.split(r"SQLSTATE|;\s*(?:line|\n)", str(error))[0].split())
         return ConfigError(f"Spark refused the query: {message[:400]}", "Correct it, or write that part another way.")
@@ -85,8 +78,6 @@ def _without_values() -> Iterator[None]:
         raise _with_advice(error) from None
 
 
-def _with_advice(error: SeamlineError) -> SeamlineError:
-    """The error, with the advice that the embedded engine gives for the same bad value."""
-    if not isinstance(error, BadValueError):
-        return error
+def _with_advice(error: BadValueError) -> SeamlineError:
+    """The error that the embedded engine gives for the same bad value."""
     return value_error(f"{error.condition} {error.condition.replace('_', ' ')}")

@@ -9,6 +9,7 @@ class OutOfMemoryError(DataError):
     """The query needs more than the engine's memory limit."""
 
 
+_UNSUPPORTED = r"during planning|plan does not support|no field named|unsupported|not impl|incompatible"
 _WHILE_READING = {
     r"by zero": ("a division by zero", "Use try_divide(a, b), or a / nullif(b, 0)."),
     r"overflow|too large to store|out of range Int|cast value -?\d+ to type Int": (
@@ -39,9 +40,8 @@ def planning_error(error: Exception) -> SeamlineError:
         name = ".".join(re.findall(r'Identifier\("(.*?)"\)', found[1]))
         return ConfigError(f"several tables have a column `{name}`", "Put its table's name or alias before it.")
     if found := re.search(r"(?:unknown function|not implemented: function|^function): (\w+)", message):
-        return ConfigError(
-            f"the embedded engine has no function `{found[1]}`", "Check its spelling, or write it with other functions."
-        )
+        remedy = "Check its spelling, or write it with other functions."
+        return ConfigError(f"the embedded engine has no function `{found[1]}`", remedy)
     return ConfigError(f"the engine refused the query: {message[:400]}", "Correct it, or write that part another way.")
 
 
@@ -54,11 +54,14 @@ def reading_error(error: Exception) -> SeamlineError:
         return OutOfMemoryError("the query needs more memory than the engine may use", remedy)
     if re.search(r"no space left|disk space|object store error|StatusCode\.", message, re.IGNORECASE):
         return TransientError("the engine could not read or write its files", "Check for space in TMPDIR; run again.")
-    if re.search(
-        r"during planning|plan does not support|no field named|unsupported|not impl|incompatible", message, re.I
-    ):
-        return _unsupported(message)
-    return value_error(message)
+    if not re.search(_UNSUPPORTED, message, re.IGNORECASE):
+        return value_error(message)
+    if re.search("subquery|unique expression names", message, re.IGNORECASE):
+        return ConfigError("the embedded engine cannot run a subquery of this form", "Write it as a JOIN.")
+    named = re.search(r"`spark_(\w+)` function|^(\w+) received incompatible types|in (LIKE) expression", message)
+    where = f"`{named[named.lastindex or 0]}`" if named else "one of the query's functions or operators"
+    remedy = "Cast its arguments, or write it another way."
+    return ConfigError(f"the embedded engine cannot run {where} on these types", remedy)
 
 
 def value_error(message: str) -> DataError:
@@ -69,14 +72,4 @@ def value_error(message: str) -> DataError:
     return DataError(
         "the query failed on a value, which is not shown because it may be a customer's",
         "Try its expressions one at a time with `seamline sql`.",
-    )
-
-
-def _unsupported(message: str) -> ConfigError:
-    if re.search("subquery|unique expression names", message, re.IGNORECASE):
-        return ConfigError("the embedded engine cannot run a subquery of this form", "Write it as a JOIN.")
-    named = re.search(r"`spark_(\w+)` function|^(\w+) received incompatible types|in (LIKE) expression", message)
-    where = f"`{named[named.lastindex or 0]}`" if named else "one of the query's functions or operators"
-    return ConfigError(
-        f"the embedded engine cannot run {where} on these types", "Cast its arguments, or write it another way."
     )

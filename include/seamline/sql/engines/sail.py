@@ -1,4 +1,4 @@
-"""Queries on the embedded engine, rewritten so that it gives Apache Spark's answers."""
+"""Starts the embedded engine, Sail, and runs queries on it, rewritten so that it gives Apache Spark's answers."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
@@ -33,8 +34,8 @@ from seamline.sql.engines.failures import planning_error, reading_error
 from seamline.sql.engines.session import Session, View
 from seamline.sql.query import PERSON_ID, Query
 from seamline.sql.rewrite import rewrite
+from seamline.sql.rewrite.coercions import Fields
 from seamline.sql.rewrite.patterns import python_functions
-from seamline.sql.rewrite.probe import Fields
 from seamline.sql.scopes import Scopes
 from seamline.sql.snapshot import Snapshot
 
@@ -178,17 +179,13 @@ class SailSession(Session):
                     shutil.copyfileobj(source, copy, 8 << 20)
 
     def _rewrite(self, query: Query, scopes: Scopes, views: dict[str, View]) -> exp.Expr:
-        planned: dict[str, Fields | None] = {}
+        @cache
+        def fields_of(text: str) -> Fields | None:
+            with suppress(PySparkException):
+                return [(field.name, field.dataType.simpleString()) for field in self._frame(text).schema]
+            return None
 
-        def analyse(part: exp.Expr) -> Fields | None:
-            text = self._prepare(part, views)
-            if text not in planned:
-                planned[text] = None
-                with suppress(PySparkException):
-                    planned[text] = [(field.name, field.dataType.simpleString()) for field in self._frame(text).schema]
-            return planned[text]
-
-        return rewrite(query.tree, scopes, analyse, self._now)
+        return rewrite(query.tree, scopes, lambda part: fields_of(self._prepare(part, views)), self._now)
 
     def _prepare(self, tree: exp.Expr, views: dict[str, View]) -> str:
         for name, function, kind in python_functions(tree):

@@ -1,7 +1,7 @@
 """Runs queries over a snapshot of the lake. What differs by engine is in `sail` and `cluster`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from secrets import token_hex
 from typing import NamedTuple
@@ -15,17 +15,10 @@ from seamline.config.base import suggest
 from seamline.engine.spark.client import DataFrame, PySparkException, SparkSession, arrow_schema
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline.lake import Change, Table
-from seamline.sql.dialect import render
-from seamline.sql.query import PERSON_ID, Query, find_cte
-from seamline.sql.rewrite.ordering import break_ties
-from seamline.sql.scopes import Scopes, lowered
+from seamline.sql.query import PERSON_ID, Query, find_cte, render
+from seamline.sql.rewrite.clauses import break_ties
+from seamline.sql.scopes import Scopes
 from seamline.sql.snapshot import Snapshot
-
-
-class Result(NamedTuple):
-    schema: pa.Schema
-    rows: Iterable[pa.Table]
-    """Computed as they are read."""
 
 
 class View(NamedTuple):
@@ -36,9 +29,11 @@ class View(NamedTuple):
 
 
 class Session(ABC):
+    _can_order_maps = True
+
     def __init__(self, snapshot: Snapshot, now: datetime) -> None:
-        self._snapshot = snapshot
-        self._now = now
+        self._snapshot, self._now = snapshot, now
+        self._views: list[str] = []
 
     @abstractmethod
     def close(self) -> None: ...
@@ -71,9 +66,10 @@ class Session(ABC):
         """From now on, run queries in a slower way that needs less memory, if the engine has one."""
         return
 
-    def run(self, query: Query) -> Result:
+    def run(self, query: Query) -> tuple[pa.Schema, Iterator[pa.Table]]:
+        """The query's schema, and its rows, which are computed as they are read."""
         schema, frame = self.plan(query)
-        return Result(schema, self._fetch(frame))
+        return schema, self._fetch(frame)
 
     def describe(self, table: str) -> dict[str, str]:
         """The type of each of the table's columns, as Spark writes it."""
@@ -82,7 +78,7 @@ class Session(ABC):
 
     def plan(self, query: Query, *, after_stitch: bool = True, ordered: bool = False) -> tuple[pa.Schema, DataFrame]:
         """The query's schema, and its rows yet to be computed. If `ordered`, only their values decide their order."""
-        views = {name: self._view(self._table(name), query, after_stitch) for name in query.tables}
+        views = {name: self._view(name, query, after_stitch) for name in query.tables}
         scopes = Scopes(lambda name: views[name].columns)
         for mistake in scopes.unknown_columns(query.tree):
             raise mistake
@@ -93,14 +89,12 @@ class Session(ABC):
                 raise ConfigError("an empty map has no type", "Give it one, as in CAST(map() AS map<string, string>).")
             schema = arrow_schema(frame.schema)
             if ordered:
-                frame = self._frame(self._prepare(self._in_order(tree, schema), views))
+                maps = {field.name for field in schema if "map<" in str(field.type) and not self._can_order_maps}
+                frame = self._frame(self._prepare(break_ties(tree, schema.names, as_text=maps), views))
                 schema = arrow_schema(frame.schema)
         except PySparkException as error:
             raise self._refusal(error) from None
         return schema, frame
-
-    def _in_order(self, tree: exp.Expr, schema: pa.Schema) -> exp.Expr:
-        return break_ties(tree, schema.names)
 
     def _frame(self, text: str) -> DataFrame:
         """A frame of the query. Unlike `spark.sql`, this runs no command, and sends nothing until it is used."""
@@ -118,23 +112,17 @@ class Session(ABC):
             cte.args["alias"].this.set("this", cte.alias.lower())
         return render(tree)
 
-    def _table(self, lower_name: str) -> str:
-        names = self._snapshot.lineage.names
-        if lower_name not in names:
-            raise ConfigError(f"there is no table named `{lower_name}`", suggest(lower_name, names.values()))
-        if not self._snapshot[names[lower_name]].exists:
-            raise DataError(f"the table `{names[lower_name]}` has not been made yet", "Make it with `seamline run`.")
-        return names[lower_name]
-
-    def _view(self, table: str, query: Query, after_stitch: bool) -> View:
+    def _view(self, lower_name: str, query: Query, after_stitch: bool) -> View:
         """The table as this query sees it: with `person_id` and internal columns only if it asks for them."""
-        schema = self._snapshot[table].schema
-        is_linked = after_stitch and self._snapshot.lineage.person_source(table) is not None
-        add_person_id = is_linked and PERSON_ID not in lowered(schema.names) and query.wants_person_id(table)
-        shown = [name for name in schema.names if not name.startswith("_") or name.lower() in query.names]
+        lineage = self._snapshot.lineage
+        if not (table := lineage.names.get(lower_name)):
+            raise ConfigError(f"there is no table named `{lower_name}`", suggest(lower_name, lineage.names.values()))
+        if not self._snapshot[table].exists:
+            raise DataError(f"the table `{table}` has not been made yet", "Make it with `seamline run`.")
+        stored = self._snapshot[table].schema.names
+        add_person_id = after_stitch and lineage.adds_person_id(query, table, stored)
+        shown = [name for name in stored if not name.startswith("_") or name.lower() in query.names]
         view = View(f"_lake_{token_hex(8)}", [*shown, PERSON_ID] if add_person_id else shown)
-        self._register(view.name, self._read(table, view.columns, query, add_person_id=add_person_id))
+        self._read(table, view.columns, query, add_person_id=add_person_id).createTempView(view.name)
+        self._views.append(view.name)
         return view
-
-    def _register(self, name: str, frame: DataFrame) -> None:
-        frame.createTempView(name)

@@ -5,10 +5,9 @@ from datetime import datetime
 
 from sqlglot import exp
 
-from seamline.sql.dialect import QueryError, template
-from seamline.sql.query import clock_type
+from seamline.sql.query import QueryError, clock_type, template
 from seamline.sql.rewrite import clauses, coercions, functions, patterns
-from seamline.sql.rewrite.probe import Analyse, Probe
+from seamline.sql.rewrite.coercions import Analyse, Probe
 from seamline.sql.scopes import Scopes
 
 _SOURCES = ("with_", "from_", "joins", "laterals")
@@ -38,7 +37,9 @@ def _rewritten(original: exp.Expr, *rules: Callable[[exp.Expr], exp.Expr | None]
     root = exp.Paren(this=original.copy())  # So that the query itself can be replaced.
     clauses.name_columns(root.this)
     for rule in rules:
-        _apply(root, rule)
+        for node in _inside_out(root):
+            if better := rule(node):
+                node.replace(better)
     rewritten: exp.Expr = root.this.pop()
     return rewritten
 
@@ -67,12 +68,6 @@ def _refuse_long_chains(tree: exp.Expr) -> None:
         raise QueryError(cause, "List the values with IN or VALUES, or load them as a feed.", level[0])
 
 
-def _apply(root: exp.Expr, rule: Callable[[exp.Expr], exp.Expr | None]) -> None:
-    for node in _inside_out(root):
-        if better := rule(node):
-            node.replace(better)
-
-
 def _inside_out(root: exp.Expr) -> list[exp.Expr]:
     """Each node after its children, and a SELECT's sources before the expressions that read them."""
     order, pending = [], [root]
@@ -84,13 +79,8 @@ def _inside_out(root: exp.Expr) -> list[exp.Expr]:
 
 
 def _fix_clock(node: exp.Expr, now: datetime) -> exp.Expr | None:
-    match clock_type(node):
-        case "date":
-            return template(f"CAST('{now.date()}' AS DATE)")
-        case "timestamp":
-            return template(f"CAST('{now.isoformat()}' AS TIMESTAMP)")
-        case "timestamp_ntz":
-            return template(f"CAST('{now.replace(tzinfo=None)}' AS TIMESTAMP_NTZ)")
-        case "bigint":
-            return template(f"CAST({now.timestamp():.0f} AS BIGINT)")
-    return None
+    if not (kind := clock_type(node)):
+        return None
+    texts = {"date": now.date(), "timestamp": now.isoformat(), "timestamp_ntz": now.replace(tzinfo=None)}
+    value = f"{now.timestamp():.0f}" if kind == "bigint" else f"'{texts[kind]}'"
+    return template(f"CAST({value} AS {kind})")

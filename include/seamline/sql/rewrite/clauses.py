@@ -1,11 +1,15 @@
-"""Spells out the shorthands of Spark SQL that the embedded engine lacks."""
+"""Spells out the clauses that the embedded engine lacks, and makes a result's order certain."""
+
+from collections.abc import Container
 
 from sqlglot import exp
+from sqlglot.dialects.spark import Spark
 from sqlglot.transforms import eliminate_qualify
 
-from seamline.sql.dialect import QueryError, function_name, render, template
-from seamline.sql.rewrite import ordering
-from seamline.sql.scopes import Scopes, is_nameless, lowered, star_of
+from seamline.sql.query import PERSON_ID, QueryError, function_name, render, template
+from seamline.sql.scopes import Scopes, lowered, nameless_items, star_of
+
+_OTHER_AGGREGATES = ("mean", "std", "every", "some", "any", "try_sum", "try_avg", "listagg", "string_agg", "percentile")
 
 
 def name_columns(query: exp.Expr) -> None:
@@ -14,9 +18,8 @@ def name_columns(query: exp.Expr) -> None:
         for item in select.expressions:
             if isinstance(item, exp.Cast) and isinstance(item.this, exp.Column):
                 item.replace(exp.alias_(item, item.this.name, quoted=True))
-    for item in query.selects if isinstance(query, exp.Query) else ():
-        if is_nameless(item):
-            item.replace(exp.alias_(item, render(item), quoted=True))
+    for item in nameless_items(query):
+        item.replace(exp.alias_(item, render(item), quoted=True))
 
 
 def refuse_unsupported(node: exp.Expr) -> None:
@@ -41,18 +44,20 @@ def spell_out(node: exp.Expr, scopes: Scopes) -> exp.Expr | None:
         _expand_lateral_aliases(node, scopes)
         if names_a_side:
             _expand_using(node, scopes)
-        ordering.expand_all(node)
-        ordering.order_by_position(node)
+        _expand_all(node)
+        _order_by_position(node)
         # These only place rows among files.
         node.set("distribute", None)
         node.set("cluster", None)
-        return eliminate_qualify(node.copy()) if node.args.get("qualify") else ordering.select_sort_keys(node)
+        return eliminate_qualify(node.copy()) if node.args.get("qualify") else _select_sort_keys(node)
     if isinstance(node, exp.Like | exp.ILike):
         return _like_each(node)
     if isinstance(node, exp.In) and node.args.get("query"):
         return _in_as_exists(node)
     if isinstance(node, exp.Pivot) and not node.unpivot:
-        _bracket_pivot_columns(node)
+        for field in node.fields:
+            if isinstance(field.this, exp.Column):
+                field.set("this", exp.Paren(this=field.this))
     return _unpivot_without_nulls(node) if node.args.get("pivots") else None
 
 
@@ -83,8 +88,8 @@ def _keep_internal_columns_out(select: exp.Select, scopes: Scopes) -> None:
     if any(source.join and source.join.method == "NATURAL" for source in hiding[1:]):
         cause = f"NATURAL JOIN would also match on the internal column `{hiding[1].hidden[0]}`"
         raise QueryError(cause, "Name the columns to match, with JOIN … USING.", select)
-    for call in list(select.find_all(exp.Anonymous, exp.Distinct)) if hiding else ():
-        if call.parent_select is select and function_name(call) != "count":
+    for call in list(select.find_all(exp.Anonymous, exp.Distinct)):
+        if hiding and call.parent_select is select and function_name(call) != "count":
             expanded = ((star_of(item) and scopes.expand(item)) or [item] for item in call.expressions)
             call.set("expressions", [item for items in expanded for item in items])
 
@@ -120,10 +125,8 @@ def _expand_using(select: exp.Select, scopes: Scopes) -> None:
 
 def _expand_lateral_aliases(select: exp.Select, scopes: Scopes) -> None:
     """In `SELECT a + 1 AS b, b * 2`, the second `b` is the first, unless a source has a column of that name."""
-    known = lowered(
-        [name for source in scopes.from_items(select) for name in (*(source.columns or []), *source.hidden)]
-    )
-    if any(source.columns is None for source in scopes.from_items(select)):
+    sources = scopes.from_items(select)
+    if any(source.columns is None for source in sources):
         return
     earlier: dict[str, exp.Expr] = {}
     for item in list(select.expressions):
@@ -133,7 +136,7 @@ def _expand_lateral_aliases(select: exp.Select, scopes: Scopes) -> None:
                 _refuse_if_random(earlier[name], column)
                 meant = exp.Paren(this=earlier[name].copy())
                 column.replace(exp.alias_(meant, column.name, quoted=True) if column is item else meant)
-        if isinstance(item, exp.Alias) and item.alias.lower() not in known:
+        if isinstance(item, exp.Alias) and not any(source.has(item.alias) for source in sources):
             earlier[item.alias.lower()] = item.this
 
 
@@ -161,12 +164,6 @@ def _like_each(like: exp.Like | exp.ILike) -> exp.Expr | None:
     return exp.Paren(this=(exp.and_ if is_all else exp.or_)(*tests))
 
 
-def _bracket_pivot_columns(pivot: exp.Pivot) -> None:
-    for field in pivot.fields:
-        if isinstance(field.this, exp.Column):
-            field.set("this", exp.Paren(this=field.this))
-
-
 def _unpivot_without_nulls(source: exp.Expr) -> exp.Expr | None:
     pivot = source.args["pivots"][-1]
     if not pivot.unpivot or pivot.args.get("include_nulls"):
@@ -186,3 +183,82 @@ def _in_as_exists(test: exp.In) -> exp.Expr | None:
     found = f"EXISTS({listed} WHERE _value = :a)"
     unsure = f"EXISTS({listed} WHERE _value IS NULL) OR (:a IS NULL AND EXISTS({listed}))"
     return template(f"({found} OR {unsure})" if isinstance(test.parent, exp.Not) else found, a=test.this)
+
+
+def _expand_all(select: exp.Select) -> None:
+    """List the keys of GROUP BY ALL and ORDER BY ALL."""
+    group, order = select.args.get("group"), select.args.get("order")
+    if group and (group.args.get("all") or [_is_all(key) for key in group.expressions] == [True]):
+        keys = [item.unalias() for item in select.expressions if item.find(exp.Column) and not _aggregates(item)]
+        select.set("group", exp.Group(expressions=[key.copy() for key in keys]) if keys else None)
+    if order and _is_by_all(order):
+        if any(map(star_of, select.expressions)):
+            raise QueryError("ORDER BY ALL cannot tell which columns `*` has", "Name the columns to order by.", order)
+        direction = order.expressions[0].args
+        positions = (exp.Literal.number(item.index + 1) for item in select.expressions)
+        order.set("expressions", [exp.Ordered(**{**direction, "this": position}) for position in positions])
+
+
+def _order_by_position(select: exp.Select) -> None:
+    """Order by a selected call's position: the engine loses track of an aggregate that is in both clauses."""
+    items = [item.unalias() for item in select.expressions]
+    if (order := select.args.get("order")) and not any(map(star_of, items)):
+        for key in (ordered.this for ordered in order.expressions):
+            if key in items and key.find(exp.Anonymous):
+                key.replace(exp.Literal.number(items.index(key) + 1))
+
+
+def _select_sort_keys(select: exp.Select) -> exp.Select | None:
+    """The engine orders by an aggregate only if it is selected: so select it, and drop it again outside."""
+    order, items = select.args.get("order"), select.expressions
+    if not order or any(map(star_of, items)) or not any(_aggregates(ordered.this) for ordered in order.expressions):
+        return None
+    inner = select.copy()
+    clauses = {name: inner.args.pop(name, None) for name in ("with_", "order", "limit", "offset")}
+    names = [item.alias_or_name.lower() for item in items]
+    for key in [ordered.this for ordered in clauses["order"].expressions if not ordered.this.is_int]:
+        if isinstance(key, exp.Column) and not key.table and key.name.lower() in names:
+            key.replace(exp.Literal.number(names.index(key.name.lower()) + 1))
+        else:
+            key.replace(exp.column(f"_{len(inner.expressions)}"))
+            inner.append("expressions", key.as_(f"_key{len(inner.expressions)}"))
+    numbers = [exp.to_identifier(f"_{number}") for number in range(len(inner.expressions))]
+    kept = [exp.column(f"_{n}").as_(item.output_name or render(item), quoted=True) for n, item in enumerate(items)]
+    source = exp.Subquery(this=inner, alias=exp.TableAlias(this=exp.to_identifier("_sorted"), columns=numbers))
+    return exp.Select(expressions=kept, from_=exp.From(this=source), **clauses)
+
+
+def break_ties(query: exp.Expr, names: list[str], as_text: Container[str] = ()) -> exp.Query:
+    """The query with its rows in an order that only their values decide: by its own ORDER BY, then by every column."""
+    query = query.unnest() if not query.args.get("order") and not query.args.get("limit") else query
+    if not isinstance(query, exp.Query):
+        query = exp.select("*").from_(query, copy=False)
+    if (order := query.args.get("order")) and _is_by_all(order):
+        return query
+    # These only place rows among files, and cannot go with ORDER BY.
+    query.set("distribute", None)
+    query.set("cluster", None)
+    if sort := query.args.pop("sort", None):
+        query = query.order_by(*sort.expressions, copy=False)
+    # A person's id differs from lake to lake, so it decides last.
+    positions = sorted(range(len(names)), key=lambda position: names[position].lower() == PERSON_ID)
+    texts = (exp.cast(exp.column(name, quoted=True), "string") for name in names)
+    keys = [text if text.this.name in as_text else str(number) for number, text in enumerate(texts, 1)]
+    return query.order_by(*(keys[position] for position in positions), dialect=Spark, copy=False)
+
+
+def _is_by_all(order: exp.Order) -> bool:
+    return [_is_all(key.this) for key in order.expressions] == [True]
+
+
+def _is_all(key: exp.Expr) -> bool:
+    return isinstance(key, exp.Var | exp.Column) and render(key).lower() == "all"
+
+
+def _aggregates(item: exp.Expr) -> bool:
+    calls = (node for node in item.walk(prune=lambda node: isinstance(node, exp.Query)) if function_name(node))
+    return any(function_name(call) in _OTHER_AGGREGATES or _is_known_aggregate(call) for call in calls)
+
+
+def _is_known_aggregate(call: exp.Expr) -> bool:
+    return isinstance(Spark().parse(render(call))[0], exp.AggFunc | exp.IgnoreNulls)

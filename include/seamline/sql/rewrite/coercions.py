@@ -1,14 +1,17 @@
 """Spark's rules for mixing and converting types, made explicit where the embedded engine has others."""
 
 import re
+from collections.abc import Callable
 
 from sqlglot import exp
 
-from seamline.sql.dialect import function_name, template
+from seamline.sql.query import function_name, template, visible_ctes
 from seamline.sql.rewrite import functions
-from seamline.sql.rewrite.functions import add_interval, subtract_timestamps
-from seamline.sql.rewrite.probe import Probe
 
+Fields = list[tuple[str, str]]
+"""Each column's name and its type, as Spark writes it."""
+Analyse = Callable[[exp.Expr], Fields | None]
+_STAND_IN = "stand_in"
 _MAX_DIGITS = 38
 _INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
 _WIDER = {"int": "bigint", "bigint": "decimal(19,0)"}
@@ -30,12 +33,67 @@ _FLOAT_AS_TEXT = f"""
             coalesce(TRY_CAST(split_part({_SHORTEST}, 'e', 2) AS INT), 0) + length(split_part({_MANTISSA}, '.', 1))
             - 1 - length(regexp_extract({_DIGITS}, '^0*', 0)) AS STRING)
     END"""
-
 # Spark rounds the number as it is written, so 1.005 goes up although the nearest double is just below it.
 _ROUND_FLOAT = """coalesce(
     CAST(CAST(round(TRY_CAST(CAST(:a AS STRING) AS DECIMAL(38,20)), :b) AS STRING) AS DOUBLE), round(:a, :b))"""
 # The engine takes only a literal in square brackets. Position 0 is an error, as a negative index is.
 _ITEM_AT = "element_at(:a, CAST(CASE WHEN :b < 0 THEN 0 ELSE :b + 1 END AS INT))"
+
+
+class Probe:
+    """Asks the engine for the types of a query's parts. It plans them, and reads no rows."""
+
+    def __init__(self, analyse: Analyse) -> None:
+        self._analyse = analyse
+
+    def type_of(self, node: exp.Expr) -> str:
+        """The expression's type. It is empty if that cannot be planned apart from its query, as inside a lambda."""
+        if node.is_string:
+            return "string"
+        if node.is_int and len(node.name) < 10:
+            return "int"
+        select = exp.Select(expressions=[node.copy()])
+        if home := node.parent_select:
+            for clause in ("from_", "joins", "laterals", "windows"):
+                select.set(clause, _sources_before(node, home.args.get(clause)))
+        fields = self._plan(select.copy(), node)
+        if fields is None and (columns := list(node.find_all(exp.Column))):  # It may mix aggregates with group keys.
+            fields = self._plan(select.group_by(*(column.copy() for column in set(columns))), node)
+        return fields[0][1] if fields else ""
+
+    def fields_of(self, query: exp.Expr) -> Fields | None:
+        return self._plan(query.copy(), query)
+
+    def _plan(self, query: exp.Expr, place: exp.Expr) -> Fields | None:
+        named = {table.name.lower() for table in query.find_all(exp.Table)}
+        nearest = {cte.alias.lower(): cte for cte in reversed(list(visible_ctes(place))) if cte.alias.lower() in named}
+        if not nearest:
+            return self._analyse(query)
+        outer = exp.select("*").from_(exp.Subquery(this=query), copy=False)
+        outer.set("with_", exp.With(expressions=[self._stand_in(cte).copy() for cte in nearest.values()]))
+        return self._analyse(outer)
+
+    def _stand_in(self, cte: exp.CTE) -> exp.CTE:
+        """A WITH entry of the same types and no work, so that a late step is as quick to plan as an early one."""
+        if _STAND_IN not in cte.meta:
+            fields = self.fields_of(cte.this) or [("_unknown", "void")]
+            items = [exp.alias_(exp.var(f"CAST(NULL AS {kind})"), name, quoted=True) for name, kind in fields]
+            cte.meta[_STAND_IN] = exp.CTE(this=exp.Select(expressions=items), alias=cte.args["alias"].copy())
+        stand_in: exp.CTE = cte.meta[_STAND_IN]
+        return stand_in
+
+
+def _sources_before(node: exp.Expr, clause: exp.Expr | list[exp.Expr] | None) -> exp.Expr | list[exp.Expr] | None:
+    """A copy of the clause without the parts that are yet to be rewritten: the node's own join condition and after."""
+    if not isinstance(clause, list):
+        return clause.copy() if clause else None
+    own = node.find_ancestor(exp.Join, exp.Lateral, exp.Select)
+    copies: list[exp.Expr] = []
+    for item in clause:
+        if item is own:
+            return [*copies, exp.Join(this=item.this.copy(), kind="CROSS")] if isinstance(item, exp.Join) else copies
+        copies.append(item.copy())
+    return copies
 
 
 def correct(node: exp.Expr, probe: Probe) -> exp.Expr | None:
@@ -69,10 +127,12 @@ def _convert_parts(node: exp.Expr, probe: Probe) -> None:
     elif isinstance(node, exp.DPipe) or name in ("concat", "concat_ws"):
         for part in list(node.iter_expressions()):
             _to_text(part, probe)
-    elif call := _aggregate_in(node, "avg", "mean"):
-        _average(node, call, probe)
-    elif call := _aggregate_in(node, "sum"):
-        _checked_sum(node, call, probe)
+    elif value := _aggregated(node, "avg", "mean"):
+        _average(node, value, probe)
+    elif value := _aggregated(node, "sum"):
+        if probe.type_of(value) == "bigint":  # The engine wraps round on overflow, where narrowing raises.
+            _convert(value, _WIDER["bigint"])
+            _convert(node, "bigint")
     elif isinstance(node, _COMPARISONS) and not node.args.get("query") and not isinstance(node.parent, exp.Pivot):
         _unify(list(node.iter_expressions()), probe, only=("string", "date"))
     else:
@@ -130,18 +190,16 @@ def _align_columns(union: exp.SetOperation, probe: Probe) -> None:
             exp.alias_(template(f"CAST({column} AS {kind})" if kind else column), name, quoted=True)
             for column, kind, (name, _) in zip(inner, common, left, strict=True)
         )
-        renamed = exp.Subquery(
-            this=side.copy(), alias=exp.TableAlias(this="_side", columns=[*map(exp.to_identifier, inner)])
-        )
-        side.replace(exp.select(*items).from_(renamed, copy=False))
+        alias = exp.TableAlias(this="_side", columns=[*map(exp.to_identifier, inner)])
+        side.replace(exp.select(*items).from_(exp.Subquery(this=side.copy(), alias=alias), copy=False))
 
 
 def _arithmetic(node: exp.Binary, probe: Probe) -> exp.Expr | None:
     kinds = [probe.type_of(node.left), probe.type_of(node.right)]
     if any(kind.startswith("interval") for kind in kinds):
-        return add_interval(node, kinds)
+        return functions.add_interval(node, kinds)
     if isinstance(node, exp.Sub) and kinds == ["timestamp", "timestamp"]:
-        return subtract_timestamps(node)
+        return functions.subtract_timestamps(node)
     if "string" in kinds and (common := _common_type(kinds)) in ("bigint", "double"):
         _convert(node.left if kinds[0] == "string" else node.right, "double" if isinstance(node, exp.Div) else common)
     elif isinstance(node, exp.Div):
@@ -178,29 +236,20 @@ def _decimal_division(node: exp.Div, kinds: list[str]) -> exp.Expr | None:
     return template(f"CAST({quotient} AS DECIMAL({precision},{scale}))", a=node.left, b=node.right)
 
 
-def _aggregate_in(node: exp.Expr, *names: str) -> exp.Expr | None:
-    """The call, if the node is the whole of such an aggregate, with any FILTER and OVER."""
+def _aggregated(node: exp.Expr, *names: str) -> exp.Expr | None:
+    """The value that is aggregated, if the node is the whole of such an aggregate, with any FILTER and OVER."""
     if isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this":
         return None
     while isinstance(node, exp.Filter | exp.Window):
         node = node.this
-    return node if function_name(node) in names and len(node.expressions) == 1 else None
-
-
-def _aggregated(call: exp.Expr) -> exp.Expr:
-    argument: exp.Expr = call.expressions[0]
+    if function_name(node) not in names or len(node.expressions) != 1:
+        return None
+    argument: exp.Expr = node.expressions[0]
     return argument.expressions[0] if isinstance(argument, exp.Distinct) else argument
 
 
-def _checked_sum(whole: exp.Expr, call: exp.Expr, probe: Probe) -> None:
-    if probe.type_of(_aggregated(call)) == "bigint":
-        _convert(_aggregated(call), _WIDER["bigint"])
-        _convert(whole, "bigint")
-
-
-def _average(whole: exp.Expr, call: exp.Expr, probe: Probe) -> None:
+def _average(whole: exp.Expr, value: exp.Expr, probe: Probe) -> None:
     """The engine cannot average text, and cuts off the average of decimals where Spark rounds it."""
-    value = _aggregated(call)
     kind = probe.type_of(value)
     if kind == "string":
         _convert(value, "double")

@@ -1,4 +1,4 @@
-"""Functions and date arithmetic that the embedded engine lacks or gets wrong, written with what it gets right."""
+"""Functions, date arithmetic and nested values as text: where the embedded engine lacks them or gets them wrong."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import re
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from seamline.sql.dialect import QueryError, Verbatim, function_name, render, template
+from seamline.sql.query import QueryError, Verbatim, function_name, render, template
 
 _REPLACEMENTS = {
     ("initcap", 1): "array_join(transform(split(lower(:a), ' '), _w -> upper(left(_w, 1)) || substr(_w, 2)), ' ')",
@@ -133,14 +133,14 @@ def is_nested(kind: str) -> bool:
 
 
 def as_text(value: exp.Expr, kind: str) -> exp.Expr:
-    return template(_text(":a", _parse(kind, value)), a=value)
+    return template(_text(":a", _parse(kind, value), is_json=False), a=value)
 
 
 def as_json(value: exp.Expr, kind: str) -> exp.Expr | None:
     """The value as Spark's `to_json` writes it; None if the engine's own does the same."""
     if not is_nested(kind) or not re.search(r"[<:,](decimal\(|timestamp[,>])", kind):
         return None
-    return template(_json(":a", _parse(kind, value)), a=value)
+    return template(_text(":a", _parse(kind, value), is_json=True), a=value)
 
 
 def _parse(kind: str, value: exp.Expr) -> exp.DataType:
@@ -151,50 +151,38 @@ def _parse(kind: str, value: exp.Expr) -> exp.DataType:
         raise QueryError(cause, "Name its fields with letters, digits and underscores.", value) from None
 
 
-def _text(value: str, kind: exp.DataType) -> str:
+def _text(value: str, kind: exp.DataType, is_json: bool) -> str:
+    """SQL that writes a value of this type as JSON, or else as a cast to string does."""
+
     def shown(part: str, its_kind: exp.DataType) -> str:
-        return f"coalesce({_text(part, its_kind)}, 'null')"
+        return f"coalesce({_text(part, its_kind, is_json)}, 'null')"
 
     item, inner = f"_item{kind.depth}", kind.expressions
+    comma, colon = (",", ":") if is_json else (", ", " -> ")
     if kind.this == _TYPE.ARRAY:
-        return _joined("[]", ", ", f"transform({value}, {item} -> {shown(item, inner[0])})")
+        return _joined("[]", comma, f"transform({value}, {item} -> {shown(item, inner[0])})")
     if kind.this == _TYPE.MAP:
-        entry = f"{shown(f'{item}.key', inner[0])} || ' -> ' || {shown(f'{item}.value', inner[1])}"
-        return _joined("{}", ", ", f"transform(map_entries({value}), {item} -> {entry})")
+        key = _plain_json(f"CAST({item}.key AS STRING)") if is_json else shown(f"{item}.key", inner[0])
+        entry = f"{key} || '{colon}' || {shown(f'{item}.value', inner[1])}"
+        return _joined("{}", comma, f"transform(map_entries({value}), {item} -> {entry})")
     if kind.this == _TYPE.STRUCT:
-        return _fields(value, ", ", [shown(_field(value, field), field.kind) for field in inner])
-    return _only_item(value, f"CAST(array({value}) AS STRING)")
+        fields = [(each, f"({value}).{render(each.this)}") for each in inner]
+        if is_json:  # A field that is NULL is left out.
+            texts = [f"{_label(each)} || {_text(field, each.kind, is_json)}" for each, field in fields]
+        else:
+            texts = [shown(field, each.kind) for each, field in fields]
+        return f"CASE WHEN {value} IS NOT NULL THEN '{{' || concat_ws('{comma}', {', '.join(texts)}) || '}}' END"
+    if not is_json:
+        return _only_item(value, f"CAST(array({value}) AS STRING)")
+    return f"CAST({value} AS STRING)" if kind.this == _TYPE.DECIMAL else _plain_json(value)
 
 
-def _json(value: str, kind: exp.DataType) -> str:
-    def shown(part: str, its_kind: exp.DataType) -> str:
-        return f"coalesce({_json(part, its_kind)}, 'null')"
-
-    item, inner = f"_item{kind.depth}", kind.expressions
-    if kind.this == _TYPE.ARRAY:
-        return _joined("[]", ",", f"transform({value}, {item} -> {shown(item, inner[0])})")
-    if kind.this == _TYPE.MAP:
-        key = _json(f"CAST({item}.key AS STRING)", exp.DataType.build("text"))
-        entry = f"{key} || ':' || {shown(f'{item}.value', inner[1])}"
-        return _joined("{}", ",", f"transform(map_entries({value}), {item} -> {entry})")
-    if kind.this == _TYPE.STRUCT:
-        return _fields(value, ",", [f"{_label(each)} || {_json(_field(value, each), each.kind)}" for each in inner])
-    if kind.this == _TYPE.DECIMAL:
-        return f"CAST({value} AS STRING)"
+def _plain_json(value: str) -> str:
     return _only_item(value, f"to_json(array({value}), map('timestampFormat', {render(_JSON_TIME)}))")
-
-
-def _field(struct: str, field: exp.ColumnDef) -> str:
-    return f"({struct}).{render(field.this)}"
 
 
 def _label(field: exp.ColumnDef) -> str:
     return render(exp.Literal.string(json.dumps(field.name, ensure_ascii=False) + ":"))
-
-
-def _fields(struct: str, separator: str, texts: list[str]) -> str:
-    """A struct's texts in braces, leaving out those that are NULL."""
-    return f"CASE WHEN {struct} IS NOT NULL THEN '{{' || concat_ws('{separator}', {', '.join(texts)}) || '}}' END"
 
 
 def _joined(brackets: str, separator: str, texts: str) -> str:

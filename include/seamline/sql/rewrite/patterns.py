@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
-from seamline.sql.dialect import QueryError, function_name
+from seamline.sql.query import QueryError, function_name
 
 _CLASSES = {"w": "a-zA-Z0-9_", "d": "0-9", "s": r"\x20\t\n\x0B\f\r", "h": r"\x20\t\xA0", "v": r"\n\x0B\f\r\x85"}
 _POSIX = {
