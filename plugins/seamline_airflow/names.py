@@ -2,8 +2,6 @@
 
 from urllib.parse import quote, urlsplit
 
-from airflow.sdk.configuration import conf
-
 from seamline.config.plan import KINDS, REPORT, Step
 from seamline.config.project import Project
 
@@ -76,5 +74,8 @@ def airflow_path(*parts: object) -> str:
 
 
 def base_url() -> str:
+    # Not at the top: `seamline up` imports this module, and must not load the settings of another Airflow.
+    from airflow.sdk.configuration import conf
+
     # The address that Airflow's own links assume when `[api] base_url` is not set.
     return (conf.get("api", "base_url", fallback="") or "http://localhost:8080").rstrip("/")
