@@ -39,7 +39,7 @@ def shop(workspace):
     ("words", "unused"),
     [
         (["run", *_DAY, "--through", "load"], _NEVER | _SQL | {"cryptography", "psutil", "rich", "seamline.export"}),
-        (["run", *_DAY], _NEVER | _SQL | {"cryptography", "rich", "seamline.export.batches"}),
+        (["run", *_DAY], _NEVER | _SQL | {"cryptography", "rich"}),
         (["read", "drops/orders.csv"], _NEVER | _SQL | _LAKE | {"cryptography", "rich"}),
         (["status", *_DAY], _NEVER | _SQL | {"cryptography", "seamline.load"}),
         (["sql", "SELECT * FROM orders"], _NEVER | {"cryptography", "seamline.load"}),

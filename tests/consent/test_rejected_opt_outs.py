@@ -3,6 +3,7 @@ import json
 import pytest
 
 from seamline.runner.retention import fold_history
+from tests.support.traces import traces
 
 PROJECT = """
 name: acme
@@ -43,7 +44,9 @@ class Shop:
             self.workspace.write(f"drops/choices_2025-01-{day:02}.csv", "\n".join(lines))
         result = self.workspace.run(f"2025-01-{day:02}")
         self.said = result.out + result.err
-        return sorted(line[:2] for line in (self.workspace.root / "out/people.csv").read_text().splitlines()[1:])
+        return sorted(
+            line[:2] for line in (self.workspace.root / "out/people.csv").read_text().splitlines()[1:] if "@" in line
+        )
 
 
 @pytest.mark.parametrize("row", ["a,012,never,true", "a,12,,perhaps", "a,12,,true,extra", "a,12", ",12,,true"])
@@ -117,6 +120,39 @@ def test_its_key_is_read_as_the_table_holds_it(workspace):
     shop = Shop(workspace, BY_KEY.replace("key: id", "key: [id, born]"), filler="z,13,2000-01-01,false")
     assert shop.audience(1, "a,12,1980-03-25,false") == EVERYONE
     assert shop.audience(2, "a,,25 March 1980,perhaps") == WITHOUT_BO
+
+
+BY_EMAIL = f"key: id\n    columns: {{id: string, email: {{tag: email}}, referrer: string, {STOP}}}"
+
+
+@pytest.mark.parametrize("day", [1, 2])
+def test_erasing_someone_whom_it_mentions_does_not_lift_it(workspace, day):
+    shop = Shop(workspace, BY_EMAIL, "id,email,referrer,stop", "z,,,false")
+    row = "a,bo@mail.org,an@mail.org,true,Ann sent me"
+    shop.audience(1, row if day == 1 else "y,,,false")
+    workspace.seamline("forget", "--email", "an@mail.org", "--yes")
+    assert shop.audience(2, row if day == 2 else "y,,,false") == ["cy"]
+    assert traces(workspace.root / "lake", ["an@mail.org", "Ann sent"]) == {}
+
+
+def test_an_erased_persons_own_line_goes_whole_unless_it_has_run_into_anothers(workspace):
+    shop = Shop(workspace, BY_EMAIL, "id,email,referrer,stop", "z,,,false\ny,,,false")
+    shop.audience(1, "a,an@mail.org,ann@work.org,true,extra", "b,an@mail.org,,falsec,bo@mail.org,,true")
+    workspace.seamline("forget", "--email", "an@mail.org", "--yes")
+    assert shop.audience(2, "y,,,false") == ["cy"]
+    assert traces(workspace.root / "lake", ["an@mail.org", "ann@work.org"]) == {}
+
+
+def test_an_escaped_address_in_broken_json_is_read(workspace):
+    shop = Shop(
+        workspace,
+        BY_EMAIL + "\n    read: {format: json}",
+        '{"id": "y", "email": null, "referrer": null, "stop": false}',
+        '{"id": "z"}',
+    )
+    assert shop.audience(1, r'{"id": "a", "email": "bo\u002Bshop@mail.org", "stop": tr') == WITHOUT_BO
+    workspace.seamline("forget", "--email", "bo@mail.org", "--yes")
+    assert traces(workspace.root / "lake", ["shop@mail.org"]) == {}
 
 
 def test_it_outlasts_folding_until_a_newer_snapshot(workspace):

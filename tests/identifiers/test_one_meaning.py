@@ -36,7 +36,10 @@ feeds:
     files: "stops_{{day}}.csv"
     load: append
     required: false
-    columns: {email: {tag: email-opt/is-email-opted-out}, phone: {tag: sms-opt/is-sms-opted-out}}
+    columns:
+      email: {tag: email-opt/is-email-opted-out}
+      phone: {tag: sms-opt/is-sms-opted-out}
+      country: {tag: country}
   requests:
     courier: office
     files: "requests_{{day}}.csv"
@@ -47,7 +50,7 @@ privacy: {requests: {feed: requests, email: email, phone: phone}}
 """
 COLUMNS = {
     "people": ["id", "name", "email", "phone", "country"],
-    "stops": ["email", "phone"],
+    "stops": ["email", "phone", "country"],
     "requests": ["id", "email", "phone"],
 }
 TO_CYRILLIC = str.maketrans("bdgklmnprstvaiou", "бдгклмнпрстваиоу")
@@ -107,7 +110,17 @@ def names(dice, is_same):
         accented = unicodedata.normalize(dice.choice(["NFC", "NFD"]), given.replace("a", "á").replace("u", "ü"))
         first = dice.choice([given, accented, given.translate(TO_CYRILLIC), f"{given[:4]}-{given[4:]}"]).title()
         last = dice.choice([surname, f"{surname[0]}'{surname[1:]}"]).title()
-        name = dice.choice(["{0} {1}", "{1}, {0}", "Frau {0} {1}", "Prof. Dr. {0} {1}", "{0}  {1}, PhD"])
+        name = dice.choice(
+            [
+                "{0} {1}",
+                "{1}, {0}",
+                "Frau {0} {1}",
+                "Doña {0} {1}",
+                "Dott.ssa {0} {1}",
+                "Prof. Dr. {0} {1}",
+                "{0}  {1}, PhD",
+            ]
+        )
         return {"name": dice.choice([str, str.upper])(name.format(first, last))}
 
     return spelled(given), spelled(given if is_same else word(dice))

@@ -28,7 +28,8 @@ def numbers_near_the_examples(region, dice):
 def spellings(number, home):
     yield from (phonenumbers.format_number(number, form) for form in (0, 1, 2, 3))
     yield phonenumbers.format_out_of_country_calling_number(number, home)
-    yield e164(number)[1:]
+    if number.country_code != 49:  # The library reads these as long national numbers.
+        yield e164(number)[1:]
     yield phonenumbers.national_significant_number(number)
 
 
@@ -71,6 +72,13 @@ def test_every_countrys_numbers_agree_with_the_library():
         ("020 7946 0958", None, "+102079460958"),
         ("206-555-0101 / 206-555-0102", None, "+12065550101"),
         ("+49 (0)30 / 1234 5678", None, "+493012345678"),
+        ("2065550101.00", None, "+12065550101"),
+        ("2065550101,0", None, "+12065550101"),
+        ("06.12.34.56.00", "FR", "+33612345600"),
+        ("4915123456789", "DE", "+4915123456789"),
+        ("2079460123", "Scotland", "+442079460123"),
+        ("13123456789", "中国", "+8613123456789"),
+        ("+52 1 222 123 4567", None, "+522221234567"),
         ("n/a", "FR", None),
         (None, None, None),
     ],

@@ -48,7 +48,9 @@ def test_a_request_for_a_number_that_lacks_its_country_is_refused(shop):
     assert shop.keys == ["c5", "c6"]
 
 
-@pytest.mark.parametrize(("erased", "again"), [("Frau Anna", "Anna"), ("Анна", "Anna"), ("Mary Ann", "Mary")])
+@pytest.mark.parametrize(
+    ("erased", "again"), [("Frau Anna", "Anna"), ("Анна", "Anna"), ("Mary Ann", "Mary"), ("Pani Halina", "Halina")]
+)
 def test_she_stays_out_without_her_title_or_in_another_script(shop, erased, again):
     shop.run(1, ZELDA.replace("Zelda", erased), OTTO)
     shop.forget("--email", "zelda.q@mail.example")

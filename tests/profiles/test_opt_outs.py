@@ -92,6 +92,13 @@ def test_phones_match_whatever_their_type_or_country(people, kind, known, listed
     assert refusing(people.build(), "sms") == "a"
 
 
+def test_a_list_without_countries_covers_a_foreign_number_that_is_written_the_same(people):
+    rows = ["a1,9172345678,IN", "b1,917 234 5678,US", "c1,2079460958,GB", "d1,+44 20 7946 0123,GB"]
+    people.feed("shop", "tel:phone land:country", *rows)
+    people.feed("stops", "tel:sms-opt/is-sms-opted-out", "1,9172345678", "2,+1 207 946 0958", "3,207-946-0123")
+    assert refusing(people.build(), "sms") == "ab"
+
+
 def test_each_address_in_a_cell_counts(people):
     rows = ["a1,a@x.com; al@x.com,206-555-0101 / (206) 555-0102", "b1,b@x.com,+49 30 / 123456789", "c1,c@x.com,"]
     people.feed("shop", "mail:email tel:phone", *rows)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
+from phonenumbers import country_code_for_region
 
-from seamline.config.project import namespaces, tables_with
+from seamline.config.project import Project, namespaces, tables_with
 from seamline.config.tags import CHANNELS, consent_tags
 from seamline.config.words import NO, YES
 from seamline.consent.rejected import Reject, feeds_behind, standing_rejects, with_their_keys
@@ -17,7 +18,7 @@ from seamline.errors import ConfigError
 from seamline.identifiers.email import is_placeholder
 from seamline.identifiers.finding import emails_in, phones_in
 from seamline.identifiers.key import folded
-from seamline.identifiers.phone import without_country
+from seamline.identifiers.phone import canonical_phone, without_country
 from seamline.lake.erasures import Suppression
 from seamline.privacy.filter.erased import was_opted_out
 from seamline.sql.people import foreign_keys
@@ -28,6 +29,8 @@ Parser = Callable[[pl.DataFrame], Iterator[pl.DataFrame]]
 _VALUE = "_value"
 _MISREAD = "~"
 """Starts the form that a foreign phone number takes where it is written without its country."""
+_UNPLACED = "?"
+"""Starts a national number in a table that gives no countries. A foreign customer's may be written just the same."""
 
 
 class Consent(NamedTuple):
@@ -42,7 +45,7 @@ class Consent(NamedTuple):
 def consent(reader: TaggedReader, channel: str, warn: Callable[[str], None]) -> Consent:
     stating = reader.of(tables_with(reader.project, *consent_tags(channel)))
     known = {table.name: table for table in (*reader.stitched, *stating)}.values()
-    addresses = {table.name: _addresses(table, channel, reader.project.country) for table in known}
+    addresses = {table.name: _addresses(table, channel, reader.project) for table in known}
     junk = {table.name: reader.junk_rows(table, table.columns(CHANNELS[channel])) for table in known}
 
     people, closed = [], []
@@ -85,7 +88,7 @@ def _sharing(owned: Rows, named: Rows) -> Rows:
         # A number matches its misreading either way round, but two numbers never match through a misreading.
         values = frame[_VALUE]
         whole = values.filter(~values.str.starts_with(_MISREAD))
-        phones = whole.filter(whole.str.starts_with("+"))
+        phones = whole.filter(whole.str.contains(r"^\??\+"))
         return pl.concat([values.str.strip_prefix(_MISREAD), _MISREAD + phones]).to_frame(_VALUE)
 
     return owned.join(named.map(matching).keep(), _VALUE, "semi").select(PERSON)
@@ -119,8 +122,12 @@ def _rejected_addresses(reader: TaggedReader, table: TaggedSchema, rejects: list
         for column in _address_columns(table, channel):
             found |= {(None, value, country) for value in reject.values(column) for country in countries}
     rows = pl.DataFrame(list(found), dict.fromkeys((PERSON, _VALUE, "country"), pl.String), orient="row")
-    home = reader.project.country
-    return _values(reader.engine.of(rows), lambda some: _found(channel, some[_VALUE], home, some["country"]))
+    project = reader.project
+
+    def parse(some: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        return _found(channel, some[_VALUE], project, some["country"] if country_columns else None)
+
+    return _values(reader.engine.of(rows), parse)
 
 
 def _address_holders(reader: TaggedReader, table: TaggedSchema, rejects: list[Reject], channel: str) -> Iterator[Rows]:
@@ -128,7 +135,7 @@ def _address_holders(reader: TaggedReader, table: TaggedSchema, rejects: list[Re
     if rejects:
         for other in CHANNELS.keys() - {channel}:
             named = _rejected_addresses(reader, table, rejects, other)
-            yield _holders(reader, named, partial(_addresses, channel=other, home=reader.project.country))
+            yield _holders(reader, named, partial(_addresses, channel=other, project=reader.project))
 
 
 def _key_holders(reader: TaggedReader, table: TaggedSchema, refusals: Rows, rejects: list[Reject]) -> Iterator[Rows]:
@@ -180,25 +187,32 @@ def _refuses(table: TaggedSchema, channel: str) -> pl.Expr:
     )
 
 
-def _addresses(table: TaggedSchema, channel: str, home: str) -> Parser:
+def _addresses(table: TaggedSchema, channel: str, project: Project) -> Parser:
     def parse(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         countries = next((rows.select(table.text(name)).to_series() for name in table.columns("country")), None)
         for column in _address_columns(table, channel):
             texts = rows.select(table.text(column)).to_series()
-            yield from _found(channel, texts, home, countries, is_tagged=column in table.columns("email"))
+            yield from _found(channel, texts, project, countries, is_tagged=column in table.columns("email"))
 
     return parse
 
 
 def _found(
-    channel: str, texts: pl.Series, home: str, countries: pl.Series | None, *, is_tagged: bool = False
+    channel: str, texts: pl.Series, project: Project, countries: pl.Series | None, *, is_tagged: bool = False
 ) -> Iterator[pl.DataFrame]:
     if channel == "email":
         emails = emails_in(texts, is_tagged=is_tagged)
         yield emails.filter(emails["value"].str.contains("@", literal=True) | ~is_placeholder(emails["value"]))
-    else:
-        yield (phones := phones_in(texts, home, countries))
-        yield from (phones.with_columns(value=_MISREAD + each) for each in without_country(phones["value"], home))
+        return
+    home, value = project.country, pl.col("value")
+    yield (phones := phones_in(texts, home, countries))
+    yield from (phones.with_columns(value=_MISREAD + each) for each in without_country(phones["value"], home))
+    if countries is not None:
+        abroad = phones.filter(~value.str.starts_with(f"+{country_code_for_region(home)}"))
+        at_home = canonical_phone(abroad["text"], home)
+        yield abroad.with_columns(value=_MISREAD + _UNPLACED + at_home).filter(at_home != abroad["value"])
+    elif tables_with(project, "country"):
+        yield phones.filter(~pl.col("text").str.contains("+", literal=True)).with_columns(value=_UNPLACED + value)
 
 
 def _address_columns(table: TaggedSchema, channel: str) -> list[str]:

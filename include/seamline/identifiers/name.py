@@ -26,8 +26,13 @@ from seamline.identifiers.text import (
 from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, per_distinct, simplify, translate
 
 _WORDS = alphabet(string.ascii_lowercase + string.digits + ",", spaces=string.whitespace + "._/()")
-_TITLE_WORDS = "mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|mme|mlle|monsieur|madame|sra|srta|senora|signora|dhr|mevr"
+_TITLE_WORDS = (
+    "mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|dipl ?ing|mme|mlle|monsieur|madame|sra|srta|senora?|signora?|sig ?ra"
+    "|dott(?: ?ssa)?|dhr|mevr|pani|smt|shri"
+)
 _TITLES = rf"^(?:(?:{_TITLE_WORDS})(?: |$))+"
+# Without their dot or accent, these are given names too.
+_MARKED_TITLES = r"(?i)^\s*(?:(?:mag|ing|sig|dipl)\.\s|doña\s)"
 _DEGREES = r"[ ,]+(?:phd|ph d|esq|dds|cpa)$|, ?m ?d$"
 _GENERATIONS = {
     **dict.fromkeys(("sr", "snr", "senior", "i", "1st"), "1"),
@@ -134,6 +139,11 @@ def _split_full_name(values: pl.Series) -> pl.DataFrame:
     name, generation = _without_affixes(where(values, values.str.contains(_FAMILY_NAME_FIRST), _comma_after_family))
     name = where(name, name.str.contains(",", literal=True), _family_name_last)
     parts = name.str.extract_groups(_FULL_NAME).struct.unnest().fill_null("")
+    # The one word after a title, as in "Mr Quill", is a surname.
+    is_alone = parts["surname"] == ""
+    is_surname = where(is_alone, is_alone, lambda _: _words(values.filter(is_alone)).str.contains(_TITLES))
+    given, surname = parts["given"], parts["surname"]
+    parts = parts.with_columns(given=blank_where(given, is_surname), surname=given.zip_with(is_surname, surname))
     return pl.DataFrame({**{part.name: _finish(part) for part in parts}, "generation": generation})
 
 
@@ -152,12 +162,15 @@ def _family_name_last(values: pl.Series) -> pl.Series:
 
 def _without_affixes(values: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The name's words without titles, degrees and generation; and that generation."""
-    words = simplify(values.str.replace(r"(?i)^\s*n/a\s*$", "unknown"), _WORDS)
-    words = words.str.replace(_TITLES, "").str.replace(_DEGREES, "")
+    words = _words(values).str.replace(_TITLES, "").str.replace(_DEGREES, "")
     has_generation = words.str.contains(_GENERATION)
     generation = extract_where(words, has_generation, _GENERATION)
     name = where(words, has_generation, lambda some: some.str.replace(_GENERATION, "${2}"))
     return name, where(generation, has_generation, _generation)
+
+
+def _words(values: pl.Series) -> pl.Series:
+    return simplify(values.str.replace(r"(?i)^\s*n/a\s*$", "unknown").str.replace(_MARKED_TITLES, "mr "), _WORDS)
 
 
 def _generation(values: pl.Series) -> pl.Series:

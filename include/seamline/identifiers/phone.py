@@ -12,6 +12,7 @@ import polars as pl
 from anyascii import anyascii
 from phonenumbers import COUNTRY_CODE_TO_REGION_CODE, SUPPORTED_REGIONS, PhoneMetadata, country_code_for_region
 
+from seamline.config.words import NON_VALUES
 from seamline.identifiers.text import mark_placeholders, romanise, where
 
 _CALLING_CODE = rf"^\+({'|'.join(map(str, COUNTRY_CODE_TO_REGION_CODE))})"
@@ -19,11 +20,33 @@ _NUMBER_TYPES = (
     *("fixed_line", "mobile", "toll_free", "premium_rate", "shared_cost"),
     *("personal_number", "voip", "pager", "uan", "voicemail"),
 )
-_LANGUAGES = ("pl", "pt", "nl", "it", "es", "fr", "de", "en")
-_FEWEST_DIGITS = 6
+# Where two languages give one name to different countries, the later counts.
+_LANGUAGES = (
+    "zh",
+    "ja",
+    "ko",
+    "ar",
+    "ru",
+    "el",
+    "tr",
+    "cs",
+    "sv",
+    "da",
+    "pl",
+    "pt",
+    "nl",
+    "it",
+    "es",
+    "fr",
+    "de",
+    "en",
+)
+_OTHER_NAMES = dict.fromkeys(("England", "Scotland", "Wales", "Northern Ireland", "Great Britain"), "GB")
+_OTHER_NAMES |= {"United States of America": "US", "Holland": "NL"}
+_FEWEST_DIGITS, _USUAL_DIGITS = 6, 11
 _PUNCTUATION = dict.fromkeys(" -()./", "")
 # A number that has passed through a column of floats ends in ".0", and "+44 (0)20" is dialled without its zero.
-_FRACTION_OR_EXTENSION = r"(?i)\.0$|(\d)[\s,;.(-]*(?:x|ext|#|poste|interno|anexo|ramal).*"
+_FRACTION_OR_EXTENSION = r"(?i)\.0$|(\d{6})[.,]0+$|(\d)[\s,;.(-]*(?:x|ext|#|poste|interno|anexo|ramal).*"
 # A slash also stands inside German numbers, so a separator counts only after nine digits.
 _LISTED_NUMBER = r"[+(]*\d(?:\D*?\d){8}.*?(?:$|[,;/|&\n]| or )"
 _MOST_DIGITS = 17
@@ -93,6 +116,13 @@ def listed_numbers(values: pl.Series) -> pl.Series:
     return pl.select(pl.when(texts.list.len() > 1).then(texts)).to_series()
 
 
+def is_placed(values: pl.Series, countries: pl.Series) -> pl.Series:
+    """False for a national number whose row names a country that is not known, so that its calling code is a guess."""
+    names = (name for name in countries.drop_nulls().unique() if _letters(name) not in ("", *NON_VALUES))
+    unknown = [name for name in names if not _region_named(name)]
+    return ~countries.is_in(unknown).fill_null(False) | _dialled(values).str.contains(r"^(?:\+|00)")
+
+
 def national_number(numbers: pl.Series) -> pl.Series:
     """Each canonical number without its calling code."""
     return _split(numbers)[1]
@@ -113,7 +143,7 @@ def _dialled(values: pl.Series) -> pl.Series:
     """The digits, after a `+` if one comes before them, and without an extension."""
     values = values.fill_null("")
     digits = values.str.replace_many(_PUNCTUATION)
-    is_unusual = ~digits.str.contains(r"^\+?[0-9]*$") | values.str.ends_with(".0")
+    is_unusual = ~digits.str.contains(r"^\+?[0-9]*$") | values.str.contains(r"\.0{1,3}$")
     is_unusual |= values.str.contains("(0)", literal=True) | (digits.str.len_bytes() > _MOST_DIGITS)
     return where(digits, is_unusual, lambda _: _unusual_dialled(values.filter(is_unusual)))
 
@@ -121,7 +151,7 @@ def _dialled(values: pl.Series) -> pl.Series:
 def _unusual_dialled(values: pl.Series) -> pl.Series:
     text = romanise(values).str.strip_chars()
     first = listed_numbers(text).list.first().fill_null(text)
-    text = first.str.replace(_FRACTION_OR_EXTENSION, "$1")
+    text = first.str.replace(_FRACTION_OR_EXTENSION, "$1$2")
     text = text.str.replace(r"(\d\D*)\(0\)", "$1").str.replace_all(r"[^0-9+]", "")
     return text.str.replace_all(r"(.)\++", "$1")
 
@@ -144,14 +174,17 @@ def _in_full(plan: "_Plan", dialled: pl.Series) -> pl.Series:
     is_national = ~dialled.str.starts_with("+")
     after_code = plan.without_trunk_prefix(dialled.str.strip_prefix(str(plan.code)))
     has_code = is_national & dialled.str.starts_with(str(plan.code)) & after_code.str.contains(plan.number)
-    has_code &= ~dialled.str.contains(plan.number)
+    # The library would read 4915123456789, a mobile that has lost its +, as a very long number in area 491.
+    is_long = (dialled.str.len_bytes() > _USUAL_DIGITS) & after_code.str.contains(_numbers_of(plan.code, _NUMBER_TYPES))
+    has_code &= ~dialled.str.contains(plan.number) | is_long
     national = after_code.zip_with(has_code, plan.without_trunk_prefix(dialled))
     numbers = (f"+{plan.code}" + national).zip_with(is_national, dialled)
     codes, national = _split(dialled)
     for code in codes.drop_nulls().unique():
         rows, foreign = (codes == code).arg_true(), _plan(_main_region(int(code)), int(code))
         numbers.scatter(rows, f"+{code}" + foreign.without_trunk_prefix(national[rows]))
-    return numbers
+    # Mexican mobiles had a 1 after the calling code until 2019, and many systems still write it.
+    return numbers.str.replace(r"^\+521(\d{10})$", "+52$1")
 
 
 def _split(numbers: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -177,7 +210,7 @@ class _Plan:
 
     @property
     def any_prefix(self) -> str:
-        return f"{self.international_prefix}|{self.trunk_pattern}"
+        return f"{self.international_prefix}|{self.trunk_pattern}|^{self.code}"
 
     def without_trunk_prefix(self, national: pl.Series) -> pl.Series:
         bare = national.str.replace(self.trunk_pattern, "")
@@ -247,6 +280,7 @@ def _regions_by_name() -> dict[str, str]:
     named = [(name, code) for language in _LANGUAGES for code, name in Locale(language).territories.items()]
     named += [(alias, codes[0]) for alias, codes in get_global("territory_aliases").items() if len(codes) == 1]
     named += [(code, code) for code in Locale("en").territories]
+    named += _OTHER_NAMES.items()
     return {_letters(name): code for name, code in named if _letters(name)}
 
 

@@ -1,5 +1,7 @@
 """Rejected rows: why each was rejected, and the values that consent and erasure need to tell whose it is."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from itertools import accumulate
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from seamline.config.feeds import Feed
 from seamline.config.project import Project
 from seamline.identifiers.email import EMAIL_IN_TEXT
+from seamline.identifiers.text import where
 from seamline.lake import record_key
 from seamline.lake.history import REJECTS, cells_of, rows_of
 from seamline.lake.ledger import Delivery, Ledger
@@ -25,6 +28,7 @@ _SCHEMA = pl.DataFrame(REJECTS.empty_table()).schema
 _MALFORMED = pl.Schema({"origin": pl.Int64, "row": pl.Int64, "reason": pl.String, "text": pl.String})
 _PLACE = pl.Schema({"origin": pl.Int64, "_delivery": pl.Int64, "day": pl.Date, "file": pl.String})
 _SEPARATORS = r'[,;|\t"{}]|\s{2,}'
+_JSON_ESCAPES = r"(?:\\u[0-9a-fA-F]{4}|\\/)+"
 _PADDED_NUMBER = r"^\+?0*(\d+)(?:\.0*)?$"
 _LINE = pl.col("line")
 
@@ -116,6 +120,8 @@ def _candidates_in_cells(feed: Feed | None, raw: pl.DataFrame, typed: pa.RecordB
 def _candidates_in_lines(feed: Feed | None, texts: pl.Series, zone: str, day: date) -> pl.DataFrame:
     """`lines` and `updated` of texts that could not be split. An unclosed quote can put several rows in one text."""
     lines = texts.str.split("\n").to_frame("line").with_row_index("reject").explode("line")
+    is_escaped = lines["line"].str.contains(_JSON_ESCAPES)
+    lines = lines.with_columns(where(lines["line"], is_escaped, _unescaped))
     guesses = list(_guessed_cells(feed, lines)) if feed else []
     cells = [guess.to_struct().struct.json_encode() for guess in guesses]
     fields = pl.concat_list(_fields(feed, _LINE), *(pl.lit(cell) for guess in guesses for cell in guess))
@@ -189,6 +195,12 @@ def _cut(feed: Feed | None, text: pl.Expr) -> pl.Expr:
     separators = "|".join([_SEPARATORS, *(pl.escape_regex(each) for each in delimiters if each)])
     marked = text.str.replace_all(r'"\s*:', ",").str.replace_all('"', "").str.replace_all(separators, "\0")
     return marked.str.split("\0").list.eval(pl.element().str.strip_chars(" \r:'[]"))
+
+
+def _unescaped(lines: pl.Series) -> pl.Series:
+    """Lines of broken JSON, with jos\\u00e9 as josé."""
+    texts = (re.sub(_JSON_ESCAPES, lambda found: json.loads(f'"{found[0]}"'), line) for line in lines)
+    return pl.Series([text.encode(errors="replace").decode() for text in texts])
 
 
 def _unpadded(text: pl.Expr) -> pl.Expr:

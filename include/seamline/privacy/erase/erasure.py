@@ -144,8 +144,9 @@ def _erase_new_keys(context: Context) -> ErasureResult | None:
     index, result = IdentifierIndex(context), None
     if leads := index.unclaimed(Suppression(context.lake.secret, np.array(sorted(hashes), np.uint64))):
         found = preview_of(index, leads, Subject(), 0)
-        rows = counted(sum(each.rows for each in found.receipt.tables.values()), "row")
-        found.receipt.warnings.append(f"someone who was erased has come under a new key, so {rows} with that key went")
+        if rows := sum(each.rows for each in found.receipt.tables.values()):
+            went = f"{counted(rows, 'row')} with that key went"
+            found.receipt.warnings.append(f"someone who was erased has come under a new key, so {went}")
         result = erase(context, found)
     for feed in (lake_table(context, name) for name, own in feeds.items() if own):
         for delivery in feed.ledger.deliveries:

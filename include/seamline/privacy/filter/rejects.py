@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 from seamline.identifiers.email import EMAIL_IN_TEXT
+from seamline.identifiers.finding import emails_in, phones_in
+from seamline.identifiers.phone import can_exist
 from seamline.lake.erasures import Mask
 from seamline.lake.history import cells_of
 from seamline.privacy.filter.erased import has_key
@@ -52,19 +54,46 @@ def _as_json(filtered: Filtered) -> pl.Series:
 
 
 def _filter_lines(erased: ErasureFilter, rows: pl.DataFrame) -> pl.DataFrame:
-    """Texts that could not be split, without an erased person's lines. The text is null if no other's line is left.
+    """Texts that could not be split, without an erased person's lines. The text is null if nothing else is left.
 
     An unclosed quote can take in other people's rows, and any of those may be an opt-out, so they stay.
     """
     lines = rows.with_columns(pl.col("text").str.split("\n")).explode("text", "lines")
-    is_theirs = erased.has_their_email(lines["text"]) | _has_their_id(erased, lines["lines"].struct.field("fields"))
+    fields = lines["lines"].struct.field("fields")
+    is_theirs = erased.has_their_email(lines["text"] + " " + fields.list.join(" ")) | _has_their_id(erased, fields)
     guesses = lines["lines"].struct.field("cells").to_frame().with_row_index("line").explode("cells").drop_nulls()
-    is_theirs[guesses["line"].to_numpy()[erased.apply(cells_of(guesses["cells"])).is_theirs]] = True
+    cells = cells_of(guesses["cells"])
+    guesses = guesses.with_columns(is_theirs=erased.apply(cells).is_theirs)
+    is_theirs[guesses.filter("is_theirs")["line"].to_numpy()] = True
     text, theirs = pl.col("text"), pl.col("is_theirs")
-    is_anothers = ~theirs & text.str.contains(_LOOKS_LIKE_A_ROW) & text.str.contains(EMAIL_IN_TEXT)
-    left = lines.with_columns(is_theirs=is_theirs).group_by("reject", maintain_order=True)
-    left_over = left.agg(pl.col("text", "lines").filter(is_anothers | ~theirs.any()))
-    return left_over.with_columns(text=pl.when(text.list.len() > 0).then(text.list.join("\n")), is_split=False)
+    is_anothers = text.str.contains(_LOOKS_LIKE_A_ROW) & text.str.contains(EMAIL_IN_TEXT)
+    is_kept = ~theirs & (is_anothers | ~theirs.any().over("reject"))
+    lines = lines.with_columns(is_theirs=is_theirs).with_columns(is_kept=is_kept)
+    if erased.roles.may_opt_out and is_theirs.any():
+        # A line is their own if it reads so from its start, and is too short to be two rows that lost a line break.
+        starts = guesses.unique("line", keep="first").filter("is_theirs")["line"].implode()
+        is_one_row = text.str.count_matches(r"[,;|\t]") < 2 * (cells.num_columns - 1)
+        lines = lines.with_row_index("line")
+        lines = _with_others_contacts_only(erased, lines, theirs & ~(pl.col("line").is_in(starts) & is_one_row))
+    left = lines.group_by("reject", maintain_order=True).agg(pl.col("text", "lines").filter("is_kept"))
+    return left.with_columns(text=pl.when(text.list.len() > 0).then(text.list.join("\n")), is_split=False)
+
+
+def _with_others_contacts_only(erased: ErasureFilter, lines: pl.DataFrame, mentions: pl.Expr) -> pl.DataFrame:
+    """A line that mentions an erased person may be another's opt-out, so other people's addresses in it are kept."""
+    each = lines.filter(mentions).select("line", pl.col("lines").struct.field("fields")).explode("fields")
+    emails, phones = emails_in(each["fields"]), phones_in(each["fields"], erased.roles.country)
+    found = {"email": emails.filter("is_whole"), "phone": phones.filter(can_exist(phones["value"]))}
+    others = pl.concat(some.join(erased.known(kind, some), on="place", how="anti") for kind, some in found.items())
+    # Only what is written like a number: a fixed-width line can be cut through a name.
+    others = others.filter(pl.col("text").str.contains(r"@|^[^\p{L}]+$"))
+    kept = each[others["place"].unique().sort()].group_by("line").agg("fields")
+    contacts = pl.when(pl.col("fields").is_not_null())
+    return lines.join(kept, on="line", how="left", maintain_order="left").with_columns(
+        text=contacts.then(pl.col("fields").list.join(",")).otherwise("text"),
+        lines=contacts.then(pl.struct(cells=pl.lit([], pl.List(pl.String)), fields="fields")).otherwise("lines"),
+        is_kept=contacts.then(True).otherwise("is_kept"),
+    )
 
 
 def _has_their_id(erased: ErasureFilter, fields: pl.Series) -> Mask:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from seamline.config.events import EVENTS, USER_ID
-from seamline.config.project import Project
-from seamline.config.tags import split_tag
+from seamline.config.project import Project, tables_with
+from seamline.config.tags import CHANNELS, consent_tags, split_tag
 
 PERSON = "person"
 DEVICE = "device"
@@ -39,6 +39,8 @@ class Roles:
     country_column: str | None = None
     device: str | None = None
     traits: str | None = None
+    may_opt_out: bool = False
+    """Whether its rows may hold opt-outs, directly or through a SQL table."""
 
     @property
     def key_kind(self) -> str:
@@ -73,6 +75,7 @@ def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
     # Only a key that a stitched table has can be a person's: `fk-store` is not.
     personal = {tag for each in project.tagged_tables if each.is_stitched for own in each.tags.values() for tag in own}
     ids = {column: tag for column, base, tag in bases if base in ("fk", "loyalty-id") and tag in personal}
+    stating = {each.name for channel in CHANNELS for each in tables_with(project, *consent_tags(channel))}
     is_stitched = bool(tagged and tagged.is_stitched)
     firsts = {kind: column for column, kind in reversed(ids.items())}
     owners = ids if is_stitched else {column: kind for kind, column in firsts.items()}
@@ -90,4 +93,5 @@ def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
         next((column for column, base, _ in bases if base == "country"), None),
         "anonymousId" if is_of_events else None,
         "traits" if is_of_events else None,
+        table in stating or bool(stating - project.feeds.keys()),
     )
