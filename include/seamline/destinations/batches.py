@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import NamedTuple
 
 import polars as pl
@@ -16,7 +17,7 @@ import xxhash
 from seamline.destinations.base import CHANGE_TYPE, Batch, Destination, DestinationSettings
 from seamline.destinations.cells import without_binary
 from seamline.destinations.sending import ExportRun, Outgoing, Sender, Settings, fingerprint
-from seamline.errors import DataError, SeamlineError, TransientError
+from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 
 # Rows become Python objects, which are many times their size, this many at a time.
 _SLICE_ROWS = 2048
@@ -99,6 +100,9 @@ class FunctionSender(BatchSender[DestinationSettings]):
         super().__init__(run, settings)
         self.most_items, self.most_bytes = destination.batch_rows, destination.batch_bytes
         self._label, self._function = destination.label, function
+        if isgeneratorfunction(function) or iscoroutinefunction(function) or isasyncgenfunction(function):
+            cause = f"`{destination.sender}` has `yield` or `async`, so calling it would send nothing"
+            raise ConfigError(cause, "Make it a plain function that returns once the batch has arrived.")
 
     def prepare(self, tables: list[Outgoing]) -> None:
         separated = []

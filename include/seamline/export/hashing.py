@@ -102,8 +102,12 @@ def _hashed(texts: pl.Series) -> pl.Series:
 def _in_e164(texts: pl.Series, home: str, countries: pl.Series | None) -> pl.Series:
     from seamline.identifiers import phone  # Most exports need no numbering plans.
 
-    numbers = phone.canonical_phone(texts, home, None if countries is None else as_text(countries))
-    return _with_exceptions(texts, numbers.set(~phone.can_exist(numbers) | phone.is_placeholder(numbers), None))
+    countries = None if countries is None else as_text(countries)
+    numbers = phone.canonical_phone(texts, home, countries)
+    is_junk = ~phone.can_exist(numbers) | phone.is_placeholder(numbers)
+    if countries is not None:
+        is_junk |= ~phone.is_placed(texts, countries)
+    return _with_exceptions(texts, numbers.set(is_junk, None))
 
 
 def _normalise(texts: pl.Series, how: Normaliser) -> pl.Series:
