@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from seamline.config.events import MODELS
-from seamline.events import credit, journeys
+from seamline.events import journeys
 
 GOOGLE = "https://www.google.com/"
 REVENUES = [f"{model}_revenue" for model in MODELS]
@@ -47,7 +47,7 @@ def test_two_accounts_that_stitch_joins_share_their_touches(site):
 
 def test_credits_match_a_plain_model_and_add_up_exactly_however_the_work_is_cut(site, monkeypatch):
     monkeypatch.setattr(journeys, "_EVENTS_AT_ONCE", 100)
-    monkeypatch.setattr(credit, "_ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(journeys, "_ROWS_AT_ONCE", 50)
     site.configure("window: 30d\nhalf_life: 1h")
     rng, expected = random.Random(1), {}
     for user in range(60):
@@ -123,7 +123,7 @@ def test_sql_and_exports_read_the_tables(site):
         exports:
           report: {table: report, destination: out, path: report.csv}
           events: {table: events, destination: out, path: events.csv}
-          credit: {table: attribution, destination: out, path: credit.csv, send: changes}
+          journeys: {table: attribution, destination: out, path: journeys.csv, send: changes}
         """
     )
     query = """
@@ -139,7 +139,7 @@ def test_sql_and_exports_read_the_tables(site):
     site.run()
     out = {path.stem: list(csv.reader(io.StringIO(path.read_text()))) for path in site.workspace.root.glob("out/*.csv")}
     assert out["report"][1:] == [["search", "5.0000", "HI", "", "ada@mail.example"]]
-    assert (len(out["events"]), len(out["credit"])) == (4, 2)
+    assert (len(out["events"]), len(out["journeys"])) == (4, 2)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import random
 import polars as pl
 import pytest
 
-from seamline.load.dedupe import keys, partial
+from seamline.load import partial_dedupe
 from tests.support.feeds import DATED, day
 
 INPUTS = """inputs: [
@@ -53,9 +53,9 @@ def test_the_table_is_a_function_of_its_live_deliveries(feed, seed):
 
 
 def test_tables_too_large_for_one_pass_give_the_same_winners(feed, monkeypatch):
-    monkeypatch.setattr(keys, "_HASHES_SORTED_AT_ONCE", 50_000)
-    monkeypatch.setattr(keys, "_MOST_SLOTS", 1 << 16)
-    monkeypatch.setattr(partial, "_REPEATS_PER_BUCKET", 20_000)
+    monkeypatch.setattr(partial_dedupe, "_HASHES_SORTED_AT_ONCE", 50_000)
+    monkeypatch.setattr(partial_dedupe, "_MOST_SLOTS", 1 << 16)
+    monkeypatch.setattr(partial_dedupe, "_REPEATS_PER_BUCKET", 20_000)
     feed.configure(f"courier: office, files: {DATED}")
     ids = pl.int_range(150_000, eager=True)
     nights = [pl.DataFrame({"id": ids.sample(n, with_replacement=True, seed=n).cast(str)}) for n in (150_000, 90_000)]

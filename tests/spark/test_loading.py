@@ -12,7 +12,7 @@ import pytest
 from seamline.engine.spark.backend import ClusterEngine
 from seamline.lake.history import rows_of
 from seamline.lake.ledger import Ledger
-from seamline.load.dedupe import final
+from seamline.load import dedupe
 from seamline.load.parse import tasks as parsing
 from seamline.runner.retention import fold_history
 
@@ -61,7 +61,7 @@ def on_both(workspace, spark_cluster, pgp_project, monkeypatch):
 
     monkeypatch.setattr(ClusterEngine, "_task", twice)
     monkeypatch.setattr(parsing, "TASK_BYTES", 6000)
-    monkeypatch.setattr(final, "ROWS_A_SHARD", 700)
+    monkeypatch.setattr(dedupe, "ROWS_A_SHARD", 700)
 
     def play(scene):
         results = []

@@ -10,8 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from seamline.context import Context
 from seamline.engine.local import EmbeddedEngine, hand_over
-from seamline.engine.parts import OpenLake, scan
-from seamline.engine.rows import Engine, Kept, Rows
+from seamline.engine.rows import Engine, Kept, OpenLake, Rows, scan
 from seamline.engine.shuffle import Frames
 
 __all__ = ["EmbeddedEngine", "Engine", "Frames", "Kept", "OpenLake", "Rows", "hand_over", "open_engine", "scan"]

@@ -9,9 +9,8 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from seamline.engine.parts import Item, OpenLake, scratch_folder
-from seamline.engine.rows import Engine, KeptBatch, PartitionKernel, Route, Rows
-from seamline.engine.shuffle import Answer, Block, Branch, Frames, Receiver
+from seamline.engine.rows import Answer, Engine, Item, KeptBatch, PartitionKernel, Route, Rows
+from seamline.engine.shuffle import Block, Branch, Frames, Receiver
 from seamline.lake import Part, PartWriter
 from seamline.lake.spill import SpillFile, encoded
 from seamline.stores import Store
@@ -24,17 +23,9 @@ class EmbeddedEngine(Engine):
     compression = "uncompressed"
 
     def __init__(self, store: Store, stack: ExitStack) -> None:
-        self._store = store
-        self._stack = stack
+        super().__init__(store, stack)
+        self.lake = lambda: nullcontext(store)
         self._free_bytes: float = _BYTES_IN_MEMORY
-
-    @property
-    def lake(self) -> OpenLake:
-        return lambda: nullcontext(self._store)
-
-    @cached_property
-    def scratch(self) -> str:
-        return self._stack.enter_context(scratch_folder(self._store))
 
     def partition_count(self, held: int, streamed: int = 0) -> int:
         return held // ROWS_AT_ONCE + 1

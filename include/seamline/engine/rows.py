@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import polars as pl
 import pyarrow as pa
 
-from seamline.engine.parts import Item, in_tasks, scan
-from seamline.engine.shuffle import Answer, Backend, Block, Branch, Frames, by_topic, to_blocks
+from seamline.engine.shuffle import Block, Branch, Frames, Receiver, by_topic, to_blocks
+from seamline.errors import SeamlineError
 from seamline.lake import Part, Table
-from seamline.lake.parts import BATCH_ROWS
+from seamline.lake.lake import SCRATCH
+from seamline.lake.parts import BATCH_ROWS, fresh_id, read_frames
 from seamline.lake.spill import Compression
+from seamline.stores import Store
 
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+OpenLake = Callable[[], AbstractContextManager[Store]]
+"""Opens the lake's store, in this process or in an executor: `with lake() as store`."""
 Route = Callable[[pl.DataFrame], pl.Series]
 """Gives each row the number of its partition."""
 PartitionKernel = Callable[[int, Sequence[Frames]], Frames]
 """Takes a partition's number, and its frames of each input."""
 
+_ROWS_A_TASK = 500_000
 _BYTES_JOINED_AT_ONCE = 256 << 20
 _BYTES_ROUTED_AT_ONCE = 64 << 20
 _SAMPLES_A_PARTITION = 50
@@ -154,8 +162,46 @@ class RowRange:
         return (batch.load()[wanted] for batch, wanted in self.slices)
 
 
-class Engine(Backend):
-    """A back end, with the operations on `Rows` that are built on it."""
+class Engine(ABC):
+    """Where tasks run. A task may run twice, so it writes only under fresh names or writes the same bytes again."""
+
+    compression: Compression
+    lake: OpenLake
+    """The lake, in a form that a kernel can close over."""
+
+    def __init__(self, store: Store, stack: ExitStack) -> None:
+        self._store, self._stack = store, stack
+
+    @cached_property
+    def scratch(self) -> str:
+        """A folder of the lake that is deleted when the engine closes."""
+        folder = f"{SCRATCH}/{fresh_id()}"
+
+        @self._stack.callback
+        def delete() -> None:
+            with suppress(SeamlineError):  # Maintenance sweeps up what is left.
+                self._store.delete_folder(folder)
+
+        return folder
+
+    @abstractmethod
+    def partition_count(self, held: int, streamed: int = 0) -> int:
+        """How many ways to split work that holds this many rows in memory, and passes this many through."""
+
+    @abstractmethod
+    def start(self, items: Sequence[Item], kernel: Callable[[Item], Iterable[Any]]) -> list[Branch]:
+        """Branches that give the kernel's output for each item in turn, an item a task."""
+
+    @abstractmethod
+    def shuffle(self, count: int, senders: Sequence[Branch], receiver: Receiver) -> Branch:
+        """A branch that gives the receiver's output for each of `count` partitions in turn, even an empty one.
+
+        The senders give blocks. A partition gets its own sorted by topic, and within a topic in the order sent.
+        """
+
+    @abstractmethod
+    def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
+        """Run the branches, and return the kernel's small answer for each run of their output, in order."""
 
     @abstractmethod
     def materialise(self, rows: Rows) -> list[KeptBatch]:
@@ -173,6 +219,11 @@ class Engine(Backend):
     def watched(self, rows: Rows, measure: Callable[[pl.DataFrame], Answer], note: Callable[[Answer], Any]) -> Rows:
         """The same rows, to be read once. By then, the measure of each batch has been noted in this process."""
 
+    def gather(self, items: Sequence[Item], kernel: Callable[[Item], Answer]) -> list[Answer]:
+        """The kernel's small answer for each item, an item a task."""
+        branches = self.start(items, lambda item: [kernel(item)])
+        return [answer for answers in self.answers(branches, list) for answer in answers]
+
     def spread(self, items: Sequence[Item], kernel: Callable[[Item], Frames], empty: pl.DataFrame, size: int) -> Rows:
         """The kernel's rows for each item in turn."""
         return Rows(self, self.start(items, kernel), empty, size)
@@ -188,7 +239,8 @@ class Engine(Backend):
     def read_parts(self, parts: Sequence[Part], empty: pl.DataFrame, where: pl.Expr | None = None) -> Rows:
         """The parts' rows, as if they had the columns of `empty`. Rows that fail `where` are not even decoded."""
         lake, size = self.lake, sum(part.rows for part in parts)
-        return self.spread(in_tasks(parts), lambda some: scan(lake, some, empty, where), empty, size)
+        tasks = list(packed(parts, lambda part: part.rows, _ROWS_A_TASK))
+        return self.spread(tasks, lambda some: scan(lake, some, empty, where), empty, size)
 
     def each(self, rows: Rows, kernel: Callable[[Frames], Answer]) -> list[Answer]:
         """The kernel's small answers for runs of the rows, in order. A partition is never cut."""
@@ -247,6 +299,29 @@ class Engine(Backend):
             bounds = samples[[len(samples) * number // count for number in range(1, count) if len(samples)]]
         inputs = [(rows, lambda frame: _by_range(frame.select(by), bounds))]
         return self.exchange(count, inputs, lambda _, received: _sorted(received[0], by), rows.empty, rows.size)
+
+
+def scan(
+    lake: OpenLake, parts: Sequence[Part], empty: pl.DataFrame, where: pl.Expr | None = None
+) -> Iterator[pl.DataFrame]:
+    """The parts' rows, with the columns of `empty`. One part is read at a time, or polars would read far ahead."""
+    with lake() as store:
+        for part in parts:
+            yield from read_frames(store, part, empty, where)
+
+
+def packed(items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
+    """Groups of neighbouring items whose sizes add up to no more than `most`. A larger item is a group by itself."""
+    group: list[Item] = []
+    total = 0
+    for item in items:
+        if group and total + size(item) > most:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size(item)
+    if group:
+        yield group
 
 
 def gathered(frames: Frames, size: int) -> Iterator[pl.DataFrame]:

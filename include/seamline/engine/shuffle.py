@@ -1,29 +1,29 @@
-"""The shuffle, and the little else that a back end must provide.
+"""The shuffle: the blocks in which rows move between tasks, and stages over shards that send rows to each other.
 
-Rows cross a shuffle in blocks of Arrow, because Spark's cost is by the row and a block is one row to it.
+A block is some rows encoded as Arrow. Spark's cost is by the row, and a block is one row to it.
 """
 
 import json
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import polars as pl
 
-from seamline.engine.parts import Item, OpenLake
 from seamline.lake.spill import Compression, encoded
 from seamline.stores import Store
 
-Answer = TypeVar("Answer")
+if TYPE_CHECKING:
+    from seamline.engine.rows import Engine
+
 Frames = Iterable[pl.DataFrame]
-BLOCK_BYTES = 16 << 20
-_PARTITION = "_seamline_partition"
 Setup = TypeVar("Setup")
 Notes = list[dict[str, Any]]
 """Each shard's notes, in the order of shards."""
-_NOTES = "_notes"
+
+BLOCK_BYTES = 16 << 20
+_PARTITION, _NOTES = "_seamline_partition", "_notes"
 
 
 class Block(NamedTuple):
@@ -49,46 +49,6 @@ class Branch(NamedTuple):
 
 Receiver = Callable[[int, Iterator[Block]], Iterable[Any]]
 """Takes a partition's number and its blocks."""
-
-
-class Backend(ABC):
-    """Where tasks run. A task may run twice, so it writes only under fresh names or writes the same bytes again."""
-
-    compression: Compression
-
-    @property
-    @abstractmethod
-    def lake(self) -> OpenLake:
-        """The lake, in a form that a kernel can close over."""
-
-    @property
-    @abstractmethod
-    def scratch(self) -> str:
-        """A folder of the lake that is deleted when the engine closes."""
-
-    @abstractmethod
-    def partition_count(self, held: int, streamed: int = 0) -> int:
-        """How many ways to split work that holds this many rows in memory, and passes this many through."""
-
-    @abstractmethod
-    def start(self, items: Sequence[Item], kernel: Callable[[Item], Iterable[Any]]) -> list[Branch]:
-        """Branches that give the kernel's output for each item in turn, an item a task."""
-
-    @abstractmethod
-    def shuffle(self, count: int, senders: Sequence[Branch], receiver: Receiver) -> Branch:
-        """A branch that gives the receiver's output for each of `count` partitions in turn, even an empty one.
-
-        The senders give blocks. A partition gets its own sorted by topic, and within a topic in the order sent.
-        """
-
-    @abstractmethod
-    def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
-        """Run the branches, and return the kernel's small answer for each run of their output, in order."""
-
-    def gather(self, items: Sequence[Item], kernel: Callable[[Item], Answer]) -> list[Answer]:
-        """The kernel's small answer for each item, an item a task."""
-        branches = self.start(items, lambda item: [kernel(item)])
-        return [answer for answers in self.answers(branches, list) for answer in answers]
 
 
 def to_blocks(rows: pl.DataFrame, to: Any, topic: str, compression: Compression, sender: int = 0) -> Iterator[Block]:
@@ -170,9 +130,18 @@ class Shard(Generic[Setup]):
 Stage = Callable[[Shard[Setup]], None]
 
 
-def run_stages(engine: Backend, count: int, setup: Setup, *stages: Stage[Setup]) -> Notes:
+def run_stages(engine: "Engine", count: int, setup: Setup, *stages: Stage[Setup]) -> Notes:
     """Run the stages in turn on each of `count` shards. The last sends nothing."""
-    run = partial(_run, engine.lake, engine.scratch, count, setup)
+    lake, scratch = engine.lake, engine.scratch
+
+    def run(some: Sequence[Stage[Setup]], number: int, blocks: Iterable[Block] = ()) -> Iterable[Block]:
+        with lake() as store:
+            for stage in some:
+                shard = Shard(setup, store, scratch, count, number, blocks)
+                stage(shard)
+                blocks = [*shard.sent, Block(number, _NOTES, number, json.dumps(shard.notes).encode())]
+        return blocks
+
     if count == 1:  # It sends only to itself, so one task can do it all.
         branches = engine.start([0], partial(run, stages))
     else:
@@ -189,20 +158,3 @@ def read_kept(store: Store, scratch: str, name: str, shard: int) -> pl.DataFrame
 
 def _path(scratch: str, name: str, shard: int) -> str:
     return f"{scratch}/{name}-{shard:05}.arrow"
-
-
-def _run(
-    lake: OpenLake,
-    scratch: str,
-    count: int,
-    setup: Setup,
-    stages: Sequence[Stage[Setup]],
-    number: int,
-    blocks: Iterable[Block] = (),
-) -> Iterator[Block]:
-    with lake() as store:
-        for stage in stages:
-            shard = Shard(setup, store, scratch, count, number, blocks)
-            stage(shard)
-            blocks = [*shard.sent, Block(number, _NOTES, number, json.dumps(shard.notes).encode())]
-    return iter(blocks)

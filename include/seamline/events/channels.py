@@ -78,7 +78,7 @@ _NETWORKS: dict[Channel, dict[str, str]] = {
     # Buyers come back from paying and signing in, which would otherwise be the last touch of every order.
     "internal": {
         "": "paypal.com checkout.stripe.com hooks.stripe.com pay.google.com klarna.com adyen.com "
-        "accounts.google.* appleid.apple.com login.microsoftonline.com login.live.com",
+        "accounts.google.* appleid.apple.com login.microsoftonline.com login.live.com"
     },
 }
 AD_CLICK_IDS = {
@@ -188,9 +188,8 @@ def classify(views: pl.DataFrame, referrers: Referrers) -> pl.DataFrame:
 
 def _with_campaign(views: pl.DataFrame) -> pl.DataFrame:
     """Add the campaign and the click id. A page's `url` is often its canonical one, with the query in `search`."""
-    address = pl.concat_str(
-        pl.lit("?") + pl.col("search").str.strip_prefix("?"), "url", separator="&", ignore_nulls=True
-    )
+    search = pl.lit("?") + pl.col("search").str.strip_prefix("?")
+    address = pl.concat_str(search, "url", separator="&", ignore_nulls=True)
     query = pl.when(address.str.contains("=", literal=True)).then(address).alias("query")
     found = views.select(query).select(
         *(

@@ -1,34 +1,105 @@
-"""Follows each device through its events to touches and conversions, a partition at a time."""
+"""Follows each device to its touches and conversions, and shares each conversion among the touches that led to it."""
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
+from typing import Literal
 
 import polars as pl
 
-from seamline.config.events import EVENT_TABLES, EVENTS, SOURCE_COLUMNS, Events, snake_case
+from seamline.config.events import EVENT_TABLES, EVENTS, MODELS, SOURCE_COLUMNS, Events, snake_case
 from seamline.context import counted
 from seamline.engine import Engine, Frames, Rows
-from seamline.events.channels import Referrers, classify, page_fields, with_referrer
-from seamline.events.credit import credits, priced
+from seamline.events.channels import CAMPAIGN, Referrers, classify, page_fields, with_referrer
 from seamline.events.users import IDS, read_events, usable
 from seamline.lake import Table
 
+MONEY = pl.Decimal(15, 4)
+CREDIT = pl.Decimal(7, 6)
+UNATTRIBUTED = "unattributed"
+_ROWS_AT_ONCE = 250_000
+_END_SHARE = 0.4
+_GROUPED = r"^-?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})$"
 _EVENTS_AT_ONCE = 250_000
-_CONVERSION = (
-    "messageId",
-    "timestamp",
-    "userId",
-    "person_id",
-    "visitor",
-    "conversion",
-    "revenue",
-    "currency",
-    "order_id",
-)
+_ORDER = ("conversion", "revenue", "currency", "order_id")
+_CONVERSION = ("messageId", "timestamp", "userId", "person_id", "visitor", *_ORDER)
 _TOUCH = ("visitor", *EVENT_TABLES["touches"].columns)
 _SESSION_GAP = timedelta(minutes=30)
-_CONTEXT = ("context.page", "context.campaign")
+
+
+def priced(conversions: pl.DataFrame) -> pl.DataFrame:
+    """Each conversion once, with its revenue as `amount`. That is null for ambiguous text like `1,299`."""
+    text = pl.col("revenue").str.replace_all(r"[\s\p{Sc}]", "")
+    plain = pl.when(text.str.contains(_GROUPED)).then(text.str.replace_all(",", "")).otherwise(text)
+    kinds = {name: snake_case(name) for name in conversions["conversion"].unique()}
+    rows = conversions.with_columns(amount=plain.cast(MONEY, strict=False))
+    # A reloaded receipt page, or a browser and a server that both report, send one order under several messageIds.
+    order = pl.struct("visitor", pl.col("conversion").replace(kinds), "order_id")
+    rows = rows.sort(pl.col("amount").is_null(), "timestamp", "messageId")
+    return rows.filter(pl.col("order_id").is_null() | order.is_first_distinct())
+
+
+def credits(conversions: pl.DataFrame, touches: pl.DataFrame, settings: Events) -> Iterator[pl.DataFrame]:
+    """The rows of `attribution`. `touches` are all those of these visitors, in order of visitor and time."""
+    spans = _with_spans(conversions, touches, settings)
+    details = touches.select("anonymousId", "eventId", "channel", "network", *CAMPAIGN, touched_at="timestamp")
+    # A robot can have thousands of both, so their pairs are made a few at a time.
+    for some in spans.with_columns(batch=pl.col("touch_count").cum_sum() // _ROWS_AT_ONCE).partition_by("batch"):
+        pairs = some.with_columns(position=pl.int_ranges(1, pl.col("touch_count").clip(1) + 1)).explode("position")
+        pairs = pairs.with_columns(position=pl.when(pl.col("touch_count") > 0).then("position"))
+        pairs = pairs.hstack(details.select(pl.all().gather(pairs["start"] + pairs["position"] - 1)))
+        yield _with_credits(pairs, settings).with_columns(pl.col("eventId", "channel").fill_null(UNATTRIBUTED))
+
+
+def _with_spans(conversions: pl.DataFrame, touches: pl.DataFrame, settings: Events) -> pl.DataFrame:
+    """The conversions, each with the row at which its touches `start`, and their count."""
+    times = touches.select("visitor", "timestamp", row=pl.int_range(pl.len()))
+    rows = conversions.sort("visitor", "timestamp", "messageId")
+
+    def nearest(moment: pl.Expr, strategy: Literal["forward", "backward"]) -> pl.Series:
+        wanted = rows.select("visitor", timestamp=moment)
+        return wanted.join_asof(times, on="timestamp", by="visitor", strategy=strategy, check_sortedness=False)["row"]
+
+    start, last = nearest(pl.col("timestamp") - settings.window, "forward"), nearest(pl.col("timestamp"), "backward")
+    return rows.select(
+        *("conversion", "order_id", "currency", "userId", "person_id", "amount"),
+        conversionId="messageId",
+        converted_at="timestamp",
+        start=start,
+        touch_count=(last - start + 1).fill_null(0).clip(0),
+    )
+
+
+def _weights(settings: Events) -> dict[str, pl.Expr]:
+    count, position = pl.col("touch_count").clip(1), pl.col("position").fill_null(1)
+    is_first, is_last = position == 1, position == count
+    # Measured from the last touch, whose weight is then 1 however old it is.
+    age = (pl.col("touched_at").last().over("conversionId") - pl.col("touched_at")).dt.total_microseconds()
+    return {
+        "first_touch": is_first,
+        "last_touch": is_last,
+        "linear": position > 0,
+        "position_based": pl.when(is_first | is_last).then(_END_SHARE).otherwise((1 - 2 * _END_SHARE) / (count - 2)),
+        "time_decay": 0.5 ** (age.fill_null(0) / (settings.half_life.total_seconds() * 1e6)),
+    }
+
+
+def _with_credits(pairs: pl.DataFrame, settings: Events) -> pl.DataFrame:
+    weights = pairs.with_columns(weight.cast(pl.Float64).alias(name) for name, weight in _weights(settings).items())
+    running = weights.with_columns(pl.col(MODELS).cum_sum().over("conversionId"))
+    running = running.with_columns(pl.col(MODELS) / pl.col(MODELS).last().over("conversionId"))
+    units = pl.col("amount").to_physical().cast(pl.Int64)
+    return running.with_columns(
+        *(_part(pl.lit(10**CREDIT.scale), model, CREDIT).alias(f"{model}_credit") for model in MODELS),
+        *(_part(units, model, MONEY).alias(f"{model}_revenue") for model in MODELS),
+    )
+
+
+def _part(units: pl.Expr, running_share: str, kind: pl.Decimal) -> pl.Expr:
+    """A touch's part of a whole. Running totals are rounded rather than parts, so that the parts add up exactly."""
+    total = (units * pl.col(running_share)).round().cast(pl.Int64)
+    part = total - pl.when(pl.col("position") > 1).then(total.shift()).otherwise(0)
+    return (part.cast(pl.Decimal(38, kind.scale)) / pl.lit(10**kind.scale)).cast(kind)
 
 
 class Journeys:
@@ -39,18 +110,18 @@ class Journeys:
         own = engine.read(inputs["identities"]).filter(pl.col("source_table") == "event_users")
         self._people = own.select("person_id", userId="record_key").keep()
         mapping = engine.read(inputs["user_mapping"], [*IDS, "is_shared"]).join(self._people, "userId", "left")
+        events = read_events(engine, inputs[EVENTS], settings, ["messageId", "type", "event", "properties", "context"])
+        activity = events.map(partial(_attribution_columns, settings))
         # An event with no device has its user's id for one, so people are grouped by that id.
-        by_device = [(_activity(engine, inputs[EVENTS], settings), "anonymousId"), (mapping, "anonymousId")]
-        found = self._group(
-            [*by_device, (self._people, "userId")], partial(_touches_and_conversions, Referrers(settings.referrers))
-        ).keep()
+        by_device = [(activity, "anonymousId"), (mapping, "anonymousId"), (self._people, "userId")]
+        found = self._group(by_device, partial(_touches_and_conversions, Referrers(settings.referrers))).keep()
         self.touches = found.filter(pl.col("conversion").is_null()).select(*_TOUCH)
         self._conversions = found.filter(pl.col("conversion").is_not_null()).select(*_CONVERSION)
 
     def credits(self) -> Rows:
         """The rows of `attribution`."""
-        inputs = [(self._conversions, "visitor"), (self.touches, "visitor")]
-        return self._group(inputs, partial(_credits, self._settings))
+        inputs, settings = [(self._conversions, "visitor"), (self.touches, "visitor")], self._settings
+        return self._group(inputs, lambda reported, touches: credits(priced(reported), _in_order(touches), settings))
 
     def sources(self) -> Rows:
         """The rows of `user_sources`: each person's first and last touch."""
@@ -78,10 +149,6 @@ def _touches_and_conversions(
     yield pl.concat(found, how="diagonal")
 
 
-def _credits(settings: Events, conversions: pl.DataFrame, touches: pl.DataFrame) -> Frames:
-    return credits(priced(conversions), _in_order(touches), settings)
-
-
 def _sources(touches: pl.DataFrame, people: pl.DataFrame) -> Frames:
     details = pl.col("timestamp", *SOURCE_COLUMNS)
     ends = details.first().name.prefix("source_first_"), details.last().name.prefix("source_last_")
@@ -98,13 +165,8 @@ def _in_order(touches: pl.DataFrame) -> pl.DataFrame:
     return touches.sort("visitor", "timestamp", "messageId")
 
 
-def _activity(engine: Engine, events: Table, settings: Events) -> Rows:
-    """Every event, cut down to what attribution needs of it."""
-    rows = read_events(engine, events, settings, ["messageId", "type", "event", "properties", *_CONTEXT])
-    return rows.map(partial(_attribution_columns, settings))
-
-
 def _attribution_columns(settings: Events, rows: pl.DataFrame) -> pl.DataFrame:
+    """The events, cut down to what attribution needs of them."""
     is_page = pl.col("type") == "page"
     properties = pl.col("properties").map
     names = [name for name in rows["event"].drop_nulls().unique() if snake_case(name) in settings.conversions]
@@ -152,7 +214,7 @@ def _with_visitors(activity: pl.DataFrame, mapping: pl.DataFrame, people: pl.Dat
 
 def _touches(rows: pl.DataFrame, referrers: Referrers) -> pl.DataFrame:
     """The page views that brought somebody to the site, from the rows that `_with_visitors` gives."""
-    views = rows.filter("is_page").drop("is_page", "conversion", "revenue", "currency", "order_id")
+    views = rows.filter("is_page").drop("is_page", *_ORDER)
     # A stay is the part of a session that is one visitor's.
     stay = (pl.col("session") != pl.col("session").shift()) | (pl.col("visitor") != pl.col("visitor").shift())
     views = with_referrer(views, referrers).with_columns(

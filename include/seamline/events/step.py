@@ -11,8 +11,7 @@ from seamline.config.events import EVENTS, MODELS, Events
 from seamline.context import Context, Outcome, counted
 from seamline.engine import Rows, open_engine
 from seamline.errors import ConfigError
-from seamline.events.credit import CREDIT, MONEY
-from seamline.events.journeys import Journeys
+from seamline.events.journeys import CREDIT, MONEY, Journeys
 from seamline.events.users import find_users
 
 _TIMES = ("first_seen", "last_seen", "timestamp", "converted_at", "touched_at")
@@ -65,10 +64,10 @@ def map_users(context: Context) -> Outcome:
     if build.is_current:
         return build.outcome("unchanged: ")
     with open_engine(context) as engine:
-        users = find_users(engine, build.inputs[EVENTS], build.settings)
-        build.publish("user_mapping", users.mapping)
-        build.publish("event_users", users.records)
-    return build.outcome(warnings=users.warnings)
+        mapping, users, warnings = find_users(engine, build.inputs[EVENTS], build.settings)
+        build.publish("user_mapping", mapping)
+        build.publish("event_users", users)
+    return build.outcome(warnings=warnings)
 
 
 def attribute(context: Context) -> Outcome:

@@ -1,7 +1,6 @@
 """Which ids stand for somebody, who has signed in on which device, and what each user has said about themselves."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
@@ -10,9 +9,7 @@ from seamline.config.events import Events
 from seamline.config.words import NON_KEYS, ONLY_ZEROS
 from seamline.context import counted
 from seamline.engine import Engine, Frames, Rows
-from seamline.engine.parts import in_tasks
-from seamline.lake import Part, Table
-from seamline.lake.parts import read_part
+from seamline.lake import Table
 
 IDS = ("userId", "anonymousId")
 _MOST_DEVICES = 500
@@ -38,27 +35,11 @@ def read_events(engine: Engine, events: Table, settings: Events, columns: Sequen
         lost = [rows[name].is_not_null() & ids[name].is_null() for name in IDS]
         return rows.with_columns(*ids, has_placeholder=lost[0] | lost[1])
 
-    # Unlike polars, pyarrow can read a part of a struct, such as `context.page`.
-    def read(parts: list[Part]) -> Frames:
-        with lake() as store:
-            yield from (pl.DataFrame(batch) for part in parts for batch in read_part(store, part, wanted))
-
-    lake, wanted = engine.lake, [*IDS, "timestamp", *columns]
-    empty = pl.DataFrame(events.schema.empty_table())
-    return engine.spread(in_tasks(events.parts), read, empty, events.rows).map(cleaned)
+    return engine.read(events, [*IDS, "timestamp", *columns]).map(cleaned)
 
 
-@dataclass(frozen=True)
-class Users:
-    """The rows of `user_mapping` and of `event_users`."""
-
-    mapping: Rows
-    records: Rows
-    warnings: list[str]
-
-
-def find_users(engine: Engine, events: Table, settings: Events) -> Users:
-    """Map devices to users, and make a record of each user for Stitch.
+def find_users(engine: Engine, events: Table, settings: Events) -> tuple[Rows, Rows, list[str]]:
+    """The rows of `user_mapping`, those of `event_users`, which has a record of each user for Stitch, and warnings.
 
     Only user ids and traits go to Stitch. An anonymous id never does, so no device can join two people.
     """
@@ -70,7 +51,7 @@ def find_users(engine: Engine, events: Table, settings: Events) -> Users:
     inputs = [(seen, _USER), (_own_traits(engine, facts.filter(pl.col("trait").is_not_null()), settings), _USER)]
     records = engine.group(inputs, partial(_records, settings), sort_by=["userId"])
     counts = every.totals(placeholders=pl.col("placeholders"), crowds=pl.col("is_crowd"))
-    return Users(mapping, records, list(_warnings(busy=mapping.filter(pl.col("is_busy")).count(), **counts)))
+    return mapping, records, list(_warnings(busy=mapping.filter(pl.col("is_busy")).count(), **counts))
 
 
 def _warnings(placeholders: int, crowds: int, busy: int) -> Iterator[str]:
@@ -109,24 +90,13 @@ def _facts(settings: Events, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _mark_crowds(settings: Events, sent: pl.DataFrame) -> Frames:
-    """Add up the facts. Of a user id that many people send, only one is kept, marked `is_crowd`, to be counted."""
-    facts = sent.group_by(_FACT).agg(_SUMS)
-    is_crowd = _USER.is_in(_crowds(facts, settings)["userId"].implode()).fill_null(False)
-    yield facts.with_columns(is_crowd=is_crowd).filter(~pl.col("is_crowd") | _USER.is_first_distinct())
-
-
-def _crowds(facts: pl.DataFrame, settings: Events) -> pl.DataFrame:
-    """User ids that many people send, such as a shop's till or a constant left in the code."""
+    """Add up the facts. Of a user id that many people send, such as a till's, only one is kept, marked `is_crowd`."""
     email = next((name for name, tags in settings.trait_tags.items() if "email" in tags), "")
-    counts = (
-        facts.drop_nulls("userId")
-        .group_by("userId")
-        .agg(
-            devices=(pl.col("trait").is_null() & pl.col("anonymousId").is_not_null()).sum(),
-            emails=pl.col("value").filter(pl.col("trait") == email).str.to_lowercase().n_unique(),
-        )
-    )
-    return counts.filter((pl.col("devices") > _MOST_DEVICES) | (pl.col("emails") > _MOST_EMAILS)).select("userId")
+    facts = sent.group_by(_FACT).agg(_SUMS)
+    devices = (pl.col("trait").is_null() & _DEVICE.is_not_null()).sum()
+    emails = pl.col("value").filter(pl.col("trait") == email).str.to_lowercase().n_unique()
+    is_crowd = ((devices > _MOST_DEVICES) | (emails > _MOST_EMAILS)).over(_USER) & _USER.is_not_null()
+    yield facts.with_columns(is_crowd=is_crowd).filter(~pl.col("is_crowd") | _USER.is_first_distinct())
 
 
 def _mapping(seen: pl.DataFrame) -> Frames:

@@ -61,10 +61,10 @@ def _matcher(pattern: str, day: date) -> re.Pattern[str]:
     return re.compile("[^/]*".join(map(re.escape, path.split("*"))) + "(/.*)?", re.DOTALL)
 
 
-def unloaded(ledger: Ledger, inputs: Inputs, consignments: Sequence[InboxEntry]) -> list[Arrival]:
+def unloaded(ledger: Ledger, inputs: Inputs, entries: Sequence[InboxEntry]) -> list[Arrival]:
     """The waiting files that have yet to load: the newest version of each, if an input still takes it."""
     loaded = {inputs.under_todays_courier(each.arrival).slot: each.arrival.fetched for each in ledger.live}
-    waiting = filter(None, (inputs.adopt(arrival) for each in consignments for arrival in each.arrivals))
+    waiting = filter(None, (inputs.adopt(arrival) for each in entries for arrival in each.arrivals))
     newest = {arrival.slot: arrival for arrival in sorted(waiting, key=lambda each: each.fetched)}
     return [arrival for slot, arrival in sorted(newest.items()) if arrival.fetched > loaded.get(slot, -1)]
 
@@ -90,14 +90,8 @@ def without_resends(
     changed = [delivery for delivery in parsed if by_slot.get(delivery.arrival.slot) != delivery.parsed.content]
     new = [delivery for delivery in changed if not is_repeat(delivery)]
     # A snapshot is all of its day's files, so one changed part makes the unchanged parts count too.
-    snapshot_days = {
-        delivery.arrival.day for delivery in (*live, *new) if delivery.arrival.snapshot and delivery.stands
-    }
-    return [
-        delivery
-        for delivery in changed
-        if not is_repeat(delivery) or (delivery.arrival.snapshot and delivery.arrival.day in snapshot_days)
-    ]
+    days = {each.arrival.day for each in (*live, *new) if each.arrival.snapshot and each.stands}
+    return [each for each in changed if not is_repeat(each) or (each.arrival.snapshot and each.arrival.day in days)]
 
 
 def repeats_among(parsed: Sequence[Delivery], ledger: Ledger, feed: Feed) -> Iterator[tuple[str, Arrival]]:
@@ -112,11 +106,8 @@ def repeats_among(parsed: Sequence[Delivery], ledger: Ledger, feed: Feed) -> Ite
 def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Collection[int]) -> None:
     """Add deliveries to the ledger, retiring those that they correct."""
     slots = {delivery.arrival.slot: delivery.arrival.fetched for delivery in new}
-    corrected = [
-        each
-        for each in ledger.live
-        if inputs.under_todays_courier(each.arrival).slot in slots or (withdrawn and each.arrival.id in withdrawn)
-    ]
+    live = [(each, inputs.under_todays_courier(each.arrival).slot) for each in ledger.live]
+    corrected = [each for each, slot in live if slot in slots or (withdrawn and each.arrival.id in withdrawn)]
     for delivery in (*corrected, *(delivery for delivery in new if delivery.arrival.snapshot)):
         if delivery.arrival.day < ledger.folded_before:
             raise DataError(

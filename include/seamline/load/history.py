@@ -4,25 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-import pyarrow as pa
-
 from seamline.config.feeds import Feed
 from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.history import PROVENANCE, parts_of
 from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect, ranks_of
-from seamline.load.dedupe import Candidate, Deduper, KeyFilter, Rules
-from seamline.load.parse import history_schema
+from seamline.load.dedupe import Deduper
+from seamline.load.parse.cells import history_schema
+from seamline.load.partial_dedupe import Candidate, KeyFilter, Rules
 
 
 def shape_of(feed: Feed) -> Shape:
     """The feed's column types, key and `updated` columns, as the ledger records them."""
     columns = [(field.name, str(field.type)) for field in history_schema(feed) if field.name not in PROVENANCE.names]
     return Shape(columns, list(feed.key), list(feed.updated))
-
-
-def rules_for(schema: pa.Schema, shape: Shape, deliveries: Iterable[Delivery]) -> Rules:
-    return Rules(schema, shape.key, shape.updated, ranks_of(deliveries))
 
 
 def history_of(
@@ -61,7 +56,7 @@ class Rebuild:
         self._deduper, self._table, self._ledger, self._shape = deduper, table, ledger, shape
         self.after = in_effect(ledger.deliveries)
         check_shapes(table.name, ledger, shape, self.after)
-        self._rules = rules_for(schema, shape, self.after)
+        self._rules = Rules(schema, shape.key, shape.updated, ranks_of(self.after))
         was, now = {id(delivery) for delivery in before}, {id(delivery) for delivery in self.after}
         self.gained = [delivery for delivery in self.after if id(delivery) not in was]
         staying = [delivery for delivery in before if id(delivery) in now]

@@ -1,6 +1,6 @@
-"""The load step: enters parsed files in the ledger and publishes the table with one commit."""
+"""The parse step, which stages a day's files, and the load step, which publishes them with one commit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ from seamline.lake.table import CACHES
 from seamline.load.dedupe import open_deduper
 from seamline.load.deliveries import Inputs, check_controls, enter, repeats_among, unloaded, without_resends
 from seamline.load.history import Rebuild, shape_of
-from seamline.load.parse import parse_arrivals, warnings_of
+from seamline.load.parse.arrivals import parse_arrivals, warnings_of
 
 _SMALLEST_GUARDED_TABLE = 1000
 
@@ -37,6 +37,10 @@ class Staged:
     def deliveries(self) -> list[Delivery]:
         return [Delivery(*file, self.id) for file in zip(self.arrivals, self.history.files, strict=True)]
 
+    @property
+    def paths(self) -> list[str]:
+        return [part.path for part in (*self.history.rows, *self.history.deletes, *self.history.rejects)]
+
     def as_load(self, shape: Shape) -> Load:
         return Load(shape, self.history.rows, self.history.deletes, self.history.rejects)
 
@@ -46,8 +50,8 @@ _JSON = TypeAdapter(Staged)
 
 def parse(context: Context, feed: str) -> Outcome:
     """Parse the files that the day has fetched for a feed."""
-    consignments = [each for each in Inbox(context.lake.store, feed).read() if each.run_day == context.day]
-    staged = stage_consignments(context, feed, Ledger.of(context.lake.table(feed)), consignments)
+    entries = [each for each in Inbox(context.lake.store, feed).read() if each.run_day == context.day]
+    staged = _stage_waiting(context, feed, Ledger.of(context.lake.table(feed)), entries)
     if not staged:
         return Outcome("nothing new", {"files": 0, "read": 0, "rejected": 0})
     files = staged.history.files
@@ -56,13 +60,11 @@ def parse(context: Context, feed: str) -> Outcome:
     return Outcome(summary, {"files": len(files), "read": read, "rejected": rejected}, warnings_of(feed, files))
 
 
-def stage_consignments(
-    context: Context, feed: str, ledger: Ledger, consignments: Sequence[InboxEntry]
-) -> Staged | None:
-    """Parse the consignments' files that have yet to load, and check them against their control files."""
-    staged = stage(context, feed, unloaded(ledger, Inputs(context.project.feeds[feed]), consignments))
+def _stage_waiting(context: Context, feed: str, ledger: Ledger, entries: Sequence[InboxEntry]) -> Staged | None:
+    """Parse the entries' files that have yet to load, and check them against their control files."""
+    staged = stage(context, feed, unloaded(ledger, Inputs(context.project.feeds[feed]), entries))
     if staged:
-        controls = {(control.path, control.day): control for each in consignments for control in each.controls}
+        controls = {(control.path, control.day): control for each in entries for control in each.controls}
         check_controls([*ledger.live, *staged.deliveries], controls.values())
     return staged
 
@@ -77,8 +79,7 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
     settings = xxhash.xxh3_64_hexdigest(repr(recipe).encode())
     with suppress(FileNotFoundError):
         staged = _JSON.validate_json(store.read_bytes(path))
-        paths = (part.path for part in staged.as_load(shape_of(context.project.feeds[feed])).parts)
-        if (staged.settings, staged.arrivals) == (settings, arrivals) and all(store.each(store.stat, paths)):
+        if (staged.settings, staged.arrivals) == (settings, arrivals) and all(store.each(store.stat, staged.paths)):
             return staged
     load_id = fresh_id()
     staged = Staged(load_id, settings, arrivals, parse_arrivals(context, feed, arrivals, load_id, suppression))
@@ -105,7 +106,7 @@ def load(context: Context, feed: str) -> Outcome:
     table = context.lake.table(feed)
     ledger = Ledger.of(table)
     before, new = in_effect(ledger.deliveries), []
-    if staged := stage_consignments(context, feed, ledger, todays):
+    if staged := _stage_waiting(context, feed, ledger, todays):
         # Another day's waiting version of a path makes a re-send new again. But that version may never load, and
         # without a key the re-send would then double its rows.
         between = {each for each in unloaded(ledger, inputs, others) if settings.key or each.snapshot}
@@ -118,19 +119,15 @@ def load(context: Context, feed: str) -> Outcome:
         Repeats(context.lake.store, feed, settings).add(repeats_among(staged.deliveries, ledger, settings))
     unstage(context, feed)
     if staged and staged.id not in ledger.loads:
-        history = staged.history
-        context.lake.store.delete([part.path for part in (*history.rows, *history.deletes, *history.rejects)])
+        context.lake.store.delete(staged.paths)
     left = [each for each in others if unloaded(ledger, inputs, [each])]
     done = [each for each in waiting if each not in left]
     inbox.remove(done)
-    outcome.warnings += _without_input(inputs, done)
+    for file in (arrival for each in done for arrival in each.arrivals if not inputs.adopt(arrival)):
+        warning = f"{file.path} has not loaded, and its input has left the feed; its copy is {file.landed}"
+        outcome.warnings.append(warning)
     outcome.warnings += review_waiting(context, feed, ledger, left)
     return outcome
-
-
-def _without_input(inputs: Inputs, consignments: Sequence[InboxEntry]) -> Iterator[str]:
-    for arrival in (arrival for each in consignments for arrival in each.arrivals if not inputs.adopt(arrival)):
-        yield f"{arrival.path} has not loaded, and its input has left the feed; its copy is {arrival.landed}"
 
 
 def review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[InboxEntry]) -> list[str]:
@@ -156,19 +153,15 @@ def publish(
         with open_deduper(context) as deduper:
             rebuild = Rebuild(deduper, table, ledger, before, feed)
             _guard_snapshot(context, table, before, rebuild)
-            _count_superseded(new, rebuild)
+            effective = {id(delivery) for delivery in rebuild.gained}
+            for delivery in new:
+                valid = delivery.parsed.read - delivery.parsed.rejected - delivery.parsed.suppressed
+                delivery.superseded = rebuild.losers[delivery.arrival.id] if id(delivery) in effective else valid
             loads = (ledger.loads[each.load] for each in rebuild.after)
             if ledger.shape != shape and any(set(shape.columns) - set(each.shape.columns) for each in loads):
                 warnings.append(f"the feed has new columns; `seamline reload {table.name}` fills them in older rows")
             table = rebuild.publish()
     return _outcome(new, table, warnings)
-
-
-def _count_superseded(new: Sequence[Delivery], rebuild: Rebuild) -> None:
-    effective = {id(delivery) for delivery in rebuild.gained}
-    for delivery in new:
-        valid = delivery.parsed.read - delivery.parsed.rejected - delivery.parsed.suppressed
-        delivery.superseded = rebuild.losers[delivery.arrival.id] if id(delivery) in effective else valid
 
 
 def _guard_snapshot(context: Context, table: Table, before: Sequence[Delivery], rebuild: Rebuild) -> None:

@@ -17,7 +17,7 @@ from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effec
 from seamline.load.dedupe import open_deduper
 from seamline.load.deliveries import Inputs
 from seamline.load.history import Rebuild, changes, shape_of
-from seamline.load.parse import warnings_of
+from seamline.load.parse.arrivals import warnings_of
 from seamline.load.step import publish, review_waiting, stage, unstage
 
 
@@ -69,18 +69,14 @@ def _corrected_by(found: _Match) -> list[Delivery]:
 
     The correction of a Parquet folder renames its parts, so the old parts count only if all the new ones are named.
     """
-    arother_versions = [delivery.arrival for delivery in found.deliveries]
-    fetches, slots = {each.fetched for each in arother_versions}, {each.slot for each in arother_versions}
+    arrivals = [delivery.arrival for delivery in found.deliveries]
+    fetches, slots = {each.fetched for each in arrivals}, {each.slot for each in arrivals}
     others = [each.arrival for each in found.ledger.live if each.arrival.slot not in slots]
-    folders = {(each.day, dirname(each.path)) for each in arother_versions}
+    folders = {(each.day, dirname(each.path)) for each in arrivals}
     folders -= {(each.day, dirname(each.path)) for each in others if each.fetched in fetches}
-    return [
-        each
-        for each in found.ledger.deliveries
-        if each.replaced_by
-        and each.replaced_by in fetches
-        and (each.arrival.slot in slots or (each.arrival.day, dirname(each.arrival.path)) in folders)
-    ]
+    replaced = [each for each in found.ledger.deliveries if each.replaced_by and each.replaced_by in fetches]
+    files = ((each, each.arrival) for each in replaced)
+    return [each for each, file in files if file.slot in slots or (file.day, dirname(file.path)) in folders]
 
 
 def _rebuild(context: Context, found: _Match, before: Sequence[Delivery], *, dry_run: bool) -> str:
@@ -128,10 +124,8 @@ def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Match]:
         # Of several undone versions of a file, the newest goes back.
         own = {each.arrival.slot: each for each in ledger.deliveries if id(each) in chosen}
         if any(_is_beyond_undoing(ledger, each) for each in own.values()):
-            remedy = "Have the right rows sent for a later day."
-            raise DataError(
-                f"history before {ledger.folded_before} has been folded in `{table.name}`", remedy, file=path
-            )
+            cause = f"history before {ledger.folded_before} has been folded in `{table.name}`"
+            raise DataError(cause, "Have the right rows sent for a later day.", file=path)
         if own:
             found.append(_Match(table, ledger, list(own.values())))
     return found
@@ -147,9 +141,8 @@ def _is_beyond_undoing(ledger: Ledger, delivery: Delivery) -> bool:
 def _closest_path(file: str, paths: set[str], roots: set[str]) -> str:
     """The loaded file, or folder of files, that `file` names. `roots` has the last name in each courier's URL."""
     known = paths | ({dirname(path) for path in paths} - {""})
-    if whole := [
-        path for path in known if file == path or any(f"/{file}".endswith(f"/{root}/{path}") for root in roots)
-    ]:
+    whole = [path for path in known if file == path or any(f"/{file}".endswith(f"/{root}/{path}") for root in roots)]
+    if whole:
         return max(whole, key=len)
     ending = sorted((path for path in known if path.endswith(f"/{file}")), reverse=True)
     if len(ending) > 1:
@@ -176,14 +169,14 @@ def reload(context: Context, feed: str, *, only_rejected: bool = False) -> Outco
 
 def _read_again(context: Context, feed: str, ledger: Ledger, deliveries: Sequence[Delivery]) -> list[Delivery]:
     """Parse the deliveries again, enter the results in the ledger in their place, and return those."""
-    settings, arother_versions = context.project.feeds[feed], []
+    settings, arrivals = context.project.feeds[feed], []
     inputs = Inputs(settings)
     for delivery in deliveries:
         if not (arrival := inputs.adopt(delivery.arrival)):
             remedy = "Put it back, with `required: false` if it brings no more files."
             raise ConfigError("the input that brought this file has left the feed", remedy, file=delivery.arrival.path)
-        arother_versions.append(arrival)
-    if not (staged := stage(context, feed, arother_versions)):
+        arrivals.append(arrival)
+    if not (staged := stage(context, feed, arrivals)):
         return []
     for delivery in deliveries:
         delivery.replaced, delivery.replaced_by = True, 0

@@ -92,16 +92,15 @@ def _of_table(context: Context, name: str, was_feed: bool, is_gone: bool) -> Lef
     folders, files = [], []
     if was_feed:
         files = _landed_files(context, name)
-        if not _is_landed_in(context, name):
+        if name not in {courier.landing_root(own) for own, courier in context.project.couriers.items()}:
             folders.append(f"landed/{name}")
     if is_gone:
         files.append(f"holds/{name}.json")
         # The log first: without it there is no table, so an interrupted prune leaves no half of one.
         folders += [f"tables/{name}/_delta_log", *(f"{area}/{name}" for area in _OF_A_TABLE)]
     folders += [f"{area}/{name}" for area in _OF_A_FEED if was_feed]
-    return Leftover(
-        f"the feed `{name}`, with its history and files" if was_feed else f"the table `{name}`", folders, files
-    )
+    what = f"the feed `{name}`, with its history and files" if was_feed else f"the table `{name}`"
+    return Leftover(what, folders, files)
 
 
 def _landed_files(context: Context, feed: str) -> list[str]:
@@ -110,10 +109,6 @@ def _landed_files(context: Context, feed: str) -> list[str]:
         if Ledger.is_kept_by(table := context.lake.table(feed)):
             arrivals += [delivery.arrival for delivery in Ledger.of(table).deliveries]
     return sorted({arrival.landed for arrival in arrivals})
-
-
-def _is_landed_in(context: Context, folder: str) -> bool:
-    return any(courier.landing_root(name) == folder for name, courier in context.project.couriers.items())
 
 
 def _of_exports(context: Context) -> Iterator[Leftover]:

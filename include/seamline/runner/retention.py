@@ -12,11 +12,12 @@ from seamline.context import Context
 from seamline.lake import Part, PartWriter, Table
 from seamline.lake.history import REJECTS
 from seamline.lake.inbox import Inbox
-from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
+from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect, ranks_of
 from seamline.load.dedupe import open_deduper
-from seamline.load.history import changes, check_shapes, history_of, rules_for, shape_of
-from seamline.load.parse import history_schema
+from seamline.load.history import changes, check_shapes, history_of, shape_of
+from seamline.load.parse.cells import history_schema
 from seamline.load.parse.rejects import stored_rejects
+from seamline.load.partial_dedupe import Rules
 from seamline.sql.lineage import Lineage
 
 # A raw courier may land its pulls in the same folder, under other names.
@@ -63,11 +64,10 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     settled = [delivery for delivery in settled if delivery.load in old]
     # But what it overtook is of no more use once the feed's types or key have changed.
     since = first_day_in_effect(ledger.deliveries)
-    settled = [
-        each for each in settled if each.arrival.day >= since or not changes(ledger.loads[each.load].shape, shape)
-    ]
+    outdated = {number for number in old if changes(ledger.loads[number].shape, shape)}
+    settled = [each for each in settled if each.arrival.day >= since or each.load not in outdated]
     check_shapes(table.name, ledger, shape, settled)
-    rules = rules_for(history_schema(feed), shape, settled)
+    rules = Rules(history_schema(feed), shape.key, shape.updated, ranks_of(settled))
     rows, deletes = history_of(ledger, settled, "rows"), history_of(ledger, settled, "deletes")
     with open_deduper(context) as deduper:
         deduper.decide(rules, [*rows, *deletes])
@@ -87,9 +87,8 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
         delivery.load = change.id
     # A feed that is catching up on old days can go on from the last one that it has.
     last_day = max(each.arrival.day for each in ledger.deliveries if each.arrival.day < horizon)
-    replace(ledger, loads=loads, folded_before=max(last_day + timedelta(days=1), ledger.folded_before)).save(
-        table, change
-    )
+    folded_before = max(last_day + timedelta(days=1), ledger.folded_before)
+    replace(ledger, loads=loads, folded_before=folded_before).save(table, change)
     change.commit(keep=table.parts)
 
 

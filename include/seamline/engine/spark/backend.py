@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial, reduce
 from importlib.metadata import version
+from itertools import chain
 from typing import Any, cast
 
 import grpc
@@ -16,20 +17,10 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.context import Context
-from seamline.engine.parts import Item, OpenLake, in_tasks, scratch_folder
-from seamline.engine.rows import Engine, KeptBatch, Rows
-from seamline.engine.shuffle import Answer, Branch, Receiver
-from seamline.engine.spark import executor
-from seamline.engine.spark.client import (
-    DataFrame,
-    PySparkException,
-    SparkSession,
-    arrow_schema,
-    functions,
-    quoted,
-    spark_schema,
-    stream,
-)
+from seamline.engine.rows import Answer, Engine, Item, KeptBatch, Rows
+from seamline.engine.shuffle import Branch, Receiver
+from seamline.engine.spark import client, executor
+from seamline.engine.spark.client import DataFrame, PySparkException, SparkSession, arrow_schema, spark_schema
 from seamline.engine.spark.executor import Batches, PortableStore, seal, unseal
 from seamline.engine.spark.session import VERSION_MARK, address_of, explain, session_at
 from seamline.errors import SeamlineError
@@ -49,28 +40,19 @@ class ClusterEngine(Engine):
     compression = "lz4"
 
     def __init__(self, context: Context, stack: ExitStack) -> None:
+        super().__init__(context.lake.store, stack)
+        location = context.project.lake
+        connections = context.connections.portable(filter(None, [location.connection]))
+        self.lake = PortableStore(location, connections, DESCRIPTOR).opened
         self._context = context
-        self._stack = stack
         self._key = b""
 
     @cached_property
     def spark(self) -> SparkSession:
         with self._explaining():
-            session = session_at(address_of(self._context))
+            spark, self._key = session_at(address_of(self._context))
         self._stack.enter_context(self._explaining())
-        self._key = session.key
-        return session.spark
-
-    @cached_property
-    def lake(self) -> OpenLake:
-        location = self._context.project.lake
-        assert self._context.lake  # Opening it makes it.
-        connections = self._context.connections.portable(filter(None, [location.connection]))
-        return PortableStore(location, connections, DESCRIPTOR).opened
-
-    @cached_property
-    def scratch(self) -> str:
-        return self._stack.enter_context(scratch_folder(self._context.lake.store))
+        return spark
 
     @cached_property
     def partitions(self) -> int:
@@ -83,14 +65,16 @@ class ClusterEngine(Engine):
         return max(rows // MOST_ROWS_A_TASK + 1, min(rows // _FEWEST_ROWS_A_TASK, self.partitions))
 
     def start(self, items: Sequence[Item], kernel: Callable[[Item], Iterable[Any]]) -> list[Branch]:
-        count = len(items)
-        return [Branch(self.spark.range(0, count, 1, count), executor.for_items(items, kernel))] if count else []
+        count, run = len(items), partial(executor.for_items, items, kernel)
+        return [Branch(self.spark.range(0, count, 1, count), run)] if count else []
 
     def shuffle(self, count: int, senders: Sequence[Branch], receiver: Receiver) -> Branch:
         markers = self.spark.range(0, count, 1, 1).selectExpr(*executor.MARKER).toDF(*executor.BLOCKS.names)
         blocks = markers.union(self._frame([each.then(executor.send) for each in senders], executor.BLOCKS))
         # By id, because a hash would put two partitions in one task and none in another.
-        partitions = blocks.repartitionById(count, functions.col("partition")).sortWithinPartitions(*executor.ORDER)
+        partitions = blocks.repartitionById(count, client.functions.col("partition")).sortWithinPartitions(
+            *executor.ORDER
+        )
         return Branch(partitions, partial(executor.receive, receiver))
 
     def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
@@ -100,8 +84,7 @@ class ClusterEngine(Engine):
         return [unseal(self._key, answer) for rows in self.stream(sealed) for answer in rows[0].to_pylist()]
 
     def materialise(self, rows: Rows) -> list[KeptBatch]:
-        files = self.each(rows, partial(executor.keep, self.lake, self.scratch))
-        return [executor.kept_batch(self.lake, *batch) for file in files for batch in file]
+        return [batch for kept in self.each(rows, partial(executor.keep, self.lake, self.scratch)) for batch in kept]
 
     def frames(self, rows: Rows) -> Iterator[pl.DataFrame]:
         # They go by way of the lake, because Spark's driver would hold them all.
@@ -112,9 +95,8 @@ class ClusterEngine(Engine):
 
     def watched(self, rows: Rows, measure: Callable[[pl.DataFrame], Answer], note: Callable[[Answer], Any]) -> Rows:
         kept = rows.keep()
-        for measures in self.each(kept, lambda frames: list(map(measure, frames))):
-            for each in measures:
-                note(each)
+        for each in chain.from_iterable(self.each(kept, lambda frames: list(map(measure, frames)))):
+            note(each)
         return kept
 
     def as_frame(self, rows: Rows, schema: pa.Schema) -> DataFrame:
@@ -123,13 +105,12 @@ class ClusterEngine(Engine):
 
     def read_frame(self, table: Table, columns: Sequence[str]) -> DataFrame:
         """Some columns of a table as a Spark DataFrame. A column that a part lacks is null."""
-        schema = pa.schema(map(table.schema.field, columns))
-        return self._frame(self.start(in_tasks(table.parts), executor.reader(self.lake, schema)), schema)
+        return self.as_frame(self.read(table, columns), pa.schema(map(table.schema.field, columns)))
 
     def write_frame(self, frame: DataFrame, folder: str, schema: pa.Schema) -> list[Part]:
         """Write a Spark DataFrame under a folder of the lake. The list and the parts' names are in its order."""
         # Spark labels instants with the session's zone, and cannot pass on a column that has a dot in its name.
-        columns = frame.select(*map(quoted, schema.names))
+        columns = frame.select(*map(client.quoted, schema.names))
         given = arrow_schema(columns.schema)
         numbered = columns.toDF(*(f"_{number}" for number in range(len(given))))
         rows = Branch(numbered, lambda batches: (each.rename_columns(given.names).cast(given) for each in batches))
@@ -138,7 +119,7 @@ class ClusterEngine(Engine):
     def stream(self, frame: DataFrame) -> Iterator[pa.Table]:
         """A Spark DataFrame's rows in order, through this process, with failures already ours."""
         with self._explaining():
-            yield from stream(frame)
+            yield from client.stream(frame)
 
     def explain(self, error: Exception) -> SeamlineError:
         return explain(error, self._key, _VERSIONS)

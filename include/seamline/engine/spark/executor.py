@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +21,10 @@ from pyspark import TaskContext, cloudpickle
 from seamline.cipher import decrypt, encrypt
 from seamline.config.locations import Location
 from seamline.connections import Connections
-from seamline.engine.parts import OpenLake, packed
-from seamline.engine.rows import KeptBatch, gathered
+from seamline.engine.rows import KeptBatch, OpenLake, gathered, packed
 from seamline.engine.shuffle import BLOCK_BYTES, Block, Frames, Receiver, in_slices
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError, outage
-from seamline.lake.parts import Part, PartWriter, fresh_name, read_part
+from seamline.lake.parts import Part, PartWriter, fresh_name
 from seamline.lake.spill import encoded
 from seamline.stores import Store, open_store
 
@@ -34,16 +32,8 @@ Batches = Iterator[pa.RecordBatch]
 KEY_FILE = "seamline.key"
 FAILURE_MARK = "seamline-failure:"
 ANSWERS = pa.schema([("answer", pa.binary())])
-BLOCKS = pa.schema(
-    {
-        "partition": pa.int32(),
-        "topic": pa.string(),
-        "sender": pa.int32(),
-        "content": pa.binary(),
-        "task": pa.int32(),
-        "number": pa.int32(),
-    }
-)
+_BLOCK = {"partition": pa.int32(), "topic": pa.string(), "sender": pa.int32(), "content": pa.binary()}
+BLOCKS = pa.schema(_BLOCK | {"task": pa.int32(), "number": pa.int32()})
 ORDER = ("topic", "task", "number")
 """Sorting a partition by these columns puts each topic's blocks back in the order sent."""
 MARKER = ("int(id)", "''", "0", "x''", "-1", "0")
@@ -114,7 +104,8 @@ def start(sealed: bytes) -> Callable[[Batches], Batches]:
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
         try:
             function, schema = unsealed()
-            yield from _conformed(function(batches), schema)
+            for rows in filter(len, function(batches)):
+                yield from pa.table(rows).select(schema.names).cast(schema).to_batches()
             return
         except SeamlineError as error:
             failure = error
@@ -129,12 +120,6 @@ def start(sealed: bytes) -> Callable[[Batches], Batches]:
     return run
 
 
-def _conformed(results: Iterable[Any], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    for rows in results:
-        if len(rows):
-            yield from pa.table(rows).select(schema.names).cast(schema).to_batches()
-
-
 def _unexpected(error: BaseException) -> SeamlineError:
     frames = traceback.extract_tb(error.__traceback__)
     where = [frame for frame in frames if "seamline" in Path(frame.filename).parts[-4:]][-1]
@@ -144,33 +129,15 @@ def _unexpected(error: BaseException) -> SeamlineError:
     return DataError(f"{cause}; its message is not shown because it may quote a customer", "Please report this.")
 
 
-def for_items(items: Sequence[Any], function: Callable[[Any], Iterable[Any]]) -> Callable[[Batches], Iterator[Any]]:
-    """A task's function that is given the numbers of items, and calls `function` on those items."""
-
-    def run(batches: Batches) -> Iterator[Any]:
-        for number in [number for batch in batches for number in batch[0].to_pylist()]:
-            yield from function(items[number])
-
-    return run
+def for_items(items: Sequence[Any], function: Callable[[Any], Iterable[Any]], batches: Batches) -> Iterator[Any]:
+    """The function's output for the items whose numbers the task is given."""
+    for number in [number for batch in batches for number in batch[0].to_pylist()]:
+        yield from function(items[number])
 
 
 def answering(function: Callable[[Any], Any]) -> Callable[[Any], list[pa.Table]]:
     """A task's function that sends the function's result back, sealed, as one row of ANSWERS."""
     return lambda given: [pa.table([[seal(session_key(), function(given))]], ANSWERS)]
-
-
-def reader(lake: OpenLake, schema: pa.Schema) -> Callable[[Sequence[Part]], Iterator[pa.Table]]:
-    """A task's function that reads parts. A column that a part lacks is null."""
-
-    def read(parts: Sequence[Part]) -> Iterator[pa.Table]:
-        with lake() as store:
-            for batch in (batch for part in parts for batch in read_part(store, part, schema.names)):
-                present = batch.schema.names
-                yield pa.table(
-                    {name: batch[name] if name in present else pa.nulls(len(batch)) for name in schema.names}
-                )
-
-    return read
 
 
 def writer(lake: OpenLake, folder: str, schema: pa.Schema, name: str = "") -> Callable[[Iterable[Any]], list[Part]]:
@@ -201,25 +168,17 @@ def receive(receiver: Receiver, batches: Batches) -> Iterable[object]:
     return receiver(marker.partition, blocks) if marker else ()
 
 
-def keep(lake: OpenLake, folder: str, frames: Frames) -> list[tuple[str, int, int, int]]:
-    """Write the rows to one file, and return its path with each batch's offset, length and number of rows."""
-    batches = (some for frame in gathered(frames, BLOCK_BYTES // 2) for some in in_slices(frame))
-    if (first := next(batches, None)) is None:
-        return []
-    path, offset, written = f"{folder}/{fresh_name()}.arrows", 0, []
-    with lake() as store, store.create(path) as file:
-        for rows in chain([first], batches):
-            file.write(content := encoded(rows, "lz4"))
-            written.append((path, offset, len(content), len(rows)))
-            offset += len(content)
-    return written
+def keep(lake: OpenLake, folder: str, frames: Frames) -> list[KeptBatch]:
+    """Write the rows under a folder of the lake, a file for each batch."""
+    kept = []
+    with lake() as store:
+        for rows in (some for frame in gathered(frames, BLOCK_BYTES // 2) for some in in_slices(frame)):
+            path = f"{folder}/{fresh_name()}.arrows"
+            store.write_bytes(path, encoded(rows, "lz4"))
+            kept.append(KeptBatch(len(rows), partial(_read, lake, path)))
+    return kept
 
 
-def kept_batch(lake: OpenLake, path: str, offset: int, length: int, rows: int) -> KeptBatch:
-    return KeptBatch(rows, partial(_read, lake, path, offset, length))
-
-
-def _read(lake: OpenLake, path: str, offset: int, length: int) -> pl.DataFrame:
-    with lake() as store, store.open(path) as file:
-        file.seek(offset)
-        return pl.read_ipc_stream(file.read(length))
+def _read(lake: OpenLake, path: str) -> pl.DataFrame:
+    with lake() as store:
+        return pl.read_ipc_stream(store.read_bytes(path))

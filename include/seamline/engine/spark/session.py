@@ -1,10 +1,12 @@
-"""Connects to a cluster. A process keeps its session, because each new one starts Python afresh on every executor."""
+"""Connects to a cluster, and turns its failures into our errors, which quote no rows.
+
+A process keeps its session, because each new one starts Python afresh on every executor.
+"""
 
 import atexit
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,10 +22,11 @@ from seamline.engine.spark.executor import FAILURE_MARK, KEY_FILE, unseal
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 
 VERSION_MARK = "seamline-on-executor:"
+_NOT_INSTALLED = r"ModuleNotFoundError: No module named '([\w.]+)'|PACKAGE_NOT_INSTALLED|Cannot run p"
 _BAD_VALUES = ("21", "22")
 _BAD_QUERIES = ("0A", "42")
 """The classes of SQLSTATE that blame a row, and those that blame the query."""
-_SETTINGS: dict[str, str | int | bool] = {
+_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     # Whatever the cluster's defaults, a query means what it does on the embedded engine.
     "spark.sql.ansi.enabled": "true",
@@ -43,6 +46,7 @@ _SETTINGS: dict[str, str | int | bool] = {
 _RETRIES_TO_CONNECT = 3
 _RETRIES_ONCE_CONNECTED = 7
 """These retries take about a second, and about three minutes."""
+_sessions: dict[ClusterAddress, tuple[SparkSession, bytes]] = {}
 
 
 class BadValueError(DataError):
@@ -70,9 +74,7 @@ def _installation(message: str, versions: Mapping[str, str]) -> SeamlineError | 
     if found := re.search(rf"{VERSION_MARK}(\w+)=([\w.+!]+)", message):
         has = f"no {found[1]}" if found[2] == "none" else f"{found[1]} {found[2]}"
         return ConfigError(f"the cluster's executors have {has}", remedy)
-    if found := re.search(
-        r"ModuleNotFoundError: No module named '([\w.]+)'|PACKAGE_NOT_INSTALLED|Cannot run p", message
-    ):
+    if found := re.search(_NOT_INSTALLED, message):
         return ConfigError(f"the cluster's executors lack {found[1] or 'Python or PyArrow'}", remedy)
     if "PYTHON_VERSION_MISMATCH" in message:
         return ConfigError("the cluster's executors have another minor version of Python than this machine", remedy)
@@ -110,15 +112,6 @@ def _job(error: Exception) -> SeamlineError:
     return TransientError(f"a job failed on the cluster ({condition})", "Run again. Spark's UI has the details.")
 
 
-@dataclass(frozen=True)
-class Session:
-    spark: SparkSession
-    key: bytes = field(repr=False)
-
-
-_sessions: dict[ClusterAddress, Session] = {}
-
-
 def address_of(context: Context) -> ClusterAddress:
     engine = context.project.engine
     if isinstance(engine, ClusterConnection):
@@ -128,28 +121,35 @@ def address_of(context: Context) -> ClusterAddress:
     return ClusterAddress(*found)
 
 
-def session_at(address: ClusterAddress) -> Session:
+def session_at(address: ClusterAddress) -> tuple[SparkSession, bytes]:
+    """The process's session on a cluster, and the key that seals what its tasks are sent and send back."""
     if address in _sessions:
         with suppress(Exception):
-            _configure(_sessions[address].spark)
+            _configure(_sessions[address][0])
             return _sessions[address]
         close_session(address)  # The server has restarted, or has dropped it for being idle.
-    session = _sessions[address] = Session(SparkSession(_Channel(address)), new_key())
+    spark, key = _sessions[address] = SparkSession(_Channel(address)), new_key()
     try:
-        _prepare(session)
+        spark.client.set_retry_policies([DefaultPolicy(_RETRIES_TO_CONNECT)])
+        _configure(spark)
+        spark.client.set_retry_policies([DefaultPolicy(_RETRIES_ONCE_CONNECTED)])
+        with TemporaryDirectory() as folder:
+            Path(folder, KEY_FILE).write_bytes(key)
+            spark.addArtifacts(f"{folder}/{KEY_FILE}", file=True)
     except BaseException:
         close_session(address)
         raise
-    return session
+    return spark, key
 
 
 def close_session(address: ClusterAddress) -> None:
-    if session := _sessions.pop(address, None):
-        session.spark.client.set_retry_policies([])
+    if address in _sessions:
+        spark, _ = _sessions.pop(address)
+        spark.client.set_retry_policies([])
         with suppress(Exception):  # The server may be gone.
-            session.spark.client.release_session()
-        session.spark.release_session_on_close = False
-        session.spark.stop()
+            spark.client.release_session()
+        spark.release_session_on_close = False
+        spark.stop()
 
 
 @atexit.register
@@ -159,16 +159,8 @@ def close_sessions() -> None:
 
 
 def _configure(spark: SparkSession) -> None:
-    spark.conf._set_all(_SETTINGS, silent=False)  # The public `set` would take a round trip for each.
-
-
-def _prepare(session: Session) -> None:
-    session.spark.client.set_retry_policies([DefaultPolicy(_RETRIES_TO_CONNECT)])
-    _configure(session.spark)
-    session.spark.client.set_retry_policies([DefaultPolicy(_RETRIES_ONCE_CONNECTED)])
-    with TemporaryDirectory() as folder:
-        Path(folder, KEY_FILE).write_bytes(session.key)
-        session.spark.addArtifacts(f"{folder}/{KEY_FILE}", file=True)
+    for name, value in _SETTINGS.items():
+        spark.conf.set(name, value)
 
 
 class _Channel(DefaultChannelBuilder):

@@ -1,9 +1,9 @@
 """Parses a feed's arrivals as one load, all of them or none, and checks each file once it has ended."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cached_property
 
 from seamline.config.columns import Column
 from seamline.context import Context, counted
@@ -13,12 +13,12 @@ from seamline.lake.erasures import Suppression, overtaken
 from seamline.lake.history import History, Refusal, first_rejects, refusal_path, save_refusal
 from seamline.lake.ledger import Arrival, Ledger, Parsed, read_ledger
 from seamline.load.parse.cells import UNSETTLED
-from seamline.load.parse.chunks import FirstRows, Origin
+from seamline.load.parse.chunks import FirstRows, Origin, Reasons
 from seamline.load.parse.files import Access, located
 from seamline.load.parse.moments import DAY_FIRST, MONTH_FIRST, REMARKS
 from seamline.load.parse.segment import binding_for
-from seamline.load.parse.sorting import UNDATED_DELETE
 from seamline.load.parse.tasks import ParseJob, ParseReport, parse_files
+from seamline.load.parse.writing import UNDATED_DELETE
 from seamline.privacy.filter import ErasureFilter, roles_of
 
 _SET_ORDER = "Set the column's `format` to dd/MM/yyyy or MM/dd/yyyy."
@@ -56,12 +56,6 @@ def parse_arrivals(
     return report.history
 
 
-def _left_out_before(context: Context, feed_name: str) -> set[str]:
-    """The undeclared headers that the feed's earlier files had."""
-    deliveries = read_ledger(context.lake.table(feed_name))
-    return {header_key(name) for delivery in deliveries for name in delivery.parsed.new_columns}
-
-
 class _FileChecks:
     """Checks each file's headers, ambiguous values and bad rows, and completes its `Parsed`."""
 
@@ -69,56 +63,69 @@ class _FileChecks:
         self._context, self._feed_name, self._job, self._load_id = context, feed_name, job, load_id
         self._sources = job.feed.sources
         self._bindings = [binding_for(job.feed, source) for source in self._sources]
-        self._left_out_before = cache(lambda: _left_out_before(context, feed_name))
+
+    @cached_property
+    def _left_out_before(self) -> set[str]:
+        """The undeclared headers that the feed's earlier files had."""
+        deliveries = read_ledger(self._context.lake.table(self._feed_name))
+        return {header_key(name) for delivery in deliveries for name in delivery.parsed.new_columns}
 
     def check(self, arrivals: Sequence[Arrival], report: ParseReport) -> None:
-        files = report.history.files
-        _warn_once(files)
-        by_file: defaultdict[int, Counter[tuple[str | None, str]]] = defaultdict(Counter)
+        files = dict(zip(arrivals, report.history.files, strict=True))
+        _warn_once(report.history.files)
+        totals = {arrival: Origin(arrival) for arrival in arrivals}
         for origin in report.origins:
             with located("parse", origin.name):
-                self._check_origin(origin, files[origin.index])
-            by_file[origin.index] += origin.reasons
-        for index, (arrival, parsed) in enumerate(zip(arrivals, files, strict=True)):
+                self._check_origin(origin, files[origin.arrival])
+            totals[origin.arrival].add(origin)
+        for arrival, total in totals.items():
+            parsed, rejected = files[arrival], total.reasons.total()
+            parsed.read += total.read
             if arrival.courier not in self._job.streams:
-                with located("parse", arrival.path):
-                    self._check_bad_rows(arrival, parsed.read, by_file[index], report.history)
-            elif parsed.rejected:
-                reasons = _listed_reasons(by_file[index])
-                parsed.warnings.append(f"{parsed.rejected:,} of {parsed.read:,} events were rejected. {reasons}")
-            report.suppressed.enter(arrival.id, parsed)
+                self._check_bad_rows(arrival, parsed.read, total.reasons, report.history)
+            elif rejected:
+                warning = f"{rejected:,} of {parsed.read:,} events were rejected. {_listed(total.reasons)}"
+                parsed.warnings.append(warning)
+            # An erased person's bad row counts towards `max_bad_rows` as it would have, and is then not kept.
+            parsed.rejected = rejected - total.erased["rejects"]
+            parsed.suppressed += total.erased.total()
+            parsed.holds_erased |= total.holds_erased
+            parsed.leads = sorted(total.leads)
 
-    def _check_bad_rows(
-        self, arrival: Arrival, read: int, reasons: Counter[tuple[str | None, str]], history: History
-    ) -> None:
-        try:
-            _check_max_bad_rows(reasons, read, self._job.feed.max_bad_rows)
-        except RejectsError:
-            store, counts = self._context.lake.store, [(*reason, count) for reason, count in reasons.most_common()]
-            refusal = Refusal(
-                self._load_id, arrival.id, read, counts, first_rejects(store, history.rejects, arrival.id)
-            )
+    def _check_bad_rows(self, arrival: Arrival, read: int, reasons: Reasons, history: History) -> None:
+        """Refuse a file that is over `max_bad_rows`, and keep a note of its first bad rows."""
+        store, limit, rejected = self._context.lake.store, self._job.feed.max_bad_rows, reasons.total()
+        # As a float, 29% of 100 rows is less than 29.
+        if rejected <= Fraction(limit).limit_denominator(10**9) * read:
+            return
+        counts = [(*reason, count) for reason, count in reasons.most_common()]
+        with located("parse", arrival.path):
+            first = first_rejects(store, history.rejects, arrival.id)
+            refusal = Refusal(self._load_id, arrival.id, read, counts, first)
             save_refusal(store, self._feed_name, self._context.day, refusal)
-            raise
+            cause = f"{rejected:,} of {read:,} rows are bad, which is over `max_bad_rows` ({limit * 100:g}%)"
+            remedy = "Correct the file or the feed's columns, or raise `max_bad_rows`."
+            raise RejectsError(f"{cause}, so nothing loaded. {_listed(reasons)}", remedy)
 
     def _check_origin(self, origin: Origin, parsed: Parsed) -> None:
         binding, rejected, deleted = self._bindings[origin.arrival.source], origin.reasons.total(), origin.deleted
-        parsed.read += origin.read
-        parsed.rejected += rejected
         if origin.arrival.courier in self._job.streams and not origin.is_recalled:
             parsed.new_columns = binding.undeclared(origin.headers)
         # A file of records that has none, or only broken ones, shows no columns.
         elif (origin.headers or origin.read > rejected) and not origin.is_recalled:
             can_delete = bool(self._sources[origin.arrival.source].delete)
             only_deletes = can_delete and deleted + rejected == origin.read and (deleted > 0 or not rejected)
-            absent = binding.check(origin.headers, self._left_out_before, only_deletes=only_deletes)
+            absent = binding.check(origin.headers, lambda: self._left_out_before, only_deletes=only_deletes)
             parsed.absent_columns = list(dict.fromkeys((*parsed.absent_columns, *absent)))
             parsed.new_columns = list(dict.fromkeys((*parsed.new_columns, *binding.undeclared(origin.headers))))
         if not origin.findings:
             return
         for name, column in self._job.feed.columns.items():
             _check_settled(name, column, origin.findings)
-            parsed.warnings += (f"{origin.name}: {each}" for each in _remarks(name, origin.findings, self._job.zone))
+            for remark in (*REMARKS, UNDATED_DELETE):
+                if row := origin.findings.get((name, remark)):
+                    said = remark.format(zone=self._job.zone)
+                    parsed.warnings.append(f"{origin.name}: `{name}` {said} (first in row {row})")
 
 
 def _warn_once(files: Sequence[Parsed]) -> None:
@@ -138,10 +145,8 @@ def _check_settled(name: str, column: Column, findings: FirstRows) -> None:
             f"{_SET_ORDER} Dates that cannot be read that way are then rejected.",
         )
     if open_row and column.kind in ("date", "datetime"):
-        raise DataError(
-            f"`{name}` has ambiguous dates (first in row {open_row}): none shows whether day or month comes first",
-            _SET_ORDER,
-        )
+        cause = f"`{name}` has ambiguous dates (first in row {open_row}): none shows whether day or month comes first"
+        raise DataError(cause, _SET_ORDER)
     if open_row:
         raise DataError(
             f"`{name}` has ambiguous numbers (first in row {open_row}): "
@@ -150,28 +155,10 @@ def _check_settled(name: str, column: Column, findings: FirstRows) -> None:
         )
 
 
-def _remarks(name: str, findings: FirstRows, zone: str) -> Iterator[str]:
-    for remark in (*REMARKS, UNDATED_DELETE):
-        if row := findings.get((name, remark)):
-            yield f"`{name}` {remark.format(zone=zone)} (first in row {row})"
-
-
-def _check_max_bad_rows(reasons: Mapping[tuple[str | None, str], int], read: int, limit: float) -> None:
-    rejected = sum(reasons.values())
-    # As a float, 29% of 100 rows is less than 29.
-    if rejected <= Fraction(limit).limit_denominator(10**9) * read:
-        return
-    raise RejectsError(
-        f"{rejected:,} of {read:,} rows are bad, which is over `max_bad_rows` ({limit * 100:g}%), so nothing loaded. "
-        + _listed_reasons(reasons),
-        "Correct the file or the feed's columns, or raise `max_bad_rows`.",
-    )
-
-
-def _listed_reasons(reasons: Mapping[tuple[str | None, str], int]) -> str:
-    commonest = Counter(reasons).most_common(_REASONS_SHOWN)
+def _listed(reasons: Reasons) -> str:
+    commonest = reasons.most_common(_REASONS_SHOWN)
     counts = [f"`{column}` {why}: {count:,}" if column else f"{why}: {count:,}" for (column, why), count in commonest]
-    if others := sum(reasons.values()) - sum(count for _, count in commonest):
+    if others := reasons.total() - sum(count for _, count in commonest):
         counts.append(f"other reasons: {others:,}")
     return "; ".join(counts)
 

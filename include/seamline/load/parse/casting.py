@@ -1,14 +1,14 @@
 """Casts one column to its declared type, from text or from the types that a format keeps."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seamline.config.columns import NUMBER_KINDS
 from seamline.config.words import NO, YES
-from seamline.load.parse.cells import Cast, Cells, arrow_type, as_text, cast_clean, cast_of, cast_rest, keep
+from seamline.load.parse.cells import Cast, Cells, arrow_type, as_text, cast_clean, empty_as_null, keep
 from seamline.load.parse.moments import cast_moments, cast_timestamps, within_calendar
 from seamline.load.parse.numbers import cast_numbers
 
@@ -27,7 +27,7 @@ def cast_cells(cells: Cells) -> Cast:
         text = pc.utf8_trim_whitespace(text)
     if column.nulls:
         text = keep(text, (~pl.Series(text).str.strip_chars().is_in(column.nulls)).to_arrow())
-    cast = _CASTS[column.kind](replace(cells, values=_empty_as_null(text), column=column))
+    cast = _cast_text(replace(cells, values=empty_as_null(text), column=column))
     if unreadable is None:
         return cast
     return Cast(cast.values, unreadable if cast.problems is None else pc.coalesce(unreadable, cast.problems))
@@ -47,29 +47,17 @@ def _without_text(cells: Cells) -> pa.Array | None:
     return None if kind == "date" and within_calendar(values).null_count > values.null_count else values
 
 
-def _empty_as_null(text: pa.Array) -> pa.Array:
-    lengths = pc.binary_length(text)
-    return keep(text, lengths.cast(pa.bool_())) if pc.min(lengths).as_py() == 0 else text
-
-
-def _cast_booleans(cells: Cells) -> Cast:
-    clean = cast_clean(cells.values, "^(?i:true|false|1|0)$", pa.bool_())
-    return cast_rest(cells, clean, _cast_words)
+def _cast_text(cells: Cells) -> Cast:
+    kind = cells.column.kind
+    if kind == "string":
+        return Cast(cells.values)
+    if kind == "boolean":
+        return cells.cast_rest(cast_clean(cells.values, "^(?i:true|false|1|0)$", pa.bool_()), _cast_words)
+    return cast_numbers(cells) if kind in NUMBER_KINDS else cast_moments(cells)
 
 
 def _cast_words(cells: Cells) -> Cast:
     word = pl.col("word")
     problem = pl.when(~word.is_in((*YES, *NO, ""))).then(pl.lit("is not true or false, yes or no, 1 or 0"))
     value = pl.when(word != "").then(word.is_in(YES))
-    return cast_of(cells.text.str.to_lowercase().to_frame("word"), value, problem, pa.bool_())
-
-
-_CASTS: dict[str, Callable[[Cells], Cast]] = {
-    "string": lambda cells: Cast(cells.values),
-    "integer": cast_numbers,
-    "float": cast_numbers,
-    "decimal": cast_numbers,
-    "boolean": _cast_booleans,
-    "date": cast_moments,
-    "datetime": cast_moments,
-}
+    return Cast.of(cells.text.str.to_lowercase().to_frame("word"), value, problem, pa.bool_())

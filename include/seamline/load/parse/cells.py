@@ -1,4 +1,4 @@
-"""What every cast takes and gives, and the text that typed values become.
+"""The Arrow types of a feed's columns, what every cast takes and gives, and the text that typed values become.
 
 Some spellings, such as 01/02/2024 and 1,234, mean nothing alone. A cast notes what the other values prove about
 their file, and answers UNSETTLED for these until it is known.
@@ -71,6 +71,22 @@ class Findings:
     """Whether every value has been seen."""
 
 
+class Cast(NamedTuple):
+    """The result of casting some cells."""
+
+    values: pa.Array
+    """Null where there is a problem."""
+    problems: pa.Array | None = None
+    """Why each value could not be cast, in words that hold nothing of it."""
+
+    @staticmethod
+    def of(frame: pl.DataFrame, value: pl.Expr, problem: pl.Expr, target: pa.DataType) -> "Cast":
+        """The cast that two expressions describe. A `problem` that the frame already has comes first."""
+        frame = frame.with_columns(problem=pl.coalesce("^problem$", problem))
+        values = frame.select(pl.when(pl.col("problem").is_null()).then(value)).to_series()
+        return Cast(values.to_arrow().cast(target), frame["problem"].to_arrow().cast(pa.string()))
+
+
 @dataclass(frozen=True)
 class Cells:
     """Some values of one column."""
@@ -94,8 +110,14 @@ class Cells:
         text = pl.Series(self.values).str.strip_chars()
         return text.str.replace_many(_NARROW) if text.str.contains("[！-～]").any() else text
 
-    def only(self, mask: pa.Array) -> Self:
-        return replace(self, values=self.values.filter(mask), places=self.places.filter(pl.Series(mask)))
+    def cast_rest(self, clean: pa.Array, cast: Callable[[Self], Cast]) -> Cast:
+        """Cast the values that `cast_clean` left null, with a slower function that knows more spellings."""
+        if clean.null_count == self.values.null_count:
+            return Cast(clean)
+        left = pc.and_(clean.is_null(), self.values.is_valid())
+        rest = cast(replace(self, values=self.values.filter(left), places=self.places.filter(pl.Series(left))))
+        problems = pc.replace_with_mask(pa.nulls(len(clean), pa.string()), left, rest.problems)
+        return Cast(pc.replace_with_mask(clean, left, rest.values), problems)
 
     def note(self, finding: str, mask: pl.Series) -> None:
         """Record the finding for the origins of the cells in `mask`."""
@@ -119,21 +141,12 @@ class Cells:
         return range(origins[0], origins[-1] + 1) if len(origins) else range(0)
 
 
-class Cast(NamedTuple):
-    """The result of casting some cells."""
-
-    values: pa.Array
-    """Null where there is a problem."""
-    problems: pa.Array | None = None
-    """Why each value could not be cast, in words that hold nothing of it."""
-
-
-def cast_of(frame: pl.DataFrame, value: pl.Expr, problem: pl.Expr, target: pa.DataType) -> Cast:
-    """The cast that two expressions describe."""
-    result = frame.with_columns(problem=problem).select(
-        "problem", value=pl.when(pl.col("problem").is_null()).then(value)
-    )
-    return Cast(result["value"].to_arrow().cast(target), result["problem"].to_arrow().cast(pa.string()))
+def first_problem(*checks: tuple[pl.Expr | pl.Series, str | None]) -> pl.Expr:
+    """The reason that goes with the first condition that holds."""
+    problem = pl.lit(None, pl.String)
+    for condition, reason in reversed(checks):
+        problem = pl.when(condition).then(pl.lit(reason, pl.String)).otherwise(problem)
+    return problem
 
 
 def starts_like(text: pa.Array, pattern: str) -> bool:
@@ -149,19 +162,14 @@ def cast_clean(text: pa.Array, pattern: str, target: pa.DataType, *, trust_arrow
     return keep(text, pl.Series(text).str.contains(pattern).to_arrow()).cast(target)
 
 
-def cast_rest(cells: Cells, clean: pa.Array, cast: Callable[[Cells], Cast]) -> Cast:
-    """Cast the values that `cast_clean` left null, with a slower function that knows more spellings."""
-    if clean.null_count == cells.values.null_count:
-        return Cast(clean)
-    left = pc.and_(clean.is_null(), cells.values.is_valid())
-    rest = cast(cells.only(left))
-    problems = pc.replace_with_mask(pa.nulls(len(clean), pa.string()), left, rest.problems)
-    return Cast(pc.replace_with_mask(clean, left, rest.values), problems)
-
-
 def keep(values: pa.Array, mask: pa.Array) -> pa.Array:
     """The values where `mask` is true, and null elsewhere."""
     return pc.if_else(mask, values, pa.nulls(len(values), values.type))
+
+
+def empty_as_null(text: pa.Array) -> pa.Array:
+    lengths = pc.binary_length(text)
+    return keep(text, lengths.cast(pa.bool_())) if pc.min(lengths).as_py() == 0 else text
 
 
 def as_text(values: pa.Array) -> Cast:

@@ -19,27 +19,31 @@ _CHUNK_BYTES = 3 << 20
 _COLUMN_BYTES, _WIDE_CHUNK_BYTES = 40 << 10, 12 << 20
 FirstRows = dict[tuple[str, str], int]
 """For each column and finding, such as that the day comes first, the first row that shows it."""
+Reasons = Counter[tuple[str | None, str]]
+"""Rejected rows, by the column to blame and why."""
 
 
 @dataclass
 class Origin:
-    """A file, or a member of an archive. It has one header, and one way of writing dates and numbers."""
+    """A file, or a member of an archive, and what parsing finds in it. It has one header, and one way of spelling."""
 
-    index: int
-    """The position of its arrival among those being parsed."""
     arrival: Arrival
-    member: str
-    offset: int
+    member: str = ""
+    offset: int = 0
     """Added to its row numbers, so that `_row` rises through an archive."""
-    headers: dict[str, None] = field(default_factory=dict)
-    read: int = 0
-    last_row: int = 0
     is_recalled: bool = False
     """Whether its rows come from history, and so have no header to check."""
-    reasons: Counter[tuple[str | None, str]] = field(default_factory=Counter)
-    """Rejected rows, by the column to blame and why. This and the fields below are filled once all rows are cast."""
+    headers: dict[str, None] = field(default_factory=dict)
+    last_row: int = 0
+    read: int = 0
     deleted: int = 0
+    erased: Counter[str] = field(default_factory=Counter)
+    """How many `rows`, `deletes` and `rejects` the erasure filter kept out."""
+    reasons: Reasons = field(default_factory=Counter)
     findings: FirstRows = field(default_factory=dict)
+    holds_erased: bool = False
+    leads: set[int] = field(default_factory=set)
+    """The hashes of new keys under which erased people came."""
 
     def continues_with(self, rows: Rows) -> bool:
         """Whether the rows are this origin's. Two members of an archive can have one name, but row numbers restart."""
@@ -56,6 +60,9 @@ class Origin:
         self.read += rest.read
         self.reasons += rest.reasons
         self.deleted += rest.deleted
+        self.erased += rest.erased
+        self.holds_erased |= rest.holds_erased
+        self.leads |= rest.leads
         self.findings = earliest([self.findings, rest.findings])
 
     @property

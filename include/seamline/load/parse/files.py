@@ -1,7 +1,6 @@
-"""Opens landed files, through gpg if their courier encrypts, and reads them."""
+"""Reads landed files, through gpg if their courier encrypts, or from history if an erasure has deleted them."""
 
 import io
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -26,7 +25,6 @@ from seamline.stores import Store
 
 NO_COPY = "the lake no longer has its copy of this file"
 _FILES_AHEAD = 4
-_FILES_A_KEYRING = 16
 _SMALL_FILE_BYTES = 1 << 20
 _MOST_PREFETCHED_BYTES = 8 << 20
 
@@ -76,11 +74,8 @@ class LandedFiles(ExitStack):
 
     def __init__(self, store: Store, access: Access, arrivals: Sequence[Arrival], files: Sequence[Parsed]) -> None:
         super().__init__()
-        self._store = store
-        self._access = access
-        self._arrivals = arrivals
-        self._files = files
-        self._keyrings: dict[str, list[Keyring]] = {}
+        self._store, self._access, self._arrivals, self._files = store, access, arrivals, files
+        self._keyrings: dict[str, Keyring] = {}
         self._ahead: dict[int, Future[bytes | None]] = {}
         self._keyrings_open = self.enter_context(ExitStack())
         self._threads = self.enter_context(ThreadPoolExecutor(_FILES_AHEAD, "open"))
@@ -92,7 +87,7 @@ class LandedFiles(ExitStack):
         """An arrival's rows. Once the block has ended, gpg has vouched for them and its `Parsed` has their hash."""
         arrival = self._arrivals[index]
         with located("parse", arrival.path):
-            self._open_keyrings(index)
+            self._open_keyring(index)
             self._prefetch(index)
             content = self._ahead.pop(index).result() if index in self._ahead else None
             with (
@@ -102,19 +97,16 @@ class LandedFiles(ExitStack):
                 yield rows
                 self._files[index].content = rows.content
 
-    def _open_keyrings(self, index: int) -> None:
-        """Open the courier's keys. Many small files get several keyrings, as each does one RSA operation at a time."""
+    def _open_keyring(self, index: int) -> None:
         courier = self._arrivals[index].courier
         keys = self._access.keys.get(courier)
         if keys and courier not in self._keyrings:
-            small = sum(each.courier == courier and each.size <= _SMALL_FILE_BYTES for each in self._arrivals)
-            count = min(small // _FILES_A_KEYRING + 1, _FILES_AHEAD, os.cpu_count() or 1)
             with located("decrypt"):
                 if isinstance(keys, SeamlineError):
                     raise keys
-                homes = (keys.opened(in_memory=self._access.keys_in_memory) for _ in range(count))
-                self._keyrings[courier] = [self._keyrings_open.enter_context(home) for home in homes]
-            self._files[index].warnings += self._keyrings[courier][0].warnings
+                keyring = self._keyrings_open.enter_context(keys.opened(in_memory=self._access.keys_in_memory))
+            self._keyrings[courier] = keyring
+            self._files[index].warnings += keyring.warnings
 
     def _prefetch(self, index: int) -> None:
         courier = self._arrivals[index].courier
@@ -137,8 +129,8 @@ class LandedFiles(ExitStack):
         except FileNotFoundError:
             raise DataError(NO_COPY, "Have it sent again.") from None
         with file:
-            if keyrings := self._keyrings.get(arrival.courier):
-                with keyrings[index % len(keyrings)].decrypt(file) as plain:
+            if keyring := self._keyrings.get(arrival.courier):
+                with keyring.decrypt(file) as plain:
                     yield plain
                     self._files[index].pgp_key = plain.key
                 return

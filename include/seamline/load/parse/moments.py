@@ -1,4 +1,4 @@
-"""Dates and datetimes: clean ISO 8601 by the quick path, and any other spelling through its parts."""
+"""Casts dates and datetimes: clean ISO 8601 at once, other spellings by their parts, and local times to UTC."""
 
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -10,20 +10,20 @@ import pyarrow.compute as pc
 
 from seamline.config.columns import COUNTED_FORMATS
 from seamline.identifiers.date import MONTH_NUMBERS, is_day_first, spellings, split
-from seamline.load.parse.cells import INSTANT, UNSETTLED, Cast, Cells, cast_clean, cast_of, cast_rest, keep, starts_like
+from seamline.load.parse.cells import INSTANT, UNSETTLED, Cast, Cells, cast_clean, first_problem, keep, starts_like
+
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+_REPEATED = "has times that happen twice in {zone}, as the clocks go back; the first was taken"
+_SKIPPED = "has times that {zone} skips, as the clocks go forward; they were read as if the clocks had not changed"
+_OUTSIDE = "has times that fall outside the years 1 to 9999 in UTC; they became the nearest time inside"
+REMARKS = (_REPEATED, _SKIPPED, _OUTSIDE)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 FIRST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 LAST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
-_REPEATED = "has times that happen twice in {zone}, as the clocks go back; the first was taken"
-_SKIPPED = "has times that {zone} skips, as the clocks go forward; they were read as if the clocks had not changed"
-_OUTSIDE = "has times that fall outside the years 1 to 9999 in UTC; they became the nearest time inside"
-REMARKS = (_REPEATED, _SKIPPED, _OUTSIDE)
 # polars knows no daylight saving from 2100 on.
 _RULES_END = (datetime(2100, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
-DAY_FIRST = "day first"
-MONTH_FIRST = "month first"
 # Only dates that exist, so that converting them cannot fail.
 _IN_EVERY_YEAR = "[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _LEAP_DAY = "([0-9]{2}(0[48]|[2468][048]|[13579][26])|2000)-02-29"
@@ -38,38 +38,11 @@ _EXCEL_EPOCH = (date(1899, 12, 30) - date(1970, 1, 1)).days
 _YEARS_AHEAD = 20
 
 
-def to_utc(cells: Cells, times: pa.Array) -> pa.Array:
-    """The instants at which clocks in the cells' zone show these times."""
-    if cells.zone == "UTC":
-        return times.cast(INSTANT)
-    clock = pl.Series(times)
-    micros = clock.dt.replace_time_zone(cells.zone, ambiguous="null", non_existent="null").to_physical()
-    shown = clock.to_physical()
-    special = (micros.is_null() & shown.is_not_null()) | (shown >= _RULES_END)
-    if special.any():
-        zone = ZoneInfo(cells.zone)
-        odd = shown.filter(special).unique()
-        before, after = (
-            shown.replace_strict(odd, [_instant(time, zone, fold) for time in odd], default=None) for fold in (0, 1)
-        )
-        cells.note(_REPEATED, before < after)
-        cells.note(_SKIPPED, before > after)
-        micros = before.fill_null(micros)
-    # 9999-12-31 23:59:59 stands for "never" in many systems, and must load west of Greenwich too.
-    cells.note(_OUTSIDE, ~micros.is_between(FIRST, LAST))
-    return micros.clip(FIRST, LAST).to_arrow().cast(INSTANT)
-
-
-def _instant(shown: int, zone: ZoneInfo, fold: int) -> int:
-    clock = _EPOCH + min(shown, LAST) * _MICROSECOND
-    return (clock.replace(tzinfo=zone, fold=fold) - _EPOCH) // _MICROSECOND
-
-
 def cast_moments(cells: Cells) -> Cast:
     pattern = cells.column.format
     is_iso = not pattern or not pattern.lower().startswith("yyyy-d")
     clean = _cast_iso(cells if is_iso else replace(cells, values=pa.nulls(len(cells.values), pa.string())))
-    return cast_rest(cells, clean, _cast_spelled)
+    return cells.cast_rest(clean, _cast_spelled)
 
 
 def _cast_iso(cells: Cells) -> pa.Array:
@@ -103,6 +76,33 @@ def within_calendar(values: pa.Array) -> pa.Array:
     return keep(values, pl.Series(counts).is_between(first, last).to_arrow())
 
 
+def to_utc(cells: Cells, times: pa.Array) -> pa.Array:
+    """The instants at which clocks in the cells' zone show these times."""
+    if cells.zone == "UTC":
+        return times.cast(INSTANT)
+    clock = pl.Series(times)
+    micros = clock.dt.replace_time_zone(cells.zone, ambiguous="null", non_existent="null").to_physical()
+    shown = clock.to_physical()
+    special = (micros.is_null() & shown.is_not_null()) | (shown >= _RULES_END)
+    if special.any():
+        zone = ZoneInfo(cells.zone)
+        odd = shown.filter(special).unique()
+        before, after = (
+            shown.replace_strict(odd, [_instant(time, zone, fold) for time in odd], default=None) for fold in (0, 1)
+        )
+        cells.note(_REPEATED, before < after)
+        cells.note(_SKIPPED, before > after)
+        micros = before.fill_null(micros)
+    # 9999-12-31 23:59:59 stands for "never" in many systems, and must load west of Greenwich too.
+    cells.note(_OUTSIDE, ~micros.is_between(FIRST, LAST))
+    return micros.clip(FIRST, LAST).to_arrow().cast(INSTANT)
+
+
+def _instant(shown: int, zone: ZoneInfo, fold: int) -> int:
+    clock = _EPOCH + min(shown, LAST) * _MICROSECOND
+    return (clock.replace(tzinfo=zone, fold=fold) - _EPOCH) // _MICROSECOND
+
+
 def _cast_spelled(cells: Cells) -> Cast:
     pattern, text = cells.column.format, cells.text
     frame = _from_parts(cells, text, None if pattern in COUNTED_FORMATS else pattern)
@@ -120,34 +120,21 @@ def _from_parts(cells: Cells, text: pl.Series, pattern: str | None) -> pl.DataFr
     month = pl.col("month").str.head(3).str.to_lowercase().replace(MONTH_NUMBERS)
     numbers = pl.col("year", "day", "first", "second", "ordinal", "hour", "minute", "seconds")
     parts = parts.with_columns(numbers.cast(pl.Int64), month.cast(pl.Int64), short=pl.col("year").str.len_bytes() == 2)
-    if parts["short"].any():
-        parts = parts.with_columns(year=_full_year(is_past="birthdate" in cells.column.tag))
-    parts = _with_date(cells, parts, pattern).with_columns(
-        time=_time_of_day() if _has(parts, "hour", "minute", "seconds", "fraction") else pl.lit(0, pl.Int64),
-        offset=_offset() if _has(parts, "zone") else pl.lit(None, pl.Int64),
+    parts = parts.with_columns(year=_full_year(is_past="birthdate" in cells.column.tag))
+    parts = _with_date(cells, parts, pattern).with_columns(time=_time_of_day(), offset=_offset())
+    is_unknown, is_number = pl.col("year").is_null(), pl.col("text").str.contains(_COUNT)
+    is_bad_zone = pl.col("zone").is_not_null() & pl.col("offset").is_null()
+    problem = first_problem(
+        (pl.col("text") == "", None),
+        (is_unknown & is_number, "is a number (the column's `format` can be excel, epoch_seconds or epoch_millis)"),
+        (is_unknown, f"is not a {cells.column.kind} in a known spelling (set the column's `format`)"),
+        (pl.col("unsettled"), UNSETTLED),
+        (pl.col("date").is_null(), "is not a day of the calendar" + (f" when read as {pattern}" if pattern else "")),
+        (pl.col("time").is_null() | is_bad_zone, "is not a time of day"),
     )
-    return parts.select(
-        "offset",
-        clock=pl.col("date").cast(pl.Datetime("us")) + pl.duration(microseconds="time"),
-        finer=pl.col("fraction").str.contains("^[0-9]{6}0*[1-9]"),
-        problem=pl.when(pl.col("text") == "")
-        .then(None)
-        .when(pl.col("year").is_null() & pl.col("text").str.contains(_COUNT))
-        .then(pl.lit("is a number (the column's `format` can be excel, epoch_seconds or epoch_millis)"))
-        .when(pl.col("year").is_null())
-        .then(pl.lit(f"is not a {cells.column.kind} in a known spelling (set the column's `format`)"))
-        .when("unsettled")
-        .then(pl.lit(UNSETTLED))
-        .when(pl.col("date").is_null())
-        .then(pl.lit("is not a day of the calendar" + (f" when read as {pattern}" if pattern else "")))
-        .when(pl.col("time").is_null() | (pl.col("zone").is_not_null() & pl.col("offset").is_null()))
-        .then(pl.lit("is not a time of day")),
-    )
-
-
-def _has(parts: pl.DataFrame, *names: str) -> bool:
-    """A column is mostly in one spelling, and working on the parts that it lacks would double the cost."""
-    return any(parts[name].null_count() < parts.height for name in names)
+    clock = pl.col("date").cast(pl.Datetime("us")) + pl.duration(microseconds="time")
+    finer = pl.col("fraction").str.contains("^[0-9]{6}0*[1-9]")
+    return parts.select("offset", clock=clock, finer=finer, problem=problem)
 
 
 def _full_year(*, is_past: bool) -> pl.Expr:
@@ -158,38 +145,26 @@ def _full_year(*, is_past: bool) -> pl.Expr:
     return pl.when("short").then(latest - (latest - pl.col("year")) % 100).otherwise("year")
 
 
-def _date(parts: pl.DataFrame, month: str, day: str) -> pl.Expr:
+def _date(parts: pl.DataFrame, month: str, day: str) -> pl.Series:
     """Null for a day that the month does not have."""
-    if not _has(parts, day):
-        return pl.lit(None, pl.Date)
     exists = parts[month].is_between(1, 12) & (parts["year"] > 0)
     starts = parts.select(pl.date("year", pl.when(exists).then(month), 1)).to_series()
     inside = parts[day].is_between(1, starts.dt.days_in_month())
-    return pl.when(inside).then((starts.to_physical() + parts[day] - 1).cast(pl.Date))
+    return pl.select(pl.when(inside).then(starts.to_physical() + parts[day] - 1).cast(pl.Date)).to_series()
 
 
 def _with_date(cells: Cells, parts: pl.DataFrame, pattern: str | None) -> pl.DataFrame:
-    stated_date = _date(parts, "month", "day")
-    if _has(parts, "ordinal"):
-        nth_day = pl.date("year", 1, 1) + pl.duration(days=pl.col("ordinal") - 1)
-        stated_date = pl.coalesce(stated_date, pl.when(nth_day.dt.year() == pl.col("year")).then(nth_day))
-    parts = parts.with_columns(
-        date=stated_date,
-        day_first=_date(parts, "second", "first"),
-        month_first=_date(parts, "first", "second"),
-    )
-    day_first, month_first = parts["day_first"], parts["month_first"]
-    stated = is_day_first(pattern)
-    if stated is not None:
-        return parts.with_columns(date=pl.coalesce("date", day_first if stated else month_first), unsettled=False)
+    """Add the `date`, and whether it is `unsettled` because the file has yet to show the order of day and month."""
+    nth_day = pl.date("year", 1, 1) + pl.duration(days=pl.col("ordinal") - 1)
+    plain = pl.coalesce(_date(parts, "month", "day"), pl.when(nth_day.dt.year() == pl.col("year")).then(nth_day))
+    day_first, month_first = _date(parts, "second", "first"), _date(parts, "first", "second")
+    if (stated := is_day_first(pattern)) is not None:
+        return parts.with_columns(date=pl.coalesce(plain, day_first if stated else month_first), unsettled=False)
     cells.note(DAY_FIRST, day_first.is_not_null() & month_first.is_null())
     cells.note(MONTH_FIRST, month_first.is_not_null() & day_first.is_null())
-    return parts.with_columns(
-        date=pl.coalesce(
-            "date", pl.when(cells.found(DAY_FIRST)).then(day_first).otherwise(month_first.fill_null(day_first))
-        ),
-        unsettled=(day_first != month_first) & ~cells.found(DAY_FIRST) & ~cells.found(MONTH_FIRST),
-    )
+    chosen = pl.when(cells.found(DAY_FIRST)).then(day_first).otherwise(month_first.fill_null(day_first))
+    unsettled = (day_first != month_first) & ~cells.found(DAY_FIRST) & ~cells.found(MONTH_FIRST)
+    return parts.with_columns(date=pl.coalesce(plain, chosen), unsettled=unsettled)
 
 
 def _time_of_day() -> pl.Expr:
@@ -207,9 +182,8 @@ def _offset() -> pl.Expr:
     """In minutes; null if none is stated, or none that exists."""
     zone = pl.col("zone")
     digits = zone.str.replace_all("[^0-9]", "")
-    number = digits.cast(pl.Int64, strict=False).fill_null(0) * pl.when(digits.str.len_bytes() <= 2).then(
-        100
-    ).otherwise(1)
+    scale = pl.when(digits.str.len_bytes() <= 2).then(100).otherwise(1)
+    number = digits.cast(pl.Int64, strict=False).fill_null(0) * scale
     sign = 1 - 2 * zone.str.contains("-", literal=True).cast(pl.Int64)
     return pl.when((number <= 1800) & (number % 100 < 60)).then(sign * (number // 100 * 60 + number % 100))
 
@@ -235,24 +209,19 @@ def _from_count(text: pl.Series, unit: str) -> pl.DataFrame:
 
 def _as_date(cells: Cells, frame: pl.DataFrame) -> Cast:
     has_time = (pl.col("clock").dt.truncate("1d") != pl.col("clock")) | pl.col("finer")
-    reason = "has a time of day (declare a datetime; `round: true` drops it)"
-    problem = (
-        pl.when(has_time & (not cells.column.round))
-        .then(pl.lit(reason))
-        .when(pl.col("clock").to_physical() > LAST)
-        .then(pl.lit("is outside the years 1 to 9999"))
+    problem = first_problem(
+        (has_time & (not cells.column.round), "has a time of day (declare a datetime; `round: true` drops it)"),
+        (pl.col("clock").to_physical() > LAST, "is outside the years 1 to 9999"),
     )
-    return cast_of(frame, pl.col("clock").dt.date(), pl.coalesce("problem", problem), pa.date32())
+    return Cast.of(frame, pl.col("clock").dt.date(), problem, pa.date32())
 
 
 def _as_datetime(cells: Cells, frame: pl.DataFrame) -> Cast:
     local = frame.select(pl.when(pl.col("offset").is_null() & pl.col("problem").is_null()).then("clock")).to_series()
     stated = (pl.col("clock") - pl.duration(minutes="offset")).dt.replace_time_zone("UTC")
     frame = frame.with_columns(instant=pl.coalesce(stated, pl.Series(to_utc(cells, local.to_arrow()))))
-    problem = (
-        pl.when(pl.col("finer") & (not cells.column.round))
-        .then(pl.lit("is finer than a microsecond (`round: true` cuts it)"))
-        .when(~pl.col("instant").to_physical().is_between(FIRST, LAST))
-        .then(pl.lit("is outside the years 1 to 9999"))
+    problem = first_problem(
+        (pl.col("finer") & (not cells.column.round), "is finer than a microsecond (`round: true` cuts it)"),
+        (~pl.col("instant").to_physical().is_between(FIRST, LAST), "is outside the years 1 to 9999"),
     )
-    return cast_of(frame, pl.col("instant"), pl.coalesce("problem", problem), INSTANT)
+    return Cast.of(frame, pl.col("instant"), problem, INSTANT)

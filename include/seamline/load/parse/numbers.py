@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seamline.config.columns import MAX_DIGITS, Column
-from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, arrow_type, cast_clean, cast_of, cast_rest, keep
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, arrow_type, cast_clean, first_problem, keep
 
 POINT = "a decimal point"
 COMMA = "a decimal comma"
@@ -30,17 +30,18 @@ _SAFE_DIGITS = 18
 
 
 def cast_numbers(cells: Cells) -> Cast:
-    column, target = cells.column, arrow_type(cells.column)
-    text = _with_points(cells.values) if column.decimal_mark == "," else cells.values
+    column, target, text = cells.column, arrow_type(cells.column), cells.values
+    if column.decimal_mark == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
     clean = cast_clean(text, _clean(column), target, trust_arrow=_is_plain(text, target))
-    if column.kind == "float" and _reaches(clean, _EXACT_FLOATS):
+    if column.kind == "float" and (pc.max(pc.abs(clean)).as_py() or 0) >= _EXACT_FLOATS:
         clean = keep(clean, pc.less(pc.abs(clean), float(_EXACT_FLOATS)))
     if column.kind != "integer" and not column.decimal_mark and not cells.all_found(POINT):
         written = pl.Series(text)
         either = written.str.contains(_EITHER)
         cells.note(POINT, pl.Series(clean.is_valid()) & written.str.contains(".", literal=True) & ~either)
         clean = keep(clean, (cells.found(POINT) | ~either).to_arrow())
-    return cast_rest(cells, clean, _cast_spelled)
+    return cells.cast_rest(clean, _cast_spelled)
 
 
 def share_marks(columns: Collection[Findings]) -> None:
@@ -54,10 +55,6 @@ def share_marks(columns: Collection[Findings]) -> None:
 def _places(column: Column) -> int:
     """How many decimal places the column keeps."""
     return column.digits[1] if column.kind == "decimal" else 0 if column.kind == "integer" else _SAFE_DIGITS
-
-
-def _with_points(text: pa.Array) -> pa.Array:
-    return pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
 
 
 def _clean(column: Column) -> str:
@@ -75,10 +72,6 @@ def _is_plain(text: pa.Array, target: pa.DataType) -> bool:
     highest = pc.max(pa.Array.from_buffers(pa.uint8(), len(characters), [None, characters])).as_py() or 0
     longest = pc.max(pc.binary_length(text)).as_py() or 0
     return bool(highest <= ord("9") and longest + (target.scale if pa.types.is_decimal(target) else 0) <= MAX_DIGITS)
-
-
-def _reaches(values: pa.Array, size: int) -> bool:
-    return bool((pc.max(pc.abs(values)).as_py() or 0) >= size)
 
 
 def _written_with(mark: str, grouping: str) -> str:
@@ -99,38 +92,27 @@ def _cast_spelled(cells: Cells) -> Cast:
             signed = signed.str.replace(pattern, replacement)
         # A currency's mark alone is not an empty cell.
         text = signed.zip_with(signed != "", text)
-    frame = pl.DataFrame(
-        {
-            "text": text,
-            "point": text.str.contains(_written_with(".", ",")),
-            "comma": text.str.contains(_written_with(",", ".")),
-        }
-    )
-    frame = frame.with_columns(by_comma=_settle(cells, frame))
-    written, point, comma, by_comma = pl.col("text"), pl.col("point"), pl.col("comma"), pl.col("by_comma")
+    point, comma = text.str.contains(_written_with(".", ",")), text.str.contains(_written_with(",", "."))
+    frame = text.to_frame("text").with_columns(by_comma=_settle(cells, text, point, comma))
+    written, by_comma = pl.col("text"), pl.col("by_comma")
     plain = (
         pl.when(by_comma)
         .then(pl.when(comma).then(written.str.replace_all(r"[.\s'’]", "").str.replace(",", ".", literal=True)))
         .when(~by_comma & point)
         .then(written.str.replace_all(r"[,\s'’]", ""))
     )
-    problem = (
-        pl.when(written == "")
-        .then(None)
-        .when(~point & ~comma)
-        .then(pl.lit("is not a number"))
-        .when(by_comma.is_null())
-        .then(pl.lit(UNSETTLED))
-        .when(by_comma & ~comma)
-        .then(pl.lit("has a decimal point, but its column's `decimal_mark` is the comma"))
-        .when(~by_comma & ~point)
-        .then(pl.lit("has a decimal comma, but its column's `decimal_mark` is the point"))
+    problem = first_problem(
+        (written == "", None),
+        (~point & ~comma, "is not a number"),
+        (by_comma.is_null(), UNSETTLED),
+        (by_comma & ~comma, "has a decimal point, but its column's `decimal_mark` is the comma"),
+        (~by_comma & ~point, "has a decimal comma, but its column's `decimal_mark` is the point"),
     )
-    frame = frame.with_columns(plain=plain).with_columns(problem=problem)
+    frame = frame.with_columns(plain=plain, problem=problem)
     return _as_float(frame, cells.column) if cells.column.kind == "float" else _as_exact(frame, cells.column)
 
 
-def _settle(cells: Cells, frame: pl.DataFrame) -> pl.Expr:
+def _settle(cells: Cells, text: pl.Series, point: pl.Series, comma: pl.Series) -> pl.Expr:
     """Whether each value's decimal mark is the comma; null while that is open.
 
     One value with a decimal point settles its file. The comma needs a whole file with no such value, so that
@@ -138,7 +120,6 @@ def _settle(cells: Cells, frame: pl.DataFrame) -> pl.Expr:
     """
     if cells.column.decimal_mark:
         return pl.lit(cells.column.decimal_mark == ",")
-    text, point, comma = frame["text"], frame["point"], frame["comma"]
     cells.note(POINT, point & ~comma)
     cells.note(COMMA, comma & ~point)
     settled = pl.when(cells.found(POINT) | ~text.str.contains("[.,]")).then(False)
@@ -154,13 +135,11 @@ def _as_float(frame: pl.DataFrame, column: Column) -> Cast:
     plain, number = pl.col("plain"), pl.col("number")
     vanished = (number == 0) & plain.str.contains("^[^eE]*[1-9]")
     inexact = plain.cast(pl.Int128, strict=False) != number.cast(pl.Int128, strict=False)
-    problem = (
-        pl.when(number.is_infinite() | vanished)
-        .then(pl.lit("is beyond the range of a float"))
-        .when(inexact & (not column.round))
-        .then(pl.lit("has more digits than a float keeps (declare an integer or a string)"))
+    problem = first_problem(
+        (number.is_infinite() | vanished, "is beyond the range of a float"),
+        (inexact & (not column.round), "has more digits than a float keeps (declare an integer or a string)"),
     )
-    return cast_of(frame, number, pl.coalesce("problem", problem), pa.float64())
+    return Cast.of(frame, number, problem, pa.float64())
 
 
 def _as_exact(frame: pl.DataFrame, column: Column) -> Cast:
@@ -170,18 +149,14 @@ def _as_exact(frame: pl.DataFrame, column: Column) -> Cast:
     digits = plain.replace({text: f"{Decimal(text):f}" for text in powers}) if len(powers) else plain
     finer = digits.str.contains(rf"\.[0-9]{{{places}}}0*[1-9]")
     # Rounding half away from zero, as SQL does, hangs on the next digit alone. polars would round a 5 to even.
-    cut = digits.str.replace(rf"(\.[0-9]{{{places + 1}}})[0-9]+", "$1").str.replace(
-        rf"(\.[0-9]{{{places}}})5$", "${1}6"
-    )
+    cut = digits.str.replace(rf"(\.[0-9]{{{places + 1}}})[0-9]+", "$1")
+    cut = cut.str.replace(rf"(\.[0-9]{{{places}}})5$", "${1}6")
     target = pl.Int64() if column.kind == "integer" else pl.Decimal(*column.digits)
     frame = frame.with_columns(number=cut.cast(pl.Decimal(MAX_DIGITS, places), strict=False).cast(target, strict=False))
     too_fine = f"has more than {places} decimal places" if places else "is not a whole number"
-    problem = (
-        pl.when(pl.col("plain").is_in(shortened))
-        .then(pl.lit("was cut short by a spreadsheet, in the form 1.23E+11"))
-        .when(finer & (not column.round))
-        .then(pl.lit(f"{too_fine} (`round: true` rounds it)"))
-        .when(pl.col("number").is_null() & pl.col("plain").is_not_null())
-        .then(pl.lit(f"is too large for the type {column.type}"))
+    problem = first_problem(
+        (plain.is_in(shortened), "was cut short by a spreadsheet, in the form 1.23E+11"),
+        (finer & (not column.round), f"{too_fine} (`round: true` rounds it)"),
+        (frame["number"].is_null() & plain.is_not_null(), f"is too large for the type {column.type}"),
     )
-    return cast_of(frame, pl.col("number"), pl.coalesce("problem", problem), arrow_type(column))
+    return Cast.of(frame, pl.col("number"), problem, arrow_type(column))

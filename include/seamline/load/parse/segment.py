@@ -1,7 +1,7 @@
 """Gives Segment's events one shape, whether they come nested as they were sent or flat from a warehouse."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from seamline.config.events import TIMESTAMPS, EventInput, snake_case
 from seamline.config.feeds import Feed, Input
 from seamline.errors import DataError
-from seamline.formats.rows import empty_as_null
 from seamline.formats.values import Numeral, as_json, as_text
 from seamline.lake.ledger import DELETED
 from seamline.load.parse import cells
@@ -56,9 +55,9 @@ class _EventBinding(Binding):
             if header == DELETED:
                 markers[header] = column
             elif (name := self._field(header)) and fields[name].null_count == batch.num_rows:
-                fields[name] = _as_strings(column)
+                fields[name] = cells.empty_as_null(cells.as_text(column).values)
             else:
-                rest[_free_name(header, rest)] = _as_strings(column)
+                rest[_free_name(header, rest)] = cells.empty_as_null(cells.as_text(column).values)
         event = fields | (_imported(self._type, fields, rest) if self._type else _live(fields, rest))
         event["messageId"] = fields[self._id]
         event["timestamp"] = pc.coalesce(*(fields[name] for name in _BEST_TIME_FIRST))
@@ -90,11 +89,6 @@ class _EventBinding(Binding):
         return []
 
 
-def _as_strings(column: pa.Array) -> pa.Array:
-    text = cells.as_text(column).values
-    return empty_as_null(text) if pc.min(pc.binary_length(text)).as_py() == 0 else text
-
-
 def _free_name(name: str, taken: Collection[str], prefix: str = "") -> str:
     """The name in snake case. If two differ only in their spelling, the second gets a number."""
     wanted = free = prefix + snake_case(name)
@@ -114,7 +108,7 @@ def _imported(kind: str, fields: Columns, rest: Columns) -> Columns:
     return {
         "type": pa.repeat(kind, size),
         "event": pc.coalesce(*(fields.get(name, nothing) for name in ("event_text", "event"))),
-        "context": _nest(CONTEXT, context, lambda others: _as_map(others, size), nothing),
+        "context": _context(lambda name: context.pop(name, nothing), lambda: _as_map(context, size)),
         "properties": _as_map({}, size) if kind == "identify" else own,
         "traits": own if kind == "identify" else _as_map({}, size),
         "source": pa.repeat("import", size),
@@ -122,18 +116,16 @@ def _imported(kind: str, fields: Columns, rest: Columns) -> Columns:
     }
 
 
-def _nest(kind: pa.StructType, flat: Columns, as_other: Callable[[Columns], pa.Array], nothing: pa.Array) -> pa.Array:
-    """Takes the fields that `kind` has from columns named like `page_url`, and leaves the others to `other`."""
+def _context(take: Callable[[str], pa.Array], other: Callable[[], pa.Array]) -> pa.Array:
+    """Builds `context`. `take` removes a flat field like `page_url` and gives its values; `other` maps the rest."""
 
-    def build(path: str, inner: pa.DataType) -> pa.Array:
-        if pa.types.is_map(inner):
-            return as_other(flat)
-        if pa.types.is_struct(inner):
-            children = [build(f"{path}_{field.name}".lstrip("_"), field.type) for field in inner]
-            return pa.StructArray.from_arrays(children, fields=list(inner))
-        return flat.pop(snake_case(path), nothing)
+    def build(path: str, kind: pa.DataType) -> pa.Array:
+        if pa.types.is_struct(kind):
+            children = [build(f"{path}_{field.name}".lstrip("_"), field.type) for field in kind]
+            return pa.StructArray.from_arrays(children, fields=list(kind))
+        return other() if pa.types.is_map(kind) else take(snake_case(path))
 
-    return build("", kind)
+    return build("", CONTEXT)
 
 
 def _as_map(columns: Columns, size: int) -> pa.Array:
@@ -145,9 +137,8 @@ def _as_map(columns: Columns, size: int) -> pa.Array:
     rows, places = np.nonzero(filled)
     offsets = np.concatenate([[0], np.cumsum(filled.sum(axis=1))]).astype(np.int32)
     values = pa.chunked_array([columns[name] for name in names], pa.string()).combine_chunks()
-    return pa.MapArray.from_arrays(
-        offsets, pa.array(names, pa.string()).take(places), values.take(places * size + rows)
-    )
+    keys = pa.array(names, pa.string()).take(places)
+    return pa.MapArray.from_arrays(offsets, keys, values.take(places * size + rows))
 
 
 def _live(fields: Columns, rest: Columns) -> Columns:
@@ -160,22 +151,17 @@ def _live(fields: Columns, rest: Columns) -> Columns:
         for row, cell in zip(properties if name in ("name", "category") else contexts, column.to_pylist(), strict=True):
             if cell and row.get(name) != cell:
                 row[_free_name(name, row)] = cell
-    known = {name: pa.array([row.pop(name, None) for row in contexts], pa.string()) for name in _leaves(CONTEXT)}
+
+    def take(name: str) -> pa.Array:
+        return pa.array([row.pop(name, None) for row in contexts], pa.string())
+
     return {
-        "context": _nest(CONTEXT, known, lambda _: _rows_as_map(contexts), pa.nulls(size, pa.string())),
+        "context": _context(take, lambda: _rows_as_map(contexts)),
         "properties": _rows_as_map(properties),
         "traits": _rows_as_map(traits),
         "source": pa.repeat("live", size),
         "_detail": pa.repeat(_LIVE_DETAIL, size),
     }
-
-
-def _leaves(kind: pa.StructType, prefix: str = "") -> Iterator[str]:
-    for field in kind:
-        if pa.types.is_struct(field.type):
-            yield from _leaves(field.type, f"{prefix}{field.name}_")
-        elif pa.types.is_string(field.type):
-            yield prefix + snake_case(field.name)
 
 
 def _rows_as_map(rows: list[dict[str, str]]) -> pa.Array:

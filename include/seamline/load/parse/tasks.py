@@ -1,8 +1,7 @@
 """Reads, casts and writes a load's files: all in this process, or a few in each of a cluster's tasks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,18 +14,15 @@ from seamline.config.feeds import Feed
 from seamline.config.reading import Reading
 from seamline.context import Context
 from seamline.engine import Engine, OpenLake, open_engine
-from seamline.engine.parts import packed
+from seamline.engine.rows import packed
 from seamline.errors import ConfigError, DataError
-from seamline.formats import row_groups_in
+from seamline.formats import Rows, row_groups_in
 from seamline.lake.history import History
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Parsed
-from seamline.load.parse.binding import Binding
-from seamline.load.parse.cells import history_schema
 from seamline.load.parse.chunks import Chunk, FirstRows, Origin, earliest
 from seamline.load.parse.files import NO_COPY, Access, LandedFiles, recalled_rows
 from seamline.load.parse.segment import binding_for
-from seamline.load.parse.sorting import Sorter
-from seamline.load.parse.writing import HistoryWriter, Suppressed
+from seamline.load.parse.writing import HistoryWriter, Sorter
 from seamline.privacy.filter import ErasureFilter
 from seamline.stores import Store
 
@@ -35,7 +31,6 @@ _ROWS_WITHOUT_KEY = 100_000
 TASK_BYTES = 64 << 20
 """How many bytes of files, as received, a task on a cluster takes."""
 _MOST_FILES_A_TASK = 256
-_FOOTERS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -70,23 +65,20 @@ class ParseReport:
 
     history: History
     origins: list[Origin]
-    suppressed: Suppressed
-    is_settled: bool = True
+    is_settled: bool
     """False if some rows were not written, because what they mean depends on the rest of their file."""
 
-    def add(self, later: "ParseReport", *, continues: bool) -> None:
-        """Take in the next task's report. If it `continues`, it is about more row groups of this one's last file."""
+    def add(self, later: "ParseReport", first: FileSplit) -> None:
+        """Take in the next task's report. Its `first` split may be more row groups of this one's last file."""
         own, other = self.history, later.history
-        if continues:
-            own.files[-1].holds_erased |= other.files[0].holds_erased
+        if first.row_groups and first.row_groups.start:
             self.origins[-1].add(later.origins[0])
         else:
-            self.origins += (replace(origin, index=origin.index + len(own.files)) for origin in later.origins)
+            self.origins += later.origins
             own.files += other.files
         own.rows += other.rows
         own.deletes += other.deletes
         own.rejects += other.rejects
-        self.suppressed.add(later.suppressed)
 
 
 def parse_files(context: Context, job: ParseJob, arrivals: Sequence[Arrival]) -> ParseReport:
@@ -94,101 +86,84 @@ def parse_files(context: Context, job: ParseJob, arrivals: Sequence[Arrival]) ->
     store = context.lake.store
     if not context.project.on_cluster:
         return _ParseTask(store, job, [FileSplit(arrival) for arrival in arrivals]).run()
-    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
-        splits = [split for each in pool.map(partial(_splits, store, job), arrivals) for split in each]
-    tasks = list(packed(splits, _weight, TASK_BYTES))
+    tasks = list(packed((split for each in arrivals for split in _splits(store, job, each)), _weight, TASK_BYTES))
     with open_engine(context) as engine:
-        run = partial(_run_tasks, engine, job)
-        reports = _settled(tasks, run(tasks), run)
+        reports = _run_until_settled(engine, job, tasks)
     for task, later in zip(tasks[1:], reports[1:], strict=True):
-        groups = task[0].row_groups
-        reports[0].add(later, continues=bool(groups and groups.start))
+        reports[0].add(later, task[0])
     return reports[0]
 
 
 class _ParseTask:
+    """Reads some splits in turn, and hands their rows to a `HistoryWriter`."""
+
     def __init__(self, store: Store, job: ParseJob, splits: Sequence[FileSplit]) -> None:
         self._store, self._job, self._splits = store, job, splits
-        self._feed = feed = job.feed
-        self._sources = feed.sources
-        self._bindings = [binding_for(feed, source) for source in self._sources]
-        self._arrivals = [split.arrival for split in splits]
+        self._sources = job.feed.sources
+        self._bindings = [binding_for(job.feed, source) for source in self._sources]
         self._files = [Parsed() for _ in splits]
         self._origins: list[Origin] = []
-        self._sorter = Sorter(feed, job.zone, self._origins)
+        self._streamed: set[int] = set()
 
     def run(self) -> ParseReport:
         job, first = self._job, self._splits[0]
+        sorter = Sorter(job.feed, job.zone, self._origins, apart=self._streamed)
         for (name, finding), row in (first.findings or {}).items():
-            self._sorter.findings[name].rows[finding][0] = row
-        writer = HistoryWriter(self._store, job.folder, history_schema(job.feed), self._sorter, job.erasures)
+            sorter.findings[name].rows[finding][0] = row
+        writer = HistoryWriter(self._store, job.folder, sorter, job.erasures)
         with closing(self._chunks()) as chunks:
             is_settled = writer.write(chunks, may_conclude=not first.row_groups or first.findings is not None)
-        self._note_in_origins(writer)
-        return ParseReport(History(self._files, *writer.parts()), self._origins, writer.suppressed, is_settled)
-
-    def _note_in_origins(self, writer: HistoryWriter) -> None:
-        for (number, column, reason), count in writer.reasons.items():
-            self._origins[number].reasons[column, reason] = count
-        for number, count in writer.deleted.items():
-            self._origins[number].deleted = count
-        for name, findings in self._sorter.findings.items():
-            for finding, rows in findings.rows.items():
-                for number, row in rows.items():
-                    self._origins[number].findings[name, finding] = row
+        history = History(self._files, writer.rows.parts, writer.deletes.parts, writer.rejects.parts)
+        return ParseReport(history, self._origins, is_settled)
 
     def _chunks(self) -> Generator[Chunk, None, None]:
-        with LandedFiles(self._store, self._job.access, self._arrivals, self._files) as landed:
-            loaded = {each.arrival.id: each for each in self._job.ledger.deliveries}
-            for index, arrival in enumerate(self._arrivals):
+        arrivals = [split.arrival for split in self._splits]
+        loaded = {each.arrival.id: each for each in self._job.ledger.deliveries}
+        with LandedFiles(self._store, self._job.access, arrivals, self._files) as landed:
+            for index, arrival in enumerate(arrivals):
                 if arrival.id in loaded and not self._store.stat(arrival.landed):
-                    yield from self._recall(index, loaded[arrival.id])
+                    yield from self._recall(index, arrival, loaded[arrival.id])
                 else:
-                    yield from self._read(landed, index)
+                    yield from self._read(index, arrival, landed)
 
-    def _recall(self, index: int, delivery: Delivery) -> Iterator[Chunk]:
+    def _recall(self, index: int, arrival: Arrival, delivery: Delivery) -> Iterator[Chunk]:
         """The rows of a file whose landed copy has been erased, from its history."""
-        arrival, number = self._arrivals[index], len(self._origins)
         if self._job.ledger.loads[delivery.load].is_base:
             raise DataError(NO_COPY, "Have its rows sent for a later day.", file=arrival.path)
-        origin = Origin(index, arrival, "", 0, is_recalled=True)
-        self._origins.append(origin)
-        for rows in recalled_rows(self._store, self._job.ledger, delivery, self._feed):
+        self._origins.append(origin := Origin(arrival, is_recalled=True))
+        for rows in recalled_rows(self._store, self._job.ledger, delivery, self._job.feed):
             origin.count(rows)
-            bad = [(number, row) for row in rows.bad]
-            yield Chunk(arrival.source, rows.batch, np.full(len(rows.numbers), number), rows.numbers, bad)
+            yield self._chunk(rows, rows.batch)
         gone = delivery.parsed.read - origin.read
-        warning = (
-            f"{arrival.path} may have held an erased person, so it was read from history, where new columns stay null"
-        )
-        self._files[index] = replace(delivery.parsed, read=gone, rejected=0, suppressed=gone, warnings=[warning])
+        warning = "may have held an erased person, so it was read from history, where new columns stay null"
+        warnings = [f"{arrival.path} {warning}"]
+        self._files[index] = replace(delivery.parsed, read=gone, rejected=0, suppressed=gone, warnings=warnings)
 
-    def _read(self, landed: LandedFiles, index: int) -> Iterator[Chunk]:
-        arrival = self._arrivals[index]
-        binding, origin = self._bindings[arrival.source], None
+    def _read(self, index: int, arrival: Arrival, landed: LandedFiles) -> Iterator[Chunk]:
+        binding, erasures, origin = self._bindings[arrival.source], self._job.erasures, None
         is_streamed = arrival.courier in self._job.streams
         reading = Reading(format="events") if is_streamed else self._sources[arrival.source].read
         with landed.read(index, reading, binding.wanted, self._splits[index].row_groups) as stream:
             for rows in stream:
                 if origin is None or not origin.continues_with(rows):
-                    origin = Origin(index, arrival, rows.member, origin.offset + origin.last_row if origin else 0)
+                    origin = Origin(arrival, rows.member, origin.offset + origin.last_row if origin else 0)
                     if is_streamed:
-                        self._sorter.set_apart(len(self._origins))
+                        self._streamed.add(len(self._origins))
                     self._origins.append(origin)
                 origin.count(rows)
                 if origin.read > _ROWS_WITHOUT_KEY and not is_streamed:
                     binding.check_key(origin.headers)
-                self._check_undeclared_columns(index, binding, rows.batch)
-                number = len(self._origins) - 1
-                bad = [(number, row) for row in rows.bad]
-                yield Chunk(
-                    arrival.source, binding.select(rows.batch), np.full(len(rows.numbers), number), rows.numbers, bad
-                )
+                # The landed file still has an erased person who is only in a column that the feed leaves out.
+                others = binding.undeclared(rows.batch.schema.names) if erasures else []
+                if erasures and others and erasures.apply(rows.batch.select(others)).is_changed:
+                    origin.holds_erased = True
+                yield self._chunk(rows, binding.select(rows.batch))
 
-    def _check_undeclared_columns(self, index: int, binding: Binding, batch: pa.RecordBatch) -> None:
-        """Note if an erased person is in a column that the feed leaves out, since the landed file still has it."""
-        if self._job.erasures and (others := binding.undeclared(batch.schema.names)):
-            self._files[index].holds_erased |= self._job.erasures.apply(batch.select(others)).is_changed
+    def _chunk(self, rows: Rows, batch: pa.RecordBatch) -> Chunk:
+        """A chunk of the newest origin. `batch` has the rows in the feed's columns."""
+        number = len(self._origins) - 1
+        origins, bad = np.full(len(rows.numbers), number), [(number, row) for row in rows.bad]
+        return Chunk(self._origins[number].arrival.source, batch, origins, rows.numbers, bad)
 
 
 def _splits(store: Store, job: ParseJob, arrival: Arrival) -> list[FileSplit]:
@@ -229,15 +204,14 @@ def _run_task(lake: OpenLake, job: ParseJob, task: list[FileSplit]) -> ParseRepo
         return report
 
 
-def _settled(
-    tasks: list[list[FileSplit]], reports: list[ParseReport], run: Callable[[list[list[FileSplit]]], list[ParseReport]]
-) -> list[ParseReport]:
-    """Parse again the row groups that could not tell 01/02 from 02/01 alone, with their whole file's findings."""
+def _run_until_settled(engine: Engine, job: ParseJob, tasks: list[list[FileSplit]]) -> list[ParseReport]:
+    """Run the tasks. Row groups that could not tell 01/02 from 02/01 run again, with their whole file's findings."""
+    reports = _run_tasks(engine, job, tasks)
     by_file: defaultdict[Arrival, list[FirstRows]] = defaultdict(list)
     for (split, *_), report in zip(tasks, reports, strict=True):
         if split.row_groups:
             by_file[split.arrival].append(report.origins[0].findings)
     findings = {arrival: earliest(each) for arrival, each in by_file.items()}
     unsettled = [task[0] for task, report in zip(tasks, reports, strict=True) if not report.is_settled]
-    again = iter(run([[replace(split, findings=findings[split.arrival])] for split in unsettled]))
+    again = iter(_run_tasks(engine, job, [[replace(split, findings=findings[split.arrival])] for split in unsettled]))
     return [report if report.is_settled else next(again) for report in reports]

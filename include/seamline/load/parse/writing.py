@@ -1,144 +1,236 @@
-"""Casts chunks and writes their rows, on threads beside the one that reads."""
+"""Casts chunks and writes their rows, on threads beside the one that reads.
+
+A row loads, deletes its key, is rejected, or waits for its file's end to show how its dates and numbers are meant.
+"""
 
 import pickle
 from collections import Counter, deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from functools import reduce
 from tempfile import SpooledTemporaryFile
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from seamline.config.columns import NUMBER_KINDS
+from seamline.config.feeds import Feed, MarkerValue
+from seamline.errors import ConfigError
 from seamline.lake.history import REJECTS
-from seamline.lake.ledger import Parsed
-from seamline.lake.parts import Part, PartWriter
-from seamline.load.parse.chunks import Chunk, gathered
-from seamline.load.parse.sorting import Sorted, Sorter
+from seamline.lake.ledger import DELETED
+from seamline.lake.parts import PartWriter
+from seamline.load.parse.casting import cast_cells
+from seamline.load.parse.cells import UNSETTLED, Cast, Cells, Findings, history_schema, keep
+from seamline.load.parse.chunks import Chunk, Origin, gathered
+from seamline.load.parse.numbers import share_marks
+from seamline.load.parse.rejects import rejects_of
 from seamline.privacy.filter import ErasureFilter, Filtered, filter_rejects
 from seamline.stores import Store
 
+Mask = NDArray[np.bool_]
+UNDATED_DELETE = "is empty in delete markers, which therefore lose to any row that has a value"
 # One thread reads and one writes, and they cannot keep more than this many busy.
 _CASTING_THREADS = 2
 _CHUNKS_UNDER_WAY = 4
 _WAITING_IN_MEMORY = 16 << 20
-Reason = tuple[int, str | None, str]
-"""An origin, the column to blame, and why."""
 
 
-@dataclass
-class Suppressed:
-    """What the erasure filter kept out of a load, by `_delivery`."""
+class _Sorted(NamedTuple):
+    """A chunk's rows, by what becomes of them."""
 
-    rows: Counter[int] = field(default_factory=Counter)
-    rejects: Counter[int] = field(default_factory=Counter)
-    holders: set[int] = field(default_factory=set)
-    """The files that hold anything of an erased person, if only a mention."""
-    leads: set[tuple[int, int]] = field(default_factory=set)
-    """The hashes of new keys under which erased people came."""
-
-    def add(self, other: "Suppressed") -> None:
-        self.rows += other.rows
-        self.rejects += other.rejects
-        self.holders |= other.holders
-        self.leads |= other.leads
-
-    def enter(self, delivery: int, parsed: Parsed) -> None:
-        """An erased person's bad row counts towards `max_bad_rows` as it would have, and is then not kept."""
-        parsed.suppressed += self.rows[delivery] + self.rejects[delivery]
-        parsed.rejected -= self.rejects[delivery]
-        parsed.holds_erased |= delivery in self.holders
-        parsed.leads = sorted(lead for own, lead in self.leads if own == delivery)
+    rows: pa.RecordBatch
+    deletes: pa.RecordBatch
+    rejects: pl.DataFrame | None
+    delete_origins: NDArray[np.int64]
+    waiting: Chunk
 
 
-def without_erased(chunk: Sorted, erased: ErasureFilter) -> tuple[Sorted, Suppressed]:
-    found = Suppressed()
+class Sorter:
+    """Casts chunks and sorts their rows. Threads can share it: all that it learns is findings, which only grow."""
 
-    def kept(filtered: Filtered, counts: Counter[int]) -> pa.RecordBatch:
-        if filtered.is_changed:
-            deliveries = filtered.batch["_delivery"].to_numpy()
-            counts.update(deliveries[filtered.is_theirs].tolist())
-            found.holders.update(deliveries[filtered.is_theirs | filtered.is_mentioning].tolist())
-        return filtered.kept
+    def __init__(self, feed: Feed, zone: str, origins: Sequence[Origin], apart: set[int]) -> None:
+        self.findings = {name: Findings(apart=apart) for name in feed.columns}
+        self.origins, self.schema = origins, history_schema(feed)
+        self._feed, self._zone = feed, zone
+        self._markers = [source.delete for source in feed.sources]
 
-    filtered = erased.apply(chunk.rows)
-    named = chunk.rows.filter(filtered.is_named)
-    for delivery in named["_delivery"].unique().to_pylist():
-        own = named.filter(named["_delivery"].to_numpy() == delivery)
-        found.leads.update((delivery, lead) for lead in erased.new_keys_in(own))
-    rows, deletes = kept(filtered, found.rows), kept(erased.apply_to_deletes(chunk.deletes), found.rows)
-    rejects = None
-    if chunk.rejects is not None:
-        rejects = pl.DataFrame(kept(filter_rejects(erased, chunk.rejects), found.rejects))
-    return replace(chunk, rows=rows, deletes=deletes, rejects=rejects), found
+    def conclude(self) -> None:
+        """Every row has been seen, so a value that is still unsettled will stay so."""
+        share_marks([self.findings[name] for name, each in self._feed.columns.items() if each.kind in NUMBER_KINDS])
+        for findings in self.findings.values():
+            findings.complete = True
+
+    def sort(self, chunk: Chunk) -> _Sorted:
+        provenance = self._provenance(chunk)
+        places = pl.DataFrame({"origin": chunk.origins, "row": chunk.numbers, "day": provenance[1]})
+        cells = {
+            name: Cells(chunk.batch[name], places, column, self._zone, self.findings[name])
+            for name, column in self._feed.columns.items()
+        }
+        casts = {name: self._cast(name, each) for name, each in cells.items()}
+        is_delete = self._is_delete(chunk, casts)
+        problems = {name: cast.problems for name, cast in casts.items() if cast.problems is not None}
+        if is_delete.any():
+            excused = problems.keys() - {*self._feed.key, *self._feed.updated}
+            problems |= {name: keep(problems[name], pa.array(~is_delete)) for name in excused}
+            for name in self._feed.updated:
+                cells[name].note(UNDATED_DELETE, pl.Series(is_delete & _mask(cells[name].values.is_null())))
+        is_rejected, is_waiting = _verdicts(problems, cells)
+        is_good = ~is_rejected & ~is_waiting
+        is_row, is_delete = is_good & ~is_delete, is_good & is_delete
+        typed = pa.record_batch([*(cast.values for cast in casts.values()), *provenance], schema=self.schema)
+        rows = typed if is_row.all() else typed.filter(is_row)
+        rejects = rejects_of(self._feed, self._zone, chunk, casts, problems, is_rejected, self.origins)
+        return _Sorted(rows, typed.filter(is_delete), rejects, chunk.origins[is_delete], chunk.only(is_waiting))
+
+    def _provenance(self, chunk: Chunk) -> list[pa.Array]:
+        first, last = (int(chunk.origins[0]), int(chunk.origins[-1])) if len(chunk.origins) else (0, 0)
+        origins, places = self.origins[first : last + 1], chunk.origins - first
+        return [
+            pa.array(np.array([origin.arrival.id for origin in origins], np.int64)[places]),
+            pa.array([origin.arrival.day for origin in origins], pa.date32()).take(places),
+            pa.array([origin.arrival.path for origin in origins], pa.string()).take(places),
+            pa.array(np.array([origin.offset for origin in origins], np.int64)[places] + chunk.numbers),
+        ]
+
+    def _cast(self, name: str, cells: Cells) -> Cast:
+        cast = _refuse_open(cast_cells(cells), cells)
+        if not cells.column.required and name not in self._feed.key:
+            return cast
+        is_text = pa.types.is_string(cast.values.type)
+        is_empty = pc.utf8_is_space(cast.values).fill_null(True) if is_text else cast.values.is_null()
+        if not is_empty.true_count:
+            return cast
+        empty = pc.if_else(is_empty, "is empty", None)
+        return Cast(cast.values, empty if cast.problems is None else pc.coalesce(cast.problems, empty))
+
+    def _is_delete(self, chunk: Chunk, casts: dict[str, Cast]) -> Mask:
+        matches = [
+            _mask(pc.is_in(_folded(casts[name].values), _folded(self._marker_values(name, values))))
+            for name, values in self._markers[chunk.source].items()
+        ]
+        is_delete: Mask = reduce(np.logical_and, matches) if matches else np.zeros(chunk.batch.num_rows, np.bool_)
+        return is_delete | _mask(chunk.batch[DELETED]) if DELETED in chunk.batch.schema.names else is_delete
+
+    def _marker_values(self, name: str, values: Sequence[MarkerValue]) -> pa.Array:
+        column, text = self._feed.columns[name], pa.array([str(value) for value in values], pa.string())
+        cast = cast_cells(Cells.alone(text, column, self._zone, self.origins[0].arrival.day))
+        if cast.values.null_count:
+            cause = f"`delete` gives `{name}` a value that is not a {column.kind}"
+            raise ConfigError(cause, "Correct the value, or the column's type.", stage="parse")
+        return cast.values
 
 
 class HistoryWriter:
-    """Rows are written in the order read, except those that wait for their file's end."""
+    """Writes rows in the order read, except those that wait, and notes in their origins what it finds."""
 
-    def __init__(
-        self, store: Store, folder: str, schema: pa.Schema, sorter: Sorter, erasures: ErasureFilter | None
-    ) -> None:
-        self.reasons: Counter[Reason] = Counter()
-        """How many rows were rejected for each reason."""
-        self.deleted: Counter[int] = Counter()
-        """Delete markers by origin."""
-        self.suppressed = Suppressed()
-        self._erasures = erasures
-        self._store = store
-        self._sorter = sorter
-        self._rows = PartWriter(store, f"history/{folder}", schema)
-        self._deletes = PartWriter(store, f"history/{folder}", schema)
-        self._rejects = PartWriter(store, f"rejects/{folder}", REJECTS)
+    def __init__(self, store: Store, folder: str, sorter: Sorter, erasures: ErasureFilter | None) -> None:
+        self.rows = PartWriter(store, f"history/{folder}", sorter.schema)
+        self.deletes = PartWriter(store, f"history/{folder}", sorter.schema)
+        self.rejects = PartWriter(store, f"rejects/{folder}", REJECTS)
+        self._sorter, self._origins, self._erasures = sorter, sorter.origins, erasures
 
     def write(self, chunks: Iterable[Chunk], *, may_conclude: bool) -> bool:
         """Write the rows, and say whether all were. Those that wait are written only if it `may_conclude`."""
-        with self._rows, self._deletes, self._rejects, SpooledTemporaryFile(_WAITING_IN_MEMORY) as spool:
+        with self.rows, self.deletes, self.rejects, SpooledTemporaryFile(_WAITING_IN_MEMORY) as spool:
             waiting = 0
-            with closing(self._sort(gathered(chunks))) as unsettled:
+            with closing(self._sort(chunks)) as unsettled:
                 for chunk in unsettled:
                     if chunk.batch.num_rows:
                         pickle.dump(chunk, spool)
                         waiting += 1
-            if not may_conclude:
-                return not waiting
-            self._sorter.conclude()
-            spool.seek(0)
-            # What is still unsettled after this is in the findings.
-            deque(self._sort(gathered(pickle.load(spool) for _ in range(waiting))), maxlen=0)
-        return True
-
-    def parts(self) -> tuple[list[Part], list[Part], list[Part]]:
-        """The parts of rows, of deletes and of rejects."""
-        return self._rows.parts, self._deletes.parts, self._rejects.parts
+            if may_conclude:
+                self._sorter.conclude()
+                spool.seek(0)
+                # What is still unsettled after this is in the findings.
+                deque(self._sort(pickle.load(spool) for _ in range(waiting)), maxlen=0)
+        for name, findings in self._sorter.findings.items():
+            for finding, rows in findings.rows.items():
+                for number, row in rows.items():
+                    self._origins[number].findings[name, finding] = row
+        return may_conclude or not waiting
 
     def _sort(self, chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
         """Write all rows but those that must wait, and yield these."""
         running: deque[Future[Chunk]] = deque()
         with ThreadPoolExecutor(_CASTING_THREADS, "cast") as casting, ThreadPoolExecutor(1, "write") as writing:
-            for chunk in chunks:
-                running.append(writing.submit(self._write, casting.submit(self._cast, chunk)))
+            for chunk in gathered(chunks):
+                running.append(writing.submit(self._write, casting.submit(self._sorter.sort, chunk)))
                 if len(running) > _CHUNKS_UNDER_WAY:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
 
-    def _cast(self, chunk: Chunk) -> tuple[Sorted, Sorted, Suppressed]:
-        """The chunk's rows as they were read, and without the erased."""
-        result = self._sorter.sort(chunk)
-        return result, *(without_erased(result, self._erasures) if self._erasures else (result, Suppressed()))
+    def _write(self, casting: Future[_Sorted]) -> Chunk:
+        chunk = casting.result()
+        if chunk.rejects is not None:
+            for number, column, reason in chunk.rejects.select("origin", "column", "reason").iter_rows():
+                self._origins[number].reasons[column, reason] += 1
+        for number, count in Counter(chunk.delete_origins.tolist()).items():
+            self._origins[number].deleted += count
+        if self._erasures:
+            chunk = self._without_erased(chunk, self._erasures)
+        self.rows.write(chunk.rows)
+        self.deletes.write(chunk.deletes)
+        if chunk.rejects is not None:
+            self.rejects.write(chunk.rejects.to_arrow())
+        return chunk.waiting
 
-    def _write(self, casting: Future[tuple[Sorted, Sorted, Suppressed]]) -> Chunk:
-        result, kept, suppressed = casting.result()
-        self.suppressed.add(suppressed)
-        self._rows.write(kept.rows)
-        self._deletes.write(kept.deletes)
-        if kept.rejects is not None:
-            self._rejects.write(kept.rejects.to_arrow())
-        if result.rejects is not None:
-            self.reasons.update(result.rejects.select("origin", "column", "reason").iter_rows())
-        origins, counts = np.unique(result.delete_origins, return_counts=True)
-        self.deleted.update(dict(zip(origins.tolist(), counts.tolist(), strict=True)))
-        return result.waiting
+    def _without_erased(self, chunk: _Sorted, erased: ErasureFilter) -> _Sorted:
+        """The rows that the filter lets through. What it finds in a file is noted in one of the file's origins."""
+        origins = {origin.arrival.id: origin for origin in self._origins}
+
+        def kept(filtered: Filtered, kind: str) -> pa.RecordBatch:
+            deliveries = filtered.batch["_delivery"].to_numpy()
+            for delivery in deliveries[filtered.is_theirs].tolist():
+                origins[delivery].erased[kind] += 1
+            for delivery in deliveries[filtered.is_theirs | filtered.is_mentioning].tolist():
+                origins[delivery].holds_erased = True
+            return filtered.kept
+
+        filtered = erased.apply(chunk.rows)
+        named = chunk.rows.filter(filtered.is_named)
+        for delivery in named["_delivery"].unique().to_pylist():
+            origins[delivery].leads.update(erased.new_keys_in(named.filter(named["_delivery"].to_numpy() == delivery)))
+        if chunk.rejects is not None:
+            chunk = chunk._replace(rejects=pl.DataFrame(kept(filter_rejects(erased, chunk.rejects), "rejects")))
+        deletes = erased.apply_to_deletes(chunk.deletes)
+        return chunk._replace(rows=kept(filtered, "rows"), deletes=kept(deletes, "deletes"))
+
+
+def _refuse_open(cast: Cast, cells: Cells) -> Cast:
+    """In an origin that is set apart, a value that stays unsettled is a fault of its own row."""
+    if cast.problems is None or not (cells.findings.complete and cells.findings.apart):
+        return cast
+    is_apart = cells.places["origin"].is_in(list(cells.findings.apart)).to_arrow()
+    is_open = pc.and_(pc.equal(cast.problems, UNSETTLED), is_apart)
+    return Cast(cast.values, pc.if_else(is_open, "is ambiguous without a `format` or `decimal_mark`", cast.problems))
+
+
+def _verdicts(problems: dict[str, pa.Array], cells: dict[str, Cells]) -> tuple[Mask, Mask]:
+    """Which rows are rejected, and which others have a value that is unsettled."""
+    some = next(iter(cells.values()))
+    nothing = np.zeros(len(some.values), np.bool_)
+    unsettled = {name: _mask(pc.equal(each, UNSETTLED)) for name, each in problems.items()}
+    is_rejected = reduce(np.logical_or, (_mask(pc.not_equal(each, UNSETTLED)) for each in problems.values()), nothing)
+    is_waiting = reduce(np.logical_or, unsettled.values(), nothing)
+    if not some.findings.complete:
+        # Whether a row is a delete marker can hang on a value that waits, so its other problems wait too.
+        return is_rejected & ~is_waiting, is_waiting
+    for name, mask in unsettled.items():
+        cells[name].note(UNSETTLED, pl.Series(mask & ~is_rejected))
+    return is_rejected, is_waiting & ~is_rejected
+
+
+def _mask(flags: pa.Array) -> Mask:
+    mask: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def _folded(values: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.utf8_trim_whitespace(values)) if pa.types.is_string(values.type) else values

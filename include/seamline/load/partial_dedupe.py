@@ -5,24 +5,48 @@ are compared, by their real keys, in buckets of bounded size. A row is known by 
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
 from seamline.lake import Part
 from seamline.lake.parts import read_frames
 from seamline.lake.spill import Spill
-from seamline.load.dedupe.keys import HashFile, KeyFilter, Mask, bucket_of, hash_keys
 from seamline.stores import Store
 
+Hashes = npt.NDArray[np.uint64]
+Mask = npt.NDArray[np.bool_]
+
+_SLOTS_A_KEY = 64
+_MOST_SLOTS = 1 << 26
+_HASHES_SORTED_AT_ONCE = 1 << 23
+_CHUNK_BYTES = 8 << 20
 _REPEATS_PER_BUCKET = 400_000
-_CELLS_AHEAD_OF_WRITER = 5_000_000
+
+
+class KeyFilter:
+    """A Bloom filter with one hash: it passes every key that was added, and a few others."""
+
+    def __init__(self, expected: int) -> None:
+        self._slots = np.zeros(min(1 << (_SLOTS_A_KEY * expected).bit_length(), _MOST_SLOTS), np.bool_)
+
+    def add(self, hashes: Hashes) -> None:
+        self._slots[self._slot(hashes)] = True
+
+    def may_hold(self, hashes: Hashes) -> Mask:
+        return self._slots[self._slot(hashes)]
+
+    def _slot(self, hashes: Hashes) -> npt.NDArray[np.int64]:
+        return hashes.view(np.int64) & (len(self._slots) - 1)
 
 
 @dataclass
@@ -34,8 +58,6 @@ class Candidate:
     """If given, only these deliveries' rows compete."""
     keys: KeyFilter | None = None
     """If given, only rows with these keys compete."""
-    condition: pl.Expr | None = None
-    """If given, only rows that meet it compete."""
     survivors: int = field(default=0, init=False)
     """Set by the dedupe: how many rows competed and won."""
     alive: Callable[[Store], Mask] = field(init=False, repr=False, compare=False)
@@ -59,6 +81,9 @@ class Rules:
     @cached_property
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(self.schema.empty_table())
+
+    def hashes(self, rows: pl.DataFrame) -> Hashes:
+        return rows.select(self.key).hash_rows().to_numpy()
 
     def losers(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows that another with the same key beats. Of two copies of one row, the first wins."""
@@ -87,10 +112,8 @@ class PartialDedupe:
 
     def run(self) -> Counter[int]:
         """Leave only the winners alive, and count each delivery's losers."""
-        with closing(HashFile()) as hashes:
-            for candidate, span in self._candidates:
-                self._admit(candidate, self.alive[span], hashes)
-            repeated, repeats = hashes.repeated()
+        competing = (hashes for each, span in self._candidates for hashes in self._admit(each, self.alive[span]))
+        repeated, repeats = _repeated_keys(competing)
         losers: Counter[int] = Counter()
         if not repeats:
             return losers
@@ -108,32 +131,58 @@ class PartialDedupe:
             if not self.alive[span].any():
                 continue
             for batch, rows in self._rules.read(self._store, candidate.part, columns):
-                alive, hashes = self.alive[span][batch], hash_keys(rows, self._rules.key)
+                alive, hashes = self.alive[span][batch], self._rules.hashes(rows)
                 chosen = np.flatnonzero(alive & only.may_hold(hashes) if only else alive)
                 yield rows[chosen].with_columns(
-                    _position=chosen + span.start + batch.start, _bucket=bucket_of(hashes[chosen], buckets)
+                    _position=chosen + span.start + batch.start, _bucket=_bucket_of(hashes[chosen], buckets)
                 )
 
-    def _admit(self, candidate: Candidate, competing: Mask, key_hashes: HashFile) -> None:
-        """Strike out the rows that do not compete, and hash the keys of the others."""
+    def _admit(self, candidate: Candidate, competing: Mask) -> Iterator[Hashes]:
+        """Strike out the rows that do not compete, and yield the key hashes of the others."""
         deliveries = None if candidate.deliveries is None else np.fromiter(candidate.deliveries, np.int64)
-        key, condition = self._rules.key, candidate.condition
-        columns = [*key] if deliveries is None else [*key, "_delivery"]
-        if condition is not None:
-            columns += condition.meta.root_names()
-        if not columns:
+        key = self._rules.key
+        if not (columns := [*key] if deliveries is None else [*key, "_delivery"]):
             return
         for batch, rows in self._rules.read(self._store, candidate.part, columns):
             alive = competing[batch]
             if deliveries is not None:
                 alive &= np.isin(rows["_delivery"].to_numpy(), deliveries)
-            if condition is not None:
-                alive &= rows.select(condition.fill_null(False)).to_series().to_numpy()
             if key:
-                hashes = hash_keys(rows, key)
+                hashes = self._rules.hashes(rows)
                 if candidate.keys:
                     alive &= candidate.keys.may_hold(hashes)
-                key_hashes.add(hashes[alive])
+                yield hashes[alive]
+
+
+def _repeated_keys(hashes: Iterable[Hashes]) -> tuple[KeyFilter, int]:
+    """The keys that occur more than once, and how many rows repeat an earlier one."""
+    with TemporaryFile() as file:
+        count = sum(file.write(each.data) for each in hashes) // np.uint64().nbytes
+        passes = count // _HASHES_SORTED_AT_ONCE + 1
+        again = _repeats(file, 0, passes)
+        # With at least a slot for each row, it passes no more rows by mistake than it rightly holds.
+        keys, repeats = KeyFilter(max(len(again) * passes, count // _SLOTS_A_KEY)), 0
+        for turn in range(passes):
+            again = _repeats(file, turn, passes) if turn else again
+            keys.add(again)
+            repeats += len(again)
+    return keys, repeats
+
+
+def _repeats(file: IO[bytes], turn: int, passes: int) -> Hashes:
+    """The file's hashes that equal an earlier one, in the share of them that this pass sorts."""
+    file.seek(0)
+    chunks = (np.frombuffer(chunk, np.uint64) for chunk in iter(lambda: file.read(_CHUNK_BYTES), b""))
+    share = (chunk if passes == 1 else chunk[_bucket_of(chunk, passes) == turn] for chunk in chunks)
+    hashes = np.concatenate([np.empty(0, np.uint64), *share])
+    hashes.sort()
+    again: Hashes = hashes[1:][hashes[1:] == hashes[:-1]]
+    return again
+
+
+def _bucket_of(hashes: Hashes, buckets: int) -> Hashes:
+    """A bucket for each hash, from the bits that KeyFilter does not use."""
+    return (hashes >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
 
 
 def spans_of(candidates: Sequence[Candidate]) -> list[slice]:
@@ -145,12 +194,3 @@ def strike_out(alive: Mask, losers: pl.DataFrame) -> Counter[int]:
     """Mark the losers as dead, and count them by delivery."""
     alive[losers["_position"].to_numpy()] = False
     return Counter(dict(losers["_delivery"].value_counts().iter_rows()))
-
-
-def survivors(store: Store, rules: Rules, candidates: Sequence[Candidate]) -> Iterator[pl.DataFrame]:
-    """The rows that have won, in order."""
-    columns = rules.schema.names
-    for candidate in candidates:
-        alive = candidate.alive(store)
-        for batch, rows in rules.read(store, candidate.part, columns, _CELLS_AHEAD_OF_WRITER // len(columns)):
-            yield rows.filter(alive[batch])

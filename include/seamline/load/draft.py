@@ -1,21 +1,25 @@
-"""Samples a file's columns, and proposes a type and a tag for each.
+"""Proposes a feed from a sample file, as YAML to paste into the project file.
 
 A type is proposed by trying the casts of a load. When in doubt it is a string, which loses nothing. A tag is proposed
 from the column's name. A wrong tag joins strangers, so a name that could mean anything gets none.
 """
 
+import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import combinations
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 from anyascii import anyascii
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from seamline.config.columns import MAX_DIGITS, NUMBER_KINDS, Column
-from seamline.config.tags import USUAL_NAMES
+from seamline.config.tags import USUAL_NAMES, is_profile_tag
 from seamline.context import counted
 from seamline.errors import DataError
 from seamline.formats import Rows, header_key
@@ -53,6 +57,23 @@ _TYPES_OF_TAGS = {
 """Tags that are not here are for strings."""
 _OWNER = "(customer|cust|member|contact|user|client|guest|kunden?|gast)?"
 _SHAPES = {"email": r"^[^@\s]+@[^@\s]+$", "phone": r"([0-9][^0-9]*){7}"}
+_MONTH, _DAY, _LATE_DAY = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:1[3-9]|2\d|3[01])"
+# Dots mean that the day comes first. With other marks, only a day that could not be a month tells.
+_DATES = {
+    rf"20\d\d([-_.]?){_MONTH}\1{_DAY}": ("yyyy", "MM", "dd"),
+    rf"{_DAY}(\.){_MONTH}\.20\d\d": ("dd", "MM", "yyyy"),
+    rf"{_LATE_DAY}([-_]?){_MONTH}\1(?:20\d\d)": ("dd", "MM", "yyyy"),
+    rf"{_MONTH}([-_.]?){_LATE_DAY}\1(?:20\d\d)": ("MM", "dd", "yyyy"),
+}
+_UPDATED = re.compile(
+    r"(date)?(last|zuletzt)?(updated?|modified|changed|gea(e)?ndert|aktualisiert|modifie|misajour|modificado|gewijzigd)"
+    r"(at|on|date|datetime|time|timestamp|ts|dt|am|le|el|op)?"
+)
+_KEY_ENDINGS = ("id", "key", "uuid", "guid", "no", "nr", "num", "number", "line", "code", "ref", "sku")
+_KEY_CANDIDATES = 6
+_LINE_WORDS = {"line", "item", "product", "sku"}
+# A file of changes repeats some of its keys. So do the lines of an order, but those must all be kept.
+_DISTINCT_WHEN_UPDATED = 0.8
 
 
 @dataclass(frozen=True)
@@ -93,32 +114,24 @@ def take_sample(stream: Iterable[Rows]) -> list[SampledColumn]:
         if count >= _SAMPLE_ROWS:
             break
     if not count:
-        raise DataError(
-            "the file has no rows to learn from", "Give a file that has some, or check it with `seamline read`."
-        )
+        remedy = "Give a file that has some, or check it with `seamline read`."
+        raise DataError("the file has no rows to learn from", remedy)
     frame = pl.concat(frames, how="diagonal")
     columns: dict[str, SampledColumn] = {}
     for key, header in headers.items():
-        name = as_name(header, "column")
+        name = _as_name(header, "column")
         while name in columns:
             name += "_2"
-        columns[name] = SampledColumn(
-            name, header, sources[key], frame.to_series(frame.columns.index(key)).rename("text")
-        )
-    if count == 1:
-        _refuse_envelope(columns.values())
+        columns[name] = SampledColumn(name, header, sources[key], frame.get_column(key).rename("text"))
+    # An API's reply would be drafted as one row, with all the real ones in a cell.
+    for column in columns.values():
+        if count == 1 and column.text.str.contains(r"^\[\s*\{").any():
+            remedy = f"Say where they are, with `read.row_path`: they seem to be in `{column.header}`."
+            raise DataError("the file wraps its rows in an object", remedy)
     return list(columns.values())
 
 
-def _refuse_envelope(columns: Iterable[SampledColumn]) -> None:
-    """Refuse an API's reply that would be drafted as one row, with all the real ones in a cell."""
-    for column in columns:
-        if column.text.str.contains(r"^\[\s*\{").any():
-            remedy = f"Say where they are, with `read.row_path`: they seem to be in `{column.header}`."
-            raise DataError("the file wraps its rows in an object", remedy)
-
-
-def as_name(text: str, fallback: str) -> str:
+def _as_name(text: str, fallback: str) -> str:
     """`Prénom du client` and `PrenomDuClient` both give prenom_du_client."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", anyascii(text))
     words = re.findall("[a-z0-9]+", spaced.lower())
@@ -134,7 +147,7 @@ class Proposal:
     is_in_either_order: bool = False
 
 
-def propose_types(columns: Sequence[SampledColumn], today: date) -> dict[str, Proposal]:
+def _propose_types(columns: Sequence[SampledColumn], today: date) -> dict[str, Proposal]:
     """A proposal for each column. Dates that could be in either order take the one that other columns prove."""
     proposals = {column.name: _propose_type(column, today) for column in columns}
     proven = {each.settings["format"] for each in proposals.values() if "format" in each.settings}
@@ -214,7 +227,7 @@ def _conventions(kind: str, findings: Findings) -> dict[str, str]:
     return {"decimal_mark": ","} if COMMA in found and POINT not in found else {}
 
 
-def propose_tags(columns: Sequence[SampledColumn], types: Mapping[str, str]) -> dict[str, str]:
+def _propose_tags(columns: Sequence[SampledColumn], types: Mapping[str, str]) -> dict[str, str]:
     """A tag by column, for those that have one."""
     person, order = (_tags_by_name(columns, types, names) for names in (USUAL_NAMES, _ORDER_TAGS))
     personal = set(person.values())
@@ -225,10 +238,6 @@ def propose_tags(columns: Sequence[SampledColumn], types: Mapping[str, str]) -> 
     if not {"txn-item/order-id", "txn-item/order-datetime"} <= set(order.values()):
         order = {}
     return person | order
-
-
-def is_for_text(tag: str) -> bool:
-    return tag not in _TYPES_OF_TAGS
 
 
 def _tags_by_name(
@@ -249,8 +258,92 @@ def _tags_by_name(
 
 
 def _suits(tag: str, column: SampledColumn, kind: str) -> bool:
-    if not is_for_text(tag):
+    if tag in _TYPES_OF_TAGS:
         return kind in _TYPES_OF_TAGS[tag]
     if tag in _SHAPES:
         return 2 * int(column.filled.str.contains(_SHAPES[tag]).sum()) >= len(column.filled)
     return kind not in ("date", "datetime", "boolean")
+
+
+def draft_feed(
+    columns: Sequence[SampledColumn],
+    file_name: str,
+    name: str | None,
+    courier: str,
+    read: Mapping[str, Any],
+    today: date,
+) -> str:
+    proposals = _propose_types(columns, today)
+    tags = _propose_tags(columns, {name: each.settings["type"] for name, each in proposals.items()})
+    for column_name, tag in tags.items():
+        if tag not in _TYPES_OF_TAGS:
+            proposals[column_name] = Proposal({"type": "string"})
+        proposals[column_name].settings["tag"] = tag
+    dated = (each for each in columns if proposals[each.name].settings["type"] in ("date", "datetime"))
+    updated = next((each.name for each in dated if _UPDATED.fullmatch("".join(each.words))), None)
+    has_lines = any(_LINE_WORDS.intersection(column.words) and _is_named_like_a_key(column) for column in columns)
+    key = _key(columns, _DISTINCT_WHEN_UPDATED if updated and not has_lines else 1)
+
+    feed = CommentedMap(courier=courier, files=_pattern(file_name))
+    if read:
+        feed["read"] = _flow(read)
+    if key:
+        feed.update({"key": key[0] if len(key) == 1 else _flow(key)} | ({"updated": updated} if updated else {}))
+        feed.yaml_add_eol_comment("a guess: of rows that share it, only one is kept", "key", 0)
+    else:
+        feed["load"] = "append"
+        feed.yaml_add_eol_comment("no column looks like a key; set `key` to upsert or to stitch", "load", 0)
+    feed["columns"] = _columns(columns, proposals, has_key=bool(key))
+    stem = re.sub(r"\d{2,}", " ", file_name.partition(".")[0])
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 4096
+    yaml.dump({"feeds": {name or _as_name(stem, "feed"): feed}}, text)
+    return text.getvalue()
+
+
+def _key(columns: Sequence[SampledColumn], distinct_share: float) -> list[str]:
+    """The first column, or else pair, that is named like an id, is never empty, and tells the rows apart."""
+    full = [column for column in columns if len(column.filled) == len(column.text)]
+    named = [column for column in full if _is_named_like_a_key(column)][:_KEY_CANDIDATES]
+    frame = pl.DataFrame({column.name: column.text for column in named})
+    for size, share in ((1, distinct_share), (2, 1)):
+        for names in map(list, combinations(frame.columns, size)):
+            if frame.n_unique(names) >= share * frame.height:
+                return names
+    return []
+
+
+def _is_named_like_a_key(column: SampledColumn) -> bool:
+    is_shared = re.search("phone|mobile|zip|post|country|currency", column.name)
+    return not is_shared and (column.words[-1] in _KEY_ENDINGS or column.header.strip().endswith(("#", "ID")))
+
+
+def _pattern(file_name: str) -> str:
+    """The name with a placeholder for its date, and wildcards for a time or a part's number."""
+    for spelling, fields in _DATES.items():
+        if match := re.search(rf"(?<!\d){spelling}", file_name):
+            day = f"{{{{day|format:'{match[1].join(fields)}'}}}}"
+            file_name = file_name[: match.start()] + day + file_name[match.end() :]
+            break
+    return re.sub(r"\d{2,}", "*", file_name)
+
+
+def _columns(columns: Sequence[SampledColumn], proposals: Mapping[str, Proposal], *, has_key: bool) -> CommentedMap:
+    section = CommentedMap()
+    for column in columns:
+        settings, notes = dict(proposals[column.name].settings), list(proposals[column.name].notes)
+        if not has_key and "tag" in settings and is_profile_tag(settings["tag"]):
+            notes.append(f"with a key, add `tag: {settings.pop('tag')}`")
+        if header_key(column.name) != header_key(column.header):
+            settings["header"] = column.header
+        section[column.name] = _flow(settings) if len(settings) > 1 else settings["type"]
+        if notes:
+            section.yaml_add_eol_comment("; ".join(notes), column.name, 0)
+    return section
+
+
+def _flow(items: Mapping[str, Any] | Sequence[str]) -> Any:
+    """A YAML node that is written on one line."""
+    node = CommentedMap(items) if isinstance(items, Mapping) else CommentedSeq(items)
+    node.fa.set_flow_style()
+    return node
