@@ -72,10 +72,8 @@ class ClusterEngine(Engine):
         markers = self.spark.range(0, count, 1, 1).selectExpr(*executor.MARKER).toDF(*executor.BLOCKS.names)
         blocks = markers.union(self._frame([each.then(executor.send) for each in senders], executor.BLOCKS))
         # By id, because a hash would put two partitions in one task and none in another.
-        partitions = blocks.repartitionById(count, client.functions.col("partition")).sortWithinPartitions(
-            *executor.ORDER
-        )
-        return Branch(partitions, partial(executor.receive, receiver))
+        partitions = blocks.repartitionById(count, client.functions.col("partition"))
+        return Branch(partitions.sortWithinPartitions(*executor.ORDER), partial(executor.receive, receiver))
 
     def answers(self, branches: Sequence[Branch], kernel: Callable[[Iterable[Any]], Answer]) -> list[Answer]:
         if not branches:

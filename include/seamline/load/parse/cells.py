@@ -21,6 +21,7 @@ from seamline.config.columns import Column
 from seamline.config.events import CAMPAIGN_FIELDS
 from seamline.config.feeds import Feed
 from seamline.errors import DataError
+from seamline.formats.values import as_text as value_as_text
 from seamline.lake.history import PROVENANCE
 
 INSTANT = pa.timestamp("us", "UTC")
@@ -190,7 +191,7 @@ def _spelled(values: pa.Array) -> pa.Array:
     if pa.types.is_string(kind):
         return values
     if isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind) or pa.types.is_nested(kind):
-        return _each(values, values.as_text)
+        return _each(values, value_as_text)
     if pa.types.is_timestamp(kind) and kind.tz:
         return pc.binary_join_element_wise(values.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
     if pa.types.is_floating(kind):
