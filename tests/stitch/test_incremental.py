@@ -10,11 +10,12 @@ import polars as pl
 import pytest
 
 from seamline.lake import Part
-from seamline.stitch import incremental, state
+from seamline.stitch import state
 from seamline.stitch.cluster import rounds
+from seamline.stitch.embedded import incremental
 from seamline.stitch.embedded import run as embedded
 from seamline.stitch.embedded.cache import read_cache, read_keys
-from seamline.stitch.incremental.rows import PackedRecords
+from seamline.stitch.embedded.incremental import PackedRecords
 from seamline.stitch.normalise import inputs
 from seamline.stitch.snapshot import read_snapshot
 from seamline.stitch.step import stitch

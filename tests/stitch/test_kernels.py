@@ -16,9 +16,9 @@ import pytest
 from seamline.kernels import compiled
 from seamline.kernels.hashing import hash_rows, hash_texts
 from seamline.kernels.pairs import pack
-from seamline.stitch.cluster.graph import components
-from seamline.stitch.layout import RecordLayout
-from seamline.stitch.match.compare.values import MANY_EDITS, edits
+from seamline.kernels.strings import MANY_EDITS, edits
+from seamline.stitch.cluster.constraints import components
+from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.quality import pairwise_accuracy, under_merging
 
 

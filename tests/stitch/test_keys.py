@@ -68,6 +68,15 @@ def test_salesforce_ids_in_a_project_and_in_a_file(workspace):
     assert stitched(workspace, rows)["person_id"].n_unique() == len(SALESFORCE)
 
 
+def test_a_file_whose_spellings_are_plainly_different_people(workspace):
+    """The other column has each person's id as two systems write it."""
+    people = [CROWD.person(fk_contact=f"00350000000{last}") for last in "AaBbCcDd"]
+    rows = [each | {"fk_member": f"{prefix}-{n}"} for n, each in enumerate(people) for prefix in "mM"]
+    rows += [{"fk_member": f"{'mM'[n % 2]}-{n}"} for n in range(len(people))]
+    rows = [row | {"id": f"r{n}", "fk_contact": row.get("fk_contact") if n % 2 else None} for n, row in enumerate(rows)]
+    assert stitched(workspace, table(rows))["person_id"].value_counts()["count"].to_list() == [3] * len(people)
+
+
 @pytest.mark.parametrize(("crm", "web", "people"), [(["u1"], ["U1"], 1), (["u1", "U1"], [], 2), (["aB"], ["Ab"], 2)])
 def test_a_separation_key(workspace, crm, web, people):
     assert len(Systems(workspace, "sk-user").run(crm, web, person=CROWD.person())) == people

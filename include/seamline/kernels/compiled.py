@@ -21,7 +21,6 @@ Array = np.ndarray[Any, Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_BATCH_ITEMS = 65_536
 CACHE_LINE = 64
 
 
@@ -127,11 +126,6 @@ def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) ->
             while len(busy := [future for future in futures if not future.done()]) > threads:
                 wait(busy, return_when=FIRST_COMPLETED)
         return [future.result() for future in futures]
-
-
-def in_batches(function: Callable[[slice], Array], length: int) -> Array:
-    """The function's results over slices of `length` items, joined. Its temporary arrays stay small."""
-    return np.concatenate(in_parallel(function, slices(length, _BATCH_ITEMS)))
 
 
 def release_memory() -> None:

@@ -22,6 +22,7 @@ _ROOMY_TABLE = 100_000
 _LOOK_AHEAD = 16
 _WORD = 8
 NO_VALUE = np.uint64(0)
+Lookup = Callable[[Array], Array]
 
 
 @helper
@@ -155,7 +156,7 @@ class HashIndex:
         np.minimum.at(first, self.places, positions)
         return np.asarray(first.take(self.places) == positions)
 
-    def mapping(self, values: Array, default: float) -> Callable[[Array], Array]:
+    def mapping(self, values: Array, default: float) -> Lookup:
         """Looks keys up in `values`, which is aligned with the keys that the index was made from."""
         by_place = np.full(len(self.table), default, values.dtype)
         by_place[self.places] = values

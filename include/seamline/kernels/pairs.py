@@ -29,6 +29,11 @@ def distinct(values: Array) -> Array:
     return np.asarray(ordered[run_bounds(ordered)[:-1]])
 
 
+def mapped(pairs: Array, rows: Array) -> Array:
+    """The pairs with each end looked up in `rows`; negative if either is negative there."""
+    return pack(*map(rows.take, unpack(pairs)))
+
+
 def renumbered(pairs: Array, rows: Array) -> Array:
     """The pairs as positions among `rows`, which are in order and include all their ends."""
     return pack(*(np.searchsorted(rows, side) for side in unpack(pairs)))

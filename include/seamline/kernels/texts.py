@@ -20,9 +20,8 @@ class Texts(NamedTuple):
     def of(cls, column: pl.Series | pa.LargeStringArray) -> Self:
         """The column's UTF-8 bytes; a null has none."""
         if isinstance(column, pl.Series):
-            column = (column.fill_null("") if column.has_nulls() else column).to_arrow(
-                compat_level=pl.CompatLevel.oldest()
-            )
+            filled = column.fill_null("") if column.has_nulls() else column
+            column = filled.to_arrow(compat_level=pl.CompatLevel.oldest())
         _, offsets, data = column.buffers()
         bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
         return cls(read_only(bounds), read_only(np.frombuffer(data or b"", np.uint8)))

@@ -17,8 +17,8 @@ from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file
 from seamline.stitch.embedded.full import RunRequest, run_in_full
 from seamline.stitch.ids.assign import assign_ids
-from seamline.stitch.layout import RecordLayout
 from seamline.stitch.normalise.inputs import TableBatches, read_inputs
+from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.quality import blocklisted
 
 _NO_SECRET = b""
@@ -96,6 +96,5 @@ def _tag_named(column: str) -> str | None:
         parts = split_tag(tag)
     except ValueError:
         return None
-    return (
-        tag if parts.base in KEY_TAGS or (is_profile_tag(tag) and (not parts.label or parts.label.isdigit())) else None
-    )
+    is_plain = is_profile_tag(tag) and (not parts.label or parts.label.isdigit())
+    return tag if is_plain or parts.base in KEY_TAGS else None

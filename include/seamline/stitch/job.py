@@ -76,10 +76,6 @@ class StitchJob:
         return {"inputs": self.inputs, "counts": counts_of(figures), "tolerance": tolerance}
 
 
-def count_changed(records: int, earlier_records: int, unchanged: int) -> int:
-    return max(records, earlier_records) - unchanged
-
-
 def counts_of(figures: Counter[str]) -> dict[str, int]:
     return {name: figures[name] for name in _COUNTS}
 

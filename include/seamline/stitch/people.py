@@ -1,7 +1,7 @@
 """What is published of the people once they are settled: their ids, households and foreign keys."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Self
@@ -13,14 +13,13 @@ from seamline.config.project import TaggedTable
 from seamline.identifiers.key import is_mixed_case
 from seamline.kernels.compiled import Array, kernel, prefetch, read_only
 from seamline.kernels.hashing import NO_VALUE, hash_texts
-from seamline.kernels.pairs import pack, run_bounds, unpack
-from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA
-from seamline.stitch.fields import VALUES
+from seamline.kernels.pairs import distinct, pack, unpack
+from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER, BLOCKED_CELLS_SCHEMA
+from seamline.stitch.fields import RARITIES, SURNAME, VALUES
 from seamline.stitch.ids.assign import Assignment, EarlierIds, keyed_ids
-from seamline.stitch.layout import HOME, PERSONAL_KINDS, SURNAME, UNIT, RecordLayout
-from seamline.stitch.levels import RARITIES
-from seamline.stitch.records import Cells, Records
+from seamline.stitch.records import HOME, PERSONAL_KINDS, UNIT, Cells, RecordLayout, Records
 from seamline.stitch.state import CHANGES, IDENTITIES
+from seamline.stores import Store
 
 MOST_DISTINCT = {
     slot: VALUES[kind].most_distinct for slot, kind in enumerate(PERSONAL_KINDS) if VALUES[kind].most_distinct
@@ -42,7 +41,7 @@ class PersonTraits:
 
     @classmethod
     def of(cls, records: Records, labels: Array, updated: Array) -> Self:
-        return cls(homes(records, labels, updated), _mixed(records, labels), key_owners(records, labels))
+        return cls(homes(records, labels, updated), _mixed(records, labels), _key_owners(records, labels))
 
 
 def _mixed(records: Records, labels: Array) -> Array:
@@ -51,15 +50,9 @@ def _mixed(records: Records, labels: Array) -> Array:
         rows = np.flatnonzero(sizes > most)
         values = records.cells.values[rows, slot]
         held = pack(labels[rows], values.astype(np.uint32)).compress(values != NO_VALUE)
-        mixed[_with_more_than(most, held)] |= 1 << bit
+        people, _ = unpack(distinct(held))
+        mixed[people[most:].compress(people[most:] == people[:-most])] |= 1 << bit
     return mixed
-
-
-def _with_more_than(most: int, pairs: Array) -> Array:
-    """The groups that have more than `most` distinct members, given each group packed with a member."""
-    pairs.sort()
-    groups, _ = unpack(pairs.take(run_bounds(pairs)[:-1]))
-    return np.unique(groups[most:].compress(groups[most:] == groups[:-most]))
 
 
 def homes(records: Records, labels: Array, updated: Array) -> Array:
@@ -70,15 +63,6 @@ def homes(records: Records, labels: Array, updated: Array) -> Array:
         merits = np.zeros(len(labels), np.int32)
         _best_homes(records.cells, address, read_only(labels.view()), read_only(updated.view()), merits, seeds)
     return seeds
-
-
-def households(homes: Array, labels: Array, person_ids: pl.Series, secret: bytes) -> pl.DataFrame:
-    """People with one surname at one address share a household. Anyone with no address has their own."""
-    people = np.flatnonzero(labels == np.arange(len(labels), dtype=labels.dtype))
-    ids, seeds = person_ids[people], homes.take(people)
-    homeless = np.flatnonzero(seeds == NO_VALUE)
-    seeds[homeless] = hash_texts(ids[homeless])
-    return pl.DataFrame({"person_id": ids, "household_id": keyed_ids(secret, "household", seeds)})
 
 
 @kernel
@@ -96,7 +80,7 @@ def _best_homes(cells: Cells, address: int, labels: Array, updated: Array, merit
             merits[label], homes[label] = merit, home + np.uint64(3) * unit + np.uint64(5) * surname
 
 
-def key_owners(records: Records, labels: Array) -> pl.DataFrame:
+def _key_owners(records: Records, labels: Array) -> pl.DataFrame:
     """One cell of each foreign key that belongs to exactly one person, with its columns of `person_keys`."""
     found = [_OWNERS_SCHEMA.to_frame()]
     for slots in records.layout.groups("fk").values():
@@ -108,9 +92,8 @@ def key_owners(records: Records, labels: Array) -> pl.DataFrame:
             rows = own["row"].to_numpy()
             spellings, is_exact = records.spellings(rows, slot), pl.Series(records.is_matched_exactly(slot)[rows])
             value = spellings.zip_with(is_exact, records.texts(rows, slot))
-            found.append(
-                own.select("slot", "row", value=value, spelling=spellings.set(~(is_exact | own["is_mixed"]), None))
-            )
+            spelling = spellings.set(~(is_exact | own["is_mixed"]), None)
+            found.append(own.select("slot", "row", value=value, spelling=spelling))
     return pl.concat(found).sort("slot", "row")
 
 
@@ -120,11 +103,6 @@ def _key_cells(records: Records, labels: Array, slot: int) -> pl.DataFrame:
     is_mixed = is_mixed_case(records.texts(rows, records.layout.spellings[slot]))
     cells = pl.DataFrame({"row": rows, "hash": values[rows], "label": labels[rows], "is_mixed": is_mixed})
     return cells.with_columns(slot=pl.lit(slot, pl.UInt16))
-
-
-def person_keys(owners: pl.DataFrame, layout: RecordLayout, person_ids: pl.Series) -> pl.DataFrame:
-    namespaces = pl.Series("namespace", [slot.name for slot in layout.slots])[owners["slot"]]
-    return owners.select(namespaces, "value", person_ids[owners["row"]].alias("person_id"), "spelling")
 
 
 @dataclass(frozen=True)
@@ -149,9 +127,22 @@ class People:
         return {
             IDENTITIES: lambda: self.keys.with_columns(person_id=self.ids),
             CHANGES: lambda: self.assignment.changes.with_columns(day=day),
-            "households": lambda: households(self.traits.homes, self.labels, self.ids, secret),
-            "person_keys": lambda: person_keys(self.traits.key_owners, self.layout, self.ids),
+            "households": lambda: self._households(secret),
+            "person_keys": self._person_keys,
         }
+
+    def _households(self, secret: bytes) -> pl.DataFrame:
+        """People with one surname at one address share a household. Anyone with no address has their own."""
+        people = np.flatnonzero(self.labels == np.arange(len(self.labels), dtype=self.labels.dtype))
+        ids, seeds = self.ids[people], self.traits.homes.take(people)
+        homeless = np.flatnonzero(seeds == NO_VALUE)
+        seeds[homeless] = hash_texts(ids[homeless])
+        return pl.DataFrame({"person_id": ids, "household_id": keyed_ids(secret, "household", seeds)})
+
+    def _person_keys(self) -> pl.DataFrame:
+        owners = self.traits.key_owners
+        namespaces = pl.Series("namespace", [slot.name for slot in self.layout.slots])[owners["slot"]]
+        return owners.select(namespaces, "value", self.ids[owners["row"]].alias("person_id"), "spelling")
 
     def figures(self) -> Counter[str]:
         """Counts that add up over shares of the people."""
@@ -169,10 +160,11 @@ class People:
         return Counter(existing=earlier.by_row.count(), moved=len(marks), moves=sum(marks.tolist()))
 
 
-def blocked_cells(
-    tables: Iterable[TaggedTable], layout: RecordLayout, keys: pl.DataFrame, junk: pl.DataFrame
-) -> pl.DataFrame:
-    """The table, record and column that each junk cell came from."""
+def write_blocked_cells(
+    store: Store, state_folder: str, shard: int, tables: Sequence[TaggedTable], keys: pl.DataFrame, junk: pl.DataFrame
+) -> None:
+    """Store the table, record and column that each junk cell came from."""
+    layout = RecordLayout.fitting(table.tags for table in tables)
     sources = [
         (table.name, slot, column)
         for table in tables
@@ -182,4 +174,6 @@ def blocked_cells(
     schema = pl.Schema({"source_table": keys.schema["source_table"], "slot": pl.UInt16(), "column": pl.String()})
     cells = keys[junk["row"]].with_columns(junk["slot"])
     cells = cells.join(pl.DataFrame(sources, schema, orient="row"), on=["source_table", "slot"])
-    return cells.select(BLOCKED_CELLS_SCHEMA.names()).cast(BLOCKED_CELLS_SCHEMA).unique()
+    if len(cells):
+        with store.create(f"{state_folder}/{BLOCKED_CELLS_FOLDER}/{shard:05}.parquet") as file:
+            cells.select(BLOCKED_CELLS_SCHEMA.names()).cast(BLOCKED_CELLS_SCHEMA).unique().write_parquet(file)

@@ -18,8 +18,7 @@ from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import distinct
 from seamline.lake import Table
 from seamline.lake.parts import lost
-from seamline.stitch.match.model import Model
-from seamline.stitch.match.score import Links
+from seamline.stitch.match.model import Links, Model
 from seamline.stitch.normalise.inputs import CleanedRecords
 from seamline.stitch.normalise.junk import NO_KEYS
 from seamline.stitch.state import SNAPSHOT_FOLDER
@@ -70,6 +69,13 @@ class SnapshotFiles:
         table = rows if isinstance(rows, pa.Table) else rows.to_arrow(compat_level=pl.CompatLevel.oldest())
         self.stream(store, name, shard, table.schema, [table])
 
+    def write_rows(self, store: Store, shard: int, cleaned: CleanedRecords) -> None:
+        rows = {"identity": cleaned.identities, "fingerprint": cleaned.fingerprints, "packed": cleaned.packed}
+        self.write(store, "rows", shard, pa.table(rows))
+
+    def write_labels(self, store: Store, shard: int, components: Array, labels: Array) -> None:
+        self.write(store, "labels", shard, pa.table({"component": components, "label": labels}))
+
     def stream(self, store: Store, name: str, shard: int, schema: pa.Schema, pieces: Iterable[pa.Table]) -> None:
         with store.create(self._path(name, shard)) as file, pa.ipc.new_file(file, schema) as writer:
             for piece in pieces:
@@ -107,26 +113,6 @@ def _content(store: Store, path: str) -> bytes | mmap:
 def has_snapshot(identities: Table) -> bool:
     """Whether the last run's snapshot is there. Deleting it only makes the next run a full one, with a new model."""
     return bool(identities.store.stat(SnapshotFiles.of(identities).model))
-
-
-def rows_table(cleaned: CleanedRecords) -> pa.Table:
-    return pa.table({"identity": cleaned.identities, "fingerprint": cleaned.fingerprints, "packed": cleaned.packed})
-
-
-def labels_table(components: Array, labels: Array) -> pa.Table:
-    return pa.table({"component": components, "label": labels})
-
-
-def write_findings(
-    store: Store, files: SnapshotFiles, junk: pl.DataFrame, case_sensitive: Array, resolution: Resolution
-) -> None:
-    """All of a snapshot of one shard but its `rows`."""
-    files.write(store, "labels", 0, labels_table(resolution.components, resolution.labels))
-    files.write(store, "links", 0, resolution.links.to_frame())
-    files.write(store, "junk", 0, junk)
-    files.write(store, "case", 0, pa.table({"key": case_sensitive}))
-    files.write(store, "counts", 0, resolution.model.frequencies.to_frame())
-    store.write_bytes(files.model, resolution.model.to_bytes())
 
 
 def read_snapshot(identities: Table) -> Snapshot:

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from seamline.errors import TransientError
 from seamline.lake import Change, Lake, Part, PartWriter, Table
-from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER
 from seamline.lake.parts import fresh_name
 from seamline.lake.table import stored_schema
 from seamline.stores import Store
@@ -58,12 +57,6 @@ def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame, 
         for some in rows.iter_slices(_BATCH_ROWS):
             writer.write(some.cast({pl.Categorical: pl.String}))
     return writer.parts
-
-
-def write_blocked_cells(store: Store, state_folder: str, shard: int, cells: pl.DataFrame) -> None:
-    if len(cells):
-        with store.create(f"{state_folder}/{BLOCKED_CELLS_FOLDER}/{shard:05}.parquet") as file:
-            cells.write_parquet(file)
 
 
 def publish(lake: Lake, change: Change, written: Written, state: Mapping[str, Any]) -> None:

@@ -8,6 +8,7 @@ from seamline.config.project import Project, TaggedTable
 from seamline.context import Context, Outcome, counted
 from seamline.errors import ConfigError
 from seamline.lake import Table
+from seamline.stitch.cluster.constraints import named_records
 from seamline.stitch.embedded.run import stitch_embedded
 from seamline.stitch.ids.merged import successors
 from seamline.stitch.job import KINDS_OF_CHANGE, StitchJob, counts_of, digest
@@ -52,7 +53,7 @@ def stitch(
     job = StitchJob(context, identities, tables, inputs, refit, erasing, seed)
     figures = stitch_sharded(job) if project.on_cluster else stitch_embedded(job)
     lake.holds.clear(IDENTITIES)
-    return Outcome(_summary(figures), counts_of(figures), _warnings(figures))
+    return Outcome(_summary(figures), counts_of(figures), _warnings(project, figures))
 
 
 def stitched_tables(project: Project) -> list[TaggedTable]:
@@ -81,9 +82,9 @@ def _summary(counts: dict[str, int]) -> str:
     return f"{counted(counts['records'], 'record')}, {people}" + (f" ({changes})" if changes else "")
 
 
-def _warnings(figures: Counter[str]) -> list[str]:
+def _warnings(project: Project, figures: Counter[str]) -> list[str]:
     warnings = []
-    if absent := figures["absent_overrides"]:
+    if absent := len(named_records(project.stitch)) - figures["overridden"]:
         warnings.append(f"overrides name {counted(absent, 'record')} that no stitched table has")
     if large := figures["large"]:
         warnings.append(f"{counted(large, 'cluster')} of over {SUSPICIOUSLY_LARGE} records: see `seamline quality`")

@@ -1,31 +1,104 @@
-"""What is settled without weighing evidence: overrides, foreign keys, separation keys and Jr against Sr."""
+"""What is settled without weighing evidence: overrides, foreign keys, separation keys and Jr against Sr.
+
+Rows are joined along edges, and a set of rows is labelled by its first row.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seamline.config.sections import Stitch, split_reference
 from seamline.errors import ConfigError
-from seamline.kernels.compiled import Array
+from seamline.kernels.compiled import Array, helper, kernel
 from seamline.kernels.pairs import pack, unpack
-from seamline.stitch.cluster.graph import join_unless_separate
-from seamline.stitch.layout import SUFFIX
+from seamline.stitch.fields import SUFFIX
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, identities_of
 from seamline.stitch.records import Records
 
 NO_PAIRS = np.empty(0, np.int64)
 
 
-@dataclass(frozen=True)
-class Overrides:
+def components(rows: int, edges: Array) -> Array:
+    return capped_components(np.ones(rows, np.int32), *unpack(edges), rows)
+
+
+def capped_components(sizes: Array, left: Array, right: Array, cap: int) -> Array:
+    """Follow the edges in order, skipping any that would make a component larger than the cap."""
+    labels = np.arange(len(sizes), dtype=np.int32)
+    _connect(labels, sizes.astype(np.int32), left, right, cap)
+    return labels
+
+
+def _join_unless_separate(labels: Array, edges: Array, separators: Array, binding: int, apart: Array) -> None:
+    """Follow the edges in order, skipping any that would join an `apart` pair or differing binding separators.
+
+    The first `binding` columns of `separators` bind. A set's separators are kept in its first row.
+    """
+    left, right = unpack(apart)
+    is_watched = np.zeros(len(labels), np.bool_)
+    is_watched[labels[left]] = is_watched[labels[right]] = True
+    _join(labels, *unpack(edges), separators, binding, is_watched, left, right)
+
+
+@helper
+def _root(labels: Array, row: int) -> int:
+    while labels[row] != row:
+        labels[row] = labels[labels[row]]
+        row = labels[row]
+    return row
+
+
+@helper
+def _flatten(labels: Array) -> None:
+    for row in range(len(labels)):
+        labels[row] = labels[labels[row]]
+
+
+@kernel
+def _connect(labels: Array, sizes: Array, left: Array, right: Array, cap: int) -> None:
+    for edge in range(len(left)):
+        a, b = _root(labels, left[edge]), _root(labels, right[edge])
+        if a != b and sizes[a] + sizes[b] <= cap:
+            labels[max(a, b)] = min(a, b)
+            sizes[min(a, b)] = sizes[a] + sizes[b]
+    _flatten(labels)
+
+
+@kernel
+def _join(
+    labels: Array, left: Array, right: Array, separators: Array, binding: int, watched: Array, one: Array, other: Array
+) -> None:
+    for edge in range(len(left)):
+        a, b = _root(labels, left[edge]), _root(labels, right[edge])
+        a, b = min(a, b), max(a, b)
+        refused = a == b
+        for column in range(binding):
+            kept, joined = separators[a, column], separators[b, column]
+            refused |= kept != joined and min(kept, joined) > 0
+        for pair in range(len(one) if watched[a] and watched[b] else 0):
+            x, y = _root(labels, one[pair]), _root(labels, other[pair])
+            refused |= min(x, y) == a and max(x, y) == b
+        if refused:
+            continue
+        labels[b] = a
+        watched[a] |= watched[b]
+        for column in range(separators.shape[1]):
+            kept, joined = separators[a, column], separators[b, column]
+            # A set with two values gets one that no other has, so that it conflicts with them all.
+            separators[a, column] = np.uint64(a + 1) if kept and joined and kept != joined else max(kept, joined)
+    _flatten(labels)
+
+
+class Overrides(NamedTuple):
     """The pairs of rows that `same_person` and `different_people` name."""
 
-    same: Array = field(default_factory=NO_PAIRS.copy)
-    apart: Array = field(default_factory=NO_PAIRS.copy)
+    same: Array = NO_PAIRS
+    apart: Array = NO_PAIRS
 
 
 @dataclass(frozen=True)
@@ -56,15 +129,13 @@ class Constraints:
         keys = self.records.layout.of_kind("sk")
         labels = np.arange(len(self.records), dtype=np.int32)
         separators = np.ascontiguousarray(self.records.cells.values[:, [*keys, SUFFIX]])
-        join_unless_separate(labels, self.overrides.same, separators, 0, NO_PAIRS)
+        _join_unless_separate(labels, self.overrides.same, separators, 0, NO_PAIRS)
         one, other = unpack(self.overrides.apart)
         if (labels[one] == labels[other]).any():
-            raise ConfigError(
-                "`stitch.same_person` joins records that `stitch.different_people` keeps apart",
-                "Remove one of the two.",
-            )
+            cause = "`stitch.same_person` joins records that `stitch.different_people` keeps apart"
+            raise ConfigError(cause, "Remove one of the two.")
         binding = len(keys) if self.separation_outranks else 0
-        join_unless_separate(labels, self.foreign_key_pairs, separators, binding, self.overrides.apart)
+        _join_unless_separate(labels, self.foreign_key_pairs, separators, binding, self.overrides.apart)
         return labels, separators
 
 
@@ -82,8 +153,8 @@ def named_records(settings: Stitch) -> list[str]:
     return sorted({reference for group in settings.same_person + settings.different_people for reference in group})
 
 
-def find_overrides(settings: Stitch, cleaned: CleanedRecords) -> tuple[Overrides, int]:
-    """The overrides among the records that exist, and how many of those named do not."""
+def find_overrides(settings: Stitch, cleaned: CleanedRecords) -> Overrides:
+    """The overrides among the records that exist."""
     named = named_records(settings)
     rows = dict(zip(named, rows_named(named, cleaned).tolist(), strict=True))
 
@@ -92,6 +163,9 @@ def find_overrides(settings: Stitch, cleaned: CleanedRecords) -> tuple[Overrides
         ends = np.array([pair for group in present for pair in combinations(group, 2)], np.int32).reshape(-1, 2)
         return pack(ends[:, 0], ends[:, 1])
 
-    return Overrides(pairs(settings.same_person), pairs(settings.different_people)), list(rows.values()).count(
-        NOT_KNOWN
-    )
+    return Overrides(pairs(settings.same_person), pairs(settings.different_people))
+
+
+def count_overridden(settings: Stitch, cleaned: CleanedRecords) -> int:
+    """How many of the `named_records` exist."""
+    return int(np.count_nonzero(rows_named(named_records(settings), cleaned) != NOT_KNOWN))

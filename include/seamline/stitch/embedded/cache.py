@@ -1,7 +1,7 @@
-"""What the embedded engine adds to a snapshot, so that its next run need look only at the records that change."""
+"""What the embedded engine adds to a snapshot, and how its next run reads only the rows that have changed since."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,26 +10,17 @@ import pyarrow as pa
 
 from seamline.config.project import TaggedTable
 from seamline.kernels.compiled import Array, in_parallel
-from seamline.kernels.hashing import HashIndex, spread
+from seamline.kernels.hashing import HashIndex, Lookup, spread
 from seamline.lake import Part, Table
 from seamline.lake.origins import origins_of
 from seamline.lake.parts import read_part, row_groups
 from seamline.lake.table import stored_schema
 from seamline.stitch.job import StitchJob
-from seamline.stitch.layout import RecordLayout
 from seamline.stitch.match.block import BlockingKeys
-from seamline.stitch.normalise.inputs import (
-    NO_ENTRIES,
-    NOT_KNOWN,
-    ORIGIN,
-    CleanedRecords,
-    InputRecords,
-    KnownRecords,
-    TableBatches,
-    columns_read,
-    read_inputs,
-)
+from seamline.stitch.normalise import inputs
+from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, InputRecords, TableBatches, read_inputs
 from seamline.stitch.people import PersonTraits
+from seamline.stitch.records import RecordLayout
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stores import Store
 
@@ -74,18 +65,17 @@ def read_cache(identities: Table) -> RunCache | None:
         return None
     origins, updated, homes, mixed = (column.to_numpy() for column in files.read(store, "notes", 0).columns)
     birthdates, owners = (pl.DataFrame(files.read(store, name, 0)) for name in ("birthdates", "owners"))
-    return RunCache(
-        origins, updated, birthdates, PersonTraits(homes, mixed, owners), json.loads(store.read_bytes(files.cache))
-    )
+    under_merging = json.loads(store.read_bytes(files.cache))
+    return RunCache(origins, updated, birthdates, PersonTraits(homes, mixed, owners), under_merging)
 
 
-def read_all_rows(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords | None) -> InputRecords:
-    sources = [_unseen(tagged, table, _find_none)[0] for tagged, table in job.tables]
-    return read_inputs(sources, layout, job.context.project.country, earlier)
-
-
-def read_unseen_rows(job: StitchJob, layout: RecordLayout, earlier: CleanedRecords, cache: RunCache) -> InputRecords:
-    """Today's records, reading only the rows whose origins the last run did not see."""
+def read_rows(
+    job: StitchJob, layout: RecordLayout, earlier: CleanedRecords | None = None, cache: RunCache | None = None
+) -> InputRecords:
+    """Today's records. With the last run's cache, only the rows whose origins it did not see are read."""
+    country = job.context.project.country
+    if not (earlier and cache):
+        return read_inputs([_unseen(tagged, table, None)[0] for tagged, table in job.tables], layout, country, earlier)
     rows = np.arange(len(cache.origins), dtype=np.int32)
     find = HashIndex(cache.origins).mapping(rows, NOT_KNOWN)
     found = [_unseen(tagged, table, find) for tagged, table in job.tables]
@@ -93,18 +83,15 @@ def read_unseen_rows(job: StitchJob, layout: RecordLayout, earlier: CleanedRecor
     numbers = {"identity": earlier.identities, "fingerprint": earlier.fingerprints, "earlier": rows}
     keys = job.identities.scan().select(pl.col("source_table").cast(pl.Categorical), "record_key").collect().rechunk()
     entries = keys.hstack(pl.DataFrame(numbers | {"updated": cache.updated, "origin": cache.origins}))
-    known = KnownRecords(entries.select(NO_ENTRIES.columns), seen[np.count_nonzero(seen == NOT_KNOWN) :])
-    return read_inputs([source for source, _ in found], layout, job.context.project.country, earlier, known)
+    known = inputs.KnownRecords(entries.select(inputs.NO_ENTRIES.columns), seen[np.count_nonzero(seen == NOT_KNOWN) :])
+    return read_inputs([source for source, _ in found], layout, country, earlier, known)
 
 
-def _find_none(origins: Array) -> Array:
-    return np.full(len(origins), NOT_KNOWN, np.int8)
-
-
-def _unseen(tagged: TaggedTable, table: Table, find: Callable[[Array], Array]) -> tuple[TableBatches, list[Array]]:
+def _unseen(tagged: TaggedTable, table: Table, find: Lookup | None) -> tuple[TableBatches, list[Array]]:
     """The rows to read, and for each part, its rows in the last run. `find` gives those by origin, or NOT_KNOWN."""
     origins = list(map(spread, in_parallel(origins_of(table), table.parts)))
-    found, columns = list(map(find, origins)), columns_read(tagged, table.schema)
+    found = [find(own) if find else np.full(len(own), NOT_KNOWN, np.int8) for own in origins]
+    columns = inputs.columns_read(tagged, table.schema)
     batches = (
         batch
         for part, own, rows in zip(table.parts, origins, found, strict=True)
@@ -128,4 +115,4 @@ def _wanted_rows(
         own = is_wanted[rows]
         # Arrow cannot filter the string views that another tool's compaction leaves.
         wanted = batch if own.all() else batch.cast(stored_schema(batch.schema)).filter(own)
-        yield wanted.append_column(ORIGIN, origins[rows][own])
+        yield wanted.append_column(inputs.ORIGIN, origins[rows][own])

@@ -1,35 +1,22 @@
 """A run that looks at every record, and what it or an incremental one is given and finds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from seamline.config.sections import Stitch
-from seamline.kernels.compiled import Array, in_parallel, release_memory
-from seamline.stitch.cluster.constraints import find_overrides
+from seamline.kernels.compiled import Array, release_memory
 from seamline.stitch.cluster.rounds import find_people
 from seamline.stitch.job import StoredCounts
-from seamline.stitch.layout import RecordLayout
-from seamline.stitch.match.block import (
-    BlockingKeys,
-    BlockingRule,
-    Blocks,
-    KeepKeys,
-    candidates,
-    drain,
-    keyed_rules,
-    over_cap,
-    rules_for,
-)
+from seamline.stitch.match.block import KeepKeys, propose_pairs
 from seamline.stitch.match.compare import comparer
 from seamline.stitch.match.frequencies import Frequencies
-from seamline.stitch.match.model import Model, sampling_step, train
-from seamline.stitch.match.score import Links
+from seamline.stitch.match.model import Links, Model, sampling_step, train
 from seamline.stitch.normalise.inputs import InputRecords
 from seamline.stitch.normalise.junk import Junk, find_case_sensitive, remove_junk, spellings_held, tell_apart
 from seamline.stitch.people import PersonTraits
-from seamline.stitch.records import Records
-from seamline.stitch.report.quality import named_contacts, under_merging
+from seamline.stitch.records import RecordLayout
+from seamline.stitch.report.quality import count_under_merged
 from seamline.stitch.snapshot import Resolution
 
 
@@ -61,9 +48,9 @@ def run_in_full(request: RunRequest, model: Model | None = None, counts: StoredC
     inputs, settings = request.inputs, request.settings
     release_memory()
     records = inputs.cleaned.records(request.layout)
-    case_sensitive = find_case_sensitive(
-        spellings_held(records, inputs.keys["source_table"] if request.knows_sources else None)
-    )
+    held = spellings_held(records, inputs.keys["source_table"])
+    case_sensitive = find_case_sensitive(held, None if request.knows_sources else records)
+    del held
     junk = remove_junk(tell_apart(records, case_sensitive), settings.blocklist, request.country)
     frequencies = model.frequencies if model and counts != "replace" else Frequencies.count(records)
     frequencies.apply(records)
@@ -73,37 +60,13 @@ def run_in_full(request: RunRequest, model: Model | None = None, counts: StoredC
     release_memory()
 
     fitted_to, caps = (model.records, model.caps) if model else (len(records), {})
-    pairs, support, caps, oversize = _propose(records, fitted_to, caps, request.keep_keys)
+    pairs, support, caps, oversize = propose_pairs(records, fitted_to, caps, request.keep_keys)
     weights = model.weights if model else train(compare, pairs[:: sampling_step(len(pairs))], len(pairs), len(records))
     links = Links.among(pairs, support, compare, weights)
     del pairs, support
     release_memory()
-    linked, labels = find_people(links, compare, weights, settings, find_overrides(settings, inputs.cleaned)[0])
+    linked, labels = find_people(links, compare, weights, settings, inputs.cleaned)
     release_memory()
-    return Findings(
-        junk,
-        case_sensitive,
-        Resolution(Model(frequencies, caps, weights, fitted_to), linked, links, labels, oversize),
-        None,
-        lambda: PersonTraits.of(records, labels, inputs.updated),
-        lambda: under_merging(request.layout, named_contacts(records, labels)),
-    )
-
-
-def _propose(
-    records: Records, fitted_to: int, stored_caps: Mapping[str, int], keep_keys: KeepKeys
-) -> tuple[Array, Array, dict[str, int], dict[str, int]]:
-    """The `candidates`, and for each rule, its cap and how many blocks are over it."""
-    keys = BlockingKeys.of(records, keyed_rules(records.layout, fitted_to))
-    keep_keys(keys.rules, keys.columns)
-    caps, oversize = dict(stored_caps), {}
-
-    def block(keys: BlockingKeys, rule: BlockingRule) -> Array:
-        blocks = Blocks(rule, keys.entries(rule))
-        cap = caps.setdefault(str(rule), rule.affordable_cap(blocks.census, len(records)))
-        oversize[str(rule)] = over_cap(blocks.census, cap)
-        return blocks.pairs(cap)
-
-    proposed = in_parallel(partial(block, keys), rules_for(records.layout, fitted_to))
-    del keys
-    return *candidates(drain(proposed)), dict(sorted(caps.items())), dict(sorted(oversize.items()))
+    resolution = Resolution(Model(frequencies, caps, weights, fitted_to), linked, links, labels, oversize)
+    traits = partial(PersonTraits.of, records, labels, inputs.updated)
+    return Findings(junk, case_sensitive, resolution, None, traits, partial(count_under_merged, records, labels))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,28 +13,19 @@ import polars as pl
 from seamline.kernels.compiled import Array, in_parallel
 from seamline.lake import Part
 from seamline.lake.table import CACHES
-from seamline.stitch.cluster.constraints import find_overrides
-from seamline.stitch.embedded.cache import (
-    RunCache,
-    read_all_rows,
-    read_cache,
-    read_keys,
-    read_unseen_rows,
-    write_cache,
-    write_keys,
-)
+from seamline.stitch.cluster.constraints import count_overridden
+from seamline.stitch.embedded.cache import RunCache, read_cache, read_keys, read_rows, write_cache, write_keys
 from seamline.stitch.embedded.full import Findings, RunRequest, run_in_full
+from seamline.stitch.embedded.incremental import LastRun, update
 from seamline.stitch.ids.assign import EarlierIds, assign_ids
 from seamline.stitch.ids.merged import successors
-from seamline.stitch.incremental import update
-from seamline.stitch.incremental.rows import LastRun
-from seamline.stitch.job import StitchJob, count_changed
-from seamline.stitch.layout import RecordLayout
+from seamline.stitch.job import StitchJob
 from seamline.stitch.normalise.inputs import NOT_KNOWN, InputRecords
-from seamline.stitch.people import People, blocked_cells
+from seamline.stitch.people import People, write_blocked_cells
+from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.quality import blocklisted, partial_report, quality_report
-from seamline.stitch.snapshot import Snapshot, SnapshotFiles, read_snapshot, rows_table, write_findings
-from seamline.stitch.state import Written, drafting, publish, write_blocked_cells, write_table
+from seamline.stitch.snapshot import Resolution, Snapshot, SnapshotFiles, read_snapshot
+from seamline.stitch.state import Written, drafting, publish, write_table
 from seamline.stores import Store
 
 _BACKGROUND_THREADS = 4
@@ -43,11 +34,8 @@ _QUIET_RECORDS = 50_000
 _QUIET_SHARE = 0.015
 """If more than this share and this count of the records change, their blocks hold so many of the others that a full
 run needs less memory."""
-
-
-class _KnownIds(NamedTuple):
-    earlier: list[EarlierIds]
-    retired: list[pl.Series]
+_KnownIds = tuple[list[EarlierIds], list[pl.Series]]
+"""The sets of earlier ids, and the retired ids."""
 
 
 def stitch_embedded(job: StitchJob) -> Counter[str]:
@@ -73,8 +61,9 @@ class _Stitching:
         traits, cases = self._background.submit(run.traits), self._background.submit(run.under_merging)
         junk, case_sensitive, found, redone = run.junk, run.case_sensitive, run.resolution, run.redone
         del run  # Its functions hold the unpacked records, or the last snapshot.
-        self._save(write_findings, self._files, junk.cells, case_sensitive, found)
-        self._save(self._write_blocked_cells, inputs.keys, junk.cells)
+        self._save(self._write_findings, junk.cells, case_sensitive, found)
+        tagged = [each for each, _ in self._job.tables]
+        self._save(write_blocked_cells, self._files.state_folder, 0, tagged, inputs.keys, junk.cells)
         earlier, retired = earlier_ids.result()
         identities = inputs.cleaned.identities
         assignment = assign_ids(identities, found.labels, self._lake.secret, earlier, retired, redone)
@@ -87,8 +76,8 @@ class _Stitching:
         self._save(write_cache, self._files, cache)
         tables = people.tables(self._job.context.day, self._lake.secret)
         parts = in_parallel(lambda name: self._write_table(name, tables[name]()), tables)
-        _, absent = find_overrides(self._job.context.project.stitch, inputs.cleaned)
-        self._figures.update(people.figures(), blocklisted=len(junk.cells), absent_overrides=absent)
+        overridden = count_overridden(self._job.context.project.stitch, inputs.cleaned)
+        self._figures.update(people.figures(), blocklisted=len(junk.cells), overridden=overridden)
         oversize, listed = found.oversize_blocks, blocklisted(self._layout, junk.cells)
         report = quality_report([report_part.result()], listed, oversize, cache.under_merging)
         for saving in self._saving:
@@ -98,17 +87,16 @@ class _Stitching:
     def _cluster(self) -> tuple[InputRecords, Findings, Future[_KnownIds]]:
         job, project = self._job, self._job.context.project
         inputs, snapshot, cache = self._read()
-        self._save(self._files.write, "rows", 0, rows_table(inputs.cleaned))
+        self._save(self._files.write_rows, 0, inputs.cleaned)
 
         unchanged = int(np.count_nonzero(inputs.earlier_rows != NOT_KNOWN))
-        changed = count_changed(len(inputs.keys), len(snapshot.resolution.labels) if snapshot else 0, unchanged)
+        changed = max(len(inputs.keys), len(snapshot.resolution.labels) if snapshot else 0) - unchanged
         model = snapshot.resolution.model if snapshot and changed <= job.tolerance else None
         self._figures.update(changed=changed, refitted=int(model is None))
         is_quiet = changed <= max(_QUIET_RECORDS, _QUIET_SHARE * len(inputs.keys))
 
-        request = RunRequest(
-            inputs, self._layout, project.stitch, project.country, partial(self._save, write_keys, self._files)
-        )
+        keep_keys = partial(self._save, write_keys, self._files)
+        request = RunRequest(inputs, self._layout, project.stitch, project.country, keep_keys)
         read_ids = partial(_earlier_ids, job, inputs, inputs.rows_of(snapshot.cleaned) if snapshot and cache else None)
         if snapshot and cache and model and is_quiet and job.has_same("settings"):
             earlier_ids = self._background.submit(read_ids)
@@ -120,25 +108,29 @@ class _Stitching:
         """Today's records, and as much of the last run as can be used."""
         job = self._job
         if not job.may_reuse_snapshot:
-            return read_all_rows(job, self._layout, None), None, None
+            return read_rows(job, self._layout), None, None
         snapshot = read_snapshot(job.identities)
         if not job.has_same("method"):
-            inputs = read_all_rows(job, self._layout, None)
+            inputs = read_rows(job, self._layout)
             unchanged = snapshot.cleaned.unchanged_rows(inputs.cleaned.identities, inputs.cleaned.fingerprints)
             return replace(inputs, earlier_rows=unchanged), snapshot, None
         # An erasure uses no cache, so that nothing that is carried over can hold what it removes.
-        if not job.erasing and (cache := read_cache(job.identities)):
-            return read_unseen_rows(job, self._layout, snapshot.cleaned, cache), snapshot, cache
-        return read_all_rows(job, self._layout, snapshot.cleaned), snapshot, None
+        cache = None if job.erasing else read_cache(job.identities)
+        return read_rows(job, self._layout, snapshot.cleaned, cache), snapshot, cache
 
     def _write_table(self, name: str, rows: pl.DataFrame) -> list[Part]:
         parts = write_table(self._lake.store, self._files.state_folder, name, rows)
         self._saving.append(self._background.submit(self._lake.store.sync, skip=CACHES))
         return parts
 
-    def _write_blocked_cells(self, store: Store, keys: pl.DataFrame, junk: pl.DataFrame) -> None:
-        cells = blocked_cells([tagged for tagged, _ in self._job.tables], self._layout, keys, junk)
-        write_blocked_cells(store, self._files.state_folder, 0, cells)
+    def _write_findings(self, store: Store, junk: pl.DataFrame, case_sensitive: Array, found: Resolution) -> None:
+        files = self._files
+        files.write_labels(store, 0, found.components, found.labels)
+        files.write(store, "links", 0, found.links.to_frame())
+        files.write(store, "junk", 0, junk)
+        files.write(store, "case", 0, pl.DataFrame({"key": case_sensitive}))
+        files.write(store, "counts", 0, found.model.frequencies.to_frame())
+        store.write_bytes(files.model, found.model.to_bytes())
 
     def _save(self, write: Callable[..., None], *what: Any) -> None:
         def save() -> None:
@@ -152,10 +144,10 @@ def _earlier_ids(job: StitchJob, inputs: InputRecords, rows: Array | None) -> _K
     """The ids that today's people may inherit. `rows`, if known, has today's row for each row of `identities`."""
     earlier = [] if job.seed is None else [EarlierIds.of(job.seed, inputs.cleaned)]
     if not job.identities.exists:
-        return _KnownIds(earlier, [])
+        return earlier, []
     published = job.identities.scan()
     if rows is None:
         earlier.append(EarlierIds.of(published.collect(), inputs.cleaned))
     else:
         earlier.append(EarlierIds.at(rows, published.select("person_id").collect().to_series(), inputs.cleaned))
-    return _KnownIds(earlier, [successors(job.context.lake).collect()["old_id"]])
+    return earlier, [successors(job.context.lake).collect()["old_id"]]

@@ -10,8 +10,7 @@ import numpy as np
 import polars as pl
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from seamline.kernels.compiled import Array, in_batches, slices
-from seamline.kernels.hashing import HashIndex
+from seamline.kernels.compiled import Array, slices
 from seamline.kernels.texts import Texts
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, identities_of
 
@@ -33,16 +32,15 @@ class EarlierIds:
     @classmethod
     def of(cls, identities: pl.DataFrame, cleaned: CleanedRecords) -> Self:
         tables, keys, ids = (identities[name] for name in ("source_table", "record_key", "person_id"))
-        return cls.at(
-            in_batches(lambda some: cleaned.rows_of(identities_of(tables[some], keys[some])), len(ids)), ids, cleaned
-        )
+        batches = slices(len(ids), _BATCH_IDS)
+        rows = np.concatenate([cleaned.rows_of(identities_of(tables[some], keys[some])) for some in batches])
+        return cls.at(rows, ids, cleaned)
 
     @classmethod
     def at(cls, rows: Array, ids: pl.Series, cleaned: CleanedRecords) -> Self:
         """The ids of records that had them, given today's row of each, or NOT_KNOWN if it has gone."""
-        positions = np.full(
-            len(cleaned.identities) + 1, len(ids), np.uint32
-        )  # NOT_KNOWN indexes the extra, last place.
+        # NOT_KNOWN indexes the extra, last place.
+        positions = np.full(len(cleaned.identities) + 1, len(ids), np.uint32)
         positions[rows] = np.arange(len(ids))
         return cls(ids.clone().extend_constant(None, 1).rechunk()[positions[:-1]], ids.filter(rows == NOT_KNOWN))
 
@@ -92,9 +90,7 @@ def assign_ids(
 
     A retired id is never given again. With `redone`, all other rows are known to keep their people and ids.
     """
-    rows = np.arange(len(labels))
-    if len(earlier) == 1:
-        rows = np.flatnonzero(~_settled(labels, earlier[0].by_row)) if redone is None else redone
+    rows = redone if redone is not None and len(earlier) == 1 else np.arange(len(labels))
     overlaps = [_overlaps(labels[rows], ids.by_row[rows]) for ids in earlier]
     heirs = pl.Schema({"label": pl.Int32, "old_id": pl.String}).to_frame()
     for claims in overlaps:
@@ -118,17 +114,6 @@ def assign_ids(
         changes += [_moves(claims.with_columns(new_id=person_ids[claims["label"]])), retirements(ids)]
     changes.append(founded.with_columns(change=pl.lit("new")))
     return Assignment(person_ids, pl.concat(changes, how="diagonal_relaxed").select(CHANGES_SCHEMA.names()), rows)
-
-
-def _settled(labels: Array, earlier_ids: pl.Series) -> Array:
-    """Marks the rows of each cluster that is exactly what remains of one earlier person: on most days, nearly all."""
-    ids = earlier_ids.hash().to_numpy() | 1
-    is_odd = (ids != ids.take(labels)) | earlier_ids.is_null().to_numpy()
-    claims = np.sort(ids[is_odd | (labels == np.arange(len(labels)))])
-    is_odd |= HashIndex(claims[1:][claims[1:] == claims[:-1]]).contains(ids)
-    is_unsettled = np.zeros(len(labels), np.bool_)
-    is_unsettled[labels[is_odd]] = True
-    return np.asarray(~is_unsettled.take(labels))
 
 
 def _new_ids(seeds: Array, secret: bytes, used: list[pl.Series]) -> pl.Series:

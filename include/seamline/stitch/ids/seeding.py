@@ -31,18 +31,9 @@ def read_seed(path: Path, table: str, key: str, person: str, *, table_is_column:
 
 def differences(seed: pl.DataFrame, identities: pl.DataFrame) -> pl.DataFrame:
     """Where Seamline has `merged` several of the old ids, `split` one, or done `both`, with the records of each."""
-    shared = (
-        seed.rename({"person_id": "old_id"}).join(identities, on=_RECORD).group_by("old_id", "person_id").len("records")
-    )
+    both = seed.rename({"person_id": "old_id"}).join(identities, on=_RECORD)
+    shared = both.group_by("old_id", "person_id").len("records")
     merged, split = pl.col("person_id").is_duplicated(), pl.col("old_id").is_duplicated()
-    difference = (
-        pl.when(merged & split)
-        .then(pl.lit("both"))
-        .when(merged)
-        .then(pl.lit("merged"))
-        .when(split)
-        .then(pl.lit("split"))
-    )
-    return (
-        shared.select(difference.alias("difference"), pl.all()).drop_nulls().sort("difference", "person_id", "old_id")
-    )
+    difference = pl.when(merged & split).then(pl.lit("both")).when(merged).then(pl.lit("merged"))
+    differing = shared.select(difference.otherwise(pl.lit("split")).alias("difference"), pl.all())
+    return differing.filter(merged | split).sort("difference", "person_id", "old_id")

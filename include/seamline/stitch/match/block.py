@@ -3,8 +3,9 @@
 Each rule's budget of pairs caps the size of its blocks, so nothing needs tuning.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -14,9 +15,8 @@ from seamline.kernels.compiled import Array, in_parallel, kernel, read_only, rel
 from seamline.kernels.hashing import NO_VALUE, combine, hash_bytes
 from seamline.kernels.pairs import distinct, run_bounds
 from seamline.stitch.fields import ALL_SPECS, VALUES, Blocking
-from seamline.stitch.layout import RecordLayout
 from seamline.stitch.normalise.cleaners import SPELLING, Slot
-from seamline.stitch.records import Cells, Records, text_of
+from seamline.stitch.records import Cells, RecordLayout, Records, text_of
 
 _SMALLEST_CAP = 25
 _LARGEST_CAP = 200
@@ -74,7 +74,7 @@ class Blocks:
         """How many blocks have each size. The last counts all that are larger than any cap."""
 
     def pairs(self, cap: int) -> Array:
-        return pairs_within(self._rows, self._bounds, cap, _CHAIN * self.rule.strong)
+        return pairs_within(self._rows, self._bounds, cap, _CHAIN if self.rule.strong else 0)
 
 
 def over_cap(census: Array, cap: int) -> int:
@@ -268,3 +268,22 @@ def _entries(keys: Array, wanted: Array, entries: Array) -> int:
         entries[np.uint64(count)] = key << 32 | row
         count += wanted[np.uint64(key >> 3 & last)] >> (key & 7) & (key != 0)
     return count
+
+
+def propose_pairs(
+    records: Records, fitted_to: int, stored_caps: Mapping[str, int], keep_keys: KeepKeys
+) -> tuple[Array, Array, dict[str, int], dict[str, int]]:
+    """The `candidates`, and for each rule, its cap and how many blocks are over it."""
+    keys = BlockingKeys.of(records, keyed_rules(records.layout, fitted_to))
+    keep_keys(keys.rules, keys.columns)
+    caps, oversize = dict(stored_caps), {}
+
+    def block(keys: BlockingKeys, rule: BlockingRule) -> Array:
+        blocks = Blocks(rule, keys.entries(rule))
+        cap = caps.setdefault(str(rule), rule.affordable_cap(blocks.census, len(records)))
+        oversize[str(rule)] = over_cap(blocks.census, cap)
+        return blocks.pairs(cap)
+
+    proposed = in_parallel(partial(block, keys), rules_for(records.layout, fitted_to))
+    del keys
+    return *candidates(drain(proposed)), dict(sorted(caps.items())), dict(sorted(oversize.items()))

@@ -8,12 +8,10 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.compiled import Array, in_parallel
-from seamline.kernels.hashing import NO_VALUE, HashIndex, repeated
-from seamline.stitch.fields import FIELDS, VALUES
-from seamline.stitch.layout import BIRTHDATE, GIVEN, SURNAME, RecordLayout
-from seamline.stitch.levels import RARITIES, STEPS_PER_BIT
+from seamline.kernels.hashing import NO_VALUE, HashIndex, Lookup, repeated
+from seamline.stitch.fields import BIRTHDATE, FIELDS, GIVEN, RARITIES, STEPS_PER_BIT, SURNAME, VALUES
 from seamline.stitch.normalise.cleaners import Slot
-from seamline.stitch.records import Records
+from seamline.stitch.records import RecordLayout, Records
 
 COUNTS_SCHEMA = pl.Schema({"kind": pl.Int16, "value": pl.UInt64, "count": pl.UInt32})
 """A `kind` is a position among the `compared` groups."""
@@ -38,11 +36,11 @@ class Counts:
         total = int(np.count_nonzero(values)) + unseen_records
         return cls(*repeated(values, 1), total)
 
-    def others_with(self) -> Callable[[Array], Array]:
+    def others_with(self) -> Lookup:
         """Looks up how many other records have each value."""
         return HashIndex(self.values).mapping((self.counts - 1).astype(np.float32), 0.5)
 
-    def rarities(self) -> Callable[[Array], Array]:
+    def rarities(self) -> Lookup:
         return HashIndex(self.values).mapping(self.rarity(self.counts - 1), int(self.rarity(0.5)))
 
     def rarity(self, others: Array | float) -> Array:
@@ -68,25 +66,19 @@ class Frequencies:
     def of(cls, totals: Mapping[str, int], counts: pl.DataFrame | None = None) -> Self:
         """The frequencies that `totals` and `to_frame` stored. Only the counts of values in use are needed."""
         counts = COUNTS_SCHEMA.to_frame() if counts is None else counts
-        own = (counts.filter(kind=position) for position in range(len(totals)))
-        return cls(
-            {
-                slot: Counts(some["value"].to_numpy(), some["count"].to_numpy(), total)
-                for (slot, total), some in zip(totals.items(), own, strict=True)
-            }
-        )
+        by_slot = {}
+        for kind, (slot, total) in enumerate(totals.items()):
+            own = counts.filter(kind=kind)
+            by_slot[slot] = Counts(own["value"].to_numpy(), own["count"].to_numpy(), total)
+        return cls(by_slot)
 
     @property
     def totals(self) -> dict[str, int]:
         return {slot: counts.total for slot, counts in self.by_slot.items()}
 
     def to_frame(self) -> pl.DataFrame:
-        return pl.concat(
-            pl.DataFrame({"value": each.values, "count": each.counts}).select(
-                pl.lit(kind, pl.Int16).alias("kind"), pl.all()
-            )
-            for kind, each in enumerate(self.by_slot.values())
-        )
+        frames = (pl.DataFrame({"value": each.values, "count": each.counts}) for each in self.by_slot.values())
+        return pl.concat(own.select(pl.lit(kind, pl.Int16).alias("kind"), pl.all()) for kind, own in enumerate(frames))
 
     def held_by(self, records: Records) -> Self:
         """These frequencies, without the counts of values that none of the records holds."""

@@ -106,9 +106,8 @@ Cleaner = Callable[[TaggedRows], Iterable[tuple[Slot, pl.Series]]]
 
 
 def names(rows: TaggedRows) -> Filled:
-    cleaned = clean_names(
-        *map(rows.tagged, ("given-name", "middle-name", "surname", "full-name", "generational-suffix"))
-    )
+    tags = ("given-name", "middle-name", "surname", "full-name", "generational-suffix")
+    cleaned = clean_names(*map(rows.tagged, tags))
     return zip(map(Slot, ("given-name", "middle-name", "surname", "generational-suffix")), cleaned, strict=True)
 
 

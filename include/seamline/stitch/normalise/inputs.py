@@ -1,10 +1,10 @@
 """Reads and cleans the records of every table, and puts them in one order that depends only on their keys."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -13,14 +13,13 @@ import pyarrow as pa
 from seamline.config.project import TaggedTable
 from seamline.errors import DataError
 from seamline.kernels.compiled import Array, in_parallel, release_memory, slices
-from seamline.kernels.hashing import HashIndex, hash_rows, hash_texts
+from seamline.kernels.hashing import HashIndex, Lookup, hash_rows, hash_texts
 from seamline.kernels.pairs import places_among
 from seamline.kernels.texts import Texts
 from seamline.lake.record_key import as_text, record_key
-from seamline.stitch.layout import RecordLayout
-from seamline.stitch.normalise.cleaners import TaggedColumns, Tags
+from seamline.stitch.normalise.cleaners import TaggedColumns
 from seamline.stitch.normalise.junk import NO_KEYS, tell_apart
-from seamline.stitch.records import Records
+from seamline.stitch.records import RecordLayout, Records
 
 NOT_KNOWN = -1
 ORIGIN = "_seamline_origin"
@@ -28,15 +27,8 @@ ORIGIN = "_seamline_origin"
 _BATCH_ROWS = 60_000
 _FEW_ROWS = 10_000
 NO_ENTRIES = pl.DataFrame(
-    schema={
-        "source_table": pl.Categorical,
-        "record_key": pl.String,
-        "updated": pl.Int32,
-        "identity": pl.UInt64,
-        "fingerprint": pl.UInt64,
-        "origin": pl.UInt64,
-        "earlier": pl.Int32,
-    }
+    schema={"source_table": pl.Categorical, "record_key": pl.String, "updated": pl.Int32}
+    | {"identity": pl.UInt64, "fingerprint": pl.UInt64, "origin": pl.UInt64, "earlier": pl.Int32}
 )
 """An entry is all that is kept of a record besides its cleaned values. `InputRecords` describes the columns."""
 
@@ -53,11 +45,6 @@ class KnownRecords(NamedTuple):
     """An entry for every record of that run."""
     rows: Array
     """The entries, in order, whose records are still there."""
-
-
-class _Uncleaned(NamedTuple):
-    tags: Tags
-    values: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -89,7 +76,7 @@ class CleanedRecords:
         return self._find(identities)
 
     @cached_property
-    def _find(self) -> Callable[[Array], Array]:
+    def _find(self) -> Lookup:
         return HashIndex(self.identities).mapping(np.arange(len(self.identities), dtype=np.int32), NOT_KNOWN)
 
     def take(self, rows: Array) -> Self:
@@ -147,40 +134,53 @@ def read_inputs(
     known: KnownRecords | None = None,
 ) -> InputRecords:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
-    batches, fresh = _read(sources, layout, country, earlier)
-    texts = _all_cleaned(fresh, layout, country)
+
+    def read(item: tuple[TaggedTable, pa.Table]) -> tuple[pl.DataFrame, Texts]:
+        table, batch = item
+        entries, values = _entries(table, batch)
+        rows = np.full(len(entries), NOT_KNOWN, np.int32)
+        if earlier:
+            rows = earlier.unchanged_rows(entries["identity"].to_numpy(), entries["fingerprint"].to_numpy())
+            values = values.take(np.flatnonzero(rows == NOT_KNOWN))
+        packed = layout.pack(pl.DataFrame(values).rechunk(), table.tags, country)
+        return entries.with_columns(earlier=rows), Texts.of(packed)
+
+    results = in_parallel(read, ((table, batch) for table, batches in sources for batch in _enlarged(batches)))
+    batches, fresh = [entries for entries, _ in results], [texts for _, texts in results]
+    del results
     entries, positions = _in_order(batches, known)
     refuse_repeated_keys(repeated_keys(entries), [source.table for source in sources])
     identities, fingerprints, updated, origins, earlier_rows = (
         entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "origin", "earlier")
     )
     release_memory()
-    pieces = _fresh_pieces(texts, positions, earlier_rows) + (_kept_pieces(earlier, earlier_rows) if earlier else [])
-    cleaned = CleanedRecords(identities, fingerprints, Texts.interleave(pieces, len(entries)).to_arrow())
-    return InputRecords(
-        cleaned, entries.select("source_table", "record_key"), updated, origins, earlier_rows, positions
-    )
+    packed = Texts.interleave(_placed(fresh, positions, earlier, earlier_rows), len(entries)).to_arrow()
+    cleaned, keys = CleanedRecords(identities, fingerprints, packed), entries.select("source_table", "record_key")
+    return InputRecords(cleaned, keys, updated, origins, earlier_rows, positions)
 
 
-def cleaned_batches(source: TableBatches, layout: RecordLayout, country: str) -> Iterator[pl.DataFrame]:
-    """Each record's entry and `packed` form, a batch at a time and in no order."""
-    for batch in _enlarged(source.batches):
-        entries, values = _entries(source.table, batch)
-        yield entries.with_columns(packed=layout.pack(pl.DataFrame(values).rechunk(), source.table.tags, country))
-
-
-def _fresh_pieces(fresh: list[Texts], positions: Array, earlier_rows: Array) -> list[tuple[Texts, Array]]:
-    """The texts that were cleaned today, in the order of reading, with their rows."""
+def _placed(
+    fresh: list[Texts], positions: Array, earlier: CleanedRecords | None, earlier_rows: Array
+) -> list[tuple[Texts, Array]]:
+    """Batches of packed records, each with its rows: those that were cleaned today, and then the earlier run's."""
     rows = np.full(len(positions), NOT_KNOWN, np.int32)
     fresh_rows = np.flatnonzero(earlier_rows == NOT_KNOWN)
     rows[positions[fresh_rows]] = fresh_rows
     ends = np.cumsum([len(texts.offsets) - 1 for texts in fresh], dtype=np.int64)
-    return list(zip(fresh, np.split(rows[rows != NOT_KNOWN], ends)[:-1], strict=True))
+    batches = list(zip(fresh, np.split(rows[rows != NOT_KNOWN], ends)[:-1], strict=True))
+    if earlier:
+        rows = later_rows(earlier_rows, len(earlier.identities))
+        batches += [(Texts.of(earlier.packed[some]), rows[some]) for some in slices(len(rows), _BATCH_ROWS)]
+    return batches
 
 
-def _kept_pieces(earlier: CleanedRecords, earlier_rows: Array) -> list[tuple[Texts, Array]]:
-    rows = later_rows(earlier_rows, len(earlier.identities))
-    return [(Texts.of(earlier.packed[batch]), rows[batch]) for batch in slices(len(rows), _BATCH_ROWS)]
+def cleaned_batches(
+    table: TaggedTable, batches: Iterable[pa.RecordBatch], layout: RecordLayout, country: str
+) -> Iterator[pl.DataFrame]:
+    """Each record's entry and `packed` form, a batch at a time and in no order."""
+    for batch in _enlarged(batches):
+        entries, values = _entries(table, batch)
+        yield entries.with_columns(packed=layout.pack(pl.DataFrame(values).rechunk(), table.tags, country))
 
 
 def later_rows(earlier_rows: Array, earlier_records: int) -> Array:
@@ -188,27 +188,6 @@ def later_rows(earlier_rows: Array, earlier_records: int) -> Array:
     rows = np.full(earlier_records + 1, NOT_KNOWN, np.int32)  # NOT_KNOWN indexes the extra, last place.
     rows[earlier_rows] = np.arange(len(earlier_rows), dtype=np.int32)
     return rows[:-1]
-
-
-def _read(
-    sources: Sequence[TableBatches], layout: RecordLayout, country: str, earlier: CleanedRecords | None
-) -> tuple[list[pl.DataFrame], list[Texts | _Uncleaned]]:
-    """By batch: every record's entry, and the values of those that the earlier run does not have."""
-
-    def read(item: tuple[TaggedTable, pa.Table]) -> tuple[pl.DataFrame, Texts | _Uncleaned]:
-        table, batch = item
-        entries, values = _entries(table, batch)
-        rows = np.full(len(entries), NOT_KNOWN, np.int32)
-        if earlier:
-            rows = earlier.unchanged_rows(entries["identity"].to_numpy(), entries["fingerprint"].to_numpy())
-        fresh = pl.DataFrame(values.take(np.flatnonzero(rows == NOT_KNOWN)) if earlier else values).rechunk()
-        cleaned = (
-            _Uncleaned(table.tags, fresh) if len(fresh) < _FEW_ROWS else _packed(table.tags, fresh, layout, country)
-        )
-        return entries.with_columns(earlier=rows), cleaned
-
-    results = in_parallel(read, ((table, batch) for table, batches in sources for batch in _enlarged(batches)))
-    return [entries for entries, _ in results], [fresh for _, fresh in results]
 
 
 def _in_order(batches: list[pl.DataFrame], known: KnownRecords | None) -> tuple[pl.DataFrame, Array]:
@@ -222,25 +201,6 @@ def _in_order(batches: list[pl.DataFrame], known: KnownRecords | None) -> tuple[
         positions = np.insert(known.rows + len(entries), places, positions)
         entries = pl.concat([entries, known.entries], rechunk=False)
     return entries[positions], positions
-
-
-def _all_cleaned(fresh: list[Texts | _Uncleaned], layout: RecordLayout, country: str) -> list[Texts]:
-    """Clean the batches that were too small to clean alone. A day's few changes are spread over every batch."""
-    texts: list[Texts] = []
-    for tags, alike in groupby(fresh, _tags_if_uncleaned):
-        pieces: list[Any] = list(alike)
-        if tags is not None:
-            pieces = [_packed(dict(tags), pl.concat(piece.values for piece in pieces), layout, country)]
-        texts += pieces
-    return texts
-
-
-def _packed(tags: Tags, values: pl.DataFrame, layout: RecordLayout, country: str) -> Texts:
-    return Texts.of(layout.pack(values, tags, country))
-
-
-def _tags_if_uncleaned(fresh: Texts | _Uncleaned) -> list[tuple[str, Sequence[str]]] | None:
-    return list(fresh.tags.items()) if isinstance(fresh, _Uncleaned) else None
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -267,13 +227,13 @@ def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pa.Tabl
     rows = pl.DataFrame(batch.select([name for name in present if name in (*table.key, *dated)])).rechunk()
     keys = rows.select(record_key(table.key, batch.schema) if set(table.key) <= set(present) else None).to_series()
     if keys.has_nulls():
-        raise DataError(
-            f"`{table.name}` has rows with no {_key_name(table)}", "Give every row a key, or leave them out."
-        )
+        cause = f"`{table.name}` has rows with no {_key_name(table)}"
+        raise DataError(cause, "Give every row a key, or leave them out.")
+    dates = [pl.col(name) for name in dated if rows.schema.get(name) in (pl.Date, pl.Datetime)]
     entries = rows.select(
         source_table=pl.repeat(table.name, len(rows), dtype=pl.Categorical),
         record_key=keys,
-        updated=_day_updated(dated, rows.schema),
+        updated=dates[0].cast(pl.Date).cast(pl.Int32).fill_null(0) if dates else pl.lit(0, pl.Int32),
         identity=identities_of(table.name, keys),
         fingerprint=hash_rows(values.columns, len(batch)),
         origin=pl.Series(batch[ORIGIN]) if ORIGIN in batch.schema.names else pl.lit(0, pl.UInt64),
@@ -288,13 +248,6 @@ def _as_text(batch: pa.Table, name: str) -> pa.ChunkedArray:
         return batch[name]
     text = pl.DataFrame(batch.select([name])).select(as_text(name, batch.schema))
     return text.to_arrow(compat_level=pl.CompatLevel.oldest())[name]
-
-
-def _day_updated(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
-    for name in columns:
-        if schema.get(name) in (pl.Date, pl.Datetime):
-            return pl.col(name).cast(pl.Date).cast(pl.Int32).fill_null(0)
-    return pl.lit(0, pl.Int32)
 
 
 def repeated_keys(entries: pl.DataFrame) -> dict[str, int]:

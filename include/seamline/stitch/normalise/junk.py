@@ -13,10 +13,9 @@ from seamline.identifiers.key import case_sensitive, could_be_one_key, folded
 from seamline.kernels.compiled import Array, in_parallel
 from seamline.kernels.hashing import NO_VALUE, HashIndex, hash_texts, repeated, with_several
 from seamline.kernels.texts import Texts
-from seamline.stitch.fields import VALUES
-from seamline.stitch.layout import BIRTHDATE, GIVEN, HOME, SURNAME, UNIT, RecordLayout
+from seamline.stitch.fields import BIRTHDATE, GIVEN, SURNAME, VALUES
 from seamline.stitch.normalise.cleaners import Slot
-from seamline.stitch.records import Records
+from seamline.stitch.records import HOME, UNIT, RecordLayout, Records
 
 JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String, "reason": pl.String})
 OVER_SHARED = "over-shared"
@@ -26,7 +25,9 @@ _TAGS_OF_KEYS: dict[str, str] = {"fk": "fk-any", "attribute": "loyalty-id"}
 _SPIKE_RATIO = 10
 _SMALLEST_SPIKE = 20
 NO_KEYS = np.empty(0, np.uint64)
-_HELD = pl.Schema({"row": pl.UInt32, "key": pl.UInt64, "spelling": pl.String})
+_HELD = pl.Schema({"row": pl.UInt32, "key": pl.UInt64, "spelling": pl.String, "slot": pl.UInt16})
+_FEWEST_CLASHES = 3
+_CLASHING_SHARE = 0.75
 
 
 class Junk(NamedTuple):
@@ -177,21 +178,32 @@ def blank_again(records: Records, junk: pl.DataFrame, rows: Array) -> None:
 
 
 def spellings_held(records: Records, sources: pl.Series | None = None) -> pl.DataFrame:
-    """The `row`, `key`, `spelling` and `source` of each key that the records hold. `sources` has each row's table."""
+    """The `row`, `key`, `spelling`, `slot` and `source` of each key that is held. `sources` has each row's table."""
     found = [_HELD.to_frame()]
-    for position in records.layout.spellings.values():
+    for slot, position in records.layout.spellings.items():
         rows, keys = _keys_in(records, position)
-        found.append(pl.DataFrame([rows, keys, records.texts(rows, position)], _HELD))
+        found.append(pl.DataFrame([rows, keys, records.texts(rows, position), np.full(len(rows), slot)], _HELD))
     held = pl.concat(found)
     return held.with_columns(source=None if sources is None else sources[held["row"]])
 
 
-def find_case_sensitive(held: pl.DataFrame) -> Array:
-    """The case-sensitive keys, in order, among those of which `spellings_held` gave every holder."""
+def find_case_sensitive(held: pl.DataFrame, one_file: Records | None = None) -> Array:
+    """The case-sensitive keys, in order, among those of which `spellings_held` gave every holder.
+
+    `one_file` may hold several systems' records, so its sources are unknown. But a column counts as one source if its
+    spellings plainly tell people apart: for most keys that have several, no surname is found under two.
+    """
     # Nearly every key has one spelling, and it is quicker to pass over those than to group them.
     keys = held["key"].to_numpy()
-    varied = HashIndex(with_several(keys, hash_texts(held["spelling"])))
-    return case_sensitive(held.filter(varied.contains(keys))).sort().to_numpy()
+    held = held.filter(HashIndex(with_several(keys, hash_texts(held["spelling"]))).contains(keys))
+    if one_file is not None:
+        named = held.with_columns(surname=one_file.cells.values[held["row"], SURNAME]).filter(pl.col("surname") != 0)
+        named = named.drop("row").unique().filter(pl.col("spelling").n_unique().over("slot", "key") > 1)
+        clashes = named.group_by("slot", "key").agg(clash=pl.col("surname").is_unique().all())
+        columns = clashes.group_by("slot").agg(count=pl.sum("clash"), share=pl.mean("clash"))
+        telling = columns.filter(pl.col("count") >= _FEWEST_CLASHES, pl.col("share") > _CLASHING_SHARE)["slot"]
+        held = held.with_columns(source=pl.when(pl.col("slot").is_in(telling.implode())).then("slot"))
+    return case_sensitive(held).sort().to_numpy()
 
 
 def tell_apart(records: Records, keys: Array) -> Records:

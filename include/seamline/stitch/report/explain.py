@@ -3,76 +3,54 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack
 from seamline.lake import Table
-from seamline.stitch.cluster.constraints import Constraints, Overrides, find_overrides
-from seamline.stitch.fields import FIELDS, Field
-from seamline.stitch.layout import SUFFIX
-from seamline.stitch.levels import RARITIES, Level, Relation
-from seamline.stitch.match.compare import Comparer, comparer
-from seamline.stitch.match.model import Model
-from seamline.stitch.match.score import Links, to_probability
+from seamline.stitch.cluster.constraints import Constraints, find_overrides
+from seamline.stitch.fields import FIELDS, RARITIES, SUFFIX, Field, Level, Relation
+from seamline.stitch.match.compare import comparer
+from seamline.stitch.match.model import Links, Model, to_probability
 from seamline.stitch.normalise.inputs import CleanedRecords, identities_of
 from seamline.stitch.normalise.junk import blank_again
-from seamline.stitch.records import Records
 from seamline.stitch.report.lookup import Stitched
 from seamline.stitch.snapshot import SnapshotFiles, read_case_sensitive
+from seamline.stores import Store
 
 
-@dataclass(frozen=True)
-class Excerpt:
-    """A few people's part of the last run's snapshot."""
+class _Excerpt:
+    """The part of the last run's snapshot that holds the people of some rows.
 
-    rows: Array
-    """Their records' rows, in order. Everything else refers to a record by its position among these."""
-    labels: Array
-    identities: pl.DataFrame
-    compare: Comparer
-    links: Links
-    overrides: Overrides
-    model: Model
-    settings: Stitch
+    A record is known here by its position among `rows`, which has all the rows of those people, in order.
+    """
 
-    @cached_property
-    def edges(self) -> Array:
-        """Overrides, foreign keys and then links, strongest first."""
-        keyed = Constraints(self.compare.records, Overrides(), True).foreign_key_pairs
-        return np.concatenate([self.overrides.same, keyed, self.links.strongest_first()])
+    def __init__(self, stitched: Stitched, of: Sequence[int]) -> None:
+        identities, files, store = stitched.identities, stitched.snapshot, stitched.identities.store
+        members = _members(store, files, of)
+        cleaned = CleanedRecords.of(members, read_case_sensitive(identities))
+        self.rows, self.labels = members["row"].to_numpy(), members["label"].to_numpy()
+        self.identities, self.records = _named(identities, cleaned.identities), cleaned.records(stitched.layout)
+        for junk in files.each(store, "junk"):
+            blank_again(self.records, pl.DataFrame(junk), self.rows)
+        is_held = pl.col("value").is_in(pl.Series(self.records.cells.values.ravel()).implode())
+        counts = pl.concat(pl.DataFrame(some).filter(is_held) for some in files.each(store, "counts"))
+        model = Model.from_bytes(store.read_bytes(files.model), counts)
+        model.frequencies.apply(self.records)
+        self.settings, self.weights = stitched.project.stitch, model.weights
+        self.compare = comparer(self.records, model.frequencies, self.settings)
+        self.overrides = find_overrides(self.settings, cleaned)
+        self.links = Links.concatenate([Links.of(links).between(self.rows) for links in files.each(store, "links")])
+        keyed = Constraints(self.records, self.overrides, True).foreign_key_pairs
+        edges = np.concatenate([self.overrides.same, keyed, self.links.in_order().strongest_first()])
+        self.edges = np.column_stack(unpack(edges))
+        """The two ends of each override, foreign key and link, in that order, and the strongest link first."""
 
     def name_of(self, position: int) -> str:
         return "{}:{}".format(*self.identities.row(position)[:2])
-
-
-def _read_excerpt(stitched: Stitched, of: Sequence[int]) -> Excerpt:
-    """The part of the snapshot that holds the people whom the rows in `of` belong to."""
-    identities, files, settings = stitched.identities, stitched.snapshot, stitched.project.stitch
-    store, members = identities.store, _members(identities, files, of)
-    rows, cleaned = members["row"].to_numpy(), CleanedRecords.of(members, read_case_sensitive(identities))
-    records = cleaned.records(stitched.layout)
-    for junk in files.each(store, "junk"):
-        blank_again(records, pl.DataFrame(junk), rows)
-    is_held = pl.col("value").is_in(pl.Series(records.cells.values.ravel()).implode())
-    counts = pl.concat(pl.DataFrame(some).filter(is_held) for some in files.each(store, "counts"))
-    model = Model.from_bytes(store.read_bytes(files.model), counts)
-    model.frequencies.apply(records)
-    return Excerpt(
-        rows,
-        members["label"].to_numpy(),
-        _named(identities, cleaned.identities),
-        comparer(records, model.frequencies, settings),
-        Links.concatenate([Links.of(links).between(rows) for links in files.each(store, "links")]).in_order(),
-        find_overrides(settings, cleaned)[0],
-        model,
-        settings,
-    )
 
 
 def _named(identities: Table, wanted: Array) -> pl.DataFrame:
@@ -84,9 +62,9 @@ def _named(identities: Table, wanted: Array) -> pl.DataFrame:
     return pl.concat(found).sort("identity").drop("identity")
 
 
-def _members(identities: Table, files: SnapshotFiles, of: Sequence[int]) -> pa.Table:
-    """The snapshot's rows, each with its number as `row`."""
-    store, shards = identities.store, list(enumerate(files.starts))
+def _members(store: Store, files: SnapshotFiles, of: Sequence[int]) -> pa.Table:
+    """The snapshot's rows of the people of these rows, each with its `row` and `label`."""
+    shards = list(enumerate(files.starts))
 
     def labels(shard: int) -> Array:
         return np.asarray(files.read(store, "labels", shard, ["label"])["label"])
@@ -126,90 +104,72 @@ class Link:
 
 
 def explain(stitched: Stitched, first: int, second: int) -> Explanation:
-    excerpt = _read_excerpt(stitched, [first, second])
-    model, pair = excerpt.model, np.searchsorted(excerpt.rows, [first, second])
-    evidence, probability, fields = _weigh(excerpt, pair)
-    case = _Pair(excerpt, pair, probability)
-
-    alternatives = np.append(model.weights.tables.relation_odds(evidence)[1:, 0], 0)
+    excerpt = _Excerpt(stitched, [first, second])
+    pair, tables = _Pair(excerpt, np.searchsorted(excerpt.rows, [first, second])), excerpt.weights.tables
+    alternatives = np.append(tables.relation_odds(pair.evidence)[1:, 0], 0)
     alternative = [*(relation.name for relation in list(Relation)[1:]), "STRANGERS"][alternatives.argmax()]
     odds = (
-        f"Any two records start at {model.weights.tables.start[0]:+.1f} bits. These two alone are one person with "
-        f"probability {probability:.1%}; the likeliest alternative is {_words(alternative)}."
+        f"Any two records start at {tables.start[0]:+.1f} bits. These two alone are one person with "
+        f"probability {pair.probability:.1%}; the likeliest alternative is {_words(alternative)}."
     )
-    return Explanation(case.verdict(), fields, odds)
+    return Explanation(pair.verdict(), pair.fields(), odds)
 
 
 def links_among(stitched: Stitched, references: Sequence[str], most: int) -> list[Link]:
     """The links among one person's records, given as TABLE:KEY: those that span them, then the strongest others."""
     if not stitched.can_explain or not (rows := stitched.rows_of(references)):
         return []
-    excerpt = _read_excerpt(stitched, rows)
-    ends = np.column_stack(unpack(excerpt.edges))
-    ends = ends[np.isin(excerpt.rows[ends], rows).all(axis=1)]
+    excerpt = _Excerpt(stitched, rows)
     groups = np.arange(len(excerpt.rows))
     spans: dict[tuple[int, int], bool] = {}
-    for low, high in np.sort(ends).tolist():
+    for low, high in np.sort(excerpt.edges[np.isin(excerpt.rows[excerpt.edges], rows).all(axis=1)]).tolist():
         spans.setdefault((low, high), bool(groups[low] != groups[high]))
         groups[groups == groups[high]] = groups[low]
-
-    def link(ends: tuple[int, int]) -> Link:
-        pair = np.array(ends)
-        _, probability, fields = _weigh(excerpt, pair)
-        forced_by = _Pair(excerpt, pair, probability).why_forced()
-        return Link(excerpt.name_of(ends[0]), excerpt.name_of(ends[1]), forced_by, probability, fields, spans[ends])
-
-    return [link(ends) for ends in sorted(spans, key=lambda ends: not spans[ends])[:most]]
-
-
-def _weigh(excerpt: Excerpt, pair: Array) -> tuple[Array, float, pl.DataFrame]:
-    """A pair's evidence, the probability that it is one person, and what each field adds."""
-    model, compare = excerpt.model, excerpt.compare
-    evidence = compare(pair.min(keepdims=True), pair.max(keepdims=True))
-    bits = model.weights.tables.bits[np.arange(evidence.shape[1]), evidence[0], Relation.SAME_PERSON]
-    fields = _fields(compare.records, pair, evidence[0] // RARITIES, bits)
-    return evidence, to_probability(model.weights.odds(evidence)[0]), fields
+    links = []
+    for ends in sorted(spans, key=lambda ends: not spans[ends])[:most]:
+        pair, (first, second) = _Pair(excerpt, np.array(ends)), map(excerpt.name_of, ends)
+        links.append(Link(first, second, pair.why_forced(), pair.probability, pair.fields(), spans[ends]))
+    return links
 
 
 def _words(name: str) -> str:
     return name.lower().replace("_", " ")
 
 
-def _fields(records: Records, pair: Array, levels: Array, bits: Array) -> pl.DataFrame:
-    layout = records.layout
+class _Pair:
+    """Two records of an excerpt, and the reasons for what Stitch made of them."""
 
-    def values(slots: list[int]) -> list[str]:
+    def __init__(self, excerpt: _Excerpt, pair: Array) -> None:
+        self.excerpt, self.records, self.pair = excerpt, excerpt.records, pair
+        low, high = np.sort(pair)[:, None]
+        self.packed, self.evidence = pack(low, high)[0], excerpt.compare(low, high)
+        self.probability = to_probability(excerpt.weights.odds(self.evidence)[0])
+
+    def fields(self) -> pl.DataFrame:
+        layout, bits = self.records.layout, self.excerpt.weights.tables.bits[..., Relation.SAME_PERSON]
+        fields = [
+            (_words(field.name), layout.of_kind(*(value.kind for value in spec.values)))
+            for field, spec in FIELDS.items()
+            if field != Field.ATTRIBUTE
+        ]
+        fields += [(slot.name, slots) for slot, slots in layout.groups("attribute").items()]
+        lines = []
+        for (name, slots), evidence, weights in zip(fields, self.evidence[0], bits, strict=True):
+            level = Level(evidence // RARITIES)
+            lines.append((name, *self._values(slots), _words(level.name), f"{weights[evidence]:+.1f}" if level else ""))
+        lines += [(str(slot), *self._values(slots), "", "") for slot, slots in layout.groups("fk", "sk", "bk").items()]
+        table = pl.DataFrame(lines, ["field", "first", "second", "agreement", "bits"], orient="row")
+        return table.filter(pl.col("first") + pl.col("second") != "")
+
+    def _values(self, slots: list[int]) -> list[str]:
+        records, pair = self.records, self.pair
         cells: list[list[str]] = [[], []]
         for slot in slots:
-            texts = records.spellings(pair, slot) if slot in layout.spellings else records.texts(pair, slot)
+            texts = records.spellings(pair, slot) if slot in records.layout.spellings else records.texts(pair, slot)
             for own, text, value in zip(cells, texts, records.cells.values[pair, slot], strict=True):
                 if text:
                     own.append(text if value else f"{text} (junk)")
         return [", ".join(own) for own in cells]
-
-    fields = [
-        (_words(field.name), layout.of_kind(*(value.kind for value in spec.values)))
-        for field, spec in FIELDS.items()
-        if field != Field.ATTRIBUTE
-    ]
-    fields += [(slot.name, positions) for slot, positions in layout.groups("attribute").items()]
-    lines = [
-        (name, *values(slots), _words(Level(level).name), f"{weight:+.1f}" if level else "")
-        for (name, slots), level, weight in zip(fields, levels, bits, strict=True)
-    ]
-    lines += [(str(slot), *values(positions), "", "") for slot, positions in layout.groups("fk", "sk", "bk").items()]
-    table = pl.DataFrame(lines, ["field", "first", "second", "agreement", "bits"], orient="row")
-    return table.filter(pl.col("first") + pl.col("second") != "")
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """Two records of an excerpt, and the reasons for what Stitch made of them."""
-
-    excerpt: Excerpt
-    pair: Array
-    """Positions in the excerpt."""
-    probability: float
 
     def verdict(self) -> str:
         one, other = self.excerpt.identities["person_id"][self.pair]
@@ -218,11 +178,10 @@ class _Pair:
         return f"Two people, {one} and {other}: {self._why_apart()}."
 
     def why_forced(self) -> str:
-        records = self.excerpt.compare.records
-        if self._is_listed(self.excerpt.overrides.same):
+        if self.packed in self.excerpt.overrides.same:
             return "`stitch.same_person` says so"
-        for key, slots in records.layout.groups("fk").items():
-            if np.intersect1d(*records.cells.values[self.pair][:, slots]).any():
+        for key, slots in self.records.layout.groups("fk").items():
+            if np.intersect1d(*self.records.cells.values[self.pair][:, slots]).any():
                 return f"they share the foreign key {key}"
         return ""
 
@@ -238,7 +197,7 @@ class _Pair:
         return f"they are joined through {between}" if between else "the person's other records add to their evidence"
 
     def _why_apart(self) -> str:
-        records, labels = self.excerpt.compare.records, self.excerpt.labels
+        records, labels = self.records, self.excerpt.labels
         if len(self.excerpt.overrides.apart):
             return "`stitch.different_people` keeps them apart"
         for slot in (*records.layout.of_kind("sk"), SUFFIX):
@@ -249,19 +208,15 @@ class _Pair:
             return "their values do not agree well enough"
         if records.hold_only_a_name(self.pair).all():
             return "they hold nothing but a name"
-        if not self._is_listed(self.excerpt.links.pairs):
+        if self.packed not in self.excerpt.links.pairs:
             return "they share no blocking key, so they were never compared (a `bk-` tag adds one)"
         return "they agree, but their people's other records do not, or one fits a third person as well"
-
-    def _is_listed(self, pairs: Array) -> bool:
-        low, high = np.sort(self.pair)[:, None]
-        return bool(pack(low, high)[0] in pairs)
 
 
 def _path(edges: Array, start: int, end: int) -> list[int]:
     """The rows between two on a shortest path."""
     neighbours: dict[int, list[int]] = defaultdict(list)
-    for one, other in np.column_stack(unpack(edges)).tolist():
+    for one, other in edges.tolist():
         neighbours[one].append(other)
         neighbours[other].append(one)
     paths: dict[int, list[int]] = {start: []}

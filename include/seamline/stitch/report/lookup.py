@@ -16,9 +16,9 @@ from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_cells
 from seamline.lake.record_key import as_text, record_key
 from seamline.stitch.cluster.constraints import identities_named
 from seamline.stitch.ids.merged import current_ids
-from seamline.stitch.layout import RecordLayout
 from seamline.stitch.normalise import cleaners
 from seamline.stitch.normalise.cleaners import TaggedColumns, TaggedRows, Tags
+from seamline.stitch.records import RecordLayout
 from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
 from seamline.stitch.state import IDENTITIES
 from seamline.stitch.step import stitched_tables, tags_digest
@@ -93,7 +93,7 @@ class Stitched:
         if wanted.is_empty():
             return []
         found = (cells for tagged in stitched_tables(self.project) for cells in self._cells(tagged, kind, wanted))
-        cells = pl.concat([BLOCKED_CELLS_SCHEMA.to_frame(), *found])
+        cells = pl.concat([BLOCKED_CELLS_SCHEMA.to_frame(), *found], how="diagonal")
         has_key = pl.col("record_key").is_in(cells["record_key"].implode())
         cells = cells.join(blocked_cells(self.identities, has_key), on=cells.columns, how="anti")
         members = self.identities.scan().filter(has_key).collect(engine="streaming")
@@ -108,13 +108,10 @@ class Stitched:
         for batch in table.batches(list(dict.fromkeys([*tagged.key, *read]))):
             tags = {name: tagged.tags[name] for name in read if name in batch.schema.names}
             rows = pl.DataFrame(batch)
-            for column, values in self._cleaned(
-                kind, rows.select(as_text(name, batch.schema) for name in tags), tags
-            ).items():
+            texts = rows.select(as_text(name, batch.schema) for name in tags)
+            for column, values in self._cleaned(kind, texts, tags).items():
                 keys = rows.filter(values.is_in(wanted.implode())).select(record_key(tagged.key, batch.schema))
-                yield keys.with_columns(source_table=pl.lit(tagged.name), column=pl.lit(column)).select(
-                    BLOCKED_CELLS_SCHEMA.names()
-                )
+                yield keys.with_columns(source_table=pl.lit(tagged.name), column=pl.lit(column))
 
     def _cleaned(self, kind: str, rows: pl.DataFrame, tags: Tags) -> dict[str, pl.Series]:
         """Each column of emails or phones, as Stitch cleans it."""

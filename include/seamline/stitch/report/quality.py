@@ -1,6 +1,5 @@
 """The report that each run stores, for judging a result that has no labels."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,18 +10,16 @@ import polars as pl
 from seamline.kernels.compiled import Array, kernel, read_only, slices
 from seamline.kernels.hashing import NO_VALUE, with_several
 from seamline.kernels.pairs import unpack
-from seamline.stitch.layout import GIVEN, PERSONAL_KINDS, SURNAME, RecordLayout
-from seamline.stitch.levels import STEPS_PER_BIT
-from seamline.stitch.match.score import Links, to_probability
-from seamline.stitch.normalise.cleaners import Slot
+from seamline.stitch.fields import GIVEN, STEPS_PER_BIT, SURNAME
+from seamline.stitch.match.model import Links, to_probability
 from seamline.stitch.people import MOST_DISTINCT, People
-from seamline.stitch.records import BATCH_ROWS, Records
+from seamline.stitch.records import BATCH_ROWS, PERSONAL_KINDS, RecordLayout, Records
 
-Rows = list[dict[str, Any]]
 MOST_BLOCKLISTED = 200
 CONTACT_KINDS = ("email", "phone", "home")
 _EXAMPLES = 10
 _SIZE_BANDS = (1, 2, 3, 4, 6, 11, 21, 101, 501)
+_BAND_NAMES = ("1", "2", "3", "4-5", "6-10", "11-20", "21-100", "101-500", "501+")
 
 
 class PartialReport(NamedTuple):
@@ -30,10 +27,10 @@ class PartialReport(NamedTuple):
 
     bands: list[int]
     largest: list[tuple[int, int, str]]
-    overlap: list[tuple[str, str, int]]
+    overlap: dict[str, dict[str, int]]
     weakest: list[tuple[int, int, int, str, str]]
-    mixed: list[tuple[int, int, str]]
-    """For each sign of over-merging, the first example's rank, how many people show it, and the example."""
+    mixed: list[tuple[int, int, int, str]]
+    """Each sign of over-merging that is shown: its position, the example's rank, how many people, and the example."""
 
 
 def partial_report(people: People, links: Links) -> PartialReport:
@@ -42,33 +39,53 @@ def partial_report(people: People, links: Links) -> PartialReport:
     # Few people are as large as the tenth largest.
     least = max(len(counts) - 1 - int(np.searchsorted(counts[::-1].cumsum(), _EXAMPLES)), 2)
     large = np.flatnonzero(sizes >= least)
-    largest = large[np.argsort(sizes[large], kind="stable")[::-1][:_EXAMPLES]].tolist()
-    return PartialReport(
-        np.add.reduceat(counts, _SIZE_BANDS).tolist(),
-        [(int(sizes[row]), int(people.identities[row]), people.ids[row]) for row in largest],
-        _overlap(people.labels, people.keys["source_table"]),
-        _weakest_links(people, links),
-        _over_merging(people),
-    )
+    rows = large[np.argsort(sizes[large], kind="stable")[::-1][:_EXAMPLES]].tolist()
+    largest = [(int(sizes[row]), int(people.identities[row]), people.ids[row]) for row in rows]
+
+    tables = people.keys["source_table"]
+    is_in = {name: np.zeros(len(tables), np.bool_) for name in tables.unique()}
+    for name, marks in is_in.items():
+        marks[people.labels.compress((tables == name).to_numpy())] = True
+    overlap = {one: {other: int(np.count_nonzero(is_in[one] & is_in[other])) for other in is_in} for one in is_in}
+
+    mixed, suspects = [], np.flatnonzero(people.traits.mixed > 0)
+    for bit in range(len(MOST_DISTINCT)):
+        if len(found := suspects[people.traits.mixed[suspects] >> bit & 1 == 1]):
+            mixed.append((bit, int(people.identities[found[0]]), len(found), people.ids[int(found[0])]))
+    bands = np.add.reduceat(counts, _SIZE_BANDS).tolist()
+    return PartialReport(bands, largest, overlap, _weakest_links(people, links), mixed)
 
 
 def quality_report(
     partials: Sequence[PartialReport], junk: pl.DataFrame, oversize: Mapping[str, int], cases: Mapping[str, int]
-) -> dict[str, Rows]:
+) -> dict[str, list[dict[str, Any]]]:
     """Named sections, each a small table. `junk` is `blocklisted`, and `cases` are of `under_merging`."""
+    bands = zip(_BAND_NAMES, np.sum([each.bands for each in partials], axis=0).tolist(), strict=True)
     largest = sorted((person for each in partials for person in each.largest), reverse=True)[:_EXAMPLES]
     weakest = sorted(link for each in partials for link in each.weakest)[:_EXAMPLES]
+    tables = sorted({name for each in partials for name in each.overlap})
+
+    def overlap(one: str) -> dict[str, int]:
+        counts = [each.overlap.get(one, {}) for each in partials]
+        return {f"also_in_{other}": sum(own.get(other, 0) for own in counts) for other in tables}
+
+    over_merging = []
+    for position, (slot, most) in enumerate(MOST_DISTINCT.items()):
+        found = sorted(sign for each in partials for sign in each.mixed if sign[0] == position)
+        people, example = sum(count for _, _, count, _ in found), found[0][3] if found else ""
+        sign = f"over {most} values of {PERSONAL_KINDS[slot]}"
+        over_merging.append({"sign": sign, "people": people, "example": example})
     return {
-        "cluster_sizes": _size_bands([sum(band) for band in zip(*(each.bands for each in partials), strict=True)]),
+        "cluster_sizes": [{"records": band, "people": people} for band, people in bands if people],
         "largest_people": [{"person_id": person, "records": size} for size, _, person in largest],
-        "overlap_between_sources": _overlap_table(partials),
+        "overlap_between_sources": [{"people_in": name, **overlap(name)} for name in tables],
         "blocklisted_values": junk.head(MOST_BLOCKLISTED).to_dicts(),
         "oversize_blocks": [{"rule": rule, "blocks": count} for rule, count in oversize.items() if count],
         "weakest_links": [
             {"record": one, "other_record": other, "probability": round(to_probability(strength / STEPS_PER_BIT), 2)}
             for strength, _, _, one, other in weakest
         ],
-        "signs_of_over_merging": _over_merging_table(partials),
+        "signs_of_over_merging": over_merging,
         "signs_of_under_merging": [
             {"sign": f"one name and {slot} in several people", "cases": count} for slot, count in cases.items()
         ],
@@ -84,31 +101,6 @@ def blocklisted(layout: RecordLayout, junk: pl.DataFrame) -> pl.DataFrame:
 def commonest_first(values: pl.DataFrame) -> pl.DataFrame:
     values = values.group_by("tag", "value", "reason").agg(pl.sum("records"))
     return values.sort("records", "tag", "value", "reason", descending=[True, False, False, False])
-
-
-def _size_bands(bands: list[int]) -> Rows:
-    ends = [f"-{following - 1}" for following in _SIZE_BANDS[1:]] + ["+"]
-    return [
-        {"records": f"{start}{'' if end == f'-{start}' else end}", "people": people}
-        for start, end, people in zip(_SIZE_BANDS, ends, bands, strict=False)
-        if people
-    ]
-
-
-def _overlap(labels: Array, tables: pl.Series) -> list[tuple[str, str, int]]:
-    present = {}
-    for name in tables.unique():
-        present[name] = np.zeros(len(labels), np.bool_)
-        present[name][labels.compress((tables == name).to_numpy())] = True
-    return [(one, other, int(np.count_nonzero(present[one] & present[other]))) for one in present for other in present]
-
-
-def _overlap_table(partials: Sequence[PartialReport]) -> Rows:
-    shared: Counter[tuple[str, str]] = Counter()
-    for each in partials:
-        shared.update({(one, other): count for one, other, count in each.overlap})
-    names = sorted({name for name, _ in shared})
-    return [{"people_in": name, **{f"also_in_{other}": shared[name, other] for other in names}} for name in names]
 
 
 def _weakest_links(people: People, links: Links) -> list[tuple[int, int, int, str, str]]:
@@ -137,32 +129,9 @@ def _mark_holding(labels: Array, pairs: Array, strength: Array, best: Array, is_
         is_holding[link] &= strength[link] == min(best[pairs[link] >> 32], best[pairs[link] & 0xFFFFFFFF])
 
 
-def _over_merging(people: People) -> list[tuple[int, int, str]]:
-    signs, suspects = [], np.flatnonzero(people.traits.mixed > 0)
-    for bit in range(len(MOST_DISTINCT)):
-        mixed = suspects[people.traits.mixed[suspects] >> bit & 1 == 1]
-        signs.append(
-            (int(people.identities[mixed[0]]), len(mixed), people.ids[int(mixed[0])]) if len(mixed) else (0, 0, "")
-        )
-    return signs
-
-
-def _over_merging_table(partials: Sequence[PartialReport]) -> Rows:
-    signs = []
-    for position, (slot, most) in enumerate(MOST_DISTINCT.items()):
-        found = sorted(each.mixed[position] for each in partials if each.mixed[position][1])
-        people, example = sum(count for _, count, _ in found), found[0][2] if found else ""
-        signs.append({"sign": f"over {most} values of {PERSONAL_KINDS[slot]}", "people": people, "example": example})
-    return signs
-
-
-def contact_groups(layout: RecordLayout) -> dict[Slot, list[int]]:
-    return layout.groups(*CONTACT_KINDS)
-
-
 def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
-    """For each of the `contact_groups`, a `key` for each name and contact, and its holder's `label`."""
-    groups = contact_groups(records.layout).values()
+    """For each group of contacts, a `key` for each name and contact, and its holder's `label`."""
+    groups = records.layout.groups(*CONTACT_KINDS).values()
     keys = [np.empty((len(slots), len(labels)), np.uint64) for slots in groups]
     for rows in slices(len(labels), BATCH_ROWS):
         values = records.cells.values[rows]
@@ -179,7 +148,11 @@ def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
 def under_merging(layout: RecordLayout, contacts: Iterable[pl.DataFrame]) -> dict[str, int]:
     """How many of the `named_contacts` several people hold."""
     shared = (with_several(held["key"].to_numpy(), held["label"].to_numpy()) for held in contacts)
-    return {str(slot): len(keys) for slot, keys in zip(contact_groups(layout), shared, strict=True)}
+    return {str(slot): len(keys) for slot, keys in zip(layout.groups(*CONTACT_KINDS), shared, strict=True)}
+
+
+def count_under_merged(records: Records, labels: Array) -> dict[str, int]:
+    return under_merging(records.layout, named_contacts(records, labels))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
-"""Reads and cleans the tables, and brings each record to its shard together with what earlier runs knew of it."""
+"""Gives each shard its records: cleaned, with their earlier ids, without junk, and with each value's rarity.
 
-from collections.abc import Iterator, Sequence
+Each key or value is judged and counted by the shard of its hash, which answers the shards that hold it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -8,23 +11,20 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from seamline.kernels.compiled import Array
+from seamline.kernels.hashing import NO_VALUE
 from seamline.kernels.texts import Texts
 from seamline.lake import Part
 from seamline.lake.parts import read_part
-from seamline.stitch.cluster.constraints import find_overrides, named_records
+from seamline.stitch.cluster.constraints import count_overridden
 from seamline.stitch.ids.assign import EarlierIds
-from seamline.stitch.normalise.inputs import (
-    NO_ENTRIES,
-    NOT_KNOWN,
-    CleanedRecords,
-    TableBatches,
-    cleaned_batches,
-    identities_of,
-    repeated_keys,
-)
-from seamline.stitch.normalise.junk import find_case_sensitive, spellings_held
+from seamline.stitch.match import frequencies
+from seamline.stitch.match.frequencies import COUNTS_SCHEMA, Frequencies, compared, one_row_each, unseen_records
+from seamline.stitch.normalise import junk
+from seamline.stitch.normalise.inputs import NO_ENTRIES, CleanedRecords, cleaned_batches, identities_of, repeated_keys
+from seamline.stitch.normalise.junk import shareable, spikes
 from seamline.stitch.records import Records
-from seamline.stitch.sharded.shard import StitchShard, each_kind, of_kinds
+from seamline.stitch.sharded.shard import StitchShard, each_kind, of_kinds, own_rows, portable
 from seamline.stitch.snapshot import SnapshotFiles
 
 _RECORDS = NO_ENTRIES.drop("earlier", "origin").cast({"source_table": pl.String}).with_columns(packed=pl.lit(""))
@@ -63,7 +63,7 @@ def read(inputs: StoredInputs, shard: StitchShard) -> None:
     setup = shard.setup
     records, ids, fingerprints = [_RECORDS], [_IDS], [_FINGERPRINTS]
     for table, (parts, columns) in zip(setup.tables, inputs.tables, strict=True):
-        batches = cleaned_batches(TableBatches(table, share_of(shard, parts, columns)), setup.layout, setup.country)
+        batches = cleaned_batches(table, share_of(shard, parts, columns), setup.layout, setup.country)
         records += [batch.select(_RECORDS.columns).cast(_RECORDS.schema) for batch in batches]
     for kind, parts in enumerate(inputs.claims):
         for batch in share_of(shard, parts, ["source_table", "record_key", "person_id"]):
@@ -75,46 +75,38 @@ def read(inputs: StoredInputs, shard: StitchShard) -> None:
     for topic, frames in (("records", records), ("ids", ids), ("fingerprints", fingerprints)):
         rows = pl.concat(frames)
         shard.send(topic, rows, setup.shard_of_hash(rows["identity"]))
-    _send_spellings(shard, pl.concat(records if setup.layout.spellings else [_RECORDS]))
-
-
-def _send_spellings(shard: StitchShard, rows: pl.DataFrame) -> None:
-    """Send each key's spellings to the shard of the key, with the `home` shards of the records that hold them."""
-    setup = shard.setup
-    held = spellings_held(Records.index(Texts.of(rows["packed"]), setup.layout), rows["source_table"])
-    held = held.with_columns(home=setup.shard_of_hash(rows["identity"][held["row"]])).drop("row").unique()
-    shard.send("spellings", held, setup.shard_of_hash(held["key"]))
-
-
-def judge_case(shard: StitchShard) -> None:
-    """Tell each shard which of its keys are case-sensitive."""
-    held = shard.receive("spellings")
-    verdicts = held.filter(np.isin(held["key"], find_case_sensitive(held))).select("key", "home").unique()
-    shard.send("case-sensitive", verdicts.select("key"), verdicts["home"])
 
 
 def sort_records(claims: int, shard: StitchShard) -> None:
-    """Put the shard's records in order. Keeps `packed`, `entries` with each `claim` column, and the `departed` ids."""
-    entries = shard.receive("records").drop("sender").sort("identity")
+    """Put the shard's records in order, and send each key's spellings to the shard of the key.
+
+    It keeps `packed`, `entries` with each `claim` column, and the `departed` ids.
+    """
+    setup, entries = shard.setup, shard.receive("records").drop("sender").sort("identity")
     cleaned = CleanedRecords.of(entries)
     earlier = [
         EarlierIds.at(cleaned.rows_of(ids["identity"].to_numpy()), ids["person_id"], cleaned)
         for ids in each_kind(shard.receive("ids"), claims)
     ]
+    claimed = (ids.by_row.alias(claim(kind)) for kind, ids in enumerate(earlier))
     shard.keep("packed", entries.select("packed"))
-    shard.keep(
-        "entries",
-        entries.drop("packed").with_columns(ids.by_row.alias(claim(kind)) for kind, ids in enumerate(earlier)),
-    )
+    shard.keep("entries", entries.drop("packed").with_columns(claimed))
     shard.keep("departed", of_kinds(ids.departed.to_frame() for ids in earlier) if earlier else _IDS.drop("identity"))
-
-    before = CleanedRecords.of(shard.receive("fingerprints").sort("identity").with_columns(packed=pl.lit("")))
+    held = junk.spellings_held(cleaned.records(setup.layout), entries["source_table"]).drop("row").unique()
+    shard.send("spellings", held, setup.shard_of_hash(held["key"]))
     shard.notes |= {
         "records": len(entries),
-        "unchanged": int((before.unchanged_rows(cleaned.identities, cleaned.fingerprints) != NOT_KNOWN).sum()),
+        "unchanged": len(shard.receive("fingerprints").join(entries, on=_FINGERPRINTS.columns, how="semi")),
         "repeats": repeated_keys(entries),
-        "overridden": len(named_records(shard.setup.settings)) - find_overrides(shard.setup.settings, cleaned)[1],
+        "overridden": count_overridden(setup.settings, cleaned),
     }
+
+
+def judge_case(shard: StitchShard) -> None:
+    """Tell each shard which of its keys are case-sensitive."""
+    held = shard.receive("spellings")
+    verdicts = held.filter(np.isin(held["key"], junk.find_case_sensitive(held))).select("key", "sender").unique()
+    shard.reply("case-sensitive", verdicts)
 
 
 def claim(kind: int) -> str:
@@ -124,3 +116,130 @@ def claim(kind: int) -> str:
 
 def cleaned_of(shard: StitchShard) -> CleanedRecords:
     return CleanedRecords.of(shard.kept("entries").with_columns(shard.kept("packed")))
+
+
+def records_of(shard: StitchShard, without: str | None = "junk") -> Records:
+    """The shard's records, without the junk that was kept under this name."""
+    records = Records.index(Texts.of(shard.kept("packed")["packed"]), shard.setup.layout)
+    junk.tell_apart(records, shard.setup.snapshot.read(shard.store, "case", shard.number)["key"].to_numpy())
+    if without:
+        junk.blank_again(records, shard.kept(without), np.arange(len(records)))
+    return records
+
+
+def send_holders(shard: StitchShard) -> None:
+    """Keep the `evident` junk, and send the counts of who holds each other value to the shard of the value."""
+    setup = shard.setup
+    setup.snapshot.write(shard.store, "case", shard.number, shard.receive("case-sensitive").select("key"))
+    records = records_of(shard, without=None)
+    shard.keep("evident", junk.remove_evident_junk(records, setup.settings.blocklist, setup.country))
+
+    def held_in(slots: list[int]) -> pl.DataFrame:
+        values = junk.shared_values(records, slots)
+        return junk.holders(records, slots, values, np.flatnonzero(values))
+
+    held = of_kinds(map(held_in, shareable(setup.layout).values()))
+    shard.send("holders", held, setup.shard_of_hash(held["value"]))
+    dates = junk.birthdates(records)
+    shard.send("birthdates", dates, setup.shard_of_hash(dates["value"]))
+
+
+def judge_holders(shard: StitchShard) -> None:
+    """Tell each shard which of its values are widely held."""
+    groups, verdicts = shareable(shard.setup.layout), []
+    for slot, held in zip(groups, each_kind(shard.receive("holders"), len(groups)), strict=True):
+        shared = junk.widely_held(held.group_by("value", "owner").agg(pl.sum("len")), slot.kind)
+        verdicts.append(held.filter(np.isin(held["value"], shared)).select("value", "sender").unique())
+    shard.reply("widely held", of_kinds(verdicts))
+    # Every shard needs all the dates to see which stand out. The calendar bounds how many there are.
+    shard.broadcast("birthdates", shard.receive("birthdates").group_by("value", "date").agg(pl.sum("len")))
+
+
+def keep_junk(shard: StitchShard) -> None:
+    """Keeps `junk`, in which rows are counted from the shard's first."""
+    groups, spiking, over_shared = shareable(shard.setup.layout), spikes(shard.receive("birthdates")), {}
+    for slot, shared in zip(groups, each_kind(shard.receive("widely held"), len(groups)), strict=True):
+        values = shared["value"].to_numpy()
+        over_shared[slot] = np.intersect1d(values, spiking) if slot.kind == "birthdate" else values
+    cells = junk.remove_values(records_of(shard, "evident"), over_shared)
+    shard.keep("junk", pl.concat([shard.kept("evident"), cells]))
+
+
+def propose_firsts(shard: StitchShard) -> None:
+    """Offer the shard's first row of each customer as the one whose values are counted."""
+    keys = frequencies.customer_keys(records_of(shard))
+    rows = np.flatnonzero(one_row_each(keys) & (keys != NO_VALUE)).astype(np.int32)
+    shard.send("firsts", pl.DataFrame({"key": keys[rows], "row": rows}), shard.setup.shard_of_hash(keys[rows]))
+
+
+def choose_firsts(shard: StitchShard) -> None:
+    proposed = shard.receive("firsts")
+    shard.reply("not first", proposed.filter(~one_row_each(proposed["key"].to_numpy())).drop("key"))
+
+
+def send_counts(shard: StitchShard) -> None:
+    records = records_of(shard)
+    is_counted = one_row_each(frequencies.customer_keys(records))
+    is_counted[shard.receive("not first")["row"].to_numpy()] = False
+    asked = _ask(shard, records, is_counted)
+    groups = compared(records.layout).values()
+    shares = {
+        "total": [int(own["count"].sum()) for own in each_kind(asked, len(groups))],
+        "sample": pl.Series([frequencies.sample_of(records, slots[0]) for slots in groups], dtype=pl.List(pl.String)),
+    }
+    shard.send("shares", pl.DataFrame(shares).with_row_index("kind"), 0)
+
+
+def recall(files: SnapshotFiles, shard: StitchShard) -> None:
+    """Send the stored counts to the shards of their values, instead of counting."""
+    records = records_of(shard)
+    _ask(shard, records, np.zeros(len(records), np.bool_))
+    stored = pl.concat([COUNTS_SCHEMA.to_frame(), *earlier_files(shard, files, "counts")])
+    shard.send("stored", stored, shard.setup.shard_of_hash(stored["value"]))
+
+
+def _ask(shard: StitchShard, records: Records, is_counted: Array) -> pl.DataFrame:
+    """Send each distinct value, with the number of counted cells that hold it."""
+
+    def distinct(slots: list[int]) -> pl.DataFrame:
+        others = frequencies.alternatives(slots)
+        counted = np.concatenate([is_counted] * len(slots) + [np.zeros_like(is_counted)] * len(others))
+        cells = pl.DataFrame({"value": records.values(slots + others), "count": counted})
+        return cells.filter(pl.col("value") != 0).group_by("value").sum()
+
+    asked = of_kinds(map(distinct, compared(records.layout).values()))
+    shard.send("asked", asked, shard.setup.shard_of_hash(asked["value"]))
+    return asked
+
+
+def add_up(shard: StitchShard) -> None:
+    groups = compared(shard.setup.layout)
+    totals = {
+        str(slot): int(shares["total"].sum()) + unseen_records(slot, shares["sample"].explode().drop_nulls().to_list())
+        for slot, shares in zip(groups, each_kind(shard.receive("shares"), len(groups)), strict=True)
+    }
+    asked = shard.receive("asked")
+    _answer(shard, asked, asked.group_by("kind", "value").agg(pl.sum("count")).filter(pl.col("count") > 1), totals)
+
+
+def look_up(totals: Mapping[str, int], pruned: bool, shard: StitchShard) -> None:
+    """Answer with the stored counts. If `pruned`, those that no shard asks for are dropped."""
+    asked, counts = shard.receive("asked"), shard.receive("stored").drop("sender")
+    _answer(shard, asked, counts.join(asked, on=["kind", "value"], how="semi") if pruned else counts, totals)
+
+
+def _answer(shard: StitchShard, asked: pl.DataFrame, counts: pl.DataFrame, totals: Mapping[str, int]) -> None:
+    """Reply with the counts that were asked for. The first shard has the totals, and sends them to all."""
+    shard.setup.snapshot.write(shard.store, "counts", shard.number, counts)
+    shard.reply("counts", asked.drop("count").join(counts, on=["kind", "value"]))
+    if shard.number == 0:
+        shard.broadcast("totals", pl.DataFrame({"slot": list(totals), "total": list(totals.values())}))
+
+
+def prepare(shard: StitchShard) -> Records:
+    """The shard's records, ready for comparing. They are also kept as `prepared`."""
+    records = records_of(shard)
+    shard.notes["totals"] = dict(shard.receive("totals").drop("sender").rows())
+    Frequencies.of(shard.notes["totals"], shard.receive("counts")).apply(records)
+    shard.keep("prepared", portable(records, shard.kept("packed")["packed"], own_rows(shard)))
+    return records

@@ -9,15 +9,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from seamline.kernels.compiled import Array, slices
-from seamline.kernels.pairs import distinct, pack, renumbered, unpack
+from seamline.kernels.compiled import slices
+from seamline.kernels.pairs import distinct, mapped, pack, renumbered, unpack
 from seamline.stitch.match.block import BlockingKeys, BlockingRule, Blocks, abridge, candidates, drain
 from seamline.stitch.match.compare import comparer
 from seamline.stitch.match.frequencies import Frequencies
-from seamline.stitch.match.model import Model, rows_paired_at_random, sampling_step, train
-from seamline.stitch.match.score import Links, Weights
+from seamline.stitch.match.model import Links, Model, Weights, rows_paired_at_random, sampling_step, train
+from seamline.stitch.sharded.inputs import prepare
 from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, of_kinds, restore
-from seamline.stitch.sharded.values import prepare
 
 _BATCH_PAIRS = 500_000
 
@@ -25,9 +24,8 @@ _BATCH_PAIRS = 500_000
 def send_keys(rules: Sequence[BlockingRule], shard: StitchShard) -> None:
     """Send each blocking key to its shard. Of a large block about two hundred are sent, and the rest chained here."""
     keys = BlockingKeys.of(prepare(shard), rules)
-    entries, added, withdrawn = zip(
-        *(abridge(rule, keys.entries(rule) + first_row(shard)) for rule in rules), strict=True
-    )
+    abridged = (abridge(rule, keys.entries(rule) + first_row(shard)) for rule in rules)
+    entries, added, withdrawn = zip(*abridged, strict=True)
     for name, pairs in (("added", added), ("withdrawn", withdrawn)):
         shard.keep(name, pl.DataFrame({"pair": np.concatenate(pairs)}))
     keyed = of_kinds(pl.DataFrame({"entry": own}) for own in entries)
@@ -47,8 +45,10 @@ def propose(rules: Sequence[BlockingRule], caps: Mapping[str, int], shard: Stitc
 
 def keep_candidates(shard: StitchShard) -> None:
     """Keep the distinct pairs that were proposed as `candidates`, in order."""
-    pairs, support = candidates(drain([_pairs(shard.receive("pairs")), _pairs(shard.kept("added"))]))
-    np.subtract.at(support, np.searchsorted(pairs, _pairs(shard.kept("withdrawn"))), 1)
+    pairs, support = candidates(
+        drain([rows["pair"].to_numpy() for rows in (shard.receive("pairs"), shard.kept("added"))])
+    )
+    np.subtract.at(support, np.searchsorted(pairs, shard.kept("withdrawn")["pair"]), 1)
     proposed = pl.DataFrame({"pair": pairs, "support": support}).filter(pl.col("support") > 0)
     shard.keep("candidates", proposed)
     shard.notes["candidates"] = len(proposed)
@@ -57,10 +57,6 @@ def keep_candidates(shard: StitchShard) -> None:
 def _blocks(rules: Sequence[BlockingRule], keyed: pl.DataFrame) -> list[Blocks]:
     entries = (own["entry"].to_numpy(writable=True) for own in each_kind(keyed, len(rules)))
     return list(map(Blocks, rules, entries))
-
-
-def _pairs(rows: pl.DataFrame) -> Array:
-    return rows["pair"].to_numpy()
 
 
 def fit(shards: Shards, frequencies: Frequencies, candidates: Sequence[int]) -> Weights:
@@ -89,11 +85,11 @@ def score(model: Model, shard: StitchShard) -> None:
     found = []
     for batch in slices(len(proposed), _BATCH_PAIRS):
         pairs, support = (proposed[name][batch].to_numpy() for name in ("pair", "support"))
-        rows, pairs = _only_paired(known, pairs)
-        records = restore(rows, setup.layout)
+        rows, positions = np.unique(np.stack(unpack(pairs)), return_inverse=True)
+        records = restore(known[np.searchsorted(known["row"].to_numpy(), rows)], setup.layout)
         compare = comparer(records, model.frequencies, setup.settings)
-        links = Links.among(pairs, support, compare, model.weights)
-        found.append(links._replace(pairs=pack(*(rows["row"].to_numpy()[side] for side in unpack(links.pairs)))))
+        links = Links.among(pack(*positions), support, compare, model.weights)
+        found.append(links._replace(pairs=mapped(links.pairs, rows)))
     links = Links.concatenate(found)
     setup.snapshot.write(shard.store, "links", shard.number, links.to_frame())
     shard.notes["links"] = len(links.pairs)
@@ -111,12 +107,3 @@ def _keep_sample(shard: StitchShard) -> None:
     is_wanted = pl.col("row").is_in(shard.receive("wanted")["row"].implode())
     is_first = pl.col("row") < rows_paired_at_random(shard.setup.records)
     shard.keep("sampled", shard.kept("prepared").filter(is_wanted | is_first))
-
-
-def _only_paired(known: pl.DataFrame, pairs: Array) -> tuple[pl.DataFrame, Array]:
-    """The records of these pairs, and the pairs as positions among them."""
-    left, right = unpack(renumbered(pairs, known["row"].to_numpy()))
-    is_paired = np.zeros(len(known), np.bool_)
-    is_paired[left] = is_paired[right] = True
-    positions = np.cumsum(is_paired, dtype=np.int32) - 1
-    return known.filter(is_paired), pack(positions[left], positions[right])

@@ -1,15 +1,16 @@
-"""Finds the partitions: sets of records that one task must cluster together, since links or ties connect them.
+"""Finds the partitions, and brings each to one shard, which clusters it, gives it ids and writes every table.
 
-A tie is an edge between records that share a foreign key, an override or an earlier id.
+A partition is a set of records that links or ties connect. A tie is an edge between records that share a foreign key,
+an override or an earlier id.
 
 Connected components are found by contraction. In a round, the shard that hosts a node joins up the edges that it can
 see, and renames the node after a neighbour chosen at random; edges within one name vanish. A round removes a steady
 share of the nodes, even of a chain, and the last few million edges go to one host, which finishes them.
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -23,14 +24,18 @@ from seamline.kernels.hashing import hash_texts
 from seamline.kernels.pairs import distinct, pack, unpack
 from seamline.lake import Part
 from seamline.stitch.cluster import rounds
-from seamline.stitch.cluster.constraints import rows_named
-from seamline.stitch.cluster.graph import capped_components
-from seamline.stitch.ids.assign import CHANGES_SCHEMA, EarlierIds, founders_of, retirements
+from seamline.stitch.cluster.constraints import capped_components, rows_named
+from seamline.stitch.cluster.rounds import find_people
+from seamline.stitch.ids.assign import CHANGES_SCHEMA, EarlierIds, assign_ids, founders_of, retirements
 from seamline.stitch.ids.merged import ENDS_AN_ID
-from seamline.stitch.normalise.inputs import NOT_KNOWN
-from seamline.stitch.sharded.inputs import claim, cleaned_of, share_of
-from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, links_of, of_kinds, own_rows
-from seamline.stitch.sharded.values import records_of
+from seamline.stitch.match.compare import comparer
+from seamline.stitch.match.model import Links, Model
+from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords
+from seamline.stitch.people import People, PersonTraits, write_blocked_cells
+from seamline.stitch.report import quality
+from seamline.stitch.sharded.inputs import claim, cleaned_of, records_of, share_of
+from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, of_kinds, own_rows, restore
+from seamline.stitch.state import CHANGES, IDENTITIES, write_table
 
 HOST_EDGES = 4_000_000
 LARGEST_PARTITION = 2_000_000
@@ -38,6 +43,7 @@ LARGEST_PARTITION = 2_000_000
 _NO_FLOOR = np.iinfo(np.int16).min
 _SCRAMBLE = 0x9E3779B1
 _HOLDERS = pl.DataFrame(schema={"person_id": pl.String, "kind": pl.Int16, "row": pl.Int32})
+_NO_CONTACTS = pl.DataFrame(schema={"key": pl.UInt64, "label": pl.Int32})
 
 
 class Cut(NamedTuple):
@@ -59,18 +65,18 @@ class Partitions(NamedTuple):
 
 def find_partitions(shards: Shards, edges: int) -> Partitions:
     """Label the partitions, breaking up oversized components as `find_people` does. There are at most `edges` edges."""
-    passes = _Passes(shards, edges)
-    whole = passes.connect("whole", [], with_ids=True)
-    if not passes.larger_than(rounds.LARGEST_COMPONENT, whole):
+    connect, larger_than = partial(_connect, shards, edges), partial(_larger_than, shards, edges)
+    whole = connect("whole", [], with_ids=True)
+    if not larger_than(rounds.LARGEST_COMPONENT, whole):
         return Partitions(whole, whole, [])
     cuts: list[Cut] = []
     for floor in rounds.FLOORS:
-        labels = passes.connect(f"above {floor}", cuts, with_ids=False)
-        if not (found := passes.larger_than(rounds.LARGEST_COMPONENT, labels)):
+        labels = connect(f"above {floor}", cuts, with_ids=False)
+        if not (found := larger_than(rounds.LARGEST_COMPONENT, labels)):
             break
         cuts.append(Cut(labels, list(found), floor))
-    labels = passes.connect("cut", cuts, with_ids=True) if cuts else whole
-    if found := passes.larger_than(LARGEST_PARTITION, labels):
+    labels = connect("cut", cuts, with_ids=True) if cuts else whole
+    if found := larger_than(LARGEST_PARTITION, labels):
         raise DataError(
             f"{max(found.values()):,} records are tied together by keys, earlier ids or strong links, "
             f"and one task can settle at most {LARGEST_PARTITION:,}",
@@ -79,41 +85,41 @@ def find_partitions(shards: Shards, edges: int) -> Partitions:
     return Partitions(labels, whole, cuts)
 
 
-def is_followed(shard: StitchShard, cuts: list[Cut]) -> Array:
+def _is_followed(shard: StitchShard, cuts: list[Cut]) -> Array:
     """Whether clustering follows each of the shard's links."""
-    links = links_of(shard)
+    links = _links_of(shard)
     rows, floors = unpack(links.pairs)[1] - first_row(shard), np.full(len(links.pairs), _NO_FLOOR)
     for cut in cuts:
-        floors[np.isin(labels_of(shard, cut.labels)[rows], cut.oversized)] = cut.floor
+        floors[np.isin(_labels_of(shard, cut.labels)[rows], cut.oversized)] = cut.floor
     return np.asarray(links.strength >= floors)
 
 
-def labels_of(shard: StitchShard, name: str) -> Array:
+def _links_of(shard: StitchShard) -> Links:
+    return Links.of(shard.setup.snapshot.read(shard.store, "links", shard.number))
+
+
+def _labels_of(shard: StitchShard, name: str) -> Array:
     return shard.kept(name)["label"].to_numpy()
 
 
-@dataclass(frozen=True)
-class _Passes:
-    shards: Shards
-    edges: int
+def _connect(shards: Shards, edges: int, name: str, cuts: list[Cut], *, with_ids: bool) -> str:
+    """Label each row with some row of its component, and return the name under which labels are kept."""
+    load = max(edges, shards.setup.records)
+    for number in count():
+        turn = _Round(name, number, min(load // HOST_EDGES + 1, shards.setup.shards), cuts, with_ids)
+        notes = shards.run(turn.send, turn.contract, turn.rename)
+        if not (edges := sum(each["edges"] for each in notes)):
+            break
+        load = max(edges, sum(each["open"] for each in notes))
+    return turn.kept("labels", number)
 
-    def connect(self, name: str, cuts: list[Cut], *, with_ids: bool) -> str:
-        """Label each row with some row of its component, and return the name under which labels are kept."""
-        load = max(self.edges, self.shards.setup.records)
-        for number in count():
-            turn = _Round(name, number, min(load // HOST_EDGES + 1, self.shards.setup.shards), cuts, with_ids)
-            notes = self.shards.run(turn.send, turn.contract, turn.rename)
-            if not (edges := sum(each["edges"] for each in notes)):
-                break
-            load = max(edges, sum(each["open"] for each in notes))
-        return turn.kept("labels", number)
 
-    def larger_than(self, limit: int, labels: str) -> Counter[int]:
-        """The size of each component that is over the limit."""
-        if min(self.shards.setup.records, self.edges + 1) <= limit:
-            return Counter()
-        notes = self.shards.run(partial(_send_sizes, labels), partial(_note_larger, limit))
-        return Counter(dict(size for each in notes for size in each["larger"]))
+def _larger_than(shards: Shards, edges: int, limit: int, labels: str) -> dict[int, int]:
+    """The size of each component that is over the limit."""
+    if min(shards.setup.records, edges + 1) <= limit:
+        return {}
+    notes = shards.run(partial(_send_sizes, labels), partial(_note_larger, limit))
+    return dict(size for each in notes for size in each["larger"])
 
 
 @dataclass(frozen=True)
@@ -168,7 +174,7 @@ class _Round:
             return shard.kept(self.kept("edges", self.number - 1))["edge"].to_numpy()
         names = ("key ties", "id ties") if self.with_ids else ("key ties",)
         ties = [shard.kept(name)["edge"].to_numpy() for name in names]
-        return np.concatenate([links_of(shard).pairs[is_followed(shard, self.cuts)], *ties])
+        return np.concatenate([_links_of(shard).pairs[_is_followed(shard, self.cuts)], *ties])
 
     def _labels(self, shard: StitchShard) -> pl.DataFrame:
         if self.number:
@@ -183,9 +189,8 @@ def _send_sizes(labels: str, shard: StitchShard) -> None:
 
 
 def _note_larger(limit: int, shard: StitchShard) -> None:
-    shard.notes["larger"] = (
-        shard.receive("sizes").group_by("label").agg(pl.sum("len")).filter(pl.col("len") > limit).rows()
-    )
+    sizes = shard.receive("sizes").group_by("label").agg(pl.sum("len"))
+    shard.notes["larger"] = sizes.filter(pl.col("len") > limit).rows()
 
 
 def send_ties(claims: int, changes: Sequence[Part], shard: StitchShard) -> None:
@@ -200,9 +205,8 @@ def send_ties(claims: int, changes: Sequence[Part], shard: StitchShard) -> None:
     shard.send("holders", ids, setup.shard_of_hash(hash_texts(ids["person_id"])))
 
     # A new id must be one that nobody has had. Each could be made from only one record, so only its shard is told.
-    ended = (
-        pl.DataFrame(batch).filter(ENDS_AN_ID)["old_id"] for batch in share_of(shard, changes, ["change", "old_id"])
-    )
+    batches = share_of(shard, changes, ["change", "old_id"])
+    ended = (pl.DataFrame(batch).filter(ENDS_AN_ID)["old_id"] for batch in batches)
     spent = founders_of(setup.secret, pl.concat([ids["person_id"], *ended]).unique())
     shard.send("spent", spent, setup.shard_of_hash(spent["identity"]))
 
@@ -251,3 +255,74 @@ def _stars(holders: pl.DataFrame, *value: str) -> tuple[pl.DataFrame, pl.DataFra
     others = holders["row"] != firsts
     edges = pack(firsts.filter(others).to_numpy(), holders["row"].filter(others).to_numpy())
     return pl.DataFrame({"edge": edges}), holders.filter(~others)
+
+
+def dispatch(partitions: Partitions, shard: StitchShard) -> None:
+    """Send each record, with its links and the ids that it must not be given, to the shard of its partition."""
+    homes, links, spent = (
+        _labels_of(shard, partitions.labels) % shard.setup.shards,
+        _links_of(shard),
+        shard.kept("spent"),
+    )
+    shard.send("members", shard.kept("prepared").with_columns(shard.kept("entries")), homes)
+    followed = links.to_frame().with_columns(is_followed=_is_followed(shard, partitions.cuts))
+    shard.send("links", followed, homes[unpack(links.pairs)[1] - first_row(shard)])
+    shard.send("spent", spent.drop("row"), homes[spent["row"].to_numpy()])
+
+
+def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
+    """Cluster the partitions that have come, give them ids, and send each record's person back to its shard."""
+    setup, settings = shard.setup, shard.setup.settings
+    members = shard.receive("members")
+    rows, cleaned, records = members["row"].to_numpy(), CleanedRecords.of(members), restore(members, setup.layout)
+    received = shard.receive("links").sort("pairs")
+    links, followed = (Links.of(some).between(rows) for some in (received, received.filter("is_followed")))
+    compare = comparer(records, model.frequencies, settings)
+    _, labels = find_people(followed, compare, model.weights, settings, cleaned)
+
+    earlier = [EarlierIds(members[claim(kind)], members[claim(kind)].clear()) for kind in range(claims)]
+    given = assign_ids(cleaned.identities, labels, setup.secret, earlier, [shard.receive("spent")["person_id"]])
+    assignment = replace(given, changes=pl.concat([given.changes, shard.kept("retirements")]))
+    keys = members.select("source_table", "record_key")
+    traits = PersonTraits.of(records, labels, members["updated"].to_numpy())
+    people = People(setup.layout, cleaned.identities, keys, labels, traits, assignment)
+    tables = {name: make() for name, make in people.tables(day, setup.secret).items()}
+    _write(shard, {name: tables[name] for name in (CHANGES, "person_keys")})
+    shard.notes |= {
+        "figures": people.figures(),
+        "churn": people.churn(earlier[0]) if earlier else {},
+        "partial_report": quality.partial_report(people, links),
+    }
+
+    # These go back to their records' shards, to be stored in the embedded engine's order.
+    homes = members.select("row", "sender")
+    shard.reply("people", homes.with_columns(label=rows[labels], person_id=people.ids))
+    shard.reply("households", tables["households"].with_columns(homes.filter(rows == rows[labels])))
+    contacts = of_kinds(list(quality.named_contacts(records, rows[labels])) or [_NO_CONTACTS])
+    shard.send("contacts", contacts, (contacts["key"] % setup.shards).to_numpy().astype(np.int32))
+    junk = quality.blocklisted(setup.layout, shard.kept("junk"))
+    shard.send("blocklisted", junk, setup.shard_of_hash(hash_texts(junk["value"])))
+
+
+def finish(partitions: Partitions, shard: StitchShard) -> None:
+    """Writes the rest of the shard's tables and snapshot, and what the report needs from across partitions."""
+    setup, junk = shard.setup, shard.kept("junk")
+    people, households = (shard.receive(topic).sort("row") for topic in ("people", "households"))
+    keys = shard.kept("entries").select("source_table", "record_key")
+    _write(shard, {IDENTITIES: keys.with_columns(people["person_id"]), "households": households})
+    components = _labels_of(shard, partitions.components)
+    setup.snapshot.write_labels(shard.store, shard.number, components, people["label"].to_numpy())
+    setup.snapshot.write_rows(shard.store, shard.number, cleaned_of(shard))
+    setup.snapshot.write(shard.store, "junk", shard.number, junk.with_columns(pl.col("row") + first_row(shard)))
+    write_blocked_cells(shard.store, setup.snapshot.state_folder, shard.number, setup.tables, keys, junk)
+
+    held = each_kind(shard.receive("contacts"), len(setup.layout.groups(*quality.CONTACT_KINDS)))
+    shard.notes["cases"] = quality.under_merging(setup.layout, held)
+    shard.notes["figures"]["blocklisted"] = len(junk)
+    shard.keep("blocklisted", quality.commonest_first(shard.receive("blocklisted")).head(quality.MOST_BLOCKLISTED))
+
+
+def _write(shard: StitchShard, tables: dict[str, pl.DataFrame]) -> None:
+    folder = shard.setup.snapshot.state_folder
+    parts = {name: write_table(shard.store, folder, name, rows, shard.number) for name, rows in tables.items()}
+    shard.notes["parts"] = shard.notes.get("parts", {}) | parts

@@ -12,16 +12,15 @@ from seamline.engine import open_engine
 from seamline.engine.shuffle import Notes
 from seamline.errors import DataError
 from seamline.lake import Part, PartWriter
-from seamline.stitch.cluster.constraints import named_records
-from seamline.stitch.job import StitchJob, count_changed
-from seamline.stitch.layout import RecordLayout
+from seamline.stitch.job import StitchJob
 from seamline.stitch.match.block import over_cap, rules_for
 from seamline.stitch.match.frequencies import Frequencies
 from seamline.stitch.match.model import Model
 from seamline.stitch.normalise.inputs import columns_read, refuse_repeated_keys
+from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.quality import PartialReport, commonest_first, quality_report
-from seamline.stitch.sharded import inputs, matching, partitions, people, values
-from seamline.stitch.sharded.shard import Shards, ShardSetup
+from seamline.stitch.sharded import inputs, matching, partitions
+from seamline.stitch.sharded.shard import Shards, ShardSetup, StitchStage
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, drafting, publish
 
@@ -43,9 +42,8 @@ def _setup(job: StitchJob, state_folder: str) -> ShardSetup:
     project, tables = job.context.project, [tagged for tagged, _ in job.tables]
     records = sum(table.rows for _, table in job.tables)
     if records > _MOST_RECORDS:
-        raise DataError(
-            f"Stitch takes at most {_MOST_RECORDS:,} records", "Stitch a table of distinct customers' rows."
-        )
+        cause = f"Stitch takes at most {_MOST_RECORDS:,} records"
+        raise DataError(cause, "Stitch a table of distinct customers' rows.")
     shards = max(-(-max(records, job.identities.rows) // SHARD_RECORDS), 1)
     layout, secret = RecordLayout.fitting(table.tags for table in tables), job.context.lake.secret
     return ShardSetup(tables, layout, project.country, project.stitch, secret, shards, SnapshotFiles(state_folder))
@@ -65,11 +63,8 @@ def _stitch(job: StitchJob, shards: Shards) -> tuple[Written, Counter[str]]:
         (partial(matching.score, model), partial(partitions.join_ties, claims)),
     )
     found = partitions.find_partitions(shards, sum(each["links"] + each["ties"] for each in notes))
-    notes = shards.run(
-        partial(people.dispatch, found),
-        partial(people.settle, model, claims, job.context.day),
-        partial(people.finish, found),
-    )
+    settle = partial(partitions.settle, model, claims, job.context.day)
+    notes = shards.run(partial(partitions.dispatch, found), settle, partial(partitions.finish, found))
     figures.update(_total(each["figures"] for each in notes))
     return _vetted(job, shards, notes, oversize), figures
 
@@ -87,19 +82,12 @@ def _stored_inputs(job: StitchJob, shards: Shards) -> inputs.StoredInputs:
 def _read(shards: Shards, stored: inputs.StoredInputs) -> tuple[Shards, Counter[str]]:
     """Give each shard its records, and find their case-sensitive keys and their junk."""
     setup = shards.setup
-    notes = shards.run(
-        partial(inputs.read, stored),
-        (partial(inputs.sort_records, len(stored.claims)), inputs.judge_case),
-        values.send_holders,
-        values.judge_holders,
-        values.keep_junk,
-    )
+    reading = partial(inputs.read, stored), partial(inputs.sort_records, len(stored.claims)), inputs.judge_case
+    notes = shards.run(*reading, inputs.send_holders, inputs.judge_holders, inputs.keep_junk)
     refuse_repeated_keys(_total(each["repeats"] for each in notes), setup.tables)
     sizes, earlier = [each["records"] for each in notes], stored.snapshot.sizes if stored.snapshot else ()
-    figures = Counter(
-        changed=count_changed(sum(sizes), sum(earlier), sum(each["unchanged"] for each in notes)),
-        absent_overrides=len(named_records(setup.settings)) - sum(each["overridden"] for each in notes),
-    )
+    changed = max(sum(sizes), sum(earlier)) - sum(each["unchanged"] for each in notes)
+    figures = Counter(changed=changed, overridden=sum(each["overridden"] for each in notes))
     return replace(shards, setup=replace(setup, snapshot=replace(setup.snapshot, sizes=sizes))), figures
 
 
@@ -108,9 +96,10 @@ def _block(job: StitchJob, shards: Shards, stored: SnapshotFiles | None) -> tupl
     store, records = shards.store, shards.setup.records
     model = Model.from_bytes(store.read_bytes(stored.model)) if stored else None
     rules = rules_for(shards.setup.layout, model.records if model else records)
-    counting = values.counting_stages()
+    counting: list[StitchStage] = [inputs.propose_firsts, inputs.choose_firsts, inputs.send_counts, inputs.add_up]
     if stored and model and job.stored_counts != "replace":
-        counting = values.recalling_stages(stored, model.frequencies.totals, pruned=job.stored_counts == "prune")
+        pruned = job.stored_counts == "prune"
+        counting = [partial(inputs.recall, stored), partial(inputs.look_up, model.frequencies.totals, pruned)]
     notes = shards.run(*counting, partial(matching.send_keys, rules), partial(matching.take_census, rules))
     frequencies = Frequencies.of(notes[0]["totals"])
     totals = np.sum([each["census"] for each in notes], axis=0)
@@ -120,9 +109,8 @@ def _block(job: StitchJob, shards: Shards, stored: SnapshotFiles | None) -> tupl
     notes = shards.run(partial(matching.propose, rules, caps), matching.keep_candidates)
     candidates = [each["candidates"] for each in notes]
     model = model or Model(frequencies, caps, matching.fit(shards, frequencies, candidates), records)
-    return replace(model, frequencies=frequencies), {
-        str(rule): over_cap(sizes, caps[str(rule)]) for rule, sizes in census.items()
-    }
+    oversize = {str(rule): over_cap(sizes, caps[str(rule)]) for rule, sizes in census.items()}
+    return replace(model, frequencies=frequencies), oversize
 
 
 def _vetted(job: StitchJob, shards: Shards, notes: Notes, oversize: Mapping[str, int]) -> Written:
@@ -134,11 +122,9 @@ def _vetted(job: StitchJob, shards: Shards, notes: Notes, oversize: Mapping[str,
         shards.store.delete(part.path for part in parts[IDENTITIES])
         raise
     junk = commonest_first(shards.kept("blocklisted"))
-    partials, cases = (
-        [PartialReport(*each["partial_report"]) for each in notes],
-        _total(each["cases"] for each in notes),
-    )
-    return Written(parts, list(shards.setup.snapshot.sizes), oversize, quality_report(partials, junk, oversize, cases))
+    partials = [PartialReport(*each["partial_report"]) for each in notes]
+    report = quality_report(partials, junk, oversize, _total(each["cases"] for each in notes))
+    return Written(parts, list(shards.setup.snapshot.sizes), oversize, report)
 
 
 def _total(counts: Iterable[Mapping[str, Any]]) -> Counter[str]:

@@ -15,9 +15,8 @@ from seamline.engine.shuffle import Notes, Shard, Stage, read_kept, run_stages
 from seamline.kernels.compiled import Array, release_memory
 from seamline.kernels.hashing import NO_VALUE
 from seamline.kernels.texts import Texts
-from seamline.stitch.layout import GIVEN, SURNAME, RecordLayout
-from seamline.stitch.match.score import Links
-from seamline.stitch.records import Records
+from seamline.stitch.fields import GIVEN, SURNAME
+from seamline.stitch.records import RecordLayout, Records
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stores import Store
 
@@ -99,9 +98,8 @@ def portable(records: Records, packed: pl.Series, rows: Array) -> pl.DataFrame:
     """Each record's `row`, its `packed` text, and `marks` for what case, junk and frequencies have done to it."""
     values, rarity, spans, _, _ = records.cells
     is_swapped = spans[:, GIVEN, 0] > spans[:, SURNAME, 0]
-    flags = np.column_stack(
-        [values == NO_VALUE, is_swapped, *map(records.is_matched_exactly, records.layout.spellings)]
-    )
+    is_exact = map(records.is_matched_exactly, records.layout.spellings)
+    flags = np.column_stack([values == NO_VALUE, is_swapped, *is_exact])
     marks = np.column_stack([rarity, np.packbits(flags, axis=1)])
     column = pa.FixedSizeListArray.from_arrays(marks.ravel(), marks.shape[1])
     return pl.DataFrame({"row": rows, "packed": packed, "marks": column})
@@ -118,7 +116,3 @@ def restore(rows: pl.DataFrame, layout: RecordLayout) -> Records:
     np.multiply(records.cells.values, ~flags[:, :slots], out=records.cells.values)
     records.cells.rarity[:] = marks[:, :slots]
     return records
-
-
-def links_of(shard: StitchShard) -> Links:
-    return Links.of(shard.setup.snapshot.read(shard.store, "links", shard.number))

@@ -1,10 +1,8 @@
-"""Compares two single values. An edit inserts, deletes or replaces a character, or swaps two neighbours."""
+"""Measures of texts as bytes, for kernels. An edit inserts, deletes or replaces a character, or swaps neighbours."""
 
 import numpy as np
 
 from seamline.kernels.compiled import Array, helper
-from seamline.stitch.levels import RARITIES, Level
-from seamline.stitch.records import Cells, text_of
 
 MANY_EDITS = 3
 _ZERO, _NINE = ord("0"), ord("9")
@@ -12,33 +10,6 @@ _SOUND_GROUPS = ("bp", "fvw", "ckq", "gj", "sxz", "dt", "l", "m", "n", "r")
 _SOUNDS = np.zeros(256, np.int64)
 for _sound, _letters in enumerate(_SOUND_GROUPS, 1):
     _SOUNDS[list(_letters.encode())] = _sound
-
-
-@helper
-def evidence_of(cells: Cells, a: int, here: int, b: int, there: int, level: Level) -> int:
-    """A level and the rarity of the commoner value, as one number."""
-    rarity = min(cells.rarity[a, here], cells.rarity[b, there]) if level > Level.DIFFERENT else 0
-    return int(level.value * RARITIES + rarity)
-
-
-@helper
-def equality(first: np.uint64, second: np.uint64) -> Level:
-    if not (first and second):
-        return Level.MISSING
-    return Level.EXACT if first == second else Level.DIFFERENT
-
-
-@helper
-def likeness(cells: Cells, a: int, here: int, b: int, there: int) -> Level:
-    """Equality, allowing for slips of the finger in values that are long enough to tell."""
-    level = equality(cells.values[a, here], cells.values[b, there])
-    if level == Level.DIFFERENT:
-        x, y = text_of(cells, a, here), text_of(cells, b, there)
-        distance = edits(x, y)
-        if distance <= 2 and max(len(x), len(y)) > 3 * distance:
-            # No edits at all means that only case tells two loyalty ids apart.
-            return Level.ONE_EDIT if distance <= 1 else Level.TWO_EDITS
-    return level
 
 
 @helper
