@@ -8,8 +8,9 @@ from typing import Any, Literal, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from seamline.config.base import Model, OneOf, descriptions
+from seamline.config.base import Model, descriptions
 from seamline.config.project import Project
+from seamline.config.registry import Registry
 from seamline_cli.main import make_app
 from seamline_cli.scaffold import json_schema
 
@@ -58,8 +59,8 @@ def sections(model: type[Model], path: str, seen: dict[type[Model], str], kind: 
 
 def models_in(annotation: Any, suffix: str = "") -> Iterator[tuple[type[Model], str, str]]:
     """The models in a key's type, each with what it adds to the key's path and, for a plugin's, its kind."""
-    if one_of := next((each for each in get_args(annotation) if isinstance(each, OneOf)), None):
-        yield from ((model, suffix, kind) for kind, model in one_of.choices().items())
+    if plugins := next((each for each in get_args(annotation) if isinstance(each, Registry)), None):
+        yield from ((model, suffix, kind) for kind, model in plugins.models().items())
         return
     if isinstance(annotation, type) and issubclass(annotation, Model):
         yield annotation, suffix, ""

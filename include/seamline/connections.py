@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from datetime import date
 from typing import TYPE_CHECKING, Any, Protocol
 
+from seamline.deadline import Deadline
+
 if TYPE_CHECKING:
-    from collections.abc import Generator, Iterable, Sequence
-    from contextlib import AbstractContextManager
-    from datetime import date
-
     import pyarrow as pa
-
-    from seamline.deadline import Deadline
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,7 @@ class UnreachableError(TransientError):
 
 @contextmanager
 def explaining_outages() -> Iterator[None]:
+    """Report a full disk, or a failure of the lake's server, in Seamline's words instead of a library's."""
     _keep_to_tmpdir()
     try:
         yield

@@ -5,28 +5,16 @@ import difflib
 import inspect
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from datetime import time, timedelta
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    GetCoreSchemaHandler,
-    GetJsonSchemaHandler,
-    TypeAdapter,
-    ValidationInfo,
-    WithJsonSchema,
-)
-from pydantic_core import CoreSchema, core_schema
-
-from seamline.errors import ConfigError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler, ValidationInfo
+from pydantic.json_schema import WithJsonSchema
+from pydantic_core import CoreSchema
 
 
 class Model(BaseModel):
@@ -61,32 +49,6 @@ def descriptions(model: type[Model]) -> dict[str, str]:
     return {field.alias or name: found[name] for name, field in model.model_fields.items() if name in found}
 
 
-@dataclass(frozen=True)
-class OneOf:
-    """Marks a section whose model is a plugin's, as in `Annotated[Courier, OneOf(choose, choices)]`."""
-
-    choose: Callable[[Any], type[Model]]
-    """The model that a raw section means. A ConfigError is reported as a problem of that section."""
-    choices: Callable[[], Mapping[str, type[Model]]]
-    """Every installed model, by its kind. Only the reference and the JSON Schema ask for them."""
-
-    def __get_pydantic_core_schema__(self, annotation: Any, handler: GetCoreSchemaHandler, /) -> CoreSchema:
-        return core_schema.with_info_plain_validator_function(self._validate)
-
-    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler, /) -> dict[str, Any]:
-        models = self.choices().values()
-        for model in models:
-            model.model_rebuild()
-        return handler(core_schema.union_schema([TypeAdapter(model).core_schema for model in models]))
-
-    def _validate(self, section: Any, info: ValidationInfo) -> Model:
-        try:
-            model = self.choose(section)
-        except ConfigError as error:
-            raise ValueError(str(error)) from None
-        return model.model_validate(section, context=info.context)
-
-
 def keys_of(model: type[Model]) -> dict[str, Any]:
     """A model's keys as the project file spells them, each with its annotation."""
     return {field.alias or name: field.rebuild_annotation() for name, field in model.model_fields.items()}
@@ -118,19 +80,15 @@ def refers_to(kind: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text):
-        raise ValueError(
-            f"`{text}` is not a valid name. Start with a letter, then use letters, digits and underscores."
-        )
-    return text
+def matching(pattern: str, problem: str) -> AfterValidator:
+    """Marks text that must match the pattern. `problem` may quote it as {text}, unless it could be a secret."""
 
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(problem.format(text=text))
+        return text
 
-def _connection(name: str) -> str:
-    if not re.fullmatch(r"[\w.-]+", name):
-        # It is not quoted: it may be a URL with a password.
-        raise ValueError("this must be the name of an Airflow connection. Hosts and passwords belong in that.")
-    return name
+    return AfterValidator(check)
 
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -196,9 +154,13 @@ def one_or_more(item: Any = str) -> BeforeValidator:
     return BeforeValidator(_as_list, json_schema_input_type=item | list[item])
 
 
-Name = Annotated[str, AfterValidator(_name)]
-ConnectionName = Annotated[str, AfterValidator(_connection)]
+_NOT_A_NAME = "`{text}` is not a valid name. Start with a letter, then use letters, digits and underscores."
+_NOT_A_CONNECTION = "this must be the name of an Airflow connection. Hosts and passwords belong in that."
+Name = Annotated[str, matching(r"[A-Za-z][A-Za-z0-9_]*", _NOT_A_NAME)]
+ConnectionName = Annotated[str, matching(r"[\w.-]+", _NOT_A_CONNECTION)]
 Texts = Annotated[tuple[str, ...], one_or_more()]
+TableNames = Annotated[tuple[Annotated[str, refers_to("table")], ...], one_or_more()]
+FeedNames = Annotated[tuple[Annotated[str, refers_to("feed")], ...], one_or_more()]
 Duration = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": ["string", "integer"]})]
 ClockTime = Annotated[time, BeforeValidator(_clock_time), WithJsonSchema({"type": "string"})]
 Share = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["string", "integer"]})]
@@ -208,3 +170,4 @@ ProjectPath = Annotated[Path, AfterValidator(lambda path, info: under(root_of(in
 """Written relative to the project's folder, held absolute."""
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+Weekdays = Annotated[tuple[Weekday, ...], one_or_more(Weekday)]

@@ -3,26 +3,20 @@
 A source's settings model extends `Courier`, whose properties are all that the rest of Seamline asks of a courier.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from datetime import date, timedelta
-from difflib import get_close_matches
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from seamline.config.base import Duration, Model, OneOf, Texts, keys_of
+from seamline.config.base import Duration, Model, Texts
+from seamline.config.feeds import Feed, Input
 from seamline.config.locations import Location
 from seamline.config.pgp import Decryption
+from seamline.config.registry import FILES, PluginSettings, Registry
 from seamline.config.schedules import Cron, first_start
 from seamline.config.templates import SAMPLE_DAY, render
-from seamline.errors import ConfigError
-from seamline.registry import Registry
-
-if TYPE_CHECKING:
-    from seamline.config.feeds import Feed, Input
 
 LONGEST_TIMEOUT = 2880
 """The most minutes that a pull may be given."""
@@ -45,7 +39,7 @@ def _landing(template: str) -> str:
     return template.removesuffix("/")
 
 
-class Courier(Model):
+class Courier(PluginSettings):
     """The settings that every courier has, and its source's capabilities."""
 
     can_resend: ClassVar[bool] = True
@@ -64,15 +58,6 @@ class Courier(Model):
     roles: Texts = ()
     """The Airflow roles that may see and run its own Dag, besides the project's."""
 
-    _source: str = PrivateAttr("")
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _note_source(cls, section: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        courier = validate(section)
-        courier._source = courier._source or _source_of(section)
-        return courier
-
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         if self.roles and not self.schedule:
@@ -83,13 +68,13 @@ class Courier(Model):
         return not self.schedule or first_start(self.schedule, day).date() == day
 
     @property
-    def plugin(self) -> Source:
-        return SOURCES.load(self._source)
+    def plugin(self) -> "Source":
+        return SOURCES.load(self._plugin_name)
 
     @property
     def kind(self) -> str:
         """The word for its source in listings."""
-        return self.plugin.label or self._source
+        return self.plugin.label or self._plugin_name
 
     @property
     def transport(self) -> str:
@@ -134,6 +119,7 @@ class PullCourier(Courier):
     """A courier that is asked for its rows."""
 
     is_pulled: ClassVar[bool] = True
+    transport: ClassVar[str] = "pull"
     hidden_keys: ClassVar[tuple[str, ...]] = ()
     """Settings that may hold a secret, and are only hashes in the history of pulls."""
     watermark_overlap: ClassVar[timedelta] = timedelta(minutes=5)
@@ -166,10 +152,6 @@ class PullCourier(Courier):
         """The settings that decide which rows it brings. A cursor holds only while they stay the same."""
         own = self.model_dump(mode="json", exclude=set(PullCourier.model_fields), exclude_defaults=True)
         return tuple(sorted(own.items()))
-
-    @property
-    def transport(self) -> str:
-        return "pull"
 
     @property
     def is_raw(self) -> bool:
@@ -225,43 +207,19 @@ class Source:
             raise TypeError("a Source needs a subclass of PullCourier and a pull function, or else its own `fetch`")
 
 
-SOURCES = Registry("seamline.sources", Source)
-_FILES, _API = "files", "api"
-"""The two sources that a `url` stands for. Any other is named by a key."""
+class _Sources(Registry[Source]):
+    selected_by_url = (FILES, "api")
+
+    def for_http_url(self, section: dict[str, Any]) -> str:
+        return "api"
+
+    def models(self) -> dict[str, type[PluginSettings]]:
+        """The settings by the word for their source in listings, with file drops first."""
+        models = sorted(super().models().items(), key=lambda each: each[0] != FILES)
+        return {self.load(name).label or name: model for name, model in models}
 
 
-def _source_of(raw: Any) -> str:
-    """The source that a courier's section means, even if the section has faults."""
-    section = raw if isinstance(raw, dict) else {}
-    keyed = [name for name in SOURCES.names() if name not in (_FILES, _API)]
-    meant: dict[str, str] = {key: key for key in section if key in keyed}
-    if "url" in section:
-        meant = {"url": _API if str(section["url"]).lower().startswith(("http://", "https://")) else _FILES} | meant
-    if meant:
-        # One source's key, such as `url` or `database`, can be an ordinary setting of another.
-        fitting = (name for name in meant.values() if meant.keys() <= keys_of(SOURCES.load(name).settings).keys())
-        return next(fitting, next(iter(meant.values())))
-    if misspelt := [name for key in section for name in get_close_matches(str(key), keyed, cutoff=0.75)]:
-        return misspelt[0]
-    unknown = [str(key) for key in section if key not in keys_of(SOURCES.load(_FILES).settings)]
-    if unknown and not get_close_matches("url", [key.lower() for key in unknown]):
-        raise ConfigError(
-            f"this has no `url`, and no source named `{unknown[0]}` is installed",
-            f"Add a `url`, install the package that provides that source, or use one of: {', '.join(keyed)}.",
-        )
-    return _FILES
-
-
-def model_of(section: Any) -> type[Courier]:
-    return SOURCES.load(_source_of(section)).settings
-
-
-def _models() -> dict[str, type[Model]]:
-    sources = sorted(SOURCES.load_all().items(), key=lambda each: each[0] != _FILES)
-    return {source.label or name: source.settings for name, source in sources}
-
-
-AnyCourier = Annotated[Courier, OneOf(model_of, _models)]
+SOURCES = _Sources("source", Source)
 
 
 class Rates(Model):
@@ -277,8 +235,5 @@ class Rates(Model):
     """The cost of an hour spent pulling."""
 
     def cost(self, requests: int, size: int, seconds: float) -> float:
-        return (
-            requests / 1e3 * self.per_thousand_requests
-            + size / 1e9 * self.per_gigabyte
-            + seconds / 3600 * self.per_hour
-        )
+        transfer = requests / 1e3 * self.per_thousand_requests + size / 1e9 * self.per_gigabyte
+        return transfer + seconds / 3600 * self.per_hour

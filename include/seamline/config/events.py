@@ -56,7 +56,7 @@ def event_columns() -> dict[str, Column]:
 class EventTable:
     key: tuple[str, ...]
     columns: tuple[str, ...]
-    """Those of `event_users` are followed by the tagged traits."""
+    """Its columns. Those of `event_users` are followed by the tagged traits."""
     inputs: tuple[str, ...]
 
     @property
@@ -91,7 +91,7 @@ EVENT_TABLES = {
         _CREDIT_INPUTS,
     ),
 }
-"""Those that are derived from `events`, which is a feed's table."""
+"""The tables that are derived from `events`, which is a feed's table."""
 
 
 @lru_cache(maxsize=4096)

@@ -6,16 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
-from seamline.config.base import (
-    WEEKDAYS,
-    Duration,
-    Model,
-    Texts,
-    Weekday,
-    one_or_more,
-    refers_to,
-    suggest,
-)
+from seamline.config.base import WEEKDAYS, Duration, FeedNames, Model, TableNames, Texts, Weekdays, refers_to, suggest
 from seamline.config.export_paths import Format, PathLayout, Period, lay_out
 from seamline.config.templates import variables
 
@@ -55,7 +46,7 @@ Approval = Annotated[Duration, BeforeValidator(_approval_wait), WithJsonSchema({
 
 
 class Export(Model):
-    tables: Annotated[tuple[Annotated[str, refers_to("table")], ...], one_or_more()] = Field(alias="table")
+    tables: TableNames = Field(alias="table")
     """The table to send, or a list of them."""
     destination: Annotated[str, refers_to("destination")]
     """Where it goes."""
@@ -93,9 +84,9 @@ class Export(Model):
     """For DynamoDB: columns of JSON text to write as nested values."""
     channel: Channel | None = None
     """Leave out the people who have opted out of this channel."""
-    days: Annotated[tuple[Weekday, ...], one_or_more(Weekday)] = WEEKDAYS
+    days: Weekdays = WEEKDAYS
     """The weekdays to send on."""
-    fresh: Annotated[tuple[Annotated[str, refers_to("feed")], ...], one_or_more()] | None = None
+    fresh: FeedNames | None = None
     """Feeds that must have loaded the run's day. By default, those that carry the channel's opt-outs."""
     approval: Approval = timedelta()
     """Send nothing until someone approves it in Airflow's UI: true waits 12 hours for that, or give a duration."""
@@ -117,9 +108,8 @@ class Export(Model):
             raise ValueError("a target is a name with no slash in it. Write it as text.")
         if tables and isinstance(target, str) and len(tables) > 1:
             raise ValueError("several tables need a name each. Write it like {orders: sales}.")
-        for table in target if tables and isinstance(target, dict) else ():
-            if table not in (tables or ()):
-                raise ValueError(f"this export does not send `{table}`. {suggest(table, tables or ())}")
+        if tables and isinstance(target, dict) and (stray := [table for table in target if table not in tables]):
+            raise ValueError(f"this export does not send `{stray[0]}`. {suggest(stray[0], tables)}")
         return target
 
     @field_validator("delimiter")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from seamline.config.base import WEEKDAYS, Model, Name, Share, TimeZone, Weekday, declare, one_or_more, refers_to
+from seamline.config.base import WEEKDAYS, Model, Name, Share, TimeZone, Weekdays, declare, one_or_more, refers_to
 from seamline.config.columns import ColumnOrType
 from seamline.config.reading import Reading
 from seamline.config.tags import is_profile_tag
@@ -24,7 +24,7 @@ class _InputSettings(Model):
     """upsert: rows replace those with the same key. truncate: a day's files are the whole table. append: add rows."""
     required: bool = True
     """Whether a missing file fails the run."""
-    days: Annotated[tuple[Weekday, ...], one_or_more(Weekday)] = WEEKDAYS
+    days: Weekdays = WEEKDAYS
     """The weekdays of the dates that files are expected for."""
     start: date | None = None
     """The first date that files are expected for; earlier ones are never loaded."""

@@ -1,18 +1,12 @@
 """PGP settings of couriers, which decrypt, and destinations, which encrypt."""
 
-import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import model_validator
 
-from seamline.config.base import ConnectionName, Model, ProjectPath
+from seamline.config.base import ConnectionName, Model, ProjectPath, matching
 
-
-def _variable(name: str) -> str:
-    # The value is not quoted: it may be the passphrase itself.
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise ValueError("this must be the name of an environment variable, like STORES_PASSPHRASE, not its value.")
-    return name
+_NOT_A_VARIABLE = "this must be the name of an environment variable, like STORES_PASSPHRASE, not its value."
 
 
 def _require_one_key(key_file: object, connection: object) -> None:
@@ -23,7 +17,7 @@ def _require_one_key(key_file: object, connection: object) -> None:
 class Decryption(Model):
     key_file: ProjectPath | None = None
     """The private key, or the old and the new one during a rotation. Several couriers may name one file."""
-    passphrase_env: Annotated[str, AfterValidator(_variable)] | None = None
+    passphrase_env: Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", _NOT_A_VARIABLE)] | None = None
     """The environment variable that holds the key's passphrase."""
     connection: ConnectionName | None = None
     """An Airflow connection that holds the key and its passphrase, instead of a file."""

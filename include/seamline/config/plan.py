@@ -9,36 +9,13 @@ from seamline.config.base import suggest
 from seamline.config.project import STITCH_TABLES, Project
 from seamline.errors import ConfigError
 
-Kind = Literal[
-    "wait",
-    "fetch",
-    "land",
-    "parse",
-    "load",
-    "users",
-    "domain",
-    "stitch",
-    "forget",
-    "attribution",
-    "refresh",
-    "checks",
-    "export",
-    "report",
-    "maintain",
-]
+_Loading = Literal["wait", "fetch", "land", "parse", "load"]
+_Stitching = Literal["users", "domain", "stitch", "forget"]
+_Refreshing = Literal["attribution", "refresh", "checks"]
+Kind = Literal[_Loading, _Stitching, _Refreshing, "export", "report", "maintain"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Stage = Literal["load", "stitch", "refresh", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
-_STAGE_OF: dict[Kind, Stage] = {
-    "users": "stitch",
-    "domain": "stitch",
-    "stitch": "stitch",
-    "forget": "stitch",
-    "attribution": "refresh",
-    "refresh": "refresh",
-    "checks": "refresh",
-    "export": "export",
-}
 
 
 @dataclass(frozen=True)
@@ -55,7 +32,11 @@ class Step:
 
     @property
     def stage(self) -> Stage:
-        return _STAGE_OF.get(self.kind, "load")
+        if self.kind in get_args(_Stitching):
+            return "stitch"
+        if self.kind in get_args(_Refreshing):
+            return "refresh"
+        return "export" if self.kind == "export" else "load"
 
     def is_within(self, through: Stage) -> bool:
         return STAGES.index(self.stage) <= STAGES.index(through)

@@ -9,8 +9,9 @@ from typing import Any, get_args, get_origin
 
 from pydantic_core import ErrorDetails
 
-from seamline.config.base import Model, OneOf, keys_of, suggest
+from seamline.config.base import Model, keys_of, suggest
 from seamline.config.project import Project
+from seamline.config.registry import Registry
 
 _SECRETS = ("password", "passphrase", "token", "secret", "api_key", "client_secret", "private_key")
 Keys = Sequence[str | int]
@@ -78,8 +79,8 @@ def _message(error: ErrorDetails) -> str:
 def _keys_allowed(document: Any, keys: Keys, annotation: Any = Project) -> list[str]:
     """The keys that the section at `keys` may have, where `document` is of the type `annotation`."""
     arguments = get_args(annotation)
-    if one_of := next((each for each in arguments if isinstance(each, OneOf)), None):
-        arguments = (one_of.choose(document),) if document else tuple(one_of.choices().values())
+    if arguments and isinstance(plugins := arguments[-1], Registry):
+        arguments = (plugins.load(plugins.select(document)).settings,) if document else (*plugins.models().values(),)
     if isinstance(annotation, type) and issubclass(annotation, Model):
         fields = keys_of(annotation)
         if not keys:

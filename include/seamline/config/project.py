@@ -1,6 +1,5 @@
 """The whole project file, and the tables that a project has."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
@@ -10,8 +9,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
-from seamline.config.base import ClockTime, Duration, Model, Name, Texts, TimeZone, declare, refers_to
-from seamline.config.couriers import AnyCourier, Rates, model_of
+from seamline.config.base import ClockTime, Duration, Model, Name, Texts, TimeZone, declare, matching, refers_to
+from seamline.config.couriers import SOURCES, Courier, Rates
+from seamline.config.destinations import DESTINATIONS, DestinationSettings
 from seamline.config.events import EVENT_TABLES, EVENTS, USER_ID, Events, EventTable
 from seamline.config.exports import Export
 from seamline.config.feeds import Feed
@@ -19,7 +19,6 @@ from seamline.config.locations import Location, Url
 from seamline.config.schedules import Cron, first_start, last_start_before
 from seamline.config.sections import Alerts, Engine, Privacy, Profiles, SqlTable, Stitch
 from seamline.config.tags import CHANNELS, consent_tags, is_profile_tag, split_tag
-from seamline.destinations.registry import AnyDestination
 from seamline.errors import ConfigError
 
 SqlFolder = Literal["domain", "database", "segments"]
@@ -27,6 +26,7 @@ SQL_FOLDERS: tuple[SqlFolder, ...] = get_args(SqlFolder)
 STITCH_TABLES = ("identities", "identity_changes", "person_keys", "households")
 BUILT_IN_TABLES = (*STITCH_TABLES, "customer_360")
 MOST_DAYS_OF_VERSIONS = 90
+_NOT_A_PROJECT_NAME = "this becomes part of a Dag id. Use letters, digits, dashes and underscores."
 
 
 def sql_files(root: Path, folder: SqlFolder) -> list[Path]:
@@ -40,18 +40,12 @@ class TaggedTable:
     name: str
     key: tuple[str, ...]
     tags: dict[str, tuple[str, ...]]
-    """By column."""
+    """The tags of each column that has any."""
     updated: tuple[str, ...] = ()
 
     @property
     def is_stitched(self) -> bool:
         return any(is_profile_tag(tag) for tags in self.tags.values() for tag in tags)
-
-
-def _project_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
-        raise ValueError("this becomes part of a Dag id. Use letters, digits, dashes and underscores.")
-    return name
 
 
 def _country(code: str) -> str:
@@ -75,7 +69,7 @@ def _old_versions(age: timedelta) -> timedelta:
 
 
 class Project(Model):
-    name: Annotated[str, AfterValidator(_project_name)]
+    name: Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.-]*", _NOT_A_PROJECT_NAME)]
     """Names the project's Dag, `seamline_NAME`."""
     schedule: Cron | None = None
     """When Airflow runs the day, as cron in `timezone`. Without it, runs are started by hand."""
@@ -103,7 +97,7 @@ class Project(Model):
     """How long `seamline maintain` leaves a table's replaced versions readable, up to 90 days."""
     engine: Engine = "embedded"
     """What runs the heavy steps: `embedded`, or an Apache Spark cluster, as sc://HOST:PORT or {connection: CONN}."""
-    couriers: dict[Name, AnyCourier] = {}
+    couriers: dict[Name, Annotated[Courier, SOURCES]] = {}
     """The places that data comes from: file drops, APIs, databases, streams and installed sources."""
     rates: Rates = Field(default_factory=Rates)
     """What pulling from APIs and databases costs, for the estimates of `seamline courier history`."""
@@ -119,7 +113,7 @@ class Project(Model):
     """How a person's records become one row."""
     privacy: Privacy = Field(default_factory=Privacy)
     """Requests to be erased."""
-    destinations: dict[Name, AnyDestination] = {}
+    destinations: dict[Name, Annotated[DestinationSettings, DESTINATIONS]] = {}
     """The places that exports are sent."""
     exports: dict[Name, Export] = {}
     """What is sent where."""
@@ -143,15 +137,12 @@ class Project(Model):
             models = info.context["courier kinds"] = {}
             for name, section in couriers.items():
                 with suppress(ConfigError):  # It is reported as a problem of the courier.
-                    models[name] = model_of(section)
+                    models[name] = SOURCES.load(SOURCES.select(section)).settings
+        tables = [path.stem for folder in SQL_FOLDERS for path in sql_files(info.context["root"], folder)]
         if raw.get("events"):
             info.context["feed"].append(EVENTS)
-        queries = [path.stem for folder in SQL_FOLDERS for path in sql_files(info.context["root"], folder)]
-        declare(
-            info,
-            "table",
-            [*info.context["feed"], *queries, *BUILT_IN_TABLES, *(EVENT_TABLES if raw.get("events") else ())],
-        )
+            tables += EVENT_TABLES
+        declare(info, "table", [*info.context["feed"], *tables, *BUILT_IN_TABLES])
         # A section whose entries are all commented out is empty, not wrong.
         return {key: value for key, value in raw.items() if value is not None or key not in cls.model_fields}
 
@@ -202,19 +193,16 @@ class Project(Model):
 
     @property
     def tagged_tables(self) -> list[TaggedTable]:
-        feeds = [
-            TaggedTable(
-                name, feed.key, {c: column.tag for c, column in feed.columns.items() if column.tag}, feed.updated
-            )
-            for name, feed in self.feeds.items()
-        ]
         domain = self.queries("domain")
-        queries = [TaggedTable(name, table.key, table.tags) for name, table in self.tables.items() if name in domain]
+        tables = [TaggedTable(name, table.key, table.tags) for name, table in self.tables.items() if name in domain]
+        for name, feed in self.feeds.items():
+            tags = {column: settings.tag for column, settings in feed.columns.items() if settings.tag}
+            tables.append(TaggedTable(name, feed.key, tags, feed.updated))
         if self.events:
             user: dict[str, tuple[str, ...]] = {USER_ID: (self.events.user_id_tag,)}
-            feeds.append(TaggedTable("event_users", (USER_ID,), user | self.events.trait_tags, ("last_seen",)))
-            feeds.append(TaggedTable("user_mapping", EVENT_TABLES["user_mapping"].key, user))
-        return sorted((table for table in feeds + queries if table.tags), key=lambda table: table.name)
+            tables.append(TaggedTable("event_users", (USER_ID,), user | self.events.trait_tags, ("last_seen",)))
+            tables.append(TaggedTable("user_mapping", EVENT_TABLES["user_mapping"].key, user))
+        return sorted((table for table in tables if table.tags), key=lambda table: table.name)
 
 
 def tagged_columns(table: TaggedTable, base: str, label: str | None = None) -> list[str]:

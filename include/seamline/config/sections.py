@@ -1,4 +1,4 @@
-"""Who is told when something goes wrong, and about what."""
+"""The project file's smaller sections: `alerts`, `engine`, `privacy`, `customer_360`, `stitch` and `tables`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
-from seamline.config.base import ConnectionName, Model, Share, Texts, one_or_more, refers_to, suggest
+from seamline.config.base import ConnectionName, Model, Share, Texts, matching, one_or_more, refers_to, suggest
 from seamline.config.feeds import Feed
 from seamline.config.tags import Tag, is_profile_tag
 
@@ -16,16 +16,12 @@ ALERT_KINDS: tuple[AlertKind, ...] = get_args(AlertKind)
 DEFAULT_PORT = 15002
 FieldGroup = Literal["name", "address", "email", "phone", "birthdate", "gender", "company", "loyalty_id"]
 Tables = Annotated[tuple[Annotated[str, refers_to("table")], ...], one_or_more()]
-
-
-def _address(text: str) -> str:
-    if not re.fullmatch(r"[^\s@,;<>]+@[^\s@,;<>]+", text):
-        raise ValueError(f"`{text}` is not an email address. Write several as a list: [a@example.com, b@example.com].")
-    return text
+_NOT_AN_ADDRESS = "`{text}` is not an email address. Write several as a list: [a@example.com, b@example.com]."
+Address = Annotated[str, matching(r"[^\s@,;<>]+@[^\s@,;<>]+", _NOT_AN_ADDRESS)]
 
 
 class Channel(Model):
-    email: Annotated[tuple[Annotated[str, AfterValidator(_address)], ...], one_or_more()] = ()
+    email: Annotated[tuple[Address, ...], one_or_more()] = ()
     """The addresses to mail."""
     smtp: ConnectionName = "smtp_default"
     """The SMTP connection that mail is sent through."""
@@ -67,7 +63,7 @@ def host_and_port(address: str) -> tuple[str, int] | None:
     return (found[1], port) if found and 0 < port < 65536 else None
 
 
-def _validate(value: Any, info: ValidationInfo) -> str | ClusterConnection:
+def _engine(value: Any, info: ValidationInfo) -> str | ClusterConnection:
     if isinstance(value, dict):
         return ClusterConnection.model_validate(value, context=info.context)
     if isinstance(value, str) and (value == "embedded" or host_and_port(value)):
@@ -80,7 +76,7 @@ def _validate(value: Any, info: ValidationInfo) -> str | ClusterConnection:
 
 Engine = Annotated[
     str | ClusterConnection,
-    PlainValidator(_validate, json_schema_input_type=Literal["embedded"] | str | ClusterConnection),
+    PlainValidator(_engine, json_schema_input_type=Literal["embedded"] | str | ClusterConnection),
 ]
 
 
@@ -103,7 +99,7 @@ class Requests(Model):
         return self
 
     def faults(self, feeds: Mapping[str, Feed]) -> Iterator[tuple[str, str]]:
-        """Each with the key that it is about."""
+        """Why the feed cannot hold requests, each reason with the key that it is about."""
         feed = feeds[self.feed]
         if not feed.key:
             yield "feed", f"`{self.feed}` needs a `key`, so that a request that is sent again is known. Add one."

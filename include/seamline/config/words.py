@@ -1,5 +1,6 @@
-"""The words for yes and no, in lower case: the same in a `boolean` column and in a text column that is a flag."""
+"""Words that data uses for yes, for no and for no value, in lower case."""
 
+# These are the same in a `boolean` column and in a text column that is a flag.
 YES = (
     *("true", "t", "yes", "y", "on", "1", "1.0"),
     *("ja", "j", "oui", "sí", "sì", "si", "sim", "tak"),

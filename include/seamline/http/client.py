@@ -32,8 +32,6 @@ _LONGEST_SILENCE = 600
 """The seconds to wait for more of a body that has begun."""
 _MOST_REDIRECTS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
-PostForm = Callable[[str, dict[str, str], bytes], bytes]
-"""Posts a body with headers to a URL, and returns the reply's body."""
 _SHARE_OF_LIFE_USED = 0.9
 
 
@@ -64,7 +62,7 @@ class Client:
         self.received = 0
         """The bytes received, before any decompression."""
         self._home, self.deadline, self._retries = home, deadline, retries
-        self._credentials = Credentials(auth, connections, self._post_form) if auth else None
+        self._credentials = Credentials(auth, connections, self._exchange) if auth else None
         self._session = requests.Session()
         self._session.auth = lambda request: request  # Or else ~/.netrc would log in.
         self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
@@ -102,9 +100,8 @@ class Client:
         is_home = True
         for _ in range(_MOST_REDIRECTS):
             is_home &= origin(request.url) == origin(self._home)
-            reply = self._exchange(
-                self._with_credentials(request) if is_home else self._without_credentials(request), into
-            )
+            sent = self._with_credentials(request) if is_home else self._without_credentials(request)
+            reply = self._exchange(sent, into)
             if reply.status < 300:
                 return reply
             with discreetly(request.url):
@@ -134,18 +131,11 @@ class Client:
         headers = {name: value for name, value in request.headers.items() if name.lower() in ("accept", "content-type")}
         return replace(request, url=url, headers=headers)
 
-    def _post_form(self, url: str, headers: dict[str, str], body: bytes) -> bytes:
-        reply = BytesIO()
-        try:
-            self._exchange(Request("POST", url, headers, body, follows_redirects=False), reply)
-        except RefusedError as refusal:
-            remedy = "Check the connection's client id and secret, and `token_url`, `scopes` and `client_in`."
-            raise ConfigError(f"no token was granted: {refusal.cause}", remedy) from None
-        return reply.getvalue()
-
     def _exchange(self, request: Request, into: IO[bytes]) -> Reply:
         left = self.deadline.left()
         self.requests += 1
+        # A request to this machine may be unencrypted, so it must not go through a proxy.
+        host = urlsplit(request.url).hostname or ""
         with (
             discreetly(request.url),
             self._session.request(
@@ -156,13 +146,14 @@ class Client:
                 timeout=(min(left, _CONNECT_SECONDS), left),
                 allow_redirects=False,
                 stream=True,
-                proxies=_no_proxy_for_loopback(request.url),
+                proxies={"no_proxy": host} if is_loopback(host) else {},
             ) as response,
         ):
             if not (response.is_redirect and request.follows_redirects):
                 _check_status(request.url, response)
                 self._download(response, into)
-            return Reply(response.status_code, response.headers, request.url, _next_link(response))
+            links = (link["url"] for rel, link in response.links.items() if "next" in rel.lower().split())
+            return Reply(response.status_code, response.headers, request.url, next(map(link_in_header, links), None))
 
     def _download(self, response: requests.Response, into: IO[bytes]) -> None:
         into.seek(0)
@@ -181,17 +172,6 @@ class Client:
         finally:
             self.received += response.raw.tell() or into.tell()  # urllib3 does not count a chunked body.
         into.seek(0)
-
-
-def _no_proxy_for_loopback(url: str) -> dict[str, str]:
-    """Proxy settings that keep a loopback request on this machine, since it may be unencrypted."""
-    host = urlsplit(url).hostname or ""
-    return {"no_proxy": host} if is_loopback(host) else {}
-
-
-def _next_link(response: requests.Response) -> str | None:
-    links = (link["url"] for rel, link in response.links.items() if "next" in rel.lower().split())
-    return next(map(link_in_header, links), None)
 
 
 def _check_status(url: str, response: requests.Response) -> None:
@@ -215,9 +195,10 @@ def _seconds(retry_after: str) -> float:
 
 
 class Credentials:
-    def __init__(self, auth: Auth, connections: Connections, post: PostForm) -> None:
-        self.auth = auth
-        self._connections, self._post = connections, post
+    """What a connection adds to each request. An OAuth token is renewed shortly before it expires."""
+
+    def __init__(self, auth: Auth, connections: Connections, exchange: Callable[[Request, IO[bytes]], Reply]) -> None:
+        self.auth, self._connections, self._exchange = auth, connections, exchange
         self._secret = ""
         self._expires = -math.inf
 
@@ -259,10 +240,14 @@ class Credentials:
             form |= {"client_id": client, "client_secret": secret}
         else:
             headers["Authorization"] = f"Basic {_basic(quote_plus(client), quote_plus(secret))}"
-        reply = self._post(self.auth.token_url or "", headers, urlencode(form).encode())
+        request = Request("POST", self.auth.token_url or "", headers, urlencode(form).encode(), follows_redirects=False)
         try:
-            grant = json.loads(reply)
+            self._exchange(request, reply := BytesIO())
+            grant = json.load(reply)
             return str(grant["access_token"] or ""), float(grant.get("expires_in") or math.inf)
+        except RefusedError as refusal:
+            remedy = "Check the connection's client id and secret, and `token_url`, `scopes` and `client_in`."
+            raise ConfigError(f"no token was granted: {refusal.cause}", remedy) from None
         except (ValueError, TypeError, KeyError):
             raise self._unusable("was given no access token", "Check `token_url` and `scopes`.") from None
 

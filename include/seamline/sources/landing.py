@@ -1,6 +1,8 @@
 """Copies a source's bytes into the lake, and queues them in the feed's inbox for the parse and load steps."""
 
 from collections.abc import Collection, Iterable
+from datetime import date
+from functools import cached_property
 from typing import BinaryIO
 
 import xxhash
@@ -22,9 +24,9 @@ class Landing:
         sources = context.project.feeds[feed].sources
         self.index = [source.courier for source in sources].index(courier)
         self.source = sources[self.index]
-        self._inbox = Inbox(context.lake.store, feed)
+        self.inbox = Inbox(context.lake.store, feed)
         # The inbox first: a rival load moves arrivals from it to the ledger, and none may slip between the two reads.
-        self._entries = [each for each in self._inbox.read() if each.courier == courier]
+        self.entries = [each for each in self.inbox.read() if each.courier == courier]
         self.ledger = Ledger.of(context.lake.table(feed))
         own = [delivery for delivery in self.ledger.live if delivery.arrival.courier == courier]
         own.sort(key=lambda delivery: delivery.arrival.fetched)
@@ -32,17 +34,20 @@ class Landing:
         """What the table's commits have published, oldest first."""
         self.loaded = [delivery.arrival for delivery in own if not delivery.undone]
         """The same without what was undone, which a source is asked for again."""
-        published = {arrival.slot: arrival.fetched for arrival in self.published}
-        self.waiting = {
-            arrival: each.run_day
-            for each in self._entries
-            for arrival in each.arrivals
-            if arrival.fetched > published.get(arrival.slot, -1) and context.lake.store.stat(arrival.landed)
-        }
+
+    @cached_property
+    def waiting(self) -> dict[Arrival, date]:
         """What earlier fetches queued and has not loaded, with the day of the run that was to load it.
 
         A file that an erasure has deleted is left out, so that the source is asked for it again.
         """
+        published = {arrival.slot: arrival.fetched for arrival in self.published}
+        return {
+            arrival: each.run_day
+            for each in self.entries
+            for arrival in each.arrivals
+            if arrival.fetched > published.get(arrival.slot, -1) and self._context.lake.store.stat(arrival.landed)
+        }
 
     def land(self, path: str, content: BinaryIO, folder: str = "") -> Arrival:
         """Copy bytes into the lake. A `path` that the day has already is a correction; its ending is the format."""
@@ -64,9 +69,9 @@ class Landing:
         day, store = self._context.day, self._context.lake.store
         if pending := list(arrivals):
             store.sync()
-            self._inbox.add(InboxEntry(self.id, self._courier, day, pending, [], [each.id for each in withdrawn]))
+            self.inbox.add(InboxEntry(self.id, self._courier, day, pending, [], [each.id for each in withdrawn]))
             store.sync()
-        self._inbox.remove([each for each in self._entries if set(each.arrivals).isdisjoint(keeping)])
+        self.inbox.remove([each for each in self.entries if set(each.arrivals).isdisjoint(keeping)])
 
 
 def copy_hashing(source: BinaryIO, target: BinaryIO | None) -> tuple[str, int]:

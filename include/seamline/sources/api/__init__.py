@@ -80,6 +80,7 @@ class Incremental(Model):
 
 
 class ApiCourier(PullCourier):
+    transport: ClassVar[str] = "http"
     # Whatever is sent to an API as it was written may be a key that belongs in a connection.
     hidden_keys: ClassVar[tuple[str, ...]] = ("parameters", "headers", "body", "paging.start", "incremental.start")
 
@@ -109,10 +110,6 @@ class ApiCourier(PullCourier):
     @property
     def pgp(self) -> Decryption | None:
         return self.decryption
-
-    @property
-    def transport(self) -> str:
-        return "http"
 
     @property
     def is_incremental(self) -> bool:

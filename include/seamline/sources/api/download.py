@@ -1,7 +1,7 @@
 """Pulls from an HTTP API: builds each request, and follows its pages to the last."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -14,8 +14,7 @@ from seamline.errors import ConfigError, DataError
 from seamline.http import Client, RefusedError, Request
 from seamline.http.urls import with_parameters
 from seamline.sources.api import ApiCourier, Paging, fill
-from seamline.sources.api.pages import Page, PageWriter
-from seamline.sources.api.paging import Pager, lookalike, stated_totals
+from seamline.sources.api.pages import Page, Pager, join_pages, lookalike, stated_totals
 from seamline.sources.pull import Pull, PullResult
 from seamline.sources.pull.watermarks import Watermark, describe_file, wanted_headers
 
@@ -31,10 +30,14 @@ def pull_api(courier: ApiCourier, pull: Pull) -> PullResult:
 
 
 class _Download:
+    """One pull from an API."""
+
     def __init__(self, courier: ApiCourier, pull: Pull, client: Client) -> None:
         self._courier, self._pull, self._client = courier, pull, client
         self._reading = pull.input.read if pull.input else courier.read
         self._token_field = courier.incremental.field if courier.incremental else None
+        # Even unasked, a Link header is followed: stopping at it would pass off a part as the whole.
+        self._pager = Pager(courier.paging or Paging(type="link"))
         self._since: dict[str, Any] = {}
         self._watermark = None
         if incremental := courier.incremental:
@@ -48,17 +51,21 @@ class _Download:
         self._wanted = wanted_headers(pull, self._reading, self._watermark)
 
     def run(self) -> PullResult:
-        # Even unasked, a Link header is followed: stopping at it would pass off a part as the whole.
-        pager = Pager(self._courier.paging or Paging(type="link"))
-        last = self._ask(pager, self._pull.file)
-        if self._courier.paging or last.reply.next_link:
-            suffix, last = self._join_pages(pager, last)
+        first = self._ask(self._pull.file)
+        if self._courier.paging or first.reply.next_link:
+            first.require_rows_not_envelope(self._wanted)
+            # The first reply came straight into the pull's file, in case it was the only one.
+            self._last = Page(first.reply, BytesIO(first.content()), self._reading)
+            self._pull.file.seek(0)
+            self._pull.file.truncate()
+            suffix = join_pages(self._pages(), self._pull.file)
         else:
-            suffix = last.suffix
-            self._refuse_first_page(last)
+            self._last, suffix = first, first.suffix
+            self._refuse_first_page(first)
         if self._courier.raw or self._courier.pgp:
-            return PullResult(suffix, is_empty=not last.size)
-        token = self._token(last)
+            return PullResult(suffix, is_empty=not self._last.size)
+        found = self._last.field(self._token_field) if self._token_field else None
+        token = str(found) if isinstance(found, str) else None
         result = describe_file(self._pull, suffix, self._reading, self._watermark, "`incremental.column`")
         if not self._token_field:
             return result
@@ -67,17 +74,12 @@ class _Download:
             raise DataError(cause, "Check `incremental.field` against the reply.")
         return replace(result, is_incremental=True, cursor=token or self._pull.cursor)
 
-    def _token(self, last: Page) -> str | None:
-        token = last.field(self._token_field) if self._token_field else None
-        return str(token) if isinstance(token, str) else None
-
     def _refuse_first_page(self, page: Page) -> None:
         is_enveloped = self._reading.row_path and page.size < _LARGEST_PAGE_SEARCHED
         field = is_enveloped and lookalike(page.document)
         if field and field != self._token_field:
-            raise ConfigError(
-                f"the reply seems to be only a first page: it has `{field}`", "Set the courier's `paging`."
-            )
+            cause = f"the reply seems to be only a first page: it has `{field}`"
+            raise ConfigError(cause, "Set the courier's `paging`.")
         totals = [*stated_totals(page.reply.headers), *stated_totals(is_enveloped and page.document)]
         if totals and page.size < _LARGEST_PAGE_SEARCHED and not self._courier.pgp and self._pull.input:
             (field, total), rows = max(totals, key=lambda each: each[1]), page.count_rows(self._wanted)
@@ -88,29 +90,21 @@ class _Download:
                     "If that field counts something else, set `paging: {type: link}`, which asks for no more.",
                 )
 
-    def _join_pages(self, pager: Pager, first: Page) -> tuple[str, Page]:
-        """Write every page to the pull's file. Returns that file's ending, and the last page."""
-        first.require_rows_not_envelope(self._wanted)
-        # The first reply came straight into the pull's file, in case it was the only one.
-        page = Page(first.reply, BytesIO(first.content()), self._reading)
-        self._pull.file.seek(0)
-        self._pull.file.truncate()
-        writer: PageWriter | None = None
+    def _pages(self) -> Iterator[Page]:
+        """The pages that have rows, from the one in hand to the end. If none has any, the last stands for them."""
         while True:
-            rows = page.count_rows(self._wanted)
+            rows = self._last.count_rows(self._wanted)
             self._pull.usage.rows += rows
-            has_more = pager.turn(page, rows)
-            if rows or not (writer or has_more):
-                writer = writer or PageWriter(self._pull.file, page)
-                writer.add(page)
-            if writer and not has_more:
-                writer.close()
-                return writer.suffix, page
-            page = self._ask_further(pager)
+            has_more = self._pager.turn(self._last, rows)
+            if rows or not (has_more or self._pull.usage.rows):
+                yield self._last
+            if not has_more:
+                return
+            self._last = self._ask_further()
 
-    def _ask_further(self, pager: Pager) -> Page:
+    def _ask_further(self) -> Page:
         try:
-            return self._ask(pager, BytesIO())
+            return self._ask(BytesIO())
         except RefusedError as refusal:
             if refusal.status in (401, 403):
                 raise
@@ -120,8 +114,8 @@ class _Download:
                 "If that is how this API ends, set `paging.total` or `paging.has_more`, or follow its links.",
             ) from None
 
-    def _ask(self, pager: Pager, into: BinaryIO) -> Page:
-        request = request_for(self._courier, self._pull.day, self._since | pager.parameters, pager.link)
+    def _ask(self, into: BinaryIO) -> Page:
+        request = request_for(self._courier, self._pull.day, self._since | self._pager.parameters, self._pager.link)
         reply = self._client.send(request, into)
         if reply.status == 202:
             raise DataError("the API answered 202 Accepted, with no rows yet", "Give the `url` of the finished export.")

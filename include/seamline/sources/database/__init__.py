@@ -1,7 +1,7 @@
 """Rows of a table or a query in a database."""
 
 from datetime import date, datetime, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
@@ -16,6 +16,8 @@ def _query(text: str) -> str:
 
 
 class DatabaseCourier(PullCourier):
+    transport: ClassVar[str] = "database"
+
     database: ConnectionName
     """An Airflow connection to PostgreSQL or Snowflake."""
     database_schema: str | None = Field(default=None, alias="schema")
@@ -32,10 +34,6 @@ class DatabaseCourier(PullCourier):
     """The same for a watermark that is a number."""
     start: datetime | date | int | None = None
     """The watermark to begin at. By default the first pull reads every row."""
-
-    @property
-    def transport(self) -> str:
-        return "database"
 
     @property
     def watermark_column(self) -> str | None:

@@ -1,6 +1,6 @@
 """Pulls a table or a query from a database, as typed Parquet."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -21,9 +21,8 @@ from seamline.sources.pull.watermarks import RowTracker, Watermark, parse_mark
 
 
 def pull_database(courier: DatabaseCourier, pull: Pull) -> PullResult:
-    selection = RowQuery(
-        courier.database_schema, courier.table, courier.query and render(courier.query, {"day": pull.day})
-    )
+    query = courier.query and render(courier.query, {"day": pull.day})
+    selection = RowQuery(courier.database_schema, courier.table, query)
     with pull.context.connections.database(courier.database).reader(pull.deadline) as reader:
         pull.usage.requests += 1
         columns = reader.columns(selection)
@@ -39,7 +38,14 @@ def pull_database(courier: DatabaseCourier, pull: Pull) -> PullResult:
         tracker = RowTracker(watermark, pull.cursor)
         pull.usage.requests += 1
         with closing(reader.rows(selection)) as batches:
-            _write(map(fivetran.translate, _counted(batches, tracker, pull)), pull)
+            first = next(batches)
+            schema = fivetran.translate(first).schema
+            with pq.ParquetWriter(pull.file, schema, compression="lz4", write_statistics=False) as writer:
+                for batch in chain([first], batches):
+                    tracker.add(batch)
+                    pull.usage.rows = tracker.rows
+                    pull.usage.size += batch.nbytes
+                    writer.write_batch(fivetran.translate(batch))
     return tracker.result(".parquet")
 
 
@@ -57,21 +63,6 @@ def _fractions(columns: Iterable[str], pull: Pull) -> frozenset[str]:
     names = [name for name, column in declared.items() if column.kind in ("float", "decimal")]
     keys = {header_key(header) for name in names for header in pull.headers[name]}
     return frozenset(column for column in columns if header_key(column) in keys)
-
-
-def _counted(batches: Iterable[pa.RecordBatch], tracker: RowTracker, pull: Pull) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        tracker.add(batch)
-        pull.usage.rows = tracker.rows
-        pull.usage.size += batch.nbytes
-        yield batch
-
-
-def _write(batches: Iterator[pa.RecordBatch], pull: Pull) -> None:
-    first = next(batches)
-    with pq.ParquetWriter(pull.file, first.schema, compression="lz4", write_statistics=False) as writer:
-        for batch in chain([first], batches):
-            writer.write_batch(batch)
 
 
 class Fivetran:

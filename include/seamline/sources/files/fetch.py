@@ -64,12 +64,14 @@ def _settled_listing(context: Context, feed: str, courier: str) -> DropListing:
 
 
 class _Fetch:
+    """One fetch of one feed from a drop."""
+
     def __init__(self, listing: DropListing) -> None:
         self.listing = listing
         self.id = fresh_id()
         self.feed = listing.context.project.feeds[listing.feed]
         self.repeats = Repeats(listing.context.lake.store, listing.feed, self.feed)
-        self.earlier = [each for each in listing.waiting if each.run_day == listing.context.day]
+        self.earlier = [each for each in listing.landing.entries if each.run_day == listing.context.day]
         self.warnings = [listing.describe_missing(drop) for drop in listing.missing]
         # A courier that waits expects every file anew, so one that was never rewritten is as late as an absent one.
         self.overdue = listing.stale if listing.courier.wait or listing.courier.cutoff else []
@@ -77,7 +79,7 @@ class _Fetch:
         self.warnings += [f"{drop.pattern} has not changed since an earlier day's run" for drop in stale]
 
     def run(self) -> Outcome:
-        listing = self.listing
+        listing, inbox, day = self.listing, self.listing.landing.inbox, self.listing.context.day
         wanted = [match.entry for drop in listing.drops for match in self._wanted(drop)]
         landed = land(listing, wanted)
         arrivals = {arrival.slot: arrival for arrival in self._carried_over()}
@@ -93,11 +95,8 @@ class _Fetch:
 
         pending = [arrival for arrival in arrivals.values() if listing.loaded.get(arrival.slot) != arrival]
         if pending:
-            day = listing.context.day
-            listing.inbox.add(
-                InboxEntry(self.id, listing.courier_name, day, pending, [*controls.values()], [*withdrawn])
-            )
-        listing.inbox.remove(self.earlier)
+            inbox.add(InboxEntry(self.id, listing.courier_name, day, pending, [*controls.values()], [*withdrawn]))
+        inbox.remove(self.earlier)
         self._drop_duplicates(landed, pending)
         self._note_repeats(wanted, landed)
         size = sum(entry.size for entry in wanted)
@@ -116,10 +115,9 @@ class _Fetch:
         return [match for match in matches if has_other_parts or drop.day_of(match) in days]
 
     def _is_repeat(self, entry: Entry) -> bool:
-        latest = self.listing.latest(entry.path)
-        return bool(
-            latest and self.listing.loaded.get(latest.slot) == latest and self.repeats.has(entry.version, latest)
-        )
+        if not (latest := self.listing.latest(entry.path)):
+            return False
+        return self.listing.loaded.get(latest.slot) == latest and self.repeats.has(entry.version, latest)
 
     def _note_repeats(self, entries: list[Entry], landed: dict[str, Landed]) -> None:
         """Remember files that were sent again with the same bytes. The load finds those that were only repacked."""
@@ -214,10 +212,8 @@ class _Fetch:
         """What an earlier attempt at this day fetched. A bad file is given up by removing it from the drop."""
         listing, context = self.listing, self.listing.context
         arrivals = [arrival for each in self.earlier for arrival in each.arrivals]
-        records = (
-            context.lake.runs.read(context.day, step.id)
-            for step in (Step("parse", listing.feed), Step("load", listing.feed))
-        )
+        steps = (Step("parse", listing.feed), Step("load", listing.feed))
+        records = (context.lake.runs.read(context.day, step.id) for step in steps)
         if not arrivals or all(record is None or record.succeeded for record in records):
             return arrivals
         listed = {match.entry.path for drop in listing.drops for match in drop.matches}
@@ -232,9 +228,8 @@ class _Fetch:
             if is_there or (is_only_copy and not context.skip_missing):
                 kept.append(arrival)
             else:
-                self.warnings.append(
-                    f"{arrival.path} failed to load and has left the drop; its copy is {arrival.landed}"
-                )
+                warning = f"{arrival.path} failed to load and has left the drop; its copy is {arrival.landed}"
+                self.warnings.append(warning)
         return kept
 
     def _drop_duplicates(self, landed: dict[str, Landed], pending: list[Arrival]) -> None:

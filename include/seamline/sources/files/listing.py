@@ -10,10 +10,10 @@ from seamline.config.feeds import Input
 from seamline.config.templates import is_dated, pattern_for_day
 from seamline.context import Context, Outcome, counted
 from seamline.errors import MissingFileError, TransientError, UnreachableError
-from seamline.lake.inbox import Inbox
-from seamline.lake.ledger import Arrival, Ledger
+from seamline.lake.ledger import Arrival
 from seamline.sources.files import drop_settings
 from seamline.sources.files.matching import Match, date_in, find, near_misses
+from seamline.sources.landing import Landing
 from seamline.stores import Entry, open_store
 
 # A sender may close its marker a moment before its last file.
@@ -73,12 +73,9 @@ class DropListing:
         self.feed = feed
         self.courier_name = courier
         self.courier = drop_settings(context.project, courier)
-        self.inbox = Inbox(context.lake.store, feed)
-        # The inbox first: a rival load moves files from it to the ledger, and none may slip between the two reads.
-        self.waiting = [each for each in self.inbox.read() if each.courier == courier]
-        loaded = [delivery.arrival for delivery in Ledger.of(context.lake.table(feed)).live]
-        self.loaded = {arrival.slot: arrival for arrival in loaded if arrival.courier == courier}
-        known = [*self.loaded.values(), *(arrival for each in self.waiting for arrival in each.arrivals)]
+        self.landing = Landing(context, feed, courier)
+        self.loaded = {arrival.slot: arrival for arrival in self.landing.published}
+        known = [*self.loaded.values(), *(arrival for each in self.landing.entries for arrival in each.arrivals)]
         self.known: dict[str, list[Arrival]] = {}
         """Each path's versions, oldest first."""
         for arrival in sorted(known, key=lambda arrival: arrival.fetched):
@@ -100,9 +97,8 @@ class DropListing:
         if not match.folder:
             return self.known.get(match.entry.path, [])
         if match.folder not in self._parts:
-            parts = (
-                each for path, known in self.known.items() if path.startswith(f"{match.folder}/") for each in known
-            )
+            prefix = f"{match.folder}/"
+            parts = (each for path, known in self.known.items() if path.startswith(prefix) for each in known)
             self._parts[match.folder] = sorted(parts, key=lambda arrival: arrival.fetched)
         return self._parts[match.folder]
 

@@ -47,6 +47,8 @@ def land(context: Context, courier: str) -> Outcome:
 
 
 class _Fetch:
+    """One fetch of one feed from a source that is pulled."""
+
     def __init__(self, context: Context, feed: str, courier: str) -> None:
         self.context, self.feed, self.name = context, feed, courier
         self.landing = Landing(context, feed, courier)
@@ -187,10 +189,9 @@ class Puller:
         """Run the source's function. The file that it wrote is whole and rewound."""
         context, feed = self._context, self._context.project.feeds.get(self._feed)
         source = next(each for each in feed.sources if each.courier == self._name) if feed else None
+        deadline = Deadline(context.timeout or self.courier.timeout)
         with TemporaryFile() as file:
-            pull = Pull(
-                context, file, Deadline(context.timeout or self.courier.timeout), self.usage, feed, source, cursor
-            )
+            pull = Pull(context, file, deadline, self.usage, feed, source, cursor)
             try:
                 result = run_pull(self.courier, pull)
             except SeamlineError as error:
@@ -204,8 +205,8 @@ class Puller:
     def folder(self, suffix: str) -> str:
         """Where under landed/ the pull goes."""
         epoch, file_type = str(int(self._started.timestamp())), f"{suffix or '.data'}.".split(".")[1]
-        values = {"epoch": epoch, "file_type": file_type}
-        return render(self.courier.landing or self._feed or self._name, {"day": self._context.now, **values})
+        template = self.courier.landing or self._feed or self._name
+        return render(template, {"day": self._context.now, "epoch": epoch, "file_type": file_type})
 
     def _record(self, error: str = "") -> None:
         context, usage = self._context, self.usage

@@ -1,4 +1,4 @@
-"""Follows a pull's rows to find their fingerprint and their greatest watermark.
+"""Runs a source's pull function, and follows its rows to find their fingerprint and their greatest watermark.
 
 A watermark is a time or a number that rises as rows change. It is kept as text, spelled as the source spells it.
 """
@@ -186,7 +186,7 @@ def _position_of(value: object) -> int | None:
 
 
 def run_pull(courier: PullCourier, pull: Pull) -> PullResult:
-    """The function may yield rows, return the ending of the file that it wrote, or describe that file itself."""
+    """Call the source's function. It may yield rows, return its file's ending, or describe that file itself."""
     watermark = None
     if column := courier.watermark_column:
         # Rows that tie with the last one may still come, so a number is asked from one less.

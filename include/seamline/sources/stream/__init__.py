@@ -22,6 +22,7 @@ Network = Annotated[IPv4Network | IPv6Network, PlainValidator(_network, json_sch
 
 
 class StreamCourier(Courier):
+    transport: ClassVar[str] = "stream"
     can_resend: ClassVar[bool] = False
     is_continuous: ClassVar[bool] = True
 
@@ -39,10 +40,6 @@ class StreamCourier(Courier):
         if self.row_path and self.stream == "segment":
             raise ValueError("Segment's calls have a shape of their own. Remove `row_path`.")
         return self
-
-    @property
-    def transport(self) -> str:
-        return "stream"
 
     @classmethod
     def check_input(cls, feed: Feed, source: Input) -> None:

@@ -86,8 +86,7 @@ def _repaired(body: bytes) -> bytes:
 def data_lines(body: bytes, row_path: Sequence[str]) -> list[bytes]:
     """The objects of JSON or NDJSON, or the records of XML."""
     is_xml = body.lstrip().startswith((b"<", b"\xff\xfe<", b"\xfe\xff\0<"))
-    values = _xml_records(body, row_path) if is_xml else _values_at(json_values(body), row_path)
-    events = list(values)
+    events = list(_xml_records(body, row_path) if is_xml else _values_at(json_values(body), row_path))
     if not all(type(event) is dict for event in events):
         raise RequestError(400, "each event must be a JSON object, or an XML element with attributes or children.")
     return bounded(map(line_of, events))
@@ -144,6 +143,8 @@ def bounded(lines: Iterable[bytes]) -> list[bytes]:
 
 
 class SegmentRequest:
+    """A call of Segment's tracking API, whose events are completed as Segment would complete them."""
+
     def __init__(self, body: bytes, kind: str) -> None:
         """`kind` is one of TYPES, or `batch`, or "" for a body that says what it is."""
         values = json_values(body)

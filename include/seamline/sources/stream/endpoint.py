@@ -1,4 +1,4 @@
-"""The ASGI application: routes a request, checks its sender, and answers once its events are durable."""
+"""The server of `seamline serve`: routes a request, checks its sender, and answers once its events are durable."""
 
 import asyncio
 import base64
@@ -55,9 +55,8 @@ class _Stream:
             now = time.monotonic()
             self._allowance, self._counted_at = min(rate, self._allowance + (now - self._counted_at) * rate), now
             if self._allowance < 1:
-                raise RequestError(
-                    429, f"the stream takes {rate:,} requests a second. Send this again after `Retry-After`."
-                )
+                message = f"the stream takes {rate:,} requests a second. Send this again after `Retry-After`."
+                raise RequestError(429, message)
             self._allowance -= 1
 
     def _is_allowed(self, text: str) -> bool:
@@ -78,11 +77,13 @@ class Endpoint:
     async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
         try:
             status, answer = await self._answer(scope, receive)
-        except RequestError as refusal:
-            status, answer = refusal.status, _failure(refusal.status, str(refusal))
         except Exception as error:
-            _logger.error("a request failed: %s", explained(error))
-            status, answer = 503, _failure(503, "the server failed; its log says why. Send this again.")
+            if isinstance(error, RequestError):
+                status, message = error.status, str(error)
+            else:
+                _logger.error("a request failed: %s", explained(error))
+                status, message = 503, "the server failed; its log says why. Send this again."
+            answer = {"success": False, "code": status, "message": message}  # The shape that Segment's clients report.
         body = bodies.encode(answer)
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         if status in _HEADERS:
@@ -164,11 +165,6 @@ def _secret_in(authorization: bytes) -> str:
             return ""
         return (password or user).decode("latin-1")
     return value.strip().decode("latin-1") if scheme.lower() == b"bearer" else ""
-
-
-def _failure(status: int, message: str) -> Message:
-    """An error's body, in the shape that Segment's clients report."""
-    return {"success": False, "code": status, "message": message}
 
 
 def streams_of(project: Project) -> dict[str, StreamCourier]:

@@ -23,7 +23,7 @@ def fetch(context: Context, feed: str, courier: str) -> Outcome:
             warnings = ["some events came before this feed existed, and only other feeds have them"]
         arrivals += _land(context, landing, feed, spool, log, max(start, log.cleared))
     landing.queue(arrivals)
-    _clear_loaded(context, courier, spool, logs)
+    clear_loaded(context, courier)
     size = sum(arrival.size for arrival in arrivals)
     summary = f"{counted(len(arrivals), 'new file')}, {megabytes(size)}" if arrivals else "nothing new"
     return Outcome(summary, {"files": len(arrivals), "bytes": size}, warnings)
@@ -56,12 +56,9 @@ def has_buffered(context: Context, courier: str) -> bool:
 
 
 def clear_loaded(context: Context, courier: str) -> None:
-    spool = Spool(context.lake.store, courier)
-    _clear_loaded(context, courier, spool, spool.logs())
-
-
-def _clear_loaded(context: Context, courier: str, spool: Spool, logs: list[Log]) -> None:
     """Delete what every feed of the stream has published."""
+    spool = Spool(context.lake.store, courier)
+    logs = spool.logs()
     feeds = [name for name, feed in context.project.feeds.items() if courier in feed.couriers]
     ends = [
         _ends(each.arrival for each in Ledger.of(context.lake.table(name)).live if each.arrival.courier == courier)

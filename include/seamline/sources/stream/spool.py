@@ -11,14 +11,12 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from threading import Semaphore
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from seamline.errors import SeamlineError, TransientError
+from seamline.errors import TransientError
 from seamline.sources.stream.bodies import RequestError, busy, explained
 from seamline.stores import Store
 
@@ -28,7 +26,6 @@ _MERGED_BYTES = 4 << 20
 _MERGED_CHUNKS = 256
 # If fewer chunks than this fill a merge, they are large already, and not worth writing twice.
 _FEWEST_MERGED = 16
-_MERGES_QUEUED = 8
 _logger = logging.getLogger(__name__)
 
 
@@ -65,6 +62,8 @@ class Log:
 
 
 class Spool:
+    """One stream's logs in the lake."""
+
     def __init__(self, store: Store, stream: str) -> None:
         self._store = store
         self._folder = f"streams/{stream}"
@@ -140,8 +139,9 @@ class Writer:
 
     def __init__(self, spool: Spool, zone: ZoneInfo, pause: float) -> None:
         """`pause` is the least time from the start of one write to the next, in seconds."""
-        self._log = _Log(spool, zone)
-        self._pause = pause
+        self._spool, self._zone, self._pause = spool, zone, pause
+        self._log, self._end = "", 0
+        self._unmerged: dict[LogChunk, bytes] = {}
         self._waiting = bytearray()
         self._stored: list[asyncio.Future[bool]] = []
         self._task: asyncio.Task[None] | None = None
@@ -161,56 +161,36 @@ class Writer:
             lines, requests = bytes(self._waiting), self._stored
             self._waiting, self._stored = bytearray(), []
             next_write = time.monotonic() + self._pause
-            is_stored = await asyncio.to_thread(self._log.append, lines)
+            is_stored = await asyncio.to_thread(self._write, lines)
             for request in requests:
                 if not request.cancelled():
                     request.set_result(is_stored)
             await asyncio.sleep(max(0, next_write - time.monotonic()))
         self._task = None
 
-
-class _Log:
-    _end: int
-
-    def __init__(self, spool: Spool, zone: ZoneInfo) -> None:
-        self._spool = spool
-        self._zone = zone
-        self._merging = ThreadPoolExecutor(1)
-        self._merge_slots = Semaphore(_MERGES_QUEUED)
-        self._begin(self._today())
-
-    def append(self, lines: bytes) -> bool:
-        if (today := self._today()) != day_of(self._name):
+    def _write(self, lines: bytes) -> bool:
+        """Add a chunk to the log, and say whether it is stored."""
+        today = datetime.now(self._zone).date()
+        needs_new_log = not self._log or day_of(self._log) != today
+        size = sum(map(len, self._unmerged.values()))
+        if needs_new_log or size >= _MERGED_BYTES or len(self._unmerged) >= _MERGED_CHUNKS:
             self._merge()
-            self._begin(today)
+        if needs_new_log:
+            self._log, self._end = new_log(today), 0
         try:
-            chunk = self._spool.write(self._name, self._end, lines)
+            chunk = self._spool.write(self._log, self._end, lines)
         except Exception as error:
             _logger.error("cannot store events: %s", explained(error))
             # The write may yet land, so its range must never be used again.
-            self._begin(today)
+            self._log, self._unmerged = "", {}
             return False
-        self._end = chunk.end
-        self._unmerged[chunk] = lines
-        if chunk.end - next(iter(self._unmerged)).start >= _MERGED_BYTES or len(self._unmerged) >= _MERGED_CHUNKS:
-            self._merge()
+        self._end, self._unmerged[chunk] = chunk.end, lines
         return True
-
-    def _today(self) -> date:
-        return datetime.now(self._zone).date()
-
-    def _begin(self, day: date) -> None:
-        self._name = new_log(day)
-        self._end = 0
-        self._unmerged: dict[LogChunk, bytes] = {}
 
     def _merge(self) -> None:
         chunks, self._unmerged = self._unmerged, {}
-        if len(chunks) >= _FEWEST_MERGED and self._merge_slots.acquire(blocking=False):
-            self._merging.submit(self._merge_now, chunks).add_done_callback(lambda _: self._merge_slots.release())
-
-    def _merge_now(self, chunks: dict[LogChunk, bytes]) -> None:
         try:
-            self._spool.merge(list(chunks), b"".join(chunks.values()))
-        except SeamlineError as error:
-            _logger.warning("small files were left unmerged, which loses nothing: %s", error)
+            if len(chunks) >= _FEWEST_MERGED:
+                self._spool.merge(list(chunks), b"".join(chunks.values()))
+        except Exception as error:
+            _logger.warning("small files were left unmerged, which loses nothing: %s", explained(error))
