@@ -131,6 +131,17 @@ def test_a_failure_of_its_code_quotes_no_row(mailer, code, says):
     assert hashes("ann")[0] not in said
 
 
+@pytest.mark.parametrize(("old", "new"), [("def send", "async def send"), ("_, token =", "yield\n    _, token =")])
+def test_a_function_that_would_not_run_is_no_delivery(mailer, old, new):
+    mailer.edit("lists.py", old, new)
+    assert "calling it would send nothing" in mailer.night(1, ANN, code=1)
+
+
+def test_settings_without_an_address_are_named(mailer):
+    mailer.edit("__init__.py", "def address", "def adress")
+    assert "`MailerSettings` lacks `address`" in mailer.seamline("check", code=2)
+
+
 def test_one_that_takes_no_removals_is_sent_none(mailer):
     mailer.edit("__init__.py", "keyed=True", "keyed=True, takes_removals=False")
     assert "cannot be told to drop people who opt out" in mailer.seamline("check", code=2)

@@ -41,6 +41,12 @@ def test_a_national_number_is_of_its_rows_country(workspace, kind):
     assert sent(workspace, 1, *ROWS) == [BRITISH, INDIAN, AMERICAN]
 
 
+def test_a_national_number_of_an_unknown_country_is_not_hashed(workspace):
+    configure(workspace)
+    rows = ["a,a@mail.org,2079460000,Albion", "b,b@mail.org,+919820012345,Albion", "c,c@mail.org,2065550101,n/a"]
+    assert sent(workspace, 1, *rows) == ['""', INDIAN, AMERICAN]
+
+
 @pytest.mark.parametrize("key", ["", "key: tel"])
 def test_a_removal_has_the_hash_that_was_sent(workspace, key):
     configure(workspace, f"send: changes, {key}")
