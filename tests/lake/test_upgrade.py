@@ -56,6 +56,17 @@ def test_a_night_with_nothing_new_keeps_every_row_and_id(shop):
         assert tables_in(shop.root)[feed] == expected[feed]
 
 
+def test_only_a_write_marks_it_as_too_new_for_its_release(shop):
+    def described():
+        return json.loads((shop.root / "lake/lake.json").read_text())
+
+    before = described()
+    shop.seamline("person", "--email", "ben@mail.example")
+    assert described() == before
+    go_on(shop)
+    assert described() == before | {"format": 2}
+
+
 def test_the_hold_stands_until_it_is_accepted(shop):
     assert "stores" in shop.run(DAY, code=1).err
     assert shop.rows("stores", "id") == [("north",), ("south",)]

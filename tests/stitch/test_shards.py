@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from seamline.engine import EmbeddedEngine
-from seamline.engine.shuffle import Shard, run_stages
+from seamline.engine.stages import Shard, run_stages
 from seamline.errors import ConfigError, DataError
 from seamline.identifiers.email import clean_email
 from seamline.lake.runs import HeldError

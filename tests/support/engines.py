@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from seamline.engine import open_engine
-from seamline.engine.shuffle import read_kept, run_stages
+from seamline.engine.stages import read_kept, run_stages
 from seamline.lake.blocklist import blocked_cells
 from seamline.stitch.snapshot import read_snapshot
 from seamline.stitch.state import SCHEMAS, read_quality

@@ -153,6 +153,9 @@ class Registry(ABC, Generic[Plugin]):
         if not isinstance(plugin, self._type):
             expected = f"seamline.{self._noun}s.{self._type.__name__}"
             raise ConfigError(f"{subject} is not a {expected}", f"Make `{entry.value}` an instance of that class.")
+        if missing := sorted(plugin.settings.__abstractmethods__):
+            cause = f"{subject} is incomplete: `{plugin.settings.__name__}` lacks `{missing[0]}`"
+            raise ConfigError(cause, "Define it in that class.")
         return plugin
 
 

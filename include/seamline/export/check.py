@@ -9,7 +9,6 @@ from seamline.config.problems import Problem
 from seamline.config.project import SQL_FOLDERS, Project, tables_with, tagged_columns
 from seamline.config.tags import consent_tags
 from seamline.destinations.base import CHANGE_TYPE, Destination, Faults, unknown_columns
-from seamline.destinations.registry import destination_of
 
 PERSON_ID = "person_id"
 
@@ -58,7 +57,7 @@ def public(columns: Sequence[str]) -> list[str]:
 
 
 def destination_for(project: Project, export: Export) -> Destination:
-    return destination_of(project.destinations[export.destination])
+    return project.destinations[export.destination].plugin
 
 
 def consent_tables(project: Project, channel: str) -> list[str]:
@@ -126,7 +125,7 @@ def _column_faults(project: Project, export: Export, table: str, stored: list[st
 def _places(project: Project, name: str) -> set[str]:
     export = project.exports[name]
     settings = project.destinations[export.destination]
-    targets = export.targets if destination_of(settings).separate_targets else []
+    targets = export.targets if settings.plugin.separate_targets else []
     return {f"{settings.address} {target}" for target in targets} | settings.paths(project.name, name, export)
 
 

@@ -23,7 +23,7 @@ import pyarrow as pa
 from seamline.context import Context
 from seamline.engine import Engine, OpenLake, hand_over, open_engine
 from seamline.engine.rows import packed
-from seamline.engine.shuffle import Shard, read_kept, run_stages
+from seamline.engine.stages import Shard, read_kept, run_stages
 from seamline.lake import Part, PartWriter
 from seamline.lake.parts import fresh_name
 from seamline.load.partial_dedupe import Candidate, KeyFilter, Mask, PartialDedupe, Rules, spans_of, strike_out

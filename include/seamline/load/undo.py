@@ -156,6 +156,7 @@ def _closest_path(file: str, paths: set[str], roots: set[str]) -> str:
 
 def reload(context: Context, feed: str, *, only_rejected: bool = False) -> Outcome:
     """Parse the files of the feed's table again from their landed copies: all, or only those with rejected rows."""
+    context.lake.upgrade()
     table = context.lake.table(feed)
     ledger = Ledger.of(table)
     before = in_effect(ledger.deliveries)

@@ -40,6 +40,7 @@ def run_step(context: Context, step: Step) -> Outcome:
     function, started = function_of(step), time.monotonic()
     try:
         with explaining_outages():
+            context.lake.upgrade()
             warnings = _resume_erasure(context, step)
             with beside_erasures(context.lake.store):
                 outcome = function(context, *(name for name in (step.name, step.courier) if name))

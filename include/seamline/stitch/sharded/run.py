@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from seamline.engine import open_engine
-from seamline.engine.shuffle import Notes
+from seamline.engine.stages import Notes
 from seamline.errors import DataError
 from seamline.lake import Part, PartWriter
 from seamline.stitch.job import StitchJob

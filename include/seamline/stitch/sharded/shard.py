@@ -11,7 +11,7 @@ import pyarrow as pa
 from seamline.config.project import TaggedTable
 from seamline.config.sections import Stitch
 from seamline.engine import Engine
-from seamline.engine.shuffle import Notes, Shard, Stage, read_kept, run_stages
+from seamline.engine.stages import Notes, Shard, Stage, read_kept, run_stages
 from seamline.kernels.compiled import Array, release_memory
 from seamline.kernels.hashing import NO_VALUE
 from seamline.kernels.texts import Texts
