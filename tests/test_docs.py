@@ -36,3 +36,11 @@ def test_every_tag_is_described():
     named = set(re.findall("`(?:txn-item/)?([^`]*)`", (REPOSITORY / "docs/tags.md").read_text()))
     known = (*tags.PROFILE_TAGS, *tags.RECORD_TAGS, *tags.TRANSACTION_TAGS, *tags.CONSENT_TAGS)
     assert [tag for tag in known if tag.removeprefix("txn-item/") not in named] == []
+
+
+def test_the_architecture_names_modules_that_exist():
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    named = re.findall(r"`([a-z_/0-9]+(?:/|\.py))`", page[page.index("Imports go one way") : page.index("## The plan")])
+    roots = [REPOSITORY / "include/seamline", REPOSITORY / "plugins", REPOSITORY]
+    assert named
+    assert [path for path in named if not any((root / path).exists() for root in roots)] == []
