@@ -1,5 +1,6 @@
 import os
 import socket
+import tempfile
 
 import pytest
 
@@ -12,9 +13,14 @@ pytest_plugins = ["tests.support.servers", "tests.support.keys", "tests.support.
 os.environ.update(OFFLINE)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _private_airflow_home(tmp_path_factory):
-    os.environ["AIRFLOW_HOME"] = str(tmp_path_factory.mktemp("airflow"))
+def pytest_sessionstart(session):
+    """Import Airflow as the command does, before a test module can: it would log to the stdout that tests read."""
+    from seamline_airflow.connections.lookup import connection_from
+
+    home = tempfile.TemporaryDirectory(prefix="airflow-")
+    session.config.add_cleanup(home.cleanup)
+    os.environ["AIRFLOW_HOME"] = home.name
+    connection_from("first", {"conn_type": "generic"})
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def test_parsing_builds_the_plan_with_no_network_data_library_or_hook(workspace,
     assert not heavy & set(seen["imported"])
     assert not [name for name in seen["imported"] if name.startswith("airflow.providers.") and ".hooks" in name]
     engine = {name.split(".")[1] for name in seen["imported"] if name.startswith("seamline.")}
-    assert engine == {"config", "connections", "destinations", "errors", "limits", "registry", "sources"}
+    assert engine == {"config", "connections", "deadline", "destinations", "errors", "limits", "sources"}
 
 
 def test_a_broken_project_is_an_import_error_and_hides_no_other(workspace, in_airflow, monkeypatch):

@@ -134,7 +134,7 @@ def test_a_failure_of_its_code_quotes_no_row(mailer, code, says):
 @pytest.mark.parametrize(("old", "new"), [("def send", "async def send"), ("_, token =", "yield\n    _, token =")])
 def test_a_function_that_would_not_run_is_no_delivery(mailer, old, new):
     mailer.edit("lists.py", old, new)
-    assert "calling it would send nothing" in mailer.night(1, ANN, code=1)
+    assert "calling it would send nothing" in mailer.night(1, ANN, code=2)
 
 
 def test_settings_without_an_address_are_named(mailer):

@@ -34,9 +34,10 @@ feeds:
   stops:
     courier: office
     files: "stops_{{day}}.csv"
-    load: append
+    key: id
     required: false
     columns:
+      id: string
       email: {tag: email-opt/is-email-opted-out}
       phone: {tag: sms-opt/is-sms-opted-out}
       country: {tag: country}
@@ -50,7 +51,7 @@ privacy: {requests: {feed: requests, email: email, phone: phone}}
 """
 COLUMNS = {
     "people": ["id", "name", "email", "phone", "country"],
-    "stops": ["email", "phone", "country"],
+    "stops": ["id", "email", "phone", "country"],
     "requests": ["id", "email", "phone"],
 }
 TO_CYRILLIC = str.maketrans("bdgklmnprstvaiou", "бдгклмнпрстваиоу")
@@ -176,7 +177,11 @@ def test_stitch_takes_the_same_ones_for_equal(workspace, make, fields):
 @pytest.mark.parametrize(("make", "kind", "channel"), [(emails, "email", "email"), (phones, "phone", "sms")])
 def test_so_do_consent_search_and_erasure(workspace, make, kind, channel, seed):
     trial = Trial(workspace, make, seed)
-    trial.run(1, people=trial.records("a", trial.first), stops=trial.second)
+    trial.run(
+        1,
+        people=trial.records("a", trial.first),
+        stops=[spelling | {"id": f"s{n}"} for n, spelling in enumerate(trial.second)],
+    )
     opted_out = dict(workspace.rows("customer_360", "person_id", f"{channel}_opted_out"))
     people = dict(workspace.rows("identities", "record_key", "person_id"))
     assert [n for n in range(PAIRS) if opted_out[people[f"a{n}"]]] == trial.same

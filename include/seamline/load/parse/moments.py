@@ -162,8 +162,10 @@ def _with_date(cells: Cells, parts: pl.DataFrame, pattern: str | None) -> pl.Dat
         return parts.with_columns(date=pl.coalesce(plain, day_first if stated else month_first), unsettled=False)
     cells.note(DAY_FIRST, day_first.is_not_null() & month_first.is_null())
     cells.note(MONTH_FIRST, month_first.is_not_null() & day_first.is_null())
-    chosen = pl.when(cells.found(DAY_FIRST)).then(day_first).otherwise(month_first.fill_null(day_first))
-    unsettled = (day_first != month_first) & ~cells.found(DAY_FIRST) & ~cells.found(MONTH_FIRST)
+    # Read once: another thread may make the finding at any moment.
+    is_day_first_file, is_month_first_file = cells.found(DAY_FIRST), cells.found(MONTH_FIRST)
+    chosen = pl.when(is_day_first_file).then(day_first).otherwise(month_first.fill_null(day_first))
+    unsettled = (day_first != month_first) & ~is_day_first_file & ~is_month_first_file
     return parts.with_columns(date=pl.coalesce(plain, chosen), unsettled=unsettled)
 
 
