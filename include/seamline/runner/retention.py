@@ -3,7 +3,9 @@
 import re
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from itertools import chain
 
+import numpy as np
 import polars as pl
 
 from seamline.config.project import channels
@@ -13,12 +15,14 @@ from seamline.lake import Part, PartWriter, Table
 from seamline.lake.history import REJECTS
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect, ranks_of
+from seamline.lake.parts import read_part
 from seamline.load.dedupe import open_deduper
 from seamline.load.history import changes, check_shapes, history_of, shape_of
 from seamline.load.parse.cells import history_schema
 from seamline.load.parse.rejects import stored_rejects
 from seamline.load.partial_dedupe import Rules
 from seamline.sql.lineage import Lineage
+from seamline.stores import Store
 
 # A raw courier may land its pulls in the same folder, under other names.
 _DROPPED_FILE = re.compile(r"/[0-9a-f]{32}$")
@@ -28,20 +32,26 @@ def fold_history(context: Context, feed: str) -> int:
     """Return how many files were folded. The table's rows stay, but those days can no longer be corrected or read."""
     table, horizon = context.lake.table(feed), context.day - context.project.retention
     ledger = Ledger.of(table)
-    recent = {delivery.load for delivery in ledger.deliveries if delivery.arrival.day >= horizon}
-    old = {number: load for number, load in ledger.loads.items() if number not in recent}
-    if all(load.is_base for load in old.values()):
+    # Age goes by each file's own day, since a reload or a backfill puts files of any age in one load.
+    folded = [delivery for delivery in ledger.deliveries if delivery.arrival.day < horizon]
+    if all(ledger.loads[delivery.load].is_base for delivery in folded):
         return 0
 
-    folded = [delivery for delivery in ledger.deliveries if delivery.load in old]
+    folded += [each for each in ledger.deliveries if each.arrival.day >= horizon and ledger.loads[each.load].is_base]
+    old = {delivery.load: ledger.loads[delivery.load] for delivery in folded}
     landed = {delivery.arrival.landed for delivery in folded}
-    landed -= {delivery.arrival.landed for delivery in ledger.deliveries if delivery.load not in old}
+    landed -= {each.arrival.landed for each in _unfolded(ledger, horizon)}
     # The next snapshot may leave some parts of this one unchanged, and those are read from their landed files.
     landed -= {delivery.arrival.landed for delivery in in_effect(ledger.deliveries) if delivery.arrival.snapshot}
     _publish_base(context, table, ledger, folded, horizon)
     parts = [part.path for load in old.values() for part in load.parts]
     context.lake.store.delete([*parts, *landed])
     return len(folded)
+
+
+def _unfolded(ledger: Ledger, horizon: date) -> list[Delivery]:
+    """The deliveries that keep their own history."""
+    return [each for each in ledger.deliveries if each.arrival.day >= horizon and not ledger.loads[each.load].is_base]
 
 
 def delete_unloaded_copies(context: Context, feed: str) -> int:
@@ -61,7 +71,6 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     shape = shape_of(feed)
     # A snapshot after the horizon can still be corrected away, so it decides nothing here.
     settled = in_effect([delivery for delivery in ledger.deliveries if delivery.arrival.day < horizon])
-    settled = [delivery for delivery in settled if delivery.load in old]
     # But what it overtook is of no more use once the feed's types or key have changed.
     since = first_day_in_effect(ledger.deliveries)
     outdated = {number for number in old if changes(ledger.loads[number].shape, shape)}
@@ -81,6 +90,10 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
             is_base=True,
         )
     loads = {number: load for number, load in ledger.loads.items() if number not in old} | {change.id: base}
+    recent = _unfolded(ledger, horizon)
+    for number in old & {delivery.load for delivery in recent}:
+        own = [delivery.arrival.id for delivery in recent if delivery.load == number]
+        loads[number] = _only_of(table.store, ledger.loads[number], own, folder)
     for delivery in folded:
         is_unchanged = ledger.loads[delivery.load].shape == shape
         delivery.edition = (delivery.edition or delivery.load) if is_unchanged else change.id
@@ -90,6 +103,23 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     folded_before = max(last_day + timedelta(days=1), ledger.folded_before)
     replace(ledger, loads=loads, folded_before=folded_before).save(table, change)
     change.commit(keep=table.parts)
+
+
+def _only_of(store: Store, load: Load, deliveries: list[int], folder: str) -> Load:
+    """A load whose history is written anew, with only these deliveries' rows."""
+
+    def rewritten(part: Part) -> list[Part]:
+        batches = (each.filter(np.isin(each["_delivery"], deliveries)) for each in read_part(store, part))
+        if (first := next(batches, None)) is None:
+            return []
+        with PartWriter(store, f"{part.path.partition('/')[0]}/{folder}", first.schema) as writer:
+            for batch in chain([first], batches):
+                writer.write(batch)
+        return writer.parts
+
+    kinds = (load.rows, load.deletes, load.rejects)
+    rows, deletes, rejects = ([new for part in parts for new in rewritten(part)] for parts in kinds)
+    return Load(load.shape, rows, deletes, rejects)
 
 
 def _keep_opt_outs(context: Context, feed: str, ledger: Ledger, settled: list[Delivery], folder: str) -> list[Part]:
