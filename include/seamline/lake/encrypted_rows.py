@@ -1,4 +1,4 @@
-"""A few rows, encrypted with the lake's secret, so that nothing but Seamline reads them."""
+"""A few rows or a text, encrypted with the lake's secret, so that nothing but Seamline reads them."""
 
 import hashlib
 
@@ -9,6 +9,8 @@ from seamline.lake.parts import fresh_name
 from seamline.lake.spill import encoded
 
 ENCRYPTED_SUFFIX = ".sealed"
+SEALED = "seamline-sealed:"
+"""Starts a text that is encrypted."""
 
 
 def write_encrypted(lake: Lake, folder: str, rows: pl.DataFrame) -> str:
@@ -24,6 +26,21 @@ def read_encrypted(lake: Lake, path: str) -> pl.DataFrame:
     from seamline.cipher import decrypt
 
     return pl.read_ipc_stream(decrypt(_key(lake), lake.store.read_bytes(path)))
+
+
+def sealed(lake: Lake, text: str) -> str:
+    from seamline.cipher import encrypt
+
+    return SEALED + encrypt(_key(lake), text.encode()).hex()
+
+
+def unsealed(lake: Lake, text: str) -> str:
+    """The text that was `sealed`. Any other text comes back as it is."""
+    if not text.startswith(SEALED):
+        return text
+    from seamline.cipher import decrypt
+
+    return decrypt(_key(lake), bytes.fromhex(text.removeprefix(SEALED))).decode()
 
 
 def _key(lake: Lake) -> bytes:

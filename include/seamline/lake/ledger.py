@@ -2,13 +2,15 @@
 
 import gzip
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import xxhash
 from pydantic import TypeAdapter
 
+from seamline.lake.encrypted_rows import sealed, unsealed
+from seamline.lake.lake import Lake
 from seamline.lake.parts import Part
 from seamline.lake.table import Change, Table
 
@@ -107,6 +109,8 @@ class Delivery:
     """Whether its rows were taken out by hand. It stays known, so that it is not fetched and loaded again."""
     edition: int = 0
     """A number that changes when its rows' values may have, and not when folding moves them. 0 means `load`."""
+    alias: str = ""
+    """The path to show, if the real one names an erased person. That is then stored encrypted."""
 
     @property
     def stands(self) -> bool:
@@ -173,14 +177,26 @@ class Ledger:
     def of(table: Table) -> "Ledger":
         if not table.stamp:
             return Ledger()
-        return _JSON.validate_json(gzip.decompress(table.read_state(_FILE)))
+        return _JSON.validate_json(gzip.decompress(table.read_state(_FILE)))._with_paths(table, unsealed)
 
     @staticmethod
     def is_kept_by(table: Table) -> bool:
         return table.store.stat(f"{table.state_folder}/{_FILE}") is not None
 
     def save(self, table: Table, change: Change) -> None:
-        table.store.write_bytes(f"{change.state_folder}/{_FILE}", gzip.compress(_JSON.dump_json(self), 1))
+        content = _JSON.dump_json(self._with_paths(table, sealed))
+        table.store.write_bytes(f"{change.state_folder}/{_FILE}", gzip.compress(content, 1))
+
+    def _with_paths(self, table: Table, convert: Callable[[Lake, str], str]) -> "Ledger":
+        """The ledger with each path that has an alias converted, in every delivery that has the path."""
+        if not (aliases := {each.arrival.path: each.alias for each in self.deliveries if each.alias}):
+            return self
+        lake, deliveries = Lake(table.store), list(self.deliveries)
+        for place, each in enumerate(deliveries):
+            if alias := aliases.get(each.arrival.path):
+                arrival = replace(each.arrival, path=convert(lake, each.arrival.path))
+                deliveries[place] = replace(each, arrival=arrival, alias=alias)
+        return replace(self, deliveries=deliveries)
 
 
 _FILE = "ledger.json.gz"
