@@ -3,11 +3,12 @@
 python benchmarks/stitch.py [CASE...] [--labelled DIR] [--records N] [--repeats N] [--work DIR]
 
 DIR holds Parquet files with `record_id`, `true_id` and columns named as tags; any other but `source` is an attribute.
+Where only some records have a `true_id`, every record of those people must have it.
 """
 
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from seamline.stitch.report.quality import Accuracy, pairwise_accuracy
 from seamline.stitch.step import stitch
 from seamline_cli.common import open_project
 
-NOT_EVIDENCE = ("record_id", "true_id", "source")
+NOT_EVIDENCE = ("record_id", "true_id", "source", "situation", "case", "night")
 PROJECT = """
 name: benchmark
 couriers: {{drops: {{url: drops}}}}
@@ -46,13 +47,23 @@ class Bench:
 
     def seamline(self, data: Path) -> Timing:
         others = [name for name, tag in _tags(data).items() if tag == "attribute"]
-        tags = (f"--tag={name}=attribute" for name in others)
-        return measure([*SEAMLINE, "stitch", data, "--id", "record_id", "--out", self.out, *tags])
+        options = [f"--tag={name}=attribute" for name in others]
+        if "source" in pl.read_parquet_schema(data):
+            options.append("--source=source")
+        return measure([*SEAMLINE, "stitch", data, "--id", "record_id", "--out", self.out, *options])
+
+    def result(self, data: Path) -> pl.DataFrame:
+        """The data's labels, with the last result's `person_id`."""
+        labels = pl.read_parquet(data, columns=[name for name in pl.read_parquet_schema(data) if name in NOT_EVIDENCE])
+        return labels.join(pl.read_parquet(self.out, columns=["record_id", "person_id"]), on="record_id")
 
     def accuracy(self, data: Path) -> Accuracy:
-        """Of the last result."""
-        result = pl.read_parquet(data, columns=["record_id", "true_id"]).join(pl.read_parquet(self.out), on="record_id")
-        return pairwise_accuracy(result["person_id"], result["true_id"])
+        """Of the last result. A pair with one labelled record is wrong, and counts a half."""
+        result = self.result(data)
+        labelled = result.drop_nulls("true_id")
+        score = pairwise_accuracy(labelled["person_id"], labelled["true_id"])
+        people = result.group_by("person_id").agg(pairs=pl.col("true_id").count() * pl.col("true_id").null_count())
+        return replace(score, predicted=score.predicted + people["pairs"].sum() // 2)
 
 
 def _tags(data: Path) -> dict[str, str]:
@@ -92,6 +103,43 @@ def accuracy(bench: Bench) -> None:
         score = bench.accuracy(data)
         verdict = score if score.true else f"{score.predicted} wrong merges"
         print(f"  {name:<26}{len(records):>9,} records  {verdict}", flush=True)
+
+
+def situations(bench: Bench) -> None:
+    """A case has a wrong merge if one of its records is with another person's, and a miss if a person is split."""
+    data = generated(bench.work, "make_situations", 20_000, seed=1)
+    bench.seamline(data)
+    result = bench.result(data).drop_nulls("true_id")
+    faults = result.with_columns(
+        wrong=pl.col("true_id").n_unique().over("person_id") > 1,
+        missed=pl.col("person_id").n_unique().over("true_id") > 1,
+    )
+    cases = faults.drop_nulls("case").group_by("situation", "case").agg(pl.col("wrong", "missed").any())
+    shares = pl.col("wrong", "missed").mean()
+    print(f"Situations: of {len(cases):,} cases, the share with a wrong merge, and with a miss")
+    rows = cases.group_by("situation").agg(shares).sort("situation").rows()
+    for name, wrong, missed in [*rows, ("all", *cases.select(shares).row(0))]:
+        print(f"  {name:<36}{wrong:7.1%}{missed:7.1%}")
+    background = result.filter(situation="background")
+    print(f"  {'the other records':<36}{pairwise_accuracy(background['person_id'], background['true_id'])}")
+
+
+def newsletter(bench: Bench) -> None:
+    """A customer file that holds each person once, and a list with nothing but a tenth of their emails."""
+    people = pl.read_parquet(generated(bench.work, "make_people", 40_000, seed=1))
+    customers = people.unique("true_id", keep="first", maintain_order=True).with_columns(source=pl.lit("crm"))
+    email = pl.col("email").str.to_lowercase()
+    own = customers.filter(email.is_unique(), ~email.str.contains(r"@(example|none|store|retailer)\.com$"))
+    listed = own.head(len(customers) // 10).select(
+        "true_id", "email", record_id="n" + pl.col("record_id"), source=pl.lit("newsletter")
+    )
+    data = bench.work / "labelled.parquet"
+    pl.concat([customers, listed], how="diagonal").write_parquet(data)
+    bench.seamline(data)
+    result = bench.result(data)
+    joined = result.filter(source="newsletter").join(result.filter(source="crm"), on=["true_id", "person_id"])
+    print(f"{len(customers):,} customers and a newsletter list of {len(listed):,} of their emails")
+    print(f"  {len(joined) / len(listed):.1%} of the emails joined; {bench.accuracy(data)}")
 
 
 def _beside_splink(bench: Bench, records: int) -> None:
@@ -149,7 +197,7 @@ def day(bench: Bench) -> None:
 
 
 def main() -> None:
-    cases = (accuracy, speed, threefold, tenfold, day)
+    cases = (accuracy, situations, newsletter, speed, threefold, tenfold, day)
     with command_line(__doc__, cases, records=1_000_000, labelled=None) as options:
         bench = Bench(options.work, options.records, options.repeats, options.labelled)
         bench.seamline(generated(bench.work, "make_people", 10_000))  # Compiles the kernels, if they are not cached.
