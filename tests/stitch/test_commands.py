@@ -26,6 +26,15 @@ class TestStitchFile:
             2,
         )
 
+    def test_ids_need_be_unique_only_within_a_source(self, workspace):
+        rows = ["web,1,ann", "till,1,bob", ",1,cat", " till ,2,ann", "a:b,c,dan", "a,b:c,eve"]
+        lines = (f"{row},{row[-3:]}son,{row[-3:]}@mail.example\n" for row in rows)
+        workspace.write("in.csv", "system,id,given_name,surname,email\n" + "".join(lines))
+        workspace.seamline("stitch", "in.csv", "--id", "id", "--source", "system", "--out", "out.parquet")
+        out = pl.read_parquet("out.parquet")
+        assert (out.columns[:3], out["system"][1]) == (["system", "id", "person_id"], "till")
+        assert out["person_id"].is_duplicated().to_list() == [True, False, False, True, False, False]
+
     def test_a_file_with_only_a_header(self, workspace):
         workspace.write("in.csv", "id,email\n")
         workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet")
@@ -40,6 +49,10 @@ class TestStitchFile:
             ("id,email\n1,a@b.example\n", ["--tag", "email"], 2, "names no column"),
             ("id,email\n1,a@b.example\n", ["--country", "UK"], 2, "not a country"),
             ("id,email\n1,a@b.example\n1,c@d.example\n", [], 1, "repeat"),
+            ("id,system,email\n1,a,a@b.example\n", ["--source", "sytem"], 2, "Did you mean `system`?"),
+            ("id,email\n1,a@b.example\n", ["--source", "id"], 2, "the same column"),
+            ("id,s,email\n1,a,a@b.example\n1,a ,c@d.example\n", ["--source", "s"], 1, "another's `s`, `id`"),
+            ("id,s,email\n" + "".join(f"1,{n},\n" for n in range(300)), ["--source", "s"], 1, "too many sources"),
             ("id,email\n,a@b.example\n", [], 1, "rows with no `id`"),
             ("id,email\n1,a@b.example\n2,c@d.example,extra\n", [], 1, "row 3 cannot be read"),
         ],

@@ -1,6 +1,7 @@
 """Stitches one file with no project."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -15,42 +16,63 @@ from seamline.config.sections import Stitch
 from seamline.config.tags import KEY_TAGS, is_profile_tag, split_tag
 from seamline.errors import ConfigError, DataError
 from seamline.formats import read_file
+from seamline.identifiers.date import clean_birthdate
 from seamline.stitch.embedded.full import RunRequest, run_in_full
 from seamline.stitch.ids.assign import assign_ids
-from seamline.stitch.normalise.inputs import TableBatches, read_inputs
+from seamline.stitch.normalise.cleaners import TaggedColumns
+from seamline.stitch.normalise.inputs import SOURCE, TableBatches, read_inputs, refuse_repeated_keys, repeated_keys
 from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.quality import blocklisted
 
+TRUTH = "_seamline_truth"
 _NO_SECRET = b""
+_MOST_SOURCES = 100
+
+
+class FileColumns(NamedTuple):
+    """What the user has said of a file's columns."""
+
+    key: str
+    tags: Sequence[tuple[str, str]] = ()
+    source: str | None = None
+    truth: str | None = None
+
+    @property
+    def naming(self) -> list[str]:
+        """The columns that name a record."""
+        return [self.source, self.key] if self.source else [self.key]
 
 
 class FileResult(NamedTuple):
     rows: pl.DataFrame
-    """The file's key, its labels as `_truth`, and a `person_id`, in the file's order."""
+    """The columns that name each record, its label as TRUTH, and its `person_id`, in the file's order."""
     people: int
     blocklisted: dict[str, int]
     """How many values of each tag were junk."""
 
 
-def stitch_file(
-    path: Path, key: str, tags: Sequence[tuple[str, str]], truth: str | None, settings: Stitch, country: str
-) -> FileResult:
-    own = {key: key} | ({"_truth": truth} if truth else {})
-    batches = whole_batches(path, [*own.values(), *(column for column, _ in tags)])
+def stitch_file(path: Path, columns: FileColumns, settings: Stitch, country: str) -> FileResult:
+    own = {name: name for name in columns.naming} | ({TRUTH: columns.truth} if columns.truth else {})
+    batches = whole_batches(path, [*own.values(), *(column for column, _ in columns.tags)])
     first = next(batches)
-    table = TaggedTable("file", (key,), _tags([name for name in first.schema.names if name not in own.values()], tags))
+    others = [name for name in first.schema.names if name not in own.values()]
+    table = TaggedTable("file", (columns.key,), _tags(others, columns.tags))
     if not table.is_stitched:
         raise ConfigError("no column describes a person", "Say which do, like --tag first_name=given-name.")
-    columns: list[pl.DataFrame] = []
+    kept: list[pl.DataFrame] = []
+    sources: set[str] = set()
 
-    def keeping() -> Iterator[pa.RecordBatch]:
+    def prepared() -> Iterator[pa.RecordBatch]:
         for batch in chain([first], batches):
-            columns.append(pl.DataFrame({new: batch[old] for new, old in own.items() if old in batch.schema.names}))
-            yield batch
+            kept.append(pl.DataFrame({new: batch[old] for new, old in own.items() if old in batch.schema.names}))
+            dated = _with_dates(batch, TaggedColumns(table.tags).of("update-dt"), country)
+            yield _with_source(dated, columns.source, sources) if columns.source else dated
 
     layout = RecordLayout.fitting([table.tags])
-    inputs = read_inputs([TableBatches(table, keeping())], layout, country)
-    run = run_in_full(RunRequest(inputs, layout, settings, country, knows_sources=False))
+    inputs = read_inputs([TableBatches(table, prepared())], layout, country)
+    if columns.source and (repeats := repeated_keys(inputs.keys.with_columns(identity=inputs.cleaned.identities))):
+        refuse_repeated_keys({table.name: sum(repeats.values())}, [replace(table, key=tuple(columns.naming))])
+    run = run_in_full(RunRequest(inputs, layout, settings, country, knows_sources=bool(columns.source)))
     junk = blocklisted(layout, run.junk.cells).group_by("tag", maintain_order=True).agg(pl.sum("records"))
     labels = run.resolution.labels
     people = int(np.count_nonzero(np.bincount(labels)))
@@ -58,7 +80,33 @@ def stitch_file(
     rows = np.empty_like(inputs.positions)
     rows[inputs.positions] = np.arange(len(rows))
     person_ids = assign_ids(inputs.cleaned.identities, labels, _NO_SECRET).person_ids[rows]
-    return FileResult(pl.concat(columns, how="diagonal_relaxed").with_columns(person_ids), people, dict(junk.rows()))
+    return FileResult(pl.concat(kept, how="diagonal_relaxed").with_columns(person_ids), people, dict(junk.rows()))
+
+
+def _with_source(batch: pa.RecordBatch, column: str, seen: set[str]) -> pa.RecordBatch:
+    """The batch with its SOURCE column. Rows with no source are together one source. It adds to those `seen`."""
+    values = batch[column] if column in batch.schema.names else pa.nulls(len(batch))
+    if pa.types.is_nested(values.type):
+        raise DataError(f"the column `{column}` is a {values.type}", "Give --source a column of single values.")
+    encoded = pl.Series(values).cast(pl.String).fill_null("").to_arrow().dictionary_encode()
+    # A colon would be taken for the one in TABLE:KEY.
+    names = pl.Series(encoded.dictionary).str.strip_chars().str.replace_many({"%": "%25", ":": "%3A"})
+    seen.update(names)
+    if len(seen) > _MOST_SOURCES:
+        remedy = "Give --source the column that says which system a record is from, such as the web shop or the tills."
+        raise DataError(f"`{column}` has over {_MOST_SOURCES} different values, which is too many sources", remedy)
+    return batch.append_column(SOURCE, names.cast(pl.Categorical)[encoded.indices.to_numpy()].to_arrow())
+
+
+def _with_dates(batch: pa.RecordBatch, columns: Sequence[str], country: str) -> pa.RecordBatch:
+    """The batch with these columns as dates. A value that is no date counts as missing."""
+    for name in columns:
+        kind = batch[name].type if name in batch.schema.names else None
+        if kind and not (pa.types.is_temporal(kind) or pa.types.is_nested(kind)):
+            texts = pl.Series(batch[name]).cast(pl.String).fill_null("").to_arrow().dictionary_encode()
+            dates = clean_birthdate(pl.Series(texts.dictionary), country).str.to_date("%Y%m%d", strict=False)
+            batch = batch.set_column(batch.schema.get_field_index(name), name, dates.to_arrow().take(texts.indices))
+    return batch
 
 
 def whole_batches(path: Path, required: Sequence[str]) -> Iterator[pa.RecordBatch]:
@@ -97,4 +145,4 @@ def _tag_named(column: str) -> str | None:
     except ValueError:
         return None
     is_plain = is_profile_tag(tag) and (not parts.label or parts.label.isdigit())
-    return tag if is_plain or parts.base in KEY_TAGS else None
+    return tag if is_plain or tag == "update-dt" or parts.base in KEY_TAGS else None

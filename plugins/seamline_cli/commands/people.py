@@ -25,6 +25,9 @@ def stitch(
         Path | None, typer.Option(metavar="FILE.parquet", help="Where to write each record's person.")
     ] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="COLUMN=TAG", help="What a column means.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that says which system a record is from.")
+    ] = None,
     truth: Annotated[str | None, typer.Option(metavar="COLUMN", help="Score the result against these labels.")] = None,
     country: Annotated[str, typer.Option(help="For phone numbers, and dates like 03/04/1980.")] = "US",
     threshold: Annotated[float, typer.Option(min=0.1, max=0.999999, help="Higher merges less.")] = 0.5,
@@ -35,25 +38,25 @@ def stitch(
     from phonenumbers import SUPPORTED_REGIONS
 
     from seamline.config.sections import Stitch
-    from seamline.stitch.files import stitch_file
+    from seamline.stitch.files import TRUTH, FileColumns, stitch_file
     from seamline.stitch.report.quality import pairwise_accuracy
 
     if country.upper() not in SUPPORTED_REGIONS:
         raise ConfigError(f"`{country}` is not a country", "Use its two-letter ISO code, like US, GB or DE.")
-    _check_output(file, key, out, truth)
-    tags = [_column_and_tag(each) for each in tag or ()]
+    columns = FileColumns(key, [_column_and_tag(each) for each in tag or ()], source, truth)
+    _check_output(file, columns.naming, out, truth)
     try:
-        result, people, junk = stitch_file(file, key, tags, truth, Stitch(threshold=threshold), country.upper())
+        result, people, junk = stitch_file(file, columns, Stitch(threshold=threshold), country.upper())
     except SeamlineError as error:
         error.locate(stage="stitch", file=str(file))
         raise
     if out:
-        result.select(key, "person_id").write_parquet(out, compression="lz4", statistics=False)
+        result.drop(TRUTH, strict=False).write_parquet(out, compression="lz4", statistics=False)
     note(f"{len(result):,} records, {people:,} people")
     if junk:
         note("blocklisted: " + ", ".join(f"{count:,} of {name}" for name, count in junk.items()))
     if truth:
-        print(pairwise_accuracy(result["person_id"], result["_truth"]))
+        print(pairwise_accuracy(result["person_id"], result[TRUTH]))
 
 
 def _column_and_tag(option: str) -> tuple[str, str]:
@@ -63,8 +66,10 @@ def _column_and_tag(option: str) -> tuple[str, str]:
     return column, tag
 
 
-def _check_output(file: Path, key: str, out: Path | None, truth: str | None) -> None:
-    if key == "person_id":
+def _check_output(file: Path, naming: list[str], out: Path | None, truth: str | None) -> None:
+    if len(set(naming)) < len(naming):
+        raise ConfigError("--source and --id name the same column", "Give --source the column of each record's system.")
+    if "person_id" in naming:
         raise ConfigError("`person_id` is the name of the result's column", "Rename the file's column.")
     if not out:
         if not truth:

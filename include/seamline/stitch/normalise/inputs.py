@@ -24,6 +24,8 @@ from seamline.stitch.records import RecordLayout, Records
 NOT_KNOWN = -1
 ORIGIN = "_seamline_origin"
 """A column that a table's batches may have: a number that stays the same for as long as the row does."""
+SOURCE = "_seamline_source"
+"""A column that a single file's batches may have: each row's source, which stands in for the table's name."""
 _BATCH_ROWS = 60_000
 _FEW_ROWS = 10_000
 NO_ENTRIES = pl.DataFrame(
@@ -230,11 +232,12 @@ def _entries(table: TaggedTable, batch: pa.Table) -> tuple[pl.DataFrame, pa.Tabl
         cause = f"`{table.name}` has rows with no {_key_name(table)}"
         raise DataError(cause, "Give every row a key, or leave them out.")
     dates = [pl.col(name) for name in dated if rows.schema.get(name) in (pl.Date, pl.Datetime)]
+    sources = pl.Series(batch[SOURCE]) if SOURCE in batch.schema.names else None
     entries = rows.select(
-        source_table=pl.repeat(table.name, len(rows), dtype=pl.Categorical),
+        source_table=pl.repeat(table.name, len(rows), dtype=pl.Categorical) if sources is None else sources,
         record_key=keys,
         updated=dates[0].cast(pl.Date).cast(pl.Int32).fill_null(0) if dates else pl.lit(0, pl.Int32),
-        identity=identities_of(table.name, keys),
+        identity=identities_of(table.name if sources is None else sources.cast(pl.String), keys),
         fingerprint=hash_rows(values.columns, len(batch)),
         origin=pl.Series(batch[ORIGIN]) if ORIGIN in batch.schema.names else pl.lit(0, pl.UInt64),
     )
