@@ -115,7 +115,9 @@ def test_quality(shop, workspace):
     assert report["blocklisted_values"] == [
         {"tag": "phone", "value": "+10000000000", "reason": "placeholder", "records": 1}
     ]
-    assert {"sign": "one name and home in several people", "cases": 1} in report["signs_of_under_merging"]
+    signs = {row["sign"]: row for row in report["signs_of_under_merging"]}
+    home, ids = signs["one name and home in several people"], shop.ids()
+    assert (home["cases"], {home["example"], home["other_example"]}) == (1, {ids["ann"], ids["other"]})
     probabilities = [link["probability"] for link in report["weakest_links"]]
     assert probabilities == sorted(probabilities) != []
 

@@ -149,11 +149,16 @@ def test_the_model_is_refitted_after_drift_or_on_request(shop, workspace):
     refits = []
     for count in (400, 425, 450):
         shop.load(rows[:count])
-        refits.append(stitch(workspace.context()).counts["refitted"])
-    assert refits == [1, 0, 1]
+        outcome = stitch(workspace.context())
+        refits.append((outcome.counts["refitted"], outcome.summary.partition("refitted the model, because ")[2][:8]))
+    assert refits == [(1, ""), (0, ""), (1, "over 10%")]
     versions = workspace.versions()
-    workspace.seamline("refit")
+    assert "refitted the model, because that was asked for" in workspace.seamline("refit").err
     assert workspace.versions()["identities"] == versions["identities"] + 1
+    del shop.tags["gender"]
+    shop.configure()
+    shop.stitch(rows[:450])
+    assert "refitted the model, because the tags" in shop.result.out + shop.result.err
 
 
 def test_a_known_cluster_survives_unrelated_growth(shop):
@@ -182,7 +187,7 @@ def test_overrides(shop):
     shop.configure("{same_person: [[people:a, people:c]], different_people: [[people:a, people:b, people:gone]]}")
     ids = shop.stitch(records(a=ANN | {"account": "1"}, b=ANN | {"account": "1"}, c=BOB))
     assert ids["a"] == ids["c"] != ids["b"]
-    assert "1 record that no stitched table has" in shop.result.err
+    assert "entry 1 of `stitch.different_people` names `people:gone`, which no stitched" in shop.result.err
     shop.configure("{same_person: [[people:a, people:b]], different_people: [[people:b, people:a]]}")
     shop.stitch(code=2)
 

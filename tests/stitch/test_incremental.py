@@ -102,7 +102,8 @@ def test_records_that_come_go_and_change(nights, monkeypatch, largest_component)
     names = [f"{row['feed']}:{row['id']}" for row in rows]
     late = rows[300] | {"id": "late", "feed": "web"}
     same, apart = [[names[0], names[50], "web:late"]], [[names[300], "web:late"]]
-    nights.configure({"same_person": same, "different_people": apart, "blocklist": {"surname": [rows[20]["surname"]]}})
+    overrides = {"same_person": same, "different_people": apart, "alone": [names[7], names[-50]]}
+    nights.configure(overrides | {"blocklist": {"surname": [rows[20]["surname"]]}})
     nights.start(rows)
     for day in range(4):
         rows = next_day(rows, 12, day)

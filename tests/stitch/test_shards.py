@@ -63,6 +63,7 @@ def test_days_on_either_engine(engines, monkeypatch):
     engines.settings = {
         "same_person": [[names[0], names[50], names[90], "web:absent"]],
         "different_people": [[names[-2], names[-4]]],
+        "alone": [names[7], names[-9]],
         "blocklist": {"surname": [rows[20]["surname"]]},
     }
     first = engines.stitch(rows)

@@ -138,7 +138,8 @@ def _reference(text: str) -> str:
     return text
 
 
-RecordGroup = Annotated[tuple[Annotated[str, AfterValidator(_reference)], ...], Field(min_length=2)]
+RecordReference = Annotated[str, AfterValidator(_reference)]
+RecordGroup = Annotated[tuple[RecordReference, ...], Field(min_length=2)]
 BlockableTag = Literal["given-name", "surname", "birthdate", "email", "phone", "address", "attribute", "fk"]
 
 
@@ -151,12 +152,21 @@ class Stitch(Model):
     """Lists of records, each written TABLE:KEY, that are one person whatever their values say."""
     different_people: tuple[RecordGroup, ...] = ()
     """Lists of records, each written TABLE:KEY, of which no two are ever one person."""
+    alone: Annotated[tuple[RecordReference, ...], one_or_more()] = ()
+    """Records, each written TABLE:KEY, that are never joined to another, even by a key."""
     nicknames: dict[str, Texts] = {}
     """Further nicknames, like {francisco: [paco, pancho]}."""
     not_nicknames: dict[str, Texts] = {}
     """Built-in nicknames to drop, like {john: jack}."""
     blocklist: dict[BlockableTag, Texts] = {}
     """Values to ignore besides those that Stitch finds itself, like {email: [till@shop.example]}."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for number, group in enumerate(self.same_person, 1):
+            if set(group) & set(self.alone):
+                raise ValueError(f"entry {number} of `same_person` names a record that is in `alone`. Remove one.")
+        return self
 
 
 class Checks(Model):

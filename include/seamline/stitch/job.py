@@ -47,6 +47,18 @@ class StitchJob:
     def may_reuse_snapshot(self) -> bool:
         return not self.refit and self.has_same("tags") and has_snapshot(self.identities)
 
+    def cause_of_refit(self) -> str:
+        """Why the model is fitted again, if this run turns out to do so. The first fitting has no cause."""
+        if not self.identities.exists:
+            return ""
+        if self.refit:
+            return "that was asked for"
+        if not self.has_same("tags"):
+            return "the tags or the country have changed" if self.has_same("method") else "Seamline has been upgraded"
+        if not has_snapshot(self.identities):
+            return "the stored one is missing"
+        return f"over {_DRIFT:.0%} of the records have changed since it was last fitted"
+
     @property
     def stored_counts(self) -> StoredCounts:
         """What becomes of a stored model's counts of values."""
@@ -73,7 +85,8 @@ class StitchJob:
         tolerance = _DRIFT * figures["records"]
         if not figures["refitted"]:
             tolerance = self.identities.state["tolerance"] - figures["changed"]
-        return {"inputs": self.inputs, "counts": counts_of(figures), "tolerance": tolerance}
+        cause = self.cause_of_refit() if figures["refitted"] else ""
+        return {"inputs": self.inputs, "counts": counts_of(figures), "tolerance": tolerance, "refit_cause": cause}
 
 
 def counts_of(figures: Counter[str]) -> dict[str, int]:

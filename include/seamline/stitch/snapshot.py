@@ -95,6 +95,10 @@ class SnapshotFiles:
     def each(self, store: Store, name: str, columns: Sequence[str] = ()) -> Iterator[pa.Table]:
         return (self.read(store, name, shard, columns) for shard in range(len(self.sizes)))
 
+    def case_sensitive(self, store: Store) -> Array:
+        """The keys whose spellings the run told apart, in order."""
+        return distinct(pa.concat_tables(self.each(store, "case"))["key"].to_numpy())
+
     @property
     def starts(self) -> Array:
         """Each shard's first row."""
@@ -130,4 +134,4 @@ def read_case_sensitive(identities: Table) -> Array:
     """The keys whose spellings the last run told apart, in order."""
     if "method" not in identities.state["inputs"]:  # Version 0.1.0 ignored case.
         return NO_KEYS
-    return distinct(pa.concat_tables(SnapshotFiles.of(identities).each(identities.store, "case"))["key"].to_numpy())
+    return SnapshotFiles.of(identities).case_sensitive(identities.store)

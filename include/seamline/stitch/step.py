@@ -13,10 +13,11 @@ from seamline.stitch.embedded.run import stitch_embedded
 from seamline.stitch.ids.merged import successors
 from seamline.stitch.job import KINDS_OF_CHANGE, StitchJob, counts_of, digest
 from seamline.stitch.people import SUSPICIOUSLY_LARGE
+from seamline.stitch.report.overrides import absent_warnings
 from seamline.stitch.sharded.run import stitch_sharded
 from seamline.stitch.state import IDENTITIES, catch_up
 
-_METHOD = "11"
+_METHOD = "12"
 """Raise this when values are cleaned or compared differently. The next run then redoes every record, with the stored
 weights. Until it does, `explain` shows the values as the last run cleaned them."""
 _SNAPSHOT_FORMAT = 10
@@ -53,7 +54,10 @@ def stitch(
     job = StitchJob(context, identities, tables, inputs, refit, erasing, seed)
     figures = stitch_sharded(job) if project.on_cluster else stitch_embedded(job)
     lake.holds.clear(IDENTITIES)
-    return Outcome(_summary(figures), counts_of(figures), _warnings(project, figures))
+    published, summary = lake.table(IDENTITIES), _summary(figures)
+    if cause := published.state["refit_cause"]:
+        summary += f"; refitted the model, because {cause}"
+    return Outcome(summary, counts_of(figures), _warnings(project, published, figures))
 
 
 def stitched_tables(project: Project) -> list[TaggedTable]:
@@ -82,10 +86,10 @@ def _summary(counts: dict[str, int]) -> str:
     return f"{counted(counts['records'], 'record')}, {people}" + (f" ({changes})" if changes else "")
 
 
-def _warnings(project: Project, figures: Counter[str]) -> list[str]:
+def _warnings(project: Project, identities: Table, figures: Counter[str]) -> list[str]:
     warnings = []
-    if absent := len(named_records(project.stitch)) - figures["overridden"]:
-        warnings.append(f"overrides name {counted(absent, 'record')} that no stitched table has")
+    if len(named_records(project.stitch)) > figures["overridden"]:
+        warnings += absent_warnings(identities, stitched_tables(project), project.stitch)
     if large := figures["large"]:
         warnings.append(f"{counted(large, 'cluster')} of over {SUSPICIOUSLY_LARGE} records: see `seamline quality`")
     return warnings

@@ -95,10 +95,11 @@ def _join(
 
 
 class Overrides(NamedTuple):
-    """The pairs of rows that `same_person` and `different_people` name."""
+    """The pairs of rows that `same_person` and `different_people` name, and the rows that `alone` does."""
 
     same: Array = NO_PAIRS
     apart: Array = NO_PAIRS
+    alone: Array = NO_PAIRS
 
 
 @dataclass(frozen=True)
@@ -109,11 +110,16 @@ class Constraints:
 
     @cached_property
     def foreign_key_pairs(self) -> Array:
-        """A chain through the holders of each value, in which those with equal separation keys are neighbours."""
+        return self._chains(without=NO_PAIRS)
+
+    def _chains(self, without: Array) -> Array:
+        """A chain through the holders of each foreign key, in which those with equal separation keys are neighbours."""
         chains = [NO_PAIRS]
         for slots in self.records.layout.groups("fk").values():
             values = self.records.values(slots)
             cells = np.flatnonzero(values)
+            if len(without):
+                cells = cells[~np.isin(cells % len(self.records), without)]
             values, rows = values[cells], cells % max(len(self.records), 1)
             separation = (self.records.cells.values[rows, slot] for slot in self.records.layout.of_kind("sk"))
             order = np.lexsort((rows, *separation, values))
@@ -123,6 +129,13 @@ class Constraints:
 
     def with_forced(self, pairs: Array) -> Array:
         return np.concatenate([pairs, self.foreign_key_pairs, self.overrides.same])
+
+    def allowed(self, pairs: Array) -> Array:
+        """The pairs of which neither record stands alone."""
+        if not len(alone := self.overrides.alone):
+            return pairs
+        left, right = unpack(pairs)
+        return np.asarray(pairs[~(np.isin(left, alone) | np.isin(right, alone))])
 
     def settle(self) -> tuple[Array, Array]:
         """Make the forced joins. Returns each row's label, and each label's separation keys and Jr or Sr."""
@@ -135,7 +148,8 @@ class Constraints:
             cause = "`stitch.same_person` joins records that `stitch.different_people` keeps apart"
             raise ConfigError(cause, "Remove one of the two.")
         binding = len(keys) if self.separation_outranks else 0
-        _join_unless_separate(labels, self.foreign_key_pairs, separators, binding, self.overrides.apart)
+        keyed = self._chains(self.overrides.alone) if len(self.overrides.alone) else self.foreign_key_pairs
+        _join_unless_separate(labels, keyed, separators, binding, self.overrides.apart)
         return labels, separators
 
 
@@ -149,8 +163,16 @@ def rows_named(references: Sequence[str], cleaned: CleanedRecords) -> Array:
     return cleaned.rows_of(identities_named(references))
 
 
+def override_groups(settings: Stitch) -> dict[str, Sequence[Sequence[str]]]:
+    """By setting, the records that each of its entries names."""
+    alone = [[reference] for reference in settings.alone]
+    return {"same_person": settings.same_person, "different_people": settings.different_people, "alone": alone}
+
+
 def named_records(settings: Stitch) -> list[str]:
-    return sorted({reference for group in settings.same_person + settings.different_people for reference in group})
+    return sorted(
+        {reference for groups in override_groups(settings).values() for group in groups for reference in group}
+    )
 
 
 def find_overrides(settings: Stitch, cleaned: CleanedRecords) -> Overrides:
@@ -163,7 +185,8 @@ def find_overrides(settings: Stitch, cleaned: CleanedRecords) -> Overrides:
         ends = np.array([pair for group in present for pair in combinations(group, 2)], np.int32).reshape(-1, 2)
         return pack(ends[:, 0], ends[:, 1])
 
-    return Overrides(pairs(settings.same_person), pairs(settings.different_people))
+    alone = np.array(sorted({rows[reference] for reference in settings.alone} - {NOT_KNOWN}), np.int64)
+    return Overrides(pairs(settings.same_person), pairs(settings.different_people), alone)
 
 
 def count_overridden(settings: Stitch, cleaned: CleanedRecords) -> int:

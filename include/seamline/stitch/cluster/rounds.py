@@ -65,7 +65,7 @@ def _without_oversized(links: Links, constraints: Constraints, linked: Array) ->
 
 def _cluster(links: Array, compare: Comparer, weights: Weights, constraints: Constraints, threshold: float) -> Array:
     """Label each row with the first row of its person. `links` are pairs of rows, strongest first."""
-    labels, separators = constraints.settle()
+    (labels, separators), links = constraints.settle(), constraints.allowed(links)
     while len(links := links[np.not_equal(*_ends(links, labels))]):
         rows, bounds, links = _groups(labels, links)
         release_memory()

@@ -33,7 +33,7 @@ class RunCache:
     updated: Array
     birthdates: pl.DataFrame
     traits: PersonTraits
-    under_merging: dict[str, int]
+    under_merging: pl.DataFrame
 
 
 def write_keys(store: Store, files: SnapshotFiles, rules: list[str], columns: Iterable[Array]) -> None:
@@ -55,7 +55,8 @@ def write_cache(store: Store, files: SnapshotFiles, cache: RunCache) -> None:
     files.write(store, "notes", 0, pa.table(rows))
     files.write(store, "birthdates", 0, cache.birthdates)
     files.write(store, "owners", 0, cache.traits.key_owners)
-    store.write_bytes(files.cache, json.dumps(cache.under_merging).encode())
+    files.write(store, "cases", 0, cache.under_merging)
+    store.write_bytes(files.cache, b"{}")  # It says that the cache is whole.
 
 
 def read_cache(identities: Table) -> RunCache | None:
@@ -64,8 +65,8 @@ def read_cache(identities: Table) -> RunCache | None:
     if not (identities.is_as_written and store.stat(files.cache)):
         return None
     origins, updated, homes, mixed = (column.to_numpy() for column in files.read(store, "notes", 0).columns)
-    birthdates, owners = (pl.DataFrame(files.read(store, name, 0)) for name in ("birthdates", "owners"))
-    under_merging = json.loads(store.read_bytes(files.cache))
+    names = ("birthdates", "owners", "cases")
+    birthdates, owners, under_merging = (pl.DataFrame(files.read(store, name, 0)) for name in names)
     return RunCache(origins, updated, birthdates, PersonTraits(homes, mixed, owners), under_merging)
 
 

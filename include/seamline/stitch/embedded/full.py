@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import polars as pl
+
 from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array, release_memory
 from seamline.stitch.cluster.rounds import find_people
@@ -16,7 +18,7 @@ from seamline.stitch.normalise.inputs import InputRecords
 from seamline.stitch.normalise.junk import Junk, find_case_sensitive, remove_junk, spellings_held, tell_apart
 from seamline.stitch.people import PersonTraits
 from seamline.stitch.records import RecordLayout
-from seamline.stitch.report.quality import count_under_merged
+from seamline.stitch.report.quality import find_under_merged
 from seamline.stitch.snapshot import Resolution
 
 
@@ -39,7 +41,7 @@ class Findings:
     redone: Array | None
     """The rows that were clustered again, if not all were. The other people are exactly the last run's."""
     traits: Callable[[], PersonTraits]
-    under_merging: Callable[[], dict[str, int]]
+    under_merging: Callable[[], pl.DataFrame]
     """These two are functions, so that the caller can run them beside its other work."""
 
 
@@ -69,4 +71,4 @@ def run_in_full(request: RunRequest, model: Model | None = None, counts: StoredC
     release_memory()
     resolution = Resolution(Model(frequencies, caps, weights, fitted_to), linked, links, labels, oversize)
     traits = partial(PersonTraits.of, records, labels, inputs.updated)
-    return Findings(junk, case_sensitive, resolution, None, traits, partial(count_under_merged, records, labels))
+    return Findings(junk, case_sensitive, resolution, None, traits, partial(find_under_merged, records, labels))

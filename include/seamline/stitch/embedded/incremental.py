@@ -33,7 +33,7 @@ from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, later_ro
 from seamline.stitch.normalise.junk import OVER_SHARED, Junk
 from seamline.stitch.people import PersonTraits, homes
 from seamline.stitch.records import RecordLayout, Records
-from seamline.stitch.report.quality import CONTACT_KINDS, count_under_merged
+from seamline.stitch.report.quality import CONTACT_KINDS, contacts, under_merging
 from seamline.stitch.snapshot import Resolution, Snapshot
 
 _REDATED_ROWS = 500_000
@@ -303,17 +303,22 @@ def _update_traits(
 
 def _update_under_merging(
     packed: PackedRecords, labels: Array, redone: Subset, came: BlockingKeys, last: LastRun, changes: RowChanges
-) -> dict[str, int]:
-    """The last run's counts of under-merging, corrected for the contacts of records that came, went or moved."""
+) -> pl.DataFrame:
+    """The last run's cases of under-merging, found again for the contacts of records that came, went or moved."""
     earlier_labels = last.snapshot.resolution.labels
     stayed = changes.earlier_rows[redone.rows]
     stayed = stayed[stayed != NOT_KNOWN]
     moved = stayed[labels[changes.later_rows[stayed]] != changes.later_rows[earlier_labels[stayed]]]
     changed = [came, last.keys.take(moved), last.keys.take(changes.gone)]
     rules = rules_on(packed.layout, *CONTACT_KINDS)
-    earlier_holders = Subset(len(earlier_labels), last.keys.holders(rules, changed)).rows
-    holders = changes.subset([earlier_holders]).rows
-    now = count_under_merged(packed.take(holders), labels[holders])
+    holders = changes.subset(last.keys.holders(rules, changed)).rows
     earlier_packed = replace(packed, cleaned=last.snapshot.cleaned, junk=last.snapshot.junk)
-    then = count_under_merged(earlier_packed.take(earlier_holders), earlier_labels[earlier_holders])
-    return {slot: cases + now[slot] - then[slot] for slot, cases in last.cache.under_merging.items()}
+    left = np.union1d(moved, changes.gone)
+    sides = zip(
+        contacts(packed.take(changes.came), changes.came), contacts(earlier_packed.take(left), left), strict=True
+    )
+    touched = pl.concat([pl.Series(dtype=pl.UInt64), *(held["key"] for both in sides for held in both)])
+    is_touched = pl.col("key").is_in(touched.implode())
+    found = under_merging(packed.layout, contacts(packed.take(holders), labels[holders])).filter(is_touched)
+    kept = last.cache.under_merging.filter(~is_touched)
+    return pl.concat([found, kept.with_columns(**{end: changes.later_rows[kept[end]] for end in ("label", "other")})])

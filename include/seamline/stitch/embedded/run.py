@@ -23,7 +23,8 @@ from seamline.stitch.job import StitchJob
 from seamline.stitch.normalise.inputs import NOT_KNOWN, InputRecords
 from seamline.stitch.people import People, write_blocked_cells
 from seamline.stitch.records import RecordLayout
-from seamline.stitch.report.quality import blocklisted, partial_report, quality_report
+from seamline.stitch.report.overrides import score_overrides
+from seamline.stitch.report.quality import blocklisted, partial_report, quality_report, tally, under_merging_section
 from seamline.stitch.snapshot import Resolution, Snapshot, SnapshotFiles, read_snapshot
 from seamline.stitch.state import Written, drafting, publish, write_table
 from seamline.stores import Store
@@ -79,9 +80,12 @@ class _Stitching:
         overridden = count_overridden(self._job.context.project.stitch, inputs.cleaned)
         self._figures.update(people.figures(), blocklisted=len(junk.cells), overridden=overridden)
         oversize, listed = found.oversize_blocks, blocklisted(self._layout, junk.cells)
-        report = quality_report([report_part.result()], listed, oversize, cache.under_merging)
+        under_merged = under_merging_section(self._layout, tally(cache.under_merging), people.ids.item)
+        report = quality_report([report_part.result()], listed, oversize, under_merged)
         for saving in self._saving:
             saving.result()
+        files, settings = replace(self._files, sizes=[len(identities)]), self._job.context.project.stitch
+        report["overrides"] = score_overrides(self._lake.store, files, self._layout, settings)
         return Written(dict(zip(tables, parts, strict=True)), [len(identities)], oversize, report), self._figures
 
     def _cluster(self) -> tuple[InputRecords, Findings, Future[_KnownIds]]:

@@ -6,46 +6,30 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack
 from seamline.lake import Table
 from seamline.stitch.cluster.constraints import Constraints, find_overrides
 from seamline.stitch.fields import FIELDS, RARITIES, SUFFIX, Field, Level, Relation
-from seamline.stitch.match.compare import comparer
-from seamline.stitch.match.model import Links, Model, to_probability
-from seamline.stitch.normalise.inputs import CleanedRecords, identities_of
-from seamline.stitch.normalise.junk import blank_again
+from seamline.stitch.match.model import to_probability
+from seamline.stitch.normalise.inputs import identities_of
+from seamline.stitch.report.excerpt import Excerpt, grouped_with
 from seamline.stitch.report.lookup import Stitched
-from seamline.stitch.snapshot import SnapshotFiles, read_case_sensitive
-from seamline.stores import Store
+from seamline.stitch.snapshot import read_case_sensitive
 
 
-class _Excerpt:
-    """The part of the last run's snapshot that holds the people of some rows.
-
-    A record is known here by its position among `rows`, which has all the rows of those people, in order.
-    """
+class _Excerpt(Excerpt):
+    """The part of the last run's snapshot that holds the people of some rows."""
 
     def __init__(self, stitched: Stitched, of: Sequence[int]) -> None:
         identities, files, store = stitched.identities, stitched.snapshot, stitched.identities.store
-        members = _members(store, files, of)
-        cleaned = CleanedRecords.of(members, read_case_sensitive(identities))
-        self.rows, self.labels = members["row"].to_numpy(), members["label"].to_numpy()
-        self.identities, self.records = _named(identities, cleaned.identities), cleaned.records(stitched.layout)
-        for junk in files.each(store, "junk"):
-            blank_again(self.records, pl.DataFrame(junk), self.rows)
-        is_held = pl.col("value").is_in(pl.Series(self.records.cells.values.ravel()).implode())
-        counts = pl.concat(pl.DataFrame(some).filter(is_held) for some in files.each(store, "counts"))
-        model = Model.from_bytes(store.read_bytes(files.model), counts)
-        model.frequencies.apply(self.records)
-        self.settings, self.weights = stitched.project.stitch, model.weights
-        self.compare = comparer(self.records, model.frequencies, self.settings)
-        self.overrides = find_overrides(self.settings, cleaned)
-        self.links = Links.concatenate([Links.of(links).between(self.rows) for links in files.each(store, "links")])
+        rows = grouped_with(store, files, np.unique(of), "label")
+        super().__init__(store, files, rows, stitched.layout, stitched.project.stitch, read_case_sensitive(identities))
+        self.identities = _named(identities, self.cleaned.identities)
+        self.overrides = find_overrides(self.settings, self.cleaned)
         keyed = Constraints(self.records, self.overrides, True).foreign_key_pairs
-        edges = np.concatenate([self.overrides.same, keyed, self.links.in_order().strongest_first()])
+        edges = np.concatenate([self.overrides.same, keyed, self.links.strongest_first()])
         self.edges = np.column_stack(unpack(edges))
         """The two ends of each override, foreign key and link, in that order, and the strongest link first."""
 
@@ -60,23 +44,6 @@ def _named(identities: Table, wanted: Array) -> pl.DataFrame:
         hashes = pl.Series(identities_of(batch["source_table"], batch["record_key"]))
         found.append(batch.with_columns(identity=hashes).filter(hashes.is_in(pl.Series(wanted).implode())))
     return pl.concat(found).sort("identity").drop("identity")
-
-
-def _members(store: Store, files: SnapshotFiles, of: Sequence[int]) -> pa.Table:
-    """The snapshot's rows of the people of these rows, each with its `row` and `label`."""
-    shards = list(enumerate(files.starts))
-
-    def labels(shard: int) -> Array:
-        return np.asarray(files.read(store, "labels", shard, ["label"])["label"])
-
-    own = {shard: [row - start for row in of if 0 <= row - start < files.sizes[shard]] for shard, start in shards}
-    people = np.concatenate([labels(shard)[rows] for shard, rows in own.items() if rows])
-    found = []
-    for shard, start in shards:
-        if len(rows := np.flatnonzero(np.isin(held := labels(shard), people))):
-            members = files.read(store, "rows", shard).take(rows)
-            found.append(members.append_column("row", [start + rows]).append_column("label", [held[rows]]))
-    return pa.concat_tables(found)
 
 
 @dataclass(frozen=True)
@@ -198,6 +165,8 @@ class _Pair:
 
     def _why_apart(self) -> str:
         records, labels = self.records, self.excerpt.labels
+        if len(self.excerpt.overrides.alone):
+            return "`stitch.alone` keeps one of them apart from everybody"
         if len(self.excerpt.overrides.apart):
             return "`stitch.different_people` keeps them apart"
         for slot in (*records.layout.of_kind("sk"), SUFFIX):

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from seamline.config.project import TaggedTable
@@ -14,11 +13,11 @@ from seamline.identifiers.text import PLACEHOLDER
 from seamline.lake import Lake, Table
 from seamline.lake.blocklist import BLOCKED_CELLS_SCHEMA, blocked_cells
 from seamline.lake.record_key import as_text, record_key
-from seamline.stitch.cluster.constraints import identities_named
 from seamline.stitch.ids.merged import current_ids
 from seamline.stitch.normalise import cleaners
 from seamline.stitch.normalise.cleaners import TaggedColumns, TaggedRows, Tags
 from seamline.stitch.records import RecordLayout
+from seamline.stitch.report.excerpt import find_rows
 from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
 from seamline.stitch.state import IDENTITIES
 from seamline.stitch.step import stitched_tables, tags_digest
@@ -55,9 +54,7 @@ class Stitched:
 
     def rows_of(self, references: Sequence[str]) -> list[int]:
         """The rows, in order, of those that exist of these records, each written TABLE:KEY."""
-        wanted = identities_named(references)
-        shards = zip(self.snapshot.starts, self.snapshot.each(self._lake.store, "rows", ["identity"]), strict=True)
-        return [int(start + row) for start, rows in shards for row in np.flatnonzero(np.isin(rows["identity"], wanted))]
+        return list(map(int, find_rows(self._lake.store, self.snapshot, references)))
 
     def row_of(self, reference: str) -> int:
         """The row of TABLE:KEY, or of a KEY that only one table has."""

@@ -1,6 +1,6 @@
 """The report that each run stores, for judging a result that has no labels."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from seamline.stitch.records import BATCH_ROWS, PERSONAL_KINDS, RecordLayout, Re
 MOST_BLOCKLISTED = 200
 CONTACT_KINDS = ("email", "phone", "home")
 _EXAMPLES = 10
+_CASES = pl.Schema({"sign": pl.Int16, "key": pl.UInt64, "label": pl.Int32, "other": pl.Int32})
 _SIZE_BANDS = (1, 2, 3, 4, 6, 11, 21, 101, 501)
 _BAND_NAMES = ("1", "2", "3", "4-5", "6-10", "11-20", "21-100", "101-500", "501+")
 
@@ -57,9 +58,12 @@ def partial_report(people: People, links: Links) -> PartialReport:
 
 
 def quality_report(
-    partials: Sequence[PartialReport], junk: pl.DataFrame, oversize: Mapping[str, int], cases: Mapping[str, int]
+    partials: Sequence[PartialReport],
+    junk: pl.DataFrame,
+    oversize: Mapping[str, int],
+    under_merged: list[dict[str, Any]],
 ) -> dict[str, list[dict[str, Any]]]:
-    """Named sections, each a small table. `junk` is `blocklisted`, and `cases` are of `under_merging`."""
+    """Named sections, each a small table. `junk` is `blocklisted`, and the last is an `under_merging_section`."""
     bands = zip(_BAND_NAMES, np.sum([each.bands for each in partials], axis=0).tolist(), strict=True)
     largest = sorted((person for each in partials for person in each.largest), reverse=True)[:_EXAMPLES]
     weakest = sorted(link for each in partials for link in each.weakest)[:_EXAMPLES]
@@ -86,9 +90,7 @@ def quality_report(
             for strength, _, _, one, other in weakest
         ],
         "signs_of_over_merging": over_merging,
-        "signs_of_under_merging": [
-            {"sign": f"one name and {slot} in several people", "cases": count} for slot, count in cases.items()
-        ],
+        "signs_of_under_merging": under_merged,
     }
 
 
@@ -129,8 +131,14 @@ def _mark_holding(labels: Array, pairs: Array, strength: Array, best: Array, is_
         is_holding[link] &= strength[link] == min(best[pairs[link] >> 32], best[pairs[link] & 0xFFFFFFFF])
 
 
-def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
-    """For each group of contacts, a `key` for each name and contact, and its holder's `label`."""
+def under_merging_signs(layout: RecordLayout) -> list[str]:
+    """The signs, in the order of `contacts`."""
+    signs = [f"one name and {slot} in several people" for slot in layout.groups(*CONTACT_KINDS)]
+    return signs + [f"one {slot} in two people, and in nobody else" for slot in layout.groups("email")]
+
+
+def contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
+    """For each sign of under-merging, a `key` for each contact, with its name or without, and its holder's `label`."""
     groups = records.layout.groups(*CONTACT_KINDS).values()
     keys = [np.empty((len(slots), len(labels)), np.uint64) for slots in groups]
     for rows in slices(len(labels), BATCH_ROWS):
@@ -138,21 +146,51 @@ def named_contacts(records: Records, labels: Array) -> Iterator[pl.DataFrame]:
         given, surname = values[:, GIVEN].copy(), values[:, SURNAME].copy()
         names = (given + 3 * surname) * (np.minimum(given, surname) != NO_VALUE)
         for own, slots in zip(keys, groups, strict=True):
-            contacts = np.ascontiguousarray(values[:, slots].T)
-            own[:, rows] = (contacts + names) * (np.minimum(contacts, names) != NO_VALUE)
+            held = np.ascontiguousarray(values[:, slots].T)
+            own[:, rows] = (held + names) * (np.minimum(held, names) != NO_VALUE)
+
+    def with_labels(own: Array, slots: Sequence[int]) -> pl.DataFrame:
+        return pl.DataFrame({"key": own, "label": np.tile(labels, len(slots))}).filter(pl.col("key") != NO_VALUE)
+
     for slots in groups:
-        held = pl.DataFrame({"key": keys.pop(0).ravel(), "label": np.tile(labels, len(slots))})
-        yield held.filter(pl.col("key") != 0)
+        yield with_labels(keys.pop(0).ravel(), slots)
+    for slots in records.layout.groups("email").values():
+        yield with_labels(records.values(slots), slots)
 
 
-def under_merging(layout: RecordLayout, contacts: Iterable[pl.DataFrame]) -> dict[str, int]:
-    """How many of the `named_contacts` several people hold."""
-    shared = (with_several(held["key"].to_numpy(), held["label"].to_numpy()) for held in contacts)
-    return {str(slot): len(keys) for slot, keys in zip(layout.groups(*CONTACT_KINDS), shared, strict=True)}
+def under_merging(layout: RecordLayout, held: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The cases among these `contacts`: each one's `sign` and `key`, and the labels of its first and last people."""
+    cases, named = [_CASES.to_frame()], len(layout.groups(*CONTACT_KINDS))
+    for sign, own in enumerate(held):
+        shared = pl.Series(with_several(own["key"].to_numpy(), own["label"].to_numpy()))
+        people = own.filter(pl.col("key").is_in(shared.implode())).group_by("key")
+        found = people.agg(pl.min("label"), other=pl.max("label"), people=pl.n_unique("label"))
+        if sign >= named:
+            found = found.filter(people=2)
+        cases.append(found.with_columns(sign=sign).select(_CASES.names()).cast(_CASES))
+    return pl.concat(cases)
 
 
-def count_under_merged(records: Records, labels: Array) -> dict[str, int]:
-    return under_merging(records.layout, named_contacts(records, labels))
+def find_under_merged(records: Records, labels: Array) -> pl.DataFrame:
+    return under_merging(records.layout, contacts(records, labels))
+
+
+def tally(cases: pl.DataFrame) -> list[tuple[int, int, int, int]]:
+    """For each sign that has cases of `under_merging`: the sign, the first case's two labels, and how many it has."""
+    signs = cases.sort("label", "other").group_by("sign").agg(pl.first("label", "other"), pl.len())
+    return signs.rows()
+
+
+def under_merging_section(
+    layout: RecordLayout, tallies: Sequence[Sequence[int]], id_of: Callable[[int], str]
+) -> list[dict[str, Any]]:
+    """The report's rows, from every shard's `tally`. `id_of` gives a row's person id."""
+    rows = []
+    for position, sign in enumerate(under_merging_signs(layout)):
+        found = sorted(each[1:] for each in tallies if each[0] == position)
+        one, other = map(id_of, found[0][:2]) if found else ("", "")
+        rows.append({"sign": sign, "cases": sum(each[2] for each in found), "example": one, "other_example": other})
+    return rows
 
 
 @dataclass(frozen=True)

@@ -298,7 +298,7 @@ def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
     homes = members.select("row", "sender")
     shard.reply("people", homes.with_columns(label=rows[labels], person_id=people.ids))
     shard.reply("households", tables["households"].with_columns(homes.filter(rows == rows[labels])))
-    contacts = of_kinds(list(quality.named_contacts(records, rows[labels])) or [_NO_CONTACTS])
+    contacts = of_kinds(list(quality.contacts(records, rows[labels])) or [_NO_CONTACTS])
     shard.send("contacts", contacts, (contacts["key"] % setup.shards).to_numpy().astype(np.int32))
     junk = quality.blocklisted(setup.layout, shard.kept("junk"))
     shard.send("blocklisted", junk, setup.shard_of_hash(hash_texts(junk["value"])))
@@ -316,8 +316,8 @@ def finish(partitions: Partitions, shard: StitchShard) -> None:
     setup.snapshot.write(shard.store, "junk", shard.number, junk.with_columns(pl.col("row") + first_row(shard)))
     write_blocked_cells(shard.store, setup.snapshot.state_folder, shard.number, setup.tables, keys, junk)
 
-    held = each_kind(shard.receive("contacts"), len(setup.layout.groups(*quality.CONTACT_KINDS)))
-    shard.notes["cases"] = quality.under_merging(setup.layout, held)
+    held = each_kind(shard.receive("contacts"), len(quality.under_merging_signs(setup.layout)))
+    shard.notes["cases"] = quality.tally(quality.under_merging(setup.layout, held))
     shard.notes["figures"]["blocklisted"] = len(junk)
     shard.keep("blocklisted", quality.commonest_first(shard.receive("blocklisted")).head(quality.MOST_BLOCKLISTED))
 

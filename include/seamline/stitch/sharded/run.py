@@ -1,28 +1,32 @@
 """Runs the stages in order. Only notes of a bounded size, and the training sample, come back to this process."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from seamline.engine import open_engine
 from seamline.engine.stages import Notes
 from seamline.errors import DataError
 from seamline.lake import Part, PartWriter
+from seamline.lake.parts import read_part
 from seamline.stitch.job import StitchJob
 from seamline.stitch.match.block import over_cap, rules_for
 from seamline.stitch.match.frequencies import Frequencies
 from seamline.stitch.match.model import Model
 from seamline.stitch.normalise.inputs import columns_read, refuse_repeated_keys
 from seamline.stitch.records import RecordLayout
-from seamline.stitch.report.quality import PartialReport, commonest_first, quality_report
+from seamline.stitch.report.overrides import score_overrides
+from seamline.stitch.report.quality import PartialReport, commonest_first, quality_report, under_merging_section
 from seamline.stitch.sharded import inputs, matching, partitions
 from seamline.stitch.sharded.shard import Shards, ShardSetup, StitchStage
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, drafting, publish
+from seamline.stores import Store
 
 SHARD_RECORDS = 250_000
 _MOST_RECORDS = np.iinfo(np.int32).max
@@ -123,8 +127,18 @@ def _vetted(job: StitchJob, shards: Shards, notes: Notes, oversize: Mapping[str,
         raise
     junk = commonest_first(shards.kept("blocklisted"))
     partials = [PartialReport(*each["partial_report"]) for each in notes]
-    report = quality_report(partials, junk, oversize, _total(each["cases"] for each in notes))
-    return Written(parts, list(shards.setup.snapshot.sizes), oversize, report)
+    setup, tallies = shards.setup, [sign for each in notes for sign in each["cases"]]
+    under_merged = under_merging_section(setup.layout, tallies, partial(_person_id, shards.store, parts[IDENTITIES]))
+    report = quality_report(partials, junk, oversize, under_merged)
+    report["overrides"] = score_overrides(shards.store, setup.snapshot, setup.layout, setup.settings)
+    return Written(parts, list(setup.snapshot.sizes), oversize, report)
+
+
+def _person_id(store: Store, identities: Sequence[Part], row: int) -> str:
+    starts = np.cumsum([0, *(part.rows for part in identities)])
+    place = int(np.searchsorted(starts, row, "right")) - 1
+    ids = pa.Table.from_batches(read_part(store, identities[place], ["person_id"]))["person_id"]
+    return str(ids[row - starts[place]])
 
 
 def _total(counts: Iterable[Mapping[str, Any]]) -> Counter[str]:
