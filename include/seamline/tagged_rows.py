@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
 
 import polars as pl
 import pyarrow as pa
@@ -78,8 +79,12 @@ class TaggedReader:
         self.snapshot = snapshot
         self.engine = engine
         self.stitched = self.of([table for table in self.project.tagged_tables if table.is_stitched])
-        self.members = engine.read_parts(self.identities.parts, _MEMBERS)
         self._read: dict[str, Kept] = {}
+
+    @cached_property
+    def members(self) -> Kept:
+        """Each record's table, key and person."""
+        return self.engine.read_parts(self.identities.parts, _MEMBERS).keep()
 
     def of(self, tables: list[TaggedTable]) -> list[TaggedSchema]:
         return [TaggedSchema(table, self.snapshot[table.name].schema, self.project.timezone) for table in tables]
@@ -105,11 +110,11 @@ class TaggedReader:
         if not tagged.is_stitched:
             linked = with_person(rows, table, tagged, self.snapshot["person_keys"], PERSON)
             return linked.with_columns(pl.lit(None, pl.List(pl.String)).alias(_JUNK))
-        is_own, parts = pl.col("source_table") == schema.name, blocked_parts(self.identities)
-        notes = self.engine.read_parts([*self.identities.parts, *parts], _NOTES, is_own)
-        notes = notes.select(
-            pl.col("record_key").alias(KEY), pl.col("person_id").alias(PERSON), pl.col("column").alias(_JUNK)
-        )
+        is_own = pl.col("source_table") == schema.name
+        junk = self.engine.read_parts(blocked_parts(self.identities), _NOTES, is_own)
+        people = self.members.filter(is_own).with_columns(column=pl.lit(None, pl.String))
+        named = {KEY: "record_key", PERSON: "person_id", _JUNK: "column"}
+        notes = Rows.chain([people.select(**named), junk.select(**named)])
         keyed = rows.with_columns(schema.key.alias(KEY))
         return keyed.beside(notes.of_size(table.rows), pl.col(KEY), partial(_with_notes, columns=list(tagged.tags)))
 
@@ -125,14 +130,14 @@ def _with_notes(rows: pl.DataFrame, notes: pl.DataFrame, columns: list[str]) -> 
 
     A row with junk comes twice: once blanked, and once as it was given, with those columns listed in `_JUNK`.
     """
-    keys, people = rows.lazy().select(KEY), notes.lazy().select(KEY, PERSON).drop_nulls()
-    junk = notes.lazy().filter(pl.col(_JUNK).is_in(columns)).select(KEY, _JUNK)
-    found, cells = pl.collect_all(
-        [keys.join(people, on=KEY, how="left", maintain_order="left"), keys.with_row_index(_ROW).join(junk, on=KEY)],
-        engine="in-memory",
-    )
-    rows = rows.with_columns(found[PERSON])
+    keys, known = as_number(rows[KEY]).to_frame(), notes.with_columns(as_number(notes[KEY]))
+    people = keys.join(known.select(KEY, PERSON).drop_nulls(), on=KEY, how="left", maintain_order="left")
+    cells = keys.with_row_index(_ROW).join(known.select(KEY, _JUNK).filter(pl.col(_JUNK).is_in(columns)), on=KEY)
+    rows = rows.with_columns(people[PERSON])
     blanked = (rows[column].scatter(some[_ROW], None) for (column,), some in cells.group_by(_JUNK))
-    yield rows.with_columns(*blanked, pl.lit(None, pl.List(pl.String)).alias(_JUNK))
+    clean = rows.with_columns(*blanked, pl.lit(None, pl.List(pl.String)).alias(_JUNK))
+    # polars copies a whole frame to filter it, if its columns are in chunks of different lengths.
+    for start, end in pairwise(accumulate(rows.to_series().chunk_lengths(), initial=0)):
+        yield clean[start:end]
     listed = cells.group_by(_ROW).agg(_JUNK)
     yield rows[listed[_ROW]].with_columns(listed[_JUNK])

@@ -118,3 +118,11 @@ def test_a_national_number_of_another_country_gets_its_calling_code(people):
     people.feed("web", "tel:phone land:country", *(f"{who}1,{tel},{land}" for who, (tel, land, _) in phones.items()))
     found = people.build("country: DE")
     assert {who: row["phone"] for who, row in found.items()} == {who: each[2] for who, each in phones.items()}
+
+
+def test_people_whose_records_have_all_gone_since_the_stitch_have_empty_rows(people):
+    people.feed("web", "mail:email", "a1,a@x.com")
+    people.build()
+    web = people.workspace.context().lake.table("web")
+    web.change(web.schema).commit()
+    assert people.refresh() == {"a": {"person_id": "a", "email": None, "email_source": None, "email_source_key": None}}

@@ -17,6 +17,7 @@ from seamline.profiles.field_groups import Group, field_groups
 from seamline.tagged_rows import INSTANT, KEY, PERSON, TaggedSchema, as_number
 
 _NUMBER = "_number"
+_EARLIEST = -(1 << 62)
 # From its highest bits down, a score is a merit, the record's rank by recency, and the candidate, the first being best.
 # So one integer maximum chooses a person's record, with no sort for each group.
 _RANK_BITS, _CANDIDATE_BITS = 32, 10
@@ -67,9 +68,11 @@ class BestValues:
         numbers = as_number(people).to_frame(PERSON).with_row_index(_NUMBER)
         owners = as_number(every[PERSON]).to_frame().join(numbers, on=PERSON, how="left", maintain_order="left")
         self._owners = owners[_NUMBER].to_numpy()
-        self._oldest_first = every.select(pl.arg_sort_by("_when", "_arrived", "_source", KEY)).to_series().to_numpy()
-        self._ranks = np.empty(len(every), np.int64)
-        self._ranks[self._oldest_first] = np.arange(len(every))
+        when, arrived = (pl.col(name).cast(pl.Int128).fill_null(_EARLIEST) for name in ("_when", "_arrived"))
+        recency = when * (1 << 64) + arrived  # As one number, they sort in half the time.
+        self._oldest_first = every.select(pl.arg_sort_by(recency, "_source", KEY)).to_series()
+        self._ranks = np.empty(len(every), np.uint32)
+        self._ranks[self._oldest_first.to_numpy()] = np.arange(len(every), dtype=np.uint32)
         del every, numbers, owners
         with ThreadPoolExecutor(2) as threads:
             self._choices = list(threads.map(self._choose, field_groups(project)))
@@ -94,13 +97,10 @@ class BestValues:
             shifts.append(sum(map(len, values[:number])) - start)
             scores = (self._merits(candidate, group, frame) << _RANK_BITS | self._ranks[own]) << _CANDIDATE_BITS
             np.maximum.at(highest, self._owners[own], scores | (_LAST_CANDIDATE - number))
-        filled = np.flatnonzero(highest)
-        highest = highest[filled]
-        records = self._oldest_first[(highest >> _CANDIDATE_BITS) & ((1 << _RANK_BITS) - 1)]
-        rows = records + np.array(shifts)[_LAST_CANDIDATE - (highest & _LAST_CANDIDATE)]
-        winners, records = (
-            pl.repeat(None, self._people, dtype=pl.UInt32, eager=True).scatter(filled, each) for each in (rows, records)
-        )
+        ranks = pl.Series((highest >> _CANDIDATE_BITS).astype(np.uint32)).set(pl.Series(highest == 0), None)
+        records = self._oldest_first[ranks]
+        numbers = np.where(highest, _LAST_CANDIDATE - (highest & _LAST_CANDIDATE), 0)
+        winners = (records + pl.Series(np.take(shifts, numbers))).cast(pl.UInt32)
         return _Choice(group, pl.concat(values, rechunk=True).rename(group.column), winners, records)
 
     def _values(self, candidate: _Candidate, kinds: dict[str, pl.DataType]) -> pl.DataFrame:
