@@ -45,6 +45,13 @@ class TaggedSchema:
     def key(self) -> pl.Expr:
         return record_key(self.tagged.key, self.schema)
 
+    @property
+    def recency(self) -> pl.Expr:
+        """When each record last changed, as far as that is known."""
+        dates = [*self.columns("update-dt"), *self.tagged.updated, *self.columns("create-dt")]
+        instants = map(self.instant, [*dates, "_day"] if self.is_feed else dates)
+        return pl.coalesce(*(each for each in instants if each is not None), pl.lit(None, INSTANT))
+
     def columns(self, tag: str, label: str | None = None) -> list[str]:
         return tagged_columns(self.tagged, tag, label)
 

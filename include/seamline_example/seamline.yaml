@@ -119,6 +119,7 @@ exports:
   everyone:
     table: customer_360
     destination: crm
+    channel: none                      # for analysis: nobody is contacted from it
     path: "{{day|format:'yyyy-MM-dd'}}/everyone.parquet"
   win_back:
     table: win_back                    # sql/segments/win_back.sql

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 import polars as pl
 import pyarrow as pa
 from rich.cells import cell_len
 
-from seamline.context import counted
+from seamline.context import Context, counted
 from seamline.destinations.cells import as_text, flatten, guard_formulas, without_binary
 from seamline_cli.common import note, printable
 
@@ -79,6 +79,16 @@ def _json(column: pl.Series) -> pl.Series:
 def print_rows(schema: pa.Schema, tables: Iterable[pa.Table], form: str) -> None:
     """Print them as a `table`, as `csv` or as `jsonl`."""
     sys.stdout.writelines({"table": _table, "csv": _csv, "jsonl": _jsonl}[form](schema, tables))
+
+
+def print_consent(context: Context, people: Collection[str]) -> None:
+    """Print whether these people may be contacted, and what they have said."""
+    from seamline.consent.report import answers_of, statements_of
+
+    for heading, rows in (("Consent", answers_of), ("Statements", statements_of)):
+        if len(frame := rows(context, people)):
+            print(f"\n{heading}")
+            print_frame(frame)
 
 
 def print_frame(frame: pl.DataFrame, form: str = "table") -> None:

@@ -66,7 +66,9 @@ def test_a_rejected_row_that_plainly_does_not_opt_out_changes_nothing(workspace)
 def test_an_address_alone_tells_whose_it_is(workspace, row):
     columns = "id: string, email: {tag: email}, phone: {tag: phone}, born: date"
     feed = f"key: id\n    columns: {{{columns}, ok: {{type: boolean, tag: email-opt/is-email-opted-in}}}}"
-    shop = Shop(workspace, feed, "id,email,phone,born,ok", "z,cy@mail.org,,,yes")
+    shop = Shop(
+        workspace, feed, "id,email,phone,born,ok", "y,an@mail.org,,,yes\nx,bo@mail.org,,,yes\nz,cy@mail.org,,,yes"
+    )
     assert shop.audience(1, row) == WITHOUT_BO
     assert "bo@" not in shop.said.lower()
 
@@ -86,10 +88,10 @@ def test_a_correction_supersedes_it(workspace):
     assert shop.audience(1, "b,11,,false") == EVERYONE
 
 
-def test_a_later_delete_marker_supersedes_it(workspace):
+def test_a_later_delete_marker_does_not_supersede_it(workspace):
     shop = Shop(workspace, BY_KEY + "\n    delete: {who: 0}")
     assert shop.audience(1, "a,12,never,true") == WITHOUT_BO
-    assert shop.audience(2, "a,0,,") == EVERYONE
+    assert shop.audience(2, "a,0,,") == WITHOUT_BO
 
 
 def test_a_row_that_arrives_later_but_is_older_does_not_supersede_it(workspace):
@@ -155,13 +157,15 @@ def test_an_escaped_address_in_broken_json_is_read(workspace):
     assert traces(workspace.root / "lake", ["shop@mail.org"]) == {}
 
 
-def test_it_outlasts_folding_until_a_newer_snapshot(workspace):
+def test_it_outlasts_folding_and_a_newer_snapshot_that_lacks_its_key(workspace):
     shop = Shop(workspace, BY_KEY + "\n    load: truncate")
     assert shop.audience(1, "a,12,never,true", "b,11,never,false", "c,11,,false") == WITHOUT_BO
     assert fold_history(workspace.context("2025-01-20"), "choices") == 1
     assert shop.audience(20) == WITHOUT_BO
     assert "1 rejected row may opt out" in shop.said
-    assert shop.audience(21, "c,11,,false") == EVERYONE
+    assert shop.audience(21, "c,11,,false") == WITHOUT_BO
+    assert shop.audience(22, "a,12,,false") == EVERYONE
+    assert shop.audience(23, "c,11,,false") == EVERYONE
 
 
 def test_a_feed_that_is_tagged_only_in_sql_is_covered(workspace):

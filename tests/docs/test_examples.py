@@ -80,7 +80,7 @@ def test_settings_pass_the_check(workspace, example, pgp_key):
 
 
 def test_queries_run_and_a_manifest_is_as_shown(workspace):
-    export = "exports: {everyone: {table: customer_360, destination: crm, path: everyone.csv}}"
+    export = "exports: {everyone: {table: customer_360, destination: crm, path: everyone.csv, channel: none}}"
     workspace.configure(f"{BASE}{EVENTS}\n{export}")
     order = {"type": "track", "event": "Order Completed", "properties": {"revenue": 5}, "timestamp": "2024-12-01"}
     workspace.write("drops/events.json", json.dumps([order | {"messageId": "m1", "userId": "u1"}]))

@@ -93,9 +93,9 @@ def test_a_person_who_opts_out_is_withdrawn_from_a_service(shop, set_connection)
     assert second == {None: first["cy@mail.org"]}
 
 
-def test_opt_outs_that_have_loaded_but_not_reached_the_customer_360_hold_the_export(shop):
+def test_opt_outs_that_have_loaded_but_not_reached_the_answers_hold_the_export(shop):
     shop.write("drops/optouts_2025-01-02.csv", "email,stop\ncy@mail.org,true\n")
     shop.run("2025-01-02", through="load")
     held = shop.seamline("resend", "people", "--day", "2025-01-02", code=1)
-    assert "`optouts` has changed since `customer_360` was made" in held.err
+    assert "`optouts` has changed since `consent_statements` was made" in held.err
     assert not (shop.root / "out/2025-01-02").exists()

@@ -10,7 +10,8 @@ from tests.support.shop import MINA, OTTO, ZELDA
 EXPORT = """
     destinations: {crm: {url: out}}
     exports:
-      people: {table: customer_360, destination: crm, send: changes, path: "{{day}}/people.jsonl", SETTINGS}
+      people: {table: customer_360, destination: crm, send: changes, path: "{{day}}/people.jsonl",
+               channel: none, SETTINGS}
 """
 HASHED = hashlib.sha256(b"zelda.q@mail.example").hexdigest()
 

@@ -11,7 +11,7 @@ SETTINGS = """
     privacy:
       requests: {feed: requests, email: email, phone: phone, person_id: person, only: {kind: delete}}
     destinations: {crm: {url: out}}
-    exports: {people: {table: customer_360, destination: crm, path: "{{day}}/people.csv"}}
+    exports: {people: {table: customer_360, destination: crm, path: "{{day}}/people.csv", channel: none}}
 """
 KOFI = "c4,Kofi,Adjei,the.adjeis@mail.example,617-555-0133,12 Birch Close,02134,"
 ABENA = "c5,Abena,Adjei,the.adjeis@mail.example,617-555-0188,12 Birch Close,02134,"

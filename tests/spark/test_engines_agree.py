@@ -93,9 +93,12 @@ feeds:
 tables: {spenders: {key: person_id}}
 destinations: {crm: {url: out}}
 exports:
-  people: {table: customer_360, destination: crm, path: "{{day}}/people_{{file_number}}.csv.zip", split: {rows: 25}}
+  people:
+    {table: customer_360, destination: crm, path: "{{day}}/people_{{file_number}}.csv.zip", split: {rows: 25},
+     channel: none}
   guests:
-    {table: guests, destination: crm, path: "{{day}}/{{column.city}}/guests.parquet", hash: {mail: email}}
+    {table: guests, destination: crm, path: "{{day}}/{{column.city}}/guests.parquet", hash: {mail: email},
+     channel: none}
   spenders: {table: spenders, destination: crm, path: "{{day}}/spenders.csv", send: changes, channel: email}
 """
 SPENDERS = """

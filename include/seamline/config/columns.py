@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from seamline.config.base import Model, Texts, one_or_more, suggest
+from seamline.config.consent import Words
 from seamline.config.joda import Token, tokens
-from seamline.config.tags import Tag
+from seamline.config.tags import CONSENT_TAGS, Tag
 
 _PLAIN_TYPES = ("string", "integer", "float", "boolean", "date", "datetime")
 _OTHER_NAMES = {
@@ -82,6 +83,8 @@ class Column(Model):
     """The mark before a number's fraction; the other one groups thousands. By default, each file's values settle it."""
     round: bool = False
     """Round numbers, and cut dates and times, that are finer than the type, instead of rejecting their rows."""
+    means: Words = {}
+    """In a consent column, what words mean, like {no: nothing}. It goes before `consent.words`."""
 
     @property
     def kind(self) -> str:
@@ -99,6 +102,8 @@ class Column(Model):
     def _check(self) -> Self:
         if self.required and self.may_be_absent:
             raise ValueError("this is both `required` and `may_be_absent`. Remove one of them.")
+        if self.means and CONSENT_TAGS.keys().isdisjoint(self.tag):
+            raise ValueError("`means` is for a column with a consent tag. Add the tag, or remove `means`.")
         suited = {
             "format": ("date", "datetime"),
             "decimal_mark": NUMBER_KINDS,

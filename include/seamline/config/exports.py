@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from seamline.config.base import WEEKDAYS, Duration, FeedNames, Model, TableNames, Texts, Weekdays, refers_to, suggest
+from seamline.config.consent import Brand, Channel
 from seamline.config.export_paths import Format, PathLayout, Period, lay_out
 from seamline.config.templates import variables
 
-Channel = Literal["email", "sms"]
 Normaliser = Literal["email", "google_email", "phone", "phone_digits", "text", "compact", "exact"]
 Quoting = Literal["minimal", "all", "non_null", "non_numeric", "none"]
 
@@ -82,12 +82,16 @@ class Export(Model):
     """The columns that identify a row. By default the table's key, or else, for changes, the whole row."""
     parse_json: Texts = ()
     """For DynamoDB: columns of JSON text to write as nested values."""
-    channel: Channel | None = None
-    """Leave out the people who have opted out of this channel."""
+    channel: Literal[Channel, "none"] | None = None
+    """Send only the people who may be contacted on this channel. `none` says that nobody is contacted with it."""
+    brand: Brand | None = None
+    """The brand whose consent it needs. Without one, it needs that of every brand."""
+    suppression: bool = False
+    """The rows are sent so that these people are not contacted, so consent leaves nobody out."""
     days: Weekdays = WEEKDAYS
     """The weekdays to send on."""
     fresh: FeedNames | None = None
-    """Feeds that must have loaded the run's day. By default, those that carry the channel's opt-outs."""
+    """Feeds that must have loaded the run's day. By default, those that carry the channel's consent."""
     approval: Approval = timedelta()
     """Send nothing until someone approves it in Airflow's UI: true waits 12 hours for that, or give a duration."""
 
@@ -139,6 +143,8 @@ class Export(Model):
     def _check(self) -> Self:
         if len(set(self.targets)) < len(self.tables):
             raise ValueError("two tables have the same target. Give each its own.")
+        if self.brand and self.channel in (None, "none"):
+            raise ValueError("`brand` picks whose consent a channel needs. Name the `channel`, or remove `brand`.")
         if self.path is None:
             return self
         used = variables(self.layout.template)
@@ -156,9 +162,9 @@ class Export(Model):
         return lay_out(self.path, self.directory, self.period, self.format)
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        """The tables that must be ready before this export runs."""
-        return tuple(dict.fromkeys((*self.tables, PEOPLE))) if self.channel else self.tables
+    def consent_channel(self) -> Channel | None:
+        """The channel whose consent decides who is sent."""
+        return None if self.channel == "none" or self.suppression else self.channel
 
     @property
     def targets(self) -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 
+from seamline.config.consent import STATEMENTS
 from seamline.config.events import EVENT_TABLES, EVENTS
 from seamline.config.problems import Keys, Problem, explain
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
@@ -118,7 +119,7 @@ def _table_name_problems(root: Path, document: Any) -> Iterator[Problem]:
     feeds = document.get("feeds") if isinstance(document, dict) else None
     named: list[tuple[str, Path | None]] = [(str(name), None) for name in feeds] if isinstance(feeds, dict) else []
     named += [(path.stem, path) for folder in SQL_FOLDERS for path in sql_files(root, folder)]
-    taken = set(BUILT_IN_TABLES)
+    taken = {*BUILT_IN_TABLES, STATEMENTS}
     if isinstance(document, dict) and document.get("events"):
         taken |= {EVENTS, *EVENT_TABLES}
     for name, file in named:

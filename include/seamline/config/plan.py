@@ -135,7 +135,7 @@ def tables_made_by(project: Project, step: Step) -> list[str]:
             return list(STITCH_TABLES)
         case "refresh":
             queries = [*project.queries("database"), *project.queries("segments")]
-            return ["customer_360", *queries] if _has_people(project) else queries
+            return [*project.consent_tables, "customer_360", *queries] if _has_people(project) else queries
     return []
 
 

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from seamline.config.base import ClockTime, Duration, Model, Name, Texts, TimeZone, declare, matching, refers_to
+from seamline.config.consent import ANSWERS, STATEMENTS, Consent
 from seamline.config.couriers import SOURCES, Courier, Rates
 from seamline.config.destinations import DESTINATIONS, DestinationSettings
 from seamline.config.events import EVENT_TABLES, EVENTS, USER_ID, Events, EventTable
@@ -18,13 +19,14 @@ from seamline.config.feeds import Feed
 from seamline.config.locations import Location, Url
 from seamline.config.schedules import Cron, first_start, last_start_before
 from seamline.config.sections import Alerts, Engine, Privacy, Profiles, SqlTable, Stitch
-from seamline.config.tags import CHANNELS, consent_tags, is_profile_tag, split_tag
+from seamline.config.tags import CHANNELS, CONSENT_TAGS, consent_tags, is_profile_tag, split_tag
 from seamline.errors import ConfigError
 
 SqlFolder = Literal["domain", "database", "segments"]
 SQL_FOLDERS: tuple[SqlFolder, ...] = get_args(SqlFolder)
 STITCH_TABLES = ("identities", "identity_changes", "person_keys", "households")
 BUILT_IN_TABLES = (*STITCH_TABLES, "customer_360")
+_CONSENT_TABLES = (STATEMENTS, ANSWERS, f"{ANSWERS}_answers")
 MOST_DAYS_OF_VERSIONS = 90
 _NOT_A_PROJECT_NAME = "this becomes part of a Dag id. Use letters, digits, dashes and underscores."
 
@@ -111,6 +113,8 @@ class Project(Model):
     """How records become people."""
     customer_360: Profiles = Field(default_factory=Profiles)
     """How a person's records become one row."""
+    consent: Consent = Field(default_factory=Consent)
+    """Brands, countries and words, for deciding who may be contacted."""
     privacy: Privacy = Field(default_factory=Privacy)
     """Requests to be erased."""
     destinations: dict[Name, Annotated[DestinationSettings, DESTINATIONS]] = {}
@@ -142,7 +146,7 @@ class Project(Model):
         if raw.get("events"):
             info.context["feed"].append(EVENTS)
             tables += EVENT_TABLES
-        declare(info, "table", [*info.context["feed"], *tables, *BUILT_IN_TABLES])
+        declare(info, "table", [*info.context["feed"], *tables, *BUILT_IN_TABLES, *_CONSENT_TABLES])
         # A section whose entries are all commented out is empty, not wrong.
         return {key: value for key, value in raw.items() if value is not None or key not in cls.model_fields}
 
@@ -190,6 +194,19 @@ class Project(Model):
             return {}
         users = EVENT_TABLES["event_users"]
         return EVENT_TABLES | {"event_users": replace(users, columns=(*users.columns, *self.events.trait_tags))}
+
+    @property
+    def answers_table(self) -> str:
+        """The name of the table `consent`, which gives way to a feed or a query of that name."""
+        own = [*self.feeds, *(name for folder in SQL_FOLDERS for name in self.queries(folder))]
+        return _CONSENT_TABLES[2] if ANSWERS in map(str.lower, own) else ANSWERS
+
+    @property
+    def consent_tables(self) -> tuple[str, ...]:
+        """The tables of statements and of answers. A project has them if it has people and consent tags."""
+        tables = self.tagged_tables
+        has_tags = any(tag in CONSENT_TAGS for table in tables for tags in table.tags.values() for tag in tags)
+        return (STATEMENTS, self.answers_table) if has_tags and any(table.is_stitched for table in tables) else ()
 
     @property
     def tagged_tables(self) -> list[TaggedTable]:

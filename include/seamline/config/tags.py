@@ -30,16 +30,25 @@ TRANSACTION_TAGS = tuple(
 ORDER_DATE = "txn-item/order-datetime"
 AMOUNT_TAGS = ("txn-item/item-revenue", "txn-item/unit-revenue", "txn-item/item-subtotal", "txn-item/unit-subtotal")
 """The tags that can say what a line of an order was worth, the best first."""
-CHANNELS = {"email": "email", "sms": "phone"}
-"""Each channel that people can opt out of, and the tag of the address that it is sent to."""
+CHANNELS = {"email": "email", "sms": "phone", "post": "", "ads": ""}
+"""Each channel that needs consent, and the tag of the address that it is sent to, if consent goes by address."""
+CONSENT_TAGS = {
+    **{f"{channel}-opt/is-{channel}-opted-in": (channel, "yes") for channel in CHANNELS},
+    **{f"{channel}-opt/is-{channel}-opted-out": (channel, "no") for channel in CHANNELS},
+    "email-opt/is-email-bounced": ("email", "bounced"),
+    "sms-opt/is-sms-bounced": ("sms", "bounced"),
+    "email-opt/is-email-complained": ("email", "complained"),
+    "do-not-sell": ("ads", "do_not_sell"),
+}
+"""Each tag of a column of statements, with its channel and what a true in it says."""
+_QUALIFIERS = ("brand", "consent-dt")
 
 
-def consent_tags(channel: str) -> tuple[str, str]:
-    """The tags of a column that says who has opted in to the channel, and of one that says who has opted out."""
-    return f"{channel}-opt/is-{channel}-opted-in", f"{channel}-opt/is-{channel}-opted-out"
+def consent_tags(channel: str) -> tuple[str, ...]:
+    """The tags of the columns that hold statements about the channel."""
+    return tuple(tag for tag, (own, _) in CONSENT_TAGS.items() if own == channel)
 
 
-CONSENT_TAGS = tuple(tag for channel in CHANNELS for tag in consent_tags(channel))
 USUAL_NAMES = {
     "given-name": "firstname|namefirst|givenname|namegiven|forename|fname|first|prenom|vorname|voornaam",
     "middle-name": "middlename|namemiddle|middleinitial|mname",
@@ -65,8 +74,8 @@ USUAL_NAMES = {
     "loyalty-id": "loyalty(id|number|no|card)",
 }
 """What files and people call the profile tags: patterns of the name in lower-case ASCII, with no gaps."""
-_PLAIN_TAGS = (*PROFILE_TAGS, *RECORD_TAGS, *TRANSACTION_TAGS, *CONSENT_TAGS)
-_LABELLED = re.compile(rf"({'|'.join((*REPEATABLE_TAGS, *KEY_TAGS))})-([a-z0-9][a-z0-9_-]*)")
+_PLAIN_TAGS = (*PROFILE_TAGS, *RECORD_TAGS, *TRANSACTION_TAGS, *CONSENT_TAGS, *_QUALIFIERS)
+_LABELLED = re.compile(rf"({'|'.join((*REPEATABLE_TAGS, *KEY_TAGS, *_QUALIFIERS))})-([a-z0-9][a-z0-9_-]*)")
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,7 @@ def _suggest_tag(tag: str) -> str:
     if close := meant or get_close_matches(tag.lower().replace("_", "-"), _PLAIN_TAGS, n=1):
         return f"Did you mean `{close[0]}`?"
     choices = ", ".join((*PROFILE_TAGS, *(f"{kind}-NAME" for kind in KEY_TAGS)))
-    return f"Use one of: {choices}. docs/tags.md also lists those for orders and opt-outs."
+    return f"Use one of: {choices}. docs/tags.md also lists those for orders and consent."
 
 
 def is_profile_tag(tag: str) -> bool:

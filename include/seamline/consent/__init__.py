@@ -1,1 +1,1 @@
-"""Who must not be contacted."""
+"""Who may be contacted: statements are read from tagged tables, kept, matched with people, and resolved to answers."""

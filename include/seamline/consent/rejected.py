@@ -1,4 +1,4 @@
-"""Which rejected rows count as opt-outs, and the later rows that supersede them."""
+"""Which rejected rows may hold a no, and the later rows that supersede them."""
 
 import json
 from collections import defaultdict
@@ -11,17 +11,16 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from seamline.config.consent_columns import ConsentColumn, consent_columns
 from seamline.config.feeds import Feed
-from seamline.config.project import tables_with, tagged_columns
+from seamline.config.project import Project, tables_with, tagged_columns
 from seamline.config.tags import consent_tags, split_tag
-from seamline.config.words import NO, YES
+from seamline.consent.words import NEGATIVE, as_word, meanings, said_by
 from seamline.engine import Rows
-from seamline.lake.history import parts_of
-from seamline.lake.ledger import Ledger, in_effect
+from seamline.lake import Table
+from seamline.lake.ledger import Delivery, ranks_of
 from seamline.lake.record_key import as_text
-from seamline.load.parse.rejects import stored_rejects
 from seamline.sql.lineage import Lineage
-from seamline.tagged_rows import TaggedReader
 
 Row = dict[str, Any]
 
@@ -38,7 +37,8 @@ def may_opt_out(lineage: Lineage, feed: str, channel: str) -> pl.Expr:
         each.name: each for each in tables_with(lineage.project, *tags) if feed in feeds_behind(lineage, each.name)
     }
     if feed in stating:
-        return _may_say_no(lineage.project.feeds[feed], *tags)
+        columns = (each for each in consent_columns(stating[feed]) if each.channel == channel)
+        return pl.any_horizontal(said_in_rejects(lineage.project, feed, each).is_not_null() for each in columns)
     if stating.keys() & lineage.files.keys():
         return pl.lit(True)  # Only the query knows what the columns mean, and it never sees the row.
     traits = (trait for table in stating.values() for tag in tags for trait in tagged_columns(table, tag))
@@ -50,21 +50,17 @@ def _mentions(trait: str) -> pl.Expr:
     return pl.col("text").str.contains("(?i)" + r"(?:[\W_]*|\W*\{.*\W)".join(trait.split("_")))
 
 
-def _may_say_no(feed: Feed, opted_in: str, opted_out: str) -> pl.Expr:
-    """Whether a row of a feed that has consent columns does anything but plainly allow contact."""
+def said_in_rejects(project: Project, feed: str, column: ConsentColumn) -> pl.Expr:
+    """The no, bounce or complaint that each of a feed's rejected rows may have in its consent column; else null."""
     is_split = pl.col("column").is_not_null()
     as_json = pl.when(is_split).then(pl.col("lines").list.first().struct.field("cells").list.first())
-    cells = as_json.str.json_decode(pl.Struct(dict.fromkeys(feed.columns, pl.String)))
-    doubts = [~is_split]
-    for name, column in feed.columns.items():
-        word = cells.struct.field(name).str.strip_chars().str.to_lowercase().replace("", None)
-        if opted_out in column.tag:
-            doubts.append(~word.is_in(NO))
-        if opted_in in column.tag and column.kind not in ("date", "datetime"):
-            doubts.append(~word.is_in(YES))
-        if {opted_in, opted_out} & set(column.tag):
-            doubts.append((pl.col("column") == name) & word.is_null() & (pl.col("reason") != "is empty"))  # Not text.
-    return pl.any_horizontal(doubts)
+    word = as_word(as_json.str.json_decode(pl.Struct({column.name: pl.String})).struct.field(column.name))
+    said = said_by(word, meanings(project, feed, column), column)
+    if column.is_opt_in and project.feeds[feed].columns[column.name].kind in ("date", "datetime"):
+        said = pl.lit(None, pl.String)
+    is_not_text = (pl.col("column") == column.name) & word.is_null() & (pl.col("reason") != "is empty")
+    refusal = pl.lit("no" if column.is_opt_in else column.if_true)
+    return pl.when(~is_split | is_not_text).then(refusal).when(said.is_in(NEGATIVE)).then(said)
 
 
 @dataclass
@@ -73,6 +69,9 @@ class Reject:
 
     delivery: int
     day: date
+    file: str
+    line: int
+    said: str
     row: int | None
     """None in an archive, where it counts from the member's start and `_row` does not."""
     is_split: bool
@@ -81,6 +80,8 @@ class Reject:
     fields: set[str]
     """Every value in the row."""
     updated: dict[str, str | None]
+    superseded_by: int | None = None
+    """The delivery of a later row that takes its place."""
 
     def values(self, column: str) -> set[str]:
         """What the row may have in a column. Where that is not known, any of its fields may be the one."""
@@ -89,28 +90,15 @@ class Reject:
         return self.fields
 
 
-def standing_rejects(reader: TaggedReader, name: str, channel: str) -> list[Reject]:
-    """A feed's rejected rows that may opt out, and that no correction, snapshot or later row has superseded."""
-    lineage, table = reader.snapshot.lineage, reader.snapshot[name]
-    feed, ledger, doubt = lineage.project.feeds[name], Ledger.of(table), may_opt_out(lineage, name, channel)
-    deliveries = sorted(in_effect(ledger.deliveries), key=lambda each: each.arrival.slot)
-    paths = {each.arrival.id: each.arrival.path for each in deliveries}
-    rejects = [
-        _read(row, paths[row["_delivery"]])
-        for rows in stored_rejects(lineage.project, table.store, name, ledger, deliveries)
-        for row in rows.filter(doubt).iter_rows(named=True)
-    ]
-    if not rejects or not feed.key:
-        return rejects
-    ranks = {delivery: rank for rank, delivery in enumerate(paths)}
-    current = reader.engine.read(table)
-    markers = reader.engine.read_parts([part for part, _ in parts_of(ledger, deliveries, "deletes")], current.empty)
-    good = Rows.chain([current, markers.filter(pl.col("_delivery").is_in(list(paths)))])
+def supersede(feed: Feed, table: Table, good: Rows, deliveries: Sequence[Delivery], rejects: Sequence[Reject]) -> None:
+    """Mark the rejects whose key one of the `good` rows has, if that is later."""
+    ranks = ranks_of(deliveries)
+    snapshots = {each.arrival.id for each in deliveries if each.arrival.snapshot}
     updated = [table.schema.field(column) for column in feed.updated]
     for reject, row in list(with_their_keys(rejects, good, feed.key, table.schema)):
-        if _is_later(row, reject, updated, ranks[row["_delivery"]] - ranks[reject.delivery]):
+        is_restated = row["_delivery"] in snapshots and row["_day"] > reject.day
+        if is_restated or _is_later(row, reject, updated, ranks[row["_delivery"]] - ranks[reject.delivery]):
             _supersede(feed, reject, row)
-    return [reject for reject in rejects if reject.fields]
 
 
 def with_their_keys(
@@ -129,12 +117,14 @@ def with_their_keys(
                 yield reject, row
 
 
-def _read(row: Row, path: str) -> Reject:
+def read_reject(row: Row, path: str) -> Reject:
+    """A stored reject that has `said` too. `path` is its delivery's."""
     guesses = [json.loads(cells) for line in row["lines"] for cells in line["cells"]]
     fields = {field for line in row["lines"] for field in line["fields"]}
     fields.update(cell for cells in guesses for cell in cells.values() if cell)
     number, updated = row["row"] if row["file"] == path else None, json.loads(row["updated"] or "{}")
-    return Reject(row["_delivery"], row["day"], number, row["column"] is not None, guesses, fields, updated)
+    place = row["_delivery"], row["day"], row["file"], row["row"]
+    return Reject(*place, row["said"], number, row["column"] is not None, guesses, fields, updated)
 
 
 def _is_later(row: Row, reject: Reject, updated: list[pa.Field], files_between: int) -> bool:
@@ -159,4 +149,6 @@ def _supersede(feed: Feed, reject: Reject, row: Row) -> None:
     repeated = {str(row[name]).strip().lower() for name in names if row[name] is not None}
     left = {field for field in reject.fields if field.lower() not in repeated}
     is_same_row = any("@" in field for field in reject.fields) and not any("@" in field for field in left)
-    reject.fields = set() if reject.is_split or is_same_row else left
+    reject.fields = left
+    if reject.is_split or is_same_row or not left:
+        reject.superseded_by = row["_delivery"]

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from seamline.config.base import suggest
+from seamline.config.consent_columns import brands
 from seamline.config.exports import FILE_KEYS, PEOPLE, PHONE_NORMALISERS, Export
 from seamline.config.problems import Problem
 from seamline.config.project import SQL_FOLDERS, Project, tables_with, tagged_columns
-from seamline.config.tags import consent_tags
+from seamline.config.tags import CHANNELS, consent_tags
 from seamline.destinations.base import CHANGE_TYPE, Destination, Faults, unknown_columns
+from seamline.export.contacts import unnamed_channels
 
 PERSON_ID = "person_id"
 
@@ -29,14 +32,12 @@ def problems(project: Project) -> list[Problem]:
 
 def setting_problems(project: Project, name: str) -> list[Problem]:
     faults = list(_destination_faults(project, project.exports[name]))
-    places, channel = _places(project, name), project.exports[name].channel
+    places = _places(project, name)
     for other in project.exports:
         if other != name and places & _places(project, other):
             cause = f"this and the export `{other}` would overwrite each other"
             faults.append(("destination", f"{cause}. Give each its own place."))
-    if channel and not consent_tables(project, channel):
-        remedy = f"Tag one {channel}-opt/is-{channel}-opted-out or {channel}-opt/is-{channel}-opted-in."
-        faults.append(("channel", f"no column says who has opted out of {channel}. {remedy}"))
+    faults += _consent_faults(project, project.exports[name])
     return [Problem(message, ("exports", name, key)) for key, message in faults]
 
 
@@ -64,6 +65,11 @@ def consent_tables(project: Project, channel: str) -> list[str]:
     return [table.name for table in tables_with(project, *consent_tags(channel))]
 
 
+def tables_read(project: Project, export: Export) -> tuple[str, ...]:
+    """The tables that must be ready before the export runs."""
+    return tuple(dict.fromkeys((*export.tables, project.answers_table))) if export.consent_channel else export.tables
+
+
 def change_key(project: Project, export: Export, table: str, sent: Sequence[str]) -> tuple[str, ...]:
     """The columns that identify a row; none if only the whole row does."""
     declared = project.feeds.get(table) or project.event_tables.get(table) or project.tables.get(table)
@@ -82,14 +88,34 @@ def sends_removals(project: Project, export: Export) -> bool:
     return sends_changes(project, export) and destination_for(project, export).takes_removals
 
 
+def _consent_faults(project: Project, export: Export) -> Faults:
+    if not (channel := export.consent_channel):
+        return
+    if not project.consent_tables or (CHANNELS[channel] and not consent_tables(project, channel)):
+        remedy = f"Tag one {channel}-opt/is-{channel}-opted-out or {channel}-opt/is-{channel}-opted-in."
+        yield "channel", f"no column says who has opted out of {channel}. {remedy}"
+    if export.brand and (known := brands(project)) and export.brand not in known:
+        yield "brand", f"there is no brand named `{export.brand}`. {suggest(export.brand, known)}"
+
+
+def _unnamed_channel(project: Project, export: Export, table: str, stored: list[str]) -> Faults:
+    found = (name for names in unnamed_channels(project, export, table, stored).values() for name in names)
+    if columns := ", ".join(f"`{name}`" for name in dict.fromkeys(found)):
+        yield (
+            "channel",
+            f"this sends contact details ({columns}) without saying whose consent they need. "
+            "Set `channel` to email, sms, post or ads, or to `none` if it contacts nobody.",
+        )
+
+
 def _destination_faults(project: Project, export: Export) -> Faults:
     destination = destination_for(project, export)
     named = f"`{export.destination}` is {destination.label}"
     if export.key and not (export.send == "changes" or destination.keyed):
         yield "key", "`key` is used only with `send: changes`. Add that, or remove `key`."
-    if destination.keyed and export.channel and not destination.takes_removals:
+    if destination.keyed and export.consent_channel and not destination.takes_removals:
         yield "channel", f"{named}, which cannot be told to drop people who opt out. Choose another destination."
-    elif destination.keyed and export.channel and not sends_changes(project, export):
+    elif destination.keyed and export.consent_channel and not sends_changes(project, export):
         yield "send", f"a full export would leave people who opt out in {destination.label}. Use `send: changes`."
     for key in sorted(export.model_fields_set.difference(destination.export_keys)):
         if key in FILE_KEYS:
@@ -106,7 +132,8 @@ def _column_faults(project: Project, export: Export, table: str, stored: list[st
         yield "table", f"`{table}` has only internal columns. Give those to send names that do not start with `_`."
     yield from unknown_columns("columns", export.columns, columns, f"`{table}`")
     yield from unknown_columns("key", export.key, sent, f"the export of `{table}`")
-    if export.channel and PERSON_ID not in columns:
+    yield from _unnamed_channel(project, export, table, stored)
+    if export.consent_channel and PERSON_ID not in columns:
         yield "channel", f"opt-outs follow people, and `{table}` has no {PERSON_ID}. Export a query that selects it."
     for phone, country in phone_countries(project, export, table, stored).items():
         if country.left_out:

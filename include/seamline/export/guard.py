@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from seamline.config.exports import PEOPLE, Export
+from seamline.config.consent import REASONS_AGAINST
+from seamline.config.exports import Export
 from seamline.config.problems import Problem
 from seamline.config.project import Project
 from seamline.context import Context, counted
 from seamline.errors import ConfigError, DataError, HeldBackError, OnHoldError, UnapprovedError
-from seamline.export.check import column_problems, consent_tables, setting_problems
+from seamline.export.check import column_problems, consent_tables, setting_problems, tables_read
+from seamline.export.consent import OTHER_ADDRESS, UNKNOWN_PERSON
 from seamline.export.select import Selection
 from seamline.lake import Table
 
@@ -26,8 +28,8 @@ def require_ready(context: Context, name: str, tables: Mapping[str, Table]) -> N
     for table in tables.values():
         if not table.exists:
             raise DataError(f"the table `{table.name}` has not been made yet", "Run the steps before export first.")
-    if export.channel:
-        _require_latest_opt_outs(context, tables[PEOPLE], export.channel)
+    if export.consent_channel:
+        _require_latest_opt_outs(context, export.consent_channel)
     _raise_first(column_problems(project, name, {table: tables[table].schema.names for table in export.tables}))
 
 
@@ -38,7 +40,7 @@ def exports_held_by(context: Context, table: str) -> list[str]:
         name
         for name, export in context.project.exports.items()
         if table in _feeds_to_be_fresh(context, export)
-        or (is_held and table in _with_sources(context.project, export.reads))
+        or (is_held and table in _with_sources(context.project, tables_read(context.project, export)))
     ]
 
 
@@ -46,7 +48,7 @@ def require_approval(context: Context, name: str, content: str, place: str, sele
     """Raise unless these rows may go. The selections have been read, and `content` identifies their rows."""
     if not context.project.exports[name].approval or {name, content}.intersection(context.approved):
         return
-    left_out = ("opted_out", "unknown_person", "no_key")
+    left_out = (*REASONS_AGAINST, OTHER_ADDRESS, UNKNOWN_PERSON, "no_key")
     rows = {each.table.name: each.table.rows - sum(each.counts[why] for why in left_out) for each in selections}
     tables = ", ".join(f"`{table}` ({counted(number, 'row')})" for table, number in rows.items())
     error = UnapprovedError(
@@ -64,17 +66,18 @@ def _raise_first(problems: list[Problem]) -> None:
 
 def _require_no_holds(context: Context, export: Export) -> None:
     for hold in context.lake.holds.waiting():
-        if hold.table in _with_sources(context.project, export.reads):
+        if hold.table in _with_sources(context.project, tables_read(context.project, export)):
             otherwise = f"run `seamline accept {hold.table}`" if hold.change else "its query"
             cause = f"held back: it depends on `{hold.table}`, where {hold.reason}"
             raise HeldBackError(cause, f"Correct the data or {otherwise}, then run again.", table=hold.table)
 
 
-def _require_latest_opt_outs(context: Context, people: Table, channel: str) -> None:
-    """Raise if opt-outs have loaded and not reached the people, as when an export is resent or run alone."""
-    names = _with_sources(context.project, consent_tables(context.project, channel))
-    sources = {name: context.lake.table(name) for name in sorted(names)}
-    for table in (people, *sources.values()):
+def _require_latest_opt_outs(context: Context, channel: str) -> None:
+    """Raise if statements have loaded and not reached the answers, as when an export is resent or run alone."""
+    project = context.project
+    names = [*sorted(_with_sources(project, consent_tables(project, channel))), *project.consent_tables]
+    sources = {name: context.lake.table(name) for name in names}
+    for table in sources.values():
         for name, stamp in table.state.get("made_from", {}).items():
             if name in sources and sources[name].stamp != stamp:
                 cause = f"held back: `{name}` has changed since `{table.name}` was made, and people may have opted out"
@@ -82,10 +85,10 @@ def _require_latest_opt_outs(context: Context, people: Table, channel: str) -> N
 
 
 def _feeds_to_be_fresh(context: Context, export: Export) -> list[str]:
-    if export.fresh is not None or not export.channel:
+    if export.fresh is not None or not export.consent_channel:
         return list(export.fresh or ())
     project = context.project
-    return sorted(_with_sources(project, consent_tables(project, export.channel)) & set(project.feeds))
+    return sorted(_with_sources(project, consent_tables(project, export.consent_channel)) & set(project.feeds))
 
 
 def _with_sources(project: Project, tables: Sequence[str]) -> set[str]:

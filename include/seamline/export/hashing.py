@@ -16,7 +16,7 @@ from seamline.identifiers import email
 
 _JUNK = ""
 """What normalising leaves of a value that must not be hashed. An empty value leaves null."""
-_SHA256 = r"^[0-9a-fA-F]{64}$"
+SHA256 = r"^[0-9a-fA-F]{64}$"
 _GMAIL = r"(@(?:gmail|googlemail)\.com)$"
 # What systems write for a null. This has no `na`, `nan` or `nil`, which are also names or a country's code.
 _NULL_MARKERS = ("null", "(null)", "<null>", "\\n", "n/a", "#n/a", "none", "undefined", "unknown", "-", "?")
@@ -79,7 +79,7 @@ class Hashing:
         counts = Counter[str]()
         for texts in self._normalised(frame):
             counts[f"junk.{texts.name}"] = int((texts == _JUNK).sum())
-            counts[f"already_hashed.{texts.name}"] = int(texts.str.contains(_SHA256).sum())
+            counts[f"already_hashed.{texts.name}"] = int(texts.str.contains(SHA256).sum())
         return +counts
 
     def _normalised(self, frame: pl.DataFrame) -> list[pl.Series]:
@@ -96,7 +96,7 @@ def _sha256(texts: pl.Series) -> pl.Series:
 
 
 def _hashed(texts: pl.Series) -> pl.Series:
-    return texts.zip_with(texts.str.contains(_SHA256).fill_null(False), _sha256(texts))
+    return texts.zip_with(texts.str.contains(SHA256).fill_null(False), _sha256(texts))
 
 
 def _in_e164(texts: pl.Series, home: str, countries: pl.Series | None) -> pl.Series:
@@ -134,7 +134,7 @@ def _plain(texts: pl.Series, how: Normaliser) -> pl.Series:
 def _with_exceptions(texts: pl.Series, normalised: pl.Series) -> pl.Series:
     """The normalised values, with junk where there is none, null for a blank text, and a hash in lower case."""
     trimmed = pl.lit(texts).str.strip_chars()
-    choice = pl.when(trimmed.str.contains(_SHA256)).then(trimmed.str.to_lowercase())
+    choice = pl.when(trimmed.str.contains(SHA256)).then(trimmed.str.to_lowercase())
     return pl.select(choice.when(trimmed != "").then(pl.lit(normalised).fill_null(_JUNK)).alias(texts.name)).to_series()
 
 

@@ -7,31 +7,31 @@ from functools import partial
 
 import polars as pl
 
-from seamline.config.exports import PEOPLE, Export
+from seamline.config.exports import Export
 from seamline.config.project import Project
 from seamline.context import counted
 from seamline.destinations.sending import Outgoing, fingerprint
-from seamline.engine import Engine, Frames, OpenLake, Rows, scan
+from seamline.engine import Engine, OpenLake, Rows, scan
 from seamline.errors import DataError
 from seamline.export.check import PERSON_ID, change_key, destination_for, public
+from seamline.export.consent import ConsentFilter
 from seamline.export.hashing import Hashing
 from seamline.export.history.log import marked
 from seamline.lake import Part, Table
 from seamline.lake.history import PROVENANCE
 from seamline.lake.ledger import Ledger, ranks_of
 
-_PLACE, _PART, _LINE = "_place", "_part", "_line"
-_NUMBERED = pl.Schema({_LINE: pl.UInt32, PERSON_ID: pl.String, _PART: pl.UInt32}).to_frame()
+_PLACE = "_place"
 _PLACED_BY = pl.DataFrame(schema={"_delivery": pl.Int64, "_row": pl.Int64})
 _ROW_BITS = 40
 _SORTED_AT_ONCE = 250_000
 
 
 class Selection:
-    """A table's exported columns in order, without the people who have opted out."""
+    """A table's exported columns in order, without the people who may not be contacted."""
 
     def __init__(
-        self, engine: Engine, project: Project, export: Export, table: Table, people: Table | None, hashing: Hashing
+        self, engine: Engine, project: Project, export: Export, table: Table, answers: Table | None, hashing: Hashing
     ) -> None:
         self.engine, self.export, self.table, self.hashing = engine, export, table, hashing
         self.columns = list(export.columns or public(table.schema.names))
@@ -46,7 +46,9 @@ class Selection:
         self._needs_key = is_keyed or (bool(self.key) and set(self.key) <= set(export.hash))
         self._checksum = 0
         self._parts, self._place = _in_order(engine, table)
-        self._refused = self._without_consent(people, str(export.channel)) if people else None
+        self._consent = ConsentFilter(engine, project, export, table, self._parts, answers) if answers else None
+        if self._consent:
+            self.counts.update(self._consent.counts)
         if self._needs_key:
             self._require_distinct_keys()
 
@@ -104,48 +106,13 @@ class Selection:
             )
 
     def _consenting(self, columns: Sequence[str]) -> Rows:
-        empty, parts = self._stored.select(self.hashing.to_read(columns)), self._parts
-        if self._refused is None or not self._refused.size:
-            rows = self.engine.read_parts(parts, empty)
-        else:
-            # Shuffling the line numbers of the rows to leave out is far cheaper than shuffling the rows.
-            kernel = partial(_read_without, self.engine.lake, parts, empty)
-            inputs = [(self._refused, lambda frame: frame[_PART])]
-            rows = self.engine.exchange(len(parts), inputs, kernel, empty, self.table.rows)
+        empty = self._stored.select(self.hashing.to_read(columns))
+        rows = self._consent.read(empty) if self._consent else self.engine.read_parts(self._parts, empty)
         return rows.map(partial(self.hashing.dialled, columns))
-
-    def _without_consent(self, people: Table, channel: str) -> Rows:
-        """The part and line of each row whose person has opted out, or is unknown."""
-        flag = f"{channel}_opted_out"
-        if flag not in people.schema.names:
-            raise DataError(f"{PEOPLE} does not say who has opted out of {channel}", "Refresh it first.")
-        kernel = partial(_numbered_people, self.engine.lake)
-        rows = self.engine.spread(list(enumerate(self._parts)), kernel, _NUMBERED, self.table.rows)
-        found = rows.join(self.engine.read(people, [PERSON_ID, flag]), PERSON_ID, "left")
-        refused = found.filter(pl.col(flag).fill_null(True)).select(_PART, _LINE, flag).keep()
-        opted_out = refused.filter(pl.col(flag)).count()
-        self.counts.update(opted_out=opted_out, unknown_person=refused.size - opted_out)
-        return refused
 
 
 def _measure(hashing: Hashing, frame: pl.DataFrame) -> tuple[int, Counter[str]]:
     return int(frame.hash_rows().sum()), hashing.counts(frame)
-
-
-def _numbered_people(lake: OpenLake, numbered: tuple[int, Part]) -> Frames:
-    people = pl.concat(scan(lake, [numbered[1]], _NUMBERED.select(PERSON_ID)))
-    yield people.with_row_index(_LINE).with_columns(pl.lit(numbered[0], pl.UInt32).alias(_PART))
-
-
-def _read_without(
-    lake: OpenLake, parts: list[Part], empty: pl.DataFrame, number: int, lines: Sequence[Frames]
-) -> Frames:
-    wanted = pl.repeat(True, parts[number].rows, eager=True)
-    for frame in lines[0]:
-        wanted = wanted.scatter(frame[_LINE].sort(), False)
-    for frame in scan(lake, [parts[number]], empty):
-        yield frame.filter(wanted[: len(frame)])
-        wanted = wanted[len(frame) :]
 
 
 def _keys(key: Sequence[str], hashing: Hashing, frame: pl.DataFrame) -> pl.Series:

@@ -7,20 +7,34 @@ from datetime import UTC, datetime
 from pkgutil import resolve_name
 from typing import Any
 
+from seamline.config.consent import REASONS_AGAINST
 from seamline.config.exports import PEOPLE
+from seamline.config.project import channels
 from seamline.context import Context, Outcome, counted
 from seamline.destinations.base import Destination
 from seamline.destinations.batches import FunctionSender
 from seamline.destinations.sending import ExportRun, Sender, fingerprint
 from seamline.engine import Rows, open_engine
 from seamline.errors import ConfigError, SeamlineError, TransientError
-from seamline.export.check import destination_for, sends_changes
+from seamline.export.check import PERSON_ID, destination_for, sends_changes, tables_read
+from seamline.export.consent import OTHER_ADDRESS
+from seamline.export.contacts import unnamed_channels
 from seamline.export.guard import require_approval, require_ready
 from seamline.export.hashing import Hashing
 from seamline.export.history.baselines import Baselines, changes, delete_unused_snapshots, forget_baselines
 from seamline.export.history.log import Attempt, ExportLog, RecipientsDraft, locked_log
 from seamline.export.select import Selection
 from seamline.lake import Table
+
+_LEFT_OUT = {
+    "complained": "who complained",
+    "do_not_sell": "who said do not sell",
+    "opted_out": "opted out",
+    "shared_address": "who share an opted-out address",
+    "bounced": "bounced",
+    "no_opt_in": "with no opt-in",
+    OTHER_ADDRESS: "at an address that may not be used",
+}
 
 
 def export(context: Context, name: str) -> Outcome:
@@ -29,9 +43,12 @@ def export(context: Context, name: str) -> Outcome:
         return _nothing_sent(f"not due on a {context.day:%A}")
     try:
         with locked_log(context, name) as log, ExitStack() as stack:
-            tables = {table: context.lake.table(table) for table in settings.reads}
+            context, warnings = _with_plain_channel(context, name)
+            names = tables_read(context.project, context.project.exports[name])
+            tables = {table: context.lake.table(table) for table in names}
             require_ready(context, name, tables)
-            return _run(context, name, tables, log, stack)
+            outcome = _run(context, name, tables, log, stack)
+            return replace(outcome, warnings=warnings + outcome.warnings)
     except SeamlineError as error:
         error.locate(stage="export")
         raise
@@ -50,6 +67,21 @@ def resend(context: Context, name: str) -> Outcome:
         if earlier := log.attempt(context.day):
             log.save(context.day, replace(earlier, inputs="", content=""))
     return export(context, name)
+
+
+def _with_plain_channel(context: Context, name: str) -> tuple[Context, list[str]]:
+    """Give an export that fails to name its channel the only one that its columns can be for, and warn of that."""
+    project, export = context.project, context.project.exports[name]
+    if export.channel or not project.consent_tables:
+        return context, []
+    stored = {table: context.lake.table(table).schema.names for table in export.tables}
+    found = {each for table, columns in stored.items() for each in unnamed_channels(project, export, table, columns)}
+    if len(found) != 1 or not found <= set(channels(project)) or not all(PERSON_ID in c for c in stored.values()):
+        return context, []
+    channel = found.pop()
+    exports = project.exports | {name: export.model_copy(update={"channel": channel})}
+    warning = f"it names no channel, so it got the consent of {channel}. Set its `channel` to that, or to `none`"
+    return replace(context, project=project.model_copy(update={"exports": exports})), [warning]
 
 
 def _nothing_sent(summary: str, *warnings: str) -> Outcome:
@@ -75,10 +107,11 @@ def _run(context: Context, name: str, tables: dict[str, Table], log: ExportLog, 
     if delivered and delivered.inputs == inputs:
         return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
 
-    engine, people = stack.enter_context(open_engine(context)), tables[PEOPLE] if export.channel else None
+    engine = stack.enter_context(open_engine(context))
+    answers = tables[project.answers_table] if export.consent_channel else None
     sender = _sender(ExportRun(context, name, _number(log, earlier, inputs), log, engine, stack), destination)
     stack.callback(delete_unused_snapshots, log)
-    selections = [Selection(engine, project, export, tables[t], people, hashings[t]) for t in export.tables]
+    selections = [Selection(engine, project, export, tables[t], answers, hashings[t]) for t in export.tables]
     traces = [each.traces(day, context.lake.secret, is_feed=each.table.name in project.feeds) for each in selections]
     recipients = stack.enter_context(closing(RecipientsDraft(log, f"{day}-{inputs}", Rows.chain(traces))))
     sender.prepare([changes(baselines, each, destination) if baselines else each.in_full() for each in selections])
@@ -142,7 +175,8 @@ def _outcome(sender: Sender[Any], sent: dict[str, int], found: Counter[str]) -> 
     summary += f" in {counted(sent['files'], 'file')}" if "files" in sent else ""
     summary += f" to {sender.place}"
     summary += f", as delivery {number} of the day" if number > 1 else ""
-    summary += f"; left out {found['opted_out']:,} opted out" if found["opted_out"] else ""
+    if left_out := [f"{found[why]:,} {_LEFT_OUT[why]}" for why in (*REASONS_AGAINST, OTHER_ADDRESS) if found[why]]:
+        summary += f"; left out {', '.join(left_out)}"
     warnings = list(sender.warnings)
     if unknown := found["unknown_person"]:
         warnings.append(f"left out {counted(unknown, 'row')} with no person in {PEOPLE}, whose consent is unknown")

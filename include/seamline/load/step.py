@@ -17,10 +17,9 @@ from seamline.lake.parts import fresh_id
 from seamline.lake.table import CACHES
 from seamline.load.dedupe import open_deduper
 from seamline.load.deliveries import Inputs, check_controls, enter, repeats_among, unloaded, without_resends
+from seamline.load.guard import guard_snapshot
 from seamline.load.history import Rebuild, shape_of
 from seamline.load.parse.arrivals import parse_arrivals, warnings_of
-
-_SMALLEST_GUARDED_TABLE = 1000
 
 
 @dataclass(frozen=True)
@@ -152,7 +151,7 @@ def publish(
     if new or ledger.shape != shape:
         with open_deduper(context) as deduper:
             rebuild = Rebuild(deduper, table, ledger, before, feed)
-            _guard_snapshot(context, table, before, rebuild)
+            guard_snapshot(context, table, ledger, before, rebuild)
             effective = {id(delivery) for delivery in rebuild.gained}
             for delivery in new:
                 valid = delivery.parsed.read - delivery.parsed.rejected - delivery.parsed.suppressed
@@ -162,24 +161,6 @@ def publish(
                 warnings.append(f"the feed has new columns; `seamline reload {table.name}` fills them in older rows")
             table = rebuild.publish()
     return _outcome(new, table, warnings)
-
-
-def _guard_snapshot(context: Context, table: Table, before: Sequence[Delivery], rebuild: Rebuild) -> None:
-    """Hold a new snapshot that is empty, or that would shrink the table by more than a third."""
-    files = [delivery for delivery in rebuild.after if delivery.arrival.snapshot]
-    if not any(delivery.arrival.snapshot for delivery in rebuild.gained):
-        return
-    more = ", ..." if len(files) > 1 else ""
-    snapshot = f"the snapshot of {files[0].arrival.day} ({files[0].arrival.path}{more})"
-    is_read_again = {each.arrival.id for each in files} == {each.arrival.id for each in before if each.arrival.snapshot}
-    if not any(each.parsed.read > each.parsed.rejected for each in files) and not is_read_again:
-        reason = f"{snapshot} is empty"
-    elif table.rows >= _SMALLEST_GUARDED_TABLE and 3 * rebuild.rows < 2 * table.rows:
-        reason = f"{snapshot} would shrink `{table.name}` from {table.rows:,} rows to {rebuild.rows:,}"
-    else:
-        return
-    change = xxhash.xxh3_64_hexdigest(repr([(each.arrival.slot, each.parsed.content) for each in files]).encode())
-    context.lake.holds.require_acceptance(table.name, change, reason)
 
 
 def _outcome(new: Sequence[Delivery], table: Table, warnings: list[str]) -> Outcome:

@@ -6,22 +6,15 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from seamline.config.column_families import customer_360_inputs
-from seamline.config.project import channels
 from seamline.config.tags import CHANNELS
-from seamline.consent.opt_outs import consent
-from seamline.engine import open_engine
+from seamline.consent.tables import refusing
 from seamline.identifiers.key import case_sensitive
 from seamline.lake.erasures import Suppression
 from seamline.privacy.filter.erased import Entry, alone, could_be, key_entries, name_entries, opted_out, with_entries
 from seamline.privacy.filter.roles import PERSON
 from seamline.privacy.index import Fact, Identifier, IdentifierIndex, Record
 from seamline.privacy.requests import CONTACTS, Match, junk_among, misreadings
-from seamline.sql.lineage import Lineage
-from seamline.sql.snapshot import Snapshot
 from seamline.stitch.ids.merged import current_ids, successors
-from seamline.stitch.state import IDENTITIES
-from seamline.tagged_rows import TaggedReader
 
 _LARGEST_HOUSEHOLD = 8
 """A contact that more people have is a shop's or an office's, where a given name tells nobody apart."""
@@ -138,14 +131,7 @@ def _entries(subject: Subject, identifier: Identifier, index: IdentifierIndex) -
 
 def _opted_out_contacts(subject: Subject, index: IdentifierIndex) -> Iterator[Entry]:
     """The addresses that they share and have opted out, which must stay opted out when they go."""
-    project, lake = index.context.project, index.context.lake
-    for channel in channels(project):
-        shared = [identifier for identifier in subject.others if identifier[0] == CHANNELS[channel]]
-        if shared and all(lake.table(name).exists for name in (IDENTITIES, *customer_360_inputs(project))):
-            with open_engine(index.context) as engine:
-                refusing = consent(
-                    TaggedReader(Snapshot(lake, Lineage(project)), engine), channel, lambda _: None
-                ).refusing
-                theirs = set(refusing.filter(pl.first().is_in(list(subject.ids))).collect().to_series())
-            closed = (identifier for identifier in shared if subject.identifiers[identifier] & theirs)
+    if shared := [identifier for identifier in subject.others if identifier[0] in CONTACTS]:
+        for channel, theirs in refusing(index.context, subject.ids).items():
+            closed = (each for each in shared if each[0] == CHANNELS[channel] and subject.identifiers[each] & theirs)
             yield from ((opted_out(kind), value) for kind, value in closed)

@@ -1,7 +1,7 @@
 """The refresh step: the customer 360, and then the SQL tables that come after Stitch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import polars as pl
@@ -9,7 +9,6 @@ import polars as pl
 from seamline.config.column_families import customer_360_columns, customer_360_inputs, families
 from seamline.context import Context, Outcome
 from seamline.engine import Engine, Rows
-from seamline.errors import DataError
 from seamline.lake.parts import BATCH_ROWS
 from seamline.profiles.families import Family, Values, Warn
 from seamline.sql.lineage import Lineage
@@ -21,24 +20,27 @@ _FIRST_RECORD = ("_first_table", "_first_key")
 
 
 def refresh(context: Context) -> Outcome:
-    """Build `customer_360`, then the tables of sql/database/ and sql/segments/."""
+    """Build the consent tables and `customer_360`, then the tables of sql/database/ and sql/segments/."""
     project, lineage = context.project, Lineage(context.project)
     for hold in context.lake.holds.waiting():
         if hold.table.lower() not in lineage.names:  # Deleting a held table's SQL file is one way to settle it.
             context.lake.holds.clear(hold.table)
-    computed = {}
+    computed, read = {}, cache(TaggedReader)  # The tables that are computed here share one reader.
+    if project.consent_tables:
+        from seamline.consent.tables import consent_tables
+
+        computed = consent_tables(context, read)
     if lineage.stitched:
-        computed["customer_360"] = ComputedTable((project.customer_360.model_dump(), project.country), _customer_360)
+        settings = project.customer_360.model_dump(), project.country
+        computed["customer_360"] = ComputedTable(settings, partial(_customer_360, read))
     return build_tables(context, lineage, [name for name in lineage.files if lineage.runs_after_stitch(name)], computed)
 
 
-def _customer_360(snapshot: Snapshot, engine: Engine, warn: Warn) -> Rows:
+def _customer_360(read: Callable[..., TaggedReader], snapshot: Snapshot, engine: Engine, warn: Warn) -> Rows:
     """A row for each person, in the order of their first records, which unlike their ids is the same in every lake."""
     project = snapshot.lineage.project
-    for name in ("identities", *customer_360_inputs(project)):
-        if not snapshot[name].exists:
-            raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
-    reader, person = TaggedReader(snapshot, engine), pl.col(PERSON)
+    snapshot.require(("identities", *customer_360_inputs(project)))
+    reader, person = read(snapshot, engine), pl.col(PERSON)
     members = reader.members.select(
         pl.col("person_id").alias(PERSON), _first_table="source_table", _first_key="record_key"
     )

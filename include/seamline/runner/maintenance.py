@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from seamline.config.consent import STATEMENTS
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError, SeamlineError
 from seamline.export.history.log import fold_recipients
@@ -75,7 +76,7 @@ class Leftover:
 def leftovers(context: Context) -> list[Leftover]:
     project, store = context.project, context.lake.store
     feeds = _others(store, _OF_A_FEED, project.feeds)
-    tables = _others(store, _OF_A_TABLE, Lineage(project).names.values())
+    tables = _others(store, _OF_A_TABLE, [*Lineage(project).names.values(), STATEMENTS])
     found = [_of_table(context, name, name in feeds, name in tables) for name in sorted(feeds | tables)]
     streams = sorted(_others(store, ["streams"], project.couriers))
     found += [Leftover(f"the stream `{name}`, with any events not loaded", [f"streams/{name}"]) for name in streams]

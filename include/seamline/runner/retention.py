@@ -10,6 +10,7 @@ import polars as pl
 
 from seamline.config.project import channels
 from seamline.consent.rejected import may_opt_out
+from seamline.consent.tables import record_statements
 from seamline.context import Context
 from seamline.lake import Part, PartWriter, Table
 from seamline.lake.history import REJECTS
@@ -37,6 +38,7 @@ def fold_history(context: Context, feed: str) -> int:
     if all(ledger.loads[delivery.load].is_base for delivery in folded):
         return 0
 
+    record_statements(context, feed)
     folded += [each for each in ledger.deliveries if each.arrival.day >= horizon and ledger.loads[each.load].is_base]
     old = {delivery.load: ledger.loads[delivery.load] for delivery in folded}
     landed = {delivery.arrival.landed for delivery in folded}

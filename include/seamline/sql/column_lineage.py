@@ -32,6 +32,18 @@ def source_columns(lineage: Lineage, table: str, column: str) -> list[SourceColu
     return sorted(set(_sources(lineage, table, column.lower(), True, ())))
 
 
+def feed_columns(lineage: Lineage, table: str, column: str, via: tuple[str, ...] = ()) -> set[tuple[str, str]]:
+    """The feeds, and their columns in lower case, that a table's column is taken from."""
+    if table in lineage.project.feeds:
+        return {(table, column.lower())}
+    if table in via or not (query := lineage.query(table)):
+        return set()
+    tracer = _Tracer(lineage.scopes(table, query))
+    tracer.follow_output(query.tree, column.lower(), (), True)
+    sources = ((lineage.names.get(source, source), name) for source, name, _ in tracer.found)
+    return {found for source, name in sources for found in feed_columns(lineage, source, name, (*via, table))}
+
+
 def _sources(lineage: Lineage, table: str, column: str, is_copy: bool, via: tuple[str, ...]) -> Iterator[SourceColumn]:
     tagged = lineage.tagged[table].tags if table in lineage.tagged else {}
     for name, tags in tagged.items():
@@ -44,6 +56,8 @@ def _sources(lineage: Lineage, table: str, column: str, is_copy: bool, via: tupl
         for family in families(lineage.project):
             for source, name in family.chosen_from(column):
                 yield from _sources(lineage, source, name.lower(), is_copy, (*via, table))
+    elif table in lineage.project.consent_tables and column in ("address", "email", "phone"):
+        yield SourceColumn(table, column, ("email", "phone"), is_copy, via)
     elif query := lineage.query(table):
         tracer = _Tracer(lineage.scopes(table, query))
         tracer.follow_output(query.tree, column, (), is_copy)

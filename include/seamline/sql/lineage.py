@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seamline.config.column_families import customer_360_columns, customer_360_inputs
+from seamline.config.consent import ANSWER_COLUMNS, STATEMENT_COLUMNS, STATEMENTS
+from seamline.config.consent_columns import stating_tables
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, SqlFolder, namespaces
 from seamline.sql.query import PERSON_ID, Query, QueryError
 from seamline.sql.scopes import Columns, Scopes, lowered
@@ -39,6 +41,8 @@ class Lineage:
         self.stitched = {name for name, table in self.tagged.items() if table.is_stitched}
         self._event_tables = project.event_tables
         names = [*project.feeds, *self._event_tables, *self.files, *(BUILT_IN_TABLES if self.stitched else ())]
+        self._consent_tables = project.consent_tables
+        names += self._consent_tables
         self.names = {name.lower(): name for name in names}
         """Each table's name, by that name in lower case. SQL ignores case, and the lake does not."""
         self._columns: dict[str, Columns] = {}
@@ -46,7 +50,8 @@ class Lineage:
     def runs_after_stitch(self, table: str) -> bool:
         if table in self._event_tables:
             return self._event_tables[table].after_stitch
-        return table in BUILT_IN_TABLES or (table in self.files and self.files[table].folder != "domain")
+        is_built_in = table in BUILT_IN_TABLES or table in self._consent_tables
+        return is_built_in or (table in self.files and self.files[table].folder != "domain")
 
     def query(self, table: str) -> Query | None:
         """The query that makes the table, if it has one that can be parsed."""
@@ -63,7 +68,10 @@ class Lineage:
     def inputs(self, table: str) -> set[str]:
         """The tables that this one is made from directly."""
         if table == "customer_360":
-            return {*customer_360_inputs(self.project), "identities", "person_keys"}
+            return {*customer_360_inputs(self.project), "identities", "person_keys", *self._consent_tables[1:]}
+        if table in self._consent_tables:
+            stating = [each.name for each in stating_tables(self.project)]
+            return {*self.stitched, "identities", *(stating if table == STATEMENTS else [STATEMENTS])}
         if table in self._event_tables:
             return set(self._event_tables[table].inputs)
         if table in BUILT_IN_TABLES:
@@ -120,6 +128,8 @@ class Lineage:
             return list(self._event_tables[table].columns)
         if table == "customer_360":
             return customer_360_columns(self.project)
+        if table in self._consent_tables:
+            return list(STATEMENT_COLUMNS if table == STATEMENTS else ANSWER_COLUMNS)
         if query := self.query(table):
             return self.scopes(table, query).outputs(query.tree)
         return _STITCH_COLUMNS.get(table)

@@ -1,8 +1,9 @@
 """One version of each table, so that all the queries of a step see the same lake."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from seamline.engine import Engine, Rows
+from seamline.errors import DataError
 from seamline.lake import Lake, Table
 from seamline.sql.lineage import Lineage
 from seamline.sql.people import with_person
@@ -18,6 +19,11 @@ class Snapshot:
         if name not in self._tables:
             self._tables[name] = self.lake.table(name)
         return self._tables[name]
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in sorted(names):
+            if not self[name].exists:
+                raise DataError(f"the table `{name}` has not been made yet", "Run the steps before this one first.")
 
     def advance(self, table: Table) -> None:
         """Move on to a version that this step has published."""

@@ -16,6 +16,7 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException as Refusal
 
 from seamline.config.plan import Step
+from seamline.consent.report import answers_of
 from seamline.errors import DataError
 from seamline.lake.runs import Hold
 from seamline.status import identity as people
@@ -183,7 +184,8 @@ def search(site: Editor, term: Annotated[str, Form(max_length=500)] = "") -> Res
         return site.render("search", term=term, obstacle=str(error))
     site.audit("seamline_person_search", found=len(found.people))
     drawing = draw_person(found.people[0], found.links) if len(found.people) == 1 else None
-    return site.render("search", term=term, found=found, drawing=drawing)
+    consent = answers_of(site.context, [found.people[0].id]).to_dicts() if drawing else []
+    return site.render("search", term=term, found=found, drawing=drawing, consent=consent)
 
 
 @app.exception_handler(Refusal)

@@ -103,9 +103,9 @@ def person(
     form: Form = "table",
     folder: ProjectFolder = Path(),
 ) -> None:
-    """Find someone by id, email or phone, and print their records."""
+    """Find someone by id, email or phone, and print their records and their consent."""
     from seamline.stitch.report.lookup import Stitched
-    from seamline_cli.printing import print_frame
+    from seamline_cli.printing import print_consent, print_frame
 
     if [person_id, email, phone].count(None) != 2:
         raise ConfigError("say who to look for", "Give one of an id, --email and --phone.")
@@ -124,6 +124,8 @@ def person(
     if not people:
         raise DataError("nobody matches", "An id ends with its last record, and a blocklisted value belongs to nobody.")
     print_frame(stitched.source_rows(people), form)
+    if form == "table":
+        print_consent(open_project(folder), people)
     return None
 
 

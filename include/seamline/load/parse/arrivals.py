@@ -6,6 +6,8 @@ from fractions import Fraction
 from functools import cached_property
 
 from seamline.config.columns import Column
+from seamline.config.consent_columns import consent_columns, stating_tables
+from seamline.config.project import tagged_columns
 from seamline.context import Context, counted
 from seamline.errors import DataError, RejectsError
 from seamline.formats import header_key
@@ -70,6 +72,21 @@ class _FileChecks:
         deliveries = read_ledger(self._context.lake.table(self._feed_name))
         return {header_key(name) for delivery in deliveries for name in delivery.parsed.new_columns}
 
+    @cached_property
+    def _consent_columns(self) -> set[str]:
+        """The feed's columns that have a consent or a brand tag, or that a SQL table makes such a column from."""
+        project, found = self._context.project, set()
+        for table in stating_tables(project):
+            names = [*(column.name for column in consent_columns(table)), *tagged_columns(table, "brand")]
+            if table.name in project.feeds:
+                found |= {(table.name, name.lower()) for name in names}
+            else:
+                from seamline.sql.column_lineage import feed_columns
+                from seamline.sql.lineage import Lineage
+
+                found.update(*(feed_columns(Lineage(project), table.name, name) for name in names))
+        return {name for feed, name in found if feed == self._feed_name}
+
     def check(self, arrivals: Sequence[Arrival], report: ParseReport) -> None:
         files = dict(zip(arrivals, report.history.files, strict=True))
         _warn_once(report.history.files)
@@ -115,6 +132,9 @@ class _FileChecks:
         elif (origin.headers or origin.read > rejected) and not origin.is_recalled:
             can_delete = bool(self._sources[origin.arrival.source].delete)
             only_deletes = can_delete and deleted + rejected == origin.read and (deleted > 0 or not rejected)
+            if not only_deletes:
+                binding.check_key(origin.headers)
+                binding.check_consent(origin.headers, self._consent_columns)
             absent = binding.check(origin.headers, lambda: self._left_out_before, only_deletes=only_deletes)
             parsed.absent_columns = list(dict.fromkeys((*parsed.absent_columns, *absent)))
             parsed.new_columns = list(dict.fromkeys((*parsed.new_columns, *binding.undeclared(origin.headers))))

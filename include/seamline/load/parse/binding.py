@@ -82,9 +82,16 @@ class Binding:
             )
         return unexpected
 
-    def _lacks(self, what: str, missing: Sequence[str], headers: Collection[str]) -> DataError:
+    def check_consent(self, headers: Collection[str], columns: Collection[str]) -> None:
+        """Refuse a file of whole rows that lacks one of these columns, whose opt-outs would pass unseen."""
+        if missing := [name for name in self.absent(headers) if name.lower() in columns and name in self._expected]:
+            raise self._lacks("the consent column", missing, headers, is_optional=False)
+
+    def _lacks(
+        self, what: str, missing: Sequence[str], headers: Collection[str], *, is_optional: bool = True
+    ) -> DataError:
         cause = f"the file lacks {what} {_quoted(missing)}"
-        is_optional = not (missing[0] in self._feed.key or self._feed.columns[missing[0]].required)
+        is_optional &= not (missing[0] in self._feed.key or self._feed.columns[missing[0]].required)
         remedy = "If a header was renamed, list both names under the column's `header`; otherwise "
         remedy += "set its `may_be_absent: true`." if is_optional else "ask the sender for it."
         absent = self.absent(headers)

@@ -87,7 +87,8 @@ def _remove(context: Context, suppression: Suppression) -> tuple[int, list[str]]
     obstacles = list(load_waiting(context))
     for table in lake_tables(context):
         # Stitch needs its own tables as they were, to keep everyone else's ids.
-        if not (has_people and table.name in STITCH_TABLES):
+        # Refresh takes them out of the statements, where a row with their address may be a housemate's no.
+        if not (has_people and table.name in (*STITCH_TABLES, *context.project.consent_tables[:1])):
             scrub(table, suppression)
     obstacles += rebuild(context, suppression)
     scrub_baselines(context, suppression)

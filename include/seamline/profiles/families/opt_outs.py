@@ -1,11 +1,12 @@
-"""For each channel, whether the person must not be contacted on it."""
+"""For each channel, whether the person has said no to it for any brand. The table `consent` has the whole answer."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from seamline.config.project import channels, tables_with
-from seamline.config.tags import CONSENT_TAGS
+from seamline.config.consent import REFUSALS
+from seamline.config.consent_columns import stating_tables
+from seamline.config.project import channels
 from seamline.profiles.families import Family, Recipe, Warn
 
 if TYPE_CHECKING:
@@ -19,17 +20,22 @@ class OptOuts(Family):
         return [f"{channel}_opted_out" for channel in channels(self.project)]
 
     def tables(self) -> set[str]:
-        return {table.name for table in tables_with(self.project, *CONSENT_TAGS)}
+        return {table.name for table in stating_tables(self.project)}
 
     def build(self, reader: TaggedReader, warn: Warn) -> Recipe:
-        from seamline.consent.opt_outs import consent
-
-        return Recipe([consent(reader, channel, warn).opted_out for channel in channels(self.project)], self._flags)
-
-    def _flags(self, people: pl.Series, *opted_out: pl.DataFrame) -> pl.DataFrame:
         import polars as pl
 
         from seamline.tagged_rows import PERSON
 
-        flags = [people.is_in(listed[PERSON].implode()) for listed in opted_out]
+        answers = reader.engine.read(reader.snapshot[self.project.answers_table], ["person_id", "channel", "reason"])
+        refusals = answers.filter(pl.col("reason").is_in(REFUSALS))
+        refusals = refusals.select("channel", pl.col("person_id").alias(PERSON))
+        return Recipe([refusals.of_size(reader.identities.rows)], self._flags)
+
+    def _flags(self, people: pl.Series, refusals: pl.DataFrame) -> pl.DataFrame:
+        import polars as pl
+
+        from seamline.tagged_rows import PERSON
+
+        flags = [people.is_in(refusals.filter(channel=each)[PERSON].implode()) for each in channels(self.project)]
         return pl.DataFrame(dict(zip(self.columns(), flags, strict=True)))

@@ -34,6 +34,8 @@ class ComputedTable(NamedTuple):
     """The table is built again when these change."""
     rows: Callable[[Snapshot, Engine, Callable[[str], None]], Rows]
     """Its last argument takes warnings."""
+    state: Callable[[], dict[str, object]] = dict
+    """What to publish with the rows. It is asked once they are written."""
 
 
 def build_domain(context: Context) -> Outcome:
@@ -131,7 +133,8 @@ class _Builder:
             table.store.delete_folder(change.state_folder)
             raise
         state = {"fingerprint": fingerprint, "made_from": self._made_from(name)}
-        self._snapshot.advance(change.commit(state))
+        own = {} if query else self._computed[name].state()
+        self._snapshot.advance(change.commit(own | state))
         self.built[name] = self._snapshot[name].rows
 
     def _check(self, table: Table, change: Change, fingerprint: str) -> None:

@@ -1,0 +1,255 @@
+"""Brings the stored statements up to date: reads what is new in each source, and withdraws what has been undone.
+
+Statements are kept in a table of their own because they must outlast a feed's rows, its history and the feed itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import xxhash
+from pydantic import TypeAdapter
+
+from seamline.config.consent import STATEMENTS
+from seamline.config.consent_columns import listed_columns, stating_tables
+from seamline.config.project import namespaces
+from seamline.consent.addresses import AddressReader
+from seamline.consent.erased import without_erased
+from seamline.consent.reading import StatementReader
+from seamline.consent.rejected import feeds_behind
+from seamline.consent.rejected_statements import FeedRejects
+from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, NO_STATEMENTS, SUBJECT
+from seamline.consent.series import Changes, merged
+from seamline.context import counted
+from seamline.engine import Rows
+from seamline.errors import ConfigError
+from seamline.lake import Table
+from seamline.lake.erasures import Suppression
+from seamline.lake.history import PROVENANCE, parts_of
+from seamline.lake.ledger import Delivery, Ledger, in_effect
+from seamline.lake.parts import fresh_id
+from seamline.tagged_rows import TaggedReader
+
+
+@dataclass
+class SourceState:
+    """What has been read of one table."""
+
+    definition: str = ""
+    read: dict[int, int] = field(default_factory=dict)
+    """A feed's deliveries, each with its edition. For any other table, its feeds' deliveries, each with its reading."""
+    last_day: date = date.min
+    undated_until: dict[str, date] = field(default_factory=dict)
+    """For each consent column, the first day that it could be read for."""
+    stamp: str = ""
+
+
+@dataclass
+class State:
+    """What is published with the statements."""
+
+    sources: dict[str, SourceState] = field(default_factory=dict)
+    superseded: dict[str, int] = field(default_factory=dict)
+    erasures: int = 0
+    """The version of the suppression list that has been applied."""
+    upgraded: int = 0
+    """If version 0.1.0 had worked out opt-outs in this lake, the stamp of its last customer 360."""
+
+    @staticmethod
+    def of(statements: Table) -> "State":
+        return _JSON.validate_python(statements.state.get("consent", {}))
+
+    def as_json(self) -> dict[str, Any]:
+        return {"consent": _JSON.dump_python(self, mode="json")}
+
+
+_JSON = TypeAdapter(State)
+
+
+def editions(ledger: Ledger) -> dict[int, int]:
+    """The deliveries that stand, each with a number that changes when its rows may have."""
+    return {each.arrival.id: each.edition or each.load for each in ledger.deliveries if each.stands}
+
+
+class History:
+    """The next version of the statements, and its `state`."""
+
+    def __init__(self, tagged: TaggedReader, day: date, warn: Callable[[str], None]) -> None:
+        self._tagged, self._day, self._warn = tagged, day, warn
+        self._project, self._snapshot, self._engine = tagged.project, tagged.snapshot, tagged.engine
+        self._stored = self._snapshot[STATEMENTS]
+        self.state = State.of(self._stored)
+        people = self._snapshot["customer_360"]
+        if not self._stored.exists and any(name.endswith("_opted_out") for name in people.schema.names):
+            self.state.upgraded = int(people.stamp)
+        self._read: dict[str, list[Delivery]] = {}
+        self._changes = Changes([table.name for table in stating_tables(self._project)])
+
+    def statements(self, only: str | None = None) -> Rows:
+        """All the statements, with what is new in every source or in `only` one. Their people are as last found."""
+        new, superseded = [self._engine.of(NO_STATEMENTS)], dict(self.state.superseded) if only else {}
+        for table in self._tagged.of([each for each in stating_tables(self._project) if only in (None, each.name)]):
+            reader = StatementReader.of(self._project, table)
+            state = self.state.sources.setdefault(table.name, SourceState())
+            read = self._of_feed if table.name in self._project.feeds else self._of_other_table
+            new.append(self._checked(reader, read(reader, state).keep()))
+            state.definition = _definition(reader)
+            for feed in feeds_behind(self._snapshot.lineage, table.name):
+                rejects = FeedRejects(self._tagged, reader, feed, self.state.superseded, self._read.get(feed, []))
+                new.append(self._of_rejects(reader, feed, rejects))
+                superseded |= rejects.superseded
+        self.state.superseded = superseded
+        inputs = [(self._old(), SUBJECT), (Rows.chain(new), SUBJECT)]
+        return self._engine.group(inputs, partial(merged, self._changes))
+
+    def _old(self) -> Rows:
+        rows, erased = self._engine.read_parts(self._stored.parts, NO_STATEMENTS), Suppression.of(self._snapshot.lake)
+        if erased.version != self.state.erasures:
+            self.state.erasures = erased.version
+            return rows.map(partial(without_erased, erased, AddressReader.of(self._project)))
+        return rows
+
+    def _of_feed(self, reader: StatementReader, state: SourceState) -> Rows:
+        name = reader.table.name
+        ledger = Ledger.of(self._snapshot[name])
+        standing, now = [each for each in ledger.deliveries if each.stands], editions(ledger)
+        wanted = [each for each in standing if each.arrival.id not in state.read]
+        # Only the changes were kept, so a file that goes, or that comes out of order, can turn a repeat into one.
+        is_late = any(_is_out_of_order(each, state.last_day) for each in wanted)
+        if is_late or state.definition != _definition(reader) or not state.read.items() <= now.items():
+            wanted = standing
+            withdrawn = [each.arrival.id for each in ledger.deliveries if each.arrival.id not in now]
+            again = [each.arrival.id for each in standing if not ledger.loads[each.load].is_base]
+            is_read_again = pl.col("_origin").is_in(again) & _is_tagged(reader) & ~pl.col("_is_rejected")
+            self._changes.outdated.append(
+                (pl.col("source") == name) & (pl.col("_origin").is_in(withdrawn) | is_read_again)
+            )
+        self._read[name] = wanted
+        state.read, state.last_day = now, max((each.arrival.day for each in standing), default=date.min)
+        undated = {column.name: _undated_until(ledger, column.name, state) for column in reader.words}
+
+        snapshots = [each for each in wanted if each.arrival.snapshot]
+        is_list = bool(listed_columns(self._project, name))
+        if is_list:
+            # Retention has deleted the rows of the other old snapshots, so those would seem empty.
+            whole = [e for e in snapshots if not ledger.loads[e.load].is_base or e in in_effect(ledger.deliveries)]
+            self._changes.lists[name] = sorted({each.arrival.day for each in whole})
+        read = partial(reader.statements, [each.arrival.id for each in snapshots], undated)
+        rows = self._history_rows(reader, ledger, wanted, "rows").map(read)
+        if _has_versions(reader):
+            # Which of a key's rows is the latest is then not a matter of time, so only the winner's yes is believed.
+            winners = self._engine.read_parts(self._snapshot[name].parts, _empty(reader), _is_of(wanted)).map(read)
+            rows = Rows.chain([rows.filter(IS_NEGATIVE), winners.filter(~IS_NEGATIVE)])
+        if not is_list:
+            markers = self._history_rows(reader, ledger, wanted, "deletes").map(read)
+            rows = Rows.chain([rows, markers.filter(IS_NEGATIVE)])
+        inherited = [each.arrival.id for each in wanted if each.arrival.fetched < self.state.upgraded]
+        return rows.with_columns(_is_inherited=pl.col("_origin").is_in(inherited))
+
+    def _history_rows(self, reader: StatementReader, ledger: Ledger, wanted: list[Delivery], kind: Any) -> Rows:
+        parts = [part for part, _ in parts_of(ledger, wanted, kind)]
+        return self._engine.read_parts(parts, _empty(reader), _is_of(wanted))
+
+    def _of_other_table(self, reader: StatementReader, state: SourceState) -> Rows:
+        """A table that is made afresh, such as a query's, is read as a snapshot of the day."""
+        name, table = reader.table.name, self._snapshot[reader.table.name]
+        if (state.stamp, state.definition) == (table.stamp, _definition(reader)):
+            return self._engine.of(NO_STATEMENTS)
+        ledgers = [Ledger.of(self._snapshot[feed]) for feed in feeds_behind(self._snapshot.lineage, name)]
+        standing = {each.arrival.id: each.arrival for ledger in ledgers for each in ledger.deliveries if each.stands}
+        gone = {each.arrival.id for ledger in ledgers for each in ledger.deliveries} - standing.keys()
+        self._changes.reread.append(name)
+        self._changes.withdrawn += {reading for delivery, reading in state.read.items() if delivery in gone}
+        if state.definition != _definition(reader):
+            self._changes.redefined.append(name)
+        reading, is_inherited = fresh_id(), bool(self.state.upgraded) and not self._stored.exists
+        state.read = {delivery: state.read.get(delivery, reading) for delivery in standing}
+        state.last_day, state.stamp = max(state.last_day, self._day), table.stamp
+        for column in reader.words:
+            state.undated_until.setdefault(column.name, state.last_day)
+        rows = self._engine.read(table, reader.columns).with_columns(
+            _delivery=pl.lit(reading, pl.Int64),
+            _day=pl.lit(state.last_day),
+            _file=pl.lit(None, pl.String),
+            _row=pl.lit(None, pl.Int64),
+        )
+        rows = rows.map(partial(reader.statements, [reading], dict(state.undated_until)))
+        return rows.with_columns(_is_inherited=pl.lit(is_inherited))
+
+    def _of_rejects(self, reader: StatementReader, feed: str, rejects: FeedRejects) -> Rows:
+        is_known = (pl.col("source") == reader.table.name) & pl.col("_origin").is_in(rejects.known)
+        self._changes.outdated.append(is_known & pl.col("_is_rejected") & _is_tagged(reader))
+        found = rejects.statements()
+        for (channel,), own in found.group_by("channel", maintain_order=True):
+            rows = counted(own.n_unique(["_origin", "file", "row"]), "rejected row")
+            self._warn(f"`{feed}`: {rows} may opt out of {channel}, and counted as doing so")
+        return self._engine.of(found)
+
+    def _checked(self, reader: StatementReader, new: Rows) -> Rows:
+        """Stop if a table's refusals name nobody, and warn of words that are not understood."""
+        table = reader.table
+        if not new.size:
+            return new
+        if not table.tagged.is_stitched and not namespaces(table.tagged):
+            found = new.totals(refusals=IS_NEGATIVE, named=IDENTIFIERS.str.strip_chars() != "")
+            if found["refusals"] and not found["named"]:
+                raise ConfigError(
+                    f"`{table.name}` has opt-outs, but nothing says whose they are",
+                    "Tag the column that holds the address as `email` or `phone`, or a customer's id as `fk-NAME`.",
+                )
+        texts = {each.name: each for each in reader.words if pa.types.is_string(table.type_of(each.name))}
+        if texts:
+            rows = self._engine.read(self._snapshot[table.name], list(texts))
+            for name, count in rows.totals(**{name: reader.is_unknown(each) for name, each in texts.items()}).items():
+                if count:
+                    self._warn(
+                        f"`{table.name}`: `{name}` is neither yes nor no in {counted(count, 'row')}, which opt out of "
+                        f"{texts[name].channel}. Say what its words mean under `consent.words`"
+                    )
+        return new
+
+
+def _definition(reader: StatementReader) -> str:
+    """Identifies all that decides which statements a table's rows hold."""
+    types = [reader.table.type_of(column) for column in reader.columns]
+    recipe = reader.table.tagged, types, reader.table.zone, reader.words, reader.is_only_consent, reader.query
+    return xxhash.xxh3_64_hexdigest(repr(recipe).encode())
+
+
+def _is_tagged(reader: StatementReader) -> pl.Expr:
+    return pl.col("source_column").is_in([column.name for column in reader.words])
+
+
+def _is_of(deliveries: list[Delivery]) -> pl.Expr:
+    return pl.col("_delivery").is_in([each.arrival.id for each in deliveries])
+
+
+def _empty(reader: StatementReader) -> pl.DataFrame:
+    return pl.DataFrame(reader.table.schema.empty_table()).select(*reader.columns, *PROVENANCE.names)
+
+
+def _is_out_of_order(delivery: Delivery, last_day: date) -> bool:
+    day = delivery.arrival.day
+    return day < last_day or (day == last_day and delivery.arrival.snapshot)
+
+
+def _has_versions(reader: StatementReader) -> bool:
+    """Whether the feed's `updated` is, or may be, something other than a time."""
+    return not all(pa.types.is_temporal(reader.table.type_of(name)) for name in reader.table.tagged.updated)
+
+
+def _undated_until(ledger: Ledger, column: str, state: SourceState) -> date:
+    """The first day that has the column. If days had been folded when it was first read, the last of those."""
+    standing = [each for each in ledger.deliveries if each.stands]
+    folded = (each.arrival.day for each in standing if ledger.loads[each.load].is_base)
+    horizon = state.undated_until.setdefault(column, max(folded, default=date.min))
+    has_it = (
+        each.arrival.day
+        for each in standing
+        if column in dict(ledger.loads[each.load].shape.columns) and column not in each.parsed.absent_columns
+    )
+    return max(horizon, min(has_it, default=date.min))

@@ -1,0 +1,164 @@
+"""Applies the table `consent` to an export: which rows are left out, and which get another address."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from seamline.config.exports import Export
+from seamline.config.project import Project
+from seamline.config.tags import CHANNELS
+from seamline.engine import Engine, Frames, OpenLake, Rows, scan
+from seamline.errors import OnHoldError
+from seamline.export.check import PERSON_ID
+from seamline.export.contacts import AddressColumn, address_columns
+from seamline.export.hashing import SHA256
+from seamline.lake import Part, Table
+
+UNKNOWN_PERSON, OTHER_ADDRESS = "unknown_person", "address_not_allowed"
+_PART, _LINE, _REASON, _ADDRESS, _USABLE = "_part", "_line", "_reason", "_address", "_usable"
+
+
+@dataclass(frozen=True)
+class _Addresses:
+    """The exported columns that hold the channel's addresses. A kernel can close over it."""
+
+    kind: str
+    columns: Sequence[AddressColumn]
+    home: str
+    country: str | None
+    """The table's column of countries."""
+
+    @property
+    def needed(self) -> list[str]:
+        return [*(column.name for column in self.columns), *filter(None, [self.country])]
+
+    def checked(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Rows of people who may be reached at only some of their addresses, with no other address left in them.
+
+        The customer 360's choice gives way to one that may be used. A row with some other address is left out.
+        """
+        verdicts = [self._is_usable(rows, column) for column in self.columns]
+        is_reachable = pl.any_horizontal(pl.lit(False), *(pl.lit(each).fill_null(False) for each in verdicts))
+        is_barred = pl.any_horizontal(pl.lit(False), *(pl.lit(~each).fill_null(False) for each in verdicts))
+        cells, replaceable = [], pl.lit(False)
+        for column, is_usable in zip(self.columns, verdicts, strict=True):
+            cell, other = pl.col(column.name), pl.lit(None)
+            if column.is_best and rows.schema[column.name] == pl.String:
+                hashes = pl.lit(pl.Series([_sha256(each) for each in rows[_ADDRESS]], dtype=pl.String))
+                other = pl.when(cell.str.contains(SHA256)).then(hashes).otherwise(_ADDRESS)
+                replaceable |= pl.lit(is_usable.is_not_null())
+            cells.append(pl.when(pl.lit(is_usable).fill_null(True)).then(cell).otherwise(other).alias(column.name))
+        # If an expression has made something else of every address, nothing tells which one it was.
+        is_hidden = pl.any_horizontal(pl.lit(False), *(pl.col(each.name).is_not_null() for each in self.columns))
+        is_sent = is_reachable | replaceable | ~(is_barred | is_hidden)
+        return rows.with_columns(*cells, pl.when(~is_sent).then(pl.lit(OTHER_ADDRESS)).alias(_REASON))
+
+    def _is_usable(self, rows: pl.DataFrame, column: AddressColumn) -> pl.Series:
+        """Whether each cell has only addresses that may be used; null if it has none at all."""
+        from seamline.identifiers.finding import emails_in, phones_in
+
+        texts = rows[column.name].cast(pl.String, strict=False)
+        is_hash = texts.str.contains(SHA256).fill_null(False)
+        plain, countries = texts.set(is_hash, None), rows[self.country].cast(pl.String) if self.country else None
+        found = emails_in(plain) if self.kind == "email" else phones_in(plain, self.home, countries)
+        found = found.with_columns(is_usable=pl.lit(rows[_USABLE][found["place"]]).list.contains(pl.col("value")))
+        found = found.group_by("place").agg(pl.col("is_usable").all())
+        verdicts = pl.repeat(None, len(rows), dtype=pl.Boolean, eager=True).scatter(found["place"], found["is_usable"])
+        for place in is_hash.arg_true():
+            spellings = [rows[_ADDRESS][place], *rows[_USABLE][place]]
+            verdicts[place] = texts[place].lower() in map(_sha256, spellings)
+        return verdicts
+
+
+class ConsentFilter:
+    """Reads a table's parts without the rows that may not be sent. `counts` has those, by reason."""
+
+    def __init__(
+        self, engine: Engine, project: Project, export: Export, table: Table, parts: list[Part], answers: Table
+    ) -> None:
+        self._engine, self._table, self._parts = engine, table, parts
+        kind, stored = CHANNELS[str(export.consent_channel)], table.schema.names
+        country = next((name for name in stored if name.lstrip("_").lower() == "country"), None)
+        columns = address_columns(project, export, table.name, stored, kind) if kind else []
+        addresses = _Addresses(kind, columns, project.country, country)
+        self._replaced = [column.name for column in columns]
+
+        empty = pl.DataFrame(table.schema.empty_table()).select(*dict.fromkeys([PERSON_ID, *addresses.needed]))
+        kernel = partial(_numbered, engine.lake, empty)
+        rows = engine.spread(list(enumerate(parts)), kernel, _with_place(empty, 0), table.rows)
+        found = rows.join(_answers_for(engine, export, answers), PERSON_ID, "left")
+        self._edits = found.map(partial(_edits, addresses)).keep()
+        reasons = self._edits.map(lambda frame: frame.drop_nulls(_REASON).group_by(_REASON).len()).collect()
+        self.counts = Counter({"opted_out": 0, UNKNOWN_PERSON: 0})
+        for reason, count in reasons.iter_rows():
+            self.counts[reason] += count
+
+    def read(self, empty: pl.DataFrame) -> Rows:
+        """The rows that are sent, with the columns of `empty`."""
+        engine, parts = self._engine, self._parts
+        if not self._edits.size:
+            return engine.read_parts(parts, empty)
+        # Shuffling the line numbers of the rows to change is far cheaper than shuffling the rows.
+        kernel = partial(_edited, engine.lake, parts, empty, [name for name in self._replaced if name in empty])
+        return engine.exchange(len(parts), [(self._edits, lambda frame: frame[_PART])], kernel, empty, self._table.rows)
+
+
+def _answers_for(engine: Engine, export: Export, answers: Table) -> Rows:
+    is_branded = export.brand and engine.read(answers, ["brand"]).filter(pl.col("brand").is_not_null()).count()
+    brand = pl.lit(export.brand if is_branded else None, pl.String)
+    wanted = (pl.col("channel") == export.consent_channel) & pl.col("brand").eq_missing(brand)
+    rows = engine.read(answers, [PERSON_ID, "channel", "brand", "allowed", "reason", "address", _USABLE]).filter(wanted)
+    is_restricted = pl.col(_USABLE).is_not_null()
+    found = rows.select(
+        PERSON_ID,
+        _USABLE,
+        _is_allowed="allowed",
+        _reason=pl.when(~pl.col("allowed")).then("reason"),
+        _address=pl.when(is_restricted).then("address"),
+    ).keep()
+    if answers.rows and not found.size:
+        cause = f"held back: `{answers.name}` was made before this export had its channel or brand"
+        raise OnHoldError(cause, "Run the day through refresh first.")
+    return found
+
+
+def _edits(addresses: _Addresses, rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows to leave out, which have a _REASON, and those whose addresses may have to change."""
+    reason = pl.when(pl.col("_is_allowed").is_null()).then(pl.lit(UNKNOWN_PERSON)).otherwise(_REASON)
+    rows = rows.with_columns(reason.alias(_REASON))
+    restricted = rows.filter(pl.col(_USABLE).is_not_null())
+    edits = [rows.drop_nulls(_REASON), *([addresses.checked(restricted)] if len(restricted) else [])]
+    return pl.concat(edits).select(_PART, _LINE, _REASON, *(column.name for column in addresses.columns))
+
+
+def _with_place(rows: pl.DataFrame, part: int) -> pl.DataFrame:
+    return rows.with_row_index(_LINE).with_columns(pl.lit(part, pl.UInt32).alias(_PART))
+
+
+def _numbered(lake: OpenLake, empty: pl.DataFrame, numbered: tuple[int, Part]) -> Frames:
+    yield _with_place(pl.concat(scan(lake, [numbered[1]], empty)), numbered[0])
+
+
+def _edited(
+    lake: OpenLake, parts: list[Part], empty: pl.DataFrame, replaced: list[str], number: int, inputs: Sequence[Frames]
+) -> Frames:
+    frames, start = list(inputs[0]), 0
+    edits = pl.concat(frames).sort(_LINE) if frames else None
+    for frame in scan(lake, [parts[number]], empty):
+        if edits is not None:
+            own = edits.filter(pl.col(_LINE).is_between(start, start + len(frame) - 1))
+            own, start = own.with_columns(pl.col(_LINE) - start), start + len(frame)
+            changed = own.filter(pl.col(_REASON).is_null())
+            if len(changed):
+                frame = frame.with_columns(frame[name].scatter(changed[_LINE], changed[name]) for name in replaced)
+            is_sent = pl.repeat(True, len(frame), eager=True).scatter(own.drop_nulls(_REASON)[_LINE], False)
+            frame = frame.filter(is_sent)
+        yield frame
+
+
+def _sha256(address: str | None) -> str | None:
+    return address and hashlib.sha256(address.lower().encode()).hexdigest()
