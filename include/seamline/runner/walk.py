@@ -7,6 +7,8 @@ from datetime import date
 from functools import partial
 from itertools import groupby
 
+import pyarrow as pa
+
 from seamline.config.plan import REPORT, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
 from seamline.context import Context, Outcome
 from seamline.errors import ConfigError, MissingFileError, SeamlineError
@@ -91,6 +93,8 @@ class _Walk:
                     files_failed |= kind in ("wait", "fetch", "parse") and not (self._days and finished.is_gap)
                 if self._is_news(finished.result):
                     yield finished
+            # What numpy has freed stays in the C library's heap, where polars cannot use it in the next step.
+            pa.system_memory_pool().release_unused()
 
     def _attempt_all(self, context: Context, steps: list[Step]) -> Iterator[Finished]:
         """Run steps of one kind, side by side where that helps, and yield their results in the steps' order."""
