@@ -43,15 +43,13 @@ class _Choice:
 
     group: Group
     values: pl.DataFrame
-    """A row for each record of each candidate."""
-    winners: pl.Series
-    """Each person's row in `values`; null if nothing is filled."""
+    """A row for each person."""
     records: pl.Series
     """Each person's winning record, numbered through all the tables."""
 
 
 class BestValues:
-    """The best values of some people. They are looked up a batch at a time, while the last batch is being written."""
+    """The best values of some people. Their sources are looked up a batch at a time, while the last is written."""
 
     def __init__(self, project: Project, tables: list[TaggedSchema], people: pl.Series, *rows: pl.DataFrame) -> None:
         """`rows` has the `candidate_columns` of each table."""
@@ -82,7 +80,7 @@ class BestValues:
         for choice in self._choices:
             provenance = self._provenance[choice.records[people]].cast(pl.String)
             provenance.columns = list(choice.group.provenance_columns)
-            frames += [choice.values[choice.winners[people]], provenance]
+            frames += [choice.values[people], provenance]
         return pl.concat(frames, how="horizontal")
 
     def _choose(self, group: Group) -> _Choice:
@@ -101,7 +99,9 @@ class BestValues:
         records = self._oldest_first[ranks]
         numbers = np.where(highest, _LAST_CANDIDATE - (highest & _LAST_CANDIDATE), 0)
         winners = (records + pl.Series(np.take(shifts, numbers))).cast(pl.UInt32)
-        return _Choice(group, pl.concat(values, rechunk=True).rename(group.column), winners, records)
+        # polars gathers several times as fast from one chunk. Only one column at a time is copied for that.
+        chosen = pl.DataFrame([column.rechunk()[winners] for column in pl.concat(values)])
+        return _Choice(group, chosen.rename(group.column), records)
 
     def _values(self, candidate: _Candidate, kinds: dict[str, pl.DataType]) -> pl.DataFrame:
         table, frame = candidate.table, self._frames[candidate.table.name]
