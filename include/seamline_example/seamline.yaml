@@ -124,6 +124,6 @@ exports:
   win_back:
     table: win_back                    # sql/segments/win_back.sql
     destination: crm
-    channel: email                     # leaves out everyone who has unsubscribed
+    channel: email                     # leaves out everyone who has unsubscribed, even if their account has closed
     path: "{{day|format:'yyyy-MM-dd'}}/win_back_{{file_number}}.csv"
     split: {rows: 50000}

@@ -157,8 +157,10 @@ def stitch(workspace, model):
     put(workspace, "person_keys", {name: pa.array([], pa.string()) for name in ("namespace", "value", "person_id")})
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_audience_is_the_models(workspace, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_every_audience_is_the_models(workspace, monkeypatch, seed):
+    if seed % 2:  # As with millions of rows, the work is split into partitions.
+        monkeypatch.setattr("seamline.engine.local.ROWS_AT_ONCE", 150)
     rng, model = random.Random(seed), Model()
     workspace.configure(PROJECT)
     workspace.write("drops/till.csv", "id,email,land\n" + "".join(f"{a},{a},{COUNTRIES[a]}\n" for a in ADDRESSES))

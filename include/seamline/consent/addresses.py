@@ -71,7 +71,9 @@ class AddressReader:
 def _emails(texts: pl.Series) -> Iterator[pl.DataFrame]:
     emails = emails_in(texts, is_tagged=True)
     is_real = emails["value"].str.contains("@", literal=True) | ~is_placeholder(emails["value"])
-    yield emails.filter(is_real).with_columns(form="value")
+    # Each address of a cell that lists several has a row of its own.
+    is_several = emails["value"].str.count_matches("@", literal=True) > 1
+    yield emails.filter(is_real & ~is_several).with_columns(form="value")
 
 
 def matching(named: pl.DataFrame) -> pl.DataFrame:

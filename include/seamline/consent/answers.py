@@ -31,8 +31,7 @@ def answers(people: People, statements: Rows) -> Rows:
         countries = people.countries if exempt else reader.engine.of(people.countries.empty)
         inputs = (members, countries, *_facts(people, channel, _in_force(statements, channel)))
         by_person = [(rows, pl.col(PERSON)) for rows in inputs]
-        order = ("person_id", "brand")
-        every.append(reader.engine.group(by_person, partial(answers_for, policy), sort_by=order))
+        every.append(reader.engine.group(by_person, partial(answers_for, policy)))
     return Rows.chain(every)
 
 

@@ -20,7 +20,6 @@ from seamline.tagged_rows import PERSON
 _KIND = pl.col("channel").replace_strict(CHANNELS, return_dtype=pl.String)
 _IS_SURE = "_is_sure"
 """Whether a value counts only if a single person has it."""
-_ORDER = ("source", "day", "file", "row", "source_column", "channel", "brand", "record_key", "email", "phone", "_keys")
 
 
 def with_people(people: People, statements: Rows) -> Rows:
@@ -44,7 +43,7 @@ def with_people(people: People, statements: Rows) -> Rows:
     theirs = Rows.chain([own.join(refusals, ID, "semi"), covered, released])
     values = held.join(theirs, PERSON, "inner").select(ID, PERSON, VALUE)
     inputs = [(rows, pl.col(ID)) for rows in (every, owners, covered, released, values)]
-    return people.reader.engine.group(inputs, _updated, sort_by=_ORDER)
+    return people.reader.engine.group(inputs, _updated)
 
 
 def closed_kinds(channel: str) -> list[str]:

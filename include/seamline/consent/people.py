@@ -97,7 +97,7 @@ def as_keys(frame: pl.DataFrame) -> pl.DataFrame:
 def named_addresses(reader: AddressReader, kinds: list[str], statements: pl.DataFrame, *kept: str) -> pl.DataFrame:
     """The `kept` columns of the statements, for each form of each address that they have, with `kind` and VALUE."""
     frames = []
-    for kind in kinds or KINDS[:1]:
+    for kind in kinds or KINDS[:1]:  # With no kinds, an empty frame.
         own = statements.filter(pl.col(kind).is_not_null() & bool(kinds))
         own = own.select(*kept, "_country", _text=pl.col(kind).str.split("\n")).explode("_text")
         found = reader.found(kind, own["_text"], own["_country"])

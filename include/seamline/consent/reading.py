@@ -12,7 +12,7 @@ from seamline.config.project import Project, namespaces
 from seamline.config.tags import CHANNELS
 from seamline.consent.addresses import SHA256
 from seamline.consent.schema import IS_NEGATIVE, SEVERAL, as_stored
-from seamline.consent.words import NEGATIVE, NOT_OPTED_OUT, as_word, meanings, said_by
+from seamline.consent.words import NEGATIVE, as_word, meanings, said_by
 from seamline.tagged_rows import INSTANT, TaggedSchema
 
 _A_DAY, _A_MOMENT = timedelta(days=1), timedelta(microseconds=1)
@@ -128,8 +128,6 @@ class StatementReader:
             # In another channel's column, those words refuse that channel too.
             also = found.filter(IS_NEGATIVE, channel="ads").with_columns(channel=pl.lit(column.channel))
             found = pl.concat([found, also])
-        if not column.is_opt_in:
-            found = found.with_columns(pl.col("said").replace("nothing", NOT_OPTED_OUT))
         return as_stored(found)
 
     def brand(self, column: ConsentColumn) -> pl.Expr:

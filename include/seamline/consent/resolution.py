@@ -77,8 +77,11 @@ def _places(
     policy: Policy, people: pl.DataFrame, countries: pl.DataFrame, addresses: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each address of each person, or one with no address; and which of those each VALUE is a form of."""
-    good = addresses.drop_nulls("address").sort("when", "text", descending=True, nulls_last=True)
+    good = addresses.drop_nulls("address")
+    good = good.sort("when", pl.col("text").hash(), descending=True, nulls_last=True)
     good = good.filter(pl.struct(_WHO, "address").hash().is_first_distinct())
+    # An email is sent as it was written. A phone number needs its country.
+    good = good.with_columns(text=pl.col("address") if policy.channel == "sms" else pl.col("text").str.strip_chars())
     lacking = people.select(_WHO).join(good, on=_WHO, how="anti")
     places = pl.concat([good.select(_WHO, "address", "text"), lacking], how="diagonal").with_row_index(_PLACE)
     forms = addresses.join(places, on=[_WHO, "address"], nulls_equal=True).select(_WHO, VALUE, _PLACE)
@@ -169,4 +172,4 @@ def _chosen(judged: pl.DataFrame) -> pl.DataFrame:
     restricted = judged.filter(_IS_ALLOWED).join(judged.filter(~_IS_ALLOWED), on=_WHO, how="semi")
     usable = restricted.sort("address").group_by(_WHO).agg(_usable="address")
     chosen = chosen.join(usable, on=_WHO, how="left")
-    return chosen.with_columns(allowed=_IS_ALLOWED, address=pl.when(_IS_ALLOWED).then(pl.col("text").str.strip_chars()))
+    return chosen.with_columns(allowed=_IS_ALLOWED, address=pl.when(_IS_ALLOWED).then("text"))

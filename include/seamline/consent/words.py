@@ -10,7 +10,7 @@ NOT_OPTED_OUT = "not_opted_out"
 """What a false in an opt-out column says. It is no yes, but it takes back a no that the same column held."""
 NEGATIVE = ("no", "bounced", "complained", "do_not_sell")
 _VENDORS_WORDS = {
-    "yes": ("subscribed", "subscribe", "resubscribed", "opted_in", "opt_in", "optin", "confirmed", "granted"),
+    "yes": ("subscribed", "subscribe", "resubscribed", "opted_in", "opt_in", "optin"),
     "no": (
         *("unsubscribed", "unsubscribe", "unsub", "opted_out", "opt_out", "optout", "stop", "denied", "revoked"),
         *("suppressed", "user_suppressed", "manually_suppressed", "do_not_contact", "redacted"),
@@ -18,16 +18,19 @@ _VENDORS_WORDS = {
     "bounced": ("cleaned", "bounced", "bounce", "hard_bounce", "hard_bounced", "invalid", "invalid_email"),
     "complained": ("complained", "complaint", "spam", "spam_complaint", "spam_report", "marked_as_spam", "abuse"),
     "do_not_sell": ("do_not_sell", "do_not_share", "do_not_sell_or_share"),
-    "nothing": (
-        *("never_subscribed", "not_subscribed", "nonsubscribed", "non_subscribed"),
-        *("pending", "unconfirmed", "transactional", "archived"),
-    ),
+    "nothing": ("never_subscribed", "not_subscribed", "nonsubscribed", "non_subscribed"),
 }
+# In an opt-out column, it could be the opt-out that is confirmed or pending.
+_OF_AN_OPT_IN = {"confirmed": "yes", "granted": "yes"} | dict.fromkeys(
+    ("pending", "unconfirmed", "transactional", "archived"), "nothing"
+)
 
 
 def meanings(project: Project, table: str, column: ConsentColumn) -> dict[str, str]:
     """What each word that is understood says in this column."""
     found = {word: said for said, words in _VENDORS_WORDS.items() for word in words}
+    if column.is_opt_in:
+        found |= _OF_AN_OPT_IN
     found |= dict.fromkeys(YES, column.if_true) | dict.fromkeys(NO, "no" if column.is_opt_in else NOT_OPTED_OUT)
     # True and false depend on the column's tag, so only the column itself can give them another meaning.
     found |= {word: said for word, said in project.consent.words.items() if word not in (*YES, *NO)}
