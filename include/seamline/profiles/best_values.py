@@ -14,7 +14,7 @@ from seamline.config.project import Project
 from seamline.config.tags import split_tag
 from seamline.identifiers.phone import with_calling_code
 from seamline.profiles.field_groups import Group, field_groups
-from seamline.tagged_rows import INSTANT, KEY, PERSON, TaggedSchema, as_number
+from seamline.tagged_rows import KEY, PERSON, TaggedSchema, as_number
 
 _NUMBER = "_number"
 _EARLIEST = -(1 << 62)
@@ -35,17 +35,6 @@ class _Candidate:
     label: str
     columns: dict[str, str]
     """The column for each tag."""
-
-
-@dataclass(frozen=True)
-class _Choice:
-    """Which values won one group."""
-
-    group: Group
-    values: pl.DataFrame
-    """A row for each person."""
-    records: pl.Series
-    """Each person's winning record, numbered through all the tables."""
 
 
 class BestValues:
@@ -72,18 +61,20 @@ class BestValues:
         self._ranks = np.empty(len(every), np.uint32)
         self._ranks[self._oldest_first.to_numpy()] = np.arange(len(every), dtype=np.uint32)
         del every, numbers, owners
+        groups = field_groups(project)
         with ThreadPoolExecutor(2) as threads:
-            self._choices = list(threads.map(self._choose, field_groups(project)))
+            self._choices = dict(zip(groups, threads.map(self._choose, groups), strict=True))
 
     def __getitem__(self, people: slice) -> pl.DataFrame:
         frames = []
-        for choice in self._choices:
-            provenance = self._provenance[choice.records[people]].cast(pl.String)
-            provenance.columns = list(choice.group.provenance_columns)
-            frames += [choice.values[people], provenance]
+        for group, (values, records) in self._choices.items():
+            provenance = self._provenance[records[people]].cast(pl.String)
+            provenance.columns = list(group.provenance_columns)
+            frames += [values[people], provenance]
         return pl.concat(frames, how="horizontal")
 
-    def _choose(self, group: Group) -> _Choice:
+    def _choose(self, group: Group) -> tuple[pl.DataFrame, pl.Series]:
+        """Each person's values for the group, and their record, which is numbered through all the tables."""
         candidates = [candidate for table in self._tables for candidate in _candidates(table, group)]
         kinds = {tag: _common_type(candidates, tag) for tag in group.tags}
         values = [self._values(candidate, kinds) for candidate in candidates]
@@ -101,7 +92,7 @@ class BestValues:
         winners = (records + pl.Series(np.take(shifts, numbers))).cast(pl.UInt32)
         # polars gathers several times as fast from one chunk. Only one column at a time is copied for that.
         chosen = pl.DataFrame([column.rechunk()[winners] for column in pl.concat(values)])
-        return _Choice(group, chosen.rename(group.column), records)
+        return chosen.rename(group.column), records
 
     def _values(self, candidate: _Candidate, kinds: dict[str, pl.DataType]) -> pl.DataFrame:
         table, frame = candidate.table, self._frames[candidate.table.name]
@@ -127,13 +118,8 @@ class BestValues:
 
 def candidate_columns(table: TaggedSchema) -> list[pl.Expr]:
     """What `BestValues` needs of a stitched table: its tagged columns, and how recent each record is."""
-    dates = [*table.columns("update-dt"), *table.tagged.updated, *table.columns("create-dt")]
-    arrived = pl.lit(0, pl.Int64)
-    if table.is_feed:
-        dates.append("_day")
-        arrived = pl.col("_day").cast(pl.Int64) * (1 << 40) + pl.col("_row")
-    when = pl.coalesce(*(each for each in map(table.instant, dates) if each is not None), pl.lit(None, INSTANT))
-    return [*map(pl.col, (PERSON, KEY, *table.tagged.tags)), when.alias("_when"), arrived.alias("_arrived")]
+    arrived = pl.col("_day").cast(pl.Int64) * (1 << 40) + pl.col("_row") if table.is_feed else pl.lit(0, pl.Int64)
+    return [*map(pl.col, (PERSON, KEY, *table.tagged.tags)), table.recency.alias("_when"), arrived.alias("_arrived")]
 
 
 def _candidates(table: TaggedSchema, group: Group) -> Iterator[_Candidate]:
