@@ -13,6 +13,7 @@ EMAIL_IN_TEXT = r"\w[\w.%+'-]*(?:@|%40)[\w-]+(?:\.[\w-]+)*"
 _PLAIN = rf"^[a-z0-9][a-z0-9._@-]{{0,{LONGEST_VALUE - 2}}}[a-z0-9]$"
 _WRAPPING = r"^.*<|>.*$|^\W*mailto:|^\W+|\W+$"
 _ADDRESS = r"^[^@,;]+@[\w-]+(?:\.[\w-]+)+$"
+_SPELT_NAME = r"^\s*(?<given>\p{L}+)(?:[._-]\p{L})?[._-](?<surname>\p{L}[\p{L}'-]+)[._-]?\d*(?:\+[^@]*)?@"
 _NON_MAILBOXES = (*NON_VALUES, "n/a", "no", r"no[._-]?(?:e?mail|reply)\d*", "do[._-]?not[._-]?reply", "test", "fake")
 _PLACEHOLDER = rf"^(?:{'|'.join(_NON_MAILBOXES)}|x+|123|asdf)(?:@|$)|^.?$"
 
@@ -41,6 +42,11 @@ def bare_address(values: pl.Series) -> pl.Series:
 def is_placeholder(emails: pl.Series) -> pl.Series:
     """Whether each canonical or bare address is one that people type to get past a form, such as noemail@shop.com."""
     return (emails.str.contains(_PLACEHOLDER) | emails.is_in(NON_KEYS)).fill_null(False)
+
+
+def spelt_name(values: pl.Series) -> pl.DataFrame:
+    """The `given` name and `surname` of each address such as ann.lee7@, as written; blank for any other."""
+    return values.str.extract_groups(_SPELT_NAME).struct.unnest().fill_null("")
 
 
 def gmail_mailbox(emails: pl.Series) -> pl.Series:

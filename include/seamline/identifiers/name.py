@@ -25,12 +25,21 @@ from seamline.identifiers.text import (
 )
 from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, per_distinct, simplify, translate
 
-_WORDS = alphabet(string.ascii_lowercase + string.digits + ",", spaces=string.whitespace + "._/()")
+_WORDS = alphabet(string.ascii_lowercase + string.digits + ",&", spaces=string.whitespace + "._/()")
 _TITLE_WORDS = (
-    "mr|mrs|ms|miss|mx|dr|prof|rev|sir|herr|frau|dipl ?ing|mme|mlle|monsieur|madame|sra|srta|senora?|signora?|sig ?ra"
-    "|dott(?: ?ssa)?|dhr|mevr|pani|smt|shri"
+    "mr|mrs|ms|miss|mx|mister|dr|dra|doctor|prof|rev|sir|capt|sgt|family|herrn?|frau|fam|famil(?:ie|le|ia|glia|jen)"
+    "|eheleute|dipl ?ing|mme|mlle|monsieur|madame|sr|sra|sres|srta|sen[h]?ora?|signor[ae]?|sig ?ra|dott(?: ?ssa)?"
+    "|dhr|mevr|meneer|mevrouw|de heer|fru|pani|panstwo|smt|shri"
 )
-_TITLES = rf"^(?:(?:{_TITLE_WORDS})(?: |$))+"
+_AND = "&|and|und|u|et|en|och|og|ja|ve|y|e|i|a|or|oder|ou"
+# Before "and" and another title, a lone M, Sig or Pan is one as well.
+_TITLES = rf"^(?:(?:\w{{1,3}} (?:{_AND}) )?(?:{_TITLE_WORDS})(?: (?:{_AND}) (?:{_TITLE_WORDS}))?(?: |$))+"
+_JOINT = rf"^(?<first>.+?) (?:{_AND}) (?<second>\w\w.*)$"
+_FIRMS = (
+    r"\S (?:inc|llc|llp|ltd|limited|plc|corp|corporation|gmbh|gbr|ohg|kg|sarl|srl|ltda|bv|nv|aps"
+    r"|pty|s a|s l|s r l|s p a|b v|sp z o o|& (?:co|sons?))$"
+)
+_SURNAME_IN_CAPITALS = r"^\s*((?:\p{Lu}[\p{Lu}'-]{2,}\s+)+)(\p{Lu}\p{Ll}[^,]*)$"
 # Without their dot or accent, these are given names too.
 _MARKED_TITLES = r"(?i)^\s*(?:(?:mag|ing|sig|dipl)\.\s|doña\s)"
 _DEGREES = r"[ ,]+(?:phd|ph d|esq|dds|cpa)$|, ?m ?d$"
@@ -50,6 +59,11 @@ _NON_NAMES = (
     *(word for word in NON_VALUES if word not in ("na", "nil", "null")),
     *("test", "customer", "valued", "anonymous", "noname", "firstname", "lastname", "fnu", "lnu", "unk", "xxx", "asdf"),
 )
+_NON_PEOPLE = (
+    *("guest", "guestcheckout", "guestuser", "walkin", "cashsale", "cashcustomer", "storepickup", "noname", "testuser"),
+    *("testorder", "accountspayable", "johndoe", "janedoe", "firstlast", "maxmustermann"),
+)
+"""Whole names. Stitch finds others by how the data uses them."""
 _GENDERS = {
     **dict.fromkeys(("m", "male", "man", "h", "homme", "hombre", "masculin", "masculino", "mannlich", "1"), "m"),
     **dict.fromkeys(("f", "female", "woman", "w", "femme", "mujer", "feminin", "femenino", "weiblich", "2"), "f"),
@@ -64,11 +78,26 @@ class Names(NamedTuple):
 
 
 def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series, suffix: pl.Series) -> Names:
-    """The parts of each name. A part's own column wins, and the full name supplies what is missing."""
+    """The parts of each name. A part's own column wins, and the full name supplies what is missing.
+
+    Of a joint name, the first person's is taken. A firm has no name, and one such as Walk In is a placeholder.
+    """
+    names = _parts(given, middle, surname, full, suffix)
+    is_nobody = (names.given + names.middle + names.surname).str.replace_all(PLACEHOLDER, "", literal=True)
+    is_nobody = is_nobody.is_in(_NON_PEOPLE)
+    if not is_nobody.any():
+        return names
+    marked = (mark_placeholders(part, is_nobody & ~part.str.starts_with(PLACEHOLDER)) for part in names[:3])
+    return Names(*marked, names.generation)
+
+
+def _parts(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series, suffix: pl.Series) -> Names:
     first, last = per_distinct(given, _split_given), per_distinct(surname, _split_surname)
     middle = or_else(simplify(middle, LETTERS), first["middle"])
     generation = or_else(per_distinct(suffix, _generation), or_else(last["generation"], first["generation"]))
     names = Names(first["given"], middle, last["surname"], generation)
+    if (is_firm := first["is_firm"] | last["is_firm"]).any():
+        names = Names(*(blank_where(part, is_firm) for part in names))
     if not (full != "").any():
         return names
     parsed = per_distinct(full, _split_full_name)
@@ -84,7 +113,7 @@ def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: p
 def given_names(rows: pl.DataFrame, given_columns: Sequence[str], full_columns: Sequence[str]) -> pl.DataFrame:
     """Each row's canonical given `name`, and its `first_word`: Mary Ann also goes by Mary. Blank if it has none."""
     given, full, nothing = first_filled(rows, given_columns), first_filled(rows, full_columns), blanks(len(rows))
-    name = clean_names(given, nothing, nothing, full, nothing).given
+    name = or_else(per_distinct(given, _split_given)["whole"], _parts(nothing, nothing, nothing, full, nothing).given)
     first_word = _split_full_name(or_else(given, full).str.replace_all("-", " ", literal=True))["given"]
     name = blank_where(name, name.str.starts_with(PLACEHOLDER))
     is_its_start = (first_word != "") & pl.select(pl.lit(name).str.starts_with(pl.lit(first_word))).to_series()
@@ -95,7 +124,7 @@ def has_name(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.S
     """Whether each record has a name that somebody has typed: the whole of it, or each of its words."""
 
     def canonical(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series) -> pl.Series:
-        names = clean_names(given, middle, surname, full, blanks(len(full)))
+        names = _parts(given, middle, surname, full, blanks(len(full)))
         return names.given + " " + names.middle + " " + names.surname
 
     def found(word: str) -> pl.Series:
@@ -123,21 +152,28 @@ def clean_gender(values: pl.Series) -> pl.Series:
 
 def _split_given(values: pl.Series) -> pl.DataFrame:
     name, generation = _without_affixes(values)
-    # "John A" has a middle initial, but "Mary Ann" and "Xiu Ying" may each be one name.
-    ends_in_initial = name.str.contains(r" \w$")
-    middle = blank_where(name.str.tail(1), ~ends_in_initial)
-    given = where(name, ends_in_initial, lambda both: both.str.head(-2))
-    return pl.DataFrame({"given": _finish(given), "middle": middle, "generation": generation})
+    is_firm, name = name.str.contains(_FIRMS), name.str.replace(_JOINT, "${first}").str.replace(",.*|&.*", "")
+    whole = _finish(name.str.replace(r" \w$", ""))
+    words = name.str.splitn(" ", 2).struct.unnest().fill_null("")
+    is_placeholder = whole.str.starts_with(PLACEHOLDER)
+    given, middle = whole.zip_with(is_placeholder, _finish(words[:, 0])), simplify(words[:, 1], LETTERS)
+    parts = {"given": given, "middle": blank_where(middle, is_placeholder), "whole": whole}
+    return pl.DataFrame(parts | {"generation": generation, "is_firm": is_firm})
 
 
 def _split_surname(values: pl.Series) -> pl.DataFrame:
     name, generation = _without_affixes(values)
-    return pl.DataFrame({"surname": _finish(name), "generation": generation})
+    return pl.DataFrame(
+        {"surname": _finish(name), "generation": generation, "is_firm": ("x " + name).str.contains(_FIRMS)}
+    )
 
 
 def _split_full_name(values: pl.Series) -> pl.DataFrame:
-    name, generation = _without_affixes(where(values, values.str.contains(_FAMILY_NAME_FIRST), _comma_after_family))
+    marked = where(values, values.str.contains(_FAMILY_NAME_FIRST), _comma_after_family)
+    name, generation = _without_affixes(marked.str.replace(_SURNAME_IN_CAPITALS, "${1},${2}"))
+    name = blank_where(name.str.strip_chars_start(", "), name.str.contains(_FIRMS))
     name = where(name, name.str.contains(",", literal=True), _family_name_last)
+    name = where(name, name.str.contains(rf" (?:{_AND}) \S+ \S"), _first_of_two)
     parts = name.str.extract_groups(_FULL_NAME).struct.unnest().fill_null("")
     # The one word after a title, as in "Mr Quill", is a surname.
     is_alone = parts["surname"] == ""
@@ -145,6 +181,14 @@ def _split_full_name(values: pl.Series) -> pl.DataFrame:
     given, surname = parts["given"], parts["surname"]
     parts = parts.with_columns(given=blank_where(given, is_surname), surname=given.zip_with(is_surname, surname))
     return pl.DataFrame({**{part.name: _finish(part) for part in parts}, "generation": generation})
+
+
+def _first_of_two(names: pl.Series) -> pl.Series:
+    """Ann Lee, of "Ann & Bob Lee" or "Ann Lee & Bob Ray". In "Ann E Van Lee" the E is an initial."""
+    first, second = names.str.extract_groups(_JOINT).struct.unnest()
+    is_initial = names.str.contains(rf"^\S+ \w (?:{_PARTICLES}) ") | first.is_null()
+    whole = first.zip_with(first.str.contains(" "), first + " " + second.str.replace(r"^\S+ ", ""))
+    return names.zip_with(is_initial, whole)
 
 
 def _comma_after_family(values: pl.Series) -> pl.Series:
@@ -170,7 +214,8 @@ def _without_affixes(values: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _words(values: pl.Series) -> pl.Series:
-    return simplify(values.str.replace(r"(?i)^\s*n/a\s*$", "unknown").str.replace(_MARKED_TITLES, "mr "), _WORDS)
+    values = values.str.replace(r"(?i)^\s*n/a\s*$", "unknown").str.replace(_MARKED_TITLES, "mr ")
+    return simplify(values.str.replace_all(r"[&+/]", " & "), _WORDS)
 
 
 def _generation(values: pl.Series) -> pl.Series:

@@ -119,7 +119,7 @@ def listed_numbers(values: pl.Series) -> pl.Series:
 def is_placed(values: pl.Series, countries: pl.Series) -> pl.Series:
     """False for a national number whose row names a country that is not known, so that its calling code is a guess."""
     names = (name for name in countries.drop_nulls().unique() if _letters(name) not in ("", *NON_VALUES))
-    unknown = [name for name in names if not _region_named(name)]
+    unknown = [name for name in names if not region_named(name)]
     return ~countries.is_in(unknown).fill_null(False) | _dialled(values).str.contains(r"^(?:\+|00)")
 
 
@@ -259,14 +259,14 @@ def _rows_abroad(countries: pl.Series | None, home: str) -> list[tuple[str, pl.S
     """Each country that has another calling code than `home`, with its rows."""
     if countries is None:
         return []
-    known = {name: _region_named(name) for name in countries.drop_nulls().unique()}
+    known = {name: region_named(name) for name in countries.drop_nulls().unique()}
     own = country_code_for_region(home)
     abroad = {name: region for name, region in known.items() if region and country_code_for_region(region) != own}
     regions = countries.replace_strict(abroad, default=None, return_dtype=pl.String)
     return [(region, (regions == region).arg_true()) for region in sorted(set(abroad.values()))]
 
 
-def _region_named(name: str) -> str | None:
+def region_named(name: str) -> str | None:
     region = name if name in SUPPORTED_REGIONS else _regions_by_name().get(_letters(name))
     return region if region in SUPPORTED_REGIONS else None
 

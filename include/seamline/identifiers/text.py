@@ -10,6 +10,8 @@ SEPARATOR = "\x1f"
 """Stands between the values of a record that Stitch has packed into one text."""
 PLACEHOLDER = "\x1e"
 """Starts a value that only stands in for a real one. It is kept so that it can be reported."""
+FROM_EMAIL = "\x1d"
+"""Starts a name that a record does not state, but its email spells."""
 LONGEST_VALUE = 200
 
 

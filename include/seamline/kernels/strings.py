@@ -6,6 +6,7 @@ from seamline.kernels.compiled import Array, helper
 
 MANY_EDITS = 3
 _ZERO, _NINE = ord("0"), ord("9")
+_A, _Z = ord("a"), ord("z")
 _SOUND_GROUPS = ("bp", "fvw", "ckq", "gj", "sxz", "dt", "l", "m", "n", "r")
 _SOUNDS = np.zeros(256, np.int64)
 for _sound, _letters in enumerate(_SOUND_GROUPS, 1):
@@ -101,6 +102,14 @@ def sound(name: Array) -> int:
 def leading_digits(text: Array) -> int:
     length = 0
     while length < len(text) and _ZERO <= text[length] <= _NINE:
+        length += 1
+    return length
+
+
+@helper
+def leading_letters(text: Array) -> int:
+    length = 0
+    while length < len(text) and _A <= text[length] <= _Z:
         length += 1
     return length
 

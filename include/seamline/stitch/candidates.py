@@ -14,7 +14,8 @@ from seamline.kernels.hashing import NO_VALUE
 from seamline.kernels.texts import Texts
 from seamline.stitch.fields import BIRTHDATE, GIVEN, SURNAME
 from seamline.stitch.match.compare import comparer
-from seamline.stitch.match.model import Model, to_probability
+from seamline.stitch.match.frequencies import needed_by
+from seamline.stitch.match.model import Model, are_enough, to_probability
 from seamline.stitch.normalise.cleaners import Tags
 from seamline.stitch.normalise.inputs import CleanedRecords, identities_of
 from seamline.stitch.normalise.junk import blank_again, remove_evident_junk, tell_apart
@@ -94,13 +95,12 @@ def _blocking_keys(records: Records, among: pl.Series | None = None) -> pl.DataF
 
 def _probabilities(stitched: Stitched, records: Records, left: Array, right: Array) -> pl.Series:
     files, store = stitched.snapshot, stitched.identities.store
-    is_held = pl.col("value").is_in(pl.Series(records.cells.values.ravel()).unique().implode())
+    is_held = needed_by(records)
     counts = pl.concat(pl.DataFrame(some).filter(is_held) for some in files.each(store, "counts"))
     model = Model.from_bytes(store.read_bytes(files.model), counts)
     model.frequencies.apply(records)
-    odds = model.weights.odds(comparer(records, model.frequencies, stitched.project.stitch)(left, right))
-    beyond_names = records.cells.values[:, BIRTHDATE : records.layout.sections.keys] != NO_VALUE
-    odds[~(beyond_names[left] & beyond_names[right]).any(axis=1)] = -np.inf
+    evidence = comparer(records, model.frequencies, stitched.project.stitch)(left, right)
+    odds = np.where(are_enough(evidence), model.weights.odds(evidence), -np.inf)
     return pl.Series(list(map(to_probability, odds)), dtype=pl.Float64)
 
 

@@ -24,27 +24,41 @@ class Level(IntEnum):
     SAME_YEAR = 5
     SAME_NUMBER = 6
     NEXT_DOOR = 7
-    BUILT_FROM_THE_NAME = 8
+    COLLEAGUES = 8
+    """Emails at one domain, each of which spells its own record's surname, and those differ."""
+    BUILT_FROM_THE_NAME = 9
     """Emails that are alike, as those of any two people with this name might be."""
-    SIMILAR = 9
-    ANOTHER_NAME = 10
-    """Spelt nearly alike, but each a name in its own right: Mary and Mark."""
-    INITIAL = 11
-    SAME_DISTRICT = 12
-    CITY_MISSPELT = 13
-    SAME_CITY_OTHER_POSTCODE = 14
-    SAME_CITY = 15
-    TWO_EDITS = 16
-    SOUNDS_ALIKE = 17
-    PART = 18
+    SIMILAR = 10
+    EMAIL_NAMES_ANOTHER = 11
+    """A record has no name, and its email spells one that is not the other record's."""
+    ANOTHER_NAME = 12
+    """Spelt nearly alike, but each a name in its own right: Mary and Mark. Up to here, a level is a conflict."""
+    NOT_IN_THEIR_EMAIL = 13
+    """As EMAIL_NAMES_ANOTHER, but the named record has that email too."""
+    OTHER_DEFAULT_DATE = 14
+    """Birthdates differ, and one is 1 January, which forms and clerks put for a day that they do not know."""
+    YEARS_APART = 15
+    INITIAL = 16
+    """From here on, a level is an agreement."""
+    IN_EMAIL = 17
+    DEFAULT_DATE = 18
+    SAME_DISTRICT = 19
+    CITY_MISSPELT = 20
+    SAME_CITY_OTHER_POSTCODE = 21
+    SAME_CITY = 22
+    TWO_EDITS = 23
+    SOUNDS_ALIKE = 24
+    PART = 25
     """One value is the start or the end of the other."""
-    SWAPPED = 19
-    """Day and month, or given and middle name."""
-    SAME_MAILBOX = 20
-    NICKNAMES_OF_ONE_NAME = 21
-    NICKNAME = 22
-    ONE_EDIT = 23
-    EXACT = 24
+    SWAPPED = 26
+    """Day and month, given and middle name, or two surnames."""
+    SAME_MAILBOX = 27
+    NICKNAMES_OF_ONE_NAME = 28
+    NICKNAME = 29
+    ONE_EDIT = 30
+    SHARED = 31
+    """Equal, but several families have it."""
+    EXACT = 32
 
 
 class Relation(IntEnum):
@@ -54,10 +68,12 @@ class Relation(IntEnum):
     HOUSEMATES = 1
     TWINS = 2
     PARENT_AND_JUNIOR = 3
-    NAMESAKES = 4
+    UNRELATED = 4
+    """People of different families who use one email, phone or address: colleagues, residents, the next tenant."""
+    NAMESAKES = 5
 
 
-RARITIES = 256
+RARITIES = 128
 """A field's evidence is one number: its level times this, plus the rarity of the commoner of the two values."""
 STEPS_PER_BIT = 4
 
@@ -71,17 +87,21 @@ class Field(IntEnum):
     GENERATION = 3
     GENDER = 4
     BIRTHDATE = 5
-    EMAIL = 6
-    PHONE = 7
-    AREA = 8
-    STREET = 9
-    UNIT = 10
-    ATTRIBUTE = 11
+    UPDATED = 6
+    SOURCE = 7
+    """Its evidence is the number of the pair of sources, under which the model weighs the rest."""
+    EMAIL = 8
+    PHONE = 9
+    AREA = 10
+    STREET = 11
+    UNIT = 12
+    ATTRIBUTE = 13
     """The first attribute; the others follow."""
 
 
 GIVEN, MIDDLE, SURNAME = Field.GIVEN_NAME.value, Field.MIDDLE_NAME.value, Field.SURNAME.value
 SUFFIX, GENDER, BIRTHDATE = Field.GENERATION.value, Field.GENDER.value, Field.BIRTHDATE.value
+YEAR, SOURCE = Field.UPDATED.value, Field.SOURCE.value
 """The slots of the fields of which a record has one value."""
 
 
@@ -94,6 +114,8 @@ class Value(NamedTuple):
     other_tags: tuple[str, ...] = ()
     most_surnames: int = 0
     """A value is junk if more surnames than this hold it, and none of them holds half of its records."""
+    can_be_shared: bool = False
+    """Whether a value that a few surnames hold is weaker evidence than one that nobody else has."""
     most_distinct: int = 0
     """A person with more values than this may be several people, which the quality report says."""
     key_length: int = 0
@@ -117,6 +139,7 @@ class Prior(NamedTuple):
     household: float = 0.0
     chance: float | None = None
     """Between strangers. If None, that depends on how common the value is."""
+    unrelated: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -129,7 +152,7 @@ class FieldSpec:
     like_one_person: tuple[Relation, ...] = ()
     """The other relations whose records agree in this field as one person's do."""
     like_a_household: tuple[Relation, ...] = ()
-    """Those that agree in it as members of a household do. The rest agree only by chance."""
+    """Those that agree in it as members of a household do. The rest agree by chance, or by `Prior.unrelated`."""
     prior_pairs: int = 30
     """How many pairs of the data the priors count for in training."""
     least_exact: float = 0.0
@@ -137,6 +160,8 @@ class FieldSpec:
     """These two bound what is learnt. With few duplicates, "one person" would drift to mean a household."""
     fixed_chance: tuple[Level, ...] = ()
     """The levels whose `chance` cannot be learnt from random pairs."""
+    fixed: tuple[Level, ...] = ()
+    """The levels that only some kinds of record can reach. Their priors are for those, and are not learnt."""
 
 
 _AT_HOME = (Relation.HOUSEMATES, Relation.TWINS, Relation.PARENT_AND_JUNIOR)
@@ -158,12 +183,17 @@ _GIVEN_NAMES = {
     Level.OTHER_INITIAL: Prior(0.0005, 0.03, 0.03),
     Level.DIFFERENT: Prior(0.002, 0.8, 1),
 }
+_IN_EMAILS = {
+    Level.IN_EMAIL: Prior(0.5),
+    Level.EMAIL_NAMES_ANOTHER: Prior(0.02, 0.6, 0.6),
+    Level.NOT_IN_THEIR_EMAIL: Prior(0.05, 0.6, 0.6),
+}
 
 FIELDS = {
     Field.GIVEN_NAME: FieldSpec(
         (Value("given-name", 300, _FULL_NAME, most_distinct=3),),
         cleaners.names,
-        _GIVEN_NAMES,
+        _GIVEN_NAMES | _IN_EMAILS,
         blocking=(
             Blocking("given-name + surname"),
             Blocking("given-name + birthdate"),
@@ -178,6 +208,7 @@ FIELDS = {
         prior_pairs=300,  # With fewer, a small project of families learns that one person often has two.
         least_exact=0.45,
         at_most={Level.DIFFERENT: 0.15, Level.SIMILAR: 0.025, Level.ANOTHER_NAME: 0.025},
+        fixed=tuple(_IN_EMAILS),
     ),
     Field.MIDDLE_NAME: FieldSpec(
         (Value("middle-name", 300, _FULL_NAME),),
@@ -195,6 +226,10 @@ FIELDS = {
         cleaners.names,
         {
             Level.EXACT: Prior(0.83, 0.68),
+            Level.SWAPPED: Prior(0.001, 0.001),
+            Level.IN_EMAIL: Prior(0.5, 0.4),
+            Level.EMAIL_NAMES_ANOTHER: Prior(0.05, 0.2, 0.6),
+            Level.NOT_IN_THEIR_EMAIL: Prior(0.05, 0.2, 0.6),
             Level.ONE_EDIT: Prior(0.06, 0.04),
             Level.PART: Prior(0.03, 0.02),
             Level.SOUNDS_ALIKE: Prior(0.01, 0.007),
@@ -215,6 +250,7 @@ FIELDS = {
         like_a_household=_AT_HOME,
         least_exact=0.45,
         at_most={Level.DIFFERENT: 0.12, Level.SIMILAR: 0.025, Level.ANOTHER_NAME: 0.025},
+        fixed=tuple(_IN_EMAILS),
     ),
     Field.GENERATION: FieldSpec(
         (Value("generational-suffix", 0, _FULL_NAME),),
@@ -225,7 +261,7 @@ FIELDS = {
             Level.DIFFERENT: Prior(0.001, 0.99, 0.5),
         },
         like_a_household=(Relation.PARENT_AND_JUNIOR,),
-        fixed_chance=tuple(Level),
+        fixed=tuple(Level),
     ),
     Field.GENDER: FieldSpec(
         (Value("gender"),),
@@ -242,6 +278,8 @@ FIELDS = {
         {
             Level.EXACT: Prior(0.88),
             Level.ONE_EDIT: Prior(0.05, 0, 0.002),
+            Level.DEFAULT_DATE: Prior(0.003),
+            Level.OTHER_DEFAULT_DATE: Prior(0.005, 0, 0.01),
             Level.SWAPPED: Prior(0.03),
             Level.PART: Prior(0.005, 0, 0.0001),
             Level.TWO_EDITS: Prior(0.015, 0, 0.02),
@@ -258,36 +296,48 @@ FIELDS = {
         least_exact=0.45,
         at_most={Level.DIFFERENT: 0.2},
     ),
+    Field.UPDATED: FieldSpec(
+        (Value("update-dt"),),
+        cleaners.origin,
+        # Time says nothing in itself, but phones are recycled and homes change hands.
+        {Level.YEARS_APART: Prior(0.1, 0, 0.1, unrelated=1)},
+        fixed=tuple(Level),
+    ),
+    Field.SOURCE: FieldSpec((Value("source"),), cleaners.origin, {}, fixed=tuple(Level)),
     Field.EMAIL: FieldSpec(
-        (Value("email", 100_000, most_surnames=8),),
+        (Value("email", 100_000, most_surnames=8, can_be_shared=True),),
         cleaners.emails,
         {
-            Level.EXACT: Prior(0.66, 0.15),
-            Level.ONE_EDIT: Prior(0.03, 0.005),
+            Level.EXACT: Prior(0.66, 0.15, unrelated=0.15),
+            Level.SHARED: Prior(0.003, 0.003, unrelated=0.2),
+            Level.ONE_EDIT: Prior(0.03, 0.005, unrelated=0.002),
             Level.SAME_MAILBOX: Prior(0.02, 0.001),
-            Level.TWO_EDITS: Prior(0.01, 0.005),
-            Level.SIMILAR: Prior(0.01, 0.01, 0.0005),
-            Level.BUILT_FROM_THE_NAME: Prior(0.01, 0.01, 0.02),
-            Level.DIFFERENT: Prior(0.25, 0.82, 1),
+            Level.TWO_EDITS: Prior(0.01, 0.005, unrelated=0.002),
+            Level.SIMILAR: Prior(0.01, 0.01, 0.0005, unrelated=0.01),
+            Level.BUILT_FROM_THE_NAME: Prior(0.01, 0.01, 0.02, unrelated=0.02),
+            Level.COLLEAGUES: Prior(0.002, 0.01, 0.02, unrelated=0.15),
+            Level.DIFFERENT: Prior(0.25, 0.82, 1, unrelated=0.5),
         },
         blocking=(Blocking("email"),),
         like_a_household=_AT_HOME,
         least_exact=0.4,
-        at_most={Level.BUILT_FROM_THE_NAME: 0.01},
+        at_most={Level.BUILT_FROM_THE_NAME: 0.01, Level.SHARED: 0.01, Level.COLLEAGUES: 0.004},
         fixed_chance=(Level.BUILT_FROM_THE_NAME,),
     ),
     Field.PHONE: FieldSpec(
         # A number's last digits are the same whichever country it has been taken to be of.
-        (Value("phone", 100_000, most_surnames=8, key_length=-8),),
+        (Value("phone", 100_000, most_surnames=8, can_be_shared=True, key_length=-8),),
         cleaners.phones,
         {
-            Level.EXACT: Prior(0.68, 0.25),
-            Level.ONE_EDIT: Prior(0.03, 0.02),
-            Level.PART: Prior(0.02, 0.007),
-            Level.TWO_EDITS: Prior(0.005, 0.005),
-            Level.DIFFERENT: Prior(0.26, 0.72, 1),
+            Level.EXACT: Prior(0.68, 0.25, unrelated=0.35),
+            Level.SHARED: Prior(0.003, 0.003, unrelated=0.2),
+            Level.ONE_EDIT: Prior(0.03, 0.02, unrelated=0.02),
+            Level.PART: Prior(0.02, 0.007, unrelated=0.005),
+            Level.TWO_EDITS: Prior(0.005, 0.005, unrelated=0.01),
+            Level.DIFFERENT: Prior(0.26, 0.72, 1, unrelated=0.45),
         },
         blocking=(Blocking("phone"),),
+        at_most={Level.SHARED: 0.01},
         like_a_household=_AT_HOME,
         least_exact=0.4,
     ),
@@ -296,31 +346,32 @@ FIELDS = {
         (Value("postal", 100), Value("city", 30), Value("state")),
         cleaners.addresses,
         {
-            Level.EXACT: Prior(0.6, 0.65),
-            Level.ONE_EDIT: Prior(0.02, 0.02),
-            Level.SAME_CITY: Prior(0.15, 0.15),
-            Level.SAME_CITY_OTHER_POSTCODE: Prior(0.04, 0.03),
-            Level.CITY_MISSPELT: Prior(0.01, 0.01),
-            Level.SAME_DISTRICT: Prior(0.02, 0.015, 0.005),
-            Level.SAME_STATE: Prior(0.02, 0.02),
-            Level.DIFFERENT: Prior(0.14, 0.1, 1),
+            Level.EXACT: Prior(0.6, 0.65, unrelated=0.5),
+            Level.ONE_EDIT: Prior(0.02, 0.02, unrelated=0.01),
+            Level.SAME_CITY: Prior(0.15, 0.15, unrelated=0.1),
+            Level.SAME_CITY_OTHER_POSTCODE: Prior(0.04, 0.03, unrelated=0.03),
+            Level.CITY_MISSPELT: Prior(0.01, 0.01, unrelated=0.005),
+            Level.SAME_DISTRICT: Prior(0.02, 0.015, 0.005, unrelated=0.01),
+            Level.SAME_STATE: Prior(0.02, 0.02, unrelated=0.01),
+            Level.DIFFERENT: Prior(0.14, 0.1, 1, unrelated=0.35),
         },
         blocking=(Blocking("postal", strong=False, budget=0), Blocking("city", strong=False, budget=0)),
         like_a_household=_AT_HOME,
         at_most={Level.CITY_MISSPELT: 0.1},
     ),
     Field.STREET: FieldSpec(
-        (Value("address", 10_000, most_surnames=30), Value("home", 100_000)),
+        (Value("address", 10_000, most_surnames=30, can_be_shared=True), Value("home", 100_000)),
         cleaners.addresses,
         {
-            Level.EXACT: Prior(0.75, 0.8),
-            Level.ONE_EDIT: Prior(0.05, 0.05),
-            Level.PART: Prior(0.03, 0.03),
-            Level.TWO_EDITS: Prior(0.02, 0.02),
-            Level.SIMILAR: Prior(0.02, 0.02, 0.0005),
-            Level.NEXT_DOOR: Prior(0.02, 0.02, 0.02),
-            Level.SAME_NUMBER: Prior(0.01, 0.01, 0.005),
-            Level.DIFFERENT: Prior(0.12, 0.07, 1),
+            Level.EXACT: Prior(0.75, 0.8, unrelated=0.4),
+            Level.SHARED: Prior(0.01, 0.01, unrelated=0.4),
+            Level.ONE_EDIT: Prior(0.05, 0.05, unrelated=0.03),
+            Level.PART: Prior(0.03, 0.03, unrelated=0.02),
+            Level.TWO_EDITS: Prior(0.02, 0.02, unrelated=0.01),
+            Level.SIMILAR: Prior(0.02, 0.02, 0.0005, unrelated=0.01),
+            Level.NEXT_DOOR: Prior(0.02, 0.02, 0.02, unrelated=0.02),
+            Level.SAME_NUMBER: Prior(0.01, 0.01, 0.005, unrelated=0.005),
+            Level.DIFFERENT: Prior(0.12, 0.07, 1, unrelated=0.1),
         },
         blocking=(Blocking("home"), Blocking("address", strong=False, budget=0)),
         like_a_household=_AT_HOME,
@@ -332,10 +383,10 @@ FIELDS = {
         (Value("address2", 30),),
         cleaners.addresses,
         {
-            Level.EXACT: Prior(0.9, 0.9),
-            Level.ONE_EDIT: Prior(0.02, 0.02),
-            Level.TWO_EDITS: Prior(0.01, 0.01),
-            Level.DIFFERENT: Prior(0.07, 0.07, 1),
+            Level.EXACT: Prior(0.9, 0.9, unrelated=0.3),
+            Level.ONE_EDIT: Prior(0.02, 0.02, unrelated=0.02),
+            Level.TWO_EDITS: Prior(0.01, 0.01, unrelated=0.01),
+            Level.DIFFERENT: Prior(0.07, 0.07, 1, unrelated=0.7),
         },
         like_a_household=_AT_HOME,
         fixed_chance=tuple(Level),  # Units are compared only when the streets agree.

@@ -17,6 +17,8 @@ from seamline.kernels.pairs import distinct, pack, unpack
 from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER, BLOCKED_CELLS_SCHEMA
 from seamline.stitch.fields import RARITIES, SURNAME, VALUES
 from seamline.stitch.ids.assign import Assignment, EarlierIds, keyed_ids
+from seamline.stitch.match.evidence import rarity_of
+from seamline.stitch.normalise.junk import only_junk
 from seamline.stitch.records import HOME, PERSONAL_KINDS, UNIT, Cells, RecordLayout, Records
 from seamline.stitch.state import CHANGES, IDENTITIES
 from seamline.stores import Store
@@ -74,7 +76,7 @@ def _best_homes(cells: Cells, address: int, labels: Array, updated: Array, merit
         prefetch(homes, soon * homes.itemsize)
         values, label = cells.values[row], labels[row]
         home, unit, surname = values[address + HOME], values[address + UNIT], values[SURNAME]
-        oddness = np.int64(cells.rarity[row, address + HOME]) + np.int64(cells.rarity[row, SURNAME])
+        oddness = rarity_of(cells, row, address + HOME) + rarity_of(cells, row, SURNAME)
         merit = (2 * min(max(updated[row], 0), 1 << 19) + (unit != NO_VALUE) + 1) * 2 * RARITIES - oddness
         if home and surname and merit >= merits[label]:
             merits[label], homes[label] = merit, home + np.uint64(3) * unit + np.uint64(5) * surname
@@ -172,6 +174,7 @@ def write_blocked_cells(
         for column in columns
     ]
     schema = pl.Schema({"source_table": keys.schema["source_table"], "slot": pl.UInt16(), "column": pl.String()})
+    junk = only_junk(junk)
     cells = keys[junk["row"]].with_columns(junk["slot"])
     cells = cells.join(pl.DataFrame(sources, schema, orient="row"), on=["source_table", "slot"])
     if len(cells):

@@ -14,11 +14,11 @@ import polars as pl
 
 from seamline.config.tags import KEY_TAGS
 from seamline.errors import DataError
-from seamline.identifiers.text import PLACEHOLDER, SEPARATOR, blanks, or_else
+from seamline.identifiers.text import FROM_EMAIL, PLACEHOLDER, SEPARATOR, blanks, or_else
 from seamline.kernels.compiled import CACHE_LINE, Array, helper, in_parallel, inlined, kernel, prefetch, slices
-from seamline.kernels.hashing import NO_VALUE, combine, hash_texts, hash_until
+from seamline.kernels.hashing import NO_VALUE, combine, hash_bytes, hash_texts, hash_until
 from seamline.kernels.texts import Texts
-from seamline.stitch.fields import ALL_SPECS, BIRTHDATE, FIELDS, VALUES, Field
+from seamline.stitch.fields import ALL_SPECS, FIELDS, GIVEN, RARITIES, SURNAME, VALUES, YEAR, Field
 from seamline.stitch.normalise.cleaners import SPELLING, Slot, TaggedColumns, TaggedRows, Tags
 
 PERSONAL_KINDS = tuple(spec.values[0].kind for field, spec in FIELDS.items() if field < Field.EMAIL)
@@ -30,10 +30,14 @@ ADDRESS_SLOTS = len(ADDRESS_KINDS)
 _Content = TypeVar("_Content")
 _SEPARATOR = ord(SEPARATOR)
 _PLACEHOLDER = ord(PLACEHOLDER)
+_FROM_EMAIL = ord(FROM_EMAIL)
+MARKED = RARITIES
+"""Added to a cell's rarity if its name is only spelt by an email, or if several families share its contact."""
 _LONGEST_RECORD = np.iinfo(np.uint16).max
 BATCH_ROWS = 32_768
 """Few enough rows to stay in the processor's cache while one slot after another is read."""
 _LOOK_AHEAD = 4
+_ODD = np.uint64(0x100000001B3)
 
 
 class Sections(NamedTuple):
@@ -86,9 +90,9 @@ class RecordLayout:
             starts.append(starts[-1] + len(self.of_kind(*kinds)))
         return Sections(*starts)
 
-    def pack(self, rows: pl.DataFrame, tags: Tags, country: str) -> pl.Series:
+    def pack(self, rows: pl.DataFrame, tags: Tags, country: str, sources: pl.Series | None = None) -> pl.Series:
         """Clean each row, whose tagged columns are all text, into one text with its values in this order."""
-        tagged = TaggedRows(rows.fill_null(""), TaggedColumns(tags), country)
+        tagged = TaggedRows(rows.fill_null(""), TaggedColumns(tags), country, sources)
         values: dict[Slot, list[pl.Series]] = defaultdict(list)
         for clean in dict.fromkeys(spec.clean for spec in ALL_SPECS):
             for slot, cleaned in clean(tagged):
@@ -125,7 +129,7 @@ class Cells(NamedTuple):
     values: Array
     """A value's hash; NO_VALUE if it is missing or junk. The slot of a key's spelling has the folded key's hash."""
     rarity: Array
-    """How surprising it is that another record has the value, in quarters of a bit."""
+    """How surprising it is that another record has the value, in quarters of a bit, and maybe MARKED."""
     spans: Array
     """Where a value starts and ends within its record's text."""
     offsets: Array
@@ -136,6 +140,15 @@ class Cells(NamedTuple):
 def text_of(cells: Cells, row: int, slot: int) -> Array:
     start = cells.offsets[row]
     return cells.data[start + cells.spans[row, slot, 0] : start + cells.spans[row, slot, 1]]
+
+
+@helper
+def content_of(values: Array, sections: Sections) -> np.uint64:
+    """A hash of a record's source and compared values, which does not depend on its keys or its date."""
+    content = NO_VALUE
+    for slot in range(sections.keys):
+        content = content * _ODD + (NO_VALUE if slot == YEAR else values[slot])
+    return combine(content, _ODD)
 
 
 @helper
@@ -202,6 +215,12 @@ class Records:
             found += self.cells.values[:, slot] * (found == NO_VALUE)
         return found
 
+    def contents(self) -> Array:
+        """Each record's `content_of`."""
+        contents = np.empty(len(self), np.uint64)
+        _contents(self.cells.values, self.layout.sections, contents)
+        return contents
+
     def values(self, slots: list[int]) -> Array:
         """The hashes in these slots, one slot after the other."""
         found = np.empty((len(slots), len(self)), np.uint64)
@@ -229,8 +248,13 @@ class Records:
         own, folded = self.cells.values[:, slot], self.cells.values[:, self.layout.spellings[slot]]
         return np.asarray((own != folded) & (own != NO_VALUE))
 
-    def hold_only_a_name(self, rows: Array) -> Array:
-        return np.asarray(~self.cells.values[rows, BIRTHDATE : self.layout.sections.keys].any(axis=1))
+    def use_names_in_emails(self) -> None:
+        """Give nameless records the name that their email spells, unless it is junk or shared. Junk is judged first."""
+        if emails := self.layout.of_kind("email"):
+            _use_names_in_emails(self.cells, emails[0])
+
+    def mark(self, rows: Array, slot: int) -> None:
+        self.cells.rarity[rows, slot] |= MARKED
 
     def blank(self, rows: Array, slot: int) -> None:
         self.cells.values[rows, slot] = NO_VALUE
@@ -251,7 +275,11 @@ def _index(cells: Cells, addresses: Array, keys: Array, first_row: int, end_row:
             if start < len(text) and text[start] == _PLACEHOLDER:
                 placeholders[row - first_row, slot] = True
                 start += 1
+            is_spelt = slot <= SURNAME and start < len(text) and text[start] == _FROM_EMAIL
+            start += is_spelt
             end, values[slot] = hash_until(text, start, _SEPARATOR)
+            if is_spelt:
+                values[slot], cells.rarity[row, slot] = NO_VALUE, MARKED
             cells.spans[row, slot, 0], cells.spans[row, slot, 1] = start, end
             start = end + 1
         for address in addresses:
@@ -261,6 +289,20 @@ def _index(cells: Cells, addresses: Array, keys: Array, first_row: int, end_row:
         for key in range(len(keys)):
             is_placeholder = placeholders[row - first_row, keys[key]]
             values[len(values) - len(keys) + key] = NO_VALUE if is_placeholder else values[keys[key]]
+
+
+@kernel
+def _use_names_in_emails(cells: Cells, email: int) -> None:
+    for row in range(len(cells.values)):
+        if cells.rarity[row, GIVEN] >= MARKED and cells.values[row, email] and cells.rarity[row, email] < MARKED:
+            for slot in (GIVEN, SURNAME):
+                cells.values[row, slot] = hash_bytes(text_of(cells, row, slot))
+
+
+@kernel
+def _contents(values: Array, sections: Sections, contents: Array) -> None:
+    for row in range(len(values)):
+        contents[row] = content_of(values[row], sections)
 
 
 @kernel

@@ -20,7 +20,7 @@ from seamline.stitch.state import IDENTITIES, catch_up
 _METHOD = "12"
 """Raise this when values are cleaned or compared differently. The next run then redoes every record, with the stored
 weights. Until it does, `explain` shows the values as the last run cleaned them."""
-_SNAPSHOT_FORMAT = 10
+_SNAPSHOT_FORMAT = 11
 """Raise this only when a stored snapshot or model can no longer be read, as when slots, levels or blocking rules
 change. The next run then fits a new model, and `explain` waits for it."""
 

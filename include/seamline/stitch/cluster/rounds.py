@@ -3,24 +3,23 @@
 Links only say where to look. Linked records form groups, every pair in a group is compared, and the likeliest
 merge is made first. A group is capped, so a huge customer or a chain of weak links takes several rounds, in each of
 which a cluster is represented by a few of its records.
-
-Two clusters are judged on the best evidence that any of their pairs has for each field. So a record with only an
-email and one with only a phone meet through a third that has both, while a conflict can still block a merge.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from seamline.config.sections import Stitch
-from seamline.kernels.compiled import Array, helper, in_parallel, kernel, release_memory
+from seamline.kernels.compiled import Array, in_parallel, release_memory
 from seamline.kernels.pairs import is_among, pack, run_bounds, unpack
 from seamline.stitch.cluster.constraints import Constraints, capped_components, components, find_overrides
-from seamline.stitch.fields import RARITIES, STEPS_PER_BIT, Field, Level
+from seamline.stitch.cluster.merging import CLOSE, FORBIDDEN, FREE, JOINED, SPLIT, merge_groups
+from seamline.stitch.cluster.reasons import DECISIONS, Clustering, account_for
+from seamline.stitch.fields import STEPS_PER_BIT
 from seamline.stitch.match.block import pairs_within
 from seamline.stitch.match.compare import Comparer
-from seamline.stitch.match.model import Links, Weights, WeightTables, odds_of, to_bits
+from seamline.stitch.match.model import Links, Weights, to_bits
 from seamline.stitch.normalise.inputs import CleanedRecords
 
 _LARGEST_GROUP = 96
@@ -30,25 +29,28 @@ LARGEST_COMPONENT = 250_000
 FLOORS = (0, 4 * STEPS_PER_BIT)
 """Among enough records, weak links chain strangers into a component that no task could hold. Such a component keeps
 only links of at least the first strength, and any piece of it that is still too large, of the second."""
-_DOUBT = 3.0
-"""Bits for each doubling of the smaller cluster, up to eight records: among many pairs, some agree by chance."""
-_RIVAL_MARGIN = 0.25
-_CONFLICT = -6.0
-_UNDECIDED = -1.0
-_IMPOSSIBLE = -1000.0
-FREE, JOINED, FORBIDDEN = range(3)
-"""Rulings: what the constraints say of a pair before its evidence is weighed."""
 
 
 def find_people(
     links: Links, compare: Comparer, weights: Weights, settings: Stitch, cleaned: CleanedRecords
-) -> tuple[Array, Array]:
-    """Label each row with the first row of its component, and with the first row of its person."""
+) -> Clustering:
     overrides = find_overrides(settings, cleaned)
     constraints = Constraints(compare.records, overrides, settings.strongest_key == "separation")
     linked = components(len(compare.records), constraints.with_forced(links.pairs))
-    followed = _without_oversized(links, constraints, linked).strongest_first()
-    return linked, _cluster(followed, compare, weights, constraints, to_bits(settings.threshold))
+    followed = constraints.allowed(_without_oversized(links, constraints, linked).strongest_first())
+    forced, separators = constraints.settle()
+    labels, decided = forced, [DECISIONS.to_frame()]
+    while len(followed := followed[np.not_equal(*_ends(followed, labels))]):
+        rows, bounds, followed = _groups(labels, followed)
+        release_memory()
+        one, other = _ends(overrides.apart, labels)
+        apart = np.sort(np.concatenate([pack(one, other), pack(other, one)]))
+        firsts, decisions = _Round(compare, weights, to_bits(settings.threshold), labels, separators, apart).run(
+            rows, bounds
+        )
+        labels = _merge(labels, separators, rows, firsts)
+        decided += decisions
+    return account_for(linked, labels, forced, np.concatenate(unpack(overrides.same)), pl.concat(decided))
 
 
 def _without_oversized(links: Links, constraints: Constraints, linked: Array) -> Links:
@@ -61,19 +63,6 @@ def _without_oversized(links: Links, constraints: Constraints, linked: Array) ->
         links = links.take(~is_oversized | (links.strength >= floor))
         linked = components(len(linked), constraints.with_forced(links.pairs))
     return links
-
-
-def _cluster(links: Array, compare: Comparer, weights: Weights, constraints: Constraints, threshold: float) -> Array:
-    """Label each row with the first row of its person. `links` are pairs of rows, strongest first."""
-    (labels, separators), links = constraints.settle(), constraints.allowed(links)
-    while len(links := links[np.not_equal(*_ends(links, labels))]):
-        rows, bounds, links = _groups(labels, links)
-        release_memory()
-        one, other = _ends(constraints.overrides.apart, labels)
-        apart = np.sort(np.concatenate([pack(one, other), pack(other, one)]))
-        judge = _Round(compare, weights, threshold, labels, separators, apart)
-        labels = _merge(labels, separators, rows, judge.firsts(rows, bounds))
-    return labels
 
 
 def _groups(labels: Array, links: Array) -> tuple[Array, Array, Array]:
@@ -128,153 +117,36 @@ class _Round:
     apart: Array
     """Pairs of labels, both ways round, in order."""
 
-    def firsts(self, rows: Array, bounds: Array) -> Array:
-        """For each of the rows, which `bounds` divide into groups, the position of the first in its new cluster."""
+    def run(self, rows: Array, bounds: Array) -> tuple[Array, list[pl.DataFrame]]:
+        """For each of the rows, which `bounds` divide into groups, the position of the first in its new cluster; and
+        the decisions.
+        """
         sizes = np.diff(bounds)
         batches = run_bounds(np.cumsum(sizes * (sizes - 1) // 2) // _BATCH_PAIRS)
 
-        def run(batch: int) -> Array:
+        def run(batch: int) -> tuple[Array, pl.DataFrame]:
             own = bounds[batches[batch] : batches[batch + 1] + 1]
-            return np.asarray(own[0] + self._agglomerate(rows[own[0] : own[-1]], own - own[0]))
+            firsts, decided = self._merge(rows[own[0] : own[-1]], own - own[0])
+            return own[0] + firsts, decided
 
-        return np.concatenate(in_parallel(run, range(len(batches) - 1)))
+        firsts, decided = zip(*in_parallel(run, range(len(batches) - 1)), strict=True)
+        return np.concatenate(firsts), list(decided)
 
-    def _agglomerate(self, rows: Array, bounds: Array) -> Array:
+    def _merge(self, rows: Array, bounds: Array) -> tuple[Array, pl.DataFrame]:
         left, right = unpack(pairs_within(rows, bounds, _LARGEST_GROUP))
         rulings = self._rulings(self.labels[left], self.labels[right])
-        return _cluster_groups(bounds, self.compare(left, right), rulings, self.weights.tables, self.threshold)
+        firsts, (steps, odds, reasons) = merge_groups(
+            bounds, self.compare(left, right), rulings, self.weights.tables, self.threshold
+        )
+        pairs = np.flatnonzero(steps)
+        pairs = pairs[np.argsort(steps[pairs], kind="stable")]
+        return firsts, pl.DataFrame(
+            [left[pairs], right[pairs], odds[pairs], reasons[pairs], steps[pairs] != CLOSE], DECISIONS
+        )
 
     def _rulings(self, left: Array, right: Array) -> Array:
-        is_forbidden = is_among(pack(left, right), self.apart)
+        is_split, is_forbidden = is_among(pack(left, right), self.apart), np.zeros(len(left), np.bool_)
         for column in self.separators.T:
             one, other = column[left], column[right]
             is_forbidden |= (one != other) & (np.minimum(one, other) > 0)
-        return np.select([left == right, is_forbidden], [JOINED, FORBIDDEN], FREE).astype(np.uint8)
-
-
-class _Clusters(NamedTuple):
-    """One group's clusters, each at the position of its first member."""
-
-    evidence: Array
-    rulings: Array
-    odds: Array
-    sizes: Array
-    """Zero once a cluster has been merged into another."""
-
-
-def _cluster_groups(bounds: Array, evidence: Array, rulings: Array, tables: WeightTables, threshold: float) -> Array:
-    """For each member of the groups, the position of its cluster's first member.
-
-    `evidence` and `rulings` have each group's pairs in order: (0, 1), (0, 2), … (1, 2), …
-    """
-    size = np.diff(bounds).max(initial=0)
-    square = (size, size)
-    pooled = np.empty((*square, evidence.shape[1]), evidence.dtype)
-    work = _Clusters(pooled, np.empty(square, rulings.dtype), np.empty(square), np.empty(size, np.int64))
-    firsts = np.arange(bounds[-1])
-    _agglomerate(bounds, evidence, rulings, tables, threshold, work, firsts)
-    return firsts
-
-
-@kernel
-def _agglomerate(
-    bounds: Array,
-    evidence: Array,
-    rulings: Array,
-    tables: WeightTables,
-    threshold: float,
-    work: _Clusters,
-    firsts: Array,
-) -> None:
-    pair = 0
-    for group in range(len(bounds) - 1):
-        start, count = bounds[group], bounds[group + 1] - bounds[group]
-        for a in range(count):
-            work.sizes[a] = 1
-        for a in range(count):
-            for b in range(a + 1, count):
-                for field in range(evidence.shape[1]):
-                    work.evidence[a, b, field] = evidence[pair, field]
-                work.rulings[a, b] = rulings[pair]
-                work.odds[a, b] = _judge(work, tables, a, b)
-                pair += 1
-        while True:
-            a, b = _likeliest(work, count, threshold)
-            if a == b:
-                break
-            if not _has_rival(work, tables, count, a, b, threshold):
-                _pool(work, tables, count, a, b)
-                firsts[start + b] = start + a
-        for member in range(start, start + count):
-            firsts[member] = firsts[firsts[member]]
-
-
-@helper
-def _judge(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> float:
-    if clusters.rulings[a, b] != FREE:
-        return _IMPOSSIBLE if clusters.rulings[a, b] == FORBIDDEN else -_IMPOSSIBLE
-    smaller = min(clusters.sizes[a], clusters.sizes[b], 8)
-    return odds_of(tables, clusters.evidence[a, b], _DOUBT * np.log2(smaller) if smaller > 1 else 0.0)
-
-
-@helper
-def _likeliest(clusters: _Clusters, count: int, threshold: float) -> tuple[int, int]:
-    best, first, second = threshold, 0, 0
-    for a in range(count):
-        for b in range(a + 1, count if clusters.sizes[a] else 0):
-            if clusters.sizes[b] and clusters.odds[a, b] > best:
-                best, first, second = clusters.odds[a, b], a, b
-    return first, second
-
-
-@helper
-def _has_rival(clusters: _Clusters, tables: WeightTables, count: int, a: int, b: int, threshold: float) -> bool:
-    """Whether one of the two fits somebody else about as well, as J. Smith fits both John and Jane.
-
-    If so, neither merge is made, unless further evidence comes.
-    """
-    odds, found = clusters.odds[a, b], False
-    for rival in range(count if clusters.rulings[a, b] == FREE else 0):
-        if not clusters.sizes[rival] or rival in (a, b):
-            continue
-        for torn, suitor in ((a, b), (b, a)):
-            fit, clash = (min(torn, rival), max(torn, rival)), (min(suitor, rival), max(suitor, rival))
-            if clusters.odds[fit] > odds - _RIVAL_MARGIN and _conflict(clusters, tables, clash[0], clash[1]):
-                clusters.odds[fit] = clusters.odds[a, b] = threshold + _UNDECIDED
-                found = True
-    return found
-
-
-@helper
-def _conflict(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> bool:
-    """Whether two clusters are told apart by something that one person's records almost never differ in."""
-    worst = 0.0
-    for field in range(Field.EMAIL.value):
-        worst = min(worst, tables.bits[field, clusters.evidence[a, b, field], 0])
-    return bool(clusters.rulings[a, b] == FORBIDDEN or (worst < _CONFLICT and clusters.odds[a, b] < 0))
-
-
-@helper
-def _pool(clusters: _Clusters, tables: WeightTables, count: int, a: int, b: int) -> None:
-    clusters.sizes[a] += clusters.sizes[b]
-    clusters.sizes[b] = 0
-    for other in range(count):
-        if other == a or not clusters.sizes[other]:
-            continue
-        kept, gone = (min(a, other), max(a, other)), (min(b, other), max(b, other))
-        pooled, further = clusters.evidence[kept], clusters.evidence[gone]
-        for field in range(len(pooled)):
-            if _worth(tables, field, further[field]) > _worth(tables, field, pooled[field]):
-                pooled[field] = further[field]
-        clusters.rulings[kept] = max(clusters.rulings[kept], clusters.rulings[gone])
-        clusters.odds[kept] = _judge(clusters, tables, kept[0], kept[1])
-
-
-@helper
-def _worth(tables: WeightTables, field: int, evidence: int) -> float:
-    """A rank for one field's evidence. Any comparison beats none, and even a conflict of names beats an initial."""
-    level = evidence // RARITIES
-    if level == Level.MISSING:
-        return _IMPOSSIBLE
-    is_initial = level in (Level.INITIAL.value, Level.OTHER_INITIAL.value)
-    return float(tables.bits[field, evidence, 0]) + is_initial * _IMPOSSIBLE / 2
+        return np.select([left == right, is_forbidden, is_split], [JOINED, FORBIDDEN, SPLIT], FREE).astype(np.uint8)

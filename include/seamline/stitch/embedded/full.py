@@ -13,7 +13,8 @@ from seamline.stitch.job import StoredCounts
 from seamline.stitch.match.block import KeepKeys, propose_pairs
 from seamline.stitch.match.compare import comparer
 from seamline.stitch.match.frequencies import Frequencies
-from seamline.stitch.match.model import Links, Model, sampling_step, train
+from seamline.stitch.match.model import Links, Model
+from seamline.stitch.match.training import train
 from seamline.stitch.normalise.inputs import InputRecords
 from seamline.stitch.normalise.junk import Junk, find_case_sensitive, remove_junk, spellings_held, tell_apart
 from seamline.stitch.people import PersonTraits
@@ -55,19 +56,19 @@ def run_in_full(request: RunRequest, model: Model | None = None, counts: StoredC
     del held
     junk = remove_junk(tell_apart(records, case_sensitive), settings.blocklist, request.country)
     frequencies = model.frequencies if model and counts != "replace" else Frequencies.count(records)
-    frequencies.apply(records)
     if model and counts == "prune":
         frequencies = frequencies.held_by(records)
+    frequencies.apply(records)
     compare = comparer(records, frequencies, settings)
     release_memory()
 
     fitted_to, caps = (model.records, model.caps) if model else (len(records), {})
     pairs, support, caps, oversize = propose_pairs(records, fitted_to, caps, request.keep_keys)
-    weights = model.weights if model else train(compare, pairs[:: sampling_step(len(pairs))], len(pairs), len(records))
+    weights = model.weights if model else train(compare, pairs, frequencies.sources)
     links = Links.among(pairs, support, compare, weights)
     del pairs, support
     release_memory()
-    linked, labels = find_people(links, compare, weights, settings, inputs.cleaned)
+    linked, labels, *_ = find_people(links, compare, weights, settings, inputs.cleaned)
     release_memory()
     resolution = Resolution(Model(frequencies, caps, weights, fitted_to), linked, links, labels, oversize)
     traits = partial(PersonTraits.of, records, labels, inputs.updated)

@@ -30,7 +30,7 @@ from seamline.stitch.match.model import Links, Weights
 from seamline.stitch.normalise import junk
 from seamline.stitch.normalise.cleaners import SPELLING
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, later_rows
-from seamline.stitch.normalise.junk import OVER_SHARED, Junk
+from seamline.stitch.normalise.junk import BY_HOLDERS, SHARED, Junk
 from seamline.stitch.people import PersonTraits, homes
 from seamline.stitch.records import RecordLayout, Records
 from seamline.stitch.report.quality import CONTACT_KINDS, contacts, under_merging
@@ -139,7 +139,7 @@ def update(request: RunRequest, last: LastRun) -> Findings:
     rows, compare = redone.rows, replace(compare, records=packed.take(redone.rows))
     inside = links.take(np.flatnonzero(redone.has.take(unpack(links.pairs)[0])))
     inside = inside._replace(pairs=mapped(inside.pairs, redone.positions))
-    own_components, own_labels = find_people(inside, compare, weights, request.settings, cleaned.take(rows))
+    own_components, own_labels, *_ = find_people(inside, compare, weights, request.settings, cleaned.take(rows))
     components = changes.carry(changes.later_rows.take(before.components), rows, rows[own_components])
     labels = changes.carry(changes.later_rows.take(before.labels), rows, rows[own_labels])
 
@@ -175,7 +175,7 @@ def _update_junk(request: RunRequest, today: CleanedRecords, last: LastRun, chan
     dates = _recounted(last.cache.birthdates, came, gone)
     spiking = junk.spikes(dates)
     # Junk has no blocking keys by which to find its holders, so all that was over-shared is judged again.
-    was_shared = last.snapshot.junk.filter(reason=OVER_SHARED)
+    was_shared = last.snapshot.junk.filter(BY_HOLDERS)
     on_values = rules_on(request.layout, "email", "phone", "home", "fk")
     on_dates = rules_on(request.layout, "birthdate")
     holders = last.keys.holders(on_values, [BlockingKeys.of(records, on_values) for records in (came, gone)])
@@ -195,10 +195,11 @@ def _update_junk(request: RunRequest, today: CleanedRecords, last: LastRun, chan
 
 
 def _with_junk_changed(changes: RowChanges, earlier: pl.DataFrame, today: pl.DataFrame) -> RowChanges:
-    """The changes, with each record that has a value which has become junk, or has ceased to be."""
-    earlier, today = (cells.filter(reason=OVER_SHARED) for cells in (earlier, today))
-    was_junk = pack(changes.later_rows[earlier["row"].to_numpy()], earlier["slot"].to_numpy())
-    is_junk = pack(today["row"].to_numpy(), today["slot"].to_numpy())
+    """The changes, with each record that has a value which has become junk or shared, or has ceased to be."""
+    earlier, today = (cells.filter(BY_HOLDERS) for cells in (earlier, today))
+    verdict = 2 * pl.col("slot") + (pl.col("reason") == SHARED)
+    was_junk = pack(changes.later_rows[earlier["row"].to_numpy()], earlier.select(verdict).to_series().to_numpy())
+    is_junk = pack(today["row"].to_numpy(), today.select(verdict).to_series().to_numpy())
     changed, _ = unpack(np.setxor1d(was_junk[was_junk >= 0], is_junk, assume_unique=True))
     return changes.including(changed)
 

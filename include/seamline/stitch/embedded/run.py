@@ -21,6 +21,7 @@ from seamline.stitch.ids.assign import EarlierIds, assign_ids
 from seamline.stitch.ids.merged import successors
 from seamline.stitch.job import StitchJob
 from seamline.stitch.normalise.inputs import NOT_KNOWN, InputRecords
+from seamline.stitch.normalise.junk import only_junk
 from seamline.stitch.people import People, write_blocked_cells
 from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.overrides import score_overrides
@@ -78,7 +79,7 @@ class _Stitching:
         tables = people.tables(self._job.context.day, self._lake.secret)
         parts = in_parallel(lambda name: self._write_table(name, tables[name]()), tables)
         overridden = count_overridden(self._job.context.project.stitch, inputs.cleaned)
-        self._figures.update(people.figures(), blocklisted=len(junk.cells), overridden=overridden)
+        self._figures.update(people.figures(), blocklisted=len(only_junk(junk.cells)), overridden=overridden)
         oversize, listed = found.oversize_blocks, blocklisted(self._layout, junk.cells)
         under_merged = under_merging_section(self._layout, tally(cache.under_merging), people.ids.item)
         report = quality_report([report_part.result()], listed, oversize, under_merged)

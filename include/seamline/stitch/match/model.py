@@ -1,14 +1,10 @@
-"""The model: it weighs evidence as the odds, in bits, that two records are one person, and keeps the likely pairs.
-
-Its weights are learnt without labels. Chance agreement comes from random pairs, and the rest from
-expectation-maximisation on a sample of the candidates.
-"""
+"""The model: it weighs evidence as the odds, in bits, that two records are one person, and keeps the likely pairs."""
 
 from __future__ import annotations
 
 import io
 import json
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -20,89 +16,97 @@ from seamline.kernels.compiled import Array, helper, in_parallel, kernel, slices
 from seamline.kernels.pairs import is_among, renumbered, unpack
 from seamline.stitch.fields import RARITIES, STEPS_PER_BIT, Field, Level, Relation, specs_of
 from seamline.stitch.match.compare import Comparer
+from seamline.stitch.match.evidence import SOURCES_SHIFT, WITHOUT_SOURCES, is_conflict, level_of, levels_of
 from seamline.stitch.match.frequencies import Frequencies
 
-_RELATIONS = len(Relation)
+RELATIONS = len(Relation)
 _NAMESAKES = Relation.NAMESAKES.value
 _TWINS_WITHOUT_BIRTHDATES = -5
 """In bits. Unless their birthdates agree, two people at one address are better explained as housemates."""
 _JUNIOR_WITH_ANOTHER_BIRTHDATE = 5
 """In bits: more than a shared email and phone say for one person, since a parent and child may share those too."""
+_OWN_CONTACT = 3.5
+"""In bits: about the least odds of records that do not conflict, and have an email or phone of their own in common."""
+_HOPELESS = -16
 _WEAKEST_LINK = -4
 """In bits. Below even odds, since other records can add to a pair's evidence."""
 _BATCH_PAIRS = 50_000
-_RANDOM_PAIRS = 100_000
-_SAMPLED_CANDIDATES = 100_000
-_ROUNDS = 12
-_NEVER = 1e-6
-_PLAIN_STRANGERS = -12
-# What the priors count for, as numbers of pairs.
-_PRIOR_RANDOM_PAIRS = 2000
-_PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 24])
-_FEWEST_NAMESAKES = 0.07
-"""The fewest pairs of namesakes for each pair of one person's records. It bounds what a rare name proves alone."""
-_RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
 
 
 class WeightTables(NamedTuple):
-    """Weights as kernels read them."""
+    """Weights as kernels read them. A field adds its `rates`, and its `surprise` if that `counts`, to the odds of a
+    relation against strangers.
+    """
 
-    start: Array
-    """By relation: its odds against strangers before any evidence."""
-    bits: Array
-    """By field, evidence and relation: what the evidence adds to those odds."""
+    rates: Array
+    """By pair of sources, field, level and relation. Those of `Field.SOURCE` are the odds before any evidence."""
+    surprise: Array
+    """By field and evidence: how rarely strangers have it."""
+    counts: Array
+    """By field, level and relation: 1, or 0 if such records agree only by chance."""
 
-    def relation_odds(self, evidence: Array) -> Array:
-        """By relation and pair: the odds against strangers."""
-        odds = np.empty((_RELATIONS, len(evidence)), np.float32)
-        _relation_odds_of_each(self, evidence, odds)
-        return odds
+    def bits(self, evidence: Array) -> Array:
+        """By pair, field and relation: what the evidence adds."""
+        fields, levels = np.arange(evidence.shape[1]), levels_of(evidence)
+        surprise = self.surprise[fields, evidence & WITHOUT_SOURCES, None] * self.counts[fields, levels]
+        return np.asarray(self.rates[evidence >> SOURCES_SHIFT, fields, levels] + surprise)
 
 
 @dataclass(frozen=True)
 class Weights:
-    """What each kind of agreement is worth. All but `shares` are by field and level."""
+    """What each kind of agreement is worth. The rates are by field and level."""
 
     shares: Array
-    """By relation: its share of all pairs of records."""
+    """By pair of sources and relation: its share of all pairs of their records."""
     person: Array
-    """How often one person's records reach the level."""
+    """By pair of sources: how often one person's records reach the level."""
     household: Array
+    unrelated: Array
+    """Zero where such records reach it by chance."""
     chance: Array
     """How often strangers do; where `by_rarity`, as a multiple of the value's frequency."""
     by_rarity: Array
 
     @cached_property
     def tables(self) -> WeightTables:
-        start, bits = self.incautious_tables()
-        by_level = bits.reshape(len(bits), len(Level), RARITIES, _RELATIONS)
-        by_level[Field.BIRTHDATE, Level.DIFFERENT, :, Relation.PARENT_AND_JUNIOR] += _JUNIOR_WITH_ANOTHER_BIRTHDATE
-        return WeightTables(start, bits)
+        tables = self.incautious_tables()
+        tables.rates[:, Field.BIRTHDATE, Level.DIFFERENT, Relation.PARENT_AND_JUNIOR] += _JUNIOR_WITH_ANOTHER_BIRTHDATE
+        return tables
 
-    def incautious_tables(self) -> WeightTables:
+    def incautious_tables(self, surprise: Array | None = None) -> WeightTables:
         """The tables without the extra caution about juniors, which in training would inflate their learnt share."""
-        rarity = np.arange(RARITIES, dtype=np.float32) / STEPS_PER_BIT * self.by_rarity[..., None]
-        surprise = np.maximum(rarity - np.log2(self.chance, dtype=np.float32)[..., None], 0)
-        bits = np.zeros((*surprise.shape, _RELATIONS), np.float32)
-        person, household = (
-            np.log2(rates, dtype=np.float32)[..., None] + surprise for rates in (self.person, self.household)
-        )
-        for field, spec in enumerate(specs_of(len(bits))):
-            for relation in (Relation.SAME_PERSON, *spec.like_one_person):
-                bits[field, ..., relation] = person[field]
-            for relation in spec.like_a_household:
-                bits[field, ..., relation] = household[field]
+        if surprise is None:
+            rarity = np.arange(RARITIES, dtype=np.float32) / STEPS_PER_BIT * self.by_rarity[..., None]
+            by_level = np.maximum(rarity - np.log2(self.chance, dtype=np.float32)[..., None], 0)
+            by_level[:, Level.MISSING] = 0
+            surprise = by_level.reshape(len(by_level), -1)
+        rates = np.zeros((*self.person.shape, RELATIONS), np.float32)
+        rates[..., Relation.UNRELATED] = self.unrelated
+        for field, spec in enumerate(specs_of(len(self.chance))):
+            person, household = self.person[:, field], self.household[field]
+            rates[:, field, :, [Relation.SAME_PERSON, *spec.like_one_person]] = person
+            rates[:, field, :, list(spec.like_a_household)] = household
             # One parent often signs up both twins, so sharing a home's details is no sign of being one person.
             if Relation.HOUSEMATES in spec.like_a_household and field < Field.ATTRIBUTE:
-                bits[field, ..., Relation.TWINS] = np.maximum(person[field], household[field])
-        bits[:, Level.MISSING] = 0
-        bits[Field.BIRTHDATE, Level.MISSING, :, Relation.TWINS] = _TWINS_WITHOUT_BIRTHDATES
-        return WeightTables(np.log2(self.shares, dtype=np.float32), bits.reshape(len(bits), -1, _RELATIONS))
+                rates[:, field, :, Relation.TWINS] = np.maximum(person, household)
+        rates[:, :, Level.MISSING] = 0
+        counts = (rates[0] > 0).astype(np.float32)
+        rates[:, Field.SOURCE, Level.MISSING] = self.shares
+        np.log2(rates, out=rates, where=rates > 0)
+        rates[:, Field.BIRTHDATE, Level.MISSING, Relation.TWINS] = _TWINS_WITHOUT_BIRTHDATES
+        return WeightTables(rates, surprise, counts)
 
     def odds(self, evidence: Array) -> Array:
         odds = np.empty(len(evidence), np.float32)
         _odds_of_each(self.tables, evidence, odds)
         return odds
+
+
+def are_enough(evidence: Array) -> Array:
+    """Whether each pair `is_enough`."""
+    enough = np.empty(len(evidence), np.bool_)
+    _enough_of_each(evidence, enough)
+    return enough
 
 
 def to_bits(probability: float) -> float:
@@ -114,23 +118,58 @@ def to_probability(bits: float) -> float:
 
 
 @helper
-def _against_strangers(tables: WeightTables, evidence: Array, relation: int) -> float:
-    total = tables.start[relation]
+def bits_of(tables: WeightTables, field: int, evidence: int, relation: int) -> float:
+    level, sources = np.uint64(level_of(evidence)), np.uint64(evidence >> SOURCES_SHIFT)
+    surprise = tables.surprise[field, np.uint64(evidence & WITHOUT_SOURCES)] * tables.counts[field, level, relation]
+    return float(tables.rates[sources, field, level, relation] + surprise)
+
+
+@helper
+def against_strangers(tables: WeightTables, evidence: Array, relation: int) -> float:
+    total = 0.0
     for field in range(len(evidence)):
-        total += tables.bits[field, evidence[field], relation]
-    return float(np.float64(total))
+        total += bits_of(tables, field, evidence[field], relation)
+    return total
 
 
 @helper
 def odds_of(tables: WeightTables, evidence: Array, doubt: float) -> float:
     """The odds, in bits, of one person against all the alternatives. `doubt` bits favour strangers and namesakes."""
-    person = _against_strangers(tables, evidence, 0)
-    if person < -16:  # Nearly every candidate is this unlikely, and then the alternatives do not matter.
+    person = against_strangers(tables, evidence, 0)
+    if person < _HOPELESS:  # Nearly every candidate is this unlikely, and then the alternatives do not matter.
         return person
-    alternatives = 2.0**doubt * (1 + 2.0 ** _against_strangers(tables, evidence, _NAMESAKES))
+    alternatives = np.exp2(doubt) * (1 + np.exp2(against_strangers(tables, evidence, _NAMESAKES)))
     for relation in range(1, _NAMESAKES):
-        alternatives += 2.0 ** _against_strangers(tables, evidence, relation)
-    return person - float(np.log2(alternatives))
+        alternatives += np.exp2(against_strangers(tables, evidence, relation))
+    odds = person - float(np.log2(alternatives))
+    if odds < _OWN_CONTACT and _have_own_contact(evidence):
+        return _OWN_CONTACT + (odds - _OWN_CONTACT) / 10  # Of two such records, the likelier still comes first.
+    return odds
+
+
+@helper
+def _have_own_contact(evidence: Array) -> bool:
+    for field in range(len(evidence)):
+        if is_conflict(level_of(evidence[field])):
+            return False
+    may_be_recycled = level_of(evidence[Field.UPDATED]) == Level.YEARS_APART
+    has_phone = level_of(evidence[Field.PHONE]) == Level.EXACT and not may_be_recycled
+    return has_phone or level_of(evidence[Field.EMAIL]) == Level.EXACT
+
+
+@helper
+def is_enough(evidence: Array) -> bool:
+    """Whether the records could be joined at all. That takes an equal email, phone or attribute, or two kinds of
+    agreement: however rare a name is, it joins nobody alone.
+    """
+    kinds = int(max(level_of(evidence[Field.GIVEN_NAME]), level_of(evidence[Field.SURNAME])) >= Level.INITIAL)
+    kinds += max(level_of(evidence[Field.AREA]), level_of(evidence[Field.STREET])) >= Level.INITIAL
+    kinds += level_of(evidence[Field.BIRTHDATE]) >= Level.INITIAL
+    for field in range(Field.EMAIL.value, len(evidence)):
+        if field <= Field.PHONE or field >= Field.ATTRIBUTE:
+            level = level_of(evidence[field])
+            kinds += (level >= Level.INITIAL) + (level == Level.EXACT)
+    return bool(kinds >= 2)
 
 
 @kernel
@@ -140,10 +179,9 @@ def _odds_of_each(tables: WeightTables, evidence: Array, odds: Array) -> None:
 
 
 @kernel
-def _relation_odds_of_each(tables: WeightTables, evidence: Array, odds: Array) -> None:
+def _enough_of_each(evidence: Array, enough: Array) -> None:
     for pair in range(len(evidence)):
-        for relation in range(_RELATIONS):
-            odds[relation, pair] = _against_strangers(tables, evidence[pair], relation)
+        enough[pair] = is_enough(evidence[pair])
 
 
 class Links(NamedTuple):
@@ -159,17 +197,8 @@ class Links(NamedTuple):
     @classmethod
     def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Links:
         def score(batch: slice) -> Links:
-            left, right = unpack(pairs[batch])
-            evidence = compare(left, right, screen=True)
-            odds = weights.odds(evidence)
+            odds = weights.odds(compare(*unpack(pairs[batch]), screen=True))
             kept = np.flatnonzero(odds > _WEAKEST_LINK)
-            # However rare a name is, it does not join two records that hold nothing else.
-            bare = kept
-            for field in range(Field.BIRTHDATE, Field.STREET):  # This is quicker than looking at the records.
-                bare = bare[evidence[bare, field] < RARITIES]
-            bare = bare[compare.records.hold_only_a_name(left[bare])]
-            odds[bare[compare.records.hold_only_a_name(right[bare])]] = _WEAKEST_LINK
-            kept = kept[odds[kept] > _WEAKEST_LINK]
             return cls(pairs[batch][kept], (odds[kept] * STEPS_PER_BIT).astype(np.int16), support[batch][kept])
 
         return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))
@@ -229,112 +258,3 @@ class Model:
         header = json.loads(arrays["header"].item())
         weights = Weights(*(arrays[field.name] for field in fields(Weights)))
         return cls(Frequencies.of(header["totals"], counts), header["caps"], weights, header["records"])
-
-
-def sampling_step(candidates: int) -> int:
-    """The step between the candidates that training takes, starting with the first."""
-    return candidates // _SAMPLED_CANDIDATES + 1
-
-
-def rows_paired_at_random(records: int) -> int:
-    """How many of the first rows training needs for its random pairs."""
-    return int(_random_pairs(records)[1].max(initial=-1)) + 1
-
-
-def train(compare: Comparer, sample: Array, candidates: int, records: int) -> Weights:
-    """Learn the weights from a sample of pairs. `candidates` and `records` count those of the whole project."""
-    strangers, evidence = in_parallel(lambda pairs: compare(*pairs), (_random_pairs(records), unpack(sample)))
-    priors = _prior_weights(evidence.shape[1], records)
-    weights = replace(priors, chance=_chance(strangers, evidence, priors))
-
-    evidence = evidence[weights.incautious_tables().relation_odds(evidence).max(axis=0) > _PLAIN_STRANGERS]
-    scale, all_pairs = candidates / max(len(sample), 1), max(records * (records - 1) / 2, 1)
-    for _ in range(_ROUNDS):
-        odds = np.exp2(weights.incautious_tables().relation_odds(evidence), dtype=np.float64)
-        beliefs = odds / (1 + odds.sum(axis=0))
-        weights = replace(
-            weights,
-            shares=_relation_counts(beliefs.sum(axis=1) * scale) / all_pairs,
-            person=_bounded(_rates(evidence, beliefs[Relation.SAME_PERSON], priors.person), priors.person),
-            household=_household_rates(evidence, beliefs[Relation.HOUSEMATES], priors.household),
-        )
-    return weights
-
-
-def _random_pairs(records: int) -> tuple[Array, Array]:
-    """Pairs of neighbouring rows. Rows are in the order of their keys' hashes, so these are a random sample."""
-    reach = min(_RANDOM_PAIRS // max(records, 1) + 1, records)
-    left = np.repeat(np.arange(min(records, _RANDOM_PAIRS)), reach)
-    right = left + np.arange(len(left)) % max(reach, 1) + 1
-    return left[right < records], right[right < records]
-
-
-def _prior_weights(fields: int, records: int) -> Weights:
-    person, household, chance = (np.full((fields, len(Level)), start) for start in (_NEVER, _NEVER, 1.0))
-    by_rarity = np.ones(person.shape, np.bool_)
-    for field, spec in enumerate(specs_of(fields)):
-        for level, prior in spec.priors.items():
-            person[field, level], household[field, level] = prior.person, prior.household or _NEVER
-            chance[field, level], by_rarity[field, level] = prior.chance or 1, prior.chance is None
-    shares = _PRIOR_RELATIONS / _PRIOR_RELATIONS[0] / max(records, 1)
-    return Weights(shares, person, household, chance, by_rarity)
-
-
-def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
-    """How often strangers reach each level of each field."""
-    chance = priors.chance.copy()
-    for field, spec in enumerate(specs_of(len(chance))):
-        by_rarity, fixed = priors.by_rarity[field], list(spec.fixed_chance)
-        level, rarity = np.divmod(strangers[:, field], RARITIES)
-        frequency = np.exp2(rarity * by_rarity[level] / -STEPS_PER_BIT)
-        seen = np.bincount(level, 1 / frequency, len(Level))
-        # One sighting of a level stands for as many pairs as the value is rare.
-        agreeing = candidates[candidates[:, field] // RARITIES > Level.DIFFERENT, field] % RARITIES
-        typical = np.exp2(np.median(agreeing) / STEPS_PER_BIT) if len(agreeing) else _PRIOR_RANDOM_PAIRS
-        prior_pairs = np.where(by_rarity, typical, _PRIOR_RANDOM_PAIRS)
-        chance[field] = (seen + prior_pairs * chance[field]) / (np.count_nonzero(level) + prior_pairs)
-        chance[field, Level.EXACT] = 1
-        chance[field, fixed] = priors.chance[field, fixed]
-    chance[Field.STREET, Level.DIFFERENT] = max(chance[Field.STREET, Level.DIFFERENT], 0.5)
-    return chance
-
-
-def _relation_counts(counts: Array) -> Array:
-    counts = counts + _PRIOR_RELATIONS
-    counts[Relation.NAMESAKES] = max(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * counts[Relation.SAME_PERSON])
-    relatives = [Relation.TWINS, Relation.PARENT_AND_JUNIOR]
-    counts[relatives] = counts[relatives].clip(*np.multiply(_RELATIVES_PER_HOUSEMATE, counts[Relation.HOUSEMATES]))
-    return np.asarray(counts)
-
-
-def _rates(evidence: Array, belief: Array, prior: Array) -> Array:
-    """How often each field reaches each level, with each pair weighted by the belief in it."""
-    prior_pairs = np.array([spec.prior_pairs for spec in specs_of(len(prior))])
-    counts = np.zeros(prior.shape)
-    _count_levels(evidence, belief, counts)
-    counts += prior_pairs[:, None] * prior
-    counts[:, Level.MISSING] = _NEVER
-    return np.asarray(counts / counts.sum(axis=1, keepdims=True))
-
-
-@kernel
-def _count_levels(evidence: Array, belief: Array, counts: Array) -> None:
-    for pair in range(len(evidence)):
-        for field in range(len(counts)):
-            counts[field, evidence[pair, field] // RARITIES] += belief[pair]
-
-
-def _household_rates(evidence: Array, belief: Array, prior: Array) -> Array:
-    is_shared = np.array([Relation.HOUSEMATES in spec.like_a_household for spec in specs_of(len(prior))])
-    return np.where(is_shared[:, None], _rates(evidence, belief, prior), prior)
-
-
-def _bounded(person: Array, prior: Array) -> Array:
-    person[Field.GENERATION] = prior[Field.GENERATION]
-    for rates, spec in zip(person, specs_of(len(person)), strict=True):
-        if rates[Level.EXACT] < spec.least_exact:
-            rates *= (1 - spec.least_exact) / (1 - rates[Level.EXACT])
-            rates[Level.EXACT] = spec.least_exact
-        for level, most in spec.at_most.items():
-            rates[level] = min(rates[level], most)
-    return person

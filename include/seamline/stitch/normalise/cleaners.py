@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from zlib import crc32
 
 import polars as pl
 
@@ -12,12 +13,12 @@ from seamline.config.tags import ADDRESS_TAGS, KEY_TAGS, TagParts, split_tag
 from seamline.config.words import NON_VALUES
 from seamline.identifiers.address import clean_address
 from seamline.identifiers.date import clean_birthdate
-from seamline.identifiers.email import clean_email
+from seamline.identifiers.email import clean_email, spelt_name
 from seamline.identifiers.key import clean_key, clean_separation_key, key_spelling
 from seamline.identifiers.name import clean_gender, clean_names
 from seamline.identifiers.phone import clean_phone
-from seamline.identifiers.text import blank_where, blanks, mark_placeholders, or_else
-from seamline.identifiers.words import LETTERS_AND_DIGITS, per_distinct, simplify
+from seamline.identifiers.text import FROM_EMAIL, blank_where, blanks, mark_placeholders, or_else
+from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, per_distinct, simplify
 
 Tags = Mapping[str, Sequence[str]]
 """A table's tags, by column."""
@@ -26,6 +27,7 @@ SPELLING = "spelling"
 """The kind of slot that holds a key as it was written, if that is not in lower case."""
 
 _ATTRIBUTE_TAGS = ("company", "loyalty-id")
+_YEAR = r"^\s*((?:19[89]|20\d)\d)(?:\d{4})?(?:\D|$)|\D((?:19[89]|20\d)\d)\b"
 _IN_OWN_CASE = LETTERS_AND_DIGITS.copy()
 _IN_OWN_CASE[list(string.ascii_uppercase.encode())] = list(string.ascii_uppercase.encode())
 
@@ -88,6 +90,8 @@ class TaggedRows:
     columns: TaggedColumns
     country: str
     """The project's."""
+    sources: pl.Series | None = None
+    """Each row's, if they are known."""
 
     def first_filled(self, columns: Sequence[str]) -> pl.Series:
         """Each row's first value among these columns, or the empty text."""
@@ -107,8 +111,16 @@ Cleaner = Callable[[TaggedRows], Iterable[tuple[Slot, pl.Series]]]
 
 def names(rows: TaggedRows) -> Filled:
     tags = ("given-name", "middle-name", "surname", "full-name", "generational-suffix")
-    cleaned = clean_names(*map(rows.tagged, tags))
-    return zip(map(Slot, ("given-name", "middle-name", "surname", "generational-suffix")), cleaned, strict=True)
+    given, middle, surname, generation = clean_names(*map(rows.tagged, tags))
+    if rows.columns.of("email") and len(nameless := ((given == "") & (surname == "")).arg_true()):
+        spelt = spelt_name(rows.frame[rows.columns.of("email")[0]][nameless])
+        found = spelt["given"] != ""
+        given, surname = (
+            names.clone().scatter(nameless.filter(found), FROM_EMAIL + simplify(part.filter(found), LETTERS))
+            for names, part in zip((given, surname), spelt, strict=True)
+        )
+    kinds = ("given-name", "middle-name", "surname", "generational-suffix")
+    return zip(map(Slot, kinds), (given, middle, surname, generation), strict=True)
 
 
 def gender(rows: TaggedRows) -> Filled:
@@ -117,6 +129,17 @@ def gender(rows: TaggedRows) -> Filled:
 
 def birthdate(rows: TaggedRows) -> Filled:
     yield Slot("birthdate"), per_distinct(rows.tagged("birthdate"), lambda dates: clean_birthdate(dates, rows.country))
+
+
+def origin(rows: TaggedRows) -> Filled:
+    """The year in which each record was last updated, and its source."""
+    if rows.columns.of("update-dt"):
+        years = rows.tagged("update-dt").str.extract_groups(_YEAR).struct.unnest()
+        yield Slot("update-dt"), years.select(pl.coalesce(pl.all(), pl.lit(""))).to_series()
+    if rows.sources is not None:
+        # A short code, since every record carries it.
+        codes = {name: f"{crc32(name.encode()):x}" for name in rows.sources.unique()}
+        yield Slot("source"), rows.sources.replace_strict(codes, return_dtype=pl.String)
 
 
 def emails(rows: TaggedRows) -> Filled:

@@ -141,10 +141,11 @@ def read_inputs(
         table, batch = item
         entries, values = _entries(table, batch)
         rows = np.full(len(entries), NOT_KNOWN, np.int32)
+        sources = entries["source_table"]
         if earlier:
             rows = earlier.unchanged_rows(entries["identity"].to_numpy(), entries["fingerprint"].to_numpy())
-            values = values.take(np.flatnonzero(rows == NOT_KNOWN))
-        packed = layout.pack(pl.DataFrame(values).rechunk(), table.tags, country)
+            values, sources = values.take(fresh := np.flatnonzero(rows == NOT_KNOWN)), sources[fresh]
+        packed = layout.pack(pl.DataFrame(values).rechunk(), table.tags, country, sources)
         return entries.with_columns(earlier=rows), Texts.of(packed)
 
     results = in_parallel(read, ((table, batch) for table, batches in sources for batch in _enlarged(batches)))
@@ -182,7 +183,8 @@ def cleaned_batches(
     """Each record's entry and `packed` form, a batch at a time and in no order."""
     for batch in _enlarged(batches):
         entries, values = _entries(table, batch)
-        yield entries.with_columns(packed=layout.pack(pl.DataFrame(values).rechunk(), table.tags, country))
+        packed = layout.pack(pl.DataFrame(values).rechunk(), table.tags, country, entries["source_table"])
+        yield entries.with_columns(packed=packed)
 
 
 def later_rows(earlier_rows: Array, earlier_records: int) -> Array:

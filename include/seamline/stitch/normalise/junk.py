@@ -19,6 +19,10 @@ from seamline.stitch.records import HOME, UNIT, RecordLayout, Records
 
 JUNK_SCHEMA = pl.Schema({"row": pl.UInt32, "slot": pl.UInt16, "value": pl.String, "reason": pl.String})
 OVER_SHARED = "over-shared"
+SHARED = "shared"
+"""The reason of a contact that a few families use. It is found along with junk, but is marked and not blanked."""
+BY_HOLDERS = pl.col("reason").is_in([OVER_SHARED, SHARED])
+_FAMILY_SURNAMES = 3
 _MOST_SURNAMES = {kind: value.most_surnames for kind, value in VALUES.items() if value.most_surnames}
 _TAGS_OF_KEYS: dict[str, str] = {"fk": "fk-any", "attribute": "loyalty-id"}
 """A listed value is cleaned under one of these, so that its spelling is kept."""
@@ -65,22 +69,22 @@ def remove_over_shared(records: Records, spiking: Array, only: Mapping[Slot, Arr
         values = shared_values(records, groups[slot])
         suspects = spiking
         if slot.kind != "birthdate":
-            suspects, _ = repeated(values.copy(), _MOST_SURNAMES[slot.kind])
+            suspects, _ = repeated(values.copy(), _fewest_surnames(slot.kind))
             suspects = suspects[np.isin(suspects, only[slot])] if only else suspects
         cells = np.flatnonzero(HashIndex(suspects).contains(values))
-        junk = widely_held(holders(records, groups[slot], values, cells), slot.kind)
-        return _findings(records, groups[slot], cells[HashIndex(junk).contains(values[cells])])
+        verdicts = widely_held(holders(records, groups[slot], values, cells), slot.kind)
+        return _findings(records, groups[slot], cells, values[cells], verdicts)
 
     groups = shareable(records.layout)
     return _remove(records, chain.from_iterable(in_parallel(search, groups)))
 
 
-def remove_values(records: Records, over_shared: Mapping[Slot, Array]) -> pl.DataFrame:
-    """Blank the values that are already known to be over-shared."""
+def remove_values(records: Records, verdicts: Mapping[Slot, pl.DataFrame]) -> pl.DataFrame:
+    """Blank or mark the values that are already known to be `widely_held`."""
     findings = []
     for slot, slots in shareable(records.layout).items():
-        cells = np.flatnonzero(HashIndex(over_shared[slot]).contains(shared_values(records, slots)))
-        findings += _findings(records, slots, cells)
+        values = shared_values(records, slots)
+        findings += _findings(records, slots, np.arange(len(values)), values, verdicts[slot])
     return _remove(records, findings)
 
 
@@ -89,8 +93,12 @@ def _remove(records: Records, search: Iterable[_Finding]) -> pl.DataFrame:
     for slot, rows, reason in list(search):  # The search is finished before its cells are blanked.
         cells = pl.DataFrame({"row": rows, "value": records.texts(rows, slot)})
         found.append(cells.select("row", slot=slot, value="value", reason=pl.lit(reason)).cast(JUNK_SCHEMA))
-        records.blank(rows, slot)
+        (records.mark if reason == SHARED else records.blank)(rows, slot)
     return pl.concat(found)
+
+
+def only_junk(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.filter(pl.col("reason") != SHARED)
 
 
 def _placeholders(records: Records) -> Iterator[_Finding]:
@@ -124,9 +132,20 @@ def shareable(layout: RecordLayout) -> dict[Slot, list[int]]:
     return layout.groups(*_MOST_SURNAMES) | layout.groups("birthdate")
 
 
-def _findings(records: Records, slots: list[int], cells: Array) -> list[_Finding]:
-    positions, rows = np.divmod(cells, max(len(records), 1))
-    return [_Finding(slot, rows[positions == place], OVER_SHARED) for place, slot in enumerate(slots)]
+def _findings(
+    records: Records, slots: list[int], cells: Array, values: Array, verdicts: pl.DataFrame
+) -> list[_Finding]:
+    """Those of the cells, with these values, on which there is a verdict."""
+    findings = []
+    for (reason,), judged in verdicts.group_by("reason"):
+        positions, rows = np.divmod(cells[HashIndex(judged["value"].to_numpy()).contains(values)], len(records) or 1)
+        findings += [_Finding(slot, rows[positions == place], reason) for place, slot in enumerate(slots)]
+    return sorted(findings, key=lambda finding: finding.reason)
+
+
+def _fewest_surnames(kind: str) -> int:
+    """A value with no more holders than this needs no verdict."""
+    return _FAMILY_SURNAMES if VALUES[kind].can_be_shared else _MOST_SURNAMES[kind]
 
 
 def shared_values(records: Records, slots: list[int]) -> Array:
@@ -144,15 +163,17 @@ def holders(records: Records, slots: list[int], values: Array, cells: Array) -> 
     return pl.DataFrame({"value": values[cells], "owner": owners}).group_by("value", "owner").len()
 
 
-def widely_held(held: pl.DataFrame, kind: str) -> Array:
-    """The values that have too many `holders`. A birthdate is junk only if it is also one of the `spikes`."""
+def widely_held(held: pl.DataFrame, kind: str) -> pl.DataFrame:
+    """Each `value` that has too many `holders`, and its `reason`. A birthdate must also be among the `spikes`."""
     owners, count = pl.len(), pl.col("len")
     if kind == "birthdate":
-        is_junk = 3 * owners > count.sum().clip(0, 150)
+        is_many = is_junk = 3 * owners > count.sum().clip(0, 150)
     else:
         held = held.filter(pl.col("owner") != 0)
-        is_junk = (owners > _MOST_SURNAMES[kind]) & (2 * count.max() < count.sum())
-    return held.group_by("value").agg(junk=is_junk).filter("junk")["value"].to_numpy()
+        is_many = (owners > _fewest_surnames(kind)) & (2 * count.max() < count.sum())
+        is_junk = owners > _MOST_SURNAMES[kind]
+    judged = held.group_by("value").agg(is_many=is_many, is_junk=is_junk).filter("is_many")
+    return judged.select("value", reason=pl.when("is_junk").then(pl.lit(OVER_SHARED)).otherwise(pl.lit(SHARED)))
 
 
 def birthdates(records: Records) -> pl.DataFrame:
@@ -173,8 +194,8 @@ def spikes(dates: pl.DataFrame) -> Array:
 def blank_again(records: Records, junk: pl.DataFrame, rows: Array) -> None:
     """Blank the junk that was found among all records in `records`, which holds only the given rows, in order."""
     own = junk.filter(pl.col("row").is_in(pl.Series(rows, dtype=pl.UInt32).implode()))
-    for (slot,), cells in own.group_by("slot"):
-        records.blank(np.searchsorted(rows, cells["row"].to_numpy()), slot)
+    for (slot, reason), cells in own.group_by("slot", "reason"):
+        (records.mark if reason == SHARED else records.blank)(np.searchsorted(rows, cells["row"].to_numpy()), slot)
 
 
 def spellings_held(records: Records, sources: pl.Series | None = None) -> pl.DataFrame:

@@ -11,8 +11,9 @@ from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack
 from seamline.lake import Table
 from seamline.stitch.cluster.constraints import Constraints, find_overrides
-from seamline.stitch.fields import FIELDS, RARITIES, SUFFIX, Field, Level, Relation
-from seamline.stitch.match.model import to_probability
+from seamline.stitch.fields import FIELDS, SUFFIX, Field, Level, Relation
+from seamline.stitch.match.evidence import levels_of
+from seamline.stitch.match.model import are_enough, to_probability
 from seamline.stitch.normalise.inputs import identities_of
 from seamline.stitch.report.excerpt import Excerpt, grouped_with
 from seamline.stitch.report.lookup import Stitched
@@ -72,12 +73,12 @@ class Link:
 
 def explain(stitched: Stitched, first: int, second: int) -> Explanation:
     excerpt = _Excerpt(stitched, [first, second])
-    pair, tables = _Pair(excerpt, np.searchsorted(excerpt.rows, [first, second])), excerpt.weights.tables
-    alternatives = np.append(tables.relation_odds(pair.evidence)[1:, 0], 0)
+    pair = _Pair(excerpt, np.searchsorted(excerpt.rows, [first, second]))
+    alternatives = np.append(pair.bits.sum(axis=0)[1:], 0)
     alternative = [*(relation.name for relation in list(Relation)[1:]), "STRANGERS"][alternatives.argmax()]
     odds = (
-        f"Any two records start at {tables.start[0]:+.1f} bits. These two alone are one person with "
-        f"probability {pair.probability:.1%}; the likeliest alternative is {_words(alternative)}."
+        f"Records of these sources start at {pair.bits[Field.SOURCE, 0]:+.1f} bits. These two alone are one "
+        f"person with probability {pair.probability:.1%}; the likeliest alternative is {_words(alternative)}."
     )
     return Explanation(pair.verdict(), pair.fields(), odds)
 
@@ -110,10 +111,12 @@ class _Pair:
         self.excerpt, self.records, self.pair = excerpt, excerpt.records, pair
         low, high = np.sort(pair)[:, None]
         self.packed, self.evidence = pack(low, high)[0], excerpt.compare(low, high)
+        self.bits = excerpt.weights.tables.bits(self.evidence)[0]
         self.probability = to_probability(excerpt.weights.odds(self.evidence)[0])
+        self.is_enough = are_enough(self.evidence)[0]
 
     def fields(self) -> pl.DataFrame:
-        layout, bits = self.records.layout, self.excerpt.weights.tables.bits[..., Relation.SAME_PERSON]
+        layout, levels = self.records.layout, map(Level, levels_of(self.evidence[0]))
         fields = [
             (_words(field.name), layout.of_kind(*(value.kind for value in spec.values)))
             for field, spec in FIELDS.items()
@@ -121,9 +124,9 @@ class _Pair:
         ]
         fields += [(slot.name, slots) for slot, slots in layout.groups("attribute").items()]
         lines = []
-        for (name, slots), evidence, weights in zip(fields, self.evidence[0], bits, strict=True):
-            level = Level(evidence // RARITIES)
-            lines.append((name, *self._values(slots), _words(level.name), f"{weights[evidence]:+.1f}" if level else ""))
+        for (name, slots), level, bits in zip(fields, levels, self.bits[:, Relation.SAME_PERSON], strict=True):
+            if name != _words(Field.SOURCE.name):
+                lines.append((name, *self._values(slots), _words(level.name), f"{bits:+.1f}" if level else ""))
         lines += [(str(slot), *self._values(slots), "", "") for slot, slots in layout.groups("fk", "sk", "bk").items()]
         table = pl.DataFrame(lines, ["field", "first", "second", "agreement", "bits"], orient="row")
         return table.filter(pl.col("first") + pl.col("second") != "")
@@ -158,7 +161,7 @@ class _Pair:
             return "they are the same record"
         if forced := self.why_forced():
             return forced
-        if self.probability > self.excerpt.settings.threshold:
+        if self.is_enough and self.probability > self.excerpt.settings.threshold:
             return "their own values agree well enough"
         between = ", ".join(map(self.excerpt.name_of, _path(self.excerpt.edges, first, second)))
         return f"they are joined through {between}" if between else "the person's other records add to their evidence"
@@ -175,8 +178,8 @@ class _Pair:
                 return f"their records differ in {records.layout.slots[slot]}, which keeps people apart"
         if self.probability <= self.excerpt.settings.threshold:
             return "their values do not agree well enough"
-        if records.hold_only_a_name(self.pair).all():
-            return "they hold nothing but a name"
+        if not self.is_enough:
+            return "a name alone, or any other one weak agreement, joins nobody"
         if self.packed not in self.excerpt.links.pairs:
             return "they share no blocking key, so they were never compared (a `bk-` tag adds one)"
         return "they agree, but their people's other records do not, or one fits a third person as well"

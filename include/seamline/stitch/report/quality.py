@@ -12,6 +12,7 @@ from seamline.kernels.hashing import NO_VALUE, with_several
 from seamline.kernels.pairs import unpack
 from seamline.stitch.fields import GIVEN, STEPS_PER_BIT, SURNAME
 from seamline.stitch.match.model import Links, to_probability
+from seamline.stitch.normalise.junk import only_junk
 from seamline.stitch.people import MOST_DISTINCT, People
 from seamline.stitch.records import BATCH_ROWS, PERSONAL_KINDS, RecordLayout, Records
 
@@ -97,6 +98,7 @@ def quality_report(
 def blocklisted(layout: RecordLayout, junk: pl.DataFrame) -> pl.DataFrame:
     """Each junk value, commonest first."""
     tags = pl.Series([str(slot) for slot in layout.slots])
+    junk = only_junk(junk)
     return commonest_first(junk.with_columns(tag=tags[junk["slot"]], records=1))
 
 

@@ -11,15 +11,13 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seamline.kernels.compiled import Array
-from seamline.kernels.hashing import NO_VALUE
+from seamline.kernels.pairs import distinct
 from seamline.kernels.texts import Texts
 from seamline.lake import Part
 from seamline.lake.parts import read_part
 from seamline.stitch.cluster.constraints import count_overridden
 from seamline.stitch.ids.assign import EarlierIds
-from seamline.stitch.match import frequencies
-from seamline.stitch.match.frequencies import COUNTS_SCHEMA, Frequencies, compared, one_row_each, unseen_records
+from seamline.stitch.match.frequencies import COUNTS_SCHEMA, Counts, Frequencies, Holdings, counted_kinds, source_sizes
 from seamline.stitch.normalise import junk
 from seamline.stitch.normalise.inputs import NO_ENTRIES, CleanedRecords, cleaned_batches, identities_of, repeated_keys
 from seamline.stitch.normalise.junk import shareable, spikes
@@ -149,7 +147,7 @@ def judge_holders(shard: StitchShard) -> None:
     groups, verdicts = shareable(shard.setup.layout), []
     for slot, held in zip(groups, each_kind(shard.receive("holders"), len(groups)), strict=True):
         shared = junk.widely_held(held.group_by("value", "owner").agg(pl.sum("len")), slot.kind)
-        verdicts.append(held.filter(np.isin(held["value"], shared)).select("value", "sender").unique())
+        verdicts.append(held.join(shared, on="value").select("value", "reason", "sender").unique())
     shard.reply("widely held", of_kinds(verdicts))
     # Every shard needs all the dates to see which stand out. The calendar bounds how many there are.
     shard.broadcast("birthdates", shard.receive("birthdates").group_by("value", "date").agg(pl.sum("len")))
@@ -159,87 +157,68 @@ def keep_junk(shard: StitchShard) -> None:
     """Keeps `junk`, in which rows are counted from the shard's first."""
     groups, spiking, over_shared = shareable(shard.setup.layout), spikes(shard.receive("birthdates")), {}
     for slot, shared in zip(groups, each_kind(shard.receive("widely held"), len(groups)), strict=True):
-        values = shared["value"].to_numpy()
-        over_shared[slot] = np.intersect1d(values, spiking) if slot.kind == "birthdate" else values
+        over_shared[slot] = shared.filter(np.isin(shared["value"], spiking)) if slot.kind == "birthdate" else shared
     cells = junk.remove_values(records_of(shard, "evident"), over_shared)
     shard.keep("junk", pl.concat([shard.kept("evident"), cells]))
 
 
-def propose_firsts(shard: StitchShard) -> None:
-    """Offer the shard's first row of each customer as the one whose values are counted."""
-    keys = frequencies.customer_keys(records_of(shard))
-    rows = np.flatnonzero(one_row_each(keys) & (keys != NO_VALUE)).astype(np.int32)
-    shard.send("firsts", pl.DataFrame({"key": keys[rows], "row": rows}), shard.setup.shard_of_hash(keys[rows]))
-
-
-def choose_firsts(shard: StitchShard) -> None:
-    proposed = shard.receive("firsts")
-    shard.reply("not first", proposed.filter(~one_row_each(proposed["key"].to_numpy())).drop("key"))
-
-
-def send_counts(shard: StitchShard) -> None:
+def send_entries(shard: StitchShard) -> None:
+    """Send each value with each of its owners to the shard of the value, which counts them."""
     records = records_of(shard)
-    is_counted = one_row_each(frequencies.customer_keys(records))
-    is_counted[shard.receive("not first")["row"].to_numpy()] = False
-    asked = _ask(shard, records, is_counted)
-    groups = compared(records.layout).values()
-    shares = {
-        "total": [int(own["count"].sum()) for own in each_kind(asked, len(groups))],
-        "sample": pl.Series([frequencies.sample_of(records, slots[0]) for slots in groups], dtype=pl.List(pl.String)),
-    }
-    shard.send("shares", pl.DataFrame(shares).with_row_index("kind"), 0)
+    holdings, kinds = _ask(shard, records), counted_kinds(records.layout)
+    entries = of_kinds(pl.DataFrame({"entry": distinct(holdings.entries(kind))}) for kind in kinds)
+    shard.send("entries", entries, shard.setup.shard_of_hash(entries["entry"]))
+    unseen = {kind: holdings.unseen(kind) if shard.number == 0 else 0 for kind in kinds}
+    shard.keep("totals", _totals(unseen | Frequencies({}, source_sizes(records)).totals))
 
 
 def recall(files: SnapshotFiles, shard: StitchShard) -> None:
     """Send the stored counts to the shards of their values, instead of counting."""
-    records = records_of(shard)
-    _ask(shard, records, np.zeros(len(records), np.bool_))
+    _ask(shard, records_of(shard))
     stored = pl.concat([COUNTS_SCHEMA.to_frame(), *earlier_files(shard, files, "counts")])
     shard.send("stored", stored, shard.setup.shard_of_hash(stored["value"]))
 
 
-def _ask(shard: StitchShard, records: Records, is_counted: Array) -> pl.DataFrame:
-    """Send each distinct value, with the number of counted cells that hold it."""
-
-    def distinct(slots: list[int]) -> pl.DataFrame:
-        others = frequencies.alternatives(slots)
-        counted = np.concatenate([is_counted] * len(slots) + [np.zeros_like(is_counted)] * len(others))
-        cells = pl.DataFrame({"value": records.values(slots + others), "count": counted})
-        return cells.filter(pl.col("value") != 0).group_by("value").sum()
-
-    asked = of_kinds(map(distinct, compared(records.layout).values()))
+def _ask(shard: StitchShard, records: Records) -> Holdings:
+    """Ask for the count of each of the records' values."""
+    records.use_names_in_emails()
+    holdings, kinds = Holdings(records), counted_kinds(records.layout)
+    asked = of_kinds(pl.DataFrame({"value": distinct(holdings.looked_up(kind))}) for kind in kinds)
     shard.send("asked", asked, shard.setup.shard_of_hash(asked["value"]))
-    return asked
+    return holdings
 
 
 def add_up(shard: StitchShard) -> None:
-    groups = compared(shard.setup.layout)
-    totals = {
-        str(slot): int(shares["total"].sum()) + unseen_records(slot, shares["sample"].explode().drop_nulls().to_list())
-        for slot, shares in zip(groups, each_kind(shard.receive("shares"), len(groups)), strict=True)
-    }
-    asked = shard.receive("asked")
-    _answer(shard, asked, asked.group_by("kind", "value").agg(pl.sum("count")).filter(pl.col("count") > 1), totals)
+    kinds = counted_kinds(shard.setup.layout)
+    entries = (own["entry"].to_numpy(writable=True) for own in each_kind(shard.receive("entries"), len(kinds)))
+    counted = Frequencies(dict(zip(kinds, map(Counts.of, kinds, entries), strict=True)), {})
+    _answer(shard, shard.receive("asked"), counted.to_frame())
+    shard.broadcast("totals", pl.concat([_totals(counted.totals), shard.kept("totals")]))
 
 
 def look_up(totals: Mapping[str, int], pruned: bool, shard: StitchShard) -> None:
     """Answer with the stored counts. If `pruned`, those that no shard asks for are dropped."""
     asked, counts = shard.receive("asked"), shard.receive("stored").drop("sender")
-    _answer(shard, asked, counts.join(asked, on=["kind", "value"], how="semi") if pruned else counts, totals)
-
-
-def _answer(shard: StitchShard, asked: pl.DataFrame, counts: pl.DataFrame, totals: Mapping[str, int]) -> None:
-    """Reply with the counts that were asked for. The first shard has the totals, and sends them to all."""
-    shard.setup.snapshot.write(shard.store, "counts", shard.number, counts)
-    shard.reply("counts", asked.drop("count").join(counts, on=["kind", "value"]))
+    _answer(shard, asked, counts.join(asked, on=["kind", "value"], how="semi") if pruned else counts)
     if shard.number == 0:
-        shard.broadcast("totals", pl.DataFrame({"slot": list(totals), "total": list(totals.values())}))
+        shard.broadcast("totals", _totals(totals))
+
+
+def _totals(totals: Mapping[str, int]) -> pl.DataFrame:
+    return pl.DataFrame({"kind": list(totals), "total": list(totals.values())})
+
+
+def _answer(shard: StitchShard, asked: pl.DataFrame, counts: pl.DataFrame) -> None:
+    shard.setup.snapshot.write(shard.store, "counts", shard.number, counts)
+    shard.reply("counts", asked.join(counts, on=["kind", "value"]))
 
 
 def prepare(shard: StitchShard) -> Records:
     """The shard's records, ready for comparing. They are also kept as `prepared`."""
     records = records_of(shard)
-    shard.notes["totals"] = dict(shard.receive("totals").drop("sender").rows())
+    shard.notes["totals"] = dict(
+        shard.receive("totals").group_by("kind", maintain_order=True).agg(pl.sum("total")).rows()
+    )
     Frequencies.of(shard.notes["totals"], shard.receive("counts")).apply(records)
     shard.keep("prepared", portable(records, shard.kept("packed")["packed"], own_rows(shard)))
     return records

@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from seamline.kernels.compiled import slices
-from seamline.kernels.pairs import distinct, mapped, pack, renumbered, unpack
+from seamline.kernels.pairs import distinct, is_among, mapped, pack, renumbered, unpack
 from seamline.stitch.match.block import BlockingKeys, BlockingRule, Blocks, abridge, candidates, drain
 from seamline.stitch.match.compare import comparer
 from seamline.stitch.match.frequencies import Frequencies
-from seamline.stitch.match.model import Links, Model, Weights, rows_paired_at_random, sampling_step, train
+from seamline.stitch.match.model import Links, Model, Weights
+from seamline.stitch.match.training import sampled, train
 from seamline.stitch.sharded.inputs import prepare
 from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, of_kinds, restore
 
@@ -51,7 +52,6 @@ def keep_candidates(shard: StitchShard) -> None:
     np.subtract.at(support, np.searchsorted(pairs, shard.kept("withdrawn")["pair"]), 1)
     proposed = pl.DataFrame({"pair": pairs, "support": support}).filter(pl.col("support") > 0)
     shard.keep("candidates", proposed)
-    shard.notes["candidates"] = len(proposed)
 
 
 def _blocks(rules: Sequence[BlockingRule], keyed: pl.DataFrame) -> list[Blocks]:
@@ -59,12 +59,12 @@ def _blocks(rules: Sequence[BlockingRule], keyed: pl.DataFrame) -> list[Blocks]:
     return list(map(Blocks, rules, entries))
 
 
-def fit(shards: Shards, frequencies: Frequencies, candidates: Sequence[int]) -> Weights:
-    """Train in this process, on the very sample that the embedded engine takes. `candidates` are counted by shard."""
-    shards.run(partial(_pick_sample, candidates), _keep_sample)
+def fit(shards: Shards, frequencies: Frequencies) -> Weights:
+    """Train in this process, on the very sample that the embedded engine takes."""
+    shards.run(partial(_pick_records, frequencies.sources), _pick_pairs, _keep_sample)
     setup, sample, rows = shards.setup, shards.kept("sample"), shards.kept("sampled")
     compare = comparer(restore(rows, setup.layout), frequencies, setup.settings)
-    return train(compare, renumbered(sample["pair"].to_numpy(), rows["row"].to_numpy()), sum(candidates), setup.records)
+    return train(compare, renumbered(sample["pair"].to_numpy(), rows["row"].to_numpy()), frequencies.sources)
 
 
 def send_pairs(shard: StitchShard) -> None:
@@ -95,15 +95,19 @@ def score(model: Model, shard: StitchShard) -> None:
     shard.notes["links"] = len(links.pairs)
 
 
-def _pick_sample(candidates: Sequence[int], shard: StitchShard) -> None:
-    step = sampling_step(sum(candidates))
-    sample = shard.kept("candidates").gather_every(step, -sum(candidates[: shard.number]) % step)
-    shard.keep("sample", sample)
-    rows = np.concatenate(unpack(sample["pair"].to_numpy()))
+def _pick_records(sizes: Mapping[int, int], shard: StitchShard) -> None:
+    prepared = shard.kept("prepared")
+    shard.broadcast("picked", prepared.filter(sampled(restore(prepared, shard.setup.layout), sizes)).select("row"))
+
+
+def _pick_pairs(shard: StitchShard) -> None:
+    picked, proposed = np.sort(shard.receive("picked")["row"].to_numpy()), shard.kept("candidates")
+    left, right = unpack(proposed["pair"].to_numpy())
+    is_picked = is_among(left, picked) | is_among(right, picked)
+    shard.keep("sample", proposed.filter(is_picked))
+    rows = distinct(np.concatenate([left[is_picked], right[is_picked], picked if shard.number == 0 else picked[:0]]))
     shard.send("wanted", pl.DataFrame({"row": rows}), shard.setup.shard_of_row(rows))
 
 
 def _keep_sample(shard: StitchShard) -> None:
-    is_wanted = pl.col("row").is_in(shard.receive("wanted")["row"].implode())
-    is_first = pl.col("row") < rows_paired_at_random(shard.setup.records)
-    shard.keep("sampled", shard.kept("prepared").filter(is_wanted | is_first))
+    shard.keep("sampled", shard.kept("prepared").filter(pl.col("row").is_in(shard.receive("wanted")["row"].implode())))

@@ -31,6 +31,7 @@ from seamline.stitch.ids.merged import ENDS_AN_ID
 from seamline.stitch.match.compare import comparer
 from seamline.stitch.match.model import Links, Model
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords
+from seamline.stitch.normalise.junk import only_junk
 from seamline.stitch.people import People, PersonTraits, write_blocked_cells
 from seamline.stitch.report import quality
 from seamline.stitch.sharded.inputs import claim, cleaned_of, records_of, share_of
@@ -278,7 +279,7 @@ def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
     received = shard.receive("links").sort("pairs")
     links, followed = (Links.of(some).between(rows) for some in (received, received.filter("is_followed")))
     compare = comparer(records, model.frequencies, settings)
-    _, labels = find_people(followed, compare, model.weights, settings, cleaned)
+    labels = find_people(followed, compare, model.weights, settings, cleaned).labels
 
     earlier = [EarlierIds(members[claim(kind)], members[claim(kind)].clear()) for kind in range(claims)]
     given = assign_ids(cleaned.identities, labels, setup.secret, earlier, [shard.receive("spent")["person_id"]])
@@ -318,7 +319,7 @@ def finish(partitions: Partitions, shard: StitchShard) -> None:
 
     held = each_kind(shard.receive("contacts"), len(quality.under_merging_signs(setup.layout)))
     shard.notes["cases"] = quality.tally(quality.under_merging(setup.layout, held))
-    shard.notes["figures"]["blocklisted"] = len(junk)
+    shard.notes["figures"]["blocklisted"] = len(only_junk(junk))
     shard.keep("blocklisted", quality.commonest_first(shard.receive("blocklisted")).head(quality.MOST_BLOCKLISTED))
 
 

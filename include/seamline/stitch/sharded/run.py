@@ -100,7 +100,7 @@ def _block(job: StitchJob, shards: Shards, stored: SnapshotFiles | None) -> tupl
     store, records = shards.store, shards.setup.records
     model = Model.from_bytes(store.read_bytes(stored.model)) if stored else None
     rules = rules_for(shards.setup.layout, model.records if model else records)
-    counting: list[StitchStage] = [inputs.propose_firsts, inputs.choose_firsts, inputs.send_counts, inputs.add_up]
+    counting: list[StitchStage] = [inputs.send_entries, inputs.add_up]
     if stored and model and job.stored_counts != "replace":
         pruned = job.stored_counts == "prune"
         counting = [partial(inputs.recall, stored), partial(inputs.look_up, model.frequencies.totals, pruned)]
@@ -110,9 +110,8 @@ def _block(job: StitchJob, shards: Shards, stored: SnapshotFiles | None) -> tupl
     census = {rule: totals[rules.index(rule)] for rule in sorted(rules, key=str)}
     caps = model.caps if model else {str(rule): rule.affordable_cap(sizes, records) for rule, sizes in census.items()}
 
-    notes = shards.run(partial(matching.propose, rules, caps), matching.keep_candidates)
-    candidates = [each["candidates"] for each in notes]
-    model = model or Model(frequencies, caps, matching.fit(shards, frequencies, candidates), records)
+    shards.run(partial(matching.propose, rules, caps), matching.keep_candidates)
+    model = model or Model(frequencies, caps, matching.fit(shards, frequencies), records)
     oversize = {str(rule): over_cap(sizes, caps[str(rule)]) for rule, sizes in census.items()}
     return replace(model, frequencies=frequencies), oversize
 

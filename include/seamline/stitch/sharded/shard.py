@@ -110,6 +110,7 @@ def restore(rows: pl.DataFrame, layout: RecordLayout) -> Records:
     records, slots = Records.index(Texts.of(rows["packed"]), layout), len(layout.slots)
     marks = rows["marks"].to_numpy()
     flags = np.unpackbits(marks[:, slots:], axis=1).view(np.bool_)
+    records.use_names_in_emails()
     records.swap(np.flatnonzero(flags[:, slots]), GIVEN, SURNAME)
     for flag, slot in enumerate(layout.spellings, slots + 1):
         records.match_exactly(np.flatnonzero(flags[:, flag]), slot)

@@ -1,0 +1,249 @@
+"""Learns the model's weights without labels: chance from random pairs, and the rest by expectation-maximisation.
+
+It looks at the candidate pairs of a sample of the records. The sample is chosen by the records' values, so that other
+keys, or a few more records, give the same weights.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from seamline.kernels.compiled import Array, in_parallel, kernel, slices
+from seamline.kernels.hashing import HashIndex
+from seamline.kernels.pairs import unpack
+from seamline.stitch.fields import RARITIES, SOURCE, STEPS_PER_BIT, Field, Level, Relation, specs_of
+from seamline.stitch.match.compare import Comparer
+from seamline.stitch.match.evidence import SOURCES_SHIFT, level_of, levels_of
+from seamline.stitch.match.model import RELATIONS, Weights, WeightTables, against_strangers
+from seamline.stitch.records import Records
+
+_SAMPLED_RECORDS = 20_000
+_FEWEST_OF_A_SOURCE = 2000
+_RANDOM_PAIRS = 100_000
+_BATCH_PAIRS = 50_000
+_ROUNDS = 20
+_NEVER = 1e-6
+_PLAIN_STRANGERS = 2.0**-12
+_MOST_PARTNERS = 8
+"""A record with more likely partners counts for less, so that one busy customer does not shape the weights."""
+# What the priors count for, as numbers of pairs.
+_PRIOR_RANDOM_PAIRS = 2000
+_PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 0.6, 24])
+_PRIOR_PAIRS_OF_SOURCES = 100
+_FEWEST_NAMESAKES = 0.07
+"""The fewest pairs of namesakes for each pair of one person's records. It bounds what a rare name proves alone."""
+_RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
+_FEWEST_UNRELATED = 0.03
+_FEWEST_CONFIRMED = 0.25
+"""Of one person's records that both have a phone or a birthdate, at least this share agree in one, or in the email."""
+
+
+class _Pairs(NamedTuple):
+    """The sample's pairs that may be related."""
+
+    evidence: Array
+    weights: Array
+    """How much each counts in learning rates."""
+    scales: Array
+    """How many pairs of the whole project each stands for."""
+
+
+def sampled(records: Records, sizes: Mapping[int, int]) -> Array:
+    """Marks the records whose pairs training needs. `sizes` are those of the whole project's sources."""
+    return np.asarray(records.contents() < _sampling_rates(records, sizes) * 2.0**64)
+
+
+def _sampling_rates(records: Records, sizes: Mapping[int, int]) -> Array:
+    wanted = max(_SAMPLED_RECORDS / max(len(sizes), 1), _FEWEST_OF_A_SOURCE if len(sizes) <= 50 else 0)
+    rates = np.minimum(wanted / np.array(list(sizes.values()), np.float64), 1)
+    return HashIndex(np.array(list(sizes), np.uint64)).mapping(rates, 1)(records.values([SOURCE]))
+
+
+def touching(pairs: Array, is_sampled: Array) -> Array:
+    """The pairs that have a sampled record."""
+    found = (
+        pairs[some].compress(np.logical_or(*map(is_sampled.take, unpack(pairs[some]))))
+        for some in slices(len(pairs), _BATCH_PAIRS)
+    )
+    return np.concatenate(list(found))
+
+
+def train(compare: Comparer, candidates: Array, sizes: Mapping[int, int]) -> Weights:
+    """Learn the weights. The records include all that are `sampled`, and the candidates all the pairs of those."""
+    contents, rates = compare.records.contents(), _sampling_rates(compare.records, sizes)
+    is_sampled = contents < rates * 2.0**64
+    left, right = _distinct(touching(candidates, is_sampled), contents)
+    batches = [_random_pairs(np.flatnonzero(is_sampled), contents)]
+    batches += [(left[some], right[some]) for some in slices(len(left), _BATCH_PAIRS)]
+    strangers, *compared = in_parallel(lambda pairs: compare(*pairs), batches)
+    evidence = np.concatenate(compared)
+
+    possible = _possible_pairs([sizes[source] for source in compare.sources.tolist()], sum(sizes.values()))
+    priors = _prior_weights(evidence.shape[1], possible)
+    weights = replace(priors, chance=_chance(strangers, evidence, priors))
+    tables = weights.incautious_tables()
+    related = _beliefs(tables, evidence).sum(axis=1)
+    kept = related > _PLAIN_STRANGERS
+    ends = np.stack([left[kept], right[kept]])
+    _, places = np.unique(contents[ends], return_inverse=True)
+    partners = np.bincount(places.ravel(), np.tile(related[kept], 2))[places]
+    shares = is_sampled[ends] * np.minimum(_MOST_PARTNERS / partners, 1) ** 2 / 2
+    pairs = _Pairs(evidence[kept], shares.sum(axis=0), (shares / rates[ends]).sum(axis=0))
+    for _ in range(_ROUNDS):
+        weights = _improved(
+            weights, priors, pairs, _beliefs(weights.incautious_tables(tables.surprise), pairs.evidence), possible
+        )
+    return weights
+
+
+def _distinct(pairs: Array, contents: Array) -> tuple[Array, Array]:
+    """The pairs' ends, with only one of the pairs that have the same values, in an order that depends on those."""
+    left, right = unpack(pairs)
+    is_turned = contents[left] > contents[right]
+    left, right = np.where(is_turned, right, left), np.where(is_turned, left, right)
+    _, firsts = np.unique(contents[left] + np.uint64(3) * contents[right], return_index=True)
+    return left[firsts], right[firsts]
+
+
+def _random_pairs(rows: Array, contents: Array) -> tuple[Array, Array]:
+    """Pairs of these rows that are neighbours in the order of their values' hashes."""
+    rows = rows[np.unique(contents[rows], return_index=True)[1]]
+    reach = min(_RANDOM_PAIRS // max(len(rows), 1) + 1, len(rows))
+    left = np.repeat(np.arange(len(rows)), reach)
+    right = left + np.arange(len(left)) % max(reach, 1) + 1
+    return rows[left[right < len(rows)]], rows[right[right < len(rows)]]
+
+
+def _possible_pairs(sizes: list[int], records: int) -> Array:
+    """How many pairs of records each pair of sources has. The last source is all the others."""
+    each = np.array([*sizes, records - sum(sizes)], np.float64)
+    one, other = np.tril_indices(len(each))
+    return np.where(one == other, each[one] * (each[one] - 1) / 2, each[one] * each[other])
+
+
+def _prior_weights(fields: int, possible: Array) -> Weights:
+    person, household, unrelated, chance = (
+        np.full((fields, len(Level)), start) for start in (_NEVER, _NEVER, 0.0, 1.0)
+    )
+    by_rarity = np.ones(person.shape, np.bool_)
+    for field, spec in enumerate(specs_of(fields)):
+        for level, prior in spec.priors.items():
+            person[field, level], household[field, level] = prior.person, prior.household or _NEVER
+            chance[field, level], by_rarity[field, level] = prior.chance or 1, prior.chance is None
+            unrelated[field, level] = prior.unrelated
+    # To start with, each record has about one more of its person.
+    shares = np.outer(np.ones(len(possible)), _PRIOR_RELATIONS / _PRIOR_RELATIONS[0] / np.sqrt(2 * possible.sum() + 1))
+    return Weights(shares, np.tile(person, (len(possible), 1, 1)), household, unrelated, chance, by_rarity)
+
+
+def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
+    """How often strangers reach each level of each field."""
+    chance = priors.chance.copy()
+    for field, spec in enumerate(specs_of(len(chance))):
+        by_rarity, fixed = (
+            priors.by_rarity[field],
+            [*spec.fixed_chance, *spec.fixed, Level.EXACT, Level.SHARED, Level.DEFAULT_DATE],
+        )
+        level, rarity = levels_of(strangers[:, field]), strangers[:, field] % RARITIES
+        frequency = np.exp2(rarity * by_rarity[level] / -STEPS_PER_BIT)
+        seen = np.bincount(level, 1 / frequency, len(Level))
+        # One sighting of a level stands for as many pairs as the value is rare.
+        agreeing = candidates[:, field].compress(levels_of(candidates[:, field]) > Level.DIFFERENT) % RARITIES
+        typical = np.exp2(np.median(agreeing) / STEPS_PER_BIT) if len(agreeing) else _PRIOR_RANDOM_PAIRS
+        prior_pairs = np.where(by_rarity, typical, _PRIOR_RANDOM_PAIRS)
+        chance[field] = (seen + prior_pairs * chance[field]) / (np.count_nonzero(level) + prior_pairs)
+        chance[field, fixed] = priors.chance[field, fixed]
+    chance[Field.STREET, Level.DIFFERENT] = max(chance[Field.STREET, Level.DIFFERENT], 0.5)
+    return chance
+
+
+def _beliefs(tables: WeightTables, evidence: Array) -> Array:
+    """By pair and relation: its probability."""
+    odds = np.empty((len(evidence), RELATIONS), np.float32)
+    _relation_odds(tables, evidence, odds)
+    odds = np.exp2(odds.clip(-100, 400), dtype=np.float64)
+    return np.asarray(odds / (1 + odds.sum(axis=1, keepdims=True)))
+
+
+@kernel
+def _relation_odds(tables: WeightTables, evidence: Array, odds: Array) -> None:
+    for pair in range(len(evidence)):
+        for relation in range(RELATIONS):
+            odds[pair, relation] = against_strangers(tables, evidence[pair], relation)
+
+
+def _improved(weights: Weights, priors: Weights, pairs: _Pairs, beliefs: Array, possible: Array) -> Weights:
+    """One round's weights. Those of a pair of sources with few pairs stay near the whole project's."""
+    person, household = np.zeros(weights.person.shape), np.zeros(weights.person.shape)
+    _count_levels(pairs.evidence, beliefs[:, Relation.SAME_PERSON] * pairs.weights, person)
+    _count_levels(pairs.evidence, beliefs[:, Relation.HOUSEMATES] * pairs.weights, household)
+    specs = specs_of(len(priors.household))
+    prior_pairs = np.array([[spec.prior_pairs] for spec in specs])
+    overall = _bounded(_rates(person.sum(axis=0, keepdims=True), priors.person[:1], prior_pairs), priors.person[0])
+    by_sources = _bounded(_rates(person, overall, np.maximum(prior_pairs, _PRIOR_PAIRS_OF_SOURCES)), priors.person[0])
+    is_learnt = np.array([[Relation.HOUSEMATES in spec.like_a_household] for spec in specs])
+    at_home = np.where(is_learnt, _rates(household.sum(axis=0), priors.household, prior_pairs), priors.household)
+    for field, spec in enumerate(specs):
+        at_home[field, list(spec.fixed)] = priors.household[field, list(spec.fixed)]
+    person = by_sources if np.count_nonzero(possible) > 1 else overall.repeat(len(possible), axis=0)
+    return replace(weights, shares=_shares(pairs, beliefs, possible), person=person, household=at_home)
+
+
+@kernel
+def _count_levels(evidence: Array, belief: Array, counts: Array) -> None:
+    for pair in range(len(evidence)):
+        for field in range(evidence.shape[1]):
+            counts[evidence[pair, field] >> SOURCES_SHIFT, field, level_of(evidence[pair, field])] += belief[pair]
+
+
+def _rates(counts: Array, prior: Array, prior_pairs: Array) -> Array:
+    """How often each field reaches each level that is learnt."""
+    counts = counts + prior_pairs * prior
+    for field, spec in enumerate(specs_of(len(prior_pairs))):
+        counts[..., field, [Level.MISSING, *spec.fixed]] = _NEVER
+    return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
+
+
+def _bounded(person: Array, prior: Array) -> Array:
+    for field, spec in enumerate(specs_of(len(prior))):
+        rates = person[:, field]
+        exact = np.maximum(rates[:, Level.EXACT], spec.least_exact)
+        rates *= ((1 - exact) / (1 - rates[:, Level.EXACT]))[:, None]
+        rates[:, Level.EXACT] = exact
+        for level, most in spec.at_most.items():
+            rates[:, level] = rates[:, level].clip(max=most)
+        rates[:, list(spec.fixed)] = prior[field, list(spec.fixed)]
+    return person
+
+
+def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
+    """By pair of sources, each relation's share of their pairs. One that the data does not have gets the project's."""
+    sources = pairs.evidence[:, Field.SOURCE] >> SOURCES_SHIFT
+
+    def total(amounts: Array) -> Array:
+        return np.bincount(sources, amounts, len(possible))
+
+    counts = np.stack([total(belief * pairs.scales) for belief in beliefs.T])
+    counts += np.outer(_PRIOR_RELATIONS, np.sqrt(possible / max(possible.sum(), 1)))
+    housemates = counts[Relation.HOUSEMATES]
+    fewest, most = np.multiply.outer(_RELATIVES_PER_HOUSEMATE, housemates)
+    for relation in (Relation.TWINS, Relation.PARENT_AND_JUNIOR):
+        counts[relation] = counts[relation].clip(fewest, most)
+
+    # In a source that holds each person once, what look like duplicates never have the same phone or birthdate.
+    email, phone, born = (levels_of(pairs.evidence[:, field]) for field in (Field.EMAIL, Field.PHONE, Field.BIRTHDATE))
+    tested = (
+        beliefs[:, [Relation.SAME_PERSON, Relation.PARENT_AND_JUNIOR]].sum(axis=1) * pairs.weights * (phone + born > 0)
+    )
+    confirmed = total(tested * (np.maximum.reduce([email, phone, born]) >= Level.INITIAL))
+    credible = ((confirmed + 1) / (_FEWEST_CONFIRMED * total(tested) + 1)).clip(max=1) ** 2
+    counts[Relation.PARENT_AND_JUNIOR] += (1 - credible) * total(tested * pairs.scales / pairs.weights)
+    counts[Relation.SAME_PERSON] *= credible
+
+    people = counts[Relation.SAME_PERSON]
+    counts[Relation.NAMESAKES] = np.maximum(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * people)
+    counts[Relation.UNRELATED] = np.maximum(counts[Relation.UNRELATED], _FEWEST_UNRELATED * (people + housemates))
+    overall = (counts.sum(axis=1, keepdims=True) + _NEVER * _PRIOR_RELATIONS[:, None]) / max(possible.sum(), _NEVER)
+    return np.asarray(np.where(possible > 0, counts / possible.clip(1), overall).T)
