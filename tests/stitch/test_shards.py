@@ -13,7 +13,7 @@ from seamline.identifiers.email import clean_email
 from seamline.lake.runs import HeldError
 from seamline.stitch import step
 from seamline.stitch.cluster import rounds
-from seamline.stitch.match import model
+from seamline.stitch.match import training
 from seamline.stitch.normalise import cleaners
 from seamline.stitch.sharded import partitions, run, shard
 from seamline.stitch.step import stitch
@@ -56,7 +56,7 @@ def sizes(result):
 
 def test_days_on_either_engine(engines, monkeypatch):
     monkeypatch.setattr(partitions, "HOST_EDGES", 200)  # Components take several rounds.
-    monkeypatch.setattr(model, "_SAMPLED_CANDIDATES", 5000)
+    monkeypatch.setattr(training, "_SAMPLED_RECORDS", 500)
     monkeypatch.setattr(model, "_RANDOM_PAIRS", 1500)
     rows = messy()
     names = [f"{row['feed']}:{row['id']}" for row in rows]

@@ -68,9 +68,11 @@ class Relation(IntEnum):
     HOUSEMATES = 1
     TWINS = 2
     PARENT_AND_JUNIOR = 3
-    UNRELATED = 4
+    PARTNERS = 4
+    """Housemates who give one email, phone and address for all of them."""
+    UNRELATED = 5
     """People of different families who use one email, phone or address: colleagues, residents, the next tenant."""
-    NAMESAKES = 5
+    NAMESAKES = 6
 
 
 RARITIES = 128
@@ -153,6 +155,8 @@ class FieldSpec:
     """The other relations whose records agree in this field as one person's do."""
     like_a_household: tuple[Relation, ...] = ()
     """Those that agree in it as members of a household do. The rest agree by chance, or by `Prior.unrelated`."""
+    relatives: Mapping[Level, float] = field(default_factory=dict)
+    """How often housemates reach a few levels of a field in which they otherwise agree by chance."""
     prior_pairs: int = 30
     """How many pairs of the data the priors count for in training."""
     least_exact: float = 0.0
@@ -164,7 +168,7 @@ class FieldSpec:
     """The levels that only some kinds of record can reach. Their priors are for those, and are not learnt."""
 
 
-_AT_HOME = (Relation.HOUSEMATES, Relation.TWINS, Relation.PARENT_AND_JUNIOR)
+_AT_HOME = (Relation.HOUSEMATES, Relation.TWINS, Relation.PARENT_AND_JUNIOR, Relation.PARTNERS)
 _SAME_NAME = (Relation.PARENT_AND_JUNIOR, Relation.NAMESAKES)
 _FULL_NAME = ("full-name",)
 _GIVEN_NAMES = {
@@ -205,6 +209,8 @@ FIELDS = {
         ),
         like_one_person=_SAME_NAME,
         like_a_household=(Relation.TWINS,),
+        # Siblings' names rhyme, and Paul marries Paula.
+        relatives={Level.ANOTHER_NAME: 0.02, Level.SIMILAR: 0.02, Level.TWO_EDITS: 0.003, Level.SOUNDS_ALIKE: 0.003},
         prior_pairs=300,  # With fewer, a small project of families learns that one person often has two.
         least_exact=0.45,
         at_most={Level.DIFFERENT: 0.15, Level.SIMILAR: 0.025, Level.ANOTHER_NAME: 0.025},
@@ -300,7 +306,7 @@ FIELDS = {
         (Value("update-dt"),),
         cleaners.origin,
         # Time says nothing in itself, but phones are recycled and homes change hands.
-        {Level.YEARS_APART: Prior(0.1, 0, 0.1, unrelated=1)},
+        {Level.YEARS_APART: Prior(0.01, 0, 0.01, unrelated=1)},
         fixed=tuple(Level),
     ),
     Field.SOURCE: FieldSpec((Value("source"),), cleaners.origin, {}, fixed=tuple(Level)),
@@ -315,13 +321,13 @@ FIELDS = {
             Level.TWO_EDITS: Prior(0.01, 0.005, unrelated=0.002),
             Level.SIMILAR: Prior(0.01, 0.01, 0.0005, unrelated=0.01),
             Level.BUILT_FROM_THE_NAME: Prior(0.01, 0.01, 0.02, unrelated=0.02),
-            Level.COLLEAGUES: Prior(0.002, 0.01, 0.02, unrelated=0.15),
+            Level.COLLEAGUES: Prior(0.0003, 0.01, 0.02, unrelated=0.3),
             Level.DIFFERENT: Prior(0.25, 0.82, 1, unrelated=0.5),
         },
         blocking=(Blocking("email"),),
         like_a_household=_AT_HOME,
         least_exact=0.4,
-        at_most={Level.BUILT_FROM_THE_NAME: 0.01, Level.SHARED: 0.01, Level.COLLEAGUES: 0.004},
+        at_most={Level.BUILT_FROM_THE_NAME: 0.01, Level.SHARED: 0.01, Level.COLLEAGUES: 0.0003},
         fixed_chance=(Level.BUILT_FROM_THE_NAME,),
     ),
     Field.PHONE: FieldSpec(

@@ -25,7 +25,7 @@ class Clustering(NamedTuple):
     labels: Array
     """Labels each row with the first row of its person."""
     confidence: Array
-    """By row, the probability of its own first merge, or of a weaker one by which it came to the larger part of its
+    """By row, the probability of its first merge, or of a weaker one by which it came to the larger part of its
     person. It is 1 if no evidence was needed.
     """
     reasons: Array

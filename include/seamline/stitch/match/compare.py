@@ -84,7 +84,8 @@ def _compare(
             for slot in range(sections.attributes, sections.keys):
                 level = likeness(cells, a, slot, b, slot)
                 found[Field.ATTRIBUTE + slot - sections.attributes] = evidence_of(cells, a, slot, b, slot, level)
-            if x[YEAR] and y[YEAR] and abs(_year(cells, a) - _year(cells, b)) >= _YEARS_APART:
+            has_one_email = found[Field.EMAIL] >= Level.INITIAL * RARITIES  # Emails are not handed on.
+            if x[YEAR] and y[YEAR] and not has_one_email and abs(_year(cells, a) - _year(cells, b)) >= _YEARS_APART:
                 found[Field.UPDATED] = Level.YEARS_APART * RARITIES
         one, other = _number_of(x[SOURCE], sources), _number_of(y[SOURCE], sources)
         number = max(one, other) * (max(one, other) + 1) // 2 + min(one, other)

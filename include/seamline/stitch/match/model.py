@@ -86,9 +86,11 @@ class Weights:
             person, household = self.person[:, field], self.household[field]
             rates[:, field, :, [Relation.SAME_PERSON, *spec.like_one_person]] = person
             rates[:, field, :, list(spec.like_a_household)] = household
-            # One parent often signs up both twins, so sharing a home's details is no sign of being one person.
+            for level, rate in spec.relatives.items():
+                rates[:, field, level, [Relation.HOUSEMATES, Relation.PARTNERS]] = rate
+            # One parent often signs up both twins, so for them too a home's details are no sign of being one person.
             if Relation.HOUSEMATES in spec.like_a_household and field < Field.ATTRIBUTE:
-                rates[:, field, :, Relation.TWINS] = np.maximum(person, household)
+                rates[:, field, :, [Relation.TWINS, Relation.PARTNERS]] = np.maximum(person, household)
         rates[:, :, Level.MISSING] = 0
         counts = (rates[0] > 0).astype(np.float32)
         rates[:, Field.SOURCE, Level.MISSING] = self.shares

@@ -30,12 +30,13 @@ _MOST_PARTNERS = 8
 """A record with more likely partners counts for less, so that one busy customer does not shape the weights."""
 # What the priors count for, as numbers of pairs.
 _PRIOR_RANDOM_PAIRS = 2000
-_PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 0.6, 24])
+_PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 0.6, 0.6, 24])
 _PRIOR_PAIRS_OF_SOURCES = 100
 _FEWEST_NAMESAKES = 0.07
 """The fewest pairs of namesakes for each pair of one person's records. It bounds what a rare name proves alone."""
 _RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
-_FEWEST_UNRELATED = 0.03
+_FEWEST_PARTNERS = 0.05
+_FEWEST_UNRELATED = 0.05
 _FEWEST_CONFIRMED = 0.25
 """Of one person's records that both have a phone or a birthdate, at least this share agree in one, or in the email."""
 
@@ -243,6 +244,7 @@ def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
     counts[Relation.SAME_PERSON] *= credible
 
     people = counts[Relation.SAME_PERSON]
+    counts[Relation.PARTNERS] = np.maximum(counts[Relation.PARTNERS], _FEWEST_PARTNERS * housemates)
     counts[Relation.NAMESAKES] = np.maximum(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * people)
     counts[Relation.UNRELATED] = np.maximum(counts[Relation.UNRELATED], _FEWEST_UNRELATED * (people + housemates))
     overall = (counts.sum(axis=1, keepdims=True) + _NEVER * _PRIOR_RELATIONS[:, None]) / max(possible.sum(), _NEVER)
