@@ -57,7 +57,7 @@ def sizes(result):
 def test_days_on_either_engine(engines, monkeypatch):
     monkeypatch.setattr(partitions, "HOST_EDGES", 200)  # Components take several rounds.
     monkeypatch.setattr(training, "_SAMPLED_RECORDS", 500)
-    monkeypatch.setattr(model, "_RANDOM_PAIRS", 1500)
+    monkeypatch.setattr(training, "_RANDOM_PAIRS", 1500)
     rows = messy()
     names = [f"{row['feed']}:{row['id']}" for row in rows]
     engines.settings = {

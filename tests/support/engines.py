@@ -113,7 +113,7 @@ def published(context, outcome):
         "outcome": outcome,
         "quality": read_quality(identities),
         "tolerance": identities.state["tolerance"],
-        "model": (model.caps, model.frequencies.totals, model.weights.tables.bits.tobytes()),
+        "model": (model.caps, model.frequencies.totals, model.weights.tables.rates.tobytes()),
         "links": np.column_stack(links).tolist(),
         "labels": snapshot.resolution.labels.tolist(),
         "cleaned": (snapshot.cleaned.packed.to_pylist(), snapshot.cleaned.fingerprints.tolist()),

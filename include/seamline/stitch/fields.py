@@ -299,7 +299,7 @@ FIELDS = {
         ),
         like_one_person=(Relation.TWINS,),
         prior_pairs=300,
-        least_exact=0.45,
+        least_exact=0.3,
         at_most={Level.DIFFERENT: 0.2},
     ),
     Field.UPDATED: FieldSpec(

@@ -21,7 +21,7 @@ from seamline.stitch.records import ADDRESS_SLOTS, STREET, Cells, Records, Secti
 
 _MOST_SOURCES = 31
 _YEARS_APART = 4
-_RARITY_OF_A_YEAR = 8 * STEPS_PER_BIT
+_RARITY_OF_A_YEAR = 6 * STEPS_PER_BIT
 _ZERO, _ONE = ord("0"), ord("1")
 
 
@@ -140,9 +140,9 @@ def _compare_birthdates(cells: Cells, a: int, b: int, found: Array) -> None:
     if level == Level.DIFFERENT:
         level = _date_level(x, y)
     found[Field.BIRTHDATE] = evidence_of(cells, a, BIRTHDATE, b, BIRTHDATE, level)
-    if _is_default(x) or _is_default(y):
+    if (_is_default(x) or _is_default(y)) and level != Level.ONE_EDIT:
         rarity = min(found[Field.BIRTHDATE] % RARITIES, _RARITY_OF_A_YEAR)
-        is_near = shared_start(x, y) >= 4 or level == Level.ONE_EDIT
+        is_near = shared_start(x, y) >= 4
         found[Field.BIRTHDATE] = (Level.DEFAULT_DATE if is_near else Level.OTHER_DEFAULT_DATE) * RARITIES + rarity
 
 

@@ -34,8 +34,7 @@ _PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 0.6, 0.6, 24])
 _PRIOR_PAIRS_OF_SOURCES = 100
 _FEWEST_NAMESAKES = 0.07
 """The fewest pairs of namesakes for each pair of one person's records. It bounds what a rare name proves alone."""
-_RELATIVES_PER_HOUSEMATE = (0.02, 0.3)
-_FEWEST_PARTNERS = 0.05
+_PER_HOUSEMATE = {Relation.TWINS: (0.02, 0.3), Relation.PARENT_AND_JUNIOR: (0.02, 0.3), Relation.PARTNERS: (0.05, 0.3)}
 _FEWEST_UNRELATED = 0.05
 _FEWEST_CONFIRMED = 0.25
 """Of one person's records that both have a phone or a birthdate, at least this share agree in one, or in the email."""
@@ -229,9 +228,8 @@ def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
     counts = np.stack([total(belief * pairs.scales) for belief in beliefs.T])
     counts += np.outer(_PRIOR_RELATIONS, np.sqrt(possible / max(possible.sum(), 1)))
     housemates = counts[Relation.HOUSEMATES]
-    fewest, most = np.multiply.outer(_RELATIVES_PER_HOUSEMATE, housemates)
-    for relation in (Relation.TWINS, Relation.PARENT_AND_JUNIOR):
-        counts[relation] = counts[relation].clip(fewest, most)
+    for relation, (fewest, most) in _PER_HOUSEMATE.items():
+        counts[relation] = counts[relation].clip(fewest * housemates, most * housemates)
 
     # In a source that holds each person once, what look like duplicates never have the same phone or birthdate.
     email, phone, born = (levels_of(pairs.evidence[:, field]) for field in (Field.EMAIL, Field.PHONE, Field.BIRTHDATE))
@@ -244,7 +242,6 @@ def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
     counts[Relation.SAME_PERSON] *= credible
 
     people = counts[Relation.SAME_PERSON]
-    counts[Relation.PARTNERS] = np.maximum(counts[Relation.PARTNERS], _FEWEST_PARTNERS * housemates)
     counts[Relation.NAMESAKES] = np.maximum(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * people)
     counts[Relation.UNRELATED] = np.maximum(counts[Relation.UNRELATED], _FEWEST_UNRELATED * (people + housemates))
     overall = (counts.sum(axis=1, keepdims=True) + _NEVER * _PRIOR_RELATIONS[:, None]) / max(possible.sum(), _NEVER)
