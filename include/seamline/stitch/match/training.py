@@ -223,7 +223,7 @@ def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
     sources = pairs.evidence[:, Field.SOURCE] >> SOURCES_SHIFT
 
     def total(amounts: Array) -> Array:
-        return np.bincount(sources, amounts, len(possible))
+        return np.bincount(sources, amounts, len(possible)).astype(np.float64)
 
     counts = np.stack([total(belief * pairs.scales) for belief in beliefs.T])
     counts += np.outer(_PRIOR_RELATIONS, np.sqrt(possible / max(possible.sum(), 1)))
