@@ -37,8 +37,8 @@ def find_people(
     overrides = find_overrides(settings, cleaned)
     constraints = Constraints(compare.records, overrides, settings.strongest_key == "separation")
     linked = components(len(compare.records), constraints.with_forced(links.pairs))
-    followed = constraints.allowed(_without_oversized(links, constraints, linked).strongest_first())
-    forced, separators = constraints.settle()
+    followed = _without_oversized(links, constraints, linked).strongest_first()
+    (forced, separators), followed = constraints.settle(), constraints.allowed(followed)
     labels, decided = forced, [DECISIONS.to_frame()]
     while len(followed := followed[np.not_equal(*_ends(followed, labels))]):
         rows, bounds, followed = _groups(labels, followed)

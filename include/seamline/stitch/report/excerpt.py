@@ -10,6 +10,7 @@ from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array
 from seamline.stitch.cluster.constraints import identities_named
 from seamline.stitch.match.compare import comparer
+from seamline.stitch.match.frequencies import needed_by
 from seamline.stitch.match.model import Links, Model
 from seamline.stitch.normalise.inputs import CleanedRecords
 from seamline.stitch.normalise.junk import blank_again
@@ -36,7 +37,7 @@ class Excerpt:
         self.records = self.cleaned.records(layout)
         for junk in files.each(store, "junk"):
             blank_again(self.records, pl.DataFrame(junk), rows)
-        is_held = pl.col("value").is_in(pl.Series(self.records.cells.values.ravel()).implode())
+        is_held = needed_by(self.records)
         counts = pl.concat(pl.DataFrame(some).filter(is_held) for some in files.each(store, "counts"))
         model = Model.from_bytes(store.read_bytes(files.model), counts)
         model.frequencies.apply(self.records)

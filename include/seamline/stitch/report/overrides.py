@@ -37,7 +37,7 @@ def score_overrides(store: Store, files: SnapshotFiles, layout: RecordLayout, se
     groups = override_groups(settings)
     plain = settings.model_copy(update=dict.fromkeys(groups, ()))
     excerpt = Excerpt(store, files, rows, layout, plain, files.case_sensitive(store))
-    _, labels = find_people(excerpt.links, excerpt.compare, excerpt.weights, plain, excerpt.cleaned)
+    labels = find_people(excerpt.links, excerpt.compare, excerpt.weights, plain, excerpt.cleaned).labels
     places, sizes = dict(zip(named, rows_named(named, excerpt.cleaned).tolist(), strict=True)), np.bincount(labels)
 
     def is_met(kind: str, group: Sequence[str]) -> bool | None:
