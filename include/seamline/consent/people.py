@@ -78,7 +78,9 @@ def _addresses_in(
     reader: AddressReader, kind: str, with_hashes: bool, table: TaggedSchema, rows: pl.DataFrame
 ) -> pl.DataFrame:
     frames = [_ADDRESSES.to_frame()]
-    countries = next((rows.select(table.text(name)).to_series() for name in table.columns("country")), None)
+    countries = next(
+        (rows.select(table.text(name).fill_null("")).to_series() for name in table.columns("country")), None
+    )
     for column in table.columns(kind):
         found = reader.found(kind, rows.select(table.text(column)).to_series(), countries)
         if with_hashes:

@@ -79,7 +79,7 @@ class StatementReader:
             "email": _joined([_filled(table.text(column)) for column in table.columns("email")]),
             "phone": _joined([_filled(table.text(column)) for column in table.columns("phone")]),
             "_keys": _joined(keys),
-            "_country": next((table.text(column) for column in table.columns("country")), _NO_TEXT),
+            "_country": next((table.text(column).fill_null("") for column in table.columns("country")), _NO_TEXT),
         }
 
     def statements(self, snapshots: list[int], undated_until: dict[str, date], rows: pl.DataFrame) -> pl.DataFrame:

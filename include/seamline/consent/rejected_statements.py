@@ -109,7 +109,7 @@ class FeedRejects:
             if not table.tagged.is_stitched:
                 values = {name: each | {row["_whose"][name] or "" for row in own} for name, each in values.items()}
             named = next((reject.guesses[0].get(name) for name in table.columns("brand", "") if reject.is_split), None)
-            countries = {guess.get(name) for guess in reject.guesses for name in table.columns("country")[:1]}
+            countries = {guess.get(name) or "" for guess in reject.guesses for name in table.columns("country")[:1]}
             for country in countries or {None}:
                 yield {
                     **{name: SEVERAL.join(sorted(each - {""})) or None for name, each in values.items()},

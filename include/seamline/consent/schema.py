@@ -25,7 +25,7 @@ _TYPES: dict[str, Any] = {
     "file": pl.String,
     "row": pl.Int64,
     "_keys": pl.String,  # Foreign keys, each as its namespace, a space and its value.
-    "_country": pl.String,
+    "_country": pl.String,  # Null only if its table gives no countries.
     "_series": pl.String,  # The source's name today, if it has been renamed.
     "_origin": pl.Int64,  # The delivery, or the reading of a table that has no deliveries.
     "_own_time": INSTANT,
