@@ -139,3 +139,14 @@ def test_mistakes_in_brands_are_found_by_check(shop, columns, export, message):
     shop.export = f"table: customer_360, {export}"
     shop.configure()
     assert message in shop.workspace.seamline("check", code=2).err
+
+
+def test_only_a_yes_at_its_address_ends_a_bounce_and_an_unknown_brand_is_reported(shop):
+    shop.settings = "consent: {brands: [alder]}"
+    shop.feed("web", PEOPLE | {"status": IN})
+    shop.feed("choices", {"who": "fk-card", "shop": "brand", "ok": IN}, "load: append")
+    rows = ["1,7,Ann Lee,ann@lee.org,cleaned", "2,8,Bob Ray,bob@ray.org,", "3,9,Cy Fox,cy@fox.org,"]
+    assert shop.night(1, web=rows, choices=["8,Alder,yes", "9,Aldre,yes"]) == ["bob@ray.org"]
+    assert "the brand of 1 statement is not in `consent.brands`" in shop.result.err
+    assert shop.night(2, choices=["7,,yes", "8,Aldre,no"]) == []
+    assert shop.night(3, web=["1,7,Ann Lee,ann@lee.org,subscribed"]) == ["ann@lee.org"]

@@ -147,3 +147,17 @@ def test_opt_outs_from_before_there_were_statements_stand_until_a_new_yes(shop):
         shutil.rmtree(shop.workspace.root / "lake/tables" / table)
     assert shop.night(4) == [BOB]
     assert shop.night(5, web=[f"{YESES[0]},2025-01-04"]) == [ANN, BOB]
+
+
+def test_a_feed_cannot_leave_with_statements_that_were_never_read(shop):
+    shop.feed("till", PEOPLE | {"stop": OUT})
+    shop.feed("stops", {"id": OUT})
+    shop.night(1, till=[f"{row}," for row in BOTH], stops=["zed@ash.org"])
+    shop.night(2, through="load", stops=[ANN])
+    removed = shop.feeds.pop("stops")
+    shop.night(2, code=2)
+    assert "`stops` has left the project" in shop.result.err
+    shop.feeds["stops"] = removed
+    assert shop.night(2) == [BOB]
+    del shop.feeds["stops"]
+    assert shop.night(3) == [BOB]

@@ -60,10 +60,11 @@ def _in_force(statements: Rows, channel: str) -> Rows:
 def _facts(people: People, channel: str, statements: Rows) -> tuple[Rows, Rows, Rows]:
     """Each person's addresses, their own statements, and the statements about their addresses."""
     kind, kinds = CHANNELS[channel], closed_kinds(channel)
+    statements = statements.with_columns(_has_address=pl.col(kind).is_not_null() if kind else pl.lit(False))
     named = statements.map(partial(_named, people.address_reader, kinds)).keep()
     addresses = people.addresses(kinds, with_hashes=has_hashes(named))
     # A yes or a bounce is about the addresses in its row, if it has any. A no is about the person.
-    is_general = IS_REFUSAL | (pl.col(kind).is_null() if kind else True)
+    is_general = IS_REFUSAL | ~pl.col("_has_address")
     general = statements.filter(is_general).select(*FACTS, "person_ids", pl.lit(None, pl.String).alias(VALUE))
     particular = statements.filter(~is_general).select(*FACTS, "person_ids", pl.lit("").alias(VALUE))
     own = Rows.chain([general, particular, named.filter(~IS_REFUSAL & bool(kind))])
@@ -89,4 +90,4 @@ def _by_person(statements: pl.DataFrame) -> pl.DataFrame:
 def _about_addresses(held: pl.DataFrame, said: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """For each address that somebody has closed, the latest statement of each sort, with each person who has it."""
     said = said.join(said.filter(IS_NEGATIVE), on=VALUE, how="semi").sort("said_at", "source", "file", "row")
-    yield held.join(said.unique([VALUE, "brand", "said"], keep="last"), on=VALUE)
+    yield held.join(said.unique([VALUE, "brand", "said", "_has_address"], keep="last"), on=VALUE)

@@ -15,7 +15,7 @@ import xxhash
 from pydantic import TypeAdapter
 
 from seamline.config.consent import STATEMENTS
-from seamline.config.consent_columns import listed_columns, stating_tables
+from seamline.config.consent_columns import brands, listed_columns, stating_tables
 from seamline.config.project import namespaces
 from seamline.consent.addresses import AddressReader
 from seamline.consent.erased import without_erased
@@ -91,6 +91,8 @@ class History:
 
     def statements(self, only: str | None = None) -> Rows:
         """All the statements, with what is new in every source or in `only` one. Their people are as last found."""
+        if not only:
+            self._require_nothing_unread()
         new, superseded = [self._engine.of(NO_STATEMENTS)], dict(self.state.superseded) if only else {}
         for table in self._tagged.of([each for each in stating_tables(self._project) if only in (None, each.name)]):
             reader = StatementReader.of(self._project, table)
@@ -105,6 +107,19 @@ class History:
         self.state.superseded = superseded
         inputs = [(self._old(), SUBJECT), (Rows.chain(new), SUBJECT)]
         return self._engine.group(inputs, partial(merged, self._changes))
+
+    def _require_nothing_unread(self) -> None:
+        """Stop if a table has left the project with rows that were never read, since only its tags can read them."""
+        is_upgrade = self.state.upgraded and not self._stored.exists
+        former = self._snapshot["customer_360"].state.get("made_from", {}) if is_upgrade else self.state.sources
+        for name in sorted(set(former) - set(self._snapshot.lineage.names.values())):
+            table, read = self._snapshot[name], self.state.sources.get(name, SourceState()).read
+            is_feed = table.exists and Ledger.is_kept_by(table)
+            if (is_feed and editions(Ledger.of(table)).keys() - read.keys()) or (is_upgrade and table.exists):
+                raise ConfigError(
+                    f"`{name}` has left the project, and may hold opt-outs that have not been recorded",
+                    "Put it back for one run. If it holds none, `seamline prune` deletes it.",
+                )
 
     def _old(self) -> Rows:
         rows, erased = self._engine.read_parts(self._stored.parts, NO_STATEMENTS), Suppression.of(self._snapshot.lake)
@@ -190,7 +205,7 @@ class History:
         return self._engine.of(found)
 
     def _checked(self, reader: StatementReader, new: Rows) -> Rows:
-        """Stop if a table's refusals name nobody, and warn of words that are not understood."""
+        """Stop if a table's refusals name nobody, and warn of brands and words that are not understood."""
         table = reader.table
         if not new.size:
             return new
@@ -201,6 +216,11 @@ class History:
                     f"`{table.name}` has opt-outs, but nothing says whose they are",
                     "Tag the column that holds the address as `email` or `phone`, or a customer's id as `fk-NAME`.",
                 )
+        if table.columns("brand", "") and (count := new.filter(~pl.col("brand").is_in(brands(self._project))).count()):
+            self._warn(
+                f"`{table.name}`: the brand of {counted(count, 'statement')} is not in `consent.brands`, "
+                "so each no counts for all brands and each yes for none"
+            )
         texts = {each.name: each for each in reader.words if pa.types.is_string(table.type_of(each.name))}
         if texts:
             rows = self._engine.read(self._snapshot[table.name], list(texts))

@@ -9,7 +9,7 @@ from seamline.config.consent import UNKNOWN_COUNTRY
 from seamline.consent.addresses import HASHED, KINDS, VALUE, AddressReader, hashes_of, record_value
 from seamline.engine import Rows
 from seamline.identifiers.key import folded
-from seamline.identifiers.phone import _region_named
+from seamline.identifiers.phone import region_named
 from seamline.privacy.filter.erased import is_an_id
 from seamline.sql.people import foreign_keys
 from seamline.tagged_rows import INSTANT, PERSON, TaggedReader, TaggedSchema
@@ -45,7 +45,7 @@ class People:
         def held(table: TaggedSchema, frame: pl.DataFrame) -> pl.DataFrame:
             each = (frame.select(PERSON, country=table.word(column)) for column in table.columns("country"))
             named = pl.concat([_COUNTRIES.to_frame(), *each]).drop_nulls()
-            codes = {name: _region_named(name) or UNKNOWN_COUNTRY for name in named["country"].unique()}
+            codes = {name: region_named(name) or UNKNOWN_COUNTRY for name in named["country"].unique()}
             return named.with_columns(pl.col("country").replace(codes))
 
         return self._of_each_table(lambda table: partial(held, table))

@@ -14,7 +14,7 @@ from seamline.lake.erasures import Suppression
 from seamline.privacy.filter.erased import was_opted_out
 from seamline.tagged_rows import INSTANT, PERSON, as_number
 
-FACTS = ("brand", "said", "said_at", "source", "file", "row", "_is_inherited")
+FACTS = ("brand", "said", "said_at", "source", "file", "row", "_is_inherited", "_has_address")
 """The columns of a statement that an answer needs."""
 _REASONS = pl.Enum([*REASONS_AGAINST, "no_opt_out", "opted_in"])
 """From the worst to the best."""
@@ -125,11 +125,13 @@ def _is_for(brand: str | None, brands: list[str]) -> pl.Expr:
 
 def _judged(places: pl.DataFrame, facts: pl.DataFrame, is_for_brand: pl.Expr) -> pl.DataFrame:
     """The places, each with its `reason` and the _ORDER of the statement that decided it."""
-    is_own, said = pl.col("is_own"), pl.col("said")
+    is_own, said, has_address = pl.col("is_own"), pl.col("said"), pl.col("_has_address")
     sorts = {
         "refused": IS_REFUSAL & is_own,
         "closed": IS_REFUSAL & ~is_own,
-        "bounced": said == "bounced",
+        "bounced": (said == "bounced") & has_address,
+        "unreachable": (said == "bounced") & ~has_address,
+        "mended": ~IS_NEGATIVE & has_address,
         "lifted": ~IS_NEGATIVE & is_own,
         "reopened": ~IS_NEGATIVE,
         "agreed": (said == "yes") & is_own,
@@ -151,7 +153,8 @@ def _judged(places: pl.DataFrame, facts: pl.DataFrame, is_for_brand: pl.Expr) ->
         (stands("refused", "lifted"), pl.lit(refusal), "refused"),
         (is_closed, pl.lit("shared_address"), "closed"),
         (stands("doubted", "lifted"), pl.lit("shared_address"), "doubted"),
-        (stands("bounced", "reopened"), pl.lit("bounced"), "bounced"),
+        (stands("bounced", "mended"), pl.lit("bounced"), "bounced"),
+        (stands("unreachable", "lifted"), pl.lit("bounced"), "unreachable"),
         (pl.col("agreed").is_not_null(), pl.lit("opted_in"), "agreed"),
         (pl.col("needs_a_yes"), pl.lit("no_opt_in"), None),
     ]

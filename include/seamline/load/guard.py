@@ -7,6 +7,7 @@ import polars as pl
 import xxhash
 
 from seamline.config.consent_columns import listed_columns, stating_tables
+from seamline.config.project import Project
 from seamline.context import Context, counted, listed
 from seamline.engine import open_engine
 from seamline.lake import Table
@@ -44,7 +45,7 @@ def _faults(
         yield "is empty"
     if table.rows >= _SMALLEST_GUARDED_TABLE and 3 * rebuild.rows < 2 * table.rows:
         yield f"would shrink `{table.name}` from {table.rows:,} rows to {rebuild.rows:,}"
-    if is_read_again or table.name not in (each.name for each in stating_tables(project)):
+    if is_read_again or not _carries_consent(project, table.name):
         return
     if lacking := _lacking_files(ledger, files):
         yield f"lacks {counted(len(lacking), 'usual file')} ({listed(lacking)})"
@@ -52,6 +53,16 @@ def _faults(
         drops = _drops(context, table, ledger, rebuild, columns)
         if drops > 1 and drops > min(table.rows / 4, max(_FEW_DROPS, project.consent.max_drops * table.rows)):
             yield f"would take {drops:,} of {table.rows:,} addresses off the suppression list `{table.name}`"
+
+
+def _carries_consent(project: Project, feed: str) -> bool:
+    """Whether the feed has a consent tag, or a table that has one is made from it."""
+    names = {table.name for table in stating_tables(project)}
+    if feed in names or names <= project.feeds.keys():
+        return feed in names
+    from seamline.sql.lineage import Lineage
+
+    return any(feed in Lineage(project).upstream(name) for name in names)
 
 
 def _lacking_files(ledger: Ledger, files: list[Delivery]) -> list[str]:
