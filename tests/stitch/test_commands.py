@@ -21,7 +21,7 @@ class TestStitchFile:
         assert result.out == "precision 1.0000, recall 1.0000, F1 1.0000\n"
         out = pl.read_parquet("out.parquet")
         assert (out.columns, out["Id"].to_list(), out["person_id"].n_unique()) == (
-            ["Id", "person_id"],
+            ["Id", "person_id", "confidence", "reason"],
             ["1", "2", "3"],
             2,
         )
@@ -37,8 +37,8 @@ class TestStitchFile:
 
     def test_a_file_with_only_a_header(self, workspace):
         workspace.write("in.csv", "id,email\n")
-        workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet")
-        assert pl.read_parquet("out.parquet").shape == (0, 2)
+        workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet", "--possible-matches", "m.parquet")
+        assert (pl.read_parquet("out.parquet").shape, pl.read_parquet("m.parquet").shape) == ((0, 4), (0, 8))
 
     @pytest.mark.parametrize(
         ("content", "options", "code", "message"),
@@ -53,6 +53,7 @@ class TestStitchFile:
             ("id,email\n1,a@b.example\n", ["--source", "id"], 2, "the same column"),
             ("id,s,email\n1,a,a@b.example\n1,a ,c@d.example\n", ["--source", "s"], 1, "another's `s`, `id`"),
             ("id,s,email\n" + "".join(f"1,{n},\n" for n in range(300)), ["--source", "s"], 1, "too many sources"),
+            ("id,email\n1,a@b.example\n", ["--possible-matches", "./out.parquet"], 2, "the same file"),
             ("id,email\n,a@b.example\n", [], 1, "rows with no `id`"),
             ("id,email\n1,a@b.example\n2,c@d.example,extra\n", [], 1, "row 3 cannot be read"),
         ],
@@ -71,7 +72,7 @@ def shop(workspace):
     people = {
         "ann": ANN | {"account": "A", "member": "1"},
         "typo": ANN | {"surname": ANN["surname"] + "x", "phone": "000-000-0000"},
-        "keyed": {"given_name": "Zed", "account": "A"},
+        "keyed": {"account": "A"},
         "spouse": CROWD.relative(ANN, "phone", given_name="Hugo"),
         "other": ANN | {"member": "2", "email": None, "phone": None},
     }
@@ -92,8 +93,15 @@ def test_explain(shop, workspace):
     lines = [" ".join(line.split()) for line in workspace.seamline("explain", "ann", "typo").out.splitlines()]
     assert any(line.startswith("surname") and "one edit +" in line for line in lines)
     assert "phone +19375550142 +10000000000 (junk) missing" in lines
-    assert "alternative is housemates" in workspace.seamline("explain", "ann", "spouse").out
+    assert workspace.seamline("explain", "ann", "spouse").out.endswith(("is housemates.\n", "is partners.\n"))
     assert "TABLE:KEY" in workspace.seamline("explain", "ann", "nobody", code=2).err
+
+
+def test_explain_says_when_a_name_is_from_the_email(workspace):
+    mary = CROWD.person(given_name="Mary", email=None)
+    listed = {"id": "b", "email": f"mary.{mary['surname']}@mail.example", "postal": mary["postal"]}
+    Shop(workspace).stitch([mary | {"id": "a"}, listed, *Crowd().fill(100).rows])
+    assert "mary (from the email)" in workspace.seamline("explain", "a", "b").out
 
 
 def test_person(shop, workspace):
@@ -118,8 +126,6 @@ def test_quality(shop, workspace):
     signs = {row["sign"]: row for row in report["signs_of_under_merging"]}
     home, ids = signs["one name and home in several people"], shop.ids()
     assert (home["cases"], {home["example"], home["other_example"]}) == (1, {ids["ann"], ids["other"]})
-    probabilities = [link["probability"] for link in report["weakest_links"]]
-    assert probabilities == sorted(probabilities) != []
 
 
 def test_looking_before_any_stitch(workspace):

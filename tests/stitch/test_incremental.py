@@ -253,7 +253,7 @@ def test_a_busy_day_is_a_full_run_under_the_stored_model(nights, workspace, monk
     nights.updates.clear()
     counts = stitch(workspace.context()).counts
     assert (counts["changed"], counts["refitted"], nights.updates) == (20, 0, [])
-    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) > set(quiet["identities"])
+    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) > {row[:3] for row in quiet["identities"]}
 
 
 def test_a_table_with_no_provenance_is_known_by_its_parts(nights, workspace):
@@ -286,7 +286,7 @@ def test_a_key_that_becomes_case_sensitive_and_ceases_to_be(nights, column):
     rows = [each | {"id": f"k{n}", "feed": spelt[n][0], column: spelt[n][1]} for n, each in enumerate(people)]
 
     def joined(result):
-        ids = {key: person for _, key, person in result["identities"]}
+        ids = {key: person for _, key, person, *_ in result["identities"]}
         return [ids["k0"] == ids["k1"], ids["k2"] == ids["k3"]]
 
     assert joined(nights.start(crowd.rows + rows[:4])) == [True, True]

@@ -40,15 +40,17 @@ def test_a_record_cannot_be_both_alone_and_joined(shop, workspace):
     assert "`alone`" in workspace.seamline("check", code=2).err
 
 
-@pytest.mark.xfail(strict=True, reason="the clustering offers the freed record to its next best match")
-def test_splitting_a_pair_does_not_send_the_freed_record_to_a_stranger(shop):
-    """The till record has only Ann's email and phone. A lodger once gave that phone too."""
-    till, lodger = {"email": ANN["email"], "phone": ANN["phone"]}, BOB | {"phone": ANN["phone"], "email": None}
-    ids = shop.stitch(records(ann=ANN, till=till, lodger=lodger))
-    assert ids["ann"] == ids["till"] != ids["lodger"]
-    shop.configure("{different_people: [[people:ann, people:till]]}")
+@pytest.mark.parametrize("override", ["different_people: [[people:john, people:till]]", "alone: [people:john]"])
+def test_splitting_a_pair_does_not_send_the_freed_record_to_a_stranger(shop, override):
+    """The till record has an initial, John's birthdate and email, and the address and phone that he shares with Jane."""
+    john = CROWD.person(given_name="John", gender="M")
+    jane = CROWD.relative(john, "phone", given_name="Jane", gender="F", email=None)
+    till = john | {"given_name": "J", "gender": None}
+    ids = shop.stitch(records(john=john, jane=jane | {"birthdate": None}, till=till))
+    assert ids["john"] == ids["till"] != ids["jane"]
+    shop.configure(f"{{{override}}}")
     ids = shop.stitch()
-    assert len({ids["ann"], ids["till"], ids["lodger"]}) == 3
+    assert len({ids["john"], ids["till"], ids["jane"]}) == 3
 
 
 @pytest.mark.parametrize(

@@ -47,11 +47,11 @@ def records(**people):
 
 
 def ids(result):
-    return {key[:-1]: person for _, key, person in result["identities"]}
+    return {key[:-1]: person for _, key, person, *_ in result["identities"]}
 
 
 def sizes(result):
-    return sorted(Counter(person for _, _, person in result["identities"]).values(), reverse=True)
+    return sorted(Counter(person for _, _, person, *_ in result["identities"]).values(), reverse=True)
 
 
 def test_days_on_either_engine(engines, monkeypatch):
@@ -69,6 +69,7 @@ def test_days_on_either_engine(engines, monkeypatch):
     first = engines.stitch(rows)
     assert {reason for *_, reason in first["junk"]} == {"placeholder", "listed", "over-shared"}
     assert sizes(first)[0] > 850
+    assert len({row[-1] for row in first["possible_matches"]}) > 5
     refits = []
     for day, (changes, keep) in enumerate([(25, "embedded"), (25, "cluster"), (200, "cluster")]):
         rows = next_day(rows, changes, day)
@@ -237,4 +238,5 @@ def test_a_change_of_method_redoes_every_record_under_the_stored_weights(engines
     assert second["cleaned"] != first["cleaned"]
     assert second["counts"] != first["counts"]
     assert (second["outcome"].counts["changed"], second["outcome"].counts["refitted"]) == (0, 0)
-    assert (second["model"], second["identities"]) == (first["model"], first["identities"])
+    assert second["model"] == first["model"]
+    assert [row[:3] for row in second["identities"]] == [row[:3] for row in first["identities"]]

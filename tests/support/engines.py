@@ -109,7 +109,7 @@ def published(context, outcome):
     frames |= {"blocked": blocked_cells(identities), "junk": snapshot.junk, "counts": model.frequencies.to_frame()}
     return {
         **{name: frame.sort(pl.all()).rows() for name, frame in frames.items()},
-        "order": [frames[name].rows() for name in ("identities", "households")],
+        "order": [frames[name].rows() for name in ("identities", "households", "possible_matches")],
         "outcome": outcome,
         "quality": read_quality(identities),
         "tolerance": identities.state["tolerance"],

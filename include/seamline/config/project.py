@@ -24,7 +24,7 @@ from seamline.errors import ConfigError
 
 SqlFolder = Literal["domain", "database", "segments"]
 SQL_FOLDERS: tuple[SqlFolder, ...] = get_args(SqlFolder)
-STITCH_TABLES = ("identities", "identity_changes", "person_keys", "households")
+STITCH_TABLES = ("identities", "identity_changes", "person_keys", "households", "possible_matches")
 BUILT_IN_TABLES = (*STITCH_TABLES, "customer_360")
 _CONSENT_TABLES = (STATEMENTS, ANSWERS, f"{ANSWERS}_answers")
 MOST_DAYS_OF_VERSIONS = 90

@@ -13,8 +13,17 @@ from seamline.sql.query import PERSON_ID, Query, QueryError
 from seamline.sql.scopes import Columns, Scopes, lowered
 
 _PROVENANCE = ["_delivery", "_day", "_file", "_row"]
+_MEMBER = ["source_table", "record_key", PERSON_ID]
 _STITCH_COLUMNS = {
-    "identities": ["source_table", "record_key", PERSON_ID],
+    "identities": [*_MEMBER, "confidence", "reason"],
+    "possible_matches": [
+        *_MEMBER,
+        *(f"other_{name}" for name in _MEMBER),
+        "probability",
+        "reason",
+        "joined",
+        "priority",
+    ],
     "identity_changes": ["day", "change", "old_id", "new_id", "records"],
     "households": [PERSON_ID, "household_id"],
     "person_keys": ["namespace", "value", PERSON_ID, "spelling"],

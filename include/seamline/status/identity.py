@@ -14,14 +14,14 @@ from seamline.identifiers.text import first_filled
 from seamline.lake.parts import time_of
 from seamline.lake.record_key import record_key
 from seamline.stitch.report.explain import Link, links_among
-from seamline.stitch.report.lookup import Stitched, published_identities
+from seamline.stitch.report.lookup import PossibleMatch, Stitched, published_identities
 from seamline.stitch.state import read_quality
 from seamline.stitch.step import stitched_tables
 
 MOST_PEOPLE = 25
 _MOST_RECORDS = 200
 _MOST_LINKS = 250
-_CUSTOMERS_OWN = {"value", "person_id", "example", "record", "other_record"}
+_CUSTOMERS_OWN = {"value", "person_id", "example", "other_example", "record", "other_record"}
 """The report's columns that hold a customer's value or point at one. A record's key may be an email."""
 _MOST_NAMED = 5000
 """How many of a table's records a search by name finds at most."""
@@ -34,6 +34,8 @@ class Quality:
     stitched: datetime
     counts: dict[str, int]
     report: dict[str, list[dict[str, Any]]]
+    refit_cause: str
+    """Why the run fitted the model again, if it did."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Record:
     key: str
     values: dict[str, str]
     """Its values that are not empty, by tag."""
+    confidence: float | None = None
+    reason: str | None = None
 
     @property
     def reference(self) -> str:
@@ -79,6 +83,8 @@ class Search:
     has_more: bool
     links: list[Link]
     """The links among the records, if one person was found."""
+    possible_matches: list[PossibleMatch]
+    """Who else that one person may be."""
 
 
 def quality(context: Context, *, with_values: bool) -> Quality:
@@ -88,7 +94,8 @@ def quality(context: Context, *, with_values: bool) -> Quality:
         section: [{column: cell for column, cell in row.items() if column not in hidden} for row in rows]
         for section, rows in read_quality(identities).items()
     }
-    return Quality(time_of(int(identities.stamp)), identities.state["counts"], report)
+    state = identities.state
+    return Quality(time_of(int(identities.stamp)), state["counts"], report, state.get("refit_cause", ""))
 
 
 def search(context: Context, term: str) -> Search:
@@ -98,7 +105,9 @@ def search(context: Context, term: str) -> Search:
     found = stitched.source_rows(ids[:MOST_PEOPLE]).partition_by("person_id") if ids else []
     people = [Person(rows["person_id"][0], len(rows), _records(rows.head(_MOST_RECORDS))) for rows in found]
     references = [record.reference for record in people[0].records] if len(people) == 1 else []
-    return Search(people, len(ids) > MOST_PEOPLE, links_among(stitched, references, _MOST_LINKS) if references else [])
+    if not references:
+        return Search(people, len(ids) > MOST_PEOPLE, [], [])
+    return Search(people, False, links_among(stitched, references, _MOST_LINKS), stitched.possible_matches(ids))
 
 
 def _matching(context: Context, stitched: Stitched, term: str) -> list[str]:
@@ -144,7 +153,10 @@ def _owners(context: Context, of_records: pl.Expr) -> list[str]:
 
 
 def _records(rows: pl.DataFrame) -> list[Record]:
-    return [
-        Record(row.pop("source_table"), row.pop("record_key"), {tag: value for tag, value in row.items() if value})
-        for row in rows.drop("person_id").to_dicts()
-    ]
+    def record(row: dict[str, Any]) -> Record:
+        table, key, confidence, reason = (
+            row.pop(name, None) for name in ("source_table", "record_key", "confidence", "reason")
+        )
+        return Record(table, key, {tag: value for tag, value in row.items() if value}, confidence, reason)
+
+    return list(map(record, rows.drop("person_id").to_dicts()))

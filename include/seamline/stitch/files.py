@@ -1,6 +1,6 @@
 """Stitches one file with no project."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -21,6 +21,7 @@ from seamline.stitch.embedded.full import RunRequest, run_in_full
 from seamline.stitch.ids.assign import assign_ids
 from seamline.stitch.normalise.cleaners import TaggedColumns
 from seamline.stitch.normalise.inputs import SOURCE, TableBatches, read_inputs, refuse_repeated_keys, repeated_keys
+from seamline.stitch.possible_matches import confidence_and_reason, possible_matches
 from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.quality import blocklisted
 
@@ -45,7 +46,8 @@ class FileColumns(NamedTuple):
 
 class FileResult(NamedTuple):
     rows: pl.DataFrame
-    """The columns that name each record, its label as TRUTH, and its `person_id`, in the file's order."""
+    """The columns that name each record, its label as TRUTH, and what Stitch made of it, in the file's order."""
+    possible_matches: Callable[[], pl.DataFrame]
     people: int
     blocklisted: dict[str, int]
     """How many values of each tag were junk."""
@@ -74,13 +76,20 @@ def stitch_file(path: Path, columns: FileColumns, settings: Stitch, country: str
         refuse_repeated_keys({table.name: sum(repeats.values())}, [replace(table, key=tuple(columns.naming))])
     run = run_in_full(RunRequest(inputs, layout, settings, country, knows_sources=bool(columns.source)))
     junk = blocklisted(layout, run.junk.cells).group_by("tag", maintain_order=True).agg(pl.sum("records"))
-    labels = run.resolution.labels
+    clustering, labels = run.clustering, run.clustering.labels
     people = int(np.count_nonzero(np.bincount(labels)))
     del run
     rows = np.empty_like(inputs.positions)
     rows[inputs.positions] = np.arange(len(rows))
     person_ids = assign_ids(inputs.cleaned.identities, labels, _NO_SECRET).person_ids[rows]
-    return FileResult(pl.concat(kept, how="diagonal_relaxed").with_columns(person_ids), people, dict(junk.rows()))
+    named = pl.concat(kept, how="diagonal_relaxed").with_columns(person_ids)
+
+    def matches() -> pl.DataFrame:
+        records = named.select(*columns.naming, "person_id")[inputs.positions]
+        return possible_matches(clustering, layout, records).drop("row", "other_row")
+
+    result = named.hstack(confidence_and_reason(clustering, layout)[rows])
+    return FileResult(result, matches, people, dict(junk.rows()))
 
 
 def _with_source(batch: pa.RecordBatch, column: str, seen: set[str]) -> pa.RecordBatch:

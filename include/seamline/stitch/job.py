@@ -14,13 +14,13 @@ from seamline.context import Context
 from seamline.errors import DataError
 from seamline.lake import Table
 from seamline.stitch.snapshot import has_snapshot
-from seamline.stitch.state import IDENTITIES
+from seamline.stitch.state import IDENTITIES, POSSIBLE_MATCHES
 
 StoredCounts = Literal["keep", "prune", "replace"]
 """Pruning drops the counts of values that no record holds. They are replaced if values are now cleaned differently."""
 
 KINDS_OF_CHANGE = ("new", "merged", "split", "retired")
-_COUNTS = ("records", "people", "changed", "refitted", "blocklisted", *KINDS_OF_CHANGE)
+_COUNTS = ("records", "people", "changed", "refitted", "blocklisted", POSSIBLE_MATCHES, *KINDS_OF_CHANGE)
 _DRIFT = 0.1
 """The model is fitted again once this share of the records it was fitted to have come, gone or changed."""
 _CHURN_SHARE = 0.02

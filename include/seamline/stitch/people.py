@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,12 +16,14 @@ from seamline.kernels.compiled import Array, kernel, prefetch, read_only
 from seamline.kernels.hashing import NO_VALUE, hash_texts
 from seamline.kernels.pairs import distinct, pack, unpack
 from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER, BLOCKED_CELLS_SCHEMA
+from seamline.stitch.cluster.reasons import Clustering
 from seamline.stitch.fields import RARITIES, SURNAME, VALUES
 from seamline.stitch.ids.assign import Assignment, EarlierIds, keyed_ids
 from seamline.stitch.match.evidence import rarity_of
 from seamline.stitch.normalise.junk import only_junk
+from seamline.stitch.possible_matches import confidence_and_reason, possible_matches
 from seamline.stitch.records import HOME, PERSONAL_KINDS, UNIT, Cells, RecordLayout, Records
-from seamline.stitch.state import CHANGES, IDENTITIES
+from seamline.stitch.state import CHANGES, IDENTITIES, POSSIBLE_MATCHES
 from seamline.stores import Store
 
 MOST_DISTINCT = {
@@ -114,24 +117,33 @@ class People:
     layout: RecordLayout
     identities: Array
     keys: pl.DataFrame
-    labels: Array
+    clustering: Clustering
     traits: PersonTraits
     assignment: Assignment
+
+    @property
+    def labels(self) -> Array:
+        return self.clustering.labels
 
     @property
     def ids(self) -> pl.Series:
         return self.assignment.person_ids
 
-    def name_of(self, row: int) -> str:
-        return "{}:{}".format(*self.keys.row(row))
+    @cached_property
+    def possible_matches(self) -> pl.DataFrame:
+        return possible_matches(self.clustering, self.layout, self.keys.with_columns(person_id=self.ids))
 
     def tables(self, day: date, secret: bytes) -> dict[str, Callable[[], pl.DataFrame]]:
         return {
-            IDENTITIES: lambda: self.keys.with_columns(person_id=self.ids),
+            IDENTITIES: self._identities,
+            POSSIBLE_MATCHES: lambda: self.possible_matches,
             CHANGES: lambda: self.assignment.changes.with_columns(day=day),
             "households": lambda: self._households(secret),
             "person_keys": self._person_keys,
         }
+
+    def _identities(self) -> pl.DataFrame:
+        return self.keys.with_columns(person_id=self.ids).hstack(confidence_and_reason(self.clustering, self.layout))
 
     def _households(self, secret: bytes) -> pl.DataFrame:
         """People with one surname at one address share a household. Anyone with no address has their own."""
@@ -151,7 +163,8 @@ class People:
         sizes = np.bincount(self.labels)
         large = int(np.count_nonzero(sizes > SUSPICIOUSLY_LARGE))
         changes = dict(self.assignment.changes["change"].value_counts().rows())
-        return Counter({**changes, "records": len(self.labels), "people": int(np.count_nonzero(sizes)), "large": large})
+        counts = {"records": len(self.labels), "people": int(np.count_nonzero(sizes)), "large": large}
+        return Counter(changes | counts | {POSSIBLE_MATCHES: len(self.clustering.close)})
 
     def churn(self, earlier: EarlierIds) -> Counter[str]:
         """How many records had an id, how many have another now, and a sum that tells this change from others."""

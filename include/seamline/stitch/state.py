@@ -1,4 +1,4 @@
-"""What a run keeps in the state folder of `identities`, and how it publishes that with its four tables."""
+"""What a run keeps in the state folder of `identities`, and how it publishes that with its tables."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -16,10 +16,18 @@ from seamline.stores import Store
 
 IDENTITIES = "identities"
 CHANGES = "identity_changes"
+POSSIBLE_MATCHES = "possible_matches"
 
 _TEXT = pa.string()
+MEMBER = {"source_table": _TEXT, "record_key": _TEXT, "person_id": _TEXT}
+"""The columns that name a record and its person."""
 SCHEMAS = {
-    IDENTITIES: pa.schema({"source_table": _TEXT, "record_key": _TEXT, "person_id": _TEXT}),
+    IDENTITIES: pa.schema(MEMBER | {"confidence": pa.float64(), "reason": _TEXT}),
+    POSSIBLE_MATCHES: pa.schema(
+        MEMBER
+        | {f"other_{name}": kind for name, kind in MEMBER.items()}
+        | {"probability": pa.float64(), "reason": _TEXT, "joined": pa.bool_(), "priority": pa.float64()}
+    ),
     CHANGES: pa.schema({"day": pa.date32(), "change": _TEXT, "old_id": _TEXT, "new_id": _TEXT, "records": pa.int64()}),
     "households": pa.schema({"person_id": _TEXT, "household_id": _TEXT}),
     "person_keys": pa.schema({"namespace": _TEXT, "value": _TEXT, "person_id": _TEXT, "spelling": _TEXT}),
@@ -51,7 +59,7 @@ def drafting(identities: Table) -> Iterator[Change]:
 
 
 def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame, shard: int = 0) -> list[Part]:
-    """Write a shard's rows of one of the four tables. Parts sort by shard, and each attempt has names of its own."""
+    """Write a shard's rows of one of the tables. Parts sort by shard, and each attempt has names of its own."""
     folder = f"tables/{name}" if name == IDENTITIES else f"{state_folder}/{name}"
     with PartWriter(store, folder, stored_schema(SCHEMAS[name]), f"{shard:05}-{fresh_name()}") as writer:
         for some in rows.iter_slices(_BATCH_ROWS):

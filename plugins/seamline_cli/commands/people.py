@@ -13,8 +13,12 @@ from seamline_cli.common import Email, Form, Phone, ProjectFolder, note, open_pr
 from seamline_cli.startup import configure_allocators
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from seamline.context import Outcome
 
+_RESULT_COLUMNS = ("person_id", "confidence", "reason")
+_MATCH_COLUMNS = ("row", "probability", "joined", "priority")
 Record = Annotated[str, typer.Argument(metavar="TABLE:KEY", help="A record, like customers:1042.")]
 
 
@@ -23,6 +27,9 @@ def stitch(
     key: Annotated[str, typer.Option("--id", metavar="COLUMN", help="The column that identifies a record.")],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.parquet", help="Where to write each record's person.")
+    ] = None,
+    possible_matches: Annotated[
+        Path | None, typer.Option(metavar="FILE.parquet", help="Where to write the close calls, for review.")
     ] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="COLUMN=TAG", help="What a column means.")] = None,
     source: Annotated[
@@ -44,14 +51,19 @@ def stitch(
     if country.upper() not in SUPPORTED_REGIONS:
         raise ConfigError(f"`{country}` is not a country", "Use its two-letter ISO code, like US, GB or DE.")
     columns = FileColumns(key, [_column_and_tag(each) for each in tag or ()], source, truth)
-    _check_output(file, columns.naming, out, truth)
+    outputs = {option: path for option, path in (("--out", out), ("--possible-matches", possible_matches)) if path}
+    if not (outputs or truth):
+        raise ConfigError("there is nothing to do", "Give --out FILE.parquet, --truth COLUMN or both.")
+    _check_outputs(file, outputs, columns.naming)
     try:
-        result, people, junk = stitch_file(file, columns, Stitch(threshold=threshold), country.upper())
+        result, matches, people, junk = stitch_file(file, columns, Stitch(threshold=threshold), country.upper())
     except SeamlineError as error:
         error.locate(stage="stitch", file=str(file))
         raise
     if out:
-        result.drop(TRUTH, strict=False).write_parquet(out, compression="lz4", statistics=False)
+        _write_parquet(result.drop(TRUTH, strict=False), out)
+    if possible_matches:
+        _write_parquet(matches(), possible_matches)
     note(f"{len(result):,} records, {people:,} people")
     if junk:
         note("blocklisted: " + ", ".join(f"{count:,} of {name}" for name, count in junk.items()))
@@ -66,18 +78,26 @@ def _column_and_tag(option: str) -> tuple[str, str]:
     return column, tag
 
 
-def _check_output(file: Path, naming: list[str], out: Path | None, truth: str | None) -> None:
+def _check_outputs(file: Path, outputs: dict[str, Path], naming: list[str]) -> None:
+    """`naming` has the file's columns that the outputs repeat."""
     if len(set(naming)) < len(naming):
         raise ConfigError("--source and --id name the same column", "Give --source the column of each record's system.")
-    if "person_id" in naming:
-        raise ConfigError("`person_id` is the name of the result's column", "Rename the file's column.")
-    if not out:
-        if not truth:
-            raise ConfigError("there is nothing to do", "Give --out FILE.parquet, --truth COLUMN or both.")
-    elif out.suffix != ".parquet" or not out.parent.is_dir() or out.is_dir():
-        raise ConfigError(f"cannot write `{out}`", "Give --out a .parquet file in a folder that exists.")
-    elif out.exists() and out.samefile(file):
-        raise ConfigError("--out would overwrite the input", "Name another file.")
+    for name in naming:
+        if name in _RESULT_COLUMNS or (name in _MATCH_COLUMNS and "--possible-matches" in outputs):
+            raise ConfigError(f"`{name}` is the name of a column of the result", "Rename the file's column.")
+    for option, out in outputs.items():
+        if out.suffix != ".parquet" or not out.parent.is_dir() or out.is_dir():
+            raise ConfigError(f"cannot write `{out}`", f"Give {option} a .parquet file in a folder that exists.")
+        if out.exists() and out.samefile(file):
+            raise ConfigError(f"{option} would overwrite the input", "Name another file.")
+    if len({out.resolve() for out in outputs.values()}) < len(outputs):
+        raise ConfigError("--out and --possible-matches name the same file", "Name another file.")
+
+
+def _write_parquet(rows: pl.DataFrame, path: Path) -> None:
+    from polars import Categorical, String
+
+    rows.cast({Categorical: String}).write_parquet(path, compression="lz4", statistics=False)
 
 
 def explain(first: Record, second: Record, folder: ProjectFolder = Path()) -> None:
@@ -124,6 +144,9 @@ def person(
     if not people:
         raise DataError("nobody matches", "An id ends with its last record, and a blocklisted value belongs to nobody.")
     print_frame(stitched.source_rows(people), form)
+    for match in stitched.possible_matches(people):
+        chance = f"{match.probability:.0%}; {match.reason}"
+        note(f"{match.record} may be the same person as {match.other_record}, of {match.other_person_id} ({chance}).")
     if form == "table":
         print_consent(open_project(folder), people)
     return None

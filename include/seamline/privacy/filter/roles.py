@@ -15,7 +15,8 @@ _OTHER_PARTY = re.compile(
 )
 _DETAIL = re.compile(r"name|address|street|phone|mobile|mail|birth")
 _GIVEN_NAME = re.compile(r"(?:first|given|fore|full|customer)?[\W_]?name")
-_PERSON_COLUMNS = {"identity_changes": ("old_id", "new_id")}
+_PERSON_COLUMNS = {"identity_changes": ("old_id", "new_id"), "possible_matches": ("person_id", "other_person_id")}
+_NAMING_OTHERS = {"possible_matches": ("record_key", "person_id", "other_record_key", "other_person_id")}
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
         project.feeds[table].updated if table in project.feeds else (),
         is_stitched,
         dict.fromkeys(_PERSON_COLUMNS.get(table, ("person_id",)), PERSON) | owners,
-        {column: kind for column, kind in ids.items() if column not in owners},
+        {column: kind for column, kind in ids.items() if column not in owners}
+        | dict.fromkeys(_NAMING_OTHERS.get(table, ()), PERSON),
         {column: base for column, base, _ in bases if base in ("email", "phone")},
         tuple(column for column, base, _ in bases if base == "given-name"),
         tuple(column for column, base, _ in bases if base == "full-name"),

@@ -130,13 +130,6 @@ class Constraints:
     def with_forced(self, pairs: Array) -> Array:
         return np.concatenate([pairs, self.foreign_key_pairs, self.overrides.same])
 
-    def allowed(self, pairs: Array) -> Array:
-        """The pairs of which neither record stands alone."""
-        if not len(alone := self.overrides.alone):
-            return pairs
-        left, right = unpack(pairs)
-        return np.asarray(pairs[~(np.isin(left, alone) | np.isin(right, alone))])
-
     def settle(self) -> tuple[Array, Array]:
         """Make the forced joins. Returns each row's label, and each label's separation keys and Jr or Sr."""
         keys = self.records.layout.of_kind("sk")

@@ -110,4 +110,5 @@ def in_words(reasons: Array | pl.Series, layout: RecordLayout) -> pl.Series:
 
     codes = pl.Series("reason", reasons, pl.Int64)
     distinct = codes.unique()
-    return codes.replace_strict(distinct, pl.Series(list(map(words, distinct)), dtype=pl.Categorical))
+    texts = pl.Series("reason", list(map(words, distinct)), pl.Categorical)
+    return codes.replace_strict(distinct, texts) if len(codes) else texts

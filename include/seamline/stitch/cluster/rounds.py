@@ -38,16 +38,15 @@ def find_people(
     constraints = Constraints(compare.records, overrides, settings.strongest_key == "separation")
     linked = components(len(compare.records), constraints.with_forced(links.pairs))
     followed = _without_oversized(links, constraints, linked).strongest_first()
-    (forced, separators), followed = constraints.settle(), constraints.allowed(followed)
+    forced, separators = constraints.settle()
     labels, decided = forced, [DECISIONS.to_frame()]
     while len(followed := followed[np.not_equal(*_ends(followed, labels))]):
         rows, bounds, followed = _groups(labels, followed)
         release_memory()
         one, other = _ends(overrides.apart, labels)
         apart = np.sort(np.concatenate([pack(one, other), pack(other, one)]))
-        firsts, decisions = _Round(compare, weights, to_bits(settings.threshold), labels, separators, apart).run(
-            rows, bounds
-        )
+        judge = _Round(compare, weights, to_bits(settings.threshold), labels, separators, apart, overrides.alone)
+        firsts, decisions = judge.run(rows, bounds)
         labels = _merge(labels, separators, rows, firsts)
         decided += decisions
     return account_for(linked, labels, forced, np.concatenate(unpack(overrides.same)), pl.concat(decided))
@@ -116,6 +115,8 @@ class _Round:
     separators: Array
     apart: Array
     """Pairs of labels, both ways round, in order."""
+    alone: Array
+    """The rows that stand alone, in order. Each is its own label."""
 
     def run(self, rows: Array, bounds: Array) -> tuple[Array, list[pl.DataFrame]]:
         """For each of the rows, which `bounds` divide into groups, the position of the first in its new cluster; and
@@ -146,6 +147,8 @@ class _Round:
 
     def _rulings(self, left: Array, right: Array) -> Array:
         is_split, is_forbidden = is_among(pack(left, right), self.apart), np.zeros(len(left), np.bool_)
+        if len(self.alone):
+            is_split |= is_among(left, self.alone) | is_among(right, self.alone)
         for column in self.separators.T:
             one, other = column[left], column[right]
             is_forbidden |= (one != other) & (np.minimum(one, other) > 0)

@@ -15,6 +15,7 @@ from seamline.lake import Part, Table
 from seamline.lake.origins import origins_of
 from seamline.lake.parts import read_part, row_groups
 from seamline.lake.table import stored_schema
+from seamline.stitch.cluster.reasons import Clustering
 from seamline.stitch.job import StitchJob
 from seamline.stitch.match.block import BlockingKeys
 from seamline.stitch.normalise import inputs
@@ -34,6 +35,7 @@ class RunCache:
     birthdates: pl.DataFrame
     traits: PersonTraits
     under_merging: pl.DataFrame
+    clustering: Clustering
 
 
 def write_keys(store: Store, files: SnapshotFiles, rules: list[str], columns: Iterable[Array]) -> None:
@@ -55,6 +57,10 @@ def write_cache(store: Store, files: SnapshotFiles, cache: RunCache) -> None:
     files.write(store, "notes", 0, pa.table(rows))
     files.write(store, "birthdates", 0, cache.birthdates)
     files.write(store, "owners", 0, cache.traits.key_owners)
+    files.write(
+        store, "reasons", 0, pa.table({"confidence": cache.clustering.confidence, "reason": cache.clustering.reasons})
+    )
+    files.write(store, "close", 0, cache.clustering.close)
     files.write(store, "cases", 0, cache.under_merging)
     store.write_bytes(files.cache, b"{}")  # It says that the cache is whole.
 
@@ -65,9 +71,12 @@ def read_cache(identities: Table) -> RunCache | None:
     if not (identities.is_as_written and store.stat(files.cache)):
         return None
     origins, updated, homes, mixed = (column.to_numpy() for column in files.read(store, "notes", 0).columns)
-    names = ("birthdates", "owners", "cases")
-    birthdates, owners, under_merging = (pl.DataFrame(files.read(store, name, 0)) for name in names)
-    return RunCache(origins, updated, birthdates, PersonTraits(homes, mixed, owners), under_merging)
+    names = ("birthdates", "owners", "cases", "close")
+    birthdates, owners, under_merging, close = (pl.DataFrame(files.read(store, name, 0)) for name in names)
+    by_row = (column.to_numpy() for name in ("labels", "reasons") for column in files.read(store, name, 0).columns)
+    components, labels, confidence, reasons = by_row
+    clustering = Clustering(components, labels, confidence, reasons, close)
+    return RunCache(origins, updated, birthdates, PersonTraits(homes, mixed, owners), under_merging, clustering)
 
 
 def read_rows(

@@ -8,6 +8,7 @@ import polars as pl
 
 from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array, release_memory
+from seamline.stitch.cluster.reasons import Clustering
 from seamline.stitch.cluster.rounds import find_people
 from seamline.stitch.job import StoredCounts
 from seamline.stitch.match.block import KeepKeys, propose_pairs
@@ -39,6 +40,7 @@ class Findings:
     junk: Junk
     case_sensitive: Array
     resolution: Resolution
+    clustering: Clustering
     redone: Array | None
     """The rows that were clustered again, if not all were. The other people are exactly the last run's."""
     traits: Callable[[], PersonTraits]
@@ -68,8 +70,11 @@ def run_in_full(request: RunRequest, model: Model | None = None, counts: StoredC
     links = Links.among(pairs, support, compare, weights)
     del pairs, support
     release_memory()
-    linked, labels, *_ = find_people(links, compare, weights, settings, inputs.cleaned)
+    clustering = find_people(links, compare, weights, settings, inputs.cleaned)
+    linked, labels = clustering.components, clustering.labels
     release_memory()
     resolution = Resolution(Model(frequencies, caps, weights, fitted_to), linked, links, labels, oversize)
     traits = partial(PersonTraits.of, records, labels, inputs.updated)
-    return Findings(junk, case_sensitive, resolution, None, traits, partial(find_under_merged, records, labels))
+    return Findings(
+        junk, case_sensitive, resolution, clustering, None, traits, partial(find_under_merged, records, labels)
+    )

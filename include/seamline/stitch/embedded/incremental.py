@@ -19,6 +19,7 @@ from seamline.kernels.compiled import Array, in_parallel
 from seamline.kernels.pairs import mapped, pack, places_among, unpack
 from seamline.kernels.texts import Texts
 from seamline.stitch.cluster.constraints import find_overrides
+from seamline.stitch.cluster.reasons import Clustering
 from seamline.stitch.cluster.rounds import find_people
 from seamline.stitch.embedded.cache import RunCache
 from seamline.stitch.embedded.full import Findings, RunRequest
@@ -32,6 +33,7 @@ from seamline.stitch.normalise.cleaners import SPELLING
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords, later_rows
 from seamline.stitch.normalise.junk import BY_HOLDERS, SHARED, Junk
 from seamline.stitch.people import PersonTraits, homes
+from seamline.stitch.possible_matches import with_rows_mapped
 from seamline.stitch.records import RecordLayout, Records
 from seamline.stitch.report.quality import CONTACT_KINDS, contacts, under_merging
 from seamline.stitch.snapshot import Resolution, Snapshot
@@ -139,14 +141,27 @@ def update(request: RunRequest, last: LastRun) -> Findings:
     rows, compare = redone.rows, replace(compare, records=packed.take(redone.rows))
     inside = links.take(np.flatnonzero(redone.has.take(unpack(links.pairs)[0])))
     inside = inside._replace(pairs=mapped(inside.pairs, redone.positions))
-    own_components, own_labels, *_ = find_people(inside, compare, weights, request.settings, cleaned.take(rows))
-    components = changes.carry(changes.later_rows.take(before.components), rows, rows[own_components])
-    labels = changes.carry(changes.later_rows.take(before.labels), rows, rows[own_labels])
+    own = find_people(inside, compare, weights, request.settings, cleaned.take(rows))
+    clustering = _carry_clustering(last.cache.clustering, changes, redone, own)
+    labels = clustering.labels
 
-    resolution = Resolution(before.model, components, links, labels, oversize)
+    resolution = Resolution(before.model, clustering.components, links, labels, oversize)
     traits = partial(_update_traits, packed, labels, inputs.updated, redone, last.cache, changes)
     cases = partial(_update_under_merging, packed, labels, redone, keys, last, changes)
-    return Findings(found, case_sensitive, resolution, rows, traits, cases)
+    return Findings(found, case_sensitive, resolution, clustering, rows, traits, cases)
+
+
+def _carry_clustering(before: Clustering, changes: RowChanges, redone: Subset, own: Clustering) -> Clustering:
+    """The last run's clustering, except for the redone rows, which have their own."""
+    rows, kept = redone.rows, with_rows_mapped(before.close, changes.later_rows)
+    kept = kept.filter((kept["row"] != NOT_KNOWN) & ~pl.Series(redone.has[kept["row"].to_numpy()]))
+    return Clustering(
+        changes.carry(changes.later_rows.take(before.components), rows, rows[own.components]),
+        changes.carry(changes.later_rows.take(before.labels), rows, rows[own.labels]),
+        changes.carry(before.confidence, rows, own.confidence),
+        changes.carry(before.reasons, rows, own.reasons),
+        pl.concat([kept, with_rows_mapped(own.close, rows)]).sort("row", "other_row"),
+    )
 
 
 def _update_case(request: RunRequest, last: LastRun, changes: RowChanges) -> tuple[Array, RowChanges]:

@@ -27,7 +27,7 @@ from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.overrides import score_overrides
 from seamline.stitch.report.quality import blocklisted, partial_report, quality_report, tally, under_merging_section
 from seamline.stitch.snapshot import Resolution, Snapshot, SnapshotFiles, read_snapshot
-from seamline.stitch.state import Written, drafting, publish, write_table
+from seamline.stitch.state import MEMBER, Written, drafting, publish, write_table
 from seamline.stores import Store
 
 _BACKGROUND_THREADS = 4
@@ -62,6 +62,7 @@ class _Stitching:
         inputs, run, earlier_ids = self._cluster()
         traits, cases = self._background.submit(run.traits), self._background.submit(run.under_merging)
         junk, case_sensitive, found, redone = run.junk, run.case_sensitive, run.resolution, run.redone
+        clustering = run.clustering
         del run  # Its functions hold the unpacked records, or the last snapshot.
         self._save(self._write_findings, junk.cells, case_sensitive, found)
         tagged = [each for each, _ in self._job.tables]
@@ -69,14 +70,14 @@ class _Stitching:
         earlier, retired = earlier_ids.result()
         identities = inputs.cleaned.identities
         assignment = assign_ids(identities, found.labels, self._lake.secret, earlier, retired, redone)
-        people = People(self._layout, identities, inputs.keys, found.labels, traits.result(), assignment)
+        people = People(self._layout, identities, inputs.keys, clustering, traits.result(), assignment)
         if earlier:
             self._job.check(people.churn(earlier[0]))
 
-        report_part = self._background.submit(partial_report, people, found.links)
-        cache = RunCache(inputs.origins, inputs.updated, junk.birthdates, people.traits, cases.result())
+        cache = RunCache(inputs.origins, inputs.updated, junk.birthdates, people.traits, cases.result(), clustering)
         self._save(write_cache, self._files, cache)
         tables = people.tables(self._job.context.day, self._lake.secret)
+        report_part = self._background.submit(partial_report, people)
         parts = in_parallel(lambda name: self._write_table(name, tables[name]()), tables)
         overridden = count_overridden(self._job.context.project.stitch, inputs.cleaned)
         self._figures.update(people.figures(), blocklisted=len(only_junk(junk.cells)), overridden=overridden)
@@ -152,7 +153,7 @@ def _earlier_ids(job: StitchJob, inputs: InputRecords, rows: Array | None) -> _K
         return earlier, []
     published = job.identities.scan()
     if rows is None:
-        earlier.append(EarlierIds.of(published.collect(), inputs.cleaned))
+        earlier.append(EarlierIds.of(published.select(*MEMBER).collect(), inputs.cleaned))
     else:
         earlier.append(EarlierIds.at(rows, published.select("person_id").collect().to_series(), inputs.cleaned))
     return earlier, [successors(job.context.lake).collect()["old_id"]]

@@ -11,10 +11,11 @@ from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import pack, unpack
 from seamline.lake import Table
 from seamline.stitch.cluster.constraints import Constraints, find_overrides
-from seamline.stitch.fields import FIELDS, SUFFIX, Field, Level, Relation
+from seamline.stitch.fields import FIELDS, GIVEN, SUFFIX, SURNAME, Field, Level, Relation
 from seamline.stitch.match.evidence import levels_of
 from seamline.stitch.match.model import are_enough, to_probability
 from seamline.stitch.normalise.inputs import identities_of
+from seamline.stitch.records import MARKED
 from seamline.stitch.report.excerpt import Excerpt, grouped_with
 from seamline.stitch.report.lookup import Stitched
 from seamline.stitch.snapshot import read_case_sensitive
@@ -136,9 +137,14 @@ class _Pair:
         cells: list[list[str]] = [[], []]
         for slot in slots:
             texts = records.spellings(pair, slot) if slot in records.layout.spellings else records.texts(pair, slot)
-            for own, text, value in zip(cells, texts, records.cells.values[pair, slot], strict=True):
-                if text:
-                    own.append(text if value else f"{text} (junk)")
+            for own, text, row in zip(cells, texts, pair, strict=True):
+                if not text:
+                    continue
+                if not records.cells.values[row, slot]:
+                    text += " (junk)"
+                elif slot in (GIVEN, SURNAME) and records.cells.rarity[row, slot] >= MARKED:
+                    text += " (from the email)"
+                own.append(text)
         return [", ".join(own) for own in cells]
 
     def verdict(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -19,10 +20,21 @@ from seamline.stitch.normalise.cleaners import TaggedColumns, TaggedRows, Tags
 from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.excerpt import find_rows
 from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
-from seamline.stitch.state import IDENTITIES
+from seamline.stitch.state import IDENTITIES, POSSIBLE_MATCHES
 from seamline.stitch.step import stitched_tables, tags_digest
 
 _CLEANERS = {"email": cleaners.emails, "phone": cleaners.phones}
+_MOST_MATCHES = 10
+
+
+class PossibleMatch(NamedTuple):
+    """One of a person's records, and somebody else's that came close to joining it. Each is written TABLE:KEY."""
+
+    record: str
+    other_record: str
+    other_person_id: str
+    probability: float
+    reason: str
 
 
 def published_identities(lake: Lake) -> Table:
@@ -118,6 +130,24 @@ class Stitched:
     def _members(self, person_ids: Iterable[str]) -> pl.DataFrame:
         return self.identities.scan().filter(pl.col("person_id").is_in(list(person_ids))).collect(engine="streaming")
 
+    def possible_matches(self, person_ids: Sequence[str]) -> list[PossibleMatch]:
+        """The likeliest of the close calls that left these people apart from others."""
+        table = self._lake.table(POSSIBLE_MATCHES)
+        if not table.exists:
+            return []
+
+        def seen_from(own: str, other: str) -> pl.LazyFrame:
+            rows = table.scan().filter(~pl.col("joined"), pl.col(f"{own}person_id").is_in(list(person_ids)))
+            record, other_record = (
+                pl.format("{}:{}", f"{end}source_table", f"{end}record_key") for end in (own, other)
+            )
+            names = {"record": record, "other_record": other_record, "other_person_id": pl.col(f"{other}person_id")}
+            return rows.with_columns(**names).select(PossibleMatch._fields)
+
+        found = pl.concat([seen_from("", "other_"), seen_from("other_", "")]).collect(engine="streaming")
+        likeliest = found.sort("probability", "record", "other_record", descending=[True, False, False])
+        return [PossibleMatch(*row) for row in likeliest.head(_MOST_MATCHES).rows()]
+
     def source_rows(self, person_ids: Iterable[str]) -> pl.DataFrame:
         """These people's records, with their tagged values as their tables now have them."""
         members = self._members(person_ids)
@@ -135,4 +165,5 @@ class Stitched:
                 rows = rows.filter(pl.col("record_key").is_in(own["record_key"].implode()))
                 frames.append(own.join(rows.collect(engine="streaming"), on="record_key", how="left"))
         found = pl.concat(frames, how="diagonal").sort("person_id", "source_table", "record_key")
-        return found.select("person_id", pl.exclude("person_id"))
+        verdict = [name for name in ("confidence", "reason") if name in members.columns]  # Version 0.1.0 had neither.
+        return found.select("person_id", pl.exclude("person_id", *verdict), *verdict)

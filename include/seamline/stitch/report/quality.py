@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from seamline.kernels.compiled import Array, kernel, read_only, slices
+from seamline.kernels.compiled import Array, slices
 from seamline.kernels.hashing import NO_VALUE, with_several
-from seamline.kernels.pairs import unpack
-from seamline.stitch.fields import GIVEN, STEPS_PER_BIT, SURNAME
-from seamline.stitch.match.model import Links, to_probability
+from seamline.stitch.fields import GIVEN, SURNAME
 from seamline.stitch.normalise.junk import only_junk
 from seamline.stitch.people import MOST_DISTINCT, People
 from seamline.stitch.records import BATCH_ROWS, PERSONAL_KINDS, RecordLayout, Records
@@ -30,12 +28,12 @@ class PartialReport(NamedTuple):
     bands: list[int]
     largest: list[tuple[int, int, str]]
     overlap: dict[str, dict[str, int]]
-    weakest: list[tuple[int, int, int, str, str]]
+    matches: list[tuple[float, int, int, dict[str, Any]]]
     mixed: list[tuple[int, int, int, str]]
     """Each sign of over-merging that is shown: its position, the example's rank, how many people, and the example."""
 
 
-def partial_report(people: People, links: Links) -> PartialReport:
+def partial_report(people: People) -> PartialReport:
     sizes = np.bincount(people.labels, minlength=1)
     counts = np.bincount(sizes, minlength=_SIZE_BANDS[-1] + 1)
     # Few people are as large as the tenth largest.
@@ -55,7 +53,7 @@ def partial_report(people: People, links: Links) -> PartialReport:
         if len(found := suspects[people.traits.mixed[suspects] >> bit & 1 == 1]):
             mixed.append((bit, int(people.identities[found[0]]), len(found), people.ids[int(found[0])]))
     bands = np.add.reduceat(counts, _SIZE_BANDS).tolist()
-    return PartialReport(bands, largest, overlap, _weakest_links(people, links), mixed)
+    return PartialReport(bands, largest, overlap, _first_matches(people), mixed)
 
 
 def quality_report(
@@ -67,7 +65,7 @@ def quality_report(
     """Named sections, each a small table. `junk` is `blocklisted`, and the last is an `under_merging_section`."""
     bands = zip(_BAND_NAMES, np.sum([each.bands for each in partials], axis=0).tolist(), strict=True)
     largest = sorted((person for each in partials for person in each.largest), reverse=True)[:_EXAMPLES]
-    weakest = sorted(link for each in partials for link in each.weakest)[:_EXAMPLES]
+    matches = sorted((match for each in partials for match in each.matches), key=lambda match: match[:3])[:_EXAMPLES]
     tables = sorted({name for each in partials for name in each.overlap})
 
     def overlap(one: str) -> dict[str, int]:
@@ -86,10 +84,7 @@ def quality_report(
         "overlap_between_sources": [{"people_in": name, **overlap(name)} for name in tables],
         "blocklisted_values": junk.head(MOST_BLOCKLISTED).to_dicts(),
         "oversize_blocks": [{"rule": rule, "blocks": count} for rule, count in oversize.items() if count],
-        "weakest_links": [
-            {"record": one, "other_record": other, "probability": round(to_probability(strength / STEPS_PER_BIT), 2)}
-            for strength, _, _, one, other in weakest
-        ],
+        "possible_matches": [match[-1] for match in matches],
         "signs_of_over_merging": over_merging,
         "signs_of_under_merging": under_merged,
     }
@@ -107,30 +102,12 @@ def commonest_first(values: pl.DataFrame) -> pl.DataFrame:
     return values.sort("records", "tag", "value", "reason", descending=[True, False, False, False])
 
 
-def _weakest_links(people: People, links: Links) -> list[tuple[int, int, int, str, str]]:
-    """The records whose best link to the rest of their person is weakest."""
-    best = np.full(len(people.labels), np.iinfo(np.int16).min, np.int16)
-    is_holding = np.empty(len(links.pairs), np.bool_)
-    labels, pairs, strength = (read_only(each.view()) for each in (people.labels, links.pairs, links.strength))
-    _mark_holding(labels, pairs, strength, best, is_holding)
-    holding = np.flatnonzero(is_holding)
-    weakest = holding[np.argsort(strength[holding], kind="stable")[:_EXAMPLES]]
-    return [
-        (bits, int(people.identities[one]), int(people.identities[other]), people.name_of(one), people.name_of(other))
-        for bits, one, other in np.column_stack([strength[weakest], *unpack(pairs[weakest])]).tolist()
-    ]
-
-
-@kernel
-def _mark_holding(labels: Array, pairs: Array, strength: Array, best: Array, is_holding: Array) -> None:
-    """Mark the links within a person that are as weak as the best of either end."""
-    for link in range(len(pairs)):
-        left, right = pairs[link] >> 32, pairs[link] & 0xFFFFFFFF
-        is_holding[link] = labels[left] == labels[right]
-        if is_holding[link]:
-            best[left], best[right] = max(best[left], strength[link]), max(best[right], strength[link])
-    for link in range(len(pairs)):
-        is_holding[link] &= strength[link] == min(best[pairs[link] >> 32], best[pairs[link] & 0xFFFFFFFF])
+def _first_matches(people: People) -> list[tuple[float, int, int, dict[str, Any]]]:
+    first = people.possible_matches.head(_EXAMPLES)
+    names = {f"{side}record": pl.format("{}:{}", f"{side}source_table", f"{side}record_key") for side in ("", "other_")}
+    shown = first.with_columns(**names).select(*names, "probability", "joined", "reason", "priority").to_dicts()
+    ends = (people.identities[first[end].to_numpy()].tolist() for end in ("row", "other_row"))
+    return list(zip(-first["priority"], *ends, shown, strict=True))
 
 
 def under_merging_signs(layout: RecordLayout) -> list[str]:

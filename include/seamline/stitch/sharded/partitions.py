@@ -33,15 +33,17 @@ from seamline.stitch.match.model import Links, Model
 from seamline.stitch.normalise.inputs import NOT_KNOWN, CleanedRecords
 from seamline.stitch.normalise.junk import only_junk
 from seamline.stitch.people import People, PersonTraits, write_blocked_cells
+from seamline.stitch.possible_matches import ranked, with_rows_mapped
 from seamline.stitch.report import quality
 from seamline.stitch.sharded.inputs import claim, cleaned_of, records_of, share_of
 from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, of_kinds, own_rows, restore
-from seamline.stitch.state import CHANGES, IDENTITIES, write_table
+from seamline.stitch.state import CHANGES, IDENTITIES, POSSIBLE_MATCHES, write_table
 
 HOST_EDGES = 4_000_000
 LARGEST_PARTITION = 2_000_000
 """One task holds a partition's records, at about a kilobyte each."""
 _NO_FLOOR = np.iinfo(np.int16).min
+_USUAL_PRIORITY = 0.2
 _SCRAMBLE = 0x9E3779B1
 _HOLDERS = pl.DataFrame(schema={"person_id": pl.String, "kind": pl.Int16, "row": pl.Int32})
 _NO_CONTACTS = pl.DataFrame(schema={"key": pl.UInt64, "label": pl.Int32})
@@ -266,8 +268,8 @@ def dispatch(partitions: Partitions, shard: StitchShard) -> None:
         shard.kept("spent"),
     )
     shard.send("members", shard.kept("prepared").with_columns(shard.kept("entries")), homes)
-    followed = links.to_frame().with_columns(is_followed=_is_followed(shard, partitions.cuts))
-    shard.send("links", followed, homes[unpack(links.pairs)[1] - first_row(shard)])
+    followed = links.take(_is_followed(shard, partitions.cuts))
+    shard.send("links", followed.to_frame(), homes[unpack(followed.pairs)[1] - first_row(shard)])
     shard.send("spent", spent.drop("row"), homes[spent["row"].to_numpy()])
 
 
@@ -276,28 +278,31 @@ def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
     setup, settings = shard.setup, shard.setup.settings
     members = shard.receive("members")
     rows, cleaned, records = members["row"].to_numpy(), CleanedRecords.of(members), restore(members, setup.layout)
-    received = shard.receive("links").sort("pairs")
-    links, followed = (Links.of(some).between(rows) for some in (received, received.filter("is_followed")))
+    followed = Links.of(shard.receive("links").sort("pairs")).between(rows)
     compare = comparer(records, model.frequencies, settings)
-    labels = find_people(followed, compare, model.weights, settings, cleaned).labels
+    clustering = find_people(followed, compare, model.weights, settings, cleaned)
+    labels = clustering.labels
 
     earlier = [EarlierIds(members[claim(kind)], members[claim(kind)].clear()) for kind in range(claims)]
     given = assign_ids(cleaned.identities, labels, setup.secret, earlier, [shard.receive("spent")["person_id"]])
     assignment = replace(given, changes=pl.concat([given.changes, shard.kept("retirements")]))
     keys = members.select("source_table", "record_key")
     traits = PersonTraits.of(records, labels, members["updated"].to_numpy())
-    people = People(setup.layout, cleaned.identities, keys, labels, traits, assignment)
+    people = People(setup.layout, cleaned.identities, keys, clustering, traits, assignment)
     tables = {name: make() for name, make in people.tables(day, setup.secret).items()}
     _write(shard, {name: tables[name] for name in (CHANGES, "person_keys")})
     shard.notes |= {
         "figures": people.figures(),
         "churn": people.churn(earlier[0]) if earlier else {},
-        "partial_report": quality.partial_report(people, links),
+        "partial_report": quality.partial_report(people),
     }
 
     # These go back to their records' shards, to be stored in the embedded engine's order.
     homes = members.select("row", "sender")
-    shard.reply("people", homes.with_columns(label=rows[labels], person_id=people.ids))
+    found = tables[IDENTITIES].drop(keys.columns).cast({pl.Categorical: pl.String})
+    shard.reply("people", homes.with_columns(*found, label=rows[labels]))
+    matches = with_rows_mapped(tables[POSSIBLE_MATCHES], rows).cast({pl.Categorical: pl.String})
+    shard.send("matches", matches, _shard_of_priority(matches["priority"].to_numpy(), setup.shards))
     shard.reply("households", tables["households"].with_columns(homes.filter(rows == rows[labels])))
     contacts = of_kinds(list(quality.contacts(records, rows[labels])) or [_NO_CONTACTS])
     shard.send("contacts", contacts, (contacts["key"] % setup.shards).to_numpy().astype(np.int32))
@@ -305,12 +310,18 @@ def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
     shard.send("blocklisted", junk, setup.shard_of_hash(hash_texts(junk["value"])))
 
 
+def _shard_of_priority(priorities: Array, shards: int) -> Array:
+    """Higher priorities go to earlier shards, so that the shards' parts in turn are the whole ranking."""
+    return np.minimum(shards * _USUAL_PRIORITY / (_USUAL_PRIORITY + priorities), shards - 1).astype(np.int32)
+
+
 def finish(partitions: Partitions, shard: StitchShard) -> None:
     """Writes the rest of the shard's tables and snapshot, and what the report needs from across partitions."""
     setup, junk = shard.setup, shard.kept("junk")
     people, households = (shard.receive(topic).sort("row") for topic in ("people", "households"))
     keys = shard.kept("entries").select("source_table", "record_key")
-    _write(shard, {IDENTITIES: keys.with_columns(people["person_id"]), "households": households})
+    matches = ranked(shard.receive("matches"))
+    _write(shard, {IDENTITIES: keys.hstack(people), "households": households, POSSIBLE_MATCHES: matches})
     components = _labels_of(shard, partitions.components)
     setup.snapshot.write_labels(shard.store, shard.number, components, people["label"].to_numpy())
     setup.snapshot.write_rows(shard.store, shard.number, cleaned_of(shard))

@@ -25,7 +25,7 @@ from seamline.stitch.report.quality import PartialReport, commonest_first, quali
 from seamline.stitch.sharded import inputs, matching, partitions
 from seamline.stitch.sharded.shard import Shards, ShardSetup, StitchStage
 from seamline.stitch.snapshot import SnapshotFiles
-from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS, Written, drafting, publish
+from seamline.stitch.state import CHANGES, IDENTITIES, MEMBER, SCHEMAS, Written, drafting, publish
 from seamline.stores import Store
 
 SHARD_RECORDS = 250_000
@@ -76,7 +76,7 @@ def _stitch(job: StitchJob, shards: Shards) -> tuple[Written, Counter[str]]:
 def _stored_inputs(job: StitchJob, shards: Shards) -> inputs.StoredInputs:
     claims = [job.identities.parts] if job.identities.exists else []
     if job.seed is not None:
-        with PartWriter(shards.store, shards.engine.scratch, SCHEMAS[IDENTITIES]) as writer:
+        with PartWriter(shards.store, shards.engine.scratch, pa.schema(MEMBER)) as writer:
             writer.write(job.seed.to_arrow())
         claims.insert(0, writer.parts)
     tables = [(table.parts, columns_read(tagged, table.schema)) for tagged, table in job.tables]
