@@ -17,7 +17,8 @@ COMMANDS: list[list[Callable[..., None]]] = [
     [project.demo, project.init, project.check, project.schema, run.run, run.accept, run.status],
     [lake.undo, lake.redo, lake.reload, lake.maintain, lake.prune, people.trace, project.up, couriers.courier_group],
     [read.read, read.draft, lake.sql],
-    [people.stitch, people.explain, people.person, people.quality, people.refit, people.seed_ids, people.forget],
+    [people.stitch, people.explain, people.person, people.quality, people.refit, people.seed_ids],
+    [people.forget, people.decide],
     [run.resend, couriers.serve, couriers.token, keys.keys, keys.secret],
 ]
 """The commands and groups of commands, in the order of the help. In each row, groups come last."""

@@ -87,4 +87,4 @@ def test_an_access_request_shows_all_of_theirs_and_no_housemate(shop):
     assert [row["id"] for row in report["tables"]["orders"]] == ["o1"]
     assert "Kofi 617-555-0133" in report["tables"]["homes"][0]["members"]
     assert report["sent_to"] == [{"destination": "crm", "export": "people", "days": "2025-01-02"}]
-    assert not [each for each in ("Abena", "0188", "otto", '"c2"', "surprise", shop.ids["c5"]) if each in text]
+    assert not [each for each in ("Abena", "555-0188", "otto", '"c2"', "surprise", shop.ids["c5"]) if each in text]

@@ -173,6 +173,11 @@ class Ledger:
     def live(self) -> list[Delivery]:
         return [delivery for delivery in self.deliveries if not delivery.replaced]
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """What to show for each path that names an erased person."""
+        return {each.arrival.path: each.alias for each in self.deliveries if each.alias}
+
     @staticmethod
     def of(table: Table) -> "Ledger":
         if not table.stamp:
@@ -189,7 +194,7 @@ class Ledger:
 
     def _with_paths(self, table: Table, convert: Callable[[Lake, str], str]) -> "Ledger":
         """The ledger with each path that has an alias converted, in every delivery that has the path."""
-        if not (aliases := {each.arrival.path: each.alias for each in self.deliveries if each.alias}):
+        if not (aliases := self.aliases):
             return self
         lake, deliveries = Lake(table.store), list(self.deliveries)
         for place, each in enumerate(deliveries):

@@ -9,25 +9,29 @@ import polars as pl
 import pyarrow as pa
 from anyascii import anyascii
 
+from seamline.config.consent import STATEMENTS
+from seamline.consent.report import statements_of
 from seamline.identifiers.email import EMAIL_IN_TEXT
 from seamline.identifiers.finding import emails_in
 from seamline.identifiers.phone import national_number
 from seamline.lake import Part
 from seamline.lake.history import Kind
 from seamline.privacy.index import IdentifierIndex
-from seamline.privacy.preview import preview
+from seamline.privacy.preview import Preview
 from seamline.privacy.requests import Match
 from seamline.privacy.subject import Subject
-from seamline.privacy.tables import LakeTable, lake_tables
+from seamline.privacy.tables import LakeTable, lake_table, lake_tables
 
 WITHHELD = "[withheld]"
 _SHOWN_OF_A_REJECT = ("day", "file", "row", "column", "reason", "text")
 Row = dict[str, Any]
 
 
-def access_report(index: IdentifierIndex, match: Match) -> dict[str, Any]:
-    """Their rows in every table, the earlier versions of those, their rejected rows, and who was sent them."""
-    found = preview(index, [match])
+def access_report(index: IdentifierIndex, match: Match, found: Preview) -> dict[str, Any]:
+    """Their rows in every table, the earlier versions of those, their rejected rows, and who was sent them.
+
+    Rows that may be a second person's are left out, and only counted as `undecided`.
+    """
     redactor = _Redactor(index, found.subject)
     report: dict[str, Any] = {"person_id": next(iter(found.subject.ids.intersection(match.people)), None)}
     sections: dict[str, dict[str, list[Row]]] = {"tables": {}, "earlier_versions": {}, "rejected_rows": {}}
@@ -46,7 +50,15 @@ def access_report(index: IdentifierIndex, match: Match) -> dict[str, Any]:
         for section, rows in zip(sections.values(), (current, earlier, rejects), strict=True):
             if rows:
                 section[table.name] = [redactor.row(table, row) for row in rows]
+    # The history of statements lists everyone who has an address, and what they said is theirs by id.
+    sections["tables"].pop(STATEMENTS, None)
+    if statements := statements_of(index.context, found.subject.ids).to_dicts():
+        sections["tables"][STATEMENTS] = [
+            redactor.row(lake_table(index.context, STATEMENTS), row) for row in statements
+        ]
     sent = [asdict(each) for each in found.receipt.recipients if each.is_certain]
+    if found.receipt.unanswered:
+        report["undecided"] = len(found.receipt.unanswered)
     return (
         report
         | sections
@@ -65,7 +77,8 @@ class _Redactor:
         self._own_emails = {value for kind, value in subject.identifiers if kind == "email"}
         housemates = {fact.person for facts in subject.others.values() for fact in facts if fact.person}
         housemates = (housemates | _household_of(index, subject.ids)) - subject.ids
-        facts = index.facts_of(index.records_of(housemates))
+        facts = index.facts_of(index.records_of(housemates).keys() - subject.records.keys())
+        facts += (fact for own in subject.others.values() for fact in own if not fact.person)
         names = {name for fact in facts for name in fact.names}.difference(*subject.names.values())
         self._names = {name for name in names if len(name) > 1}
         phones = {fact.value for fact in facts if fact.kind == "phone" and fact.identifier not in subject.identifiers}

@@ -1,10 +1,10 @@
 """The identifier index: who has, or has had, which emails, phones and keys.
 
-It is read from the stitched tables and their history, a batch at a time.
+It is read from the stitched tables, their history and their rejected rows, a batch at a time.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,12 +16,13 @@ from seamline.config.events import EVENTS, USER_ID
 from seamline.context import Context
 from seamline.identifiers.finding import emails_in, phones_in
 from seamline.identifiers.key import folded
-from seamline.identifiers.name import given_names
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
 from seamline.privacy.filter import Roles
 from seamline.privacy.filter.erased import could_be, is_an_id
+from seamline.privacy.filter.names import names_of
 from seamline.privacy.filter.roles import PERSON
+from seamline.privacy.rejected_records import RejectedRecords, matches_of, rejected_records
 from seamline.privacy.tables import LakeTable, lake_table
 from seamline.stitch.state import IDENTITIES
 
@@ -29,6 +30,9 @@ Record = tuple[str, str]
 """A table and a key."""
 Identifier = tuple[str, str]
 """A kind and a value."""
+WEAK_LINK = 0.85
+"""A record whose link to the rest of its person is less probable than this may be a second person's.
+A name and a street are above it, and are below it if the emails differ."""
 _USERS = "event_users"
 
 
@@ -44,8 +48,11 @@ class Fact(NamedTuple):
     name: str
     first_word: str
     """Of the name."""
+    whole: str
+    """The whole name, in a form that is the same with the surname first."""
     is_firm: bool
     """False in a file that was corrected or undone, and in an event's traits, which a device may have kept."""
+    is_rejected: bool
     person: str | None
     """None if the record has been deleted, or has yet to be stitched."""
 
@@ -74,23 +81,65 @@ class IdentifierIndex:
         self.tables = {name: lake_table(context, name) for name in stitched}
         identities = context.lake.table(IDENTITIES)
         nobody = pl.LazyFrame(schema=dict.fromkeys(("source_table", "record_key", "person_id"), pl.String))
-        self._identities = (identities.scan() if identities.exists else nobody).select(
-            table="source_table", key="record_key", person="person_id"
+        confidence = pl.col("confidence") if "confidence" in identities.schema.names else pl.lit(1.0)
+        self._stitched = (identities.scan() if identities.exists else nobody).select(
+            table="source_table", key="record_key", person="person_id", confidence=confidence.cast(pl.Float64)
         )
+
+    @cached_property
+    def _rejected(self) -> list[RejectedRecords]:
+        return rejected_records(self.context)
+
+    @cached_property
+    def _matched_rejects(self) -> pl.DataFrame:
+        return matches_of(self.context, self._rejected, self._stitched)
+
+    @cached_property
+    def only_rejected(self) -> set[Record]:
+        """The records that have a person only because Stitch would give their rejected rows one."""
+        return set(self._matched_rejects.select("table", "key").iter_rows())
+
+    @cached_property
+    def contested(self) -> set[Record]:
+        """Those of them that fit several people."""
+        return set(self._matched_rejects.filter(pl.len().over("table", "key") > 1).select("table", "key").iter_rows())
 
     def records_of(self, people: Iterable[str]) -> dict[Record, str]:
         """These people's records, each with its person."""
-        own = self._identities.filter(pl.col("person").is_in(_texts(people))).collect()
-        return {(table, key): person for table, key, person in own.iter_rows()}
+        return {(table, key): person for table, key, person, _ in self._of(people).iter_rows()}
+
+    def weak_records_of(self, people: Iterable[str]) -> dict[Record, float]:
+        """Those of their records that hang on a weak link, each with the link's probability."""
+        weak = self._of(people).filter(pl.col("confidence") < WEAK_LINK)
+        return {(table, key): confidence for table, key, _, confidence in weak.iter_rows()}
+
+    def _of(self, people: Iterable[str]) -> pl.DataFrame:
+        both = pl.concat([self._stitched, self._matched_rejects.lazy()])
+        own = both.filter(pl.col("person").is_in(_texts(people))).collect()
+        return own.unique(["table", "key"], keep="first", maintain_order=True)
+
+    def rows_of(self, records: Iterable[Record]) -> Iterator[tuple[Roles, pl.DataFrame]]:
+        """The versions of these records, with their `_key`, identifiers, names and streets as text."""
+        keys = pl.DataFrame(list(records), {"table": pl.String, "key": pl.String}, orient="row")
+        wanted = {table: own["key"].implode() for (table,), own in keys.group_by("table")}
+        for roles, rows in self._rows(wanted):
+            if len(own := rows.filter(pl.col("_key").is_in(wanted[roles.table]))):
+                yield roles, own
+
+    def all_rows(self) -> Iterator[tuple[Roles, pl.DataFrame]]:
+        """As `rows_of`, for every record."""
+        return self._rows(None)
+
+    def records_among(self, table: str, suppression: Suppression) -> set[Record]:
+        """The table's records whose keys are in a suppression list."""
+        keys = (
+            rows["_key"].filter(suppression.holds(roles.key_kind, rows["_key"])) for roles, rows in self._rows([table])
+        )
+        return {(table, key) for some in keys for key in some}
 
     def facts_of(self, records: Iterable[Record]) -> list[Fact]:
         """The identifiers that these records have had. A record's own key is one, so each that exists has a fact."""
-        keys = pl.DataFrame(list(records), {"table": pl.String, "key": pl.String}, orient="row")
-        wanted = {table: own["key"].implode() for (table,), own in keys.group_by("table")}
-        found: list[pl.DataFrame] = []
-        for roles, rows in self._rows(wanted):
-            if len(own := rows.filter(pl.col("_key").is_in(wanted[roles.table]))):
-                found += (_facts(roles, own, each) for each in _identifiers(roles, own))
+        found = [_facts(roles, own, each) for roles, own in self.rows_of(records) for each in _identifiers(roles, own)]
         return _without_strays(self._with_people(found))
 
     def holders_of(self, identifiers: Iterable[Identifier]) -> list[Fact]:
@@ -98,7 +147,7 @@ class IdentifierIndex:
         frame = pl.DataFrame(list(identifiers), {"kind": pl.String, "value": pl.String}, orient="row")
         wanted = {kind: own["value"].implode() for (kind,), own in frame.group_by("kind")}
         found = []
-        for roles, rows in self._rows(self.tables if wanted else ()):
+        for roles, rows in self._rows(None if wanted else ()):
             for kind, cells in _identifiers(roles, rows, wanted):
                 found.append(_facts(roles, rows, (kind, cells.filter(pl.col("value").is_in(wanted[kind])))))
         facts = self._with_people(found)
@@ -111,7 +160,7 @@ class IdentifierIndex:
     def case_sensitive_tables(self) -> set[tuple[str, str]]:
         """Each table that holds two spellings of any one key, with the kind of that key."""
         hashes = defaultdict(list)
-        for roles, rows in self._rows(self.tables):
+        for roles, rows in self._rows(self.tables, with_rejects=False):
             for kind, cells in _identifiers(roles, rows, roles.owners.values()):
                 hashes[roles.table, kind].append(cells.select(pl.col("text", "value").hash()))
         found = {place: pl.concat(frames) for place, frames in hashes.items()}
@@ -119,7 +168,7 @@ class IdentifierIndex:
 
     def unclaimed(self, leads: Suppression) -> Suppression:
         """Those of these keys that no record has, or has had."""
-        for roles, rows in self._rows(self.tables):
+        for roles, rows in self._rows(self.tables, with_rejects=False):
             for kind, cells in _identifiers(roles, rows, (roles.key_kind, *roles.owners.values())):
                 leads = leads.without(kind, cells["value"])
         return leads
@@ -128,12 +177,19 @@ class IdentifierIndex:
         if not found:
             return []
         facts = pl.concat(found).unique()
-        known = self._identities.filter(pl.col("key").is_in(facts["key"].implode())).collect()
+        likeliest = self._matched_rejects.unique(["table", "key"], keep="first")
+        both = pl.concat([self._stitched, likeliest.lazy()])
+        known = both.filter(pl.col("key").is_in(facts["key"].implode())).drop("confidence").collect()
         return list(map(Fact._make, facts.join(known, on=["table", "key"], how="left").sort(pl.all()).iter_rows()))
 
-    def _rows(self, tables: Iterable[str]) -> Iterator[tuple[Roles, pl.DataFrame]]:
+    def _rows(
+        self, tables: Collection[str] | None, *, with_rejects: bool = True
+    ) -> Iterator[tuple[Roles, pl.DataFrame]]:
         """The columns that matter as text, with each row's `_key` and `_is_firm`."""
-        for table in filter(None, map(self.tables.get, tables)):
+        for each in self._rejected if with_rejects else ():
+            if tables is None or each.feed.name in tables:
+                yield each.feed.roles, each.rows
+        for table in filter(None, map(self.tables.get, self.tables if tables is None else tables)):
             yield from ((table.roles, rows) for rows in _versions(table))
             if table.name == _USERS:
                 yield from ((table.roles, rows) for rows in _traits_sent(lake_table(self.context, EVENTS), table.roles))
@@ -174,7 +230,8 @@ def _traits_sent(events: LakeTable, roles: Roles) -> Iterator[pl.DataFrame]:
 
 
 def _details(roles: Roles) -> list[str]:
-    return [*roles.contacts, *roles.given_names, *roles.full_names, *filter(None, [roles.country_column])]
+    names = (*roles.given_names, *roles.full_names, *roles.surnames)
+    return [*roles.contacts, *names, *roles.streets, *filter(None, [roles.country_column])]
 
 
 def _identifiers(
@@ -198,7 +255,7 @@ def _identifiers(
 def _facts(roles: Roles, rows: pl.DataFrame, found: tuple[str, pl.DataFrame]) -> pl.DataFrame:
     kind, cells = found
     rows = rows[cells["place"]]
-    names = given_names(rows, roles.given_names, roles.full_names)
+    names = names_of(rows, roles)
     facts = names.with_columns(
         table=pl.lit(roles.table),
         key=rows["_key"],
@@ -206,5 +263,6 @@ def _facts(roles: Roles, rows: pl.DataFrame, found: tuple[str, pl.DataFrame]) ->
         value=cells["value"],
         written=cells["text"],
         is_firm=rows["_is_firm"],
+        is_rejected="_is_split" in rows.columns,
     )
     return facts.select(Fact._fields[:-1]).unique()

@@ -1,42 +1,75 @@
 """Finds a subject's rows in the feeds that are not stitched: the keys of those rows, and the subject's devices."""
 
-import re
-from collections.abc import Iterator
+from graphlib import TopologicalSorter
 
 import polars as pl
 import pyarrow as pa
 
-from seamline.consent.rejected import feeds_behind
+from seamline.context import Context
 from seamline.identifiers.key import folded
 from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
+from seamline.privacy.column_names import party_of
+from seamline.privacy.derived_keys import with_derived_keys
 from seamline.privacy.filter import ErasureFilter
 from seamline.privacy.filter.erased import is_an_id, key_entries, with_entries
-from seamline.privacy.filter.roles import DEVICE, PERSON
+from seamline.privacy.filter.roles import DEVICE, PERSON, link_kind
+from seamline.privacy.filter.rows import link_values
 from seamline.privacy.index import IdentifierIndex
+from seamline.privacy.lineage import Parent, meanings
 from seamline.privacy.requests import junk_among
 from seamline.privacy.tables import LakeTable, lake_table, lake_tables
-from seamline.sql.lineage import Lineage
-
-_VALUES_IN_COMMON = 2
+from seamline.privacy.values import NAME, Values, with_name_and_street
 
 
-def with_linked_rows(index: IdentifierIndex, suppression: Suppression) -> Suppression:
+def with_linked_rows(index: IdentifierIndex, suppression: Suppression, values: Values) -> Suppression:
     """The suppression list with the keys and devices that its entries lead to."""
     context = index.context
-    lineage = Lineage(context.project)
-    for name in sorted(lineage.stitched & lineage.files.keys()):
-        records = _values_by_key(lake_table(context, name), suppression, lineage)
-        for feed in (lake_table(context, each) for each in feeds_behind(lineage, name)):
-            if records and feed.roles.key and not feed.roles.is_stitched:
-                suppression = suppression.adding(feed.roles.key_kind, _keys_behind(feed, records))
     for table in lake_tables(context):
         if table.has_history and not (table.roles.is_stitched or table.roles.device):
-            suppression = _with_guest_rows(index, table, suppression)
+            suppression = _with_addressed_rows(table, _with_guest_rows(index, table, suppression), values)
+    suppression = with_rows_behind_sql(context, suppression)
     for table in lake_tables(context):
         if table.has_history and table.roles.key and not table.roles.is_stitched:
             kind = DEVICE if table.roles.device else table.roles.key_kind
             suppression = suppression.adding(kind, _links_of_their_own(table, suppression))
+    return suppression
+
+
+def with_rows_behind_sql(context: Context, suppression: Suppression, *, only_current: bool = False) -> Suppression:
+    """The suppression list with the values from which queries compute their keys, or by which they join their rows."""
+    found = meanings(context.project)
+    for name in found:
+        suppression = with_derived_keys(lake_table(context, name), suppression, only_current=only_current)
+    joins = {name: [parent.feed for parent in meaning.parents] for name, meaning in found.items()}
+    for name in TopologicalSorter(joins).static_order():
+        for parent in found[name].parents if name in found else ():
+            theirs = _keys_of_parents(lake_table(context, parent.feed), parent, suppression)
+            suppression = suppression.adding(link_kind(name, parent.columns), theirs)
+    return suppression
+
+
+def _keys_of_parents(feed: LakeTable, parent: Parent, suppression: Suppression) -> pl.Series:
+    """The joined values of their rows, unless someone else's row has had them too."""
+    erased, theirs, others = ErasureFilter(suppression, feed.roles), set[str](), []
+    for batch in (each for each in feed.versions() if set(parent.key) <= set(each.schema.names)):
+        keys, is_theirs = link_values(batch, parent.key), erased.apply(batch).is_theirs
+        theirs.update(keys.filter(is_theirs & is_an_id(keys).to_numpy()))
+        others.append(keys.filter(~is_theirs & erased.has_owner(batch)).hash())
+    found = pl.Series(list(theirs), dtype=pl.String)
+    return found.filter(~found.hash().is_in(pl.concat(others).implode())) if others else found
+
+
+def _with_addressed_rows(feed: LakeTable, suppression: Suppression, values: Values) -> Suppression:
+    """A row with their name and street is theirs, as a record would be, unless it says that it is another's."""
+    erased, details = ErasureFilter(suppression, feed.roles), Values(values.frame.filter(pl.col("person") != ""))
+    for batch in feed.versions() if details and feed.roles.key and not feed.roles.links else ():
+        hits = details.in_rows(batch, feed.roles)
+        is_own = pl.Series([not party_of(column) for column in hits["column"]], dtype=pl.Boolean)
+        hits = hits.filter(is_own).filter((pl.col("kind") != NAME) | pl.col("is_whole")).filter(with_name_and_street())
+        if len(rows := batch.take(hits["row"].unique().to_numpy())):
+            rows = rows.filter(~erased.has_owner(rows) & ~erased.has_anothers_email(rows))
+            suppression = suppression.adding(feed.roles.key_kind, _links(feed, rows))
     return suppression
 
 
@@ -54,7 +87,10 @@ def _with_guest_rows(index: IdentifierIndex, feed: LakeTable, suppression: Suppr
             rows = pl.concat(_links(feed, _with_key_in(batch, column, keys)) for batch in theirs)
             suppression = suppression.adding(feed.roles.key_kind, rows)
         for batch in (_with_key_in(batch, column, keys) for batch in feed.versions()):
-            keys -= set(folded(_texts(batch.filter(erased.has_anothers_email(batch)), column)))
+            is_anothers = erased.has_anothers_email(batch)
+            seen = erased.sightings(batch)["row"].to_numpy()
+            is_anothers[seen] |= ~erased.apply(batch).has_their_address[seen]
+            keys -= set(folded(_texts(batch.filter(is_anothers), column)))
         suppression = with_entries(suppression, key_entries(kind, written.filter(folded(written).is_in(keys))))
     return suppression
 
@@ -94,34 +130,3 @@ def _links(feed: LakeTable, batch: pa.RecordBatch) -> pl.Series:
     link = record_key(columns, batch.schema)
     link = folded(link) if roles.device else link
     return pl.DataFrame(batch.select(columns)).select(link).to_series()
-
-
-def _values_by_key(table: LakeTable, suppression: Suppression, lineage: Lineage) -> dict[str, list[set[str]]]:
-    """The words in each of their records, by whatever its key may have been made from: `pos-7` from `7`."""
-    found: dict[str, list[set[str]]] = {}
-    columns = [name for name in lineage.tagged[table.name].tags if name not in table.roles.key]
-    for filtered, batch in zip(table.filtered(suppression, table.table.parts), table.versions(), strict=True):
-        theirs = batch.filter(filtered.is_theirs)
-        for key, words in zip(_links(table, theirs), _words(theirs, columns), strict=True):
-            for piece in {key, *re.findall(r"[^\W_]+", key), *re.split(r"[\W_]", key, maxsplit=1)}:
-                found.setdefault(piece, []).append(words)
-    return found
-
-
-def _keys_behind(feed: LakeTable, records: dict[str, list[set[str]]]) -> pl.Series:
-    """Only its query knows which rows a record was made from. Such a row has its key, and some of its values."""
-    keys = []
-    for batch in feed.versions():
-        rows = batch.filter(_links(feed, batch).is_in(list(records)).fill_null(False).to_arrow())
-        columns = [name for name in rows.schema.names if name not in feed.roles.key and not name.startswith("_")]
-        for key, words in zip(_links(feed, rows), _words(rows, columns), strict=True):
-            if any(own and len(own & words) >= min(_VALUES_IN_COMMON, len(own)) for own in records[key]):
-                keys.append(key)
-    return pl.Series(keys, dtype=pl.String)
-
-
-def _words(rows: pa.RecordBatch, columns: list[str]) -> Iterator[set[str]]:
-    plain = [name for name in columns if name in rows.schema.names and not pa.types.is_nested(rows[name].type)]
-    texts = pl.concat_str(pl.lit(""), *(as_text(name, rows.schema) for name in plain), separator=" ", ignore_nulls=True)
-    words = pl.DataFrame(rows).with_columns(_words=texts.str.to_lowercase().str.extract_all(r"[\w@.+-]{3,}"))
-    return map(set, words["_words"].to_list())

@@ -17,8 +17,8 @@ from seamline.lake.erasures import Suppression
 from seamline.lake.record_key import as_text, record_key
 from seamline.privacy.filter import ErasureFilter, Roles
 from seamline.privacy.filter.erased import alone, could_be, has_key
-from seamline.privacy.filter.roles import PERSON
-from seamline.privacy.index import Fact, Identifier, IdentifierIndex
+from seamline.privacy.filter.roles import PERSON, SHARED_PERSON
+from seamline.privacy.index import Fact, Identifier, IdentifierIndex, Record
 from seamline.stitch.ids.merged import current_ids
 
 CONTACTS = ("email", "phone")
@@ -42,6 +42,12 @@ class Match:
     """Why it cannot be carried out. It holds no customer's value."""
     is_done: bool = False
     """Whether it names only what was erased before."""
+    records: set[Record] = field(default_factory=set)
+    """The records that it names, or that have its contacts."""
+    is_exact: bool = False
+    """Whether it means only those records, and not all that are surely the same person's."""
+    place: str = ""
+    """Its file and row, if it came in the feed of requests."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ def misreadings(identifiers: Iterable[Identifier], project: Project) -> dict[Ide
     return {("phone", number): [("phone", form) for form in others if form] for number, *others in forms}
 
 
-def junk_among(identifiers: Iterable[Identifier], project: Project) -> set[Identifier]:
+def junk_among(identifiers: Iterable[Identifier], project: Project, *, with_listed: bool = True) -> set[Identifier]:
     """Placeholders, and what the project lists as nobody's."""
     by_kind = defaultdict(list)
     for kind, value in identifiers:
@@ -98,6 +104,7 @@ def junk_among(identifiers: Iterable[Identifier], project: Project) -> set[Ident
     junk = set()
     for kind, own in by_kind.items():
         listed = [*{str(tag): each for tag, each in project.stitch.blocklist.items()}.get(kind.partition("-")[0], ())]
+        listed = listed if with_listed else []
         listed += project.events.ignore_ids if project.events and kind not in CONTACTS else ()
         texts = pl.Series(own + listed, dtype=pl.String)
         if kind == "phone":
@@ -139,7 +146,17 @@ class _Matcher:
         self._impossible = {("phone", number) for number in numbers.filter(~can_exist(numbers))}
         self._people = _people_named({each for request in requests for each in request.ids}, index, erased)
 
+        ids = pl.Series([each for request in requests for each in request.ids], dtype=pl.String)
+        self._passed_on = set(ids.filter(has_key(erased, SHARED_PERSON, ids)))
+
     def match(self, request: Request) -> Match:
+        found = self._whom(request)
+        facts = (fact for contact in found.contacts for fact in self._holders[contact] if fact.holder in found.people)
+        named = ((table, key) for each in request.ids for table, _, key in [each.partition(":")] if key)
+        found.records = set(named) or {fact.record for fact in facts}
+        return found
+
+    def _whom(self, request: Request) -> Match:
         contacts = []
         for kind in CONTACTS:
             if (written := getattr(request, kind)) is not None:
@@ -166,6 +183,8 @@ class _Matcher:
     def _by_id(self, ids: Sequence[str], contacts: list[Identifier], holders: list[set[str]]) -> Match:
         if not self._people.keys() >= set(ids):
             return Match(doubt="nobody has that id")
+        if self._passed_on.intersection(ids):
+            return Match(doubt="that id's person has been erased, and the records that were spared go by TABLE:KEY")
         people = sorted(filter(None, {self._people[each] for each in ids}))
         if people and any(each.isdisjoint(people) for each in holders):
             return Match(sorted(set(people).union(*holders)), contacts, "the id and the contact are different people's")

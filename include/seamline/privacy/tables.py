@@ -17,6 +17,7 @@ from seamline.lake.parts import read_part
 from seamline.lake.table import stored_schema
 from seamline.load.parse.rejects import with_candidates
 from seamline.privacy.filter import ErasureFilter, Filtered, Roles, filter_rejects, roles_of
+from seamline.privacy.values import FILE_COLUMNS, Values
 
 KINDS: tuple[Kind, ...] = ("rows", "deletes", "rejects")
 _JOINED_BYTES = 4 << 20
@@ -26,6 +27,8 @@ _JOINED_BYTES = 4 << 20
 class LakeTable:
     context: Context
     table: Table
+    values: Values | None = None
+    """Written values that `filtered` blanks too, in a feed."""
 
     @property
     def name(self) -> str:
@@ -65,9 +68,21 @@ class LakeTable:
         erased = ErasureFilter(suppression, self.roles)
         for batch in self.read(parts):
             if kind == "rejects":
-                yield filter_rejects(erased, with_candidates(self.context.project, self.name, pl.DataFrame(batch)))
+                found = filter_rejects(erased, with_candidates(self.context.project, self.name, pl.DataFrame(batch)))
             else:
-                yield erased.apply(batch) if kind == "rows" else erased.apply_to_deletes(batch)
+                found = erased.apply(batch) if kind == "rows" else erased.apply_to_deletes(batch)
+            yield self._without_values(found, kind)
+
+    def _without_values(self, found: Filtered, kind: Kind) -> Filtered:
+        if not (self.values and self.has_history):
+            return found
+        batch, names = found.batch, found.batch.schema.names
+        # A rejected row's text is all that is known of it, and its name may be a namesake's.
+        searched = [name for name in names if kind != "rejects" or name in FILE_COLUMNS]
+        blanked, is_changed = self.values.blanked(batch.select(searched), self.roles)
+        columns = [blanked[name] if name in searched else batch[name] for name in names]
+        batch = pa.record_batch(columns, schema=batch.schema)
+        return found._replace(batch=batch, is_mentioning=found.is_mentioning | is_changed)
 
 
 def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -92,6 +107,6 @@ def lake_table(context: Context, name: str) -> LakeTable:
     return LakeTable(context, context.lake.table(name))
 
 
-def lake_tables(context: Context) -> Iterator[LakeTable]:
+def lake_tables(context: Context, values: Values | None = None) -> Iterator[LakeTable]:
     """Every table of the lake. Each is opened only when its turn comes."""
-    return (lake_table(context, name) for name in context.lake.table_names())
+    return (LakeTable(context, context.lake.table(name), values) for name in context.lake.table_names())

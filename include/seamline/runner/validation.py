@@ -5,6 +5,7 @@ from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.export import check as export_check
 from seamline.pgp import checks as pgp_checks
+from seamline.privacy import check as privacy_check
 from seamline.profiles import check as profiles_check
 from seamline.sql import check as sql_check
 
@@ -13,4 +14,4 @@ def deeper_problems(project: Project, connections: Connections) -> tuple[list[Pr
     """Problems and warnings in the project's SQL, exports and keys."""
     key_problems, warnings = pgp_checks.problems(project, connections)
     found = [problem for check in (sql_check, profiles_check, export_check) for problem in check.problems(project)]
-    return [*found, *key_problems], warnings
+    return [*found, *key_problems], warnings + ([] if found else privacy_check.warnings(project))

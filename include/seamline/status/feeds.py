@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
@@ -187,7 +187,7 @@ class FeedHistory:
 
     def _loaded(self, delivery: Delivery) -> File:
         parsed = delivery.parsed
-        return self._file(
+        file = self._file(
             delivery.arrival,
             "replaced" if delivery.replaced else "undone" if delivery.undone else "loaded",
             read=parsed.read,
@@ -197,6 +197,7 @@ class FeedHistory:
             suppressed=parsed.suppressed,
             warnings=parsed.warnings,
         )
+        return replace(file, path=delivery.alias or file.path)
 
     def _waiting(self, arrival: Arrival, refusal: Refusal | None) -> File:
         if not refusal or refusal.delivery != arrival.id:

@@ -19,6 +19,7 @@ from seamline.config.plan import Step
 from seamline.consent.report import answers_of
 from seamline.errors import DataError
 from seamline.lake.runs import Hold
+from seamline.privacy.receipts import Answer, answers_to, open_receipts, record_answers
 from seamline.status import identity as people
 from seamline.status.couriers import courier_history
 from seamline.status.day import days_until, read_day
@@ -38,6 +39,7 @@ Page = Annotated[int, Query(ge=0, le=10**9)]
 app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None, redirect_slashes=False)
 _HISTORY_DAYS = 30
 _ROWS_A_PAGE = 30
+_QUESTIONS_SHOWN = 10
 _EARLIEST, _LATEST = date(1900, 1, 1), date(9000, 1, 1)
 # A search can hold a whole stitch in memory.
 _searching = Lock()
@@ -186,6 +188,35 @@ def search(site: Editor, term: Annotated[str, Form(max_length=500)] = "") -> Res
     drawing = draw_person(found.people[0], found.links) if len(found.people) == 1 else None
     consent = answers_of(site.context, [found.people[0].id]).to_dicts() if drawing else []
     return site.render("search", term=term, found=found, drawing=drawing, consent=consent)
+
+
+@app.get("/dags/{dag_id}/requests")
+@partial(in_own_thread, seconds=_SEARCH_SECONDS)
+def requests(site: Reader) -> Response:
+    """The erasures that wait for a decision. Only an editor sees the rows."""
+    store = site.lake and site.lake.store
+    receipts = [(receipt, answers_to(store, receipt)) for receipt in open_receipts(store)] if store else []
+    asked = [(receipt, each, said.get(each.id)) for receipt, said in receipts for each in receipt.unanswered]
+    shown, rows = sorted(asked, key=lambda each: bool(each[2]))[:_QUESTIONS_SHOWN], {}
+    if site.may_edit and shown:
+        from seamline.privacy.decisions import rows_in_question
+
+        rows = {each.id: rows_in_question(site.context, each) for _, each, _ in shown}
+    return site.render("requests", questions=shown, total=len(asked), rows=rows)
+
+
+@app.post("/dags/{dag_id}/requests")
+@in_own_thread
+def decide(
+    site: Editor, receipt: Annotated[str, Form()], question: Annotated[str, Form()], answer: Annotated[Answer, Form()]
+) -> Response:
+    """Note an answer, which the next run carries out."""
+    found = [each for each in open_receipts(site.lake.store) if each.id == receipt] if site.lake else []
+    if not (site.lake and found and any(each.id == question for each in found[0].unanswered)):
+        raise HTTPException(HTTPStatus.CONFLICT, "That question is no longer open. Look at Requests again.")
+    record_answers(site.lake.store, found[0], {question: answer})
+    site.audit("seamline_decide", receipt=receipt, question=question, answer=answer)
+    return RedirectResponse(page_path(site.dag_id, "requests"), HTTPStatus.SEE_OTHER, HEADERS)
 
 
 @app.exception_handler(Refusal)

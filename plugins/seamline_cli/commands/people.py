@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 _RESULT_COLUMNS = ("person_id", "confidence", "reason")
 _MATCH_COLUMNS = ("row", "probability", "joined", "priority")
 Record = Annotated[str, typer.Argument(metavar="TABLE:KEY", help="A record, like customers:1042.")]
+Theirs = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID", help="A question whose rows are the person's, or `rest`. It can be repeated."),
+]
+NotTheirs = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID", help="One whose rows are somebody else's, or `rest`. It can be repeated."),
+]
 
 
 def stitch(
@@ -120,6 +128,8 @@ def person(
     export: Annotated[
         bool, typer.Option("--export", help="Print all that the lake holds of them as JSON, for an access request.")
     ] = False,
+    theirs: Theirs = None,
+    not_theirs: NotTheirs = None,
     form: Form = "table",
     folder: ProjectFolder = Path(),
 ) -> None:
@@ -129,10 +139,14 @@ def person(
 
     if [person_id, email, phone].count(None) != 2:
         raise ConfigError("say who to look for", "Give one of an id, --email and --phone.")
+    if (theirs or not_theirs) and not export:
+        raise ConfigError("--theirs and --not-theirs are for an access request", "Add --export.")
     if export:
-        from seamline_cli.privacy import print_access_report
+        from seamline.privacy.requests import Request
+        from seamline_cli.privacy import Answers, print_access_report
 
-        return print_access_report(open_project(folder), email, phone, person_id)
+        asked = Request(email, phone, (person_id,) if person_id else ())
+        return print_access_report(open_project(folder), asked, Answers(theirs or [], not_theirs or []))
     stitched = Stitched(open_project(folder))
     people = []
     if person_id is None:
@@ -233,10 +247,26 @@ def forget(
     request: Annotated[
         str | None, typer.Option(metavar="KEY", help="Close this row of the feed of requests as well.")
     ] = None,
+    theirs: Theirs = None,
+    not_theirs: NotTheirs = None,
     yes: Annotated[bool, typer.Option("--yes", help="Erase without asking. There is no way back.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
     """Show what the lake holds of a person, then erase it for good and keep them from loading again."""
-    from seamline_cli.privacy import forget_person
+    from seamline.privacy.requests import Request
+    from seamline_cli.privacy import Answers, forget_person
 
-    forget_person(open_project(folder), email, phone, tuple(ids or ()), request, yes=yes)
+    asked, answers = Request(email, phone, tuple(ids or ())), Answers(theirs or [], not_theirs or [])
+    forget_person(open_project(folder), asked, request, answers, yes=yes)
+
+
+def decide(
+    theirs: Theirs = None,
+    not_theirs: NotTheirs = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase without asking. There is no way back.")] = False,
+    folder: ProjectFolder = Path(),
+) -> None:
+    """Show the rows that keep erasures open, since they may be a second person's, and say whose they are."""
+    from seamline_cli import privacy
+
+    privacy.decide(open_project(folder), privacy.Answers(theirs or [], not_theirs or []), yes=yes)

@@ -12,6 +12,7 @@ from seamline.destinations.files.maker import File, FileMaker
 from seamline.destinations.files.staging import DiskStaging, LakeStaging, Meter, Staging
 from seamline.destinations.sending import ExportRun, Outgoing, Sender, fingerprint
 from seamline.errors import SeamlineError
+from seamline.lake.encrypted_rows import unsealed
 from seamline.stores import open_store
 
 _PARALLEL_UPLOADS = 4
@@ -122,7 +123,7 @@ class FileSender(Sender[FilesSettings]):
         staged.size, staged.sha256 = receipt["bytes"], receipt["sha256"]
 
     def _delete(self, paths: list[str], but: Container[str] = ()) -> None:
-        if paths:
+        if paths := [unsealed(self.run.context.lake, path) for path in paths]:  # An erasure encrypts some.
             with self._without_values():
                 self._store.discard_unfinished(paths)
                 self._store.delete(path for path in paths if path not in but)

@@ -33,6 +33,8 @@ class Origin:
     """Added to its row numbers, so that `_row` rises through an archive."""
     is_recalled: bool = False
     """Whether its rows come from history, and so have no header to check."""
+    alias: str = ""
+    """The path to show, if the real one names an erased person."""
     headers: dict[str, None] = field(default_factory=dict)
     last_row: int = 0
     read: int = 0
@@ -66,8 +68,12 @@ class Origin:
         self.findings = earliest([self.findings, rest.findings])
 
     @property
+    def path(self) -> str:
+        return self.alias or self.arrival.path
+
+    @property
     def name(self) -> str:
-        return f"{self.arrival.path}/{self.member}" if self.member else self.arrival.path
+        return f"{self.path}/{self.member}" if self.member else self.path
 
 
 def earliest(tasks: Iterable[FirstRows]) -> FirstRows:

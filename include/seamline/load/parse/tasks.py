@@ -119,34 +119,35 @@ class _ParseTask:
     def _chunks(self) -> Generator[Chunk, None, None]:
         arrivals = [split.arrival for split in self._splits]
         loaded = {each.arrival.id: each for each in self._job.ledger.deliveries}
+        aliases = self._job.ledger.aliases
         with LandedFiles(self._store, self._job.access, arrivals, self._files) as landed:
             for index, arrival in enumerate(arrivals):
                 if arrival.id in loaded and not self._store.stat(arrival.landed):
                     yield from self._recall(index, arrival, loaded[arrival.id])
                 else:
-                    yield from self._read(index, arrival, landed)
+                    yield from self._read(index, arrival, landed, aliases.get(arrival.path, ""))
 
     def _recall(self, index: int, arrival: Arrival, delivery: Delivery) -> Iterator[Chunk]:
         """The rows of a file whose landed copy has been erased, from its history."""
         if self._job.ledger.loads[delivery.load].is_base:
             raise DataError(NO_COPY, "Have its rows sent for a later day.", file=arrival.path)
-        self._origins.append(origin := Origin(arrival, is_recalled=True))
+        self._origins.append(origin := Origin(arrival, is_recalled=True, alias=delivery.alias))
         for rows in recalled_rows(self._store, self._job.ledger, delivery, self._job.feed):
             origin.count(rows)
             yield self._chunk(rows, rows.batch)
         gone = delivery.parsed.read - origin.read
         warning = "may have held an erased person, so it was read from history, where new columns stay null"
-        warnings = [f"{arrival.path} {warning}"]
+        warnings = [f"{origin.path} {warning}"]
         self._files[index] = replace(delivery.parsed, read=gone, rejected=0, suppressed=gone, warnings=warnings)
 
-    def _read(self, index: int, arrival: Arrival, landed: LandedFiles) -> Iterator[Chunk]:
+    def _read(self, index: int, arrival: Arrival, landed: LandedFiles, alias: str) -> Iterator[Chunk]:
         binding, erasures, origin = self._bindings[arrival.source], self._job.erasures, None
         is_streamed = arrival.courier in self._job.streams
         reading = Reading(format="events") if is_streamed else self._sources[arrival.source].read
         with landed.read(index, reading, binding.wanted, self._splits[index].row_groups) as stream:
             for rows in stream:
                 if origin is None or not origin.continues_with(rows):
-                    origin = Origin(arrival, rows.member, origin.offset + origin.last_row if origin else 0)
+                    origin = Origin(arrival, rows.member, origin.offset + origin.last_row if origin else 0, alias=alias)
                     if is_streamed:
                         self._streamed.add(len(self._origins))
                     self._origins.append(origin)

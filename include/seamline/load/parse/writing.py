@@ -94,7 +94,7 @@ class Sorter:
         return [
             pa.array(np.array([origin.arrival.id for origin in origins], np.int64)[places]),
             pa.array([origin.arrival.day for origin in origins], pa.date32()).take(places),
-            pa.array([origin.arrival.path for origin in origins], pa.string()).take(places),
+            pa.array([origin.path for origin in origins], pa.string()).take(places),
             pa.array(np.array([origin.offset for origin in origins], np.int64)[places] + chunk.numbers),
         ]
 

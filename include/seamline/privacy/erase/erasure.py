@@ -1,8 +1,9 @@
 """Carries an erasure out. Its hashes are stored first, and any later run can finish it from those alone."""
 
+import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -11,17 +12,26 @@ import polars as pl
 from seamline.config.project import STITCH_TABLES
 from seamline.context import Context, Outcome, counted
 from seamline.lake import Lake
+from seamline.lake.encrypted_rows import sealed, unsealed
 from seamline.lake.erasures import Suppression, begin_erasure, end_erasures, unfinished_erasures
 from seamline.lake.maintenance import SCRATCH_AREAS, delete_unfinished, vacuum
+from seamline.lake.parts import fresh_name
 from seamline.lake.table import RivalError
+from seamline.privacy.check import unreachable_feeds
+from seamline.privacy.decisions import answered, preview_of_answers
 from seamline.privacy.erase.landed import delete_landed
+from seamline.privacy.erase.proof import clean_notes, search_lake
 from seamline.privacy.erase.rebuilding import load_waiting, rebuild
 from seamline.privacy.erase.scrubbing import scrub, scrub_baselines
 from seamline.privacy.index import IdentifierIndex
-from seamline.privacy.preview import Preview, Receipt, preview, preview_of
+from seamline.privacy.lineage import meanings
+from seamline.privacy.linked_rows import with_rows_behind_sql
+from seamline.privacy.preview import Preview, count_in, preview, preview_of
+from seamline.privacy.receipts import Receipt, Remainder, answers_to, open_receipts
 from seamline.privacy.requests import match_requests, waiting_requests
 from seamline.privacy.subject import Subject
 from seamline.privacy.tables import LakeTable, lake_table, lake_tables
+from seamline.privacy.values import SHARED, Value, Values
 from seamline.sql.lineage import Lineage
 from seamline.stores.locks import locked
 
@@ -40,7 +50,8 @@ class ErasureResult:
 def erase(context: Context, preview: Preview) -> ErasureResult:
     with _erasure_lock(context.lake):
         context.lake.upgrade()
-        begin_erasure(context.lake.store, preview.receipt.id, preview.suppression, preview.receipt.to_json())
+        draft = replace(preview.receipt, values=sealed(context.lake, json.dumps(preview.values.frame.rows())))
+        begin_erasure(context.lake.store, fresh_name(), preview.suppression, draft.to_json())
         return _finish(context)
 
 
@@ -52,6 +63,21 @@ def finish(context: Context) -> ErasureResult:
         return _finish(context)
 
 
+def carry_out_answers(context: Context) -> ErasureResult:
+    """Erase what has been found to be theirs, and close each request that has no question left."""
+    store, result = context.lake.store, finish(context)
+    for receipt in open_receipts(store):
+        if result.obstacles or not (answers := answers_to(store, receipt)):
+            continue
+        if "theirs" in answers.values():
+            done = erase(context, preview_of_answers(IdentifierIndex(context), receipt, answers))
+        else:
+            done = ErasureResult([answered(receipt, answers)])
+            done.receipts[0].save(store)
+        result = ErasureResult(result.receipts + done.receipts, done.obstacles)
+    return result
+
+
 def _erasure_lock(lake: Lake) -> AbstractContextManager[object]:
     return locked(lake.store, "erasure", "erasing someone")
 
@@ -60,39 +86,65 @@ def _finish(context: Context) -> ErasureResult:
     store = context.lake.store
     if not (drafts := unfinished_erasures(store)):
         return ErasureResult()
-    files, obstacles = _remove_with_retries(context, Suppression.of(context.lake))
+    receipts = [Receipt.from_json(draft) for _, draft in sorted(drafts.items())]
+    values = Values.of(Value(*value) for each in receipts for value in _values_of(context.lake, each))
+    suppression = Suppression.of(context.lake)
+    files, obstacles = _remove_with_retries(context, suppression, values)
+    remains = clean_notes(context, values)
     if obstacles:
         return ErasureResult(obstacles=obstacles)
-    receipts = [Receipt.from_json(draft) for _, draft in sorted(drafts.items())]
+    found, searched, more_files = search_lake(context, values)
+    remains += found + _uncount_what_is_back(context, suppression, receipts)
     for receipt in receipts:
-        receipt.finished, receipt.files_deleted = datetime.now(UTC), files
-        receipt.warnings += _beyond_reach(context)
-        store.write_bytes(receipt.path, receipt.to_json().encode())
+        receipt.values, receipt.files_searched = "", searched
+        receipt.finished = None if receipt.unanswered else datetime.now(UTC)
+        receipt.files_deleted += files + more_files
+        receipt.remains = list(dict.fromkeys([*remains, *(each for each in receipt.remains if each.why != SHARED)]))
+        receipt.warnings = list(dict.fromkeys([*receipt.warnings, *_beyond_reach(context)]))
+        receipt.save(store)
     end_erasures(store, list(drafts))
     return ErasureResult(receipts)
 
 
-def _remove_with_retries(context: Context, suppression: Suppression) -> tuple[int, list[str]]:
+def _values_of(lake: Lake, draft: Receipt) -> Iterator[list[str]]:
+    for person, *rest in json.loads(unsealed(lake, draft.values or "[]")):
+        yield [person and f"{draft.id} {person}", *rest]
+
+
+def _uncount_what_is_back(context: Context, suppression: Suppression, receipts: list[Receipt]) -> list[Remainder]:
+    """Take off the receipts any rows that a query has made again."""
+    remains = []
+    for table in lake_tables(context):
+        counts = [receipt.tables[table.name] for receipt in receipts if table.name in receipt.tables]
+        if counts and not table.has_history and (back := count_in(table, suppression, []).rows):
+            why = "its query makes them again, from rows that nothing ties to them"
+            remains.append(Remainder(f"tables/{table.name}", "rows of theirs", back, why))
+            for each in counts:
+                each.rows = max(each.rows - back, 0)
+    return remains
+
+
+def _remove_with_retries(context: Context, suppression: Suppression, values: Values) -> tuple[int, list[str]]:
     """Remove them, and try again if a run beside this one commits to a table first."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(RivalError):
-            return _remove(context, suppression)
-    return _remove(context, suppression)
+            return _remove(context, suppression, values)
+    return _remove(context, suppression, values)
 
 
-def _remove(context: Context, suppression: Suppression) -> tuple[int, list[str]]:
+def _remove(context: Context, suppression: Suppression, values: Values) -> tuple[int, list[str]]:
     """Take them out of everything. Return how many landed files went, and the obstacles."""
     lake, has_people = context.lake, bool(Lineage(context.project).stitched)
     began = datetime.now(UTC)
     obstacles = list(load_waiting(context))
-    for table in lake_tables(context):
+    for table in lake_tables(context, values):
         # Stitch needs its own tables as they were, to keep everyone else's ids.
         # Refresh takes them out of the statements, where a row with their address may be a housemate's no.
         if not (has_people and table.name in (*STITCH_TABLES, *context.project.consent_tables[:1])):
             scrub(table, suppression)
     obstacles += rebuild(context, suppression)
     scrub_baselines(context, suppression)
-    files = delete_landed(context, suppression, obstacles)
+    files = delete_landed(context, suppression, values, obstacles)
     for name in {entry.path.rpartition("/")[2] for area in _AREAS for entry in lake.store.list(area)}:
         vacuum(lake, name, timedelta())
         lake.table(name).forget_statistics()
@@ -103,6 +155,7 @@ def _remove(context: Context, suppression: Suppression) -> tuple[int, list[str]]
 
 
 def _beyond_reach(context: Context) -> Iterator[str]:
+    yield from unreachable_feeds(context.project).values()
     for name in sorted(set(context.lake.table_names()) - set(Lineage(context.project).names.values())):
         yield (
             f"`{name}` has left the project, so it has no tags, and lost only the rows with their email, phone or "
@@ -117,7 +170,7 @@ def handle_requests(context: Context) -> Outcome:
     index = IdentifierIndex(context)
     matches = match_requests(index, Suppression.of(context.lake), [each.request for each in waiting])
     pairs = list(zip(waiting, matches, strict=True))
-    plain = {each.key: match for each, match in pairs if not match.doubt}
+    plain = {each.key: replace(match, place=each.place) for each, match in pairs if not match.doubt}
     doubts = [f"the request in {each.place} waits: {match.doubt}" for each, match in pairs if match.doubt]
     warnings = [f"{doubt}. Settle it with `seamline forget --request KEY --id ID`" for doubt in doubts[:_DOUBTS_SHOWN]]
     summary, people = f"{counted(len(plain), 'request')} carried out", 0
@@ -126,6 +179,7 @@ def handle_requests(context: Context) -> Outcome:
         result, people = erase(context, found), found.receipt.people
         warnings += _warnings(result)
         summary += f", {counted(people, 'person', 'people')} erased"
+        warnings += _open_requests([found.receipt])
         summary += " in part" if result.obstacles else f"; the receipt is {found.receipt.path}"
     if doubts:
         summary += f"; {len(doubts):,} unsettled"
@@ -134,7 +188,29 @@ def handle_requests(context: Context) -> Outcome:
 
 def resume(context: Context) -> list[str]:
     """Finish an erasure that was interrupted, before anything is made or sent from its tables. Returns warnings."""
-    return _warnings(_erase_new_keys(context) or finish(context))
+    results = _erase_new_keys(context), _erase_behind_sql(context), carry_out_answers(context)
+    warnings = [warning for result in results if result for warning in _warnings(result)]
+    return [*dict.fromkeys(warnings), *_open_requests(open_receipts(context.lake.store))]
+
+
+def _open_requests(receipts: list[Receipt]) -> list[str]:
+    if not (count := sum(len(receipt.unanswered) for receipt in receipts)):
+        return []
+    return [
+        f"an erasure stays open for {counted(count, 'decision')} on rows that may be another's. See `seamline decide`"
+    ]
+
+
+def _erase_behind_sql(context: Context) -> ErasureResult | None:
+    """Erase the rows that have loaded under a value from which a query would compute an erased person's key."""
+    if not any(each.derived for each in meanings(context.project).values()):
+        return None
+    known = Suppression.of(context.lake)
+    new = np.setdiff1d(with_rows_behind_sql(context, known, only_current=True).hashes, known.hashes)
+    if not len(new):
+        return None
+    subject = Subject(context.lake.secret)
+    return erase(context, preview_of(IdentifierIndex(context), Suppression(context.lake.secret, new), subject, 0))
 
 
 def _erase_new_keys(context: Context) -> ErasureResult | None:
@@ -144,7 +220,7 @@ def _erase_new_keys(context: Context) -> ErasureResult | None:
         return None
     index, result = IdentifierIndex(context), None
     if leads := index.unclaimed(Suppression(context.lake.secret, np.array(sorted(hashes), np.uint64))):
-        found = preview_of(index, leads, Subject(), 0)
+        found = preview_of(index, leads, Subject(context.lake.secret), 0)
         if rows := sum(each.rows for each in found.receipt.tables.values()):
             went = f"{counted(rows, 'row')} with that key went"
             found.receipt.warnings.append(f"someone who was erased has come under a new key, so {went}")

@@ -22,13 +22,14 @@ from seamline.load.parse.rejects import with_candidates
 from seamline.load.parse.segment import binding_for
 from seamline.privacy.filter import ErasureFilter, Roles, filter_rejects
 from seamline.privacy.filter.raw import mentions_erased
-from seamline.privacy.tables import LakeTable, lake_table, lake_tables
+from seamline.privacy.tables import LakeTable, lake_tables
+from seamline.privacy.values import NAME, Values
 from seamline.stores.base import is_partial
 
 _AS_LINES = Reading(format="delimited", encoding="latin-1", delimiter="\x1f", quote="", header=False, names=("line",))
 
 
-def delete_landed(context: Context, suppression: Suppression, obstacles: list[str]) -> int:
+def delete_landed(context: Context, suppression: Suppression, values: Values, obstacles: list[str]) -> int:
     """Delete the files, and return how many went. Call it after `scrub`, which marks the deliveries that held them."""
     store, project = context.lake.store, context.project
     # Listed first, so that a file that lands meanwhile is left to its load. The inbox is read before the ledger.
@@ -38,9 +39,11 @@ def delete_landed(context: Context, suppression: Suppression, obstacles: list[st
     files |= {entry.path for folder in left for entry in store.walk(folder)}
     verdicts: defaultdict[str, bool] = defaultdict(bool)
     for feed in project.feeds:
-        for path, holds_them in _of_waiting(lake_table(context, feed), suppression, obstacles):
+        for path, holds_them in _of_waiting(
+            LakeTable(context, context.lake.table(feed), values), suppression, obstacles
+        ):
             verdicts[path] |= holds_them
-    for table in lake_tables(context):
+    for table in lake_tables(context, values):
         for path, holds_them in _of_loaded(table, suppression, files):
             verdicts[path] |= holds_them
     for path in files - verdicts.keys():
@@ -145,6 +148,8 @@ def _search(
 def _in_rows(feed: LakeTable, erased: ErasureFilter, binding: Binding, rows: Rows) -> bool:
     others = rows.batch.select(binding.undeclared(rows.batch.schema.names))
     found = erased.apply(binding.select(rows.batch)), erased.apply(others)
+    if feed.values and len(feed.values.in_rows(others, feed.roles).filter(kind=NAME, shared="")):
+        return True
     return any(each.is_changed for each in found) or _in_texts(feed, erased, [bad.text for bad in rows.bad])
 
 

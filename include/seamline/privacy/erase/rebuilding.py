@@ -20,7 +20,7 @@ from seamline.profiles.step import refresh
 from seamline.sources.steps import after_load, fetch_buffered
 from seamline.sql.lineage import Lineage
 from seamline.sql.tables.builder import build_domain
-from seamline.stitch.state import CHANGES, IDENTITIES
+from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS
 from seamline.stitch.step import stitch
 
 _STEPS: dict[Kind, Callable[[Context], object]] = {
@@ -44,7 +44,10 @@ def is_behind(context: Context) -> bool:
     lineage = Lineage(context.project)
     feeds = lineage.stitched.union(*map(lineage.upstream, lineage.stitched)) & context.project.feeds.keys()
     stamps = {name: int(context.lake.table(name).stamp or 0) for name in (*feeds, IDENTITIES)}
-    return max(stamps.values()) > stamps[IDENTITIES]
+    identities = context.lake.table(IDENTITIES)
+    # An earlier version's result does not say how strong each link is.
+    is_outdated = identities.exists and identities.schema.names != SCHEMAS[IDENTITIES].names
+    return is_outdated or max(stamps.values()) > stamps[IDENTITIES]
 
 
 def catch_up(context: Context) -> list[str]:
@@ -74,9 +77,9 @@ def rebuild(context: Context, suppression: Suppression) -> Iterator[str]:
         made = [name for name in tables_made_by(project, step) if lake.table(name).exists]
         if made and (fault := _attempt(partial(functions[step.kind], context))):
             yield f"the {step.kind} step failed: {fault}"
-        for name in lineage.stitched.intersection(made) if step == Step("domain") else ():
+        for name in sorted(lineage.tagged.keys() & set(made)) if step == Step("domain") else ():
             if scrub(lake_table(context, name), suppression):
-                yield f"`{name}` makes their records again. Give the feeds that it reads its `fk-NAME` tags."
+                yield f"`{name}` makes their rows again from a feed that it reads. Give that feed its `fk-NAME` tag."
     for hold in lake.holds.waiting():
         if (
             hold.table in lineage.files

@@ -20,6 +20,7 @@ from seamline.lake.table import stored_schema
 from seamline.privacy.filter import ErasureFilter, Filtered
 from seamline.privacy.filter.nested import as_batch
 from seamline.privacy.tables import KINDS, LakeTable, lake_table
+from seamline.privacy.values import Values
 
 _SMALL_PART_ROWS = 5000
 
@@ -32,7 +33,8 @@ def scrub(stored: LakeTable, suppression: Suppression) -> bool:
     kept = [part for part in table.parts if not any(each.is_changed for each in stored.filtered(suppression, [part]))]
     change.write(each.kept for each in stored.filtered(suppression, [part for part in table.parts if part not in kept]))
     cursors = _drop_cursors(ledger.deliveries, ErasureFilter(suppression, stored.roles))
-    if not (holders or cursors) and len(kept) == len(table.parts):
+    renamed = stored.values and _alias_paths(ledger.deliveries, stored.values)
+    if not (holders or cursors or renamed) and len(kept) == len(table.parts):
         # A load that read its files before the erasure began must fail to commit them.
         table.rearrange()
         return False
@@ -83,6 +85,17 @@ def _clean_small_parts(stored: LakeTable, suppression: Suppression, kind: Kind) 
 def _deliveries_in(batches: Iterable[Filtered]) -> set[int]:
     found = (each.batch["_delivery"].filter(each.is_theirs | each.is_mentioning) for each in batches)
     return {delivery for deliveries in found for delivery in deliveries.unique().to_pylist()}
+
+
+def _alias_paths(deliveries: list[Delivery], values: Values) -> bool:
+    """Give an alias to each file whose name has their values, and say whether any had. Warnings name files too."""
+    before = [text for each in deliveries for text in (each.alias or each.arrival.path, *each.parsed.warnings)]
+    after = values.redacted(before)
+    if changed := {old: new for old, new in zip(before, after, strict=True) if old != new}:
+        for each in deliveries:
+            each.alias = changed.get(each.alias or each.arrival.path, each.alias)
+            each.parsed.warnings = [changed.get(text, text) for text in each.parsed.warnings]
+    return bool(changed)
 
 
 def _drop_cursors(deliveries: list[Delivery], erased: ErasureFilter) -> bool:

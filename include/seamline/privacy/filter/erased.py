@@ -32,6 +32,11 @@ def opted_out(kind: str) -> str:
     return f"{kind} closed"
 
 
+def named_in(kind: str, table: str) -> str:
+    """The kind of a shared email or phone, with a name under which one feed's rows are an erased person's."""
+    return f"{kind} named in {table}"
+
+
 def with_entries(suppression: Suppression, entries: Iterable[Entry]) -> Suppression:
     frame = pl.DataFrame(list(entries), {"kind": pl.String, "value": pl.String}, orient="row")
     for (kind,), own in frame.group_by("kind"):

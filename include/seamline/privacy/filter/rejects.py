@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import xxhash
 
 from seamline.identifiers.email import EMAIL_IN_TEXT
 from seamline.identifiers.finding import emails_in, phones_in
@@ -29,12 +30,26 @@ def filter_rejects(erased: ErasureFilter, rejects: pl.DataFrame) -> Filtered:
     return Filtered(as_batch(rejects.with_columns(after["text"], after["lines"])), is_theirs, is_changed, never, never)
 
 
+def reject_keys(texts: pl.Series) -> pl.Series:
+    """A record key for each rejected row or line, for those that have no usable one of their own."""
+    return pl.Series([f"rejected-{xxhash.xxh3_64_hexdigest((text or '').encode())}" for text in texts], dtype=pl.String)
+
+
+def is_one_row(line: pl.Expr, columns: int) -> pl.Expr:
+    """Whether a line is too short to be two rows that lost a line break."""
+    return line.str.count_matches(r"[,;|\t]") < 2 * (columns - 1)
+
+
+def _is_listed(erased: ErasureFilter, texts: pl.Series) -> Mask:
+    return erased.suppression.holds(erased.roles.key_kind, reject_keys(texts))
+
+
 def _filter_cells(erased: ErasureFilter, rows: pl.DataFrame) -> pl.DataFrame:
     """Rows that were split, with any mention of an erased person blanked. The text is null if the row is theirs."""
     line = rows["lines"].list.first()
     cells = line.struct.field("cells").list.first()
     written, typed = erased.apply(cells_of(rows["text"])), erased.apply(cells_of(cells))
-    is_theirs = written.is_theirs | typed.is_theirs
+    is_theirs = written.is_theirs | typed.is_theirs | _is_listed(erased, rows["text"])
     if (traits := erased.roles.traits) in written.batch.schema.names:
         is_theirs |= erased.has_their_email(pl.Series(cells_of(rows["text"])[traits]))
     is_mentioning = pl.Series(written.is_mentioning | typed.is_mentioning)
@@ -61,6 +76,8 @@ def _filter_lines(erased: ErasureFilter, rows: pl.DataFrame) -> pl.DataFrame:
     lines = rows.with_columns(pl.col("text").str.split("\n")).explode("text", "lines")
     fields = lines["lines"].struct.field("fields")
     is_theirs = erased.has_their_email(lines["text"] + " " + fields.list.join(" ")) | _has_their_id(erased, fields)
+    is_listed = _is_listed(erased, lines["text"])
+    is_theirs |= is_listed
     guesses = lines["lines"].struct.field("cells").to_frame().with_row_index("line").explode("cells").drop_nulls()
     cells = cells_of(guesses["cells"])
     guesses = guesses.with_columns(is_theirs=erased.apply(cells).is_theirs)
@@ -70,30 +87,48 @@ def _filter_lines(erased: ErasureFilter, rows: pl.DataFrame) -> pl.DataFrame:
     is_kept = ~theirs & (is_anothers | ~theirs.any().over("reject"))
     lines = lines.with_columns(is_theirs=is_theirs).with_columns(is_kept=is_kept)
     if erased.roles.may_opt_out and is_theirs.any():
-        # A line is their own if it reads so from its start, and is too short to be two rows that lost a line break.
+        # A line is their own if it reads so from its start, and is one row.
         starts = guesses.unique("line", keep="first").filter("is_theirs")["line"].implode()
-        is_one_row = text.str.count_matches(r"[,;|\t]") < 2 * (cells.num_columns - 1)
-        lines = lines.with_row_index("line")
-        lines = _with_others_contacts_only(erased, lines, theirs & ~(pl.col("line").is_in(starts) & is_one_row))
+        is_own = (pl.col("line").is_in(starts) & is_one_row(text, cells.num_columns)) | pl.Series(is_listed)
+        lines = _with_others_contacts_only(erased, lines.with_row_index("line"), theirs & ~is_own)
     left = lines.group_by("reject", maintain_order=True).agg(pl.col("text", "lines").filter("is_kept"))
     return left.with_columns(text=pl.when(text.list.len() > 0).then(text.list.join("\n")), is_split=False)
 
 
 def _with_others_contacts_only(erased: ErasureFilter, lines: pl.DataFrame, mentions: pl.Expr) -> pl.DataFrame:
-    """A line that mentions an erased person may be another's opt-out, so other people's addresses in it are kept."""
+    """A line that mentions an erased person may be another's opt-out, so others' addresses and keys in it are kept."""
     each = lines.filter(mentions).select("line", pl.col("lines").struct.field("fields")).explode("fields")
     emails, phones = emails_in(each["fields"]), phones_in(each["fields"], erased.roles.country)
     found = {"email": emails.filter("is_whole"), "phone": phones.filter(can_exist(phones["value"]))}
     others = pl.concat(some.join(erased.known(kind, some), on="place", how="anti") for kind, some in found.items())
     # Only what is written like a number: a fixed-width line can be cut through a name.
     others = others.filter(pl.col("text").str.contains(r"@|^[^\p{L}]+$"))
-    kept = each[others["place"].unique().sort()].group_by("line").agg("fields")
+    kept = each[others["place"].unique().sort()]
+    kept = pl.concat([_others_keys(erased, lines.filter(mentions)), kept]).unique(maintain_order=True)
+    kept = kept.group_by("line").agg("fields")
     contacts = pl.when(pl.col("fields").is_not_null())
     return lines.join(kept, on="line", how="left", maintain_order="left").with_columns(
         text=contacts.then(pl.col("fields").list.join(",")).otherwise("text"),
         lines=contacts.then(pl.struct(cells=pl.lit([], pl.List(pl.String)), fields="fields")).otherwise("lines"),
         is_kept=contacts.then(True).otherwise("is_kept"),
     )
+
+
+def _others_keys(erased: ErasureFilter, lines: pl.DataFrame) -> pl.DataFrame:
+    """The `fields` that stand where each `line` should have a key, and that are no erased person's."""
+    roles, found = erased.roles, [pl.DataFrame(schema={"line": pl.UInt32, "fields": pl.String})]
+    guesses = lines.select("line", pl.col("lines").struct.field("cells")).explode("cells").drop_nulls()
+    cells = pl.DataFrame(cells_of(guesses["cells"]))
+    # Read from the end, a shifted line can have a name or a street where a key should be.
+    is_start = guesses["line"].is_first_distinct()
+    for column in (name for name in dict.fromkeys((*roles.key, *roles.owners)) if name in cells.columns):
+        keys = cells[column]
+        is_key = keys.str.contains(r"^[\w.:/-]+$") & (is_start | keys.str.contains(r"\d"))
+        is_theirs = erased.suppression.holds(roles.key_kind, keys) | erased.is_their_phone(keys)
+        for kind in roles.owners.values():
+            is_theirs |= has_key(erased.suppression, kind, keys, roles.table)
+        found.append(guesses.select("line", fields=keys).filter(is_key & ~pl.Series(is_theirs)))
+    return pl.concat(found)
 
 
 def _has_their_id(erased: ErasureFilter, fields: pl.Series) -> Mask:

@@ -1,6 +1,5 @@
 """Which of a table's columns say whose a row is."""
 
-import re
 from dataclasses import dataclass, field
 
 from seamline.config.events import EVENTS, USER_ID
@@ -8,13 +7,9 @@ from seamline.config.project import Project, tables_with
 from seamline.config.tags import CHANNELS, consent_tags, split_tag
 
 PERSON = "person"
+SHARED_PERSON = "person in part"
+"""The kind of an erased person's id that was also that of records which were spared."""
 DEVICE = "device"
-_OTHER_PARTY = re.compile(
-    r"recipient|gift|friend|(?<!p)refer(?!ence)|spouse|partner|emergency|agent|assignee|manager|staff"
-    r"|(?<![a-z])(?:b?cc|rep)(?![a-z])"
-)
-_DETAIL = re.compile(r"name|address|street|phone|mobile|mail|birth")
-_GIVEN_NAME = re.compile(r"(?:first|given|fore|full|customer)?[\W_]?name")
 _PERSON_COLUMNS = {"identity_changes": ("old_id", "new_id"), "possible_matches": ("person_id", "other_person_id")}
 _NAMING_OTHERS = {"possible_matches": ("record_key", "person_id", "other_record_key", "other_person_id")}
 
@@ -42,6 +37,11 @@ class Roles:
     traits: str | None = None
     may_opt_out: bool = False
     """Whether its rows may hold opt-outs, directly or through a SQL table."""
+    surnames: tuple[str, ...] = ()
+    streets: tuple[str, ...] = ()
+    tagged: tuple[str, ...] = ()
+    links: tuple[tuple[str, ...], ...] = ()
+    """The sets of columns from which a query computes a person's key, or by which it joins a row to a person's."""
 
     @property
     def key_kind(self) -> str:
@@ -49,22 +49,15 @@ class Roles:
         return f"record {self.table}"
 
 
-def party_of(column: str) -> str:
-    """The word that says that a column is about somebody besides the row's own person, if it has one."""
-    return found[0] if (found := _OTHER_PARTY.search(column.lower())) else ""
-
-
-def is_about(party: str, column: str) -> bool:
-    """Whether a column holds a detail of that party: `recipient_name` does, and `gift_amount` does not."""
-    return party_of(column) == party and bool(_DETAIL.search(column.lower()))
-
-
-def may_be_a_name(column: str) -> bool:
-    return bool(_GIVEN_NAME.fullmatch(column.lower()))
+def link_kind(table: str, columns: tuple[str, ...]) -> str:
+    """The kind under which the suppression list has the values of these columns in a person's rows."""
+    return f"columns {table} {','.join(columns)}"
 
 
 def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
     """The roles of a table's columns. `key` is used only if the table has left the project."""
+    from seamline.privacy.lineage import FeedMeaning, meanings, personal_tags  # Most loads need no SQL parser.
+
     tagged = next((each for each in project.tagged_tables if each.name == table), None)
     declared = project.feeds.get(table) or project.event_tables.get(table) or project.tables.get(table)
     tags = dict(tagged.tags) if tagged else {}
@@ -73,13 +66,19 @@ def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
         tags = project.events.trait_tags | {USER_ID: (project.events.user_id_tag,)}
     bases = [(column, split_tag(tag).base, tag) for column, own in tags.items() for tag in own]
 
-    # Only a key that a stitched table has can be a person's: `fk-store` is not.
-    personal = {tag for each in project.tagged_tables if each.is_stitched for own in each.tags.values() for tag in own}
+    personal = personal_tags(project)
     ids = {column: tag for column, base, tag in bases if base in ("fk", "loyalty-id") and tag in personal}
     stating = {each.name for channel in CHANNELS for each in tables_with(project, *consent_tags(channel))}
     is_stitched = bool(tagged and tagged.is_stitched)
     firsts = {kind: column for column, kind in reversed(ids.items())}
     owners = ids if is_stitched else {column: kind for kind, column in firsts.items()}
+    meaning = FeedMeaning() if is_stitched else meanings(project).get(table, FeedMeaning())
+    owners |= {column: kind for column, kind in meaning.owners.items() if column not in ids}
+    links = {each.columns for each in meaning.derived} | {each.columns for each in meaning.parents}
+
+    def columns(tag: str) -> tuple[str, ...]:
+        return (*(column for column, base, _ in bases if base == tag), *meaning.tagged(project, tag))
+
     return Roles(
         table,
         project.country,
@@ -89,11 +88,15 @@ def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
         dict.fromkeys(_PERSON_COLUMNS.get(table, ("person_id",)), PERSON) | owners,
         {column: kind for column, kind in ids.items() if column not in owners}
         | dict.fromkeys(_NAMING_OTHERS.get(table, ()), PERSON),
-        {column: base for column, base, _ in bases if base in ("email", "phone")},
-        tuple(column for column, base, _ in bases if base == "given-name"),
-        tuple(column for column, base, _ in bases if base == "full-name"),
-        next((column for column, base, _ in bases if base == "country"), None),
+        {column: kind for kind in ("email", "phone") for column in columns(kind)},
+        columns("given-name"),
+        columns("full-name"),
+        next(iter(columns("country")), None),
         "anonymousId" if is_of_events else None,
         "traits" if is_of_events else None,
         table in stating or bool(stating - project.feeds.keys()),
+        surnames=columns("surname"),
+        streets=columns("address"),
+        tagged=tuple(tags),
+        links=tuple(sorted(links)),
     )

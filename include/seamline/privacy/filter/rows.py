@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -18,13 +18,16 @@ from seamline.identifiers.finding import PHONE_LABEL, emails_in, phones_in, phon
 from seamline.lake.erasures import Mask, Suppression
 from seamline.lake.history import PROVENANCE
 from seamline.lake.record_key import as_text, record_key
-from seamline.privacy.filter.erased import alone, has_key, has_name, is_an_id, key_entries, with_entries
+from seamline.privacy.column_names import is_about, party_of
+from seamline.privacy.filter.erased import alone, has_key, has_name, is_an_id, key_entries, named_in, with_entries
+from seamline.privacy.filter.names import name_columns, names_of
 from seamline.privacy.filter.nested import Label, Rows, edited
-from seamline.privacy.filter.roles import DEVICE, PERSON, Roles, is_about, may_be_a_name, party_of
+from seamline.privacy.filter.roles import DEVICE, PERSON, Roles, link_kind
 
 ERASED = "[erased]"
 """The text that takes the place of a contact in a longer text."""
 _PERSON_ID = r"(?i)^\s*[0-9a-f]{32}\s*$"
+_SIGHTINGS = pl.Schema({"row": pl.Int64, **dict.fromkeys(("kind", "value", "name", "first_word"), pl.String)})
 _JSON = r'^\s*[\[{]\s*["{]'
 
 
@@ -95,6 +98,15 @@ class ErasureFilter:
     def has_anothers_email(self, batch: pa.RecordBatch) -> Mask:
         return _Batch(self, batch).has_anothers_email(np.arange(len(batch)))
 
+    def sightings(self, batch: pa.RecordBatch) -> pl.DataFrame:
+        """The rows that no key makes theirs, and that give an erased person's contact as their own.
+
+        Each has its `row`, the contact's `kind` and `value`, and the row's given `name` and `first_word`.
+        """
+        found = _Batch(self, batch)
+        found.run()
+        return pl.concat([_SIGHTINGS.to_frame(), *found.sightings])
+
     def has_owner(self, batch: pa.RecordBatch) -> Mask:
         """Whether each row says whose it is."""
         return _Batch(self, batch).has_owner
@@ -126,6 +138,8 @@ class _Batch:
         self._is_theirs, self._is_mentioning, self._has_their_address, self._is_named = self._masks
         self._is_party: defaultdict[str, Mask] = defaultdict(lambda: np.zeros(len(batch), np.bool_))
         """The rows whose recipient, say, is an erased person."""
+        self._has_their_key = np.zeros(len(batch), np.bool_)
+        self.sightings: list[pl.DataFrame] = []
 
     def run(self) -> Filtered:
         batch, roles = self._batch, self._roles
@@ -135,6 +149,9 @@ class _Batch:
             self._is_theirs |= self._suppression.holds(roles.key_kind, keys)
         for kind, ids in self.owner_ids():
             self._is_theirs |= has_key(self._suppression, kind, ids, roles.table)
+        for link in filter(self._present.issuperset, roles.links):
+            self._is_theirs |= self._suppression.holds(link_kind(roles.table, link), link_values(batch, link))
+        self._has_their_key |= self._is_theirs
         if roles.device and (on_their_device := self._holds(roles.device, DEVICE)).any():
             self._is_theirs |= on_their_device & ~self.has_owner
         columns = [
@@ -233,40 +250,54 @@ class _Batch:
         is_alone = self._suppression.holds(alone(kind), contacts["value"])
         self._note(column, rows[is_alone])
         if roles.is_stitched and column in roles.contacts:
-            names = self._names(roles.given_names, roles.full_names, rows)
+            names = self._names(rows)
             is_theirs = has_name(self._suppression, kind, contacts["value"], names)
             self._is_named[rows[is_theirs & (names["name"].str.len_chars() > 1).to_numpy()]] = True
         else:
-            is_theirs = is_alone & _is_a_value(texts, contacts)
+            is_value = _is_a_value(texts, contacts)
+            is_theirs = is_alone & is_value
             self._is_party[party_of(column)][rows[is_theirs]] = True
-            if column != roles.traits:
-                is_theirs &= self._is_their_own(column, kind, contacts, rows)
-                self._has_their_address[rows[is_theirs]] |= kind == "email" and not party_of(column)
+            if party_of(column):
+                is_theirs &= ~self.has_anothers_email(rows) & ~self.has_owner[rows]
+            elif column != roles.traits:
+                is_theirs = self._is_their_own(kind, contacts, rows, is_value, is_alone)
+                self._has_their_address[rows[is_theirs]] |= kind == "email"
                 is_theirs &= ~self.has_owner[rows]
         self._is_theirs[rows[is_theirs]] = True
         return contacts.filter(is_alone)
 
-    def _is_their_own(self, column: str, kind: str, contacts: pl.DataFrame, rows: Rows) -> Mask:
-        """Whether each contact is that of the row's own person, rather than a household's phone or a gift's address."""
-        is_own = ~self.has_anothers_email(rows)
-        if party_of(column):
-            return is_own
-        if kind == "email":
-            return np.asarray(is_own | contacts["is_whole"].to_numpy())
-        names = self._names((), list(filter(may_be_a_name, self._batch.schema.names)), rows)
-        is_named = has_name(self._suppression, kind, contacts["value"], names) & (names["name"] != "").to_numpy()
-        return np.asarray(is_own | is_named)
+    def _is_their_own(self, kind: str, contacts: pl.DataFrame, rows: Rows, is_value: Mask, is_alone: Mask) -> Mask:
+        """Whether each contact is that of the row's own person, and that person is the erased one."""
+        names, values = self._names(rows), contacts["value"]
+        is_nameless = (names["name"] == "").to_numpy()
+        has_their_name = has_name(self._suppression, kind, values, names) & ~is_nameless
+        is_own = ~self.has_anothers_email(rows) | (
+            contacts["is_whole"].to_numpy() if kind == "email" else has_their_name
+        )
+        seen = names.with_columns(row=rows, kind=pl.lit(kind), value=values).select(_SIGHTINGS.names())
+        self.sightings.append(seen.filter(is_value & is_own & ~self._has_their_key[rows]))
+        is_settled = self._suppression.holds(named_in(kind, self._roles.table), values + "=" + names["name"])
+        return np.asarray(is_value & is_own & (has_their_name | is_settled | (is_alone & is_nameless)))
 
-    def _names(self, given: Sequence[str], full: Sequence[str], rows: Rows) -> pl.DataFrame:
-        """The rows' given names, with a column for each form that the suppression list may have them in."""
-        # It needs numba, and most loads never get this far.
-        from seamline.identifiers.name import given_names
-
-        texts = [self._text(name)[rows] for name in dict.fromkeys((*given, *full)) if name in self._present]
-        names = given_names(pl.DataFrame([pl.Series("_row", rows), *texts]), given, full)
+    def _names(self, rows: Rows) -> pl.DataFrame:
+        """The rows' names, with a column for each form that the suppression list may have them in."""
+        given, full, surnames = name_columns(
+            self._roles, [each for each in self._batch.schema.names if each in self._present]
+        )
+        texts = {name: self._text(name)[rows] for name in (*given, *full, *surnames)}
+        names = names_of(pl.DataFrame({"_row": rows, **texts}), self._roles)
         if 1 in self._suppression.forms:
-            names = names.with_columns(form_1=pl.coalesce(*map(form_1.given_name, texts), "name"))
-        return names
+            earlier = (form_1.given_name(texts[name]) for name in (*given, *full))
+            names = names.with_columns(form_1=pl.coalesce(*earlier, "name"))
+        # No name stands for anyone's, which a missing surname must not.
+        return names.with_columns(pl.col("whole").replace("", None))
+
+
+def link_values(batch: pa.RecordBatch, columns: tuple[str, ...]) -> pl.Series:
+    """These columns of each row as one text; null if all are blank."""
+    texts = (as_text(name, batch.schema).str.strip_chars().fill_null("") for name in columns)
+    joined = pl.DataFrame(batch.select(list(columns))).select(pl.concat_str(texts, separator="\x1f")).to_series()
+    return joined.set(joined.str.strip_chars("\x1f") == "", None)
 
 
 def _is_a_value(texts: pl.Series, contacts: pl.DataFrame) -> Mask:

@@ -38,6 +38,7 @@ from seamline.sql.rewrite.coercions import Fields
 from seamline.sql.rewrite.patterns import python_functions
 from seamline.sql.scopes import Scopes
 from seamline.sql.snapshot import Snapshot
+from seamline.stores.folder import FolderStore
 
 MEMORY_VARIABLE = "SEAMLINE_SQL_MEMORY_MB"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -159,7 +160,7 @@ class SailSession(Session):
 
     def _stage(self, name: str, folder: Path, *, add_person_id: bool) -> None:
         """Put the table's files in a new folder, so that the engine needs no credentials and sees no odd paths."""
-        table, location = self._snapshot[name], self._snapshot.lineage.project.lake
+        table = self._snapshot[name]
         folder.mkdir()
         if add_person_id:
             with ExitStack() as stack:
@@ -172,8 +173,8 @@ class SailSession(Session):
             pq.write_table(table.schema.empty_table(), folder / "empty.parquet")
         for number, part in enumerate(table.parts):
             target = folder / f"{number:06}.parquet"
-            if location.scheme == "file":
-                target.symlink_to(Path(location.path, part.path))
+            if isinstance(table.store, FolderStore):
+                target.symlink_to(table.store.uri(part.path))
             else:
                 with table.store.open(part.path) as source, target.open("wb") as copy:
                     shutil.copyfileobj(source, copy, 8 << 20)

@@ -1,0 +1,76 @@
+"""After an erasure the whole lake is searched, and the receipt says what remains."""
+
+from tests.support.shop import HEADER, MINA, OTTO, ZELDA, feed
+
+EMAIL = ("--email", "zelda.q@mail.example")
+
+
+def remains(shop):
+    return {(each["place"], each["what"], each["why"][:24]) for each in shop.receipts[-1]["remains"]}
+
+
+def test_nothing_remains_of_an_ordinary_customer(shop):
+    shop.run(1, ZELDA, OTTO)
+    assert "None remains" in shop.forget(*EMAIL).out
+    assert (remains(shop), shop.receipts[0]["files_searched"] > 10) == (set(), True)
+
+
+def test_a_file_that_is_named_after_her_is_not_loaded_twice(shop):
+    shop.configure(feeds="notes: {courier: office, files: 'notes_*.csv', load: append, columns: {note: string}}")
+    shop.workspace.write("drops/notes_zelda.q@mail.example.csv", "note\nhello\n")
+    shop.run(1, ZELDA, OTTO)
+    shop.forget(*EMAIL)
+    assert ("state/notes", "the name of a file", "it is encrypted, and kep") in remains(shop)
+    shop.workspace.write("drops/notes_other.csv", "note\nbye\n")
+    shop.run(2)
+    shop.workspace.seamline("reload", "notes")
+    assert shop.rows("note", "_file", table="notes") == [("bye", "notes_other.csv"), ("hello", "notes_[erased].csv")]
+    assert shop.traces("zelda") == {}
+
+
+def test_partition_paths_lose_her_and_the_next_delivery_still_deletes_her_file(shop):
+    export = "{table: customer_360, destination: crm, channel: none, path: 'by/{{column.email}}.csv'}"
+    shop.configure(rest=f"destinations: {{crm: {{url: out}}}}\nexports: {{each: {export}}}")
+    shop.run(1, ZELDA, OTTO, through="export")
+    assert shop.traces("zelda.q").keys() & {str(each.relative_to(shop.lake)) for each in shop.lake.glob("exports/**/*")}
+    shop.forget(*EMAIL)
+    assert shop.traces("zelda") == {}
+    shop.run(2, through="export")
+    assert not [each for each in (shop.workspace.root / "out").rglob("*") if "zelda" in each.name]
+
+
+def test_what_is_plainly_hers_goes_and_the_receipt_explains_the_rest(shop):
+    parcels = feed("parcels", "id: string, customer: {tag: fk-customer}, ship_to: string, street: string, note: string")
+    shop.configure(feeds=parcels, rest="stitch: {blocklist: {phone: 415-555-0142}}")
+    rows = (
+        "p1,,Zelda Quarrington,7 Juniper Walk,marzipan",
+        "p2,c2,Zelda Quarrington,7 Juniper Walk,a gift",
+        "p3,c2,Otto,,ask Zelda Quarrington first",
+        "p4,,Zelda Quarrington,1 Other Road,",
+    )
+    shop.drop(1, *rows, feed="parcels", header="id,customer,ship_to,street,note")
+    shop.run(1, ZELDA, OTTO, MINA.replace("312-555-0119", "415-555-0142"))
+    shop.forget(*EMAIL)
+    assert shop.rows("id", "ship_to", "street", "note", table="parcels") == [
+        ("p2", None, None, "a gift"),
+        ("p3", "Otto", None, "ask [erased] first"),
+        ("p4", "Zelda Quarrington", "1 Other Road", None),
+    ]
+    assert remains(shop) >= {
+        ("tables/parcels, column ship_to", "their name", "a name alone may be a na"),
+        ("tables/customers, column phone", "their phone", "it is in `stitch.blockli"),
+        ("seamline.yaml", "their phone", "Seamline does not edit t"),
+    }
+    assert shop.receipts[0]["tables"]["parcels"]["rows"] == 1
+    assert not [path for path in shop.traces("Zelda", "0142") if path.startswith("erasures")]
+
+
+def test_a_name_that_is_written_surname_first_stays_out_and_a_husband_loads(shop):
+    shop.configure(feeds=feed("web", "id: string, name: {tag: full-name}, phone: {tag: phone}"))
+    shop.drop(1, "c1,Aurélie,Vasseur,av@mail.example,415-555-0142,,,", header=HEADER)
+    shop.run(1)
+    shop.forget("--email", "av@mail.example")
+    names = ("VASSEUR Aurélie", "Vasseur Aurelie", "VASSEUR Paul")
+    shop.drop(2, *(f"w{at},{name},415-555-0142" for at, name in enumerate(names)), feed="web", header="id,name,phone")
+    shop.run(2)
+    assert shop.rows("name", "phone", table="web") == [("VASSEUR Paul", None)]
