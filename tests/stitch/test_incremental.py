@@ -253,7 +253,9 @@ def test_a_busy_day_is_a_full_run_under_the_stored_model(nights, workspace, monk
     nights.updates.clear()
     counts = stitch(workspace.context()).counts
     assert (counts["changed"], counts["refitted"], nights.updates) == (20, 0, [])
-    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) > {row[:3] for row in quiet["identities"]}
+    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) > {
+        row[:3] for row in quiet["identities"]
+    }
 
 
 def test_a_table_with_no_provenance_is_known_by_its_parts(nights, workspace):

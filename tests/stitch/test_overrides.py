@@ -42,7 +42,7 @@ def test_a_record_cannot_be_both_alone_and_joined(shop, workspace):
 
 @pytest.mark.parametrize("override", ["different_people: [[people:john, people:till]]", "alone: [people:john]"])
 def test_splitting_a_pair_does_not_send_the_freed_record_to_a_stranger(shop, override):
-    """The till record has an initial, John's birthdate and email, and the address and phone that he shares with Jane."""
+    """The till record has an initial, John's birthdate and email, and the address and phone he shares with Jane."""
     john = CROWD.person(given_name="John", gender="M")
     jane = CROWD.relative(john, "phone", given_name="Jane", gender="F", email=None)
     till = john | {"given_name": "J", "gender": None}

@@ -38,7 +38,7 @@ class Clustering(NamedTuple):
 def account_for(
     components: Array, labels: Array, forced: Array, overridden: Array, decided: pl.DataFrame
 ) -> Clustering:
-    """The clustering. `forced` labels the rows by keys and overrides, and `decided` has the DECISIONS in their order."""
+    """The clustering. `forced` labels the rows by keys and overrides, and `decided` has the DECISIONS in order."""
     decided = decided.with_columns(probability=1 / (1 + 2 ** -pl.col("odds").clip(-60, 60))).drop("odds")
     merges, apart = decided.filter("joined"), decided.filter(~pl.col("joined"))
     apart = apart.sort("probability", "row", "other_row", "reason", descending=True)
