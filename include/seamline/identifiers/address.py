@@ -15,6 +15,8 @@ _UNIT_WORDS = "apt|appt|apartment|apto|unit|suite|ste|flat|room|whg|wohnung|piso
 _UNIT = rf"(?-u)(?: |,|^)(?:{_UNIT_WORDS}) ?#? ?(?:\w*\d\w*(?: \w\b)?|\w\b)| # ?\w+"
 _POSTCODES = r"\d{5}(?: \d{4})?|\d{6}|[a-z]{1,2}\d[a-z\d]? \d[a-z]{2}|[a-z]\d[a-z] ?\d[a-z]\d"
 _INLINE_POSTCODE = rf"\d.*[a-z].*[ ,]({_POSTCODES})\b"
+_NAMED_HOUSE = rf"^\D*[a-z]\D*,\D*\b({_POSTCODES})\b\D*$"
+_STREET_NUMBER = r"\d+ [a-z ]*\b(?:st|street|ave|avenue|rd|road|dr|drive|ln|lane|blvd|boulevard|way|hwy|highway)\b"
 _INLINE_CITY = r"\d[^,]*,[ \d]*([a-z][a-z ]+)"
 _ABBREVIATIONS = {
     "street": "st",
@@ -72,6 +74,10 @@ def clean_address(line: pl.Series, line2: pl.Series, postal: pl.Series, city: pl
     words = where(words, has_unit, lambda some: some.str.replace(_UNIT, ""))
 
     has_parts = words.str.contains(",", literal=True)
+    # A house with a name has no number, and its postcode must not be taken for one.
+    is_named = where(words, has_parts, lambda some: some.str.replace(_STREET_NUMBER, "")).str.contains(_NAMED_HOUSE)
+    postal = or_else(postal, extract_where(words, is_named, _NAMED_HOUSE))
+    words = where(words, is_named, lambda some: some.str.replace(r"[ ,][a-z]*\d.*", ""))
     postal = or_else(postal, extract_where(words, (postal == "") & (words != ""), _INLINE_POSTCODE))
     city = or_else(city, extract_where(words, (city == "") & has_parts, _INLINE_CITY))
     return Address(_street(where(words, has_parts, _street_part)), unit, _postcode(postal), _place(city), _place(state))

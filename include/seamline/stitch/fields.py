@@ -18,47 +18,48 @@ class Level(IntEnum):
     MISSING = 0
     DIFFERENT = 1
     OTHER_INITIAL = 2
-    SAME_STATE = 3
-    ONE_SIDED = 4
+    ELSEWHERE_IN_STATE = 3
+    SAME_STATE = 4
+    ONE_SIDED = 5
     """One record is a Jr or a Sr, and the other does not say."""
-    SAME_YEAR = 5
-    SAME_NUMBER = 6
-    NEXT_DOOR = 7
-    COLLEAGUES = 8
+    SAME_YEAR = 6
+    SAME_NUMBER = 7
+    NEXT_DOOR = 8
+    COLLEAGUES = 9
     """Emails at one domain, each of which spells its own record's surname, and those differ."""
-    BUILT_FROM_THE_NAME = 9
+    BUILT_FROM_THE_NAME = 10
     """Emails that are alike, as those of any two people with this name might be."""
-    SIMILAR = 10
-    EMAIL_NAMES_ANOTHER = 11
+    SIMILAR = 11
+    EMAIL_NAMES_ANOTHER = 12
     """A record has no name, and its email spells one that is not the other record's."""
-    ANOTHER_NAME = 12
+    ANOTHER_NAME = 13
     """Spelt nearly alike, but each a name in its own right: Mary and Mark. Up to here, a level is a conflict."""
-    NOT_IN_THEIR_EMAIL = 13
+    NOT_IN_THEIR_EMAIL = 14
     """As EMAIL_NAMES_ANOTHER, but the named record has that email too."""
-    OTHER_DEFAULT_DATE = 14
+    OTHER_DEFAULT_DATE = 15
     """Birthdates differ, and one is 1 January, which forms and clerks put for a day that they do not know."""
-    YEARS_APART = 15
-    INITIAL = 16
+    YEARS_APART = 16
+    INITIAL = 17
     """From here on, a level is an agreement."""
-    IN_EMAIL = 17
-    DEFAULT_DATE = 18
-    SAME_DISTRICT = 19
-    CITY_MISSPELT = 20
-    SAME_CITY_OTHER_POSTCODE = 21
-    SAME_CITY = 22
-    TWO_EDITS = 23
-    SOUNDS_ALIKE = 24
-    PART = 25
+    IN_EMAIL = 18
+    DEFAULT_DATE = 19
+    SAME_DISTRICT = 20
+    CITY_MISSPELT = 21
+    SAME_CITY_OTHER_POSTCODE = 22
+    SAME_CITY = 23
+    TWO_EDITS = 24
+    SOUNDS_ALIKE = 25
+    PART = 26
     """One value is the start or the end of the other."""
-    SWAPPED = 26
+    SWAPPED = 27
     """Day and month, given and middle name, or two surnames."""
-    SAME_MAILBOX = 27
-    NICKNAMES_OF_ONE_NAME = 28
-    NICKNAME = 29
-    ONE_EDIT = 30
-    SHARED = 31
+    SAME_MAILBOX = 28
+    NICKNAMES_OF_ONE_NAME = 29
+    NICKNAME = 30
+    ONE_EDIT = 31
+    SHARED = 32
     """Equal, but several families have it."""
-    EXACT = 32
+    EXACT = 33
 
 
 class Relation(IntEnum):
@@ -187,9 +188,10 @@ _GIVEN_NAMES = {
     Level.OTHER_INITIAL: Prior(0.0005, 0.03, 0.03),
     Level.DIFFERENT: Prior(0.002, 0.8, 1),
 }
+_UNRELATED_GIVEN_NAMES = {Level.EXACT: 0.015, Level.NICKNAME: 0.002, Level.ONE_EDIT: 0.001}
 _IN_EMAILS = {
     Level.IN_EMAIL: Prior(0.5),
-    Level.EMAIL_NAMES_ANOTHER: Prior(0.02, 0.6, 0.6),
+    Level.EMAIL_NAMES_ANOTHER: Prior(0.005, 0.6, 0.6),
     Level.NOT_IN_THEIR_EMAIL: Prior(0.05, 0.6, 0.6),
 }
 
@@ -197,13 +199,17 @@ FIELDS = {
     Field.GIVEN_NAME: FieldSpec(
         (Value("given-name", 300, _FULL_NAME, most_distinct=3),),
         cleaners.names,
-        _GIVEN_NAMES | _IN_EMAILS,
+        _GIVEN_NAMES
+        | _IN_EMAILS
+        # Colleagues and neighbours are of like age and origin, so even a rare given name is not rare among them.
+        | {level: _GIVEN_NAMES[level]._replace(unrelated=rate) for level, rate in _UNRELATED_GIVEN_NAMES.items()},
         blocking=(
             Blocking("given-name + surname"),
             Blocking("given-name + birthdate"),
             Blocking("given-name + postal"),
             Blocking("given-name + city", strong=False),
             Blocking("given-name(2) + surname(2) + birthdate(4)", strong=False),
+            Blocking("given-name(2) + surname", budget=0),
             Blocking("given-name(1) + surname", strong=False, budget=0),
             Blocking("given-name", strong=False, budget=0),
         ),
@@ -359,7 +365,8 @@ FIELDS = {
             Level.CITY_MISSPELT: Prior(0.01, 0.01, unrelated=0.005),
             Level.SAME_DISTRICT: Prior(0.02, 0.015, 0.005, unrelated=0.01),
             Level.SAME_STATE: Prior(0.02, 0.02, unrelated=0.01),
-            Level.DIFFERENT: Prior(0.14, 0.1, 1, unrelated=0.35),
+            Level.ELSEWHERE_IN_STATE: Prior(0.06, 0.05, unrelated=0.2),
+            Level.DIFFERENT: Prior(0.12, 0.1, 1, unrelated=0.35),
         },
         blocking=(Blocking("postal", strong=False, budget=0), Blocking("city", strong=False, budget=0)),
         like_a_household=_AT_HOME,

@@ -12,7 +12,7 @@ import numpy as np
 
 from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.fields import Field, Level
-from seamline.stitch.match.evidence import is_conflict, level_of
+from seamline.stitch.match.evidence import MAYBE_MISSPELT, WITHOUT_SOURCES, is_conflict, level_of
 from seamline.stitch.match.model import WeightTables, bits_of, is_enough, odds_of
 
 FREE, JOINED, SPLIT, FORBIDDEN = range(4)
@@ -23,14 +23,15 @@ REASON_FIELDS = 30
 CLOSE = -1
 _LEAST_REPORTED = -2.5
 """In bits: clusters with these odds or better that stay apart are CLOSE."""
-_DOUBT = 3.0
-"""Bits for each doubling of the smaller cluster, up to eight records: among many pairs, some agree by chance."""
+_DOUBT = 2.0
+"""Bits for each doubling of the smaller cluster, up to eight records: one person's would have a better link."""
 _RIVAL_MARGIN = 0.25
 _CONFLICT = -6.0
 _UNDECIDED = -0.1
 _IMPOSSIBLE = -1000.0
 _VOTED = Field.BIRTHDATE.value + 1
 """The fields before this one, but for the surname, are decided by the majority."""
+_FOR, _AGAINST = range(2)
 _SURNAME, _SOURCE = Field.SURNAME.value, Field.SOURCE.value
 
 
@@ -49,7 +50,9 @@ class _Clusters(NamedTuple):
     evidence: Array
     """By field, that on which they are judged."""
     votes: Array
-    """By voted field: the best agreement, the mildest conflict, and by how many pairs agreement leads."""
+    """By field: the votes for and against. A pair has two, or one if its conflict may be a misspelling."""
+    sides: Array
+    """By voted field: the best agreement, and the mildest conflict."""
     rulings: Array
     odds: Array
     is_enough: Array
@@ -70,7 +73,8 @@ def merge_groups(
     square = (size, size)
     work = _Clusters(
         np.empty((*square, evidence.shape[1]), evidence.dtype),
-        np.empty((*square, _VOTED, 3), np.int64),
+        np.empty((*square, evidence.shape[1], 2), np.int16),
+        np.empty((*square, _VOTED, 2), evidence.dtype),
         np.empty(square, rulings.dtype),
         np.empty(square),
         np.empty(square, np.bool_),
@@ -125,29 +129,41 @@ def _merge_groups(
 def _start(clusters: _Clusters, a: int, b: int, evidence: Array, ruling: int) -> None:
     clusters.rulings[a, b] = ruling
     for field in range(len(evidence)):
-        clusters.evidence[a, b, field] = evidence[field]
-    for field in range(_VOTED):
         level, votes = level_of(evidence[field]), clusters.votes[a, b, field]
-        is_against = is_conflict(level) and level != Level.ONE_SIDED
+        clusters.evidence[a, b, field] = evidence[field]
         # An initial fits too many names to vouch for one.
-        is_for = level > Level.DEFAULT_DATE
-        votes[0], votes[1], votes[2] = (
-            evidence[field] * (not is_against),
-            evidence[field] * is_against,
-            is_for - is_against,
+        is_for, is_against = level > Level.DEFAULT_DATE, is_conflict(level) and level != Level.ONE_SIDED
+        votes[_FOR], votes[_AGAINST] = (
+            2 * is_for,
+            2 * is_against - (evidence[field] & WITHOUT_SOURCES == MAYBE_MISSPELT),
         )
+        if field < _VOTED:
+            sides = clusters.sides[a, b, field]
+            sides[_FOR], sides[_AGAINST] = evidence[field] * (not is_against), evidence[field] * is_against
 
 
 @helper
 def _judge(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> None:
-    ruling, smaller = clusters.rulings[a, b], min(clusters.sizes[a], clusters.sizes[b], 8)
+    ruling = clusters.rulings[a, b]
     if ruling in (JOINED, FORBIDDEN):
         clusters.odds[a, b] = _IMPOSSIBLE if ruling == FORBIDDEN else -_IMPOSSIBLE
     else:
-        clusters.odds[a, b] = odds_of(
-            tables, clusters.evidence[a, b], _DOUBT * np.log2(smaller) if smaller > 1 else 0.0
-        )
+        clusters.odds[a, b] = odds_of(tables, clusters.evidence[a, b], _doubt(clusters, tables, a, b))
     clusters.is_enough[a, b] = ruling == JOINED or is_enough(clusters.evidence[a, b])
+
+
+@helper
+def _doubt(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> float:
+    """In bits, how much likelier it is for these clusters than for any two records that their evidence is chance.
+
+    Among many pairs some agree by chance, so an agreement that only one pair in four has is worth two bits less.
+    """
+    smaller, doubt = min(clusters.sizes[a], clusters.sizes[b], 8), 0.0
+    for field, votes in enumerate(clusters.votes[a, b]):
+        if votes[_FOR] and votes[_AGAINST]:
+            worth = bits_of(tables, field, clusters.evidence[a, b, field], 0)
+            doubt += max(min(np.log2(1 + votes[_AGAINST] / votes[_FOR]), worth), 0)
+    return float(doubt + (_DOUBT * np.log2(smaller) if smaller > 1 else tables.alone))
 
 
 @helper
@@ -218,12 +234,14 @@ def _pool(clusters: _Clusters, tables: WeightTables, count: int, a: int, b: int)
         kept, gone = (min(a, other), max(a, other)), (min(b, other), max(b, other))
         pooled, further = clusters.evidence[kept], clusters.evidence[gone]
         for field in range(len(pooled)):
+            votes = clusters.votes[kept][field]
+            for side in range(2):
+                votes[side] += clusters.votes[gone][field, side]
             if field < _VOTED and field != _SURNAME:
-                votes, more = clusters.votes[kept][field], clusters.votes[gone][field]
+                sides = clusters.sides[kept][field]
                 for side in range(2):
-                    votes[side] = _better(tables, field, votes[side], more[side])
-                votes[2] += more[2]
-                pooled[field] = votes[1] if level_of(votes[1]) and votes[2] <= 0 else votes[0]
+                    sides[side] = _better(tables, field, sides[side], clusters.sides[gone][field, side])
+                pooled[field] = sides[_AGAINST if votes[_AGAINST] >= max(votes[_FOR], 1) else _FOR]
             elif field == _SOURCE:
                 # Two records of a source that holds each person once count against the whole clusters.
                 if bits_of(tables, field, further[field], 0) < bits_of(tables, field, pooled[field], 0):

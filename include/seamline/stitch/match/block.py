@@ -254,7 +254,7 @@ def _keys(cells: Cells, slots: Array, lengths: Array, keys: Array) -> None:
             if length:
                 text = text_of(cells, row, slots[part])
                 value = hash_bytes(text[:length] if length > 0 else text[length:])
-            key = combine(key, value)
+            key += combine(NO_VALUE, value)  # In any order, since names can be the wrong way round.
         else:
             keys[row] = max(np.uint32(key), np.uint32(1))
 

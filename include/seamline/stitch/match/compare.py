@@ -17,7 +17,7 @@ from seamline.stitch.match.names import (
     compare_with_emails,
     nickname_table,
 )
-from seamline.stitch.records import ADDRESS_SLOTS, STREET, Cells, Records, Sections, look_ahead, text_of
+from seamline.stitch.records import ADDRESS_SLOTS, POSTAL, STREET, Cells, Records, Sections, look_ahead, text_of
 
 _MOST_SOURCES = 31
 _YEARS_APART = 4
@@ -126,8 +126,9 @@ def _is_hopeless(x: Array, y: Array, sections: Sections, found: Array) -> bool:
     # The other name and the address can still do so.
     for here in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
         for there in range(sections.addresses, sections.attributes, ADDRESS_SLOTS):
-            if max(given, surname) > Level.OTHER_INITIAL and x[here + STREET] and x[here + STREET] == y[there + STREET]:
-                return False
+            for part, name in ((STREET, max(given, surname)), (POSTAL, surname)):
+                if name > Level.OTHER_INITIAL and x[here + part] and x[here + part] == y[there + part]:
+                    return False
     return True
 
 

@@ -154,6 +154,8 @@ def _area_evidence(cells: Cells, a: int, here: int, b: int, there: int) -> int:
         level = same_city if city == Level.EXACT else Level.CITY_MISSPELT
         return evidence_of(cells, a, here + CITY, b, there + CITY, level)
     state = equality(cells.values[a, here + STATE], cells.values[b, there + STATE])
-    if postal == city == Level.MISSING and state == Level.EXACT:
-        return evidence_of(cells, a, here + STATE, b, there + STATE, Level.SAME_STATE)
-    return RARITIES * Level.DIFFERENT if postal != Level.MISSING or city != Level.MISSING else 0
+    is_elsewhere = postal != Level.MISSING or city != Level.MISSING
+    if state == Level.EXACT:
+        level = Level.ELSEWHERE_IN_STATE if is_elsewhere else Level.SAME_STATE
+        return evidence_of(cells, a, here + STATE, b, there + STATE, level)
+    return RARITIES * Level.DIFFERENT if is_elsewhere else 0

@@ -10,6 +10,8 @@ from seamline.stitch.records import MARKED, Cells, text_of
 SOURCES_SHIFT = 16
 """A finished pair's evidence has the number of its pair of sources above this bit, in every field."""
 WITHOUT_SOURCES = (1 << SOURCES_SHIFT) - 1
+MAYBE_MISSPELT = Level.DIFFERENT * RARITIES + 1
+"""The evidence of given names that differ, when hardly anybody else has one of them."""
 
 
 def levels_of(evidence: Array) -> Array:

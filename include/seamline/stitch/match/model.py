@@ -44,6 +44,8 @@ class WeightTables(NamedTuple):
     """By field and evidence: how rarely strangers have it."""
     counts: Array
     """By field, level and relation: 1, or 0 if such records agree only by chance."""
+    alone: float
+    """`Weights.alone` in bits."""
 
     def bits(self, evidence: Array) -> Array:
         """By pair, field and relation: what the evidence adds."""
@@ -66,6 +68,9 @@ class Weights:
     chance: Array
     """How often strangers do; where `by_rarity`, as a multiple of the value's frequency."""
     by_rarity: Array
+    alone: Array
+    """The share of records that are their person's only one. A record with no better link is either that or this
+    person's, so the smaller the share, the likelier a weak link."""
 
     @cached_property
     def tables(self) -> WeightTables:
@@ -96,7 +101,7 @@ class Weights:
         rates[:, Field.SOURCE, Level.MISSING] = self.shares
         np.log2(rates, out=rates, where=rates > 0)
         rates[:, Field.BIRTHDATE, Level.MISSING, Relation.TWINS] = _TWINS_WITHOUT_BIRTHDATES
-        return WeightTables(rates, surprise, counts)
+        return WeightTables(rates, surprise, counts, float(np.log2(self.alone)))
 
     def odds(self, evidence: Array) -> Array:
         odds = np.empty(len(evidence), np.float32)
@@ -177,7 +182,7 @@ def is_enough(evidence: Array) -> bool:
 @kernel
 def _odds_of_each(tables: WeightTables, evidence: Array, odds: Array) -> None:
     for pair in range(len(evidence)):
-        odds[pair] = odds_of(tables, evidence[pair], 0.0)
+        odds[pair] = odds_of(tables, evidence[pair], tables.alone)
 
 
 @kernel

@@ -12,7 +12,15 @@ from seamline.kernels.compiled import Array, helper
 from seamline.kernels.hashing import HashIndex, hash_bytes, hash_texts, probe
 from seamline.kernels.strings import edits, shared_end, shared_start
 from seamline.stitch.fields import GENDER, GIVEN, MIDDLE, RARITIES, STEPS_PER_BIT, SUFFIX, SURNAME, Field, Level
-from seamline.stitch.match.evidence import equality, evidence_of, is_conflict, is_marked, level_of, rarity_of
+from seamline.stitch.match.evidence import (
+    MAYBE_MISSPELT,
+    equality,
+    evidence_of,
+    is_conflict,
+    is_marked,
+    level_of,
+    rarity_of,
+)
 from seamline.stitch.records import Cells, text_of
 
 NameLists = Mapping[str, Sequence[str]]
@@ -22,7 +30,7 @@ _TYPO_RATIO = 4 * STEPS_PER_BIT
 _OWNER_OF_A_MAILBOX = 3 * STEPS_PER_BIT
 """The most rarity that a name has in an email of both records: it only says which of its users is meant."""
 _SHORTEST_IN_EMAIL = 3
-_A, _E, _O = map(ord, "aeo")
+_A, _E, _O, _AT = map(ord, "aeo@")
 
 
 def nickname_table(added: NameLists, removed: NameLists) -> Array:
@@ -59,8 +67,17 @@ def compare_names(cells: Cells, a: int, b: int, nicknames: Array, established: i
             found[here] = evidence_of(
                 cells, a, here, b, there, _level(cells, a, here, b, there, nicknames, established)
             )
+    if level_of(found[GIVEN]) == Level.DIFFERENT and not crossed:
+        for row in (a, b):
+            if not _is_known_name(cells, row, nicknames, established):
+                found[GIVEN] = MAYBE_MISSPELT
     if x[MIDDLE] or y[MIDDLE]:
         _compare_further_words(cells, a, b, nicknames, found)
+
+
+@helper
+def _is_known_name(cells: Cells, row: int, nicknames: Array, established: int) -> bool:
+    return bool(rarity_of(cells, row, GIVEN) <= established or nicknames[probe(nicknames, cells.values[row, GIVEN])])
 
 
 @helper
@@ -158,10 +175,7 @@ def compare_with_emails(
         spelt = a if is_spelt_a else b
         has_one_email = level_of(found[Field.EMAIL]) >= Level.SHARED
         # A mailbox such as sunny.days@ is no name.
-        is_name = (
-            rarity_of(cells, spelt, GIVEN) <= established or nicknames[probe(nicknames, cells.values[spelt, GIVEN])]
-        )
-        is_name = is_name or level_of(found[SURNAME]) >= Level.INITIAL
+        is_name = _is_known_name(cells, spelt, nicknames, established) or level_of(found[SURNAME]) >= Level.INITIAL
         for field in (GIVEN, SURNAME):
             if is_conflict(level_of(found[field])):
                 level = Level.NOT_IN_THEIR_EMAIL if has_one_email else Level.EMAIL_NAMES_ANOTHER
@@ -188,6 +202,8 @@ def _look_in_mailbox(cells: Cells, row: int, named: int, email: int, nicknames: 
             rest, has_surname = mailbox[: len(mailbox) - len(surname)], True
         elif shared_start(mailbox, surname) == len(surname):
             rest, has_surname = mailbox[len(surname) :], True
+        elif len(mailbox) < len(address) and address[len(mailbox)] != _AT:
+            has_surname = strings.contains(address[len(mailbox) : strings.position_of(address, _AT)], surname)
     if has_surname and not x[SURNAME]:
         found[SURNAME] = Level.IN_EMAIL * RARITIES + min(rarity_of(cells, named, SURNAME), most)
     if x[GIVEN] or not y[GIVEN] or not len(rest):

@@ -32,9 +32,11 @@ _MOST_PARTNERS = 8
 _PRIOR_RANDOM_PAIRS = 2000
 _PRIOR_RELATIONS = np.array([4, 4, 0.6, 0.6, 0.6, 0.6, 24])
 _PRIOR_PAIRS_OF_SOURCES = 100
-_FEWEST_NAMESAKES = 0.07
+_PRIOR_ALONE = 50
+_FEWEST_ALONE = 0.2
+_FEWEST_NAMESAKES = 0.05
 """The fewest pairs of namesakes for each pair of one person's records. It bounds what a rare name proves alone."""
-_PER_HOUSEMATE = {Relation.TWINS: (0.02, 0.3), Relation.PARENT_AND_JUNIOR: (0.02, 0.3), Relation.PARTNERS: (0.05, 0.3)}
+_PER_HOUSEMATE = {Relation.TWINS: (0.02, 0.3), Relation.PARENT_AND_JUNIOR: (0.02, 0.1), Relation.PARTNERS: (0.05, 0.3)}
 _FEWEST_UNRELATED = 0.05
 _FEWEST_CONFIRMED = 0.25
 """Of one person's records that both have a phone or a birthdate, at least this share agree in one, or in the email."""
@@ -95,7 +97,10 @@ def train(compare: Comparer, candidates: Array, sizes: Mapping[int, int]) -> Wei
         weights = _improved(
             weights, priors, pairs, _beliefs(weights.incautious_tables(tables.surprise), pairs.evidence), possible
         )
-    return weights
+    apart = np.log1p(-_beliefs(weights.tables, pairs.evidence)[:, Relation.SAME_PERSON].clip(max=1 - _NEVER))
+    linked = -np.expm1(np.bincount(places.ravel(), np.tile(apart, 2)))[np.unique(places[is_sampled[ends]])].sum()
+    alone = 1 - linked / (len(np.unique(contents[is_sampled])) + _PRIOR_ALONE)
+    return replace(weights, alone=np.array(max(alone, _FEWEST_ALONE)))
 
 
 def _distinct(pairs: Array, contents: Array) -> tuple[Array, Array]:
@@ -135,7 +140,8 @@ def _prior_weights(fields: int, possible: Array) -> Weights:
             unrelated[field, level] = prior.unrelated
     # To start with, each record has about one more of its person.
     shares = np.outer(np.ones(len(possible)), _PRIOR_RELATIONS / _PRIOR_RELATIONS[0] / np.sqrt(2 * possible.sum() + 1))
-    return Weights(shares, np.tile(person, (len(possible), 1, 1)), household, unrelated, chance, by_rarity)
+    person = np.tile(person, (len(possible), 1, 1))
+    return Weights(shares, person, household, unrelated, chance, by_rarity, alone=np.array(1.0))
 
 
 def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
@@ -227,7 +233,9 @@ def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
 
     counts = np.stack([total(belief * pairs.scales) for belief in beliefs.T])
     counts += np.outer(_PRIOR_RELATIONS, np.sqrt(possible / max(possible.sum(), 1)))
-    housemates = counts[Relation.HOUSEMATES]
+    # Sources that have the same people have their families too, however hard their columns make that to see.
+    people, housemates = counts[Relation.SAME_PERSON], counts[Relation.HOUSEMATES]
+    np.maximum(housemates, people * housemates.sum() / max(people.sum(), _NEVER) / 2, out=housemates)
     for relation, (fewest, most) in _PER_HOUSEMATE.items():
         counts[relation] = counts[relation].clip(fewest * housemates, most * housemates)
 
@@ -241,7 +249,6 @@ def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
     counts[Relation.PARENT_AND_JUNIOR] += (1 - credible) * total(tested * pairs.scales / pairs.weights)
     counts[Relation.SAME_PERSON] *= credible
 
-    people = counts[Relation.SAME_PERSON]
     counts[Relation.NAMESAKES] = np.maximum(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * people)
     counts[Relation.UNRELATED] = np.maximum(counts[Relation.UNRELATED], _FEWEST_UNRELATED * (people + housemates))
     overall = (counts.sum(axis=1, keepdims=True) + _NEVER * _PRIOR_RELATIONS[:, None]) / max(possible.sum(), _NEVER)
