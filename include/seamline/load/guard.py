@@ -1,7 +1,9 @@
 """Holds a new snapshot that looks like a mistake, until someone accepts it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import date
 
 import polars as pl
 import xxhash
@@ -66,16 +68,32 @@ def _carries_consent(project: Project, feed: str) -> bool:
 
 
 def _lacking_files(ledger: Ledger, files: list[Delivery]) -> list[str]:
-    """The files that each of the last few snapshots had a counterpart of, and this one has not."""
-    by_day: dict[object, dict[str, str]] = {}
+    """A file of the last snapshot for each that the last few all had, and this one has not."""
+    by_day: dict[date, list[Delivery]] = {}
     for delivery in sorted(ledger.deliveries, key=lambda each: each.arrival.slot):
         if delivery.stands and delivery.arrival.snapshot and delivery.arrival.day < files[0].arrival.day:
-            by_day.setdefault(delivery.arrival.day, {})[_pattern(delivery)] = delivery.arrival.path
+            by_day.setdefault(delivery.arrival.day, []).append(delivery)
     if not (recent := list(by_day.values())[-_USUAL_SNAPSHOTS:]):
         return []
-    usual, own = set(recent[-1]).intersection(*recent), set(map(_pattern, files))
-    is_named_anew = not usual & own and len(own) >= len(usual)
-    return [] if is_named_anew else sorted(f"like {recent[-1][pattern]}" for pattern in usual - own)
+    before, own = [Counter(map(_pattern, each)) for each in recent], Counter(map(_pattern, files))
+    usual = Counter[str]()
+    for pattern, count in before[-1].items():
+        # Numbered files are one for each store, say, if there are always as many. Otherwise they are parts.
+        counts = {each[pattern] for each in before}
+        usual[pattern] = count if counts == {count} else min(1, *counts)
+    if not usual & own and own.total() >= usual.total():  # The files have new names.
+        return []
+
+    def has_successor(delivery: Delivery) -> bool:
+        day = str(delivery.arrival.day)
+        return any(each.arrival.path.replace(str(each.arrival.day), day) == delivery.arrival.path for each in files)
+
+    last = sorted(recent[-1], key=has_successor)
+    return [
+        f"like {path}"
+        for pattern, count in (usual - own).items()
+        for path in [each.arrival.path for each in last if _pattern(each) == pattern][:count]
+    ]
 
 
 def _pattern(delivery: Delivery) -> str:
