@@ -83,6 +83,22 @@ def test_a_bounce_closes_only_its_address(shop, selected, expected):
     assert sent == ([expected] if expected else [])
 
 
+def test_an_address_that_no_stitched_record_has_is_closed_all_the_same(shop):
+    shop.export = "table: picked, columns: [email, email_address], channel: email, brand: alder"
+    picked = "SELECT person_id, o.email, email_address FROM orders o JOIN identities ON record_key = buyer"
+    shop.workspace.write("sql/segments/picked.sql", picked)
+    shop.feed("web", PEOPLE)
+    shop.feed("orders", dict.fromkeys(("id", "buyer", "email", "email_address"), ""))
+    shop.feed("stops", {"id": OUT, "shop": "brand"})
+    shop.feed("gone", {"id": "email-opt/is-email-bounced"})
+    shop.settings = "consent: {brands: [alder, birch]}"
+    orders = ["1,1,A@x.org,", "2,1,b@x.org,", "3,1,c@x.org,", "4,1,d@x.org,ann@lee.org", "5,1,e@x.org,"]
+    stops = ["a@x.org,", "b@x.org,birch", f"{hashlib.sha256(b'c@x.org').hexdigest()},alder"]
+    sent = shop.night(1, web=["1,7,Ann Lee,ann@lee.org"], orders=orders, stops=stops, gone=["d@x.org"])
+    assert sent == [",ann@lee.org", "b@x.org,", "e@x.org,"]
+    assert shop.manifest["address_not_allowed"] == 2
+
+
 def test_a_yes_is_for_its_own_address_which_may_be_beside_a_shared_one(shop):
     shop.feed("web", PEOPLE | {"ok": IN})
     rows = ["1,7,Ann Lee,home@lee.org,no", "2,8,Bob Ray,bob@ray.org,yes", "3,8,Bob Ray,home@lee.org,yes"]
@@ -95,7 +111,7 @@ def test_a_yes_is_for_its_own_address_which_may_be_beside_a_shared_one(shop):
 
 def test_an_unknown_word_is_no_yes_until_it_is_given_a_meaning(shop):
     shop.feed("web", PEOPLE | {"ok": IN})
-    assert shop.night(1, web=["1,7,Ann Lee,ann@lee.org,Active", "2,8,Bob Ray,bob@ray.org,Opted-In"]) == ["bob@ray.org"]
+    assert shop.night(1, web=["1,7,Ann Lee,ann@lee.org,Active", "2,8,Bob Ray,bob@ray.org,OptedIn"]) == ["bob@ray.org"]
     assert "`ok` is neither yes nor no in 1 row" in shop.result.err
     shop.settings = "consent: {words: {ACTIVE: yes}}"
     assert shop.night(2) == ["ann@lee.org", "bob@ray.org"]

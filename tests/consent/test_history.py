@@ -12,6 +12,7 @@ from tests.support.traces import traces
 ANN, BOB = "ann@lee.org", "bob@ray.org"
 PEOPLE = {"id": "fk-customer", "name": "full-name", "email": "email"}
 BOTH = [f"1,Ann Lee,{ANN}", f"2,Bob Ray,{BOB}"]
+ALGORITHMS = ("sha256", "md5", "sha1")
 YESES = [f"{row},yes" for row in BOTH]
 
 
@@ -107,6 +108,17 @@ def test_a_snapshot_that_lacks_a_usual_file_waits_for_it(shop):
     assert shop.night(2, birch=[f"{BOTH[1]},true"]) == [ANN]
 
 
+def test_a_snapshot_that_lacks_one_of_its_numbered_files_waits_for_it(shop):
+    shop.feed("till", PEOPLE)
+    shop.feed("stops", {"id": OUT}, "key: id, load: truncate")
+    shop.feeds["stops"] = shop.feeds["stops"].replace("stops_", "store_*_")
+    shop.headers |= dict.fromkeys(("store_1001", "store_1002"), "id")
+    assert shop.night(1, till=BOTH, store_1001=[ANN], store_1002=["zed@ash.org"]) == [BOB]
+    shop.night(2, code=1, store_1002=["zed@ash.org"])
+    assert "lacks 1 usual file (like store_1001_2025-01-01.csv)" in shop.result.err
+    assert shop.night(2, store_1001=[ANN, BOB]) == []
+
+
 @pytest.mark.parametrize(
     ("channel", "spellings"),
     [
@@ -119,10 +131,17 @@ def test_a_list_of_hashes_matches(shop, channel, spellings):
     shop.feed("till", PEOPLE | {"phone": "phone"})
     shop.feed("stops", {"id": f"{channel}-opt/is-{channel}-opted-out"})
     rows = ["1,Ann Lee,A.nn+x@gmail.com", "2,Cy Fox,an.n@gmail.com", "3,Bob Ray,B@x.org", "4,Di Ash,di@x.org"]
-    hashes = [hashlib.sha256(each.encode()).hexdigest() for each in spellings]
+    hashes = [hashlib.new(name, each.encode()).hexdigest() for name, each in zip(ALGORITHMS, spellings, strict=True)]
     till = [f"{row},(206) 555-710{row[0]}" for row in rows]
     assert shop.night(1, till=till, stops=[hashes[0].upper(), *hashes[1:]]) == ["Di Ash"]
-    assert "neither yes nor no" not in shop.result.err
+    assert "is neither" not in shop.result.err
+
+
+def test_a_lists_entry_that_names_nobody_is_reported(shop):
+    shop.feed("till", PEOPLE)
+    shop.feed("stops", {"id": OUT})
+    assert shop.night(1, till=BOTH, stops=[ANN, "@ash.org", "*@elm.org"]) == [BOB]
+    assert "`id` is neither an address nor a hash in 2 rows" in shop.result.err
 
 
 def test_an_erasure_takes_their_statements_and_leaves_the_rest(shop):

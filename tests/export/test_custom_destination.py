@@ -145,7 +145,7 @@ def test_settings_without_an_address_are_named(mailer):
 def test_one_that_takes_no_removals_is_sent_none(mailer):
     mailer.edit("__init__.py", "keyed=True", "keyed=True, takes_removals=False")
     assert "cannot be told to drop people who opt out" in mailer.seamline("check", code=2)
-    mailer.edit("seamline.yaml", "channel: email", "")
+    mailer.edit("seamline.yaml", "channel: email", "channel: none")
     mailer.night(1, ANN, BEN)
     assert "ask the recipient to erase them" in mailer.seamline("forget", "--email", "ann@x.example", "--yes")
     assert f"1 row left the export, and {mailer.server.url} takes no removals" in mailer.night(2, DEE)

@@ -4,7 +4,7 @@ Each value starts with its kind, as in `email:ann@lee.org`.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,7 +18,10 @@ from seamline.identifiers.phone import canonical_phone, national_number, without
 
 KINDS = ("email", "phone")
 VALUE = "_value"
-SHA256 = r"^(?:0x|\\x)?[0-9a-f]{64}$"
+_ALGORITHMS = {32: hashlib.md5, 40: hashlib.sha1, 64: hashlib.sha256}
+"""The hashes that suppression lists come in, by their length in hex."""
+HASH_LENGTHS = tuple(_ALGORITHMS)
+HASH = r"^(?:0x|\\x)?([0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f]{32})$"
 """A hash in lower case, as a list or a database writes it."""
 HASHED = "#"
 _MISREAD = "~"
@@ -44,10 +47,11 @@ class AddressReader:
         """A row for each form of each address: its cell's `place`, its `text`, its canonical `address`, and VALUE."""
         if not texts.count():
             return _FOUND.to_frame()
-        hashes = texts.to_frame("text").with_row_index("place").filter(pl.col("text").str.len_bytes() >= 64)
+        hashes = texts.to_frame("text").with_row_index("place")
+        hashes = hashes.filter(pl.col("text").str.len_bytes() >= min(HASH_LENGTHS))
         hashes = hashes.with_columns(pl.col("text").str.strip_chars().str.to_lowercase())
-        hashes = hashes.filter(pl.col("text").str.contains(SHA256))
-        forms = [hashes.with_columns(value=HASHED + pl.col("text").str.tail(64)).with_columns(form="value")]
+        hashes = hashes.filter(pl.col("text").str.contains(HASH))
+        forms = [hashes.with_columns(value=HASHED + pl.col("text").str.extract(HASH)).with_columns(form="value")]
         plain = texts.clone().scatter(hashes["place"], None) if len(hashes) else texts
         forms += _emails(plain) if kind == "email" else self._phones(plain, countries)
         chosen = ("place", "text", pl.col("value").alias("address"), (f"{kind}:" + pl.col("form")).alias(VALUE))
@@ -91,10 +95,10 @@ def matching(named: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def hashes_of(kind: str, found: pl.DataFrame) -> pl.DataFrame:
-    """Rows that `found` gave, each with the SHA-256 of a spelling that others hash the address in as its VALUE."""
-    found = found.filter(pl.col(VALUE) == f"{kind}:" + pl.col("address"))
-    address, written = found["address"], found["text"].str.strip_chars()
+def hashes_of(kind: str, lengths: Sequence[int], found: pl.DataFrame) -> pl.DataFrame:
+    """Rows that `found` gave, each with the hash of a spelling that others hash the address in as its VALUE."""
+    found = found.filter(~pl.col(VALUE).str.contains(f"^(?:email:{HASHED}|phone:[{HASHED}{_MISREAD}{_UNPLACED}])"))
+    address, written = found[VALUE].str.strip_prefix(f"{kind}:"), found["text"].str.strip_chars()
     if kind == "email":
         bare = bare_address(written)
         without_dots = gmail_mailbox(bare) + bare.str.extract(r"(@(?:gmail|googlemail)\.com)$")
@@ -102,9 +106,15 @@ def hashes_of(kind: str, found: pl.DataFrame) -> pl.DataFrame:
     else:
         digits = written.str.replace_all(r"\D", "")
         spellings = [address, written, address.str.strip_prefix("+"), national_number(address), digits]
-    spelt = pl.concat(found.with_columns(each.alias(VALUE)) for each in spellings).drop_nulls(VALUE).unique()
-    hashes = (f"{kind}:{HASHED}{hashlib.sha256(text.encode()).hexdigest()}" for text in spelt[VALUE])
-    return spelt.with_columns(pl.Series(VALUE, hashes, pl.String))
+    frames = [found.clear()]
+    for place, spelling in enumerate(spellings):
+        is_new = pl.all_horizontal(pl.lit(spelling.is_not_null()), *map(spelling.ne_missing, spellings[:place]))
+        spelt = found.with_columns(spelling.alias(VALUE)).filter(is_new)
+        texts = spelt[VALUE].cast(pl.Binary).to_list()
+        for algorithm in map(_ALGORITHMS.__getitem__, lengths):
+            hashes = pl.Series([algorithm(text, usedforsecurity=False).digest() for text in texts], dtype=pl.Binary)
+            frames.append(spelt.with_columns((f"{kind}:{HASHED}" + hashes.bin.encode("hex")).alias(VALUE)))
+    return pl.concat(frames)
 
 
 def record_value(table: pl.Expr, key: pl.Expr) -> pl.Expr:

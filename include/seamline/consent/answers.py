@@ -9,8 +9,8 @@ from seamline.config.consent_columns import answered_channels, brands, needs_a_y
 from seamline.config.tags import CHANNELS
 from seamline.consent.addresses import VALUE, AddressReader, matching
 from seamline.consent.owners import closed_kinds
-from seamline.consent.people import People, has_hashes, named_addresses
-from seamline.consent.resolution import FACTS, Policy, answers_for
+from seamline.consent.people import People, named_addresses
+from seamline.consent.resolution import FACTS, Policy, answers_for, is_for
 from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, IS_REFUSAL
 from seamline.consent.words import NOT_OPTED_OUT
 from seamline.engine import Rows
@@ -29,13 +29,13 @@ def answers(people: People, statements: Rows) -> Rows:
         exempt = project.consent.opt_out_countries.get(channel, ())  # type: ignore[call-overload]
         policy = Policy(channel, brands(project), needs_a_yes(project, channel), exempt, erased, project.country)
         countries = people.countries if exempt else reader.engine.of(people.countries.empty)
-        inputs = (members, countries, *_facts(people, channel, _in_force(statements, channel)))
+        inputs = (members, countries, *_facts(people, channel, in_force(statements, channel)))
         by_person = [(rows, pl.col(PERSON)) for rows in inputs]
         every.append(reader.engine.group(by_person, partial(answers_for, policy)))
     return Rows.chain(every)
 
 
-def _in_force(statements: Rows, channel: str) -> Rows:
+def in_force(statements: Rows, channel: str) -> Rows:
     """The statements that count. In a log of choices, a false counts after a true for the same addresses."""
     rows = statements.filter(pl.col("_counts") & (pl.col("channel") == channel)).keep()
     is_doubtful = (pl.col("said") == NOT_OPTED_OUT) & pl.col("_about_address")
@@ -62,7 +62,7 @@ def _facts(people: People, channel: str, statements: Rows) -> tuple[Rows, Rows, 
     kind, kinds = CHANNELS[channel], closed_kinds(channel)
     statements = statements.with_columns(_has_address=pl.col(kind).is_not_null() if kind else pl.lit(False))
     named = statements.map(partial(_named, people.address_reader, kinds)).keep()
-    addresses = people.addresses(kinds, with_hashes=has_hashes(named))
+    addresses = people.addresses(kinds, named)
     # A yes or a bounce is about the addresses in its row, if it has any. A no is about the person.
     is_general = IS_REFUSAL | ~pl.col("_has_address")
     general = statements.filter(is_general).select(*FACTS, "person_ids", pl.lit(None, pl.String).alias(VALUE))
@@ -70,17 +70,42 @@ def _facts(people: People, channel: str, statements: Rows) -> tuple[Rows, Rows, 
     own = Rows.chain([general, particular, named.filter(~IS_REFUSAL & bool(kind))])
     own = own.filter(pl.col("said") != "nothing").map(_by_person)
 
-    covered = statements.filter(IS_REFUSAL).select(*FACTS, pl.col("_covered").alias(VALUE))
-    covered = covered.map(lambda rows: matching(rows.explode(VALUE).filter(~pl.col(VALUE).str.starts_with("record:"))))
-    said = [named.select(*FACTS, VALUE), covered]
+    said = [rows.select(*FACTS, VALUE) for rows in (named, statements.map(_covered))]
     if (yeses := general.filter(~IS_NEGATIVE).map(_by_person).select(*FACTS, PERSON).keep()).size and kinds:
         said.append(addresses.select(PERSON, VALUE).join(yeses, PERSON, "inner").select(*FACTS, VALUE))
     about = Rows.chain(said).filter(pl.col("said") != "nothing")
     return addresses, own, addresses.select(PERSON, VALUE).beside(about, pl.col(VALUE), _about_addresses)
 
 
+def closed_addresses(
+    reader: AddressReader, statements: Rows, channel: str, brands: list[str], asked: str | None
+) -> Rows:
+    """The VALUE of each address whose latest statement is against it, whether or not anybody has it today.
+
+    `person_ids` has those whose no it is. Their own answer has taken it into account.
+    """
+
+    needed: list[str | None] = [asked] if asked in brands else [*brands]
+
+    def closed(said: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        said = said.sort("said_at", IS_NEGATIVE, "source", "file", "row")
+        for brand in needed or [None]:
+            latest = said.filter(is_for(brand, brands)).unique([VALUE], keep="last").filter(IS_NEGATIVE)
+            yield latest.select(VALUE, pl.when(IS_REFUSAL).then("person_ids").alias("person_ids"))
+
+    rows = in_force(statements, channel).filter(pl.col("said") != "nothing").with_columns(_has_address=True)
+    said = [rows.map(partial(_named, reader, [CHANNELS[channel]])), rows.map(_covered)]
+    return rows.engine.group([(Rows.chain(said), pl.col(VALUE))], closed).keep()
+
+
 def _named(reader: AddressReader, kinds: list[str], statements: pl.DataFrame) -> pl.DataFrame:
     return matching(named_addresses(reader, kinds, statements, *FACTS, "person_ids").drop("kind"))
+
+
+def _covered(statements: pl.DataFrame) -> pl.DataFrame:
+    """Each no with each address that its people have had."""
+    covered = statements.filter(IS_REFUSAL).select(*FACTS, "person_ids", pl.col("_covered").alias(VALUE))
+    return matching(covered.explode(VALUE).filter(~pl.col(VALUE).str.starts_with("record:")))
 
 
 def _by_person(statements: pl.DataFrame) -> pl.DataFrame:

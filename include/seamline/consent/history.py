@@ -225,7 +225,12 @@ class History:
         if texts:
             rows = self._engine.read(self._snapshot[table.name], list(texts))
             for name, count in rows.totals(**{name: reader.is_unknown(each) for name, each in texts.items()}).items():
-                if count:
+                if count and not table.tagged.is_stitched and name in listed_columns(self._project, table.name):
+                    self._warn(
+                        f"`{table.name}`: `{name}` is neither an address nor a hash in {counted(count, 'row')}, which "
+                        "opt out nobody. A whole domain cannot be listed: leave it out in the export's query"
+                    )
+                elif count:
                     self._warn(
                         f"`{table.name}`: `{name}` is neither yes nor no in {counted(count, 'row')}, which opt out of "
                         f"{texts[name].channel}. Say what its words mean under `consent.words`"

@@ -12,7 +12,7 @@ import polars as pl
 from seamline.config.sections import split_reference
 from seamline.config.tags import CHANNELS
 from seamline.consent.addresses import KINDS, VALUE, AddressReader, matching, record_value
-from seamline.consent.people import People, as_keys, has_hashes, named_addresses
+from seamline.consent.people import People, as_keys, named_addresses
 from seamline.consent.schema import ID, IS_NEGATIVE, IS_REFUSAL, SEVERAL, STORED, TEXTS, with_id
 from seamline.engine import Rows
 from seamline.tagged_rows import PERSON
@@ -77,7 +77,7 @@ def _owners(people: People, statements: Rows) -> Rows:
     if not named.size:
         return firm
     kinds = named.select(pl.col("kind").unique()).collect()["kind"].unique().sort().to_list()
-    held = people.addresses(kinds, with_hashes=has_hashes(named))
+    held = people.addresses(kinds, named)
     held = held.select(PERSON, VALUE, _is_firm=pl.col("address").is_not_null())
     holders = held.beside(named.map(matching), pl.col(VALUE), _holders).keep()
     sharers = holders.join(firm, ID, "semi").with_columns(_is_firm=False)
@@ -111,7 +111,7 @@ def _holders(held: pl.DataFrame, named: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 
 def _plain_addresses(people: People, kinds: list[str]) -> Rows:
-    addresses = people.addresses(kinds, with_hashes=False).select(PERSON, VALUE)
+    addresses = people.addresses(kinds).select(PERSON, VALUE)
     return addresses.filter(~pl.col(VALUE).str.contains(r"^phone:[~?]"))
 
 
@@ -141,6 +141,8 @@ def _updated(
     is_closed = pl.col(VALUE).str.starts_with(_KIND + ":") | (pl.col("channel") == "ads")
     now = now.filter(is_closed | pl.col(VALUE).str.starts_with("record:")).select(ID, VALUE)
     links = pl.concat([before, now]).unique().sort(VALUE).group_by(ID).agg(_covered=pl.col(VALUE))
-    ids = owners.sort(PERSON).group_by(ID).agg(person_ids=pl.col(PERSON))
+    is_shared = owners[ID].is_duplicated()  # Few are, and only those need the slow sort.
+    shared = owners.filter(is_shared).sort(PERSON).group_by(ID).agg(person_ids=pl.col(PERSON))
+    ids = pl.concat([shared, owners.filter(~is_shared).select(ID, person_ids=pl.concat_list(PERSON))])
     rows = statements.drop("person_ids", "_covered").join(ids, on=ID, how="left").join(links, on=ID, how="left")
     yield rows.with_columns(pl.col("person_ids").fill_null(pl.lit([], TEXTS))).select(STORED.names())

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import polars as pl
 
 from seamline.config.consent import UNKNOWN_COUNTRY
-from seamline.consent.addresses import HASHED, KINDS, VALUE, AddressReader, hashes_of, record_value
+from seamline.consent.addresses import HASH_LENGTHS, HASHED, KINDS, VALUE, AddressReader, hashes_of, record_value
 from seamline.engine import Rows
 from seamline.identifiers.key import folded
 from seamline.identifiers.phone import region_named
@@ -25,7 +25,8 @@ class People:
     def __init__(self, reader: TaggedReader) -> None:
         self.reader = reader
         self.address_reader = AddressReader.of(reader.project)
-        self._addresses: dict[tuple[str, bool], Rows] = {}
+        self._addresses: dict[str, Rows] = {}
+        self._hashes: dict[str, tuple[Rows, Rows]] = {}
 
     @property
     def records(self) -> Rows:
@@ -43,23 +44,39 @@ class People:
     @property
     def countries(self) -> Rows:
         def held(table: TaggedSchema, frame: pl.DataFrame) -> pl.DataFrame:
-            each = (frame.select(PERSON, country=table.word(column)) for column in table.columns("country"))
+            each = (
+                frame.select(PERSON, country=table.word(column).str.to_uppercase())
+                for column in table.columns("country")
+            )
             named = pl.concat([_COUNTRIES.to_frame(), *each]).drop_nulls()
             codes = {name: region_named(name) or UNKNOWN_COUNTRY for name in named["country"].unique()}
             return named.with_columns(pl.col("country").replace(codes))
 
         return self._of_each_table(lambda table: partial(held, table))
 
-    def addresses(self, kinds: list[str], *, with_hashes: bool) -> Rows:
-        """Where each person could be reached. A junk address has a null `address`, and counts only if it is all."""
-        for kind in kinds:
-            if (kind, with_hashes) not in self._addresses:
-                self._addresses[kind, with_hashes] = self._addresses_of(kind, with_hashes).keep()
-        none = self.reader.engine.of(_ADDRESSES.to_frame())
-        return Rows.chain([none, *(self._addresses[kind, with_hashes] for kind in kinds)])
+    def addresses(self, kinds: list[str], named: Rows | None = None) -> Rows:
+        """Where each person could be reached, also under those of its hashes that are a VALUE in `named`.
 
-    def _addresses_of(self, kind: str, with_hashes: bool) -> Rows:
-        reader, parse = self.reader, partial(_addresses_in, self.address_reader, kind, with_hashes)
+        A junk address has a null `address`, and counts only if the person has no other.
+        """
+        found = [self.reader.engine.of(_ADDRESSES.to_frame())]
+        for kind in kinds:
+            if kind not in self._addresses:
+                self._addresses[kind] = self._addresses_of(kind).keep()
+            found.append(self._addresses[kind])
+            if named and (wanted := hashes_in(named, kind).keep()).size:
+                found.append(self._hashed(kind, wanted))
+        return Rows.chain(found)
+
+    def _hashed(self, kind: str, wanted: Rows) -> Rows:
+        """Hashing every address is slow, so it is done again only for hashes that were not looked for before."""
+        if kind not in self._hashes or wanted.join(self._hashes[kind][0], VALUE, "anti").count():
+            hashed = self._addresses[kind].map(partial(hashes_of, kind, hash_lengths(wanted)))
+            self._hashes[kind] = wanted, hashed.join(wanted, VALUE, "semi").keep()
+        return self._hashes[kind][1]
+
+    def _addresses_of(self, kind: str) -> Rows:
+        reader, parse = self.reader, partial(_addresses_in, self.address_reader, kind)
         good = self._of_each_table(lambda table: partial(parse, table))
         junk = Rows.chain([reader.junk_rows(t, t.columns(kind)).map(partial(parse, t)) for t in reader.stitched]).keep()
         if not junk.size:
@@ -74,17 +91,13 @@ class People:
         return Rows.chain(rows).filter(pl.col(PERSON).is_not_null())
 
 
-def _addresses_in(
-    reader: AddressReader, kind: str, with_hashes: bool, table: TaggedSchema, rows: pl.DataFrame
-) -> pl.DataFrame:
+def _addresses_in(reader: AddressReader, kind: str, table: TaggedSchema, rows: pl.DataFrame) -> pl.DataFrame:
     frames = [_ADDRESSES.to_frame()]
     countries = next(
         (rows.select(table.text(name).fill_null("")).to_series() for name in table.columns("country")), None
     )
     for column in table.columns(kind):
         found = reader.found(kind, rows.select(table.text(column)).to_series(), countries)
-        if with_hashes:
-            found = pl.concat([found, hashes_of(kind, found)])
         own = rows.select(PERSON, when=table.recency)[found["place"]]
         frames.append(found.hstack(own).with_columns(kind=pl.lit(kind)).select(_ADDRESSES.names()))
     return pl.concat(frames).drop_nulls(PERSON)
@@ -107,5 +120,11 @@ def named_addresses(reader: AddressReader, kinds: list[str], statements: pl.Data
     return pl.concat(frames)
 
 
-def has_hashes(named: Rows) -> bool:
-    return bool(named.filter(pl.col(VALUE).str.contains(f"^(?:email|phone):{HASHED}")).count())
+def hashes_in(named: Rows, kind: str) -> Rows:
+    """The VALUEs that are hashes of this kind of address."""
+    return named.select(VALUE).filter(pl.col(VALUE).str.starts_with(f"{kind}:{HASHED}"))
+
+
+def hash_lengths(hashes: Rows) -> list[int]:
+    lengths = hashes.select(pl.col(VALUE).str.split(HASHED).list.last().str.len_bytes().unique())
+    return sorted({length for length in lengths.collect().to_series() if length in HASH_LENGTHS})

@@ -10,7 +10,7 @@ import pyarrow as pa
 from seamline.config.consent_columns import ConsentColumn, consent_columns, is_only_consent, time_columns
 from seamline.config.project import Project, namespaces
 from seamline.config.tags import CHANNELS
-from seamline.consent.addresses import SHA256
+from seamline.consent.addresses import HASH
 from seamline.consent.schema import IS_NEGATIVE, SEVERAL, as_stored
 from seamline.consent.words import NEGATIVE, as_word, meanings, said_by
 from seamline.tagged_rows import INSTANT, TaggedSchema
@@ -64,7 +64,7 @@ class StatementReader:
         text = self.table.text(column.name)
         is_unknown = ~as_word(text).is_in(list(self.words[column]))
         if not column.is_opt_in:
-            is_unknown &= ~text.str.contains(f"@|{_PHONE}|{_TIME}") & ~_is_hash(text)
+            is_unknown &= ~text.str.contains(rf"[^\s*]\s*@|{_PHONE}|{_TIME}") & ~_is_hash(text)
         return is_unknown.fill_null(False)
 
     def identifiers(self) -> dict[str, pl.Expr]:
@@ -194,7 +194,7 @@ class StatementReader:
 
 
 def _is_hash(text: pl.Expr) -> pl.Expr:
-    return text.str.strip_chars().str.to_lowercase().str.contains(SHA256)
+    return text.str.strip_chars().str.to_lowercase().str.contains(HASH)
 
 
 def _filled(text: pl.Expr) -> pl.Expr:

@@ -12,7 +12,7 @@ from seamline.config.consent import plain_word
 from seamline.config.consent_columns import ConsentColumn, listed_columns
 from seamline.config.project import namespaces
 from seamline.config.tags import CHANNELS
-from seamline.consent.addresses import SHA256
+from seamline.consent.addresses import HASH
 from seamline.consent.reading import StatementReader
 from seamline.consent.rejected import Reject, may_opt_out, read_reject, said_in_rejects, supersede, with_their_keys
 from seamline.consent.schema import SEVERAL, STORED, as_stored
@@ -109,8 +109,10 @@ class FeedRejects:
             if not table.tagged.is_stitched:
                 values = {name: each | {row["_whose"][name] or "" for row in own} for name, each in values.items()}
             named = next((reject.guesses[0].get(name) for name in table.columns("brand", "") if reject.is_split), None)
-            countries = {guess.get(name) or "" for guess in reject.guesses for name in table.columns("country")[:1]}
-            for country in countries or {None}:
+            countries: set[str | None] = {
+                guess.get(name) or "" for guess in reject.guesses for name in table.columns("country")[:1]
+            }
+            for country in [*countries] or [None]:
                 yield {
                     **{name: SEVERAL.join(sorted(each - {""})) or None for name, each in values.items()},
                     "channel": column.channel,
@@ -140,7 +142,7 @@ class FeedRejects:
             is_listed = not column.is_opt_in and CHANNELS[column.channel] in (kind, "")
             names = [*table.columns(kind), *([column.name] if is_listed else [])]
             values = (value for name in names for value in reject.values(name))
-            found[kind] = {value for value in values if re.search(f"{looks}|{SHA256}", value.lower())}
+            found[kind] = {value for value in values if re.search(f"{looks}|{HASH}", value.lower())}
         return found
 
 

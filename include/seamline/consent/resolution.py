@@ -20,6 +20,7 @@ _REASONS = pl.Enum([*REASONS_AGAINST, "no_opt_out", "opted_in"])
 """From the worst to the best."""
 _FOR_GOOD = datetime(9999, 1, 1, tzinfo=UTC)
 _WHO, _PLACE, _ORDER = "_who", "_place", "_order"
+_RANK = pl.col("reason").to_physical().cast(pl.Int64)
 _IS_ALLOWED = pl.col("reason") >= "no_opt_out"
 
 
@@ -46,18 +47,15 @@ def answers_for(
     """Some people's answers, from their own statements and from those `about` their addresses."""
     people = members.unique(PERSON).with_row_index(_WHO)
     numbers = people.select(_WHO).with_columns(as_number(people[PERSON]).alias(PERSON))
-    countries, addresses, own, about = (
-        frame.with_columns(as_number(frame[PERSON]).alias(PERSON)).join(numbers, on=PERSON).drop(PERSON)
-        for frame in (countries, addresses, own, about)
-    )
+    countries, addresses, own, about = (_numbered(frame, numbers) for frame in (countries, addresses, own, about))
     if not CHANNELS[policy.channel]:
         addresses = addresses.with_columns(address=pl.lit(None, pl.String))
     places, forms = _places(policy, people, countries, addresses)
     facts = _facts(policy, places, forms, own, about)
     brands: list[str | None] = [*policy.brands] or [None]
-    judged = {brand: _judged(places, facts, _is_for(brand, policy.brands)) for brand in brands}
+    judged = {brand: _judged(places, facts, is_for(brand, policy.brands)) for brand in brands}
     if policy.brands:
-        judged[None] = pl.concat(judged.values()).sort("reason", maintain_order=True).unique(_PLACE, keep="first")
+        judged[None] = _least(pl.concat(judged.values()), _RANK, _PLACE)
     for brand, found in judged.items():
         chosen = _chosen(found)
         yield (
@@ -71,6 +69,18 @@ def answers_for(
             )
             .select(*ANSWER_COLUMNS, "_usable")
         )
+
+
+def _numbered(rows: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
+    """The rows with _WHO in place of PERSON. Only the ids are joined, so that the other columns are not copied."""
+    found = as_number(rows[PERSON]).to_frame().join(numbers, on=PERSON, how="left", maintain_order="left")
+    return rows.drop(PERSON).with_columns(found[_WHO]).drop_nulls(_WHO)
+
+
+def _least(rows: pl.DataFrame, rank: pl.Expr, by: str) -> pl.DataFrame:
+    """For each value of `by` in order, the first of its rows that have the least rank."""
+    ranked = rows.select(by, packed=rank.cast(pl.Int64) * (1 << 32) + pl.int_range(pl.len()))
+    return rows[ranked.group_by(by).min().sort(by)["packed"] % (1 << 32)]
 
 
 def _places(
@@ -116,7 +126,7 @@ def _facts(
     return facts.sort("said_at", IS_NEGATIVE, rank, "row", "is_own").with_row_index(_ORDER)
 
 
-def _is_for(brand: str | None, brands: list[str]) -> pl.Expr:
+def is_for(brand: str | None, brands: list[str]) -> pl.Expr:
     """Whether a statement bears on the brand. A no that names no known brand is for all, and such a yes for none."""
     named = pl.col("brand")
     is_for_all = named.is_null() | (pl.col("said") == "bounced") | (IS_NEGATIVE & ~named.is_in(brands))
@@ -169,9 +179,7 @@ def _chosen(judged: pl.DataFrame) -> pl.DataFrame:
 
     `_usable` lists the addresses that may be used, if the person also has one that may not.
     """
-    rank = pl.col("reason").to_physical().cast(pl.Int8)
-    ranked = judged.sort(~_IS_ALLOWED, pl.when(_IS_ALLOWED).then(-rank).otherwise(rank), _PLACE)
-    chosen = ranked.filter(pl.col(_WHO).is_first_distinct())
+    chosen = _least(judged, pl.when(_IS_ALLOWED).then(-_RANK).otherwise(_RANK), _WHO)
     restricted = judged.filter(_IS_ALLOWED).join(judged.filter(~_IS_ALLOWED), on=_WHO, how="semi")
     usable = restricted.sort("address").group_by(_WHO).agg(_usable="address")
     chosen = chosen.join(usable, on=_WHO, how="left")

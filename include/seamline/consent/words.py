@@ -21,7 +21,7 @@ _VENDORS_WORDS = {
     "nothing": ("never_subscribed", "not_subscribed", "nonsubscribed", "non_subscribed"),
 }
 # In an opt-out column, it could be the opt-out that is confirmed or pending.
-_OF_AN_OPT_IN = {"confirmed": "yes", "granted": "yes"} | dict.fromkeys(
+_OF_AN_OPT_IN = dict.fromkeys(("confirmed", "consented", "granted"), "yes") | dict.fromkeys(
     ("pending", "unconfirmed", "transactional", "archived"), "nothing"
 )
 
@@ -31,6 +31,7 @@ def meanings(project: Project, table: str, column: ConsentColumn) -> dict[str, s
     found = {word: said for said, words in _VENDORS_WORDS.items() for word in words}
     if column.is_opt_in:
         found |= _OF_AN_OPT_IN
+    found |= {word.replace("_", ""): said for word, said in found.items()}  # As in `OptedIn`.
     found |= dict.fromkeys(YES, column.if_true) | dict.fromkeys(NO, "no" if column.is_opt_in else NOT_OPTED_OUT)
     # True and false depend on the column's tag, so only the column itself can give them another meaning.
     found |= {word: said for word, said in project.consent.words.items() if word not in (*YES, *NO)}

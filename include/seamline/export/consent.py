@@ -5,21 +5,34 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
+from seamline.config.consent_columns import brands
 from seamline.config.exports import Export
 from seamline.config.project import Project
 from seamline.config.tags import CHANNELS
+from seamline.consent.addresses import VALUE, AddressReader, hashes_of
+from seamline.consent.answers import closed_addresses
+from seamline.consent.people import hash_lengths, hashes_in
+from seamline.consent.schema import NO_STATEMENTS, TEXTS
 from seamline.engine import Engine, Frames, OpenLake, Rows, scan
 from seamline.errors import OnHoldError
 from seamline.export.check import PERSON_ID
 from seamline.export.contacts import AddressColumn, address_columns
 from seamline.export.hashing import SHA256
+from seamline.identifiers.finding import emails_in, phones_in
 from seamline.lake import Part, Table
 
 UNKNOWN_PERSON, OTHER_ADDRESS = "unknown_person", "address_not_allowed"
 _PART, _LINE, _REASON, _ADDRESS, _USABLE = "_part", "_line", "_reason", "_address", "_usable"
+_ROW, _CLOSED = "_part_and_line", "_closed"
+
+
+class ConsentTables(NamedTuple):
+    answers: Table
+    statements: Table
 
 
 @dataclass(frozen=True)
@@ -28,7 +41,7 @@ class _Addresses:
 
     kind: str
     columns: Sequence[AddressColumn]
-    home: str
+    reader: AddressReader
     country: str | None
     """The table's column of countries."""
 
@@ -37,11 +50,11 @@ class _Addresses:
         return [*(column.name for column in self.columns), *filter(None, [self.country])]
 
     def checked(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Rows of people who may be reached at only some of their addresses, with no other address left in them.
+        """Rows that may have an address which must not be used, with no such address left in them.
 
         The customer 360's choice gives way to one that may be used. A row with some other address is left out.
         """
-        verdicts = [self._is_usable(rows, column) for column in self.columns]
+        verdicts = [self._is_usable(rows, each).set(_is_closed(rows, each), False) for each in self.columns]
         is_reachable = pl.any_horizontal(pl.lit(False), *(pl.lit(each).fill_null(False) for each in verdicts))
         is_barred = pl.any_horizontal(pl.lit(False), *(pl.lit(~each).fill_null(False) for each in verdicts))
         cells, replaceable = [], pl.lit(False)
@@ -59,38 +72,60 @@ class _Addresses:
 
     def _is_usable(self, rows: pl.DataFrame, column: AddressColumn) -> pl.Series:
         """Whether each cell has only addresses that may be used; null if it has none at all."""
-        from seamline.identifiers.finding import emails_in, phones_in
-
         texts = rows[column.name].cast(pl.String, strict=False)
         is_hash = texts.str.contains(SHA256).fill_null(False)
         plain, countries = texts.set(is_hash, None), rows[self.country].cast(pl.String) if self.country else None
-        found = emails_in(plain) if self.kind == "email" else phones_in(plain, self.home, countries)
-        found = found.with_columns(is_usable=pl.lit(rows[_USABLE][found["place"]]).list.contains(pl.col("value")))
+        found = emails_in(plain) if self.kind == "email" else phones_in(plain, self.reader.home, countries)
+        is_usable = pl.lit(rows[_USABLE][found["place"]]).list.contains(pl.col("value"))
+        found = found.with_columns(is_usable=is_usable.fill_null(True))
         found = found.group_by("place").agg(pl.col("is_usable").all())
         verdicts = pl.repeat(None, len(rows), dtype=pl.Boolean, eager=True).scatter(found["place"], found["is_usable"])
         for place in is_hash.arg_true():
-            spellings = [rows[_ADDRESS][place], *rows[_USABLE][place]]
-            verdicts[place] = texts[place].lower() in map(_sha256, spellings)
+            usable = rows[_USABLE][place]
+            verdicts[place] = usable is None or texts[place].lower() in map(_sha256, [rows[_ADDRESS][place], *usable])
         return verdicts
+
+    def with_closed(self, rows: Rows, closed: Rows) -> Rows:
+        """The rows with _CLOSED, which lists their columns that hold one of the `closed` addresses."""
+        forms = partial(self._forms, hash_lengths(hashes_in(closed, self.kind)))
+        is_own = pl.col("person_ids").list.contains(pl.col(PERSON_ID)).fill_null(False)
+        cells = rows.map(forms).join(closed, VALUE, "inner").filter(~is_own).select(_ROW, _CLOSED)
+        lists = rows.engine.group([(cells, pl.col(_ROW))], lambda found: [found.group_by(_ROW).agg(_CLOSED)])
+        return rows.join(lists, _ROW, "left")
+
+    def _forms(self, lengths: list[int], rows: pl.DataFrame) -> pl.DataFrame:
+        frames, countries = [], rows[self.country].cast(pl.String).fill_null("") if self.country else None
+        for name in (each.name for each in self.columns if not each.is_best):
+            found = self.reader.found(self.kind, rows[name].cast(pl.String, strict=False), countries)
+            found = pl.concat([found, hashes_of(self.kind, lengths, found)]) if lengths else found
+            own = rows.select(_ROW, PERSON_ID, pl.lit(name).alias(_CLOSED))
+            frames.append(own[found["place"]].with_columns(found[VALUE]))
+        return pl.concat(frames)
 
 
 class ConsentFilter:
     """Reads a table's parts without the rows that may not be sent. `counts` has those, by reason."""
 
     def __init__(
-        self, engine: Engine, project: Project, export: Export, table: Table, parts: list[Part], answers: Table
+        self, engine: Engine, project: Project, export: Export, table: Table, parts: list[Part], consent: ConsentTables
     ) -> None:
         self._engine, self._table, self._parts = engine, table, parts
         kind, stored = CHANNELS[str(export.consent_channel)], table.schema.names
         country = next((name for name in stored if name.lstrip("_").lower() == "country"), None)
         columns = address_columns(project, export, table.name, stored, kind) if kind else []
-        addresses = _Addresses(kind, columns, project.country, country)
+        addresses = _Addresses(kind, columns, AddressReader.of(project), country)
         self._replaced = [column.name for column in columns]
 
         empty = pl.DataFrame(table.schema.empty_table()).select(*dict.fromkeys([PERSON_ID, *addresses.needed]))
         kernel = partial(_numbered, engine.lake, empty)
         rows = engine.spread(list(enumerate(parts)), kernel, _with_place(empty, 0), table.rows)
-        found = rows.join(_answers_for(engine, export, answers), PERSON_ID, "left")
+        if all(column.is_best for column in columns):
+            rows = rows.with_columns(pl.lit(None, TEXTS).alias(_CLOSED))
+        else:  # Such as an order's address, which may be on a suppression list though no stitched record has it.
+            said, channel = engine.read_parts(consent.statements.parts, NO_STATEMENTS), str(export.consent_channel)
+            closed = closed_addresses(addresses.reader, said, channel, brands(project), export.brand)
+            rows = addresses.with_closed(rows.keep(), closed)
+        found = rows.join(_answers_for(engine, export, consent.answers), PERSON_ID, "left")
         self._edits = found.map(partial(_edits, addresses)).keep()
         reasons = self._edits.map(lambda frame: frame.drop_nulls(_REASON).group_by(_REASON).len()).collect()
         self.counts = Counter({"opted_out": 0, UNKNOWN_PERSON: 0})
@@ -130,13 +165,18 @@ def _edits(addresses: _Addresses, rows: pl.DataFrame) -> pl.DataFrame:
     """The rows to leave out, which have a _REASON, and those whose addresses may have to change."""
     reason = pl.when(pl.col("_is_allowed").is_null()).then(pl.lit(UNKNOWN_PERSON)).otherwise(_REASON)
     rows = rows.with_columns(reason.alias(_REASON))
-    restricted = rows.filter(pl.col(_USABLE).is_not_null())
+    restricted = rows.filter(pl.col(_REASON).is_null(), pl.any_horizontal(pl.col(_USABLE, _CLOSED).is_not_null()))
     edits = [rows.drop_nulls(_REASON), *([addresses.checked(restricted)] if len(restricted) else [])]
     return pl.concat(edits).select(_PART, _LINE, _REASON, *(column.name for column in addresses.columns))
 
 
 def _with_place(rows: pl.DataFrame, part: int) -> pl.DataFrame:
-    return rows.with_row_index(_LINE).with_columns(pl.lit(part, pl.UInt32).alias(_PART))
+    rows = rows.with_row_index(_LINE).with_columns(pl.lit(part, pl.UInt32).alias(_PART))
+    return rows.with_columns((pl.col(_LINE).cast(pl.Int64) + (part << 32)).alias(_ROW))
+
+
+def _is_closed(rows: pl.DataFrame, column: AddressColumn) -> pl.Series:
+    return rows[_CLOSED].list.contains(column.name).fill_null(False)
 
 
 def _numbered(lake: OpenLake, empty: pl.DataFrame, numbered: tuple[int, Part]) -> Frames:

@@ -14,7 +14,7 @@ from seamline.destinations.sending import Outgoing, fingerprint
 from seamline.engine import Engine, OpenLake, Rows, scan
 from seamline.errors import DataError
 from seamline.export.check import PERSON_ID, change_key, destination_for, public
-from seamline.export.consent import ConsentFilter
+from seamline.export.consent import ConsentFilter, ConsentTables
 from seamline.export.hashing import Hashing
 from seamline.export.history.log import marked
 from seamline.lake import Part, Table
@@ -31,7 +31,13 @@ class Selection:
     """A table's exported columns in order, without the people who may not be contacted."""
 
     def __init__(
-        self, engine: Engine, project: Project, export: Export, table: Table, answers: Table | None, hashing: Hashing
+        self,
+        engine: Engine,
+        project: Project,
+        export: Export,
+        table: Table,
+        consent: ConsentTables | None,
+        hashing: Hashing,
     ) -> None:
         self.engine, self.export, self.table, self.hashing = engine, export, table, hashing
         self.columns = list(export.columns or public(table.schema.names))
@@ -46,7 +52,7 @@ class Selection:
         self._needs_key = is_keyed or (bool(self.key) and set(self.key) <= set(export.hash))
         self._checksum = 0
         self._parts, self._place = _in_order(engine, table)
-        self._consent = ConsentFilter(engine, project, export, table, self._parts, answers) if answers else None
+        self._consent = ConsentFilter(engine, project, export, table, self._parts, consent) if consent else None
         if self._consent:
             self.counts.update(self._consent.counts)
         if self._needs_key:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pkgutil import resolve_name
 from typing import Any
 
-from seamline.config.consent import REASONS_AGAINST
+from seamline.config.consent import REASONS_AGAINST, STATEMENTS
 from seamline.config.exports import PEOPLE
 from seamline.config.project import channels
 from seamline.context import Context, Outcome, counted
@@ -17,7 +17,7 @@ from seamline.destinations.sending import ExportRun, Sender, fingerprint
 from seamline.engine import Rows, open_engine
 from seamline.errors import ConfigError, SeamlineError, TransientError
 from seamline.export.check import PERSON_ID, destination_for, sends_changes, tables_read
-from seamline.export.consent import OTHER_ADDRESS
+from seamline.export.consent import OTHER_ADDRESS, ConsentTables
 from seamline.export.contacts import unnamed_channels
 from seamline.export.guard import require_approval, require_ready
 from seamline.export.hashing import Hashing
@@ -108,10 +108,12 @@ def _run(context: Context, name: str, tables: dict[str, Table], log: ExportLog, 
         return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
 
     engine = stack.enter_context(open_engine(context))
-    answers = tables[project.answers_table] if export.consent_channel else None
+    consent = None
+    if export.consent_channel:
+        consent = ConsentTables(tables[project.answers_table], context.lake.table(STATEMENTS))
     sender = _sender(ExportRun(context, name, _number(log, earlier, inputs), log, engine, stack), destination)
     stack.callback(delete_unused_snapshots, log)
-    selections = [Selection(engine, project, export, tables[t], answers, hashings[t]) for t in export.tables]
+    selections = [Selection(engine, project, export, tables[t], consent, hashings[t]) for t in export.tables]
     traces = [each.traces(day, context.lake.secret, is_feed=each.table.name in project.feeds) for each in selections]
     recipients = stack.enter_context(closing(RecipientsDraft(log, f"{day}-{inputs}", Rows.chain(traces))))
     sender.prepare([changes(baselines, each, destination) if baselines else each.in_full() for each in selections])
