@@ -42,6 +42,19 @@ def test_an_edit_of_the_record_is_no_new_yes_but_a_new_consent_time_is(shop):
     assert shop.night(5, stops=[f"{ANN},2025-01-04 12:00:00"]) == [BOB], "a yes from the future does not last"
 
 
+@pytest.mark.parametrize("word", ["no", "NOT_SUBSCRIBED"])
+def test_a_word_for_never_asked_is_a_no_after_a_yes(shop, word):
+    shop.settings = "consent: {opt_out_countries: unknown}"
+    shop.feed("web", PEOPLE | {"ok": f"{{tag: {IN}, means: {{no: nothing}}}}"}, "key: id, load: truncate")
+    unticked = [f"{row},{word}" for row in BOTH]
+    assert shop.night(1, web=[YESES[0], unticked[1]]) == [ANN, BOB]
+    assert shop.night(2, web=unticked) == [BOB]
+    assert shop.night(3, web=unticked) == [BOB]
+    assert shop.night(4, web=unticked) == [BOB]
+    shop.workspace.seamline("undo", "web_2025-01-01.csv")
+    assert shop.night(4) == [ANN, BOB]
+
+
 def test_retention_keeps_a_no_that_no_refresh_has_seen(shop):
     shop.settings = "retention: 2d"
     shop.feed("till", PEOPLE)

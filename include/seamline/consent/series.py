@@ -11,7 +11,7 @@ from datetime import date
 import polars as pl
 
 from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, SERIES, STORED, SUBJECT
-from seamline.consent.words import NOT_OPTED_OUT
+from seamline.consent.words import NOT_OPTED_IN, NOT_OPTED_OUT
 from seamline.tagged_rows import INSTANT
 
 _SERIES, _WHO, _IS_NEW = "_in_series", "_who", "_is_new"
@@ -43,7 +43,7 @@ def merged(changes: Changes, old: pl.DataFrame, new: pl.DataFrame) -> Iterator[p
     rejected = rows.filter("_is_rejected").with_columns(said_at="_time", _counts=True)
     rows = _without_withdrawn(changes, _without_dropped(changes, rows.filter(~pl.col("_is_rejected"))))
     order = (_SERIES, "_time", IS_NEGATIVE, "day", "file", "row", _IS_NEW)
-    rows = _without_repeats(rows.sort(order, maintain_order=True))
+    rows = _without_repeats(_with_unsubscribes(rows.sort(order, maintain_order=True)))
     yield pl.concat([_judged(rows).select(STORED.names()), rejected.select(STORED.names())])
 
 
@@ -64,12 +64,13 @@ def _replaced(changes: Changes, old: pl.DataFrame, new: pl.DataFrame) -> pl.Data
     place = pl.struct(_SERIES, "_origin", "row").hash()
     is_outdated = pl.any_horizontal(place.is_in(new.select(place).to_series().implode()), *changes.outdated)
     old = old.with_columns(_is_outdated=is_outdated.fill_null(False))
-    covered = old.select(_SERIES, _before="_covered").drop_nulls().join(new.filter(IS_NEGATIVE), on=_SERIES, how="semi")
+    may_be_a_no = IS_NEGATIVE | (_SAID == NOT_OPTED_IN)
+    covered = old.select(_SERIES, _before="_covered").drop_nulls().join(new.filter(may_be_a_no), on=_SERIES, how="semi")
     covered = covered.explode("_before").drop_nulls()
     if len(covered):
         new = new.join(covered.unique().group_by(_SERIES).agg("_before"), on=_SERIES, how="left")
         new = new.with_columns(
-            _covered=pl.when(IS_NEGATIVE).then(pl.concat_list(map(_or_none, ("_covered", "_before"))))
+            _covered=pl.when(may_be_a_no).then(pl.concat_list(map(_or_none, ("_covered", "_before"))))
         )
     kept = old.filter(~pl.col("_is_outdated")).drop("_is_outdated")
     return pl.concat([kept.with_columns(_is_new=False), new.select(kept.columns).with_columns(_is_new=True)])
@@ -107,6 +108,12 @@ def _without_withdrawn(changes: Changes, rows: pl.DataFrame) -> pl.DataFrame:
 def _same(*columns: str, offset: int = 1) -> pl.Expr:
     """Whether these columns are as in the row before, or with an offset of -1, the row after."""
     return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift(offset)) for name in (_SERIES, *columns))
+
+
+def _with_unsubscribes(rows: pl.DataFrame) -> pl.DataFrame:
+    """A box that was ticked and no longer is says no. One that never was says nothing."""
+    was_ticked = pl.when(_same(_WHO) & (_SAID.shift() == "yes")).then(pl.lit("no")).otherwise(pl.lit("nothing"))
+    return rows.with_columns(said=pl.when(_SAID == NOT_OPTED_IN).then(was_ticked).otherwise(_SAID))
 
 
 def _is_renewed() -> pl.Expr:

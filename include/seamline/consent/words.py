@@ -8,6 +8,8 @@ from seamline.config.words import NO, YES
 
 NOT_OPTED_OUT = "not_opted_out"
 """What a false in an opt-out column says. It is no yes, but it takes back a no that the same column held."""
+NOT_OPTED_IN = "not_opted_in"
+"""What an opt-in column says of the never asked and the unsubscribed alike. It is stored as `no` or `nothing`."""
 NEGATIVE = ("no", "bounced", "complained", "do_not_sell")
 _VENDORS_WORDS = {
     "yes": ("subscribed", "subscribe", "resubscribed", "opted_in", "opt_in", "optin"),
@@ -40,6 +42,8 @@ def meanings(project: Project, table: str, column: ConsentColumn) -> dict[str, s
         found |= own.means
         if own.type == "boolean":  # It is stored as true or false, however the file spells those.
             found |= {str(word in YES).lower(): said for word, said in own.means.items() if word in (*YES, *NO)}
+    if column.is_opt_in:
+        found |= {word: NOT_OPTED_IN for word in (*NO, "not_subscribed", "notsubscribed") if found[word] == "nothing"}
     return found
 
 
