@@ -3,6 +3,7 @@
 import random
 import shutil
 from datetime import date
+from hashlib import sha256
 
 import pytest
 
@@ -82,6 +83,12 @@ feeds:
       mail: {tag: email}
       city: string
       gone: {type: boolean, tag: email-opt/is-email-opted-out}
+  choices:
+    courier: drops
+    files: "choices_{{day}}.csv"
+    load: append
+    columns: {guest: {type: integer, tag: fk-guest}, shop: {tag: brand}, said: {tag: email-opt/is-email-opted-in}}
+  stops: {courier: drops, files: "stops_{{day}}.csv", key: hash, columns: {hash: {tag: email-opt/is-email-opted-out}}}
   orders:
     courier: drops
     files: "orders_{{day}}.csv"
@@ -90,6 +97,7 @@ feeds:
       guest: {type: integer, tag: fk-guest}
       placed: {type: datetime, tag: txn-item/order-datetime}
       paid: {type: "decimal(8,2)", tag: txn-item/item-revenue}
+consent: {brands: [alder, birch], opt_out_countries: unknown}
 tables: {spenders: {key: person_id}}
 destinations: {crm: {url: out}}
 exports:
@@ -100,11 +108,13 @@ exports:
     {table: guests, destination: crm, path: "{{day}}/{{column.city}}/guests.parquet", hash: {mail: email},
      channel: none}
   spenders: {table: spenders, destination: crm, path: "{{day}}/spenders.csv", send: changes, channel: email}
+  alder: {table: mailboxes, destination: crm, path: "{{day}}/alder.csv", channel: email, brand: alder}
 """
 SPENDERS = """
 SELECT person_id, sum(paid) AS paid, max(hour(placed)) AS latest, datediff(current_date(), max(placed)) AS days
 FROM orders WHERE person_id IS NOT NULL GROUP BY ALL ORDER BY paid DESC
 """
+MAILBOXES = "SELECT person_id, id, mail FROM guests ORDER BY id"
 
 
 def drop_files(workspace, day):
@@ -125,6 +135,10 @@ def drop_files(workspace, day):
     )
     workspace.write(f"drops/guests_2025-01-0{day}.csv", "\n".join(["id,name,mail,city,gone", *guests]))
     workspace.write(f"drops/orders_2025-01-0{day}.csv", "\n".join(["guest,placed,paid", *orders]))
+    words = ("subscribed", "unsubscribed", "cleaned")
+    choices = (f"{chance.randrange(100)},{chance.choice(['alder', 'birch'])},{each}" for each in words * 4)
+    workspace.write(f"drops/choices_2025-01-0{day}.csv", "\n".join(["guest,shop,said", *choices]))
+    workspace.write(f"drops/stops_2025-01-0{day}.csv", f"hash\n{sha256(b'guest%d@mail.org' % day).hexdigest()}")
 
 
 def test_a_project_moves_to_a_cluster_that_loses_a_worker_and_back_and_nothing_differs(
@@ -132,6 +146,7 @@ def test_a_project_moves_to_a_cluster_that_loses_a_worker_and_back_and_nothing_d
 ):
     workspace.configure(SHOP)
     workspace.write("sql/segments/spenders.sql", SPENDERS)
+    workspace.write("sql/segments/mailboxes.sql", MAILBOXES)
     for day in (1, 2, 3):
         drop_files(workspace, day)
     expected = []
