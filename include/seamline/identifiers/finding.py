@@ -18,10 +18,13 @@ _WRITTEN_PHONE = rf"(?:{_GROUPED}|\+[0-9](?:[ .-]?[0-9]){{8,13}}|{_AFTER_A_WORD}
 _SPACED_EMAIL = r"^\s*[\w.+'-]+\s*@\s*[\w.-]+\s*$"
 _PLAIN_EMAIL = r"^[A-Za-z0-9][A-Za-z0-9._-]*@[A-Za-z0-9.-]*[A-Za-z0-9]$"
 _TEXT = pl.col("text")
+_NOTHING = pl.Schema({"place": pl.UInt32, "text": pl.String, "value": pl.String, "is_whole": pl.Boolean})
 
 
 def emails_in(texts: pl.Series, *, is_tagged: bool = False) -> pl.DataFrame:
     """The addresses anywhere in the cells. In a column that `is_tagged` as emails, a whole cell is one too."""
+    if not is_tagged and not texts.str.contains_any(["@", "%40", "＠"]).any():
+        return _NOTHING.to_frame()
     is_wide = texts.str.contains("＠", literal=True).fill_null(False)
     texts = where(texts, is_wide, lambda wide: wide.str.normalize("NFKC"))
     cells = texts.to_frame("text").with_row_index("place").drop_nulls()
@@ -56,7 +59,7 @@ def phones_written_in(texts: pl.Series, home: str, countries: pl.Series | None =
     """The numbers in any text that are written as only a phone's is, or that a word calls one."""
     cells = texts.to_frame("cell").with_row_index("place").filter(texts.str.contains(_WRITTEN_PHONE))
     if cells.is_empty():
-        return pl.DataFrame(schema={"place": pl.UInt32, "text": pl.String, "value": pl.String, "is_whole": pl.Boolean})
+        return _NOTHING.to_frame()
     found = cells.with_columns(text=pl.col("cell").str.extract_all(_WRITTEN_PHONE)).explode("text")
     found = found.with_columns(_TEXT.str.extract(r"([+(0-9].*)"))
     return _with_phones(found.with_columns(is_whole=pl.col("cell") == _TEXT), home, countries)

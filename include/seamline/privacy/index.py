@@ -149,7 +149,8 @@ class IdentifierIndex:
         found = []
         for roles, rows in self._rows(None if wanted else ()):
             for kind, cells in _identifiers(roles, rows, wanted):
-                found.append(_facts(roles, rows, (kind, cells.filter(pl.col("value").is_in(wanted[kind])))))
+                if len(held := cells.filter(pl.col("value").is_in(wanted[kind]))):
+                    found.append(_facts(roles, rows, (kind, held)))
         facts = self._with_people(found)
         firm = {fact.identifier for fact in facts if fact.is_firm}
         doubtful = {fact for fact in facts if fact.identifier not in firm}

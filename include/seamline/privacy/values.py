@@ -70,7 +70,8 @@ class Values:
     def _hits(self, cells: pl.DataFrame) -> pl.DataFrame:
         if not self or not self._clues:
             return _HITS.to_frame()
-        near = cells.filter(pl.col("cell").str.to_lowercase().str.contains_any(self._clues))
+        text = pl.col("cell") if all(map(str.isascii, self._clues)) else pl.col("cell").str.to_lowercase()
+        near = cells.filter(text.str.contains_any(self._clues, ascii_case_insensitive=True))
         if near.is_empty():
             return _HITS.to_frame()
         near, patterns = near.with_columns(all=_words(pl.col("cell"))), self._by_words["words"].unique().to_list()

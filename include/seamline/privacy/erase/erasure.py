@@ -113,10 +113,10 @@ def _values_of(lake: Lake, draft: Receipt) -> Iterator[list[str]]:
 
 def _uncount_what_is_back(context: Context, suppression: Suppression, receipts: list[Receipt]) -> list[Remainder]:
     """Take off the receipts any rows that a query has made again."""
-    remains = []
-    for table in lake_tables(context):
+    remains, queries = [], Lineage(context.project).files
+    for table in (each for each in lake_tables(context) if each.name in queries):
         counts = [receipt.tables[table.name] for receipt in receipts if table.name in receipt.tables]
-        if counts and not table.has_history and (back := count_in(table, suppression, []).rows):
+        if counts and (back := count_in(table, suppression, []).rows):
             why = "its query makes them again, from rows that nothing ties to them"
             remains.append(Remainder(f"tables/{table.name}", "rows of theirs", back, why))
             for each in counts:
