@@ -87,8 +87,10 @@ def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: p
     is_nobody = is_nobody.is_in(_NON_PEOPLE)
     if not is_nobody.any():
         return names
-    marked = (mark_placeholders(part, is_nobody & ~part.str.starts_with(PLACEHOLDER)) for part in names[:3])
-    return Names(*marked, names.generation)
+    given, middle, surname = (
+        mark_placeholders(part, is_nobody & ~part.str.starts_with(PLACEHOLDER)) for part in names[:3]
+    )
+    return Names(given, middle, surname, names.generation)
 
 
 def _parts(given: pl.Series, middle: pl.Series, surname: pl.Series, full: pl.Series, suffix: pl.Series) -> Names:

@@ -104,7 +104,7 @@ def _with_source(batch: pa.RecordBatch, column: str, seen: set[str]) -> pa.Recor
     if len(seen) > _MOST_SOURCES:
         remedy = "Give --source the column that says which system a record is from, such as the web shop or the tills."
         raise DataError(f"`{column}` has over {_MOST_SOURCES} different values, which is too many sources", remedy)
-    return batch.append_column(SOURCE, names.cast(pl.Categorical)[encoded.indices.to_numpy()].to_arrow())
+    return batch.append_column(SOURCE, names.cast(pl.Categorical)[pl.Series(encoded.indices)].to_arrow())
 
 
 def _with_dates(batch: pa.RecordBatch, columns: Sequence[str], country: str) -> pa.RecordBatch:

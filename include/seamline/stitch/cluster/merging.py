@@ -159,8 +159,11 @@ def _doubt(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> float:
     Among many pairs some agree by chance, so an agreement that only one pair in four has is worth two bits less.
     """
     smaller, doubt = min(clusters.sizes[a], clusters.sizes[b], 8), 0.0
-    for field, votes in enumerate(clusters.votes[a, b]):
-        if votes[_FOR] and votes[_AGAINST]:
+    if clusters.sizes[a] == clusters.sizes[b] == 1:
+        return tables.alone
+    for field in range(clusters.votes.shape[2]):
+        votes = clusters.votes[a, b, field]
+        if min(votes[_FOR], votes[_AGAINST]):
             worth = bits_of(tables, field, clusters.evidence[a, b, field], 0)
             doubt += max(min(np.log2(1 + votes[_AGAINST] / votes[_FOR]), worth), 0)
     return float(doubt + (_DOUBT * np.log2(smaller) if smaller > 1 else tables.alone))

@@ -46,8 +46,10 @@ def account_for(
     reasons = np.where(sizes.take(forced) > 1, BY_KEY, ALONE)
     reasons[overridden] = BY_OVERRIDE
     confidence, sides = np.ones(len(labels), np.float32), np.empty((2, len(merges)), np.int32)
-    columns = (merges[name].to_numpy(writable=True) for name in ("row", "other_row", "probability", "reason"))
-    _replay(forced.copy(), sizes, *columns, confidence.copy(), confidence, reasons, sides)
+    left, right, probability, why = (
+        merges[name].to_numpy(writable=True) for name in ("row", "other_row", "probability", "reason")
+    )
+    _replay(forced.copy(), sizes, left, right, probability, why, confidence.copy(), confidence, reasons, sides)
 
     ends = labels[apart["row"].to_numpy()], labels[apart["other_row"].to_numpy()]
     sizes = np.bincount(labels).astype(np.int32)

@@ -132,22 +132,32 @@ def bits_of(tables: WeightTables, field: int, evidence: int, relation: int) -> f
 
 
 @helper
-def against_strangers(tables: WeightTables, evidence: Array, relation: int) -> float:
-    total = 0.0
+def against_strangers(tables: WeightTables, evidence: Array) -> tuple[float, ...]:
+    """By relation: its odds in bits. One pass serves them all, since a field's weights lie side by side."""
+    person = housemates = twins = junior = partners = unrelated = namesakes = 0.0
     for field in range(len(evidence)):
-        total += bits_of(tables, field, evidence[field], relation)
-    return total
+        person += bits_of(tables, field, evidence[field], Relation.SAME_PERSON.value)
+        housemates += bits_of(tables, field, evidence[field], Relation.HOUSEMATES.value)
+        twins += bits_of(tables, field, evidence[field], Relation.TWINS.value)
+        junior += bits_of(tables, field, evidence[field], Relation.PARENT_AND_JUNIOR.value)
+        partners += bits_of(tables, field, evidence[field], Relation.PARTNERS.value)
+        unrelated += bits_of(tables, field, evidence[field], Relation.UNRELATED.value)
+        namesakes += bits_of(tables, field, evidence[field], Relation.NAMESAKES.value)
+    return person, housemates, twins, junior, partners, unrelated, namesakes
 
 
 @helper
 def odds_of(tables: WeightTables, evidence: Array, doubt: float) -> float:
     """The odds, in bits, of one person against all the alternatives. `doubt` bits favour strangers and namesakes."""
-    person = against_strangers(tables, evidence, 0)
-    if person < _HOPELESS:  # Nearly every candidate is this unlikely, and then the alternatives do not matter.
+    person = 0.0
+    for field in range(len(evidence)):
+        person += bits_of(tables, field, evidence[field], Relation.SAME_PERSON.value)
+    if person < _HOPELESS:  # Most candidates are this unlikely, and then the alternatives do not matter.
         return person
-    alternatives = np.exp2(doubt) * (1 + np.exp2(against_strangers(tables, evidence, _NAMESAKES)))
+    bits = against_strangers(tables, evidence)
+    alternatives = np.exp2(doubt) * (1 + np.exp2(bits[_NAMESAKES]))
     for relation in range(1, _NAMESAKES):
-        alternatives += np.exp2(against_strangers(tables, evidence, relation))
+        alternatives += np.exp2(bits[relation])
     odds = person - float(np.log2(alternatives))
     if odds < _OWN_CONTACT and _have_own_contact(evidence):
         return _OWN_CONTACT + (odds - _OWN_CONTACT) / 10  # Of two such records, the likelier still comes first.

@@ -6,6 +6,7 @@ keys, or a few more records, give the same weights.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ _FEWEST_OF_A_SOURCE = 2000
 _RANDOM_PAIRS = 100_000
 _BATCH_PAIRS = 50_000
 _ROUNDS = 20
+_PAIRS_AT_ONCE = 16_384
+"""Few enough that their beliefs stay in the processor's cache."""
 _NEVER = 1e-6
 _PLAIN_STRANGERS = 2.0**-12
 _MOST_PARTNERS = 8
@@ -50,6 +53,21 @@ class _Pairs(NamedTuple):
     """How much each counts in learning rates."""
     scales: Array
     """How many pairs of the whole project each stands for."""
+
+
+class _Counts(NamedTuple):
+    """How many of the sample's pairs are expected to be of each kind, by pair of sources."""
+
+    person: Array
+    """By field and level: one person's."""
+    household: Array
+    relations: Array
+    """By relation, in the whole project."""
+    tested: Array
+    """Those that look like duplicates, and both have a phone or a birthdate."""
+    tested_in_project: Array
+    confirmed: Array
+    """The tested pairs that agree in one of those, or in the email."""
 
 
 def sampled(records: Records, sizes: Mapping[int, int]) -> Array:
@@ -86,7 +104,7 @@ def train(compare: Comparer, candidates: Array, sizes: Mapping[int, int]) -> Wei
     priors = _prior_weights(evidence.shape[1], possible)
     weights = replace(priors, chance=_chance(strangers, evidence, priors))
     tables = weights.incautious_tables()
-    related = _beliefs(tables, evidence).sum(axis=1)
+    related = _beliefs(tables, evidence).sum(axis=0)
     kept = related > _PLAIN_STRANGERS
     ends = np.stack([left[kept], right[kept]])
     _, places = np.unique(contents[ends], return_inverse=True)
@@ -94,10 +112,8 @@ def train(compare: Comparer, candidates: Array, sizes: Mapping[int, int]) -> Wei
     shares = is_sampled[ends] * np.minimum(_MOST_PARTNERS / partners, 1) ** 2 / 2
     pairs = _Pairs(evidence[kept], shares.sum(axis=0), (shares / rates[ends]).sum(axis=0))
     for _ in range(_ROUNDS):
-        weights = _improved(
-            weights, priors, pairs, _beliefs(weights.incautious_tables(tables.surprise), pairs.evidence), possible
-        )
-    apart = np.log1p(-_beliefs(weights.tables, pairs.evidence)[:, Relation.SAME_PERSON].clip(max=1 - _NEVER))
+        weights = _improved(weights, priors, _expected(weights.incautious_tables(tables.surprise), pairs), possible)
+    apart = np.log1p(-_beliefs(weights.tables, pairs.evidence)[Relation.SAME_PERSON].clip(max=1 - _NEVER))
     linked = -np.expm1(np.bincount(places.ravel(), np.tile(apart, 2)))[np.unique(places[is_sampled[ends]])].sum()
     alone = 1 - linked / (len(np.unique(contents[is_sampled])) + _PRIOR_ALONE)
     return replace(weights, alone=np.array(max(alone, _FEWEST_ALONE)))
@@ -166,25 +182,57 @@ def _chance(strangers: Array, candidates: Array, priors: Weights) -> Array:
 
 
 def _beliefs(tables: WeightTables, evidence: Array) -> Array:
-    """By pair and relation: its probability."""
-    odds = np.empty((len(evidence), RELATIONS), np.float32)
+    """By relation and pair: its probability."""
+    odds = np.empty((RELATIONS, len(evidence)))
     _relation_odds(tables, evidence, odds)
-    odds = np.exp2(odds.clip(-100, 400), dtype=np.float64)
-    return np.asarray(odds / (1 + odds.sum(axis=1, keepdims=True)))
+    np.exp2(odds, out=odds)
+    odds /= 1 + odds.sum(axis=0)
+    return odds
 
 
 @kernel
 def _relation_odds(tables: WeightTables, evidence: Array, odds: Array) -> None:
     for pair in range(len(evidence)):
+        for relation, bits in enumerate(against_strangers(tables, evidence[pair])):
+            odds[relation, pair] = min(max(np.float32(bits), -100), 400)
+
+
+def _expected(tables: WeightTables, pairs: _Pairs) -> _Counts:
+    """What the pairs amount to under these weights."""
+    by_level, sources = tables.rates.shape[:-1], len(tables.rates)
+
+    def count(some: slice) -> _Counts:
+        batch = _Pairs(*(column[some] for column in pairs))
+        counts = _Counts(*map(np.zeros, (by_level, by_level, (sources, RELATIONS), sources, sources, sources)))
+        _count(batch, _beliefs(tables, batch.evidence), counts)
+        return counts
+
+    batches = in_parallel(count, slices(len(pairs.evidence), _PAIRS_AT_ONCE))
+    return _Counts(*(reduce(np.add, each) for each in zip(*batches, strict=True)))
+
+
+@kernel
+def _count(pairs: _Pairs, beliefs: Array, counts: _Counts) -> None:
+    for pair in range(len(pairs.evidence)):
+        evidence, belief, weight = pairs.evidence[pair], beliefs[:, pair], pairs.weights[pair]
+        sources = np.uint64(evidence[Field.SOURCE] >> SOURCES_SHIFT)
+        person, housemates = belief[Relation.SAME_PERSON], belief[Relation.HOUSEMATES]
+        for field in range(len(evidence)):
+            level = np.uint64(level_of(evidence[field]))
+            counts.person[sources, field, level] += person * weight
+            counts.household[sources, field, level] += housemates * weight
         for relation in range(RELATIONS):
-            odds[pair, relation] = against_strangers(tables, evidence[pair], relation)
+            counts.relations[sources, relation] += belief[relation] * pairs.scales[pair]
+        best = max(level_of(evidence[Field.PHONE]), level_of(evidence[Field.BIRTHDATE]))
+        tested = (person + belief[Relation.PARENT_AND_JUNIOR]) * (best > Level.MISSING)
+        counts.tested[sources] += tested * weight
+        counts.tested_in_project[sources] += tested * pairs.scales[pair]
+        counts.confirmed[sources] += tested * weight * (max(best, level_of(evidence[Field.EMAIL])) >= Level.INITIAL)
 
 
-def _improved(weights: Weights, priors: Weights, pairs: _Pairs, beliefs: Array, possible: Array) -> Weights:
+def _improved(weights: Weights, priors: Weights, expected: _Counts, possible: Array) -> Weights:
     """One round's weights. Those of a pair of sources with few pairs stay near the whole project's."""
-    person, household = np.zeros(weights.person.shape), np.zeros(weights.person.shape)
-    _count_levels(pairs.evidence, beliefs[:, Relation.SAME_PERSON] * pairs.weights, person)
-    _count_levels(pairs.evidence, beliefs[:, Relation.HOUSEMATES] * pairs.weights, household)
+    person, household = expected.person, expected.household
     specs = specs_of(len(priors.household))
     prior_pairs = np.array([[spec.prior_pairs] for spec in specs])
     overall = _bounded(_rates(person.sum(axis=0, keepdims=True), priors.person[:1], prior_pairs), priors.person[0])
@@ -194,14 +242,7 @@ def _improved(weights: Weights, priors: Weights, pairs: _Pairs, beliefs: Array, 
     for field, spec in enumerate(specs):
         at_home[field, list(spec.fixed)] = priors.household[field, list(spec.fixed)]
     person = by_sources if np.count_nonzero(possible) > 1 else overall.repeat(len(possible), axis=0)
-    return replace(weights, shares=_shares(pairs, beliefs, possible), person=person, household=at_home)
-
-
-@kernel
-def _count_levels(evidence: Array, belief: Array, counts: Array) -> None:
-    for pair in range(len(evidence)):
-        for field in range(evidence.shape[1]):
-            counts[evidence[pair, field] >> SOURCES_SHIFT, field, level_of(evidence[pair, field])] += belief[pair]
+    return replace(weights, shares=_shares(expected, possible), person=person, household=at_home)
 
 
 def _rates(counts: Array, prior: Array, prior_pairs: Array) -> Array:
@@ -224,15 +265,9 @@ def _bounded(person: Array, prior: Array) -> Array:
     return person
 
 
-def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
+def _shares(expected: _Counts, possible: Array) -> Array:
     """By pair of sources, each relation's share of their pairs. One that the data does not have gets the project's."""
-    sources = pairs.evidence[:, Field.SOURCE] >> SOURCES_SHIFT
-
-    def total(amounts: Array) -> Array:
-        return np.bincount(sources, amounts, len(possible)).astype(np.float64)
-
-    counts = np.stack([total(belief * pairs.scales) for belief in beliefs.T])
-    counts += np.outer(_PRIOR_RELATIONS, np.sqrt(possible / max(possible.sum(), 1)))
+    counts = expected.relations.T + np.outer(_PRIOR_RELATIONS, np.sqrt(possible / max(possible.sum(), 1)))
     # Sources that have the same people have their families too, however hard their columns make that to see.
     people, housemates = counts[Relation.SAME_PERSON], counts[Relation.HOUSEMATES]
     np.maximum(housemates, people * housemates.sum() / max(people.sum(), _NEVER) / 2, out=housemates)
@@ -240,13 +275,8 @@ def _shares(pairs: _Pairs, beliefs: Array, possible: Array) -> Array:
         counts[relation] = counts[relation].clip(fewest * housemates, most * housemates)
 
     # In a source that holds each person once, what look like duplicates never have the same phone or birthdate.
-    email, phone, born = (levels_of(pairs.evidence[:, field]) for field in (Field.EMAIL, Field.PHONE, Field.BIRTHDATE))
-    tested = (
-        beliefs[:, [Relation.SAME_PERSON, Relation.PARENT_AND_JUNIOR]].sum(axis=1) * pairs.weights * (phone + born > 0)
-    )
-    confirmed = total(tested * (np.maximum.reduce([email, phone, born]) >= Level.INITIAL))
-    credible = ((confirmed + 1) / (_FEWEST_CONFIRMED * total(tested) + 1)).clip(max=1) ** 2
-    counts[Relation.PARENT_AND_JUNIOR] += (1 - credible) * total(tested * pairs.scales / pairs.weights)
+    credible = ((expected.confirmed + 1) / (_FEWEST_CONFIRMED * expected.tested + 1)).clip(max=1) ** 2
+    counts[Relation.PARENT_AND_JUNIOR] += (1 - credible) * expected.tested_in_project
     counts[Relation.SAME_PERSON] *= credible
 
     counts[Relation.NAMESAKES] = np.maximum(counts[Relation.NAMESAKES], _FEWEST_NAMESAKES * people)
