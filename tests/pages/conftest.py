@@ -18,7 +18,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 @pytest.fixture(scope="session")
 def projects(tmp_path_factory):
     root = tmp_path_factory.mktemp("projects")
-    lakes = dict.fromkeys(("shop", "held", "refused", "crashed", "empty", "broken"), "lake") | {
+    lakes = dict.fromkeys(("shop", "held", "refused", "crashed", "asked", "empty", "broken"), "lake") | {
         "far": "s3://far@b/lake"
     }
     for name, lake in lakes.items():

@@ -118,4 +118,4 @@ def test_inside_airflow_it_follows_the_theme_and_leads_to_a_task_that_died(airfl
     page.locator("a[href$='/plugin/seamline-today']").click()
     expect(frame.locator(".problem h2")).to_have_text("stock is held")
     page.locator("a[href$='/plugin/seamline']").click()
-    expect(frame.locator("#projects tbody th")).to_have_count(7)
+    expect(frame.locator("#projects tbody th")).to_have_count(8)
