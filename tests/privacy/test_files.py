@@ -222,3 +222,13 @@ def test_records_and_rejects_are_known_by_a_key_of_several_columns_or_a_loyalty_
     assert "3 suppressed" in shop.run(2).out
     assert shop.traces("Müller", "bücher", "L998") == {}
     assert shop.traces("1,2025-01-02,Hans")
+
+
+def test_the_rows_before_and_after_hers_stay_in_a_part_of_several_batches(shop, monkeypatch):
+    shop.run(1, OTTO, ZELDA, MINA)
+    monkeypatch.setattr("seamline.lake.parts.BATCH_ROWS", 1)
+    monkeypatch.setattr("seamline.privacy.tables._JOINED_BYTES", 0)
+    shop.forget("--email", "zelda.q@mail.example")
+    assert (shop.keys, shop.traces("zelda")) == (["c2", "c3"], {})
+    shop.workspace.seamline("reload", "customers")
+    assert shop.keys == ["c2", "c3"]

@@ -139,7 +139,7 @@ class IdentifierIndex:
 
     def facts_of(self, records: Iterable[Record]) -> list[Fact]:
         """The identifiers that these records have had. A record's own key is one, so each that exists has a fact."""
-        found = [_facts(roles, own, each) for roles, own in self.rows_of(records) for each in _identifiers(roles, own)]
+        found = [_facts(roles, own, _identifiers(roles, own)) for roles, own in self.rows_of(records)]
         return _without_strays(self._with_people(found))
 
     def holders_of(self, identifiers: Iterable[Identifier]) -> list[Fact]:
@@ -148,9 +148,10 @@ class IdentifierIndex:
         wanted = {kind: own["value"].implode() for (kind,), own in frame.group_by("kind")}
         found = []
         for roles, rows in self._rows(None if wanted else ()):
-            for kind, cells in _identifiers(roles, rows, wanted):
-                if len(held := cells.filter(pl.col("value").is_in(wanted[kind]))):
-                    found.append(_facts(roles, rows, (kind, held)))
+            every = _identifiers(roles, rows, wanted)
+            held = [(kind, cells.filter(pl.col("value").is_in(wanted[kind]))) for kind, cells in every]
+            if any(len(cells) for _, cells in held):
+                found.append(_facts(roles, rows, held))
         facts = self._with_people(found)
         firm = {fact.identifier for fact in facts if fact.is_firm}
         doubtful = {fact for fact in facts if fact.identifier not in firm}
@@ -253,14 +254,16 @@ def _identifiers(
             yield kind, keys.with_row_index("place").filter(pl.col("value") != "")
 
 
-def _facts(roles: Roles, rows: pl.DataFrame, found: tuple[str, pl.DataFrame]) -> pl.DataFrame:
-    kind, cells = found
+def _facts(roles: Roles, rows: pl.DataFrame, found: Iterable[tuple[str, pl.DataFrame]]) -> pl.DataFrame:
+    cells = pl.concat(
+        own.with_columns(kind=pl.lit(kind)).select("place", "text", "value", "kind") for kind, own in found
+    )
     rows = rows[cells["place"]]
     names = names_of(rows, roles)
     facts = names.with_columns(
         table=pl.lit(roles.table),
         key=rows["_key"],
-        kind=pl.lit(kind),
+        kind=cells["kind"],
         value=cells["value"],
         written=cells["text"],
         is_firm=rows["_is_firm"],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 
 import polars as pl
 import pyarrow as pa
@@ -72,6 +73,19 @@ class LakeTable:
             else:
                 found = erased.apply(batch) if kind == "rows" else erased.apply_to_deletes(batch)
             yield self._without_values(found, kind)
+
+    def filtered_if_changed(
+        self, suppression: Suppression, part: Part, kind: Kind = "rows"
+    ) -> Iterator[Filtered] | None:
+        """As `filtered`, or None if nothing in the part would change. Rows pass the filter only once."""
+        batches = self.filtered(suppression, [part], kind)
+        for count, batch in enumerate(batches):
+            if batch.is_changed:
+                # The filter may give rejects of an earlier version a new column, so those pass it again.
+                again = self.filtered(suppression, [part], kind)
+                before = again if kind == "rejects" else map(Filtered.untouched, self.read([part]))
+                return chain(islice(before, count), [batch], batches)
+        return None
 
     def _without_values(self, found: Filtered, kind: Kind) -> Filtered:
         if not (self.values and self.has_history):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain, compress
 
 import polars as pl
+import pyarrow as pa
 
 from seamline.context import Context
 from seamline.export.check import change_key
@@ -30,8 +31,16 @@ def scrub(stored: LakeTable, suppression: Suppression) -> bool:
     table, ledger = stored.table, stored.ledger
     change = table.change(table.schema)
     holders = _scrub_history(stored, suppression, change.id)
-    kept = [part for part in table.parts if not any(each.is_changed for each in stored.filtered(suppression, [part]))]
-    change.write(each.kept for each in stored.filtered(suppression, [part for part in table.parts if part not in kept]))
+    kept: list[Part] = []
+
+    def without_them() -> Iterator[pa.RecordBatch]:
+        for part in table.parts:
+            if batches := stored.filtered_if_changed(suppression, part):
+                yield from (each.kept for each in batches)
+            else:
+                kept.append(part)
+
+    change.write(without_them())
     cursors = _drop_cursors(ledger.deliveries, ErasureFilter(suppression, stored.roles))
     renamed = stored.values and _alias_paths(ledger.deliveries, stored.values)
     if not (holders or cursors or renamed) and len(kept) == len(table.parts):
@@ -52,15 +61,13 @@ def _scrub_history(stored: LakeTable, suppression: Suppression, change: int) -> 
     holders: set[int] = set()
 
     def without_them(part: Part, kind: Kind) -> list[Part]:
-        found = _deliveries_in(stored.filtered(suppression, [part], kind))
-        if not found:
+        if not (batches := stored.filtered_if_changed(suppression, part, kind)):
             return [part]
-        holders.update(found)
-        batches = (filtered.kept for filtered in stored.filtered(suppression, [part], kind))
         first, area = next(batches), part.path.partition("/")[0]
-        with PartWriter(stored.table.store, f"{area}/{stored.name}/{change}", first.schema) as writer:
-            for batch in chain([first], batches):
-                writer.write(batch)
+        with PartWriter(stored.table.store, f"{area}/{stored.name}/{change}", first.batch.schema) as writer:
+            for filtered in chain([first], batches):
+                holders.update(_deliveries_in([filtered]))
+                writer.write(filtered.kept)
         return writer.parts
 
     for kind in KINDS:

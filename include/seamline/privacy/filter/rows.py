@@ -43,6 +43,10 @@ class Filtered(NamedTuple):
     is_named: Mask
     """Whether a stitched record has both a contact and a given name of theirs."""
 
+    @staticmethod
+    def untouched(batch: pa.RecordBatch) -> "Filtered":
+        return Filtered(batch, *np.zeros((4, len(batch)), np.bool_))
+
     @property
     def kept(self) -> pa.RecordBatch:
         return self.batch.filter(~self.is_theirs) if self.is_theirs.any() else self.batch
@@ -77,8 +81,10 @@ class ErasureFilter:
 
     def known(self, kind: str, contacts: pl.DataFrame) -> pl.DataFrame:
         """Those of these emails or phones that an erased person had, each with its `value` in the form that is held."""
+        if contacts.is_empty():
+            return contacts
         forms = [contacts]
-        if 1 in self.suppression.forms and len(contacts):
+        if 1 in self.suppression.forms:
             for column in ("text", "value"):
                 forms.append(contacts.with_columns(value=form_1.contact(kind, contacts[column], self.roles.country)))
         return pl.concat(each.filter(self.suppression.holds(kind, each["value"])) for each in forms)
