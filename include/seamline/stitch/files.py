@@ -1,6 +1,7 @@
 """Stitches one file with no project."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -58,6 +59,8 @@ def stitch_file(path: Path, columns: FileColumns, settings: Stitch, country: str
     batches = whole_batches(path, [*own.values(), *(column for column, _ in columns.tags)])
     first = next(batches)
     others = [name for name in first.schema.names if name not in own.values()]
+    batches = chain(iter([first]), batches)  # Unlike a list, an iterator lets go of the batch once it is read.
+    del first
     table = TaggedTable("file", (columns.key,), _tags(others, columns.tags))
     if not table.is_stitched:
         raise ConfigError("no column describes a person", "Say which do, like --tag first_name=given-name.")
@@ -65,7 +68,7 @@ def stitch_file(path: Path, columns: FileColumns, settings: Stitch, country: str
     sources: set[str] = set()
 
     def prepared() -> Iterator[pa.RecordBatch]:
-        for batch in chain([first], batches):
+        for batch in batches:
             kept.append(pl.DataFrame({new: batch[old] for new, old in own.items() if old in batch.schema.names}))
             dated = _with_dates(batch, TaggedColumns(table.tags).of("update-dt"), country)
             yield _with_source(dated, columns.source, sources) if columns.source else dated
@@ -81,15 +84,16 @@ def stitch_file(path: Path, columns: FileColumns, settings: Stitch, country: str
     del run
     rows = np.empty_like(inputs.positions)
     rows[inputs.positions] = np.arange(len(rows))
-    person_ids = assign_ids(inputs.cleaned.identities, labels, _NO_SECRET).person_ids[rows]
+    with ThreadPoolExecutor(1) as background:
+        explained = background.submit(lambda: confidence_and_reason(clustering, layout)[rows])
+        person_ids = assign_ids(inputs.cleaned.identities, labels, _NO_SECRET).person_ids[rows]
     named = pl.concat(kept, how="diagonal_relaxed").with_columns(person_ids)
 
     def matches() -> pl.DataFrame:
         records = named.select(*columns.naming, "person_id")[inputs.positions]
         return possible_matches(clustering, layout, records).drop("row", "other_row")
 
-    result = named.hstack(confidence_and_reason(clustering, layout)[rows])
-    return FileResult(result, matches, people, dict(junk.rows()))
+    return FileResult(named.hstack(explained.result()), matches, people, dict(junk.rows()))
 
 
 def _with_source(batch: pa.RecordBatch, column: str, seen: set[str]) -> pa.RecordBatch:
