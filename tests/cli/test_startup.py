@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 _DAY = ("--day", "2025-01-01")
@@ -32,6 +33,7 @@ def _process(*words, before="", **options):
 def shop(workspace):
     workspace.configure(_PROJECT)
     workspace.write("drops/orders.csv", "id,total\na,1\n")
+    pl.DataFrame({"id": ["1", "2"], "full_name": ["Ann Lee", None]}).write_parquet("in.parquet")
     return workspace
 
 
@@ -43,6 +45,7 @@ def shop(workspace):
         (["read", "drops/orders.csv"], _NEVER | _SQL | _LAKE | {"cryptography", "rich"}),
         (["status", *_DAY], _NEVER | _SQL | {"cryptography", "seamline.load"}),
         (["sql", "SELECT * FROM orders"], _NEVER | {"cryptography", "seamline.load"}),
+        (["stitch", "in.parquet", "--id", "id", "--out", "out.parquet"], _SQL | {"airflow", "pandas"}),
         (["check"], _NEVER | _DATA | {"pyspark"}),
         (["--help"], _SQL | _DATA | {"pydantic", "rich", "seamline.config"}),
     ],

@@ -75,12 +75,16 @@ def clean_address(line: pl.Series, line2: pl.Series, postal: pl.Series, city: pl
 
     has_parts = words.str.contains(",", literal=True)
     # A house with a name has no number, and its postcode must not be taken for one.
-    is_named = where(words, has_parts, lambda some: some.str.replace(_STREET_NUMBER, "")).str.contains(_NAMED_HOUSE)
+    is_named = where(has_parts, has_parts, lambda _: _is_named_house(words.filter(has_parts)))
     postal = or_else(postal, extract_where(words, is_named, _NAMED_HOUSE))
     words = where(words, is_named, lambda some: some.str.replace(r"[ ,][a-z]*\d.*", ""))
     postal = or_else(postal, extract_where(words, (postal == "") & (words != ""), _INLINE_POSTCODE))
     city = or_else(city, extract_where(words, (city == "") & has_parts, _INLINE_CITY))
     return Address(_street(where(words, has_parts, _street_part)), unit, _postcode(postal), _place(city), _place(state))
+
+
+def _is_named_house(words: pl.Series) -> pl.Series:
+    return words.str.replace(_STREET_NUMBER, "").str.contains(_NAMED_HOUSE)
 
 
 def _street_part(words: pl.Series) -> pl.Series:

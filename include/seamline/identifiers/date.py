@@ -103,7 +103,7 @@ def split(text: pl.Series, patterns: Sequence[str]) -> pl.DataFrame:
     left = text.to_frame("text").with_row_index("at")
     found = [pl.DataFrame(schema={"at": pl.UInt32} | dict.fromkeys(PARTS, pl.String))]
     for pattern in patterns:
-        if left.is_empty():
+        if not (left["text"] != "").any():  # Each further pattern would have to be compiled.
             break
         whole = f"(?i)^{pattern}$"
         matches = left["text"].str.contains(whole)

@@ -68,7 +68,7 @@ def hash_rows(columns: Iterable[pa.ChunkedArray], rows: int) -> Array:
     for column in columns:
         start = 0
         for chunk in column.chunks:
-            is_valid = chunk.is_valid().to_numpy(zero_copy_only=False)
+            is_valid = pl.Series(chunk.is_valid()).to_numpy()  # Arrow's own conversion would import pandas.
             _mix_in(*Texts.of(chunk.cast(pa.large_string())), is_valid, hashes[start : start + len(chunk)])
             start += len(chunk)
     return hashes
@@ -124,6 +124,12 @@ def probe(table: Array, key: np.uint64) -> int:
 
 
 @helper
+def prefetch_place(table: Array, key: np.uint64) -> None:
+    """Start loading the part of the table that `probe` will read for this key."""
+    prefetch(table, _WORD * _first_place(table, key))
+
+
+@helper
 def _first_place(table: Array, key: np.uint64) -> int:
     return int(np.int64(key >> _HALF) & (len(table) - 1))
 
@@ -131,7 +137,7 @@ def _first_place(table: Array, key: np.uint64) -> int:
 @kernel
 def _find(table: Array, keys: Array, insert: bool, places: Array) -> None:
     for row in range(len(keys)):
-        prefetch(table, _WORD * _first_place(table, keys[min(row + _LOOK_AHEAD, len(keys) - 1)]))
+        prefetch_place(table, keys[min(row + _LOOK_AHEAD, len(keys) - 1)])
         places[row] = probe(table, keys[row])
         if insert:
             table[places[row]] = keys[row]

@@ -49,6 +49,9 @@ def edits(a: Array, b: Array) -> int:
 @helper
 def _differ_only_at_the_ends(a: Array, b: Array) -> bool:
     """Whether one edit at each end makes the texts equal."""
+    # An edit shifts what follows it by at most one place, and this rules out most texts at a glance.
+    if min(len(a), len(b)) > 4 and a[2] != b[1] and a[2] != b[2] and a[2] != b[3]:
+        return False
     both_have_two = len(a) > 1 and len(b) > 1
     swap_first = both_have_two and a[0] == b[1] and a[1] == b[0]
     swap_last = both_have_two and a[-1] == b[-2] and a[-2] == b[-1]

@@ -208,11 +208,13 @@ class Records:
     def batches(self) -> list[Self]:
         return [self.take(rows) for rows in slices(len(self), BATCH_ROWS)]
 
-    def first_filled(self, slots: list[int]) -> Array:
-        """Each row's hash in the first of these slots that has one."""
-        found = np.zeros(len(self), np.uint64)
+    def first_filled(self, slots: list[int], rows: Array | None = None) -> Array:
+        """Each row's hash in the first of these slots that has one: of every row, or only of these."""
+        rows = np.arange(len(self)) if rows is None else rows
+        found = np.zeros(len(rows), np.uint64)
         for slot in slots:
-            found += self.cells.values[:, slot] * (found == NO_VALUE)
+            empty = np.flatnonzero(found == NO_VALUE)
+            found[empty] = self.cells.values[:, slot][rows[empty]]
         return found
 
     def contents(self) -> Array:

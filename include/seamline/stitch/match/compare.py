@@ -16,6 +16,7 @@ from seamline.stitch.match.names import (
     compare_names,
     compare_with_emails,
     nickname_table,
+    prefetch_nicknames,
 )
 from seamline.stitch.records import ADDRESS_SLOTS, POSTAL, STREET, Cells, Records, Sections, look_ahead, text_of
 
@@ -69,6 +70,8 @@ def _compare(
     for pair in range(len(left)):
         look_ahead(cells, left, pair)
         look_ahead(cells, right, pair)
+        soon = min(pair + 2, len(left) - 1)
+        prefetch_nicknames(cells, left[soon], right[soon], nicknames)
         a, b, found = left[pair], right[pair], evidence[pair]
         x, y = cells.values[a], cells.values[b]
         compare_names(cells, a, b, nicknames, established, found)

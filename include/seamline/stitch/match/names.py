@@ -9,7 +9,7 @@ from seamline.identifiers.name import built_in_nicknames
 from seamline.identifiers.words import LETTERS, simplify
 from seamline.kernels import strings
 from seamline.kernels.compiled import Array, helper
-from seamline.kernels.hashing import HashIndex, hash_bytes, hash_texts, probe
+from seamline.kernels.hashing import HashIndex, hash_bytes, hash_texts, prefetch_place, probe
 from seamline.kernels.strings import edits, shared_end, shared_start
 from seamline.stitch.fields import GENDER, GIVEN, MIDDLE, RARITIES, STEPS_PER_BIT, SUFFIX, SURNAME, Field, Level
 from seamline.stitch.match.evidence import (
@@ -30,21 +30,22 @@ _TYPO_RATIO = 4 * STEPS_PER_BIT
 _OWNER_OF_A_MAILBOX = 3 * STEPS_PER_BIT
 """The most rarity that a name has in an email of both records: it only says which of its users is meant."""
 _SHORTEST_IN_EMAIL = 3
+_SIBLINGS = np.uint64(1)
 _A, _E, _O, _AT = map(ord, "aeo@")
 
 
 def nickname_table(added: NameLists, removed: NameLists) -> Array:
     """A hash table in which kernels look up nicknames.
 
-    It holds the hash of every listed name, the XOR of a name's with each of its nicknames', and the negated XOR of
-    every two nicknames of one name.
+    It holds the hash of every listed name, the XOR of a name's with each of its nicknames', and the XOR of every
+    two nicknames of one name with _SIBLINGS. That changes only the last bit, so one read of memory finds both kinds.
     """
     names, nicknames = _hashes([*built_in_nicknames(), *_pairs(added)])
     dropped = np.bitwise_xor(*_hashes(_pairs(removed)))
     kept = pl.DataFrame({"name": names, "nickname": nicknames}).filter(~np.isin(names ^ nicknames, dropped))
     siblings = kept.join(kept, on="name").select(pl.col("nickname") ^ pl.col("nickname_right")).to_series().to_numpy()
     pairs = (kept["name"] ^ kept["nickname"]).to_numpy()
-    return HashIndex(np.concatenate([names, nicknames, pairs, ~np.setdiff1d(siblings, dropped)])).table
+    return HashIndex(np.concatenate([names, nicknames, pairs, np.setdiff1d(siblings, dropped) ^ _SIBLINGS])).table
 
 
 def _pairs(lists: NameLists) -> list[tuple[str, str]]:
@@ -54,6 +55,11 @@ def _pairs(lists: NameLists) -> list[tuple[str, str]]:
 def _hashes(pairs: list[tuple[str, str]]) -> tuple[Array, Array]:
     hashes = hash_texts(simplify(pl.Series([name for pair in pairs for name in pair], dtype=pl.String), LETTERS))
     return hashes[::2], hashes[1::2]
+
+
+@helper
+def prefetch_nicknames(cells: Cells, a: int, b: int, nicknames: Array) -> None:
+    prefetch_place(nicknames, cells.values[a, GIVEN] ^ cells.values[b, GIVEN])
 
 
 @helper
@@ -118,7 +124,7 @@ def _level(cells: Cells, a: int, here: int, b: int, there: int, nicknames: Array
         return Level.SWAPPED
     if is_given and level > Level.DIFFERENT and (_is_feminine_of(x, y) or _is_feminine_of(y, x)):
         return Level.ANOTHER_NAME
-    if is_given and level < Level.PART and nicknames[probe(nicknames, ~(first ^ second))]:
+    if is_given and level < Level.PART and nicknames[probe(nicknames, first ^ second ^ _SIBLINGS)]:
         return Level.NICKNAMES_OF_ONE_NAME
     if level == Level.ONE_EDIT or level == Level.SOUNDS_ALIKE or level == Level.TWO_EDITS:
         rarity_x, rarity_y = rarity_of(cells, a, here), rarity_of(cells, b, there)

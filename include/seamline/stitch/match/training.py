@@ -99,6 +99,7 @@ def train(compare: Comparer, candidates: Array, sizes: Mapping[int, int]) -> Wei
     batches += [(left[some], right[some]) for some in slices(len(left), _BATCH_PAIRS)]
     strangers, *compared = in_parallel(lambda pairs: compare(*pairs), batches)
     evidence = np.concatenate(compared)
+    del compared
 
     possible = _possible_pairs([sizes[source] for source in compare.sources.tolist()], sum(sizes.values()))
     priors = _prior_weights(evidence.shape[1], possible)

@@ -27,6 +27,8 @@ ORIGIN = "_seamline_origin"
 SOURCE = "_seamline_source"
 """A column that a single file's batches may have: each row's source, which stands in for the table's name."""
 _BATCH_ROWS = 60_000
+_ROWS_IN_ALL_THREADS = 240_000
+"""Larger batches are cleaned faster, but each thread holds one."""
 _FEW_ROWS = 10_000
 NO_ENTRIES = pl.DataFrame(
     schema={"source_table": pl.Categorical, "record_key": pl.String, "updated": pl.Int32}
@@ -148,7 +150,8 @@ def read_inputs(
         packed = layout.pack(pl.DataFrame(values).rechunk(), table.tags, country, sources)
         return entries.with_columns(earlier=rows), Texts.of(packed)
 
-    results = in_parallel(read, ((table, batch) for table, batches in sources for batch in _enlarged(batches)))
+    size = max(_ROWS_IN_ALL_THREADS // max(pl.thread_pool_size(), 2), _BATCH_ROWS)
+    results = in_parallel(read, ((table, batch) for table, batches in sources for batch in _enlarged(batches, size)))
     batches, fresh = [entries for entries, _ in results], [texts for _, texts in results]
     del results
     entries, positions = _in_order(batches, known)
@@ -181,7 +184,7 @@ def cleaned_batches(
     table: TaggedTable, batches: Iterable[pa.RecordBatch], layout: RecordLayout, country: str
 ) -> Iterator[pl.DataFrame]:
     """Each record's entry and `packed` form, a batch at a time and in no order."""
-    for batch in _enlarged(batches):
+    for batch in _enlarged(batches, _BATCH_ROWS):
         entries, values = _entries(table, batch)
         packed = layout.pack(pl.DataFrame(values).rechunk(), table.tags, country, entries["source_table"])
         yield entries.with_columns(packed=packed)
@@ -207,13 +210,13 @@ def _in_order(batches: list[pl.DataFrame], known: KnownRecords | None) -> tuple[
     return entries[positions], positions
 
 
-def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """The batches, joined into larger ones, since cleaning has a fixed cost for each."""
+def _enlarged(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """The batches, joined until they have this many rows, since cleaning has a fixed cost for each."""
     for _, alike in groupby(batches, lambda batch: batch.schema):
         pending: list[pa.RecordBatch] = []
         for batch in filter(len, alike):
             pending.append(batch)
-            if sum(map(len, pending)) >= _BATCH_ROWS:
+            if sum(map(len, pending)) >= rows:
                 yield pa.Table.from_batches(pending)
                 pending = []
         if pending:
