@@ -148,13 +148,52 @@ def test_an_export_of_contact_details_names_its_channel(shop):
         ({"stop": OUT}, "brand: alder", "Name the `channel`"),
         ({"stop": OUT, "shop": "brand"}, "channel: email", "under `consent.brands`"),
         ({"stop": OUT, "shop": "brand-alder"}, "channel: email", "no consent tag"),
+        ({"ok": f"{IN}, brand-alder", "stop": f"{OUT}, brand-adler"}, "channel: email", "another column for `alder`"),
+        ({"ok": IN, "at": "consent-dt-emial"}, "channel: email", "Did you mean `email`?"),
+        ({"ok": f"{IN}, {OUT}"}, "channel: email", "would both allow and refuse email"),
+        ({"stop": f"{{tag: {OUT}, means: {{x: yes}}}}"}, "channel: email", "Write `no` for a word that opts out"),
+        ({"ok": f"{{tag: {IN}, means: {{Unsubscribed: yes}}}}"}, "channel: email", "a refusal as consent"),
+        ({"ok": IN}, "channel: post, columns: [email]", "would ignore opt-outs from email"),
     ],
 )
-def test_mistakes_in_brands_are_found_by_check(shop, columns, export, message):
+def test_mistakes_in_tags_are_found_by_check(shop, columns, export, message):
     shop.feed("web", PEOPLE | columns)
     shop.export = f"table: customer_360, {export}"
     shop.configure()
     assert message in shop.workspace.seamline("check", code=2).err
+
+
+def test_a_misspelt_brand_stops_the_run_too(shop):
+    shop.settings = "consent: {brands: [alder]}"
+    shop.export += ", brand: alder"
+    shop.feed("web", PEOPLE | {"stop": f"{OUT}, brand-adler"})
+    assert shop.night(1, code=2, web=["1,7,Ann Lee,ann@lee.org,true"]) is None
+    assert "not in `consent.brands`. Did you mean `alder`?" in shop.result.err
+
+
+def test_a_projects_word_for_yes_is_no_consent_in_an_opt_out_column(shop):
+    shop.settings = "consent: {words: {x: yes}}"
+    shop.feed("web", PEOPLE | {"ok": IN, "stop": f"{{tag: {OUT}, means: {{open: not_opted_out}}}}"})
+    rows = ["1,7,Ann Lee,ann@lee.org,x,open", "2,8,Bob Ray,bob@ray.org,,x", "3,9,Cy Fox,cy@fox.org,,open"]
+    assert shop.night(1, web=rows) == ["ann@lee.org"]
+    assert (shop.manifest["opted_out"], shop.manifest["no_opt_in"]) == (1, 1)
+
+
+def test_what_systems_write_for_no_value_says_nothing(shop):
+    shop.feed("web", PEOPLE | {"since": f"{{type: datetime, tag: {IN}}}", "stop": OUT})
+    rows = ["1,7,Ann Lee,ann@lee.org,2024-01-01,NULL", "2,8,Bob Ray,bob@ray.org,1900-01-01,\\N"]
+    rows += ["3,9,Cy Fox,cy@fox.org,1970-01-01 00:00:00,N/A", "4,6,Di Ash,di@ash.org,9999-12-31,0000-00-00 00:00:00"]
+    assert shop.night(1, web=rows) == ["ann@lee.org"]
+    assert shop.manifest["no_opt_in"] == 3
+    assert "is neither" not in shop.result.err
+
+
+def test_the_keywords_of_text_messages(shop):
+    shop.export = "table: customer_360, columns: [phone], channel: sms"
+    shop.feed("texts", {"id": "", "phone": "phone", "body": "sms-opt/is-sms-opted-in"})
+    texts = ["1,+12065557101,Start", "2,+12065557102,STOPALL", "3,+12065557103,Arrêt", "4,+12065557104,quit"]
+    assert shop.night(1, texts=texts) == ["+12065557101"]
+    assert "is neither" not in shop.result.err
 
 
 def test_only_a_yes_at_its_address_ends_a_bounce_and_an_unknown_brand_is_reported(shop):

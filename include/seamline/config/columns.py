@@ -104,6 +104,13 @@ class Column(Model):
             raise ValueError("this is both `required` and `may_be_absent`. Remove one of them.")
         if self.means and CONSENT_TAGS.keys().isdisjoint(self.tag):
             raise ValueError("`means` is for a column with a consent tag. Add the tag, or remove `means`.")
+        if "yes" in self.means.values() and all(
+            CONSENT_TAGS[tag][1] != "yes" for tag in self.tag if tag in CONSENT_TAGS
+        ):
+            raise ValueError(
+                "under `means`, `yes` is consent to be contacted, and this column records refusals. "
+                "Write `no` for a word that opts out, and `not_opted_out` for one that does not or that takes it back."
+            )
         suited = {
             "format": ("date", "datetime"),
             "decimal_mark": NUMBER_KINDS,

@@ -19,11 +19,23 @@ ANSWER_COLUMNS = (
 )
 UNKNOWN_COUNTRY = "UNKNOWN"
 Channel = Literal["email", "sms", "post", "ads"]
-Said = Literal["yes", "no", "bounced", "complained", "do_not_sell", "nothing"]
+Said = Literal["yes", "no", "bounced", "complained", "do_not_sell", "nothing", "not_opted_out"]
 REFUSALS = ("complained", "do_not_sell", "opted_out", "shared_address")
 """The reasons in the table `consent` that mean somebody said no."""
 REASONS_AGAINST = (*REFUSALS, "bounced", "no_opt_in")
 """Every reason not to contact a person. If several apply, the first is given."""
+VENDORS_WORDS = {
+    "yes": ("subscribed", "subscribe", "resubscribed", "opted_in", "opt_in", "optin"),
+    "no": (
+        *("unsubscribed", "unsubscribe", "unsub", "opted_out", "opt_out", "optout", "stop", "denied", "revoked"),
+        *("suppressed", "user_suppressed", "manually_suppressed", "do_not_contact", "redacted"),
+    ),
+    "bounced": ("cleaned", "bounced", "bounce", "hard_bounce", "hard_bounced", "invalid", "invalid_email"),
+    "complained": ("complained", "complaint", "spam", "spam_complaint", "spam_report", "marked_as_spam", "abuse"),
+    "do_not_sell": ("do_not_sell", "do_not_share", "do_not_sell_or_share"),
+    "nothing": ("never_subscribed", "not_subscribed", "nonsubscribed", "non_subscribed"),
+}
+"""The words that say the same in every consent column."""
 
 
 def plain_word(text: str) -> str:
@@ -33,6 +45,14 @@ def plain_word(text: str) -> str:
 
 def _words(raw: Any) -> Any:
     return {plain_word(str(word)): said for word, said in raw.items()} if isinstance(raw, dict) else raw
+
+
+def _no_refusal_as_yes(words: dict[str, Said]) -> dict[str, Said]:
+    refusals = (*VENDORS_WORDS["no"], *VENDORS_WORDS["complained"], *VENDORS_WORDS["do_not_sell"])
+    for word in refusals:
+        if words.get(word) == "yes":
+            raise ValueError(f"`{word}: yes` would count a refusal as consent. Write `{word}: no`, or leave it out.")
+    return words
 
 
 def _country(code: str) -> str:
@@ -47,7 +67,7 @@ def _by_channel(raw: Any) -> Any:
     return raw if isinstance(raw, dict) else dict.fromkeys(("email", "sms", "post", "ads"), raw)
 
 
-Words = Annotated[dict[str, Said], BeforeValidator(_words)]
+Words = Annotated[dict[str, Said], BeforeValidator(_words), AfterValidator(_no_refusal_as_yes)]
 _NOT_A_BRAND = "`{text}` cannot name a brand. Use letters, digits, dashes and underscores."
 Brand = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9_-]*", _NOT_A_BRAND), AfterValidator(plain_word)]
 Countries = Annotated[tuple[Annotated[str, AfterValidator(_country)], ...], one_or_more()]
@@ -56,7 +76,7 @@ _COUNTRIES = str | list[str] | dict[Channel, str | list[str]]
 
 class Consent(Model):
     brands: Annotated[tuple[Brand, ...], one_or_more()] = ()
-    """The brands that a column tagged `brand` may name. Those of `brand-NAME` tags need not be listed."""
+    """Every brand that a column tagged `brand`, or a `brand-NAME` tag, may name."""
     opt_out_countries: Annotated[
         dict[Channel, Countries], BeforeValidator(_by_channel, json_schema_input_type=_COUNTRIES)
     ] = {}

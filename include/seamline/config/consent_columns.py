@@ -62,6 +62,12 @@ def needs_a_yes(project: Project, channel: str) -> bool:
     return has_opt_ins or channel in project.consent.opt_out_countries
 
 
+def time_labels(column: ConsentColumn) -> list[str]:
+    """The labels of the `consent-dt` tags that may date the column, the closest first."""
+    of_brand = [f"{column.brand}_{column.channel}", column.brand] if column.brand else []
+    return [*of_brand, column.channel, ""]
+
+
 def time_columns(table: TaggedTable, column: ConsentColumn) -> list[str]:
     """The columns that say when this one's statements were made: those with the closest `consent-dt` label."""
     labelled = [
@@ -70,7 +76,7 @@ def time_columns(table: TaggedTable, column: ConsentColumn) -> list[str]:
         for parts in map(split_tag, tags)
         if parts.base == "consent-dt"
     ]
-    for wanted in (f"{column.brand}_{column.channel}", column.brand, column.channel, ""):
+    for wanted in time_labels(column):
         if found := [name for label, name in labelled if label == wanted]:
             return found
     return []

@@ -15,15 +15,15 @@ import xxhash
 from pydantic import TypeAdapter
 
 from seamline.config.consent import STATEMENTS
-from seamline.config.consent_columns import brands, listed_columns, stating_tables
-from seamline.config.project import namespaces
+from seamline.config.consent_columns import ConsentColumn, listed_columns, stating_tables
 from seamline.consent.addresses import AddressReader
 from seamline.consent.erased import without_erased
 from seamline.consent.reading import StatementReader
 from seamline.consent.rejected import feeds_behind
 from seamline.consent.rejected_statements import FeedRejects
-from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, NO_STATEMENTS, SUBJECT
+from seamline.consent.schema import IS_NEGATIVE, NO_BLANKS, NO_STATEMENTS, SUBJECT
 from seamline.consent.series import Changes, merged
+from seamline.consent.unclear import check_statements
 from seamline.context import counted
 from seamline.engine import Rows
 from seamline.errors import ConfigError
@@ -87,25 +87,30 @@ class History:
         if not self._stored.exists and any(name.endswith("_opted_out") for name in people.schema.names):
             self.state.upgraded = int(people.stamp)
         self._read: dict[str, list[Delivery]] = {}
-        self._changes = Changes([table.name for table in stating_tables(self._project)])
+        self._changes = Changes(self._project.timezone, [table.name for table in stating_tables(self._project)])
+        self._blanks = [self._engine.of(NO_BLANKS)]
 
     def statements(self, only: str | None = None) -> Rows:
         """All the statements, with what is new in every source or in `only` one. Their people are as last found."""
         if not only:
             self._require_nothing_unread()
+        old = self._old()
         new, superseded = [self._engine.of(NO_STATEMENTS)], dict(self.state.superseded) if only else {}
         for table in self._tagged.of([each for each in stating_tables(self._project) if only in (None, each.name)]):
             reader = StatementReader.of(self._project, table)
             state = self.state.sources.setdefault(table.name, SourceState())
             read = self._of_feed if table.name in self._project.feeds else self._of_other_table
-            new.append(self._checked(reader, read(reader, state).keep()))
+            own = read(reader, state).keep()
+            check_statements(self._tagged, reader, own, self._warn)
+            new.append(own)
             state.definition = _definition(reader)
             for feed in feeds_behind(self._snapshot.lineage, table.name):
-                rejects = FeedRejects(self._tagged, reader, feed, self.state.superseded, self._read.get(feed, []))
+                said, deliveries = Rows.chain([old, own]), self._read.get(feed, [])
+                rejects = FeedRejects(self._tagged, reader, feed, said, self.state.superseded, deliveries)
                 new.append(self._of_rejects(reader, feed, rejects))
                 superseded |= rejects.superseded
         self.state.superseded = superseded
-        inputs = [(self._old(), SUBJECT), (Rows.chain(new), SUBJECT)]
+        inputs = [(old, SUBJECT), (Rows.chain(new), SUBJECT), (Rows.chain(self._blanks), pl.col("record_key"))]
         return self._engine.group(inputs, partial(merged, self._changes))
 
     def _require_nothing_unread(self) -> None:
@@ -162,6 +167,11 @@ class History:
         if not is_list:
             markers = self._history_rows(reader, ledger, wanted, "deletes").map(read)
             rows = Rows.chain([rows, markers.filter(IS_NEGATIVE)])
+        if wanted and any(source.load != "append" for source in self._project.feeds[name].sources):
+            for column in _opt_ins(reader):
+                having = [each for each in standing if _has_column(ledger, each, column.name)]
+                current = self._engine.read_parts(self._snapshot[name].parts, _empty(reader), _is_of(having))
+                self._blanks.append(current.map(partial(reader.blanks, column)))
         inherited = [each.arrival.id for each in wanted if each.arrival.fetched < self.state.upgraded]
         return rows.with_columns(_is_inherited=pl.col("_origin").is_in(inherited))
 
@@ -192,6 +202,8 @@ class History:
             _file=pl.lit(None, pl.String),
             _row=pl.lit(None, pl.Int64),
         )
+        if name not in self._project.event_tables:
+            self._blanks += [rows.map(partial(reader.blanks, column)) for column in _opt_ins(reader)]
         rows = rows.map(partial(reader.statements, [reading], dict(state.undated_until)))
         return rows.with_columns(_is_inherited=pl.lit(is_inherited))
 
@@ -204,45 +216,17 @@ class History:
             self._warn(f"`{feed}`: {rows} may opt out of {channel}, and counted as doing so")
         return self._engine.of(found)
 
-    def _checked(self, reader: StatementReader, new: Rows) -> Rows:
-        """Stop if a table's refusals name nobody, and warn of brands and words that are not understood."""
-        table = reader.table
-        if not new.size:
-            return new
-        if not table.tagged.is_stitched and not namespaces(table.tagged):
-            found = new.totals(refusals=IS_NEGATIVE, named=IDENTIFIERS.str.strip_chars() != "")
-            if found["refusals"] and not found["named"]:
-                raise ConfigError(
-                    f"`{table.name}` has opt-outs, but nothing says whose they are",
-                    "Tag the column that holds the address as `email` or `phone`, or a customer's id as `fk-NAME`.",
-                )
-        if table.columns("brand", "") and (count := new.filter(~pl.col("brand").is_in(brands(self._project))).count()):
-            self._warn(
-                f"`{table.name}`: the brand of {counted(count, 'statement')} is not in `consent.brands`, "
-                "so each no counts for all brands and each yes for none"
-            )
-        texts = {each.name: each for each in reader.words if pa.types.is_string(table.type_of(each.name))}
-        if texts:
-            rows = self._engine.read(self._snapshot[table.name], list(texts))
-            for name, count in rows.totals(**{name: reader.is_unknown(each) for name, each in texts.items()}).items():
-                if count and not table.tagged.is_stitched and name in listed_columns(self._project, table.name):
-                    self._warn(
-                        f"`{table.name}`: `{name}` is neither an address nor a hash in {counted(count, 'row')}, which "
-                        "opt out nobody. A whole domain cannot be listed: leave it out in the export's query"
-                    )
-                elif count:
-                    self._warn(
-                        f"`{table.name}`: `{name}` is neither yes nor no in {counted(count, 'row')}, which opt out of "
-                        f"{texts[name].channel}. Say what its words mean under `consent.words`"
-                    )
-        return new
-
 
 def _definition(reader: StatementReader) -> str:
     """Identifies all that decides which statements a table's rows hold."""
     types = [reader.table.type_of(column) for column in reader.columns]
     recipe = reader.table.tagged, types, reader.table.zone, reader.words, reader.is_only_consent, reader.query
     return xxhash.xxh3_64_hexdigest(repr(recipe).encode())
+
+
+def _opt_ins(reader: StatementReader) -> list[ConsentColumn]:
+    """The columns in which a record's empty cell takes the place of its yes."""
+    return [column for column in reader.words if column.is_opt_in and reader.table.tagged.key]
 
 
 def _is_tagged(reader: StatementReader) -> pl.Expr:
@@ -272,9 +256,10 @@ def _undated_until(ledger: Ledger, column: str, state: SourceState) -> date:
     standing = [each for each in ledger.deliveries if each.stands]
     folded = (each.arrival.day for each in standing if ledger.loads[each.load].is_base)
     horizon = state.undated_until.setdefault(column, max(folded, default=date.min))
-    has_it = (
-        each.arrival.day
-        for each in standing
-        if column in dict(ledger.loads[each.load].shape.columns) and column not in each.parsed.absent_columns
-    )
+    has_it = (each.arrival.day for each in standing if _has_column(ledger, each, column))
     return max(horizon, min(has_it, default=date.min))
+
+
+def _has_column(ledger: Ledger, delivery: Delivery, column: str) -> bool:
+    lacking = (*delivery.parsed.absent_columns, *delivery.parsed.excused_columns)
+    return column in dict(ledger.loads[delivery.load].shape.columns) and column not in lacking

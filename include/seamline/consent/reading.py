@@ -11,15 +11,15 @@ from seamline.config.consent_columns import ConsentColumn, consent_columns, is_o
 from seamline.config.project import Project, namespaces
 from seamline.config.tags import CHANNELS
 from seamline.consent.addresses import HASH
-from seamline.consent.schema import IS_NEGATIVE, SEVERAL, as_stored
-from seamline.consent.words import NEGATIVE, as_word, meanings, said_by
+from seamline.consent.schema import IS_NEGATIVE, NO_BLANKS, SEVERAL, as_stored
+from seamline.consent.times import from_iso, unless_placeholder, within_day
+from seamline.consent.words import NEGATIVE, Meanings, as_word, meanings, said_by
 from seamline.tagged_rows import INSTANT, TaggedSchema
 
-_A_DAY, _A_MOMENT = timedelta(days=1), timedelta(microseconds=1)
+_A_DAY = timedelta(days=1)
 _NO_TEXT, _NO_TIME = pl.lit(None, pl.String), pl.lit(None, INSTANT)
 _PHONE = r"^[\s'+(]*\d(?:[\s().\-/]*\d){6}"
 _TIME = r"^\s*(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:$|[\sT])"
-_ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f %#z")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class StatementReader:
     """Reads one table's statements. Its rows must have a feed's provenance columns. A kernel can close over it."""
 
     table: TaggedSchema
-    words: dict[ConsentColumn, dict[str, str]]
+    words: dict[ConsentColumn, Meanings]
     is_only_consent: bool
     is_log: bool
     """Whether rows are only ever added, and have no key."""
@@ -54,7 +54,8 @@ class StatementReader:
     def said(self, column: ConsentColumn) -> pl.Expr:
         """What each row's cell says; null if it is blank."""
         if self._is_temporal(column.name):
-            return pl.when(pl.col(column.name).is_not_null()).then(pl.lit(column.if_true))
+            cell = unless_placeholder(pl.col(column.name)) if column.is_opt_in else pl.col(column.name)
+            return pl.when(cell.is_not_null()).then(pl.lit(column.if_true))
         return said_by(as_word(self.table.text(column.name)), self.words[column], column)
 
     def is_unknown(self, column: ConsentColumn) -> pl.Expr:
@@ -66,6 +67,21 @@ class StatementReader:
         if not column.is_opt_in:
             is_unknown &= ~text.str.contains(rf"[^\s*]\s*@|{_PHONE}|{_TIME}") & ~_is_hash(text)
         return is_unknown.fill_null(False)
+
+    def is_unreadable(self, time_column: str) -> pl.Expr:
+        """Whether each cell of a `consent-dt` column is filled, and gives no time."""
+        return self._is_filled(time_column) & self._time(time_column, pl.lit(False)).is_null()
+
+    def blanks(self, column: ConsentColumn, rows: pl.DataFrame) -> pl.DataFrame:
+        """The records whose cell is empty."""
+        found = rows.filter(self.said(column).is_null()).select(
+            _series=pl.lit(self.table.name),
+            source_column=pl.lit(column.name),
+            channel=pl.lit(column.channel),
+            brand=self.brand(column),
+            record_key=self.table.key,
+        )
+        return found.cast(NO_BLANKS.schema)
 
     def identifiers(self) -> dict[str, pl.Expr]:
         """What tells whose a row is, as the columns of a statement."""
@@ -95,7 +111,8 @@ class StatementReader:
             rows = rows.filter(pl.col("_said").is_in(NEGATIVE) | ~is_refused)
         is_negative, is_snapshot = pl.col("_said").is_in(NEGATIVE), pl.col("_delivery").is_in(snapshots)
         own_cell = [column.name] if self._is_temporal(column.name) else []
-        exact = self._latest(own_cell or time_columns(table.tagged, column), is_negative)
+        times = own_cell or time_columns(table.tagged, column)
+        exact = self._latest(times, is_negative)
         changed = (self._latest([name], is_negative) for name in (*table.columns("update-dt"), *table.tagged.updated))
         rows = rows.with_columns(_exact=exact, _arrived=self._latest(["_day"], is_negative))
         rows = rows.with_columns(_own_time=pl.coalesce("_exact", *changed))
@@ -106,6 +123,9 @@ class StatementReader:
         is_undated = ~is_negative & (pl.col("_day") <= first) & (is_snapshot | (not self.is_only_consent))
         is_timed = own_time.is_not_null()
         renews_yes = pl.col("_exact").is_not_null() | (is_timed & self.is_only_consent)
+        # A record's `updated` is its last order or move, and its box may have been ticked years before that.
+        is_from_before = is_undated | (own_time.dt.date() < first)
+        has_time_cell = pl.any_horizontal(False, *(self._is_filled(name) for name in times))
         found = rows.select(
             **self._with_listed(column),
             channel=pl.when(pl.col("_said") == "do_not_sell").then(pl.lit("ads")).otherwise(pl.lit(column.channel)),
@@ -122,6 +142,7 @@ class StatementReader:
             _own_time=own_time,
             _time=pl.when(own_time <= latest).then(own_time).when(~is_undated).then(arrived),
             _renews=pl.when(is_negative).then(is_timed | ~is_snapshot).otherwise(renews_yes),
+            _is_of_any_age=(~is_negative & ~renews_yes & (is_from_before | has_time_cell)).fill_null(False),
             _about_address=pl.lit(self.is_only_consent),
         )
         if column.channel != "ads":
@@ -160,31 +181,19 @@ class StatementReader:
         return found
 
     def _latest(self, columns: list[str], is_negative: pl.Expr) -> pl.Expr:
-        """The latest of these times. Where only the day is known, a no is taken to come last in it, and a yes first."""
-        times = [_NO_TIME]
-        for name in columns:
-            if name == "_day" or pa.types.is_date(self.table.type_of(name)):
-                times.append(self._within_day(pl.col(name), is_negative))
-            elif (instant := self.table.instant(name)) is not None:
-                times.append(instant)
-            elif pa.types.is_string(self.table.type_of(name)):
-                times.append(self._from_iso(pl.col(name).str.strip_chars(), is_negative))
-        return pl.max_horizontal(times)
+        return pl.max_horizontal(_NO_TIME, *(unless_placeholder(self._time(name, is_negative)) for name in columns))
 
-    def _within_day(self, day: pl.Expr, is_negative: pl.Expr) -> pl.Expr:
-        midnight = day.cast(pl.Datetime("us"))
-        return self._in_zone(pl.when(is_negative).then(midnight + _A_DAY - _A_MOMENT).otherwise(midnight))
+    def _time(self, column: str, is_negative: pl.Expr) -> pl.Expr:
+        if column == "_day" or pa.types.is_date(self.table.type_of(column)):
+            return within_day(pl.col(column), is_negative, self.table.zone)
+        if pa.types.is_string(self.table.type_of(column)):
+            return from_iso(pl.col(column), is_negative, self.table.zone)
+        instant = self.table.instant(column)
+        return _NO_TIME if instant is None else instant
 
-    def _in_zone(self, clock: pl.Expr) -> pl.Expr:
-        local = clock.dt.replace_time_zone(self.table.zone, ambiguous="earliest", non_existent="null")
-        return pl.coalesce(local.dt.convert_time_zone("UTC"), clock.dt.replace_time_zone("UTC"))
-
-    def _from_iso(self, text: pl.Expr, is_negative: pl.Expr) -> pl.Expr:
-        text = text.str.replace("T", " ", literal=True)
-        zoned = (text.str.to_datetime(each, time_unit="us", time_zone="UTC", strict=False) for each in _ISO_FORMATS)
-        clock = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
-        day = text.str.to_date("%Y-%m-%d", strict=False)
-        return pl.coalesce(*zoned, self._in_zone(clock), self._within_day(day, is_negative))
+    def _is_filled(self, column: str) -> pl.Expr:
+        cell = pl.col(column) if self._is_temporal(column) else _filled(self.table.text(column))
+        return cell.is_not_null()
 
     def _is_temporal(self, column: str) -> bool:
         return bool(pa.types.is_temporal(self.table.type_of(column)))

@@ -15,7 +15,7 @@ from seamline.config.consent_columns import ConsentColumn, consent_columns
 from seamline.config.feeds import Feed
 from seamline.config.project import Project, tables_with, tagged_columns
 from seamline.config.tags import consent_tags, split_tag
-from seamline.consent.words import NEGATIVE, as_word, meanings, said_by
+from seamline.consent.words import NEGATIVE, NOT_OPTED_IN, as_word, meanings, said_by
 from seamline.engine import Rows
 from seamline.lake import Table
 from seamline.lake.ledger import Delivery, ranks_of
@@ -51,7 +51,7 @@ def _mentions(trait: str) -> pl.Expr:
 
 
 def said_in_rejects(project: Project, feed: str, column: ConsentColumn) -> pl.Expr:
-    """The no, bounce or complaint that each of a feed's rejected rows may have in its consent column; else null."""
+    """The no, bounce, complaint or unticked box that each of a feed's rejected rows may hold; else null."""
     is_split = pl.col("column").is_not_null()
     as_json = pl.when(is_split).then(pl.col("lines").list.first().struct.field("cells").list.first())
     word = as_word(as_json.str.json_decode(pl.Struct({column.name: pl.String})).struct.field(column.name))
@@ -60,7 +60,7 @@ def said_in_rejects(project: Project, feed: str, column: ConsentColumn) -> pl.Ex
         said = pl.lit(None, pl.String)
     is_not_text = (pl.col("column") == column.name) & word.is_null() & (pl.col("reason") != "is empty")
     refusal = pl.lit("no" if column.is_opt_in else column.if_true)
-    return pl.when(~is_split | is_not_text).then(refusal).when(said.is_in(NEGATIVE)).then(said)
+    return pl.when(~is_split | is_not_text).then(refusal).when(said.is_in([*NEGATIVE, NOT_OPTED_IN])).then(said)
 
 
 @dataclass

@@ -16,9 +16,11 @@ from seamline.consent.addresses import HASH
 from seamline.consent.reading import StatementReader
 from seamline.consent.rejected import Reject, may_opt_out, read_reject, said_in_rejects, supersede, with_their_keys
 from seamline.consent.schema import SEVERAL, STORED, as_stored
+from seamline.consent.words import NOT_OPTED_IN
 from seamline.engine import Rows
 from seamline.lake.history import parts_of
 from seamline.lake.ledger import Delivery, Ledger, in_effect
+from seamline.lake.record_key import record_key
 from seamline.load.parse.rejects import stored_rejects
 from seamline.tagged_rows import TaggedReader
 
@@ -29,10 +31,19 @@ class FeedRejects:
     """The statements that one feed's rejected rows may have put in one table, which is the feed's or made from it."""
 
     def __init__(
-        self, tagged: TaggedReader, reader: StatementReader, feed: str, superseded: dict[str, int], new: list[Delivery]
+        self,
+        tagged: TaggedReader,
+        reader: StatementReader,
+        feed: str,
+        said: Rows,
+        superseded: dict[str, int],
+        new: list[Delivery],
     ) -> None:
-        """`superseded` has the delivery that took each reject's place, as found before the `new` ones were read."""
-        self._new = new
+        """`said` has the statements of good rows.
+
+        `superseded` has the delivery that took each reject's place, as found before the `new` ones were read.
+        """
+        self._said, self._new = said, new
         self._tagged, self._reader, self._feed = tagged, reader, feed
         self._table = tagged.snapshot[feed]
         self._ledger = Ledger.of(self._table)
@@ -93,7 +104,23 @@ class FeedRejects:
             supersede(feed, self._table, good, self._deliveries, left)
         pairs = zip(names, rejects, strict=True)
         self.superseded |= {name: each.superseded_by for name, each in pairs if each.superseded_by}
-        return [each for each in rejects if not each.superseded_by]
+        return self._with_unsubscribes(column, [each for each in rejects if not each.superseded_by])
+
+    def _with_unsubscribes(self, column: ConsentColumn, rejects: list[Reject]) -> list[Reject]:
+        """An unticked box is a no if its record has said yes, or if it cannot be told which record it is."""
+        key = self._reader.table.tagged.key
+        unticked = [each for each in rejects if each.said == NOT_OPTED_IN]
+        never_ticked: set[int] = set()
+        if unticked and key:
+            cells = pl.DataFrame([each.guesses[0] for each in unticked], dict.fromkeys(key, pl.String))
+            keys = cells.select(record_key(key, cells.to_arrow().schema)).to_series()
+            yeses = self._said.filter((pl.col("said") == "yes") & (pl.col("source_column") == column.name))
+            yeses = yeses.select("record_key").filter(pl.col("record_key").is_in(keys.implode()))
+            ticked = {None, *yeses.collect().to_series()}
+            never_ticked = {id(each) for each, own in zip(unticked, keys, strict=True) if own not in ticked}
+        for each in unticked:
+            each.said = "no"
+        return [each for each in rejects if id(each) not in never_ticked]
 
     def _statements(self, column: ConsentColumn, rejects: list[Reject]) -> Iterator[dict[str, Any]]:
         table, zone = self._reader.table, ZoneInfo(self._tagged.project.timezone)

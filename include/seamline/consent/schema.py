@@ -31,6 +31,8 @@ _TYPES: dict[str, Any] = {
     "_own_time": INSTANT,
     "_time": INSTANT,  # The own time if it can be believed, or else the day's.
     "_renews": pl.Boolean,  # Whether it is a new statement even if its record said the same before.
+    "_is_of_any_age": pl.Boolean,  # If it is the first that its record said, `_time` is only the latest it can be.
+    "_is_blanked": pl.Boolean,  # Its record has since come with that cell empty.
     "_about_address": pl.Boolean,  # Its table holds nothing but consent, so it is about whoever has the address.
     "_is_rejected": pl.Boolean,
     "_is_current": pl.Boolean,  # In a table that has no deliveries, whether the last reading still had it.
@@ -40,6 +42,8 @@ _TYPES: dict[str, Any] = {
 }
 STORED = pl.Schema(_TYPES)
 NO_STATEMENTS = STORED.to_frame()
+NO_BLANKS = NO_STATEMENTS.select("_series", "source_column", "channel", "brand", "record_key")
+"""The columns that name a record's empty opt-in cell."""
 ID = "_id"
 """The column that tells statements apart while they are resolved."""
 IS_NEGATIVE = pl.col("said").is_in(NEGATIVE)

@@ -10,18 +10,21 @@ from datetime import date
 
 import polars as pl
 
-from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, SERIES, STORED, SUBJECT
+from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, NO_BLANKS, SERIES, STORED, SUBJECT
+from seamline.consent.times import within_day
 from seamline.consent.words import NOT_OPTED_IN, NOT_OPTED_OUT
 from seamline.tagged_rows import INSTANT
 
 _SERIES, _WHO, _IS_NEW = "_in_series", "_who", "_is_new"
 _SAID = pl.col("said")
+_ORDER = (_SERIES, "_time", IS_NEGATIVE, "day", "file", "row", _IS_NEW)
 
 
 @dataclass
 class Changes:
     """What has happened to the sources, besides new rows."""
 
+    zone: str
     sources: list[str] = field(default_factory=list)
     """The tables that have consent tags today."""
     outdated: list[pl.Expr] = field(default_factory=list)
@@ -36,14 +39,14 @@ class Changes:
     """Those whose query or tags have changed."""
 
 
-def merged(changes: Changes, old: pl.DataFrame, new: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def merged(changes: Changes, old: pl.DataFrame, new: pl.DataFrame, blanks: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The statements to keep, each with its `said_at` and whether it `_counts`. It gets whole subjects."""
     old, new = _renamed(changes, *(rows.with_columns(IDENTIFIERS.hash().alias(_WHO)) for rows in (old, new)))
     rows = _replaced(changes, *(rows.with_columns(SERIES.alias(_SERIES)) for rows in (old, new)))
     rejected = rows.filter("_is_rejected").with_columns(said_at="_time", _counts=True)
     rows = _without_withdrawn(changes, _without_dropped(changes, rows.filter(~pl.col("_is_rejected"))))
-    order = (_SERIES, "_time", IS_NEGATIVE, "day", "file", "row", _IS_NEW)
-    rows = _without_repeats(_with_unsubscribes(rows.sort(order, maintain_order=True)))
+    rows = _with_blanks(rows, blanks).sort(_ORDER, maintain_order=True)
+    rows = _without_repeats(_with_unsubscribes(rows, changes.zone))
     yield pl.concat([_judged(rows).select(STORED.names()), rejected.select(STORED.names())])
 
 
@@ -110,10 +113,35 @@ def _same(*columns: str, offset: int = 1) -> pl.Expr:
     return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift(offset)) for name in (_SERIES, *columns))
 
 
-def _with_unsubscribes(rows: pl.DataFrame) -> pl.DataFrame:
-    """A box that was ticked and no longer is says no. One that never was says nothing."""
-    was_ticked = pl.when(_same(_WHO) & (_SAID.shift() == "yes")).then(pl.lit("no")).otherwise(pl.lit("nothing"))
-    return rows.with_columns(said=pl.when(_SAID == NOT_OPTED_IN).then(was_ticked).otherwise(_SAID))
+def _with_blanks(rows: pl.DataFrame, blanks: pl.DataFrame) -> pl.DataFrame:
+    """Mark the records whose cell is empty today. It is no statement, so their yes has its old time if it returns."""
+    is_blank = (
+        pl.struct(NO_BLANKS.columns).hash().is_in(blanks.select(pl.struct(pl.all()).hash()).to_series().implode())
+    )
+    is_blanked = pl.col("_is_blanked").fill_null(False)
+    if rows["_is_blanked"].any():
+        is_blanked &= ~pl.col(_SERIES).is_in(rows.filter(_IS_NEW)[_SERIES].implode())
+    return rows.with_columns(_is_blanked=is_blanked | is_blank if len(blanks) else is_blanked)
+
+
+def _with_unsubscribes(rows: pl.DataFrame, zone: str) -> pl.DataFrame:
+    """A box that was ticked and no longer is says no. One that never was says nothing.
+
+    A no that has no time, or still has that of the yes before it, is of the day that it came.
+    """
+    was_ticked = pl.when(_same() & (_SAID.shift() == "yes")).then(pl.lit("no")).otherwise(pl.lit("nothing"))
+    rows = rows.with_columns(said=pl.when(_SAID == NOT_OPTED_IN).then(was_ticked).otherwise(_SAID))
+
+    def of_last_yes(column: str) -> pl.Expr:
+        return pl.col(column).gather(pl.when(_SAID == "yes").then(pl.int_range(pl.len())).forward_fill())
+
+    has_no_time = pl.col("_own_time").is_null() | (pl.col("_own_time") == of_last_yes("_own_time"))
+    follows_yes = (pl.col(_SERIES) == of_last_yes(_SERIES)) & (pl.col("day") > of_last_yes("day"))
+    places = rows.select(IS_NEGATIVE & pl.col(_IS_NEW) & follows_yes & has_no_time).to_series().arg_true()
+    times = rows[places].select(within_day(pl.col("day"), pl.lit(True), zone)).to_series()
+    if times.equals(rows["_time"][places]):
+        return rows
+    return rows.with_columns(rows["_time"].scatter(places, times)).sort(_ORDER, maintain_order=True)
 
 
 def _is_renewed() -> pl.Expr:
@@ -151,7 +179,7 @@ def _judged(rows: pl.DataFrame) -> pl.DataFrame:
         .then(~is_followed_by(is_inherited & ~IS_NEGATIVE & (_SAID != "nothing")))
         .when(_SAID == NOT_OPTED_OUT)
         .then(_after_a_no() | pl.col("_about_address"))
-        .otherwise(~is_followed_by(_SAID == "nothing"))
+        .otherwise(~is_followed_by(_SAID == "nothing") & ~pl.col("_is_blanked"))
     )
-    is_undated = ~IS_NEGATIVE & is_inherited.gather(first)
+    is_undated = ~IS_NEGATIVE & (is_inherited | (~_same() & pl.col("_is_of_any_age"))).gather(first)
     return rows.with_columns(said_at=pl.when(~is_undated).then("said_at"), _counts=counts)

@@ -8,12 +8,14 @@ import polars as pl
 from seamline.config.consent import STATEMENTS
 from seamline.config.consent_columns import answered_channels, brands, stating_tables
 from seamline.consent.answers import answers
+from seamline.consent.check import problems
 from seamline.consent.history import History, State, editions
 from seamline.consent.owners import with_people
 from seamline.consent.people import People
 from seamline.consent.schema import NO_STATEMENTS
 from seamline.context import Context
 from seamline.engine import Engine, Rows, open_engine
+from seamline.errors import ConfigError
 from seamline.lake.erasures import Suppression
 from seamline.lake.ledger import Ledger
 from seamline.sql.lineage import Lineage
@@ -27,6 +29,10 @@ Read = Callable[[Snapshot, Engine], TaggedReader]
 
 def consent_tables(context: Context, read: Read) -> dict[str, ComputedTable]:
     """How to build the project's consent tables."""
+    for problem in problems(context.project):
+        raise ConfigError(
+            f"{'.'.join(map(str, problem.keys))}: {problem.message}", "`seamline check` lists every problem."
+        )
     project, recipe = context.project, _Recipe(context.day, read)
     erasures = Suppression.of(context.lake).version
     columns = [(name, feed.load, feed.columns) for name, feed in project.feeds.items()]

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from seamline.config.consent import VENDORS_WORDS
 from seamline.config.consent_columns import ConsentColumn
 from seamline.config.project import Project
 from seamline.config.words import NO, YES
@@ -11,32 +12,34 @@ NOT_OPTED_OUT = "not_opted_out"
 NOT_OPTED_IN = "not_opted_in"
 """What an opt-in column says of the never asked and the unsubscribed alike. It is stored as `no` or `nothing`."""
 NEGATIVE = ("no", "bounced", "complained", "do_not_sell")
-_VENDORS_WORDS = {
-    "yes": ("subscribed", "subscribe", "resubscribed", "opted_in", "opt_in", "optin"),
-    "no": (
-        *("unsubscribed", "unsubscribe", "unsub", "opted_out", "opt_out", "optout", "stop", "denied", "revoked"),
-        *("suppressed", "user_suppressed", "manually_suppressed", "do_not_contact", "redacted"),
-    ),
-    "bounced": ("cleaned", "bounced", "bounce", "hard_bounce", "hard_bounced", "invalid", "invalid_email"),
-    "complained": ("complained", "complaint", "spam", "spam_complaint", "spam_report", "marked_as_spam", "abuse"),
-    "do_not_sell": ("do_not_sell", "do_not_share", "do_not_sell_or_share"),
-    "nothing": ("never_subscribed", "not_subscribed", "nonsubscribed", "non_subscribed"),
-}
+Meanings = dict[str, str | None]
+"""What each word says; None for one that stands for an empty cell."""
 # In an opt-out column, it could be the opt-out that is confirmed or pending.
 _OF_AN_OPT_IN = dict.fromkeys(("confirmed", "consented", "granted"), "yes") | dict.fromkeys(
     ("pending", "unconfirmed", "transactional", "archived"), "nothing"
 )
+_OF_TEXT_MESSAGES = {
+    **dict.fromkeys(("stopall", "stop_all", "cancel", "end", "quit", "revoke", "arret", "arrêt", "stopp"), "no"),
+    **dict.fromkeys(("start", "unstop"), "yes"),
+}
+# `none` and `unknown` are not among these, since they may be answers.
+_FOR_NO_VALUE = ("null", "(null)", "<null>", "\\n", "n/a", "nan", "nat", "0000_00_00", "0000_00_00_00:00:00")
 
 
-def meanings(project: Project, table: str, column: ConsentColumn) -> dict[str, str]:
+def meanings(project: Project, table: str, column: ConsentColumn) -> Meanings:
     """What each word that is understood says in this column."""
-    found = {word: said for said, words in _VENDORS_WORDS.items() for word in words}
+    found: Meanings = {word: said for said, words in VENDORS_WORDS.items() for word in words}
     if column.is_opt_in:
         found |= _OF_AN_OPT_IN
+    if column.channel == "sms":
+        found |= _OF_TEXT_MESSAGES
     found |= {word.replace("_", ""): said for word, said in found.items()}  # As in `OptedIn`.
     found |= dict.fromkeys(YES, column.if_true) | dict.fromkeys(NO, "no" if column.is_opt_in else NOT_OPTED_OUT)
+    found |= dict.fromkeys(_FOR_NO_VALUE)
     # True and false depend on the column's tag, so only the column itself can give them another meaning.
-    found |= {word: said for word, said in project.consent.words.items() if word not in (*YES, *NO)}
+    shared = {word: said for word, said in project.consent.words.items() if word not in (*YES, *NO)}
+    # So may any word for yes: in an opt-out column, `x` or `active` says that the opt-out is.
+    found |= {word: said for word, said in shared.items() if said != "yes" or column.is_opt_in}
     if feed := project.feeds.get(table):
         own = feed.columns[column.name]
         found |= own.means
@@ -53,7 +56,7 @@ def as_word(text: pl.Expr) -> pl.Expr:
     return pl.when(word != "").then(word)
 
 
-def said_by(word: pl.Expr, understood: dict[str, str], column: ConsentColumn) -> pl.Expr:
+def said_by(word: pl.Expr, understood: Meanings, column: ConsentColumn) -> pl.Expr:
     """What the word says; null if there is none. One that is not understood refuses contact."""
     otherwise = "no" if column.is_opt_in else column.if_true
     return pl.when(word.is_not_null()).then(word.replace_strict(understood, default=otherwise, return_dtype=pl.String))

@@ -11,7 +11,7 @@ from seamline.config.problems import Problem
 from seamline.config.project import SQL_FOLDERS, Project, tables_with, tagged_columns
 from seamline.config.tags import CHANNELS, consent_tags
 from seamline.destinations.base import CHANGE_TYPE, Destination, Faults, unknown_columns
-from seamline.export.contacts import unnamed_channels
+from seamline.export.contacts import contact_details, unnamed_channels
 
 PERSON_ID = "person_id"
 
@@ -108,6 +108,19 @@ def _unnamed_channel(project: Project, export: Export, table: str, stored: list[
         )
 
 
+def _other_channel(project: Project, export: Export, table: str, stored: list[str]) -> Faults:
+    """With no tag for post, that channel sends everybody. It must not be a way round another channel's consent."""
+    if (channel := export.consent_channel) != "post" or consent_tables(project, channel):
+        return
+    if (found := contact_details(project, export, table, stored)) and channel not in found:
+        other, columns = next(iter(found.items()))
+        yield (
+            "channel",
+            f"this sends `{columns[0]}` and no street address, so it would ignore opt-outs from {other}. "
+            f"Set `channel: {other}`, or also send the `address`.",
+        )
+
+
 def _destination_faults(project: Project, export: Export) -> Faults:
     destination = destination_for(project, export)
     named = f"`{export.destination}` is {destination.label}"
@@ -133,6 +146,7 @@ def _column_faults(project: Project, export: Export, table: str, stored: list[st
     yield from unknown_columns("columns", export.columns, columns, f"`{table}`")
     yield from unknown_columns("key", export.key, sent, f"the export of `{table}`")
     yield from _unnamed_channel(project, export, table, stored)
+    yield from _other_channel(project, export, table, stored)
     if export.consent_channel and PERSON_ID not in columns:
         yield "channel", f"opt-outs follow people, and `{table}` has no {PERSON_ID}. Export a query that selects it."
     for phone, country in phone_countries(project, export, table, stored).items():

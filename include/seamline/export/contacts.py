@@ -39,6 +39,11 @@ def unnamed_channels(project: Project, export: Export, table: str, stored: Seque
     """If the export has to name a channel and does not: the contact details that it sends, by their channel."""
     if export.channel or export.suppression or not project.consent_tables:
         return {}
+    return contact_details(project, export, table, stored)
+
+
+def contact_details(project: Project, export: Export, table: str, stored: Sequence[str]) -> dict[str, list[str]]:
+    """The sent columns that people can be reached at, by their channel."""
     found = {channel: address_columns(project, export, table, stored, tag) for tag, channel in CONTACT_TAGS.items()}
     return {channel: [each.name for each in columns] for channel, columns in found.items() if columns}
 

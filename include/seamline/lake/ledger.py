@@ -88,6 +88,8 @@ class Parsed:
     """Columns in the file that the feed does not declare."""
     absent_columns: list[str] = field(default_factory=list)
     """Columns of the feed that the file lacks, and that are null in its rows."""
+    excused_columns: list[str] = field(default_factory=list)
+    """Those that it lacks and need not have. They are not among the `absent_columns`, which are warned of."""
     warnings: list[str] = field(default_factory=list)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from seamline.config.column_families import customer_360_columns, customer_360_inputs
-from seamline.config.consent_columns import consent_columns, stating_tables
 from seamline.config.problems import Problem
 from seamline.config.project import Project, namespaces, tagged_columns
 from seamline.config.tags import CONSENT_TAGS
@@ -15,22 +14,9 @@ def problems(project: Project) -> list[Problem]:
     found = list(_priority_problems(project, stitched))
     for cause, _ in naming_mistakes(customer_360_columns(project)):
         found.append(Problem(f"{cause}. Change the label of the tag that gives that name.", ("customer_360",)))
-    found += _brand_problems(project)
     if stitched:
         found += _tables_of_nobody(project, stitched)
     return found
-
-
-def _brand_problems(project: Project) -> Iterator[Problem]:
-    for table in stating_tables(project):
-        keys = ("feeds" if table.name in project.feeds else "tables", table.name)
-        if tagged_columns(table, "brand", "") and not project.consent.brands:
-            yield Problem("a column is tagged `brand`. List the brands that it names under `consent.brands`.", keys)
-    for table in project.tagged_tables:
-        stating = {column.name for column in consent_columns(table)}
-        for column in set(tagged_columns(table, "brand")) - set(tagged_columns(table, "brand", "")) - stating:
-            message = f"`{column}` has a `brand-NAME` tag and no consent tag. Put it on the column that holds consent."
-            yield Problem(message, ("feeds" if table.name in project.feeds else "tables", table.name))
 
 
 def _priority_problems(project: Project, stitched: set[str]) -> Iterator[Problem]:

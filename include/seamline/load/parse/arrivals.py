@@ -137,6 +137,8 @@ class _FileChecks:
                 binding.check_consent(origin.headers, self._consent_columns)
             absent = binding.check(origin.headers, lambda: self._left_out_before, only_deletes=only_deletes)
             parsed.absent_columns = list(dict.fromkeys((*parsed.absent_columns, *absent)))
+            excused = (name for name in binding.absent(origin.headers) if name not in absent)
+            parsed.excused_columns = list(dict.fromkeys((*parsed.excused_columns, *excused)))
             parsed.new_columns = list(dict.fromkeys((*parsed.new_columns, *binding.undeclared(origin.headers))))
         if not origin.findings:
             return
