@@ -7,7 +7,7 @@ import polars as pl
 
 from seamline.config.words import NON_VALUES
 from seamline.identifiers.text import blank_where, extract, extract_where, mark_placeholders, or_else, where
-from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, simplify, translate
+from seamline.identifiers.words import LETTERS, LETTERS_AND_DIGITS, alphabet, per_distinct, simplify, translate
 
 _WORDS = alphabet(string.ascii_lowercase + string.digits + ",#", spaces=string.whitespace + "./-")
 _UNIT_WORDS = "apt|appt|apartment|apto|unit|suite|ste|flat|room|whg|wohnung|piso|kv"
@@ -80,7 +80,8 @@ def clean_address(line: pl.Series, line2: pl.Series, postal: pl.Series, city: pl
     words = where(words, is_named, lambda some: some.str.replace(r"[ ,][a-z]*\d.*", ""))
     postal = or_else(postal, extract_where(words, (postal == "") & (words != ""), _INLINE_POSTCODE))
     city = or_else(city, extract_where(words, (city == "") & has_parts, _INLINE_CITY))
-    return Address(_street(where(words, has_parts, _street_part)), unit, _postcode(postal), _place(city), _place(state))
+    area = per_distinct(postal, _postcode), per_distinct(city, _place), per_distinct(state, _place)
+    return Address(_street(where(words, has_parts, _street_part)), unit, *area)
 
 
 def _is_named_house(words: pl.Series) -> pl.Series:

@@ -175,7 +175,9 @@ def _in_full(plan: "_Plan", dialled: pl.Series) -> pl.Series:
     after_code = plan.without_trunk_prefix(dialled.str.strip_prefix(str(plan.code)))
     has_code = is_national & dialled.str.starts_with(str(plan.code)) & after_code.str.contains(plan.number)
     # The library would read 4915123456789, a mobile that has lost its +, as a very long number in area 491.
-    is_long = (dialled.str.len_bytes() > _USUAL_DIGITS) & after_code.str.contains(_numbers_of(plan.code, _NUMBER_TYPES))
+    is_long = has_code & (dialled.str.len_bytes() > _USUAL_DIGITS)
+    if is_long.any():  # The pattern is slow to compile.
+        is_long &= after_code.str.contains(_numbers_of(plan.code, _NUMBER_TYPES))
     has_code &= ~dialled.str.contains(plan.number) | is_long
     national = after_code.zip_with(has_code, plan.without_trunk_prefix(dialled))
     numbers = (f"+{plan.code}" + national).zip_with(is_national, dialled)
