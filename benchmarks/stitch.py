@@ -45,9 +45,13 @@ class Bench:
     def out(self) -> Path:
         return self.work / "out.parquet"
 
-    def seamline(self, data: Path) -> Timing:
+    @property
+    def close_calls(self) -> Path:
+        return self.work / "possible_matches.parquet"
+
+    def seamline(self, data: Path, *further: str) -> Timing:
         others = [name for name, tag in _tags(data).items() if tag == "attribute"]
-        options = [f"--tag={name}=attribute" for name in others]
+        options = [*further, *(f"--tag={name}=attribute" for name in others)]
         if "source" in pl.read_parquet_schema(data):
             options.append("--source=source")
         return measure([*SEAMLINE, "stitch", data, "--id", "record_id", "--out", self.out, *options])
@@ -65,10 +69,20 @@ class Bench:
         people = result.group_by("person_id").agg(pairs=pl.col("true_id").count() * pl.col("true_id").null_count())
         return replace(score, predicted=score.predicted + people["pairs"].sum() // 2)
 
+    def calibration(self, data: Path) -> str:
+        """Of the last result's close calls within .1 of each probability: the share that is true, and their number."""
+        truth = pl.read_parquet(data, columns=["record_id", "true_id"])
+        calls = pl.read_parquet(self.close_calls).join(truth, on="record_id")
+        calls = calls.join(truth.select(pl.all().name.prefix("other_")), on="other_record_id")
+        calls = calls.filter(pl.coalesce("true_id", "other_true_id").is_not_null())
+        calls = calls.with_columns(true=pl.col("true_id").eq_missing(pl.col("other_true_id")))
+        near = (calls.filter((pl.col("probability") - each).abs() <= 0.1)["true"] for each in (0.3, 0.7, 0.9))
+        return ", ".join(f"{each.sum() / len(each):.2f} of {len(each):,}" if len(each) else "none" for each in near)
+
 
 def _tags(data: Path) -> dict[str, str]:
     tags = {name: name.replace("_", "-") for name in pl.read_parquet_schema(data) if name not in NOT_EVIDENCE}
-    return {name: tag if tag in PROFILE_TAGS else "attribute" for name, tag in tags.items()}
+    return {name: tag if tag in (*PROFILE_TAGS, "update-dt") else "attribute" for name, tag in tags.items()}
 
 
 def project_for(data: Path, folder: Path) -> Path:
@@ -99,10 +113,35 @@ def accuracy(bench: Bench) -> None:
     data = bench.work / "labelled.parquet"
     for name, records in sets.items():
         records.write_parquet(data)
-        bench.seamline(data)
+        bench.seamline(data, f"--possible-matches={bench.close_calls}")
         score = bench.accuracy(data)
         verdict = score if score.true else f"{score.predicted} wrong merges"
-        print(f"  {name:<26}{len(records):>9,} records  {verdict}", flush=True)
+        print(f"  {name:<26}{len(records):>9,} records  {verdict}")
+        print(f"  {'':<26}true near .3, .7 and .9: {bench.calibration(data)}", flush=True)
+
+
+def steadiness(bench: Bench) -> None:
+    """A record has moved if the records that it is with are not the same."""
+    records, data = pl.read_parquet(generated(bench.work, "make_people", 20_000, seed=1)), bench.work / "steady.parquet"
+
+    def companions(frame: pl.DataFrame) -> pl.Series:
+        frame.write_parquet(data)
+        bench.seamline(data)
+        people = pl.read_parquet(bench.out).head(len(records)).with_row_index()
+        return people.select(pl.col("index").hash().sum().over("person_id")).to_series()
+
+    orders = pl.concat([records.drop_nulls().head(5).with_columns(pl.col("given_name", "surname") + "q")] * 100)
+    orders = orders.with_columns(pl.col("email", "address").str.reverse(), phone=None, birthdate=None)
+    changes = {
+        "other record keys": records.with_columns(pl.col("record_id").str.reverse() + "x"),
+        "five further customers with 100 orders each": pl.concat(
+            [records, orders.with_columns(record_id=pl.format("order{}", pl.row_index()))], how="vertical_relaxed"
+        ),
+    }
+    before = companions(records)
+    print(f"Steadiness: how many of {len(records):,} records move")
+    for name, frame in changes.items():
+        print(f"  {name:<46}{(companions(frame) != before).sum():>5}")
 
 
 def situations(bench: Bench) -> None:
@@ -197,7 +236,7 @@ def day(bench: Bench) -> None:
 
 
 def main() -> None:
-    cases = (accuracy, situations, newsletter, speed, threefold, tenfold, day)
+    cases = (accuracy, situations, newsletter, steadiness, speed, threefold, tenfold, day)
     with command_line(__doc__, cases, records=1_000_000, labelled=None) as options:
         bench = Bench(options.work, options.records, options.repeats, options.labelled)
         bench.seamline(generated(bench.work, "make_people", 10_000))  # Compiles the kernels, if they are not cached.

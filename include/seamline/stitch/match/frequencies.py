@@ -242,7 +242,7 @@ class Frequencies:
             some.swap(np.flatnonzero(last > _SWAP_ODDS * first), GIVEN, SURNAME)
             for slot in some.layout.of_kind(*_RATED):
                 some.cells.rarity[:, slot] |= rarities[str(some.layout.slots[slot])](some.values([slot]))
-            _discount_communities(some, uses[_IN_AREA], counted["surname"].total)
+            _discount_communities(some, uses[_IN_AREA], counted["surname"].total, self.established)
             _drop_roles(some, uses, as_given + as_surname)
 
         def apply(records: Records) -> None:
@@ -262,17 +262,20 @@ def source_sizes(records: Records) -> dict[int, int]:
     return dict(pl.Series(records.values([SOURCE])).value_counts().rows())
 
 
-def _discount_communities(records: Records, homes: Array, total: int) -> None:
-    """Where far more homes of an area have a surname than chance would give, such names are common there."""
+def _discount_communities(records: Records, homes: Array, total: int, established: int) -> None:
+    """Where far more homes of an area have a surname than chance would give, such names are common there.
+
+    A given name that is not `established` stays rare, since it may be a misspelling.
+    """
     rows, rarity = np.flatnonzero(homes >= _MANY), records.cells.rarity
     for address in _first_address(records):
         area = np.where(records.cells.values[rows, address + POSTAL], address + POSTAL, address + CITY)
         expected = total * np.exp2((rarity[rows, area].astype(int) + rarity[rows, SURNAME] % MARKED) / -STEPS_PER_BIT)
         excess = np.log2((homes[rows] - _HOMES_OF_A_FAMILY) / expected).clip(0) * STEPS_PER_BIT
-        for slot in (GIVEN, SURNAME):
-            rarity[rows, slot] -= np.minimum(
-                excess, (rarity[rows, slot] % MARKED - STEPS_PER_BIT * 2.0).clip(0)
-            ).astype(np.uint8)
+        for slot, rarest in ((GIVEN, established), (SURNAME, RARITIES)):
+            own = rarity[rows, slot] % MARKED
+            discount = np.minimum(excess, (own - STEPS_PER_BIT * 2.0).clip(0)) * (own <= rarest)
+            rarity[rows, slot] -= discount.astype(np.uint8)
 
 
 def _drop_roles(records: Records, uses: list[Array], words: Array) -> None:

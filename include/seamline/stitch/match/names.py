@@ -67,6 +67,8 @@ def compare_names(cells: Cells, a: int, b: int, nicknames: Array, established: i
     x, y = cells.values[a], cells.values[b]
     agree_crosswise = (x[GIVEN] and x[GIVEN] == y[SURNAME]) or (x[SURNAME] and x[SURNAME] == y[GIVEN])
     crossed = agree_crosswise and x[GIVEN] != y[GIVEN] and x[SURNAME] != y[SURNAME]
+    if crossed and _right_way_round(cells, b, a) > _right_way_round(cells, a, b):
+        a, b, x, y = b, a, y, x
     for here in range(GIVEN, SURNAME + 1):
         there = SURNAME - here if crossed else here
         if x[here] and y[there]:
@@ -79,6 +81,16 @@ def compare_names(cells: Cells, a: int, b: int, nicknames: Array, established: i
                 found[GIVEN] = MAYBE_MISSPELT
     if x[MIDDLE] or y[MIDDLE]:
         _compare_further_words(cells, a, b, nicknames, found)
+
+
+@helper
+def _right_way_round(cells: Cells, row: int, other: int) -> int:
+    """A rank for one of two records whose names agree crosswise: the commoner they are where it has them, the higher."""
+    x, y = cells.values[row], cells.values[other]
+    rank = 2 * RARITIES * (x[GIVEN] != 0 and x[SURNAME] != 0)
+    for slot in (GIVEN, SURNAME):
+        rank -= rarity_of(cells, row, slot) * (x[slot] == y[SURNAME - slot])
+    return int(4 * rank + 2 * (x[SURNAME] == y[GIVEN]) + (x[GIVEN] > y[GIVEN]))
 
 
 @helper
@@ -116,7 +128,7 @@ def _level(cells: Cells, a: int, here: int, b: int, there: int, nicknames: Array
         return Level.INITIAL if x[0] == y[0] else Level.OTHER_INITIAL
     if first == second:
         return Level.EXACT
-    is_given = here != SURNAME and there != SURNAME
+    is_given = here != SURNAME
     if is_given and nicknames[probe(nicknames, first ^ second)]:
         return Level.NICKNAME
     level = _name_spelling(x, y)

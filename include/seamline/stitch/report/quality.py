@@ -166,7 +166,7 @@ def under_merging_section(
     """The report's rows, from every shard's `tally`. `id_of` gives a row's person id."""
     rows = []
     for position, sign in enumerate(under_merging_signs(layout)):
-        found = sorted(each[1:] for each in tallies if each[0] == position)
+        found = sorted(tuple(each[1:]) for each in tallies if each[0] == position)
         one, other = map(id_of, found[0][:2]) if found else ("", "")
         rows.append({"sign": sign, "cases": sum(each[2] for each in found), "example": one, "other_example": other})
     return rows
