@@ -12,6 +12,7 @@ from seamline.stitch.report.quality import pairwise_accuracy
 from tests.support.people import Crowd, clusters, stitched, table
 
 PUBLIC_SETS = Path(__file__).parents[3] / "shared/stitch/data"
+NO_PUBLIC_SETS = pytest.mark.skipif(not PUBLIC_SETS.exists(), reason="the public labelled sets are not here")
 HOME = {"address": "12 Elm Street", "city": "Dayton", "postal": "45402"}
 JOHN = {"given_name": "John", "surname": "Kowalski", **HOME}
 
@@ -27,14 +28,15 @@ def among_others(workspace, rows, others, *options):
     return clusters(result.head(len(rows)).with_columns(pl.col("id").cast(int)))
 
 
-@pytest.mark.skipif(not PUBLIC_SETS.exists(), reason="the public labelled sets are not here")
+@NO_PUBLIC_SETS
 @pytest.mark.parametrize(
     ("name", "attributes", "least"),
     [
         ("fake_1000", [], 0.96),
         ("febrl3", ["soc_sec_id"], 0.999),
-        ("historical_50k", ["occupation"], 0.93),
-        ("senzing_truthset", ["ssn", "passport", "drivers_license", "national_id"], 0.8),
+        ("historical_50k", ["occupation"], 0.94),
+        ("lahman", [], 0.985),
+        ("senzing_truthset", ["ssn", "passport", "drivers_license", "national_id"], 0.92),
     ],
 )
 def test_public_labelled_sets(workspace, name, attributes, least):
@@ -44,6 +46,18 @@ def test_public_labelled_sets(workspace, name, attributes, least):
 
 SAME = {
     "nickname": [JOHN | {"given_name": "Robert"}, JOHN | {"given_name": "Bob"}],
+    **{
+        f"two spellings: {names[0]}": [JOHN | {"given_name": name} for name in names]
+        for names in (("Eric", "Erik"), ("Steven", "Stephen"), ("Katherine", "Catherine"))
+    },
+    "second given name": [JOHN | {"given_name": "Dave"}, JOHN | {"given_name": "David Bruce"}],
+    "named house": [
+        {"full_name": "Nia Pugh", "address": "Rose Cottage, Mill Lane", "postal": "LL55 4EU"},
+        {"full_name": "Nia Pugh", "address": "Rose Cottage, Mill Lane, LL55 4EU"},
+    ],
+    "default birthdate": [JOHN | {"birthdate": born} for born in ("1980-01-01", "1980-06-17")],
+    "only an email": [JOHN | {"email": "surfer9@a.example"}, {"email": "Surfer9@a.example"}],
+    "only a phone": [JOHN | {"phone": "9375550142"}, {"phone": "(937) 555-0142"}],
     "swapped names": [JOHN, JOHN | {"given_name": "Kowalski", "surname": "John"}],
     "full name": [JOHN, {"full_name": "Dr. John A. Kowalski", **HOME}, {"full_name": "KOWALSKI, JOHN", **HOME}],
     "accents": [HOME | {"given_name": "Zoë", "surname": "Núñez"}, HOME | {"given_name": "ZOE", "surname": "Nunez"}],
@@ -107,6 +121,14 @@ APART = {
         {"full_name": "John Kowalski", "email": "biker@b.example", "phone": "2065559911", "postal": "98101"},
     ],
     "only a name": [{"full_name": "Zebulon Quartermaine"}] * 3,
+    "a name and nothing else in common": [
+        {"full_name": "Zebulon Quartermaine", "email": "surfer9@a.example"},
+        {"full_name": "Zebulon Quartermaine", "phone": "9375550142"},
+    ],
+    "an email that names the partner": [
+        JOHN | {"phone": "9375550142"},
+        {"email": "mary.kowalski@a.example", "phone": "9375550142"},
+    ],
     "placeholders": [
         {"surname": name, "email": "noemail@shop.example", "phone": "000-000-0000", "birthdate": "1900-01-01"}
         for name in ("Ito", "Ito", None)
@@ -138,6 +160,50 @@ def test_different_people(workspace, case, others):
 )
 def test_a_record_that_fits_two_people_joins_neither(workspace, rows, others):
     assert among_others(workspace, rows, others) == [[0], [1], [2]]
+
+
+@SIZES
+@pytest.mark.parametrize("joint", ["John & Mary", "John and Mary", "John und Mary", "John y Mary", "John/Mary"])
+def test_a_joint_name_does_not_join_the_couple(workspace, joint, others):
+    john, mary = JOHN | {"email": "biker@a.example"}, JOHN | {"given_name": "Mary", "phone": "9375550142"}
+    found = among_others(workspace, [john, mary, john | mary | {"given_name": joint}], others)
+    assert not any({0, 1} <= set(each) for each in found)
+
+
+@SIZES
+def test_a_gift_order_does_not_join_giver_and_recipient(workspace, others):
+    giver = {"full_name": "Ada Okafor", "email": "surfer9@a.example", "address": "7 High Road", "postal": "98101"}
+    found = among_others(workspace, [giver, giver, JOHN, JOHN, JOHN | {"email": giver["email"]}], others)
+    assert [[row for row in each if row != 4] for each in found if each != [4]] == [[0, 1], [2, 3]]
+
+
+def test_a_role_is_known_by_how_it_is_used(workspace):
+    crowd = Crowd(5)
+    names = {"given_name": "Zentraler", "surname": "Rechnungseingang", "gender": "F", "birthdate": None}
+    firms = [crowd.person(**names, city="Dayton", postal="45402") for _ in range(30)]
+    assert len(among_others(workspace, firms, 1000)) == len(firms)
+
+
+@pytest.mark.parametrize(("year", "people"), [(2025, 1), (2016, 2)])
+def test_a_phone_may_have_changed_hands_over_the_years(workspace, year, people):
+    rows = [JOHN | {"update_dt": f"{year}-03-01"}, {"update_dt": "2025-06-01"}]
+    customers = Crowd().fill(3000).frame().unique("true_id", maintain_order=True).drop("id").to_dicts()
+    result = stitched(workspace, table([row | {"phone": "9375550142"} for row in rows] + customers))
+    assert result["person_id"].head(2).n_unique() == people
+
+
+@pytest.mark.parametrize("options", [[], ["--source=source"]])
+def test_a_list_of_emails_joins_a_customer_file_that_has_no_duplicates(workspace, options):
+    crowd = Crowd()
+    customers = [crowd.person(source="crm") for _ in range(5000)]
+    listed = [{"source": "newsletter", "email": each["email"], "true_id": each["true_id"]} for each in customers[:500]]
+    score = accuracy(stitched(workspace, table(customers + listed), *options))
+    assert (score.precision, score.recall) == (pytest.approx(1, abs=0.01), 1)
+
+
+def test_census_records_join_without_an_email_or_a_phone(workspace):
+    frame = Crowd().fill(3000).frame().drop("email", "phone")
+    assert accuracy(stitched(workspace, frame)).f1 > 0.97
 
 
 def test_families_stay_apart_even_when_they_are_much_of_the_data(workspace):
@@ -193,7 +259,8 @@ def test_a_heavy_customer_stays_whole(workspace, records, others):
     crowd = Crowd().fill(others)
     regular = crowd.add(crowd.person(), records, missing=0.1, slips=0.03)
     partner = crowd.add(crowd.relative(regular, "phone"), 30, missing=0.1, slips=0.03)
-    result = stitched(workspace, crowd.frame())
+    # A name and a postcode could be a neighbour's.
+    result = stitched(workspace, crowd.frame()).filter(pl.coalesce("email", "phone", "birthdate", "address") != "")
     ids = [set(result.filter(true_id=person["true_id"])["person_id"]) for person in (regular, partner)]
     assert [len(each) for each in ids] == [1, 1]
     assert ids[0] != ids[1]
@@ -221,11 +288,25 @@ def test_a_higher_threshold_merges_less(workspace):
 
 def test_neither_row_order_nor_threads_change_anything(workspace):
     frame = Crowd().fill(2000).frame()
-    expected = stitched(workspace, frame).select("id", "person_id").sort("id")
+    expected = stitched(workspace, frame).select("id", "person_id", "confidence", "reason").sort("id")
     frame.sample(fraction=1, shuffle=True, seed=1).write_csv("shuffled.csv")
     command = [sys.executable, "-m", "seamline_cli", "stitch", "shuffled.csv", "--id", "id", "--out", "again.parquet"]
     subprocess.run(command, check=True, env=os.environ | {"POLARS_MAX_THREADS": "1"})
     assert pl.read_parquet("again.parquet").sort("id").equals(expected)
+
+
+def companions(result):
+    """For each record, a hash of which records it is with."""
+    return result.with_row_index().select(pl.col("index").hash().sum().over("person_id")).to_series()
+
+
+def test_other_keys_and_a_busy_customer_move_hardly_anybody(workspace):
+    crowd = Crowd().fill(4000)
+    frame = crowd.frame().drop("birthdate", "email")
+    before = companions(stitched(workspace, frame))
+    crowd.add(crowd.person(), 500)
+    for changed in (frame.with_columns(pl.col("id").str.reverse()), crowd.frame().select(frame.columns)):
+        assert (companions(stitched(workspace, changed).head(len(frame))) != before).mean() < 0.001
 
 
 class TestKeys:

@@ -11,6 +11,8 @@ _SOUND_GROUPS = ("bp", "fvw", "ckq", "gj", "sxz", "dt", "l", "m", "n", "r")
 _SOUNDS = np.zeros(256, np.int64)
 for _sound, _letters in enumerate(_SOUND_GROUPS, 1):
     _SOUNDS[list(_letters.encode())] = _sound
+_SPOKEN = np.frombuffer(bytes.maketrans(b"cqvyz", b"kkfis"), np.uint8).astype(np.uint64)
+_F, _H, _P = map(ord, "fhp")
 
 
 @helper
@@ -98,6 +100,18 @@ def sound(name: Array) -> int:
         if current and current != previous:
             code = code << 4 | current
         previous = current
+    return code
+
+
+@helper
+def spoken(name: Array) -> np.uint64:
+    """A hash that the spellings of one spoken name share, as do Eric and Erik, or Steven and Stephen. Vowels count."""
+    code = previous = np.uint64(0)
+    for position in range(len(name)):
+        is_ph = name[position] == _P and position + 1 < len(name) and name[position + 1] == _H
+        current = _SPOKEN[_F if is_ph else name[position]]
+        if current != previous and (name[position] != _H or position == 0):
+            code, previous = code * np.uint64(257) + current, current
     return code
 
 

@@ -85,7 +85,7 @@ def compare_names(cells: Cells, a: int, b: int, nicknames: Array, established: i
 
 @helper
 def _right_way_round(cells: Cells, row: int, other: int) -> int:
-    """A rank for one of two records whose names agree crosswise: the commoner they are where it has them, the higher."""
+    """A rank for one of two records whose names agree crosswise. It is higher if they are common where it has them."""
     x, y = cells.values[row], cells.values[other]
     rank = 2 * RARITIES * (x[GIVEN] != 0 and x[SURNAME] != 0)
     for slot in (GIVEN, SURNAME):
@@ -139,6 +139,8 @@ def _level(cells: Cells, a: int, here: int, b: int, there: int, nicknames: Array
     if is_given and level < Level.PART and nicknames[probe(nicknames, first ^ second ^ _SIBLINGS)]:
         return Level.NICKNAMES_OF_ONE_NAME
     if level == Level.ONE_EDIT or level == Level.SOUNDS_ALIKE or level == Level.TWO_EDITS:
+        if is_given and strings.spoken(x) == strings.spoken(y):
+            return Level.ONE_EDIT
         rarity_x, rarity_y = rarity_of(cells, a, here), rarity_of(cells, b, there)
         both_common = max(rarity_x, rarity_y) <= established and abs(rarity_x - rarity_y) < _TYPO_RATIO
         both_listed = is_given and nicknames[probe(nicknames, first)] and nicknames[probe(nicknames, second)]

@@ -95,13 +95,14 @@ def train(compare: Comparer, candidates: Array, sizes: Mapping[int, int]) -> Wei
     contents, rates = compare.records.contents(), _sampling_rates(compare.records, sizes)
     is_sampled = contents < rates * 2.0**64
     left, right = _distinct(touching(candidates, is_sampled), contents)
-    batches = [_random_pairs(np.flatnonzero(is_sampled), contents)]
+    sample = np.flatnonzero(is_sampled)[np.unique(contents[is_sampled], return_index=True)[1]]
+    batches = [_random_pairs(sample)]
     batches += [(left[some], right[some]) for some in slices(len(left), _BATCH_PAIRS)]
     strangers, *compared = in_parallel(lambda pairs: compare(*pairs), batches)
     evidence = np.concatenate(compared)
     del compared
 
-    possible = _possible_pairs([sizes[source] for source in compare.sources.tolist()], sum(sizes.values()))
+    possible = _possible_pairs(compare.records.values([SOURCE])[sample], 1 / rates[sample], compare.sources)
     priors = _prior_weights(evidence.shape[1], possible)
     weights = replace(priors, chance=_chance(strangers, evidence, priors))
     tables = weights.incautious_tables()
@@ -116,7 +117,7 @@ def train(compare: Comparer, candidates: Array, sizes: Mapping[int, int]) -> Wei
         weights = _improved(weights, priors, _expected(weights.incautious_tables(tables.surprise), pairs), possible)
     apart = np.log1p(-_beliefs(weights.tables, pairs.evidence)[Relation.SAME_PERSON].clip(max=1 - _NEVER))
     linked = -np.expm1(np.bincount(places.ravel(), np.tile(apart, 2)))[np.unique(places[is_sampled[ends]])].sum()
-    alone = 1 - linked / (len(np.unique(contents[is_sampled])) + _PRIOR_ALONE)
+    alone = 1 - linked / (len(sample) + _PRIOR_ALONE)
     return replace(weights, alone=np.array(max(alone, _FEWEST_ALONE)))
 
 
@@ -129,18 +130,22 @@ def _distinct(pairs: Array, contents: Array) -> tuple[Array, Array]:
     return left[firsts], right[firsts]
 
 
-def _random_pairs(rows: Array, contents: Array) -> tuple[Array, Array]:
-    """Pairs of these rows that are neighbours in the order of their values' hashes."""
-    rows = rows[np.unique(contents[rows], return_index=True)[1]]
+def _random_pairs(rows: Array) -> tuple[Array, Array]:
+    """Pairs of neighbours among these rows, which are in the order of their values' hashes."""
     reach = min(_RANDOM_PAIRS // max(len(rows), 1) + 1, len(rows))
     left = np.repeat(np.arange(len(rows)), reach)
     right = left + np.arange(len(left)) % max(reach, 1) + 1
     return rows[left[right < len(rows)]], rows[right[right < len(rows)]]
 
 
-def _possible_pairs(sizes: list[int], records: int) -> Array:
-    """How many pairs of records each pair of sources has. The last source is all the others."""
-    each = np.array([*sizes, records - sum(sizes)], np.float64)
+def _possible_pairs(sources: Array, scales: Array, largest: Array) -> Array:
+    """How many pairs of distinct records each pair of the `largest` sources has. The last source is all the others.
+
+    It is given the source of each distinct record in the sample, and how many each stands for.
+    """
+    each = np.array(
+        [*(scales[sources == source].sum() for source in largest), scales[~np.isin(sources, largest)].sum()]
+    )
     one, other = np.tril_indices(len(each))
     return np.where(one == other, each[one] * (each[one] - 1) / 2, each[one] * each[other])
 
