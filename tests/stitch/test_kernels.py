@@ -75,7 +75,8 @@ def test_a_fingerprint_depends_on_every_byte_and_not_on_its_neighbours():
 def test_contacts_that_share_half_a_hash_are_not_under_merged():
     layout = RecordLayout.fitting([{"mail": ["email"]}])
     keys = pl.Series([1 << 32 | 7, 2 << 32 | 7, 2 << 32 | 7, 2 << 32 | 8, 9, 9, 9], dtype=pl.UInt64)
-    assert under_merging(layout, [pl.DataFrame({"key": keys, "label": [0, 1, 1, 2, 3, 4, 5]})]) == {"email": 1}
+    cases = under_merging(layout, [pl.DataFrame({"key": keys, "label": [0, 1, 1, 2, 3, 4, 5]})])
+    assert cases["key"].to_list() == [9]
 
 
 @pytest.mark.parametrize("has_user_cache", [True, False])
