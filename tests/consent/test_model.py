@@ -161,6 +161,7 @@ def stitch(workspace, model):
 def test_every_audience_is_the_models(workspace, monkeypatch, seed):
     if seed % 2:  # As with millions of rows, the work is split into partitions.
         monkeypatch.setattr("seamline.engine.local.ROWS_AT_ONCE", 150)
+        monkeypatch.setattr("seamline.consent.series._ROWS_AT_ONCE", 60)
     rng, model = random.Random(seed), Model()
     workspace.configure(PROJECT)
     workspace.write("drops/till.csv", "id,email,land\n" + "".join(f"{a},{a},{COUNTRIES[a]}\n" for a in ADDRESSES))

@@ -11,13 +11,18 @@ from seamline.consent.addresses import VALUE, AddressReader, matching
 from seamline.consent.owners import closed_kinds
 from seamline.consent.people import People, named_addresses
 from seamline.consent.resolution import FACTS, Policy, answers_for, is_for
-from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, IS_REFUSAL
+from seamline.consent.schema import IDENTIFIERS, IS_NEGATIVE, IS_REFUSAL, STORED
 from seamline.consent.words import NOT_OPTED_OUT
 from seamline.engine import Rows
 from seamline.lake.erasures import Suppression
 from seamline.tagged_rows import PERSON
 
 _SCOPE = "_scope"
+_NEEDED = (
+    *(name for name in FACTS if name in STORED),
+    *("person_ids", "email", "phone", "_country", "_covered"),
+    *("_series", "source_column", "record_key", "_keys", "_about_address"),
+)
 
 
 def answers(people: People, statements: Rows) -> Rows:
@@ -37,7 +42,8 @@ def answers(people: People, statements: Rows) -> Rows:
 
 def in_force(statements: Rows, channel: str) -> Rows:
     """The statements that count. In a log of choices, a false counts after a true for the same addresses."""
-    rows = statements.filter(pl.col("_counts") & (pl.col("channel") == channel)).keep()
+    is_wanted = pl.col("_counts") & (pl.col("channel") == channel) & (pl.col("said") != "nothing")
+    rows = statements.map(lambda frame: frame.lazy().filter(is_wanted).select(_NEEDED).collect()).keep()
     is_doubtful = (pl.col("said") == NOT_OPTED_OUT) & pl.col("_about_address")
     if not rows.filter(is_doubtful).count():
         return rows
@@ -68,12 +74,12 @@ def _facts(people: People, channel: str, statements: Rows) -> tuple[Rows, Rows, 
     general = statements.filter(is_general).select(*FACTS, "person_ids", pl.lit(None, pl.String).alias(VALUE))
     particular = statements.filter(~is_general).select(*FACTS, "person_ids", pl.lit("").alias(VALUE))
     own = Rows.chain([general, particular, named.filter(~IS_REFUSAL & bool(kind))])
-    own = own.filter(pl.col("said") != "nothing").map(_by_person)
+    own = own.map(_by_person)
 
     said = [rows.select(*FACTS, VALUE) for rows in (named, statements.map(_covered))]
     if (yeses := general.filter(~IS_NEGATIVE).map(_by_person).select(*FACTS, PERSON).keep()).size and kinds:
         said.append(addresses.select(PERSON, VALUE).join(yeses, PERSON, "inner").select(*FACTS, VALUE))
-    about = Rows.chain(said).filter(pl.col("said") != "nothing")
+    about = Rows.chain(said)
     return addresses, own, addresses.select(PERSON, VALUE).beside(about, pl.col(VALUE), _about_addresses)
 
 
@@ -93,7 +99,7 @@ def closed_addresses(
             latest = said.filter(is_for(brand, brands)).unique([VALUE], keep="last").filter(IS_NEGATIVE)
             yield latest.select(VALUE, pl.when(IS_REFUSAL).then("person_ids").alias("person_ids"))
 
-    rows = in_force(statements, channel).filter(pl.col("said") != "nothing").with_columns(_has_address=True)
+    rows = in_force(statements, channel).with_columns(_has_address=True)
     said = [rows.map(partial(_named, reader, [CHANNELS[channel]])), rows.map(_covered)]
     return rows.engine.group([(Rows.chain(said), pl.col(VALUE))], closed).keep()
 

@@ -100,7 +100,8 @@ class History:
             reader = StatementReader.of(self._project, table)
             state = self.state.sources.setdefault(table.name, SourceState())
             read = self._of_feed if table.name in self._project.feeds else self._of_other_table
-            own = read(reader, state).keep()
+            own = read(reader, state)
+            own = own.of_size(own.size * len(reader.words))
             check_statements(self._tagged, reader, own, self._warn)
             new.append(own)
             state.definition = _definition(reader)

@@ -18,6 +18,12 @@ from seamline.engine import Rows
 from seamline.tagged_rows import PERSON
 
 _KIND = pl.col("channel").replace_strict(CHANNELS, return_dtype=pl.String)
+_WHOSE = (
+    *(ID, "_series", "record_key", "_keys", *KINDS, "_country", "_covered"),
+    *("channel", "said", "_is_rejected", "_about_address"),
+)
+"""The columns that tell whose a statement is. What is kept may go to disk, so it has no others."""
+_ROWS_WRITTEN_AT_ONCE = 250_000
 _IS_SURE = "_is_sure"
 """Whether a value counts only if a single person has it."""
 
@@ -25,8 +31,8 @@ _IS_SURE = "_is_sure"
 def with_people(people: People, statements: Rows) -> Rows:
     """The statements with their `person_ids`, and with what each no has `_covered` brought up to date."""
     every = statements.map(with_id).keep()
-    counting = every.filter(pl.col("_counts")).keep()
-    refusals = counting.filter(IS_REFUSAL).keep()
+    counting = every.select(*_WHOSE, "_counts").filter(pl.col("_counts")).keep()
+    refusals = counting.select(ID, "said", "channel", "_covered").filter(IS_REFUSAL).keep()
     owners = _owners(people, counting)
     own = owners.filter(pl.col("_is_firm")).select(ID, PERSON)
     links = refusals.select(ID, pl.col("_covered").alias(VALUE)).map(lambda rows: rows.explode(VALUE).drop_nulls())
@@ -58,20 +64,20 @@ def _owners(people: People, statements: Rows) -> Rows:
     """
     stitched = [table.name for table in people.reader.stitched]
     is_of_record = pl.col("_series").is_in(stitched) & pl.col("record_key").is_not_null()
-    records = statements.filter(is_of_record).select(
-        ID, record_value(pl.col("_series"), pl.col("record_key")).alias(VALUE)
-    )
+    record = pl.when(is_of_record).then(record_value(pl.col("_series"), pl.col("record_key")))
+    records = statements.select(ID, record.alias(VALUE)).filter(pl.col(VALUE).is_not_null())
     found = [people.records.join(records, VALUE, "inner").select(ID, PERSON).keep()]
 
     def without_owner(rows: Rows) -> Rows:
         return rows.join(Rows.chain(found), ID, "anti")
 
-    keyed = without_owner(statements.filter(pl.col("_keys").is_not_null())).map(_keys).keep()
+    recordless = without_owner(statements).keep()
+    keyed = recordless.filter(pl.col("_keys").is_not_null()).map(_keys).keep()
     if keyed.size:
         found.append(people.keys.beside(keyed, pl.col(VALUE), _holders).keep())
     # A rejected row is not stitched, and a table of nothing but consent does not say whose an address is.
     is_open = pl.col("_is_rejected") | (pl.col("_about_address") & (_KIND != "") & _own_address().is_not_null())
-    by_address = Rows.chain([statements.filter(is_open), without_owner(statements.filter(~is_open))]).keep()
+    by_address = Rows.chain([statements.filter(is_open), without_owner(recordless.filter(~is_open))])
     named = by_address.map(partial(_addresses, people.address_reader)).keep()
     firm = Rows.chain(found).with_columns(_is_firm=True)
     if not named.size:
@@ -134,7 +140,7 @@ def _updated(
     released = released.join(own, on=pair, how="anti")
     firm = pl.concat([own.filter("_is_firm").select(pair), covered.join(released, on=pair, how="anti")])
     owners = pl.concat([own.select(pair), firm]).unique()
-    refusals = statements.filter(IS_REFUSAL)
+    refusals = statements.select(ID, "said", "channel", "_covered").filter(IS_REFUSAL)
     before = refusals.select(ID, pl.col("_covered").alias(VALUE)).explode(VALUE).drop_nulls()
     before = before.join(values.join(released, on=pair, how="semi"), on=[ID, VALUE], how="anti")
     now = values.join(firm, on=pair, how="semi").join(refusals.select(ID, "channel").unique(), on=ID)
@@ -144,5 +150,9 @@ def _updated(
     is_shared = owners[ID].is_duplicated()  # Few are, and only those need the slow sort.
     shared = owners.filter(is_shared).sort(PERSON).group_by(ID).agg(person_ids=pl.col(PERSON))
     ids = pl.concat([shared, owners.filter(~is_shared).select(ID, person_ids=pl.concat_list(PERSON))])
-    rows = statements.drop("person_ids", "_covered").join(ids, on=ID, how="left").join(links, on=ID, how="left")
-    yield rows.with_columns(pl.col("person_ids").fill_null(pl.lit([], TEXTS))).select(STORED.names())
+    found = statements.select(ID)  # Only the ids are joined, so that the other columns are not copied.
+    for each in (ids, links):
+        found = found.join(each, on=ID, how="left", maintain_order="left")
+    rows = statements.with_columns(found["person_ids"], found["_covered"])
+    rows = rows.with_columns(pl.col("person_ids").fill_null(pl.lit([], TEXTS))).select(STORED.names())
+    yield from rows.iter_slices(_ROWS_WRITTEN_AT_ONCE) if len(rows) else [rows]

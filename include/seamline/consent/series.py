@@ -17,6 +17,7 @@ from seamline.tagged_rows import INSTANT
 
 _SERIES, _WHO, _IS_NEW = "_in_series", "_who", "_is_new"
 _SAID = pl.col("said")
+_ROWS_AT_ONCE = 400_000
 _ORDER = (_SERIES, "_time", IS_NEGATIVE, "day", "file", "row", _IS_NEW)
 
 
@@ -41,13 +42,22 @@ class Changes:
 
 def merged(changes: Changes, old: pl.DataFrame, new: pl.DataFrame, blanks: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The statements to keep, each with its `said_at` and whether it `_counts`. It gets whole subjects."""
+    # Each step copies its rows, so a share at a time takes far less memory.
+    count = (len(old) + len(new)) // _ROWS_AT_ONCE + 1
+    old_shares, new_shares = (rows.select(SUBJECT.hash() % count).to_series() for rows in (old, new))
+    blank_series = blanks.select(pl.struct(NO_BLANKS.columns).hash()).to_series()
+    for share in range(count):
+        yield _merged(changes, old.filter(old_shares == share), new.filter(new_shares == share), blank_series)
+
+
+def _merged(changes: Changes, old: pl.DataFrame, new: pl.DataFrame, blanks: pl.Series) -> pl.DataFrame:
     old, new = _renamed(changes, *(rows.with_columns(IDENTIFIERS.hash().alias(_WHO)) for rows in (old, new)))
     rows = _replaced(changes, *(rows.with_columns(SERIES.alias(_SERIES)) for rows in (old, new)))
     rejected = rows.filter("_is_rejected").with_columns(said_at="_time", _counts=True)
     rows = _without_withdrawn(changes, _without_dropped(changes, rows.filter(~pl.col("_is_rejected"))))
     rows = _with_blanks(rows, blanks).sort(_ORDER, maintain_order=True)
     rows = _without_repeats(_with_unsubscribes(rows, changes.zone))
-    yield pl.concat([_judged(rows).select(STORED.names()), rejected.select(STORED.names())])
+    return pl.concat([_judged(rows).select(STORED.names()), rejected.select(STORED.names())])
 
 
 def _renamed(changes: Changes, old: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -113,11 +123,9 @@ def _same(*columns: str, offset: int = 1) -> pl.Expr:
     return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift(offset)) for name in (_SERIES, *columns))
 
 
-def _with_blanks(rows: pl.DataFrame, blanks: pl.DataFrame) -> pl.DataFrame:
+def _with_blanks(rows: pl.DataFrame, blanks: pl.Series) -> pl.DataFrame:
     """Mark the records whose cell is empty today. It is no statement, so their yes has its old time if it returns."""
-    is_blank = (
-        pl.struct(NO_BLANKS.columns).hash().is_in(blanks.select(pl.struct(pl.all()).hash()).to_series().implode())
-    )
+    is_blank = pl.struct(NO_BLANKS.columns).hash().is_in(blanks.implode())
     is_blanked = pl.col("_is_blanked").fill_null(False)
     if rows["_is_blanked"].any():
         is_blanked &= ~pl.col(_SERIES).is_in(rows.filter(_IS_NEW)[_SERIES].implode())

@@ -147,7 +147,8 @@ def _possible_pairs(sources: Array, scales: Array, largest: Array) -> Array:
         [*(scales[sources == source].sum() for source in largest), scales[~np.isin(sources, largest)].sum()]
     )
     one, other = np.tril_indices(len(each))
-    return np.where(one == other, each[one] * (each[one] - 1) / 2, each[one] * each[other])
+    pairs: Array = np.where(one == other, each[one] * (each[one] - 1) / 2, each[one] * each[other])
+    return pairs
 
 
 def _prior_weights(fields: int, possible: Array) -> Weights:
