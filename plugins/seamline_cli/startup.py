@@ -1,11 +1,8 @@
 """Settings of libraries and allocators, which only a process of our own may change."""
 
 import ctypes
-import gc
 import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _ONE_HEAP = "narenas:1,oversize_threshold:0,background_thread:true,dirty_decay_ms:{},muzzy_decay_ms:0"
@@ -16,17 +13,6 @@ def configure_libraries() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Looking for pydantic's plugins reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-
-
-@contextmanager
-def lasting_imports() -> Iterator[None]:
-    """Keep the garbage collector off what is imported inside. It would search all of that many times, and at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def configure_allocators(keep_ms: int = 1000, *, arrow_too: bool = False) -> None:

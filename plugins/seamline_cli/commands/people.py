@@ -10,7 +10,7 @@ import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
 from seamline_cli.common import Email, Form, Phone, ProjectFolder, note, open_project, warn
-from seamline_cli.startup import configure_allocators, lasting_imports
+from seamline_cli.startup import configure_allocators
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,12 +50,11 @@ def stitch(
     """Find the people in one file. A column that is named like a tag, such as given_name, has that tag."""
     # Once the records are cleaned, polars has no more use for what it frees.
     configure_allocators(keep_ms=400, arrow_too=True)
-    with lasting_imports():
-        from phonenumbers import SUPPORTED_REGIONS
+    from phonenumbers import SUPPORTED_REGIONS
 
-        from seamline.config.sections import Stitch
-        from seamline.stitch.files import TRUTH, FileColumns, stitch_file
-        from seamline.stitch.report.quality import pairwise_accuracy
+    from seamline.config.sections import Stitch
+    from seamline.stitch.files import TRUTH, FileColumns, stitch_file
+    from seamline.stitch.report.quality import pairwise_accuracy
 
     if country.upper() not in SUPPORTED_REGIONS:
         raise ConfigError(f"`{country}` is not a country", "Use its two-letter ISO code, like US, GB or DE.")
