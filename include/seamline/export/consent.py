@@ -14,9 +14,6 @@ from seamline.config.exports import Export
 from seamline.config.project import Project
 from seamline.config.tags import CHANNELS
 from seamline.consent.addresses import VALUE, AddressReader, hashes_of
-from seamline.consent.answers import closed_addresses
-from seamline.consent.people import hash_lengths, hashes_in
-from seamline.consent.schema import NO_STATEMENTS, TEXTS
 from seamline.engine import Engine, Frames, OpenLake, Rows, scan
 from seamline.errors import OnHoldError
 from seamline.export.check import PERSON_ID
@@ -87,6 +84,8 @@ class _Addresses:
 
     def with_closed(self, rows: Rows, closed: Rows) -> Rows:
         """The rows with _CLOSED, which lists their columns that hold one of the `closed` addresses."""
+        from seamline.consent.people import hash_lengths, hashes_in
+
         forms = partial(self._forms, hash_lengths(hashes_in(closed, self.kind)))
         is_own = pl.col("person_ids").list.contains(pl.col(PERSON_ID)).fill_null(False)
         cells = rows.map(forms).join(closed, VALUE, "inner").filter(~is_own).select(_ROW, _CLOSED)
@@ -109,6 +108,10 @@ class ConsentFilter:
     def __init__(
         self, engine: Engine, project: Project, export: Export, table: Table, parts: list[Part], consent: ConsentTables
     ) -> None:
+        # These bring in the SQL parser, which an export with no channel can do without.
+        from seamline.consent.answers import closed_addresses
+        from seamline.consent.schema import NO_STATEMENTS, TEXTS
+
         self._engine, self._table, self._parts = engine, table, parts
         kind, stored = CHANNELS[str(export.consent_channel)], table.schema.names
         country = next((name for name in stored if name.lstrip("_").lower() == "country"), None)
