@@ -1,5 +1,10 @@
 """After an erasure the whole lake is searched, and the receipt says what remains."""
 
+import zipfile
+
+import polars as pl
+import pytest
+
 from tests.support.shop import HEADER, MINA, OTTO, ZELDA, feed
 
 EMAIL = ("--email", "zelda.q@mail.example")
@@ -74,3 +79,68 @@ def test_a_name_that_is_written_surname_first_stays_out_and_a_husband_loads(shop
     shop.drop(2, *(f"w{at},{name},415-555-0142" for at, name in enumerate(names)), feed="web", header="id,name,phone")
     shop.run(2)
     assert shop.rows("name", "phone", table="web") == [("VASSEUR Paul", None)]
+
+
+NOTES = "notes: {courier: office, files: 'notes/{{day}}/*', required: false, load: %s, columns: {note: %s}}"
+HER_VALUES = ("zelda", "quarrington", "5550142", "555-0142")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("to_zelda.q@mail.example.csv", "to_[erased].csv"),
+        ("ZELDA.Q%40mail.example-2.csv", "[erased]-2.csv"),
+        ("zelda_q_mail_example.csv", "[erased].csv"),
+        ("QuarringtonZelda 1.csv", "[erased] 1.csv"),
+        ("call_14155550142.csv", "call_[erased].csv"),
+        ("jo.zelda.q@mail.example.csv", "jo.zelda.q@mail.example.csv"),
+    ],
+)
+def test_a_later_file_that_is_named_after_her_loads_under_an_alias(shop, name, shown):
+    shop.configure(feeds=NOTES % ("append", "string"))
+    shop.run(1, ZELDA, OTTO)
+    shop.forget(*EMAIL)
+    shop.workspace.write(f"drops/notes/2025-01-02/{name}", "note\nhello\n")
+    shop.run(2)
+    shop.run(2)
+    shop.workspace.seamline("reload", "notes")
+    assert shop.rows("note", "_file", table="notes") == [("hello", f"notes/2025-01-02/{shown}")]
+    assert f"{shown} of 2025-01-02 is out" in shop.workspace.seamline("undo", name).out
+    assert bool(shop.traces(*HER_VALUES)) == (name == shown)
+
+
+def test_partitions_and_members_of_archives_that_are_named_after_her_are_kept_out(shop):
+    reviews = "reviews: {courier: office, files: '{{day}}.parquet', required: false, key: id, columns: "
+    reviews += "{id: string, email: string}}"
+    shop.configure(feeds=f"{reviews}\n{' ' * 18}{NOTES % ('append, max_bad_rows: 100%', 'integer')}")
+    shop.run(1, ZELDA, OTTO)
+    shop.forget(*EMAIL)
+    for key, email in (("r1", "zelda.q%40mail.example"), ("r2", "otto%40mail.example")):
+        (folder := shop.workspace.root / f"drops/2025-01-02.parquet/email={email}").mkdir(parents=True)
+        pl.DataFrame({"id": [key]}).write_parquet(folder / "part-0.parquet")
+    (folder := shop.workspace.root / "drops/notes/2025-01-02").mkdir(parents=True)
+    with zipfile.ZipFile(folder / "all.zip", "w") as archive:
+        archive.writestr("zelda.q@mail.example.csv", "note\n1\nbad\n")
+    shop.run(2)
+    assert "email=[erased]/part-0.parquet may have held" in shop.workspace.seamline("reload", "reviews").err
+    assert (shop.rows("id", table="reviews"), shop.rows("note", table="notes")) == ([("r2",)], [(1,)])
+    assert shop.traces(*HER_VALUES) == {}
+
+
+@pytest.mark.parametrize("content", ["note\nbad\n", "note\n"], ids=["refused", "held"])
+@pytest.mark.parametrize("is_later", [True, False])
+def test_a_file_with_her_name_that_does_not_load_leaves_it_in_no_note_or_message(shop, content, is_later):
+    shop.configure(feeds=NOTES % ("truncate", "integer"))
+    shop.workspace.write("drops/notes/2025-01-01/all.csv", "note\n1\n")
+    shop.run(1, ZELDA, OTTO)
+    shop.workspace.write("drops/notes/2025-01-02/zelda.q@mail.example.csv", content)
+    if not is_later:
+        shop.run(2, code=1)
+    shop.forget(*EMAIL)
+    assert shop.traces(*HER_VALUES) == {}
+    said = shop.run(2, code=1).err + shop.workspace.seamline("status", "--day", "2025-01-02", code=1).out
+    assert ("[erased].csv" in said, "zelda" in said) == (True, False)
+    assert shop.traces(*HER_VALUES) == {}
+    shop.workspace.write("drops/notes/2025-01-02/zelda.q@mail.example.csv", "note\n2\n")
+    shop.run(2)
+    assert shop.rows("note", table="notes") == [(2,)]

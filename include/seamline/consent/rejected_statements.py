@@ -50,7 +50,7 @@ class FeedRejects:
         every = self._ledger.deliveries
         is_list = listed_columns(tagged.project, feed)
         self._deliveries = in_effect(every) if is_list else [each for each in every if each.stands]
-        self._paths = {each.arrival.id: each.arrival.path for each in self._deliveries}
+        self._paths = {each.arrival.id: each.alias or each.arrival.path for each in self._deliveries}
         self._before = {name: delivery for name, delivery in superseded.items() if delivery in self._paths}
         self.superseded: dict[str, int] = {}
         self._stored: set[int] = set()

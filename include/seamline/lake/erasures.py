@@ -13,6 +13,7 @@ import numpy.typing as npt
 import polars as pl
 
 from seamline.errors import DataError, TransientError
+from seamline.lake.encrypted_rows import SEALED, sealed, unsealed
 from seamline.lake.lake import Lake
 from seamline.lake.parts import fresh_name
 from seamline.stores import Store
@@ -115,6 +116,16 @@ class Suppression(HashedValues):
 
 def anybody_is_erased(store: Store) -> bool:
     return bool(_paths(store))
+
+
+def write_note(store: Store, path: str, content: bytes) -> None:
+    """Write a note that lists files. Once anyone is erased it is encrypted, since a file may be named after them."""
+    store.write_bytes(path, sealed(Lake(store), content.decode()).encode() if anybody_is_erased(store) else content)
+
+
+def read_note(store: Store, path: str) -> bytes:
+    content = store.read_bytes(path)
+    return unsealed(Lake(store), content.decode()).encode() if content.startswith(SEALED.encode()) else content
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import islice
 from typing import Any, Literal
@@ -53,6 +53,8 @@ class History:
     deletes: list[Part]
     """Delete markers, with the same schema as rows."""
     rejects: list[Part]
+    aliases: dict[str, str] = field(default_factory=dict)
+    """What to show for each path that names an erased person."""
 
 
 def parts_of(ledger: Ledger, deliveries: Iterable[Delivery], kind: Kind) -> list[tuple[Part, set[int]]]:

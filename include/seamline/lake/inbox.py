@@ -11,7 +11,7 @@ import xxhash
 from pydantic import TypeAdapter
 
 from seamline.config.feeds import Feed
-from seamline.lake.erasures import anybody_is_erased
+from seamline.lake.erasures import anybody_is_erased, read_note, write_note
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.lake.table import Table
 from seamline.stores import Store
@@ -56,11 +56,11 @@ class Inbox:
         entries = []
         for path in sorted(file.path for file in self._store.list(self._folder) if file.path.endswith(".json")):
             with suppress(FileNotFoundError):  # Another run has just loaded it.
-                entries.append(_JSON.validate_json(self._store.read_bytes(path)))
+                entries.append(_JSON.validate_json(read_note(self._store, path)))
         return entries
 
     def add(self, entry: InboxEntry) -> None:
-        self._store.write_bytes(self._path(entry), _JSON.dump_json(entry))
+        write_note(self._store, self._path(entry), _JSON.dump_json(entry))
 
     def remove(self, entries: list[InboxEntry]) -> None:
         if entries and anybody_is_erased(self._store):

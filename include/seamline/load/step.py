@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from seamline.context import Context, Outcome, counted
 from seamline.lake import Table
-from seamline.lake.erasures import Suppression
+from seamline.lake.erasures import Suppression, read_note, write_note
 from seamline.lake.history import History, refusal_path
 from seamline.lake.inbox import Inbox, InboxEntry, Repeats
 from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape, first_day_in_effect, in_effect
@@ -34,7 +34,8 @@ class Staged:
 
     @property
     def deliveries(self) -> list[Delivery]:
-        return [Delivery(*file, self.id) for file in zip(self.arrivals, self.history.files, strict=True)]
+        files, aliases = zip(self.arrivals, self.history.files, strict=True), self.history.aliases
+        return [Delivery(each, parsed, self.id, alias=aliases.get(each.path, "")) for each, parsed in files]
 
     @property
     def paths(self) -> list[str]:
@@ -77,13 +78,13 @@ def stage(context: Context, feed: str, arrivals: list[Arrival]) -> Staged | None
     recipe = context.project.feeds[feed], context.project.timezone, suppression.version
     settings = xxhash.xxh3_64_hexdigest(repr(recipe).encode())
     with suppress(FileNotFoundError):
-        staged = _JSON.validate_json(store.read_bytes(path))
+        staged = _JSON.validate_json(read_note(store, path))
         if (staged.settings, staged.arrivals) == (settings, arrivals) and all(store.each(store.stat, staged.paths)):
             return staged
     load_id = fresh_id()
     staged = Staged(load_id, settings, arrivals, parse_arrivals(context, feed, arrivals, load_id, suppression))
     store.sync(skip=CACHES)  # The commit may come from another process, which cannot know what this one wrote.
-    store.write_bytes(path, _JSON.dump_json(staged))
+    write_note(store, path, _JSON.dump_json(staged))
     return staged
 
 

@@ -12,6 +12,8 @@ from seamline.export.history.log import Sent, deliveries_of
 from seamline.lake import Lake
 from seamline.lake.erasures import Suppression
 from seamline.lake.parts import fresh_name
+from seamline.privacy.filter.erased import with_entries
+from seamline.privacy.filter.paths import path_entries
 from seamline.privacy.guests import add_guests, guests_with
 from seamline.privacy.index import IdentifierIndex
 from seamline.privacy.linked_rows import with_linked_rows
@@ -19,7 +21,7 @@ from seamline.privacy.receipts import Answer, Found, Receipt, Recipient
 from seamline.privacy.requests import Match
 from seamline.privacy.subject import Subject, gather, suppression_of
 from seamline.privacy.tables import KINDS, LakeTable, lake_tables
-from seamline.privacy.values import Values
+from seamline.privacy.values import STREET, Values
 from seamline.privacy.written_values import written_values
 from seamline.stitch.state import CHANGES
 
@@ -54,6 +56,8 @@ def preview(
 
 def preview_of(index: IdentifierIndex, suppression: Suppression, subject: Subject, requests: int) -> Preview:
     context, values = index.context, written_values(index, subject)
+    own = values.frame.filter(pl.col("shared") == "", pl.col("kind") != STREET)
+    suppression = with_entries(suppression, path_entries(own["written"]))
     suppression, tables, places = with_linked_rows(index, suppression, values), {}, [_PLACES.to_frame()]
     for table in lake_tables(context):
         if (found := count_in(table, suppression, places)) != Found():

@@ -12,6 +12,7 @@ from seamline.context import Context, Outcome
 from seamline.errors import MissingFileError, OnHoldError, SeamlineError, explaining_outages
 from seamline.lake.erasures import anybody_is_erased, beside_erasures
 from seamline.lake.runs import StepRecord
+from seamline.privacy.messages import redact_failure, without_erased
 
 _FUNCTIONS: dict[Kind, str] = {
     "wait": "seamline.sources.steps:wait",
@@ -79,10 +80,13 @@ def record_failure(context: Context, step: Step, error: SeamlineError, seconds: 
     error.locate(stage=step.kind)
     counts = {"missing": 1} if isinstance(error, MissingFileError) else {}
     with suppress(SeamlineError):  # The lake itself may be what failed.
+        redact_failure(context, error)
+    with suppress(SeamlineError):
         _record(context, step, Outcome(str(error), counts), seconds, error)
 
 
 def _record(context: Context, step: Step, outcome: Outcome, seconds: float, error: SeamlineError | None = None) -> None:
     finished, remedy = datetime.now(UTC).isoformat(), error.remedy if error else ""
+    outcome.warnings[:] = without_erased(context.project, context.lake, outcome.warnings)
     record = StepRecord(step.id, error is None, finished, round(seconds, 3), **vars(outcome), remedy=remedy)
     context.lake.runs.write(context.day, replace(record, is_on_hold=isinstance(error, OnHoldError)))

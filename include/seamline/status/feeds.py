@@ -13,6 +13,7 @@ from seamline.lake.history import Refusal, read_refusal, rows_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger
 from seamline.lake.parts import time_of
+from seamline.privacy.messages import without_erased
 from seamline.status.problems import State, Steps, StepStatus, read_steps, worst
 
 FileState = Literal["loaded", "replaced", "undone", "not loaded"]
@@ -95,8 +96,9 @@ class FeedHistory:
         if lake:
             for entry in Inbox(lake.store, name).read():
                 refusal = read_refusal(lake.store, name, entry.run_day)
-                waiting = (each for each in entry.arrivals if (each.id, each.fetched) not in loaded)
-                files += (self._waiting(each, refusal) for each in waiting)
+                waiting = [each for each in entry.arrivals if (each.id, each.fetched) not in loaded]
+                paths = zip(waiting, without_erased(project, lake, [each.path for each in waiting]), strict=True)
+                files += (replace(self._waiting(each, refusal), path=path) for each, path in paths)
         self.files = sorted(files, key=lambda file: (file.day, file.arrived, file.path), reverse=True)
         """The files, newest first."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import date
 from pathlib import Path
@@ -34,8 +35,7 @@ def undo(
     from seamline.load.undo import undo as take_out
 
     context = open_project(folder)
-    for line in take_out(context, _wanted(context, file, day, feed), dry_run=dry_run):
-        typer.echo(line)
+    _say(context, take_out(context, _wanted(context, file, day, feed), dry_run=dry_run))
     note("This was a dry run: nothing changed." if dry_run else f"{_NEXT} `seamline redo` puts the file back.")
 
 
@@ -44,9 +44,16 @@ def redo(file: File, day: Day = None, feed: OneFeed = None, folder: ProjectFolde
     from seamline.load.undo import redo as put_back
 
     context = open_project(folder)
-    for line in put_back(context, _wanted(context, file, day, feed)):
-        typer.echo(line)
+    _say(context, put_back(context, _wanted(context, file, day, feed)))
     note(_NEXT)
+
+
+def _say(context: Context, lines: Iterator[str]) -> None:
+    from seamline.privacy.messages import redacting_failures, without_erased
+
+    with redacting_failures(context):
+        for line in lines:
+            typer.echo(without_erased(context.project, context.lake, [line])[0])
 
 
 def reload(
@@ -56,10 +63,12 @@ def reload(
 ) -> None:
     """Read a feed's landed files again, after a change to its columns, key or settings."""
     from seamline.load.undo import reload as reload_feed
+    from seamline.privacy.messages import redacting_failures
 
     context = open_project(folder)
     known("feed", [feed], context.project.feeds)
-    outcome = reload_feed(context, feed, only_rejected=rejected)
+    with redacting_failures(context):
+        outcome = reload_feed(context, feed, only_rejected=rejected)
     typer.echo(f"load {feed}: {outcome.summary}")
     warn(*outcome.warnings)
 

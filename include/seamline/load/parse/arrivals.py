@@ -22,6 +22,7 @@ from seamline.load.parse.segment import binding_for
 from seamline.load.parse.tasks import ParseJob, ParseReport, parse_files
 from seamline.load.parse.writing import UNDATED_DELETE
 from seamline.privacy.filter import ErasureFilter, roles_of
+from seamline.privacy.filter.paths import aliases_of
 
 _SET_ORDER = "Set the column's `format` to dd/MM/yyyy or MM/dd/yyyy."
 _REASONS_SHOWN = 6
@@ -34,14 +35,17 @@ def parse_arrivals(
     """Write the arrivals' typed rows, delete markers and rejects. If any file fails, none of them are kept."""
     project, store = context.project, context.lake.store
     feed = project.feeds[feed_name]
+    erasures = ErasureFilter(suppression, roles_of(project, feed_name)) if suppression else None
+    ledger = Ledger.of(context.lake.table(feed_name)) if suppression else Ledger()
     job = ParseJob(
         feed,
         zone=feed.timezone or project.timezone,
         folder=f"{feed_name}/{load_id}",
         access=Access.of(context, arrivals),
         streams={name for name, courier in project.couriers.items() if not courier.can_resend},
-        erasures=ErasureFilter(suppression, roles_of(project, feed_name)) if suppression else None,
-        ledger=Ledger.of(context.lake.table(feed_name)) if suppression else Ledger(),
+        erasures=erasures,
+        ledger=ledger,
+        aliases=aliases_of(erasures, [each.path for each in arrivals], ledger.aliases) if erasures else {},
     )
     try:
         report = parse_files(context, job, arrivals)
@@ -55,6 +59,7 @@ def parse_arrivals(
         if Suppression.of(context.lake).version != suppression.version:
             store.delete([refusal_path(feed_name, context.day)])
         raise
+    report.history.aliases = job.aliases
     return report.history
 
 

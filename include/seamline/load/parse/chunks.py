@@ -35,6 +35,7 @@ class Origin:
     """Whether its rows come from history, and so have no header to check."""
     alias: str = ""
     """The path to show, if the real one names an erased person."""
+    member_alias: str = ""
     headers: dict[str, None] = field(default_factory=dict)
     last_row: int = 0
     read: int = 0
@@ -73,7 +74,7 @@ class Origin:
 
     @property
     def name(self) -> str:
-        return f"{self.path}/{self.member}" if self.member else self.path
+        return f"{self.path}/{self.member_alias or self.member}" if self.member else self.path
 
 
 def earliest(tasks: Iterable[FirstRows]) -> FirstRows:

@@ -24,6 +24,7 @@ from seamline.load.parse.files import NO_COPY, Access, LandedFiles, recalled_row
 from seamline.load.parse.segment import binding_for
 from seamline.load.parse.writing import HistoryWriter, Sorter
 from seamline.privacy.filter import ErasureFilter
+from seamline.privacy.filter.paths import aliases_of
 from seamline.stores import Store
 
 # JSON shows its columns only as they are used, but a file with no key in this many rows is not worth finishing.
@@ -47,6 +48,8 @@ class ParseJob:
     erasures: ErasureFilter | None
     ledger: Ledger
     """Finds in history the rows of files whose landed copy an erasure has deleted."""
+    aliases: dict[str, str]
+    """What to show for each path that names an erased person."""
 
 
 @dataclass(frozen=True)
@@ -119,19 +122,18 @@ class _ParseTask:
     def _chunks(self) -> Generator[Chunk, None, None]:
         arrivals = [split.arrival for split in self._splits]
         loaded = {each.arrival.id: each for each in self._job.ledger.deliveries}
-        aliases = self._job.ledger.aliases
         with LandedFiles(self._store, self._job.access, arrivals, self._files) as landed:
             for index, arrival in enumerate(arrivals):
                 if arrival.id in loaded and not self._store.stat(arrival.landed):
                     yield from self._recall(index, arrival, loaded[arrival.id])
                 else:
-                    yield from self._read(index, arrival, landed, aliases.get(arrival.path, ""))
+                    yield from self._read(index, arrival, landed, self._job.aliases.get(arrival.path, ""))
 
     def _recall(self, index: int, arrival: Arrival, delivery: Delivery) -> Iterator[Chunk]:
         """The rows of a file whose landed copy has been erased, from its history."""
         if self._job.ledger.loads[delivery.load].is_base:
             raise DataError(NO_COPY, "Have its rows sent for a later day.", file=arrival.path)
-        self._origins.append(origin := Origin(arrival, is_recalled=True, alias=delivery.alias))
+        self._origins.append(origin := Origin(arrival, is_recalled=True, alias=self._job.aliases.get(arrival.path, "")))
         for rows in recalled_rows(self._store, self._job.ledger, delivery, self._job.feed):
             origin.count(rows)
             yield self._chunk(rows, rows.batch)
@@ -148,6 +150,9 @@ class _ParseTask:
             for rows in stream:
                 if origin is None or not origin.continues_with(rows):
                     origin = Origin(arrival, rows.member, origin.offset + origin.last_row if origin else 0, alias=alias)
+                    if erasures and rows.member:
+                        origin.member_alias = aliases_of(erasures, [rows.member], {}).get(rows.member, "")
+                        origin.holds_erased = bool(origin.member_alias)
                     if is_streamed:
                         self._streamed.add(len(self._origins))
                     self._origins.append(origin)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from seamline.config.loader import PROJECT_FILE
 from seamline.context import Context
 from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, sealed
-from seamline.lake.erasures import FOLDER
+from seamline.lake.erasures import FOLDER, write_note
 from seamline.lake.history import cells_of
 from seamline.lake.lake import DESCRIPTOR
 from seamline.pgp import looks_encrypted
@@ -54,7 +54,11 @@ def clean_notes(context: Context, values: Values) -> list[Remainder]:
             kept[_place(path)] += len(changed)
         if changed:
             lake.store.write_bytes(path, json.dumps(_edited(note, changed.get)).encode())
-    why = "it is encrypted, and kept so that a delivery to the same place can delete the file. Ask the recipient to"
+    for path in (entry.path for entry in lake.store.walk("inbox") if entry.path.endswith(".json")):
+        with suppress(FileNotFoundError):  # A run beside this one has loaded its files.
+            if len(values.in_texts([(content := lake.store.read_bytes(path)).decode()])):
+                write_note(lake.store, path, content)
+    why = "it is encrypted, and kept so that a delivery to the same place can delete the file"
     return [Remainder(place, "the path of a file that was sent", count, why) for place, count in kept.items()]
 
 
