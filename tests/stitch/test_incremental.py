@@ -59,8 +59,9 @@ class Nights:
         if rows is not None:
             self.load(rows, again)
         before = shutil.copytree(self.lake, self.lake.with_name("before"))
-        next(self.lake.glob("state/identities/*/snapshot/memo.json")).unlink()
-        expected = self._stitch()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(embedded, "read_cache", lambda _: None)
+            expected = self._stitch()
         assert not self.updates
         shutil.rmtree(self.lake)
         before.rename(self.lake)
@@ -218,7 +219,9 @@ def test_the_last_snapshot_is_let_go_before_it_is_deleted(nights, monkeypatch):
     nights.load(rows[1:])
     stitch(nights.workspace.context())
     nights.load(rows)
-    monkeypatch.setattr(state, "_discard_earlier_snapshots", lambda _: maps.append(Path("/proc/self/maps").read_text()))
+    monkeypatch.setattr(
+        state, "_discard_earlier_snapshots", lambda *_: maps.append(Path("/proc/self/maps").read_text())
+    )
     stitch(nights.workspace.context())
     assert nights.updates
     assert f"{nights.lake}/state" not in maps[0]

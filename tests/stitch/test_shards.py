@@ -1,12 +1,10 @@
 """Stitch over shards against the embedded engine. The shards run in this process; tests/spark runs them on Spark."""
 
 from collections import Counter
-from contextlib import ExitStack, contextmanager
 
 import polars as pl
 import pytest
 
-from seamline.engine import EmbeddedEngine
 from seamline.engine.stages import Shard, run_stages
 from seamline.errors import ConfigError, DataError
 from seamline.identifiers.email import clean_email
@@ -17,29 +15,11 @@ from seamline.stitch.match import training
 from seamline.stitch.normalise import cleaners
 from seamline.stitch.sharded import partitions, run, shard
 from seamline.stitch.step import stitch
-from tests.support.engines import Engines, messy, next_day
+from tests.support.engines import messy, next_day
 from tests.support.people import Crowd
 
 CROWD = Crowd(7)
 ANN, BOB, CAT = (CROWD.person(given_name=name) for name in ("Ann", "Bob", "Cat"))
-
-
-@pytest.fixture
-def engines(workspace, monkeypatch):
-    @contextmanager
-    def in_this_process(context):
-        with ExitStack() as stack:
-            yield EmbeddedEngine(context.lake.store, stack)
-
-    monkeypatch.setattr(run, "open_engine", in_this_process)
-    monkeypatch.setattr(run, "SHARD_RECORDS", 1000)
-    return Engines(workspace, "sc://127.0.0.1:1")
-
-
-@pytest.fixture
-def tiny(engines, monkeypatch):
-    monkeypatch.setattr(run, "SHARD_RECORDS", 2)
-    return engines
 
 
 def records(**people):
@@ -128,7 +108,8 @@ def test_an_id_is_never_given_again(tiny):
     fourth = ids(tiny.stitch(records(a=ANN, b=BOB, c=BOB, d=CAT, e=CAT, f=CAT)))
     assert first["d"] == second["d"] == third["b"] == fourth["d"]
     assert fourth["a"] == third["a"]
-    assert not {fourth["a"], fourth["b"]} & set(first.values())
+    assert fourth["a"] == first["a"]
+    assert fourth["b"] not in first.values()
 
 
 def test_seeded_ids(tiny):

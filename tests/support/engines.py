@@ -11,6 +11,8 @@ import polars as pl
 from seamline.engine import open_engine
 from seamline.engine.stages import read_kept, run_stages
 from seamline.lake.blocklist import blocked_cells
+from seamline.lake.parts import read_part
+from seamline.stitch.ids.departed import parts_of
 from seamline.stitch.snapshot import read_snapshot
 from seamline.stitch.state import SCHEMAS, read_quality
 from seamline.stitch.step import stitch
@@ -107,7 +109,9 @@ def published(context, outcome):
     model, links = snapshot.resolution.model, snapshot.resolution.links
     frames = {name: context.lake.table(name).scan().collect() for name in SCHEMAS}
     frames |= {"blocked": blocked_cells(identities), "junk": snapshot.junk, "counts": model.frequencies.to_frame()}
+    departed = (batch for part in parts_of(identities) for batch in read_part(identities.store, part))
     return {
+        "departed": {row for batch in departed for row in pl.DataFrame(batch).rows()},
         **{name: frame.sort(pl.all()).rows() for name, frame in frames.items()},
         "order": [frames[name].rows() for name in ("identities", "households", "possible_matches")],
         "outcome": outcome,

@@ -58,6 +58,11 @@ class _Build:
         return Outcome(prefix + summary, counts, list(warnings))
 
 
+def users_are_current(context: Context) -> bool:
+    """Whether `map_users` has nothing to do."""
+    return not context.project.events or _Build(context, after_stitch=False).is_current
+
+
 def map_users(context: Context) -> Outcome:
     """Build `user_mapping` and `event_users`."""
     build = _Build(context, after_stitch=False)

@@ -167,12 +167,17 @@ class People:
         return Counter(changes | counts | {POSSIBLE_MATCHES: len(self.clustering.close)})
 
     def churn(self, earlier: EarlierIds) -> Counter[str]:
-        """How many records had an id, how many have another now, and a sum that tells this change from others."""
-        rows = self.assignment.unsettled
-        ids = self.ids[rows]
-        moved = (earlier.by_row[rows] != ids).fill_null(value=False)
+        """How many records had an id and have another now, what becomes of the ids, and a `mark` of this change."""
+        rows, changes = self.assignment.unsettled, self.assignment.changes
+        before, ids, is_returning = earlier.by_row[rows], self.ids[rows], earlier.is_returning(rows)
+        # A record that comes back may join again the people who fell apart without it.
+        is_restored = ids.is_in(changes.filter(change="returned")["new_id"].implode())
+        moved = ((before != ids) & ~is_restored & ~pl.Series(is_returning)).fill_null(value=False)
         marks = (self.identities[rows[moved.to_numpy()]] | np.uint64(1)) * hash_texts(ids.filter(moved))
-        return Counter(existing=earlier.by_row.count(), moved=len(marks), moves=sum(marks.tolist()))
+        mark = sum(marks.tolist()) + sum(hash_texts(changes.filter(change="retired")["old_id"]).tolist())
+        counts = {"existing": earlier.by_row.count() - int(is_returning.sum()), "moved": len(marks), "mark": mark}
+        counts["changed ids"] = before.filter(moved).n_unique()
+        return Counter(counts | dict(changes["change"].value_counts().rows()))
 
 
 def write_blocked_cells(

@@ -18,12 +18,17 @@ from seamline.kernels.compiled import Array
 from seamline.kernels.pairs import distinct
 from seamline.lake import Table
 from seamline.lake.parts import lost
+from seamline.stitch.checksums import damaged_files
 from seamline.stitch.match.model import Links, Model
 from seamline.stitch.normalise.inputs import CleanedRecords
 from seamline.stitch.normalise.junk import NO_KEYS
 from seamline.stitch.state import SNAPSHOT_FOLDER
 from seamline.stores import Store
 from seamline.stores.folder import FolderStore
+
+FORMER_NAMES = "former_names"
+"""In the state that a rename leaves: the names that tables have in its `rows`. It keeps only those and the model."""
+_FILES = ("rows", "labels", "links", "junk")
 
 
 @dataclass(frozen=True)
@@ -114,19 +119,46 @@ def _content(store: Store, path: str) -> bytes | mmap:
         return mmap(file.fileno(), 0, access=ACCESS_READ) if isinstance(store, FolderStore) else file.read()
 
 
-def has_snapshot(identities: Table) -> bool:
-    """Whether the last run's snapshot is there. Deleting it only makes the next run a full one, with a new model."""
-    return bool(identities.store.stat(SnapshotFiles.of(identities).model))
+@dataclass(frozen=True)
+class Condition:
+    """Which of the last run's files can be relied on."""
+
+    identities: Table
+    damaged: list[str]
+    """Paths in the state folder."""
+
+    @classmethod
+    def of(cls, identities: Table) -> Self:
+        return cls(identities, damaged_files(identities))
+
+    def has(self, *names: str) -> bool:
+        """Whether the snapshot's files of these names are whole, for every shard."""
+        if any(path.startswith(f"{SNAPSHOT_FOLDER}/{name}") for path in self.damaged for name in names):
+            return False
+        # Without checksums, as version 0.1.0 left it, the model stands for the rest.
+        identities = self.identities
+        return "checksums" in identities.state or bool(identities.store.stat(SnapshotFiles.of(identities).model))
+
+    @property
+    def has_model(self) -> bool:
+        return self.has("model", "counts")
+
+    @property
+    def has_snapshot(self) -> bool:
+        return self.has_model and self.has("case-", *_FILES) and FORMER_NAMES not in self.identities.state
+
+
+def read_model(identities: Table) -> Model:
+    store, files = identities.store, SnapshotFiles.of(identities)
+    return Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(pa.concat_tables(files.each(store, "counts"))))
 
 
 def read_snapshot(identities: Table) -> Snapshot:
     store, files = identities.store, SnapshotFiles.of(identities)
-    names = ("rows", "labels", "links", "junk", "counts")
-    rows, labels, links, junk, counts = (pa.concat_tables(files.each(store, name)) for name in names)
-    model = Model.from_bytes(store.read_bytes(files.model), pl.DataFrame(counts))
+    rows, labels, links, junk = (pa.concat_tables(files.each(store, name)) for name in _FILES)
     found = Links.of(links).in_order() if len(files.sizes) > 1 else Links.of(links)
     components, people = labels["component"].to_numpy(), labels["label"].to_numpy()
-    resolution = Resolution(model, components, found, people, identities.state["oversize_blocks"])
+    resolution = Resolution(read_model(identities), components, found, people, identities.state["oversize_blocks"])
     return Snapshot(CleanedRecords.of(rows, read_case_sensitive(identities)), pl.DataFrame(junk), resolution)
 
 

@@ -1,7 +1,7 @@
 """What a run keeps in the state folder of `identities`, and how it publishes that with its tables."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from seamline.errors import TransientError
 from seamline.lake import Change, Lake, Part, PartWriter, Table
-from seamline.lake.parts import fresh_name
+from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER
+from seamline.lake.parts import fresh_name, lost
 from seamline.lake.table import stored_schema
+from seamline.stitch.checksums import checksums_of
 from seamline.stores import Store
 
 IDENTITIES = "identities"
@@ -33,7 +35,8 @@ SCHEMAS = {
     "person_keys": pa.schema({"namespace": _TEXT, "value": _TEXT, "person_id": _TEXT, "spelling": _TEXT}),
 }
 SNAPSHOT_FOLDER = "snapshot"
-_QUALITY_FILE = "quality.json"
+DEPARTED_FOLDER = "departed"
+QUALITY_FILE = "quality.json"
 _BATCH_ROWS = 1 << 16
 
 
@@ -45,6 +48,7 @@ class Written(NamedTuple):
     """How many records each shard of the snapshot has."""
     oversize_blocks: Mapping[str, int]
     quality: Mapping[str, Any]
+    departed: Sequence[Part]
 
 
 @contextmanager
@@ -67,15 +71,27 @@ def write_table(store: Store, state_folder: str, name: str, rows: pl.DataFrame, 
     return writer.parts
 
 
+def copy_file(store: Store, source: str, target: str) -> None:
+    """Carry one of the last run's files over to this run's state folder."""
+    try:
+        store.copy(source, target)
+    except FileNotFoundError:
+        raise lost(store, source) from None
+
+
 def publish(lake: Lake, change: Change, written: Written, state: Mapping[str, Any]) -> None:
     """Commit `identities`, which publishes the whole run, and then bring the other tables level with it."""
     parts = dict(written.parts)
     change.added += parts.pop(IDENTITIES)
-    lake.store.write_bytes(f"{change.state_folder}/{_QUALITY_FILE}", json.dumps(written.quality).encode())
+    store, folder = lake.store, change.state_folder
+    store.write_bytes(f"{folder}/{QUALITY_FILE}", json.dumps(written.quality).encode())
+    checksums = checksums_of(store, folder, (SNAPSHOT_FOLDER, DEPARTED_FOLDER, BLOCKED_CELLS_FOLDER, QUALITY_FILE))
+    files = {"parts": parts, "own_parts": change.added, DEPARTED_FOLDER: written.departed, "checksums": checksums}
     sizes = {"shards": written.shards, "oversize_blocks": written.oversize_blocks}
-    published = change.commit({**state, **sizes, "parts": parts, "own_parts": change.added})
-    catch_up(lake, published)
-    _discard_earlier_snapshots(published)
+    # Whatever began before this commit is out of date once it succeeds, whichever clock gave it its name.
+    earlier = [entry.path for entry in store.list(f"state/{IDENTITIES}") if entry.is_folder and entry.path != folder]
+    catch_up(lake, change.commit({**state, **sizes, **files}))
+    _discard_earlier_snapshots(store, earlier)
 
 
 def catch_up(lake: Lake, identities: Table) -> None:
@@ -93,14 +109,11 @@ def catch_up(lake: Lake, identities: Table) -> None:
 
 
 def read_quality(identities: Table) -> Any:
-    return json.loads(identities.store.read_bytes(f"{identities.state_folder}/{_QUALITY_FILE}"))
+    return json.loads(identities.store.read_bytes(f"{identities.state_folder}/{QUALITY_FILE}"))
 
 
-def _discard_earlier_snapshots(identities: Table) -> None:
+def _discard_earlier_snapshots(store: Store, state_folders: Sequence[str]) -> None:
     """Delete the snapshots of earlier runs. They are as large as the input, and hold values since deleted."""
-    store = identities.store
-    for entry in store.list(f"state/{IDENTITIES}"):
-        stamp = entry.path.rpartition("/")[2]
-        if stamp.isdigit() and int(stamp) < int(identities.stamp):
-            for name in (SNAPSHOT_FOLDER, *SCHEMAS):
-                store.delete_folder(f"{entry.path}/{name}")
+    for folder in state_folders:
+        for name in (SNAPSHOT_FOLDER, DEPARTED_FOLDER, *SCHEMAS):
+            store.delete_folder(f"{folder}/{name}")

@@ -10,7 +10,7 @@ import xxhash
 from seamline.config.plan import Kind, Step, make_plan, tables_made_by
 from seamline.context import Context
 from seamline.errors import ConfigError, DataError
-from seamline.events.step import attribute, map_users
+from seamline.events.step import attribute, map_users, users_are_current
 from seamline.lake.erasures import Suppression
 from seamline.lake.inbox import Inbox
 from seamline.load.step import load
@@ -20,8 +20,10 @@ from seamline.profiles.step import refresh
 from seamline.sources.steps import after_load, fetch_buffered
 from seamline.sql.lineage import Lineage
 from seamline.sql.tables.builder import build_domain
+from seamline.stitch.checksums import damaged_files
+from seamline.stitch.job import with_sources
 from seamline.stitch.state import CHANGES, IDENTITIES, SCHEMAS
-from seamline.stitch.step import stitch
+from seamline.stitch.step import stitch, stitched_tables, tables_digest
 
 _STEPS: dict[Kind, Callable[[Context], object]] = {
     "users": map_users,
@@ -40,14 +42,22 @@ def on_latest_day(context: Context) -> Context:
 
 
 def is_behind(context: Context) -> bool:
-    """Whether records have loaded since the last stitch. Stamps rise with time."""
-    lineage = Lineage(context.project)
-    feeds = lineage.stitched.union(*map(lineage.upstream, lineage.stitched)) & context.project.feeds.keys()
-    stamps = {name: int(context.lake.table(name).stamp or 0) for name in (*feeds, IDENTITIES)}
-    identities = context.lake.table(IDENTITIES)
-    # An earlier version's result does not say how strong each link is.
-    is_outdated = identities.exists and identities.schema.names != SCHEMAS[IDENTITIES].names
-    return is_outdated or max(stamps.values()) > stamps[IDENTITIES]
+    """Whether records have loaded since the last stitch, or what it left is outdated or damaged."""
+    lake, identities = context.lake, context.lake.table(IDENTITIES)
+    tables = [lake.table(tagged.name) for tagged in stitched_tables(context.project)]
+    lineage, unmade = Lineage(context.project), [table.name for table in (identities, *tables) if not table.exists]
+    is_due = any(lake.table(source).exists for name in unmade for source in lineage.upstream(name))
+    if is_due or not identities.exists:
+        return is_due
+    sources = {name: source for table in tables for name, source in with_sources(lake, table).items()}
+    made_from = (each for table in sources.values() for each in table.state.get("made_from", {}).items())
+    return (
+        identities.schema.names != SCHEMAS[IDENTITIES].names  # An earlier version did not say how strong a link is.
+        or identities.state["inputs"]["tables"] != tables_digest(tables)
+        or any(sources[name].stamp != stamp for name, stamp in made_from)
+        or not users_are_current(context)
+        or bool(damaged_files(identities))
+    )
 
 
 def catch_up(context: Context) -> list[str]:

@@ -19,7 +19,7 @@ from seamline.stitch.normalise import cleaners
 from seamline.stitch.normalise.cleaners import TaggedColumns, TaggedRows, Tags
 from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.excerpt import find_rows
-from seamline.stitch.snapshot import SnapshotFiles, has_snapshot
+from seamline.stitch.snapshot import Condition, SnapshotFiles
 from seamline.stitch.state import IDENTITIES, POSSIBLE_MATCHES
 from seamline.stitch.step import stitched_tables, tags_digest
 
@@ -55,13 +55,23 @@ class Stitched:
 
     @property
     def can_explain(self) -> bool:
-        """Whether the last run's snapshot is there, and can be read with the project's tags."""
-        return self.identities.state["inputs"]["tags"] == tags_digest(self.project) and has_snapshot(self.identities)
+        """Whether the last run's snapshot is whole, and can be read with the project's tags."""
+        return self._has_same_tags and self._has_snapshot
+
+    @property
+    def _has_same_tags(self) -> bool:
+        return bool(self.identities.state["inputs"]["tags"] == tags_digest(self.project))
+
+    @cached_property
+    def _has_snapshot(self) -> bool:
+        return Condition.of(self.identities).has_snapshot
 
     @cached_property
     def snapshot(self) -> SnapshotFiles:
-        if not self.can_explain:
+        if not self._has_same_tags:
             raise DataError("the last stitch is out of date with the project's tags", "Run `seamline refit`.")
+        if not self._has_snapshot:
+            raise DataError("the last stitch's snapshot is missing or damaged", "Run `seamline run --through stitch`.")
         return SnapshotFiles.of(self.identities)
 
     def rows_of(self, references: Sequence[str]) -> list[int]:

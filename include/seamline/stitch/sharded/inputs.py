@@ -19,14 +19,24 @@ from seamline.stitch.cluster.constraints import count_overridden
 from seamline.stitch.ids.assign import EarlierIds
 from seamline.stitch.match.frequencies import COUNTS_SCHEMA, Counts, Frequencies, Holdings, counted_kinds, source_sizes
 from seamline.stitch.normalise import junk
-from seamline.stitch.normalise.inputs import NO_ENTRIES, CleanedRecords, cleaned_batches, identities_of, repeated_keys
+from seamline.stitch.normalise.inputs import (
+    NO_ENTRIES,
+    NOT_KNOWN,
+    CleanedRecords,
+    cleaned_batches,
+    identities_of,
+    repeated_keys,
+)
 from seamline.stitch.normalise.junk import shareable, spikes
 from seamline.stitch.records import Records
 from seamline.stitch.sharded.shard import StitchShard, each_kind, of_kinds, own_rows, portable
 from seamline.stitch.snapshot import SnapshotFiles
+from seamline.stitch.state import MEMBER
 
 _RECORDS = NO_ENTRIES.drop("earlier", "origin").cast({"source_table": pl.String}).with_columns(packed=pl.lit(""))
-_IDS = pl.DataFrame(schema={"identity": pl.UInt64, "person_id": pl.String, "kind": pl.Int16})
+_IDS = pl.DataFrame(schema=dict.fromkeys(MEMBER, pl.String) | {"identity": pl.UInt64, "kind": pl.Int16})
+RETURNING = "is_returning"
+"""The column of `entries` that says whether a record had left and has come back."""
 _FINGERPRINTS = _RECORDS.select("identity", "fingerprint")
 
 
@@ -64,9 +74,9 @@ def read(inputs: StoredInputs, shard: StitchShard) -> None:
         batches = cleaned_batches(table, share_of(shard, parts, columns), setup.layout, setup.country)
         records += [batch.select(_RECORDS.columns).cast(_RECORDS.schema) for batch in batches]
     for kind, parts in enumerate(inputs.claims):
-        for batch in share_of(shard, parts, ["source_table", "record_key", "person_id"]):
-            tables, keys, people = pl.DataFrame(batch)
-            held = pl.DataFrame({"identity": identities_of(tables, keys), "person_id": people})
+        for batch in share_of(shard, parts, list(MEMBER)):
+            held = pl.DataFrame(batch)
+            held = held.with_columns(identity=identities_of(held["source_table"], held["record_key"]))
             ids.append(held.with_columns(kind=pl.lit(kind, pl.Int16)))
     if inputs.snapshot:
         fingerprints += earlier_files(shard, inputs.snapshot, "rows", _FINGERPRINTS.columns)
@@ -78,18 +88,20 @@ def read(inputs: StoredInputs, shard: StitchShard) -> None:
 def sort_records(claims: int, shard: StitchShard) -> None:
     """Put the shard's records in order, and send each key's spellings to the shard of the key.
 
-    It keeps `packed`, `entries` with each `claim` column, and the `departed` ids.
+    It keeps `packed`, `entries` with each `claim` column, the `departed` ids, and the last claim's `gone` rows.
     """
     setup, entries = shard.setup, shard.receive("records").drop("sender").sort("identity")
     cleaned = CleanedRecords.of(entries)
-    earlier = [
-        EarlierIds.at(cleaned.rows_of(ids["identity"].to_numpy()), ids["person_id"], cleaned)
-        for ids in each_kind(shard.receive("ids"), claims)
-    ]
+    earlier, gone = [], _IDS
+    for members in each_kind(shard.receive("ids"), claims):
+        rows = cleaned.rows_of(members["identity"].to_numpy())
+        earlier.append(EarlierIds.at(rows, members["person_id"], cleaned))
+        gone = members.filter(rows == NOT_KNOWN)
+    shard.keep("gone", gone.select(*MEMBER))
     claimed = (ids.by_row.alias(claim(kind)) for kind, ids in enumerate(earlier))
     shard.keep("packed", entries.select("packed"))
-    shard.keep("entries", entries.drop("packed").with_columns(claimed))
-    shard.keep("departed", of_kinds(ids.departed.to_frame() for ids in earlier) if earlier else _IDS.drop("identity"))
+    shard.keep("entries", entries.drop("packed").with_columns(*claimed, pl.lit(False).alias(RETURNING)))
+    shard.keep("departed", of_kinds([ids.departed.to_frame() for ids in earlier] or [_IDS.select("person_id")]))
     held = junk.spellings_held(cleaned.records(setup.layout), entries["source_table"]).drop("row").unique()
     shard.send("spellings", held, setup.shard_of_hash(held["key"]))
     shard.notes |= {

@@ -23,6 +23,7 @@ from seamline.kernels.compiled import Array
 from seamline.kernels.hashing import hash_texts
 from seamline.kernels.pairs import distinct, pack, unpack
 from seamline.lake import Part
+from seamline.lake.erasures import Suppression
 from seamline.stitch.cluster import rounds
 from seamline.stitch.cluster.constraints import capped_components, rows_named
 from seamline.stitch.cluster.rounds import find_people
@@ -35,7 +36,7 @@ from seamline.stitch.normalise.junk import only_junk
 from seamline.stitch.people import People, PersonTraits, write_blocked_cells
 from seamline.stitch.possible_matches import ranked, with_rows_mapped
 from seamline.stitch.report import quality
-from seamline.stitch.sharded.inputs import claim, cleaned_of, records_of, share_of
+from seamline.stitch.sharded.inputs import RETURNING, claim, cleaned_of, records_of, share_of
 from seamline.stitch.sharded.shard import Shards, StitchShard, each_kind, first_row, of_kinds, own_rows, restore
 from seamline.stitch.state import CHANGES, IDENTITIES, POSSIBLE_MATCHES, write_table
 
@@ -273,7 +274,7 @@ def dispatch(partitions: Partitions, shard: StitchShard) -> None:
     shard.send("spent", spent.drop("row"), homes[spent["row"].to_numpy()])
 
 
-def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
+def settle(model: Model, claims: int, day: date, erased: Suppression, shard: StitchShard) -> None:
     """Cluster the partitions that have come, give them ids, and send each record's person back to its shard."""
     setup, settings = shard.setup, shard.setup.settings
     members = shard.receive("members")
@@ -284,7 +285,10 @@ def settle(model: Model, claims: int, day: date, shard: StitchShard) -> None:
     labels = clustering.labels
 
     earlier = [EarlierIds(members[claim(kind)], members[claim(kind)].clear()) for kind in range(claims)]
-    given = assign_ids(cleaned.identities, labels, setup.secret, earlier, [shard.receive("spent")["person_id"]])
+    if members[RETURNING].any():
+        earlier[-1] = replace(earlier[-1], returning=members[RETURNING].to_numpy())
+    spent = [shard.receive("spent")["person_id"]]
+    given = assign_ids(cleaned.identities, labels, setup.secret, earlier, spent, erased=erased)
     assignment = replace(given, changes=pl.concat([given.changes, shard.kept("retirements")]))
     keys = members.select("source_table", "record_key")
     traits = PersonTraits.of(records, labels, members["updated"].to_numpy())

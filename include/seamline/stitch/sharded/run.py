@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from seamline.engine import open_engine
@@ -14,7 +15,7 @@ from seamline.engine.stages import Notes
 from seamline.errors import DataError
 from seamline.lake import Part, PartWriter
 from seamline.lake.parts import read_part
-from seamline.stitch.job import StitchJob
+from seamline.stitch.job import PendingHold, StitchJob
 from seamline.stitch.match.block import over_cap, rules_for
 from seamline.stitch.match.frequencies import Frequencies
 from seamline.stitch.match.model import Model
@@ -22,7 +23,7 @@ from seamline.stitch.normalise.inputs import columns_read, refuse_repeated_keys
 from seamline.stitch.records import RecordLayout
 from seamline.stitch.report.overrides import score_overrides
 from seamline.stitch.report.quality import PartialReport, commonest_first, quality_report, under_merging_section
-from seamline.stitch.sharded import inputs, matching, partitions
+from seamline.stitch.sharded import departed, inputs, matching, partitions
 from seamline.stitch.sharded.shard import Shards, ShardSetup, StitchStage
 from seamline.stitch.snapshot import SnapshotFiles
 from seamline.stitch.state import CHANGES, IDENTITIES, MEMBER, SCHEMAS, Written, drafting, publish
@@ -37,8 +38,8 @@ def stitch_sharded(job: StitchJob) -> Counter[str]:
     lake = job.context.lake
     with open_engine(job.context) as engine:
         with drafting(job.identities) as change:
-            written, figures = _stitch(job, Shards(engine, lake.store, _setup(job, change.state_folder)))
-        publish(lake, change, written, job.state(figures))
+            written, figures, hold = _stitch(job, Shards(engine, lake.store, _setup(job, change.state_folder)))
+        publish(lake, change, written, job.state(figures, hold))
     return figures
 
 
@@ -53,10 +54,11 @@ def _setup(job: StitchJob, state_folder: str) -> ShardSetup:
     return ShardSetup(tables, layout, project.country, project.stitch, secret, shards, SnapshotFiles(state_folder))
 
 
-def _stitch(job: StitchJob, shards: Shards) -> tuple[Written, Counter[str]]:
+def _stitch(job: StitchJob, shards: Shards) -> tuple[Written, Counter[str], PendingHold]:
     lake, stored = job.context.lake, _stored_inputs(job, shards)
-    shards, figures = _read(shards, stored)
-    snapshot = stored.snapshot if stored.snapshot and figures["changed"] <= job.tolerance else None
+    shards, figures, departed_parts = _read(job, shards, stored)
+    keeps_model = job.may_reuse_model and job.model_still_fits(shards.setup.records, figures["changed"])
+    snapshot = SnapshotFiles.of(job.identities) if keeps_model else None
     figures["refitted"] = int(snapshot is None)
     model, oversize = _block(job, shards, snapshot)
     lake.store.write_bytes(shards.setup.snapshot.model, model.to_bytes())
@@ -67,10 +69,17 @@ def _stitch(job: StitchJob, shards: Shards) -> tuple[Written, Counter[str]]:
         (partial(matching.score, model), partial(partitions.join_ties, claims)),
     )
     found = partitions.find_partitions(shards, sum(each["links"] + each["ties"] for each in notes))
-    settle = partial(partitions.settle, model, claims, job.context.day)
+    settle = partial(partitions.settle, model, claims, job.context.day, job.departed.erased)
     notes = shards.run(partial(partitions.dispatch, found), settle, partial(partitions.finish, found))
     figures.update(_total(each["figures"] for each in notes))
-    return _vetted(job, shards, notes, oversize), figures
+    parts = {name: [Part(*part) for each in notes for part in each["parts"][name]] for name in SCHEMAS}
+    try:
+        hold = job.check(_total(each["churn"] for each in notes) + Counter(erased=figures["erased"]))
+    except DataError:
+        shards.store.delete(part.path for part in parts[IDENTITIES])
+        raise
+    report = _report(shards, notes, parts[IDENTITIES], oversize)
+    return Written(parts, list(shards.setup.snapshot.sizes), oversize, report, departed_parts), figures, hold
 
 
 def _stored_inputs(job: StitchJob, shards: Shards) -> inputs.StoredInputs:
@@ -83,16 +92,36 @@ def _stored_inputs(job: StitchJob, shards: Shards) -> inputs.StoredInputs:
     return inputs.StoredInputs(tables, claims, SnapshotFiles.of(job.identities) if job.may_reuse_snapshot else None)
 
 
-def _read(shards: Shards, stored: inputs.StoredInputs) -> tuple[Shards, Counter[str]]:
-    """Give each shard its records, and find their case-sensitive keys and their junk."""
-    setup = shards.setup
-    reading = partial(inputs.read, stored), partial(inputs.sort_records, len(stored.claims)), inputs.judge_case
-    notes = shards.run(*reading, inputs.send_holders, inputs.judge_holders, inputs.keep_junk)
+def _read(job: StitchJob, shards: Shards, stored: inputs.StoredInputs) -> tuple[Shards, Counter[str], list[Part]]:
+    """Give each shard its records and their ids, find case-sensitive keys and junk, and write the list of departed."""
+    setup, claims = shards.setup, len(stored.claims)
+    stages: list[list[StitchStage]] = [
+        [partial(inputs.sort_records, claims)],
+        [inputs.judge_case],
+        [inputs.send_holders],
+    ]
+    if job.identities.exists:
+        stages[0].append(partial(departed.send_arrivals, job.departed, claims - 1))
+        stages[1].append(partial(departed.find_returning, job.departed, _merges(job, shards)))
+        stages[2].append(partial(departed.claim_ids, claims - 1))
+    notes = shards.run(partial(inputs.read, stored), *map(tuple, stages), inputs.judge_holders, inputs.keep_junk)
     refuse_repeated_keys(_total(each["repeats"] for each in notes), setup.tables)
+    figures = _total({name: each.get(name, 0) for name in ("overridden", "departures", "erased")} for each in notes)
     sizes, earlier = [each["records"] for each in notes], stored.snapshot.sizes if stored.snapshot else ()
-    changed = max(sum(sizes), sum(earlier)) - sum(each["unchanged"] for each in notes)
-    figures = Counter(changed=changed, overridden=sum(each["overridden"] for each in notes))
-    return replace(shards, setup=replace(setup, snapshot=replace(setup.snapshot, sizes=sizes))), figures
+    figures["changed"] = max(sum(sizes), sum(earlier)) - sum(each["unchanged"] for each in notes)
+    if job.may_reuse_model and not stored.snapshot:  # With nothing to compare with, only their number shows a change.
+        figures["changed"] = abs(sum(sizes) - job.identities.rows)
+    parts = [Part(*part) for each in notes for part in each.get("departed", ())]
+    return replace(shards, setup=replace(setup, snapshot=replace(setup.snapshot, sizes=sizes))), figures, parts
+
+
+def _merges(job: StitchJob, shards: Shards) -> list[Part]:
+    """The merges among `identity_changes`, if any record could come back. Each shard may have to read them all."""
+    ids = pa.schema(dict.fromkeys(("old_id", "new_id"), pa.string()))
+    with PartWriter(shards.store, shards.engine.scratch, ids) as writer:
+        for batch in job.context.lake.table(CHANGES).batches() if job.departed.parts else ():
+            writer.write(pl.DataFrame(batch).filter(change="merged").select(ids.names))
+    return writer.parts
 
 
 def _block(job: StitchJob, shards: Shards, stored: SnapshotFiles | None) -> tuple[Model, dict[str, int]]:
@@ -116,21 +145,14 @@ def _block(job: StitchJob, shards: Shards, stored: SnapshotFiles | None) -> tupl
     return replace(model, frequencies=frequencies), oversize
 
 
-def _vetted(job: StitchJob, shards: Shards, notes: Notes, oversize: Mapping[str, int]) -> Written:
-    """What the shards have written, unless the churn of ids must be accepted first."""
-    parts = {name: [Part(*part) for each in notes for part in each["parts"][name]] for name in SCHEMAS}
-    try:
-        job.check(_total(each["churn"] for each in notes))
-    except DataError:
-        shards.store.delete(part.path for part in parts[IDENTITIES])
-        raise
+def _report(shards: Shards, notes: Notes, identities: Sequence[Part], oversize: Mapping[str, int]) -> dict[str, Any]:
     junk = commonest_first(shards.kept("blocklisted"))
     partials = [PartialReport(*each["partial_report"]) for each in notes]
     setup, tallies = shards.setup, [sign for each in notes for sign in each["cases"]]
-    under_merged = under_merging_section(setup.layout, tallies, partial(_person_id, shards.store, parts[IDENTITIES]))
+    under_merged = under_merging_section(setup.layout, tallies, partial(_person_id, shards.store, identities))
     report = quality_report(partials, junk, oversize, under_merged)
     report["overrides"] = score_overrides(shards.store, setup.snapshot, setup.layout, setup.settings)
-    return Written(parts, list(setup.snapshot.sizes), oversize, report)
+    return report
 
 
 def _person_id(store: Store, identities: Sequence[Part], row: int) -> str:
