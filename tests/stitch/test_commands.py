@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import date
 
 import polars as pl
@@ -102,6 +103,14 @@ def test_explain_says_when_a_name_is_from_the_email(workspace):
     listed = {"id": "b", "email": f"mary.{mary['surname']}@mail.example", "postal": mary["postal"]}
     Shop(workspace).stitch([mary | {"id": "a"}, listed, *Crowd().fill(100).rows])
     assert "mary (from the email)" in workspace.seamline("explain", "a", "b").out
+
+
+def test_an_equal_email_outranks_one_that_spells_the_name(workspace):
+    emails = {"own": "odilevasseur@post.example", "other": "odilevasseur@inbox.example"}
+    rows = [CROWD.person(id=key, given_name="Odile", surname="Vasseur", email=email) for key, email in emails.items()]
+    Shop(workspace).stitch([*rows, {"id": "listed", "email": emails["own"]}, *Crowd().fill(1000).rows])
+    own, other = (re.search(r"([\d.]+)%", workspace.seamline("explain", key, "listed").out)[1] for key in emails)
+    assert float(own) > float(other)
 
 
 def test_person(shop, workspace):

@@ -80,6 +80,17 @@ SAME = {
         {"given_name": "Anna", "surname": surname, "birthdate": "1985-06-07", "email": email}
         for surname, email in (("Berg", "Anna <anna77+shop@post.example>"), ("Lindqvist", "ANNA77@post.example"))
     ],
+    "moved, with one email": [
+        JOHN | {"email": "biker@a.example", "phone": "9375550142"},
+        JOHN | {"email": "biker@a.example", "phone": "2065559911", "address": "7 High Road", "postal": "45419"},
+    ],
+    **{
+        f"a sale to {given}": [
+            JOHN | {"email": "biker@a.example"},
+            {"given_name": given, "surname": surname, "email": "biker@a.example"},
+        ]
+        for given, surname in (("Consumidor", "Final"), ("Retail", "Customer"), ("Onbekend", "Onbekend"))
+    },
     "second email": [
         {"full_name": "Tom Reyes", "email": "surfer9@a.example", "email_2": "accounts4@b.example"},
         {"full_name": "T Reyes", "email": "accounts4@b.example"},
@@ -125,6 +136,11 @@ APART = {
         {"full_name": "Zebulon Quartermaine", "email": "surfer9@a.example"},
         {"full_name": "Zebulon Quartermaine", "phone": "9375550142"},
     ],
+    "namesakes whose phones are a digit apart": [
+        {"full_name": "Zebulon Quartermaine", "birthdate": born, "phone": phone}
+        for born, phone in (("1961-02-03", "9375550142"), ("1990-11-24", "9375650142"))
+    ],
+    "cash sales": [{"full_name": name, "postal": "45402"} for name in ("Laufkunde", "Klant Balie") * 2],
     "an email that names the partner": [
         JOHN | {"phone": "9375550142"},
         {"email": "mary.kowalski@a.example", "phone": "9375550142"},
@@ -175,6 +191,71 @@ def test_a_gift_order_does_not_join_giver_and_recipient(workspace, others):
     giver = {"full_name": "Ada Okafor", "email": "surfer9@a.example", "address": "7 High Road", "postal": "98101"}
     found = among_others(workspace, [giver, giver, JOHN, JOHN, JOHN | {"email": giver["email"]}], others)
     assert [[row for row in each if row != 4] for each in found if each != [4]] == [[0, 1], [2, 3]]
+
+
+def among_sources(workspace, rows):
+    """How the rows cluster beside a customer file with few duplicates, its till and its mailing list."""
+    crowd, others = Crowd(2), []
+    for number in range(1500):
+        person = crowd.person(source="crm")
+        others += [person] * (1 + (number % 20 == 0))
+        if number % 2:
+            others.append({"source": "list", "email": person["email"]})
+        if number % 3:
+            others.append({name: person[name] for name in ("given_name", "surname", "phone")} | {"source": "till"})
+    own = [{"id": str(position), "source": "crm"} | row for position, row in enumerate(rows)]
+    result = stitched(workspace, table(own + others), "--source=source")
+    return clusters(result.head(len(rows)).with_columns(pl.col("id").cast(int)))
+
+
+def listed(email):
+    return {"source": "list", "email": email}
+
+
+@pytest.mark.parametrize("mailbox", ["ingridvoss", "ingrid.voss", "ivoss", "vossingrid7"])
+@pytest.mark.parametrize("domains", [("post.example", "inbox.example"), ("mail.example.at", "mail.example.ch")])
+def test_a_mailbox_that_spells_the_name_is_only_a_name(workspace, mailbox, domains):
+    crowd, emails = Crowd(9), [f"{mailbox}@{domain}" for domain in domains]
+    one, other = (crowd.person(given_name="Ingrid", surname="Voss", gender="F", email=email) for email in emails)
+    assert among_sources(workspace, [one, *map(listed, emails)]) == [[0, 1], [2]]
+    assert among_sources(workspace, [one, other, *map(listed, emails)]) == [[0, 2], [1, 3]]
+
+
+@pytest.mark.parametrize("name", ["David", "Zebulon"])
+def test_a_list_of_emails_does_not_join_father_and_son(workspace, name):
+    home, emails = JOHN | {"given_name": name, "phone": "9375550142"}, ["biker@a.example", f"{name}.kowalski@b.example"]
+    men = [
+        home | {"birthdate": born, "email": email}
+        for born, email in zip(("1961-02-03", "1990-11-24"), emails, strict=True)
+    ]
+    assert among_sources(workspace, [*men, *map(listed, emails)]) == [[0, 2], [1, 3]]
+
+
+@pytest.mark.parametrize("gift_source", ["crm", "till"])
+def test_a_gift_order_does_not_take_the_buyers_subscription(workspace, gift_source):
+    crowd = Crowd(9)
+    buyer, friend = crowd.person(given_name="Rosa", gender="F"), crowd.person(given_name="Hugo", gender="M")
+    gift = friend | {"email": buyer["email"], "source": gift_source}
+    assert among_sources(workspace, [buyer, listed(buyer["email"]), friend, gift]) == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("name", [("Myynti", None), ("Satis", "Perakende"), ("Nezinomas", "Nezinomas")])
+def test_a_placeholder_is_known_by_how_it_is_used(workspace, name):
+    crowd, nobody = Crowd(5), {"given_name": name[0], "surname": name[1]}
+    strangers = [nobody | {"postal": f"4540{number // 2}"} for number in range(12)]
+    customer = crowd.person()
+    found = among_others(workspace, [customer, nobody | {"email": customer["email"]}, *strangers], 1000)
+    assert found == [[0, 1], *([row] for row in range(2, 14))]
+
+
+def test_given_names_alone_are_not_placeholders(workspace):
+    frame = Crowd().fill(1000).frame().select("id", "true_id", "given_name", "email", "phone")
+    assert accuracy(stitched(workspace, frame)).precision > 0.99
+
+
+def test_an_email_that_nameless_sales_have_in_many_places_joins_nobody(workspace):
+    sales = [{"email": "nincs@a.example", "postal": f"454{number:02}"} for number in range(12)]
+    assert len(among_others(workspace, sales, 250)) == len(sales)
 
 
 def test_a_role_is_known_by_how_it_is_used(workspace):

@@ -71,6 +71,15 @@ def test_an_override_settles_a_pair(shop, workspace, override):
     assert "john" not in paired_with(read(workspace, "possible_matches"), "initial")
 
 
+def test_people_with_one_email_are_listed_unless_their_birthdates_differ(workspace):
+    names = {"formal": "Giuseppe", "familiar": "Beppe"}
+    rows = [JOHN | {"id": key, "given_name": name, "birthdate": None} for key, name in names.items()]
+    rows += [ANN | {"id": "ann"}, CROWD.relative(ANN, "email", "gender", id="sister")]
+    Shop(workspace).stitch(rows + Crowd().fill(400).rows)
+    matches = read(workspace, "possible_matches").filter(joined=False)
+    assert (paired_with(matches, "formal"), paired_with(matches, "ann")) == ({"familiar"}, set())
+
+
 def test_sql_reads_the_table(shop, workspace):
     workspace.write("sql/database/review.sql", "SELECT other_person_id, reason FROM possible_matches WHERE NOT joined")
     workspace.run(str(shop.day))

@@ -58,12 +58,18 @@ _FAMILY_NAME_FIRST = r"^[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}\s]+$"
 _NON_NAMES = (
     *(word for word in NON_VALUES if word not in ("na", "nil", "null")),
     *("test", "customer", "valued", "anonymous", "noname", "firstname", "lastname", "fnu", "lnu", "unk", "xxx", "asdf"),
+    *("unbekannt", "inconnu", "desconocido", "desconhecido", "sconosciuto", "onbekend", "nieznany", "okand", "ukendt"),
+    *("ukjent", "anonym", "anonyme", "anonimo", "anoniem", "anonimowy"),
 )
 _NON_PEOPLE = (
     *("guest", "guestcheckout", "guestuser", "walkin", "cashsale", "cashcustomer", "storepickup", "noname", "testuser"),
-    *("testorder", "accountspayable", "johndoe", "janedoe", "firstlast", "maxmustermann"),
+    *("testorder", "accountspayable", "johndoe", "janedoe", "firstlast", "maxmustermann", "barverkauf", "barzahler"),
+    *("barkunde", "laufkunde", "laufkundschaft", "kontantkund", "kontantkunde", "passant", "publicogeneral"),
+    *("publicoengeneral", "ventamostrador", "ventecomptoir", "venditabanco", "contanteverkoop"),
 )
 """Whole names. Stitch finds others by how the data uses them."""
+_CUSTOMERS = ("customer", "client", "cliente", "klient", "klant", "kund", "kunde", "consumidor", "asiakas", "zakaznik")
+"""Nobody has these as a given name, so whatever follows, as in Cliente Contado, is no surname."""
 _GENDERS = {
     **dict.fromkeys(("m", "male", "man", "h", "homme", "hombre", "masculin", "masculino", "mannlich", "1"), "m"),
     **dict.fromkeys(("f", "female", "woman", "w", "femme", "mujer", "feminin", "femenino", "weiblich", "2"), "f"),
@@ -84,7 +90,10 @@ def clean_names(given: pl.Series, middle: pl.Series, surname: pl.Series, full: p
     """
     names = _parts(given, middle, surname, full, suffix)
     is_nobody = (names.given + names.middle + names.surname).str.replace_all(PLACEHOLDER, "", literal=True)
-    is_nobody = is_nobody.is_in(_NON_PEOPLE)
+    is_customer = names.given.str.strip_prefix(PLACEHOLDER).is_in(_CUSTOMERS) | (
+        names.surname == PLACEHOLDER + "customer"
+    )
+    is_nobody = is_nobody.is_in(_NON_PEOPLE) | is_customer
     if not is_nobody.any():
         return names
     given, middle, surname = (

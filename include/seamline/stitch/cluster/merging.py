@@ -3,7 +3,8 @@
 Two clusters are judged on the evidence of all their pairs. A person may have several emails, phones, addresses and
 surnames, so there the best agreement counts, and a record with only an email meets one with only a phone through a
 third. But a person has one given name and one birthdate, so there the majority of the pairs decides, and a conflict
-wins a tie. One record that fits two people therefore cannot join them.
+wins a tie. One record that fits two people therefore cannot join them. A record that has no name is placed last, when
+it is known who else has its email or phone.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from seamline.kernels.compiled import Array, helper, kernel
 from seamline.stitch.fields import Field, Level
 from seamline.stitch.match.evidence import MAYBE_MISSPELT, WITHOUT_SOURCES, is_conflict, level_of
-from seamline.stitch.match.model import WeightTables, bits_of, is_enough, odds_of
+from seamline.stitch.match.model import OWN_CONTACT, WeightTables, bits_of, is_enough, is_suspect, odds_of
 
 FREE, JOINED, SPLIT, FORBIDDEN = range(4)
 """Rulings: what the constraints say of a pair before its evidence is weighed. SPLIT is by an override."""
@@ -28,6 +29,7 @@ _DOUBT = 2.0
 _RIVAL_MARGIN = 0.25
 _CONFLICT = -6.0
 _UNDECIDED = -0.1
+_LAST = -100.0
 _IMPOSSIBLE = -1000.0
 _VOTED = Field.BIRTHDATE.value + 1
 """The fields before this one, but for the surname, are decided by the majority."""
@@ -55,6 +57,8 @@ class _Clusters(NamedTuple):
     """By voted field: the best agreement, and the mildest conflict."""
     rulings: Array
     odds: Array
+    ranks: Array
+    """The order in which merges are made, highest first."""
     is_enough: Array
     witness: Array
     """Their likeliest pair of records, and its odds."""
@@ -76,6 +80,7 @@ def merge_groups(
         np.empty((*square, evidence.shape[1], 2), np.int16),
         np.empty((*square, _VOTED, 2), evidence.dtype),
         np.empty(square, rulings.dtype),
+        np.empty(square),
         np.empty(square),
         np.empty(square, np.bool_),
         np.empty((*square, 2)),
@@ -121,7 +126,7 @@ def _merge_groups(
         for a in range(count):
             firsts[start + a] = firsts[firsts[start + a]]
             for b in range(a + 1, count if work.sizes[a] else 0):
-                if work.sizes[b] and work.odds[a, b] > _LEAST_REPORTED:
+                if work.sizes[b] and (work.odds[a, b] > _LEAST_REPORTED or is_suspect(work.evidence[a, b])):
                     _note(work, a, b, CLOSE, decisions)
 
 
@@ -148,8 +153,41 @@ def _judge(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> None:
     if ruling in (JOINED, FORBIDDEN):
         clusters.odds[a, b] = _IMPOSSIBLE if ruling == FORBIDDEN else -_IMPOSSIBLE
     else:
-        clusters.odds[a, b] = odds_of(tables, clusters.evidence[a, b], _doubt(clusters, tables, a, b))
+        clusters.odds[a, b] = _odds(tables, clusters.evidence[a, b], _doubt(clusters, tables, a, b))
+    clusters.ranks[a, b] = clusters.odds[a, b] if ruling == JOINED else _rank(clusters, a, b)
     clusters.is_enough[a, b] = ruling == JOINED or is_enough(clusters.evidence[a, b])
+
+
+@helper
+def _odds(tables: WeightTables, evidence: Array, doubt: float) -> float:
+    """The odds of two clusters. If they conflict, these are no better than under the sources of the records that do:
+    a list of emails has no fathers and sons to learn from, so its odds must not stand in for a customer file's.
+    """
+    pooled = own = evidence[_SOURCE]
+    for field in (Field.GIVEN_NAME.value, Field.BIRTHDATE.value):
+        if is_conflict(level_of(evidence[field])):
+            own = evidence[field] - (evidence[field] & WITHOUT_SOURCES)
+    odds = -_IMPOSSIBLE
+    for turn in range(1 + (own != pooled)):
+        evidence[_SOURCE] = own if turn else pooled
+        odds = min(odds, odds_of(tables, evidence, doubt))
+    evidence[_SOURCE] = pooled
+    return odds
+
+
+@helper
+def _rank(clusters: _Clusters, a: int, b: int) -> float:
+    """The odds, unless no name or birthdate was compared. Then the odds cannot say whose a contact is, so it goes to
+    whoever gives it most consistently: the buyer, and not the friend who had one gift sent under it.
+    """
+    odds, support = clusters.odds[a, b], 0.0
+    for field in (Field.GIVEN_NAME.value, _SURNAME, Field.BIRTHDATE.value):
+        if level_of(clusters.evidence[a, b, field]) != Level.MISSING:
+            return float(odds)
+    for field in (Field.EMAIL.value, Field.PHONE.value):
+        agree, differ = clusters.votes[a, b, field, _FOR], clusters.votes[a, b, field, _AGAINST]
+        support += agree / max(agree + differ, 1)
+    return float(_LAST + min(odds, OWN_CONTACT) + odds / 100 + 2 * support)
 
 
 @helper
@@ -171,12 +209,12 @@ def _doubt(clusters: _Clusters, tables: WeightTables, a: int, b: int) -> float:
 
 @helper
 def _likeliest(clusters: _Clusters, count: int, threshold: float) -> tuple[int, int]:
-    best, first, second = threshold, 0, 0
+    best, first, second = _IMPOSSIBLE, 0, 0
     for a in range(count):
         for b in range(a + 1, count if clusters.sizes[a] else 0):
             may_join = clusters.sizes[b] and clusters.is_enough[a, b] and clusters.rulings[a, b] <= JOINED
-            if may_join and clusters.odds[a, b] > best:
-                best, first, second = clusters.odds[a, b], a, b
+            if may_join and clusters.odds[a, b] > threshold and clusters.ranks[a, b] > best:
+                best, first, second = clusters.ranks[a, b], a, b
     return first, second
 
 
@@ -187,7 +225,7 @@ def _has_rival(clusters: _Clusters, tables: WeightTables, count: int, a: int, b:
     If so, neither merge is made, unless further evidence comes. Somebody whom an override has split off is a rival
     too, so that the freed record does not go to the next best stranger.
     """
-    odds, found = clusters.odds[a, b], False
+    odds, rank, found = clusters.odds[a, b], clusters.ranks[a, b], False
     for rival in range(count if clusters.rulings[a, b] == FREE else 0):
         if not clusters.sizes[rival] or rival in (a, b):
             continue
@@ -197,7 +235,7 @@ def _has_rival(clusters: _Clusters, tables: WeightTables, count: int, a: int, b:
                 continue
             if clusters.rulings[fit] == SPLIT:
                 found |= clusters.odds[clash] < 0
-            elif _conflict(clusters, tables, clash[0], clash[1]):
+            elif clusters.ranks[fit] > rank - _RIVAL_MARGIN and _conflict(clusters, tables, clash[0], clash[1]):
                 clusters.odds[fit], clusters.is_enough[fit], found = _UNDECIDED, False, True
     if found:
         clusters.odds[a, b], clusters.is_enough[a, b] = _UNDECIDED, False

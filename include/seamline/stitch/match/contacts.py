@@ -51,9 +51,9 @@ def _email_level(cells: Cells, a: int, b: int, x: Array, y: Array, spelling: Lev
     box_x, box_y = x[: strings.position_of(x, _AT)], y[: strings.position_of(y, _AT)]
     start, end = shared_start(box_x, box_y), shared_end(box_x, box_y)
     if start == len(box_x) == len(box_y):
-        if spelling != Level.DIFFERENT:
-            return spelling
-        return Level.BUILT_FROM_THE_NAME if _is_only_a_name(box_x, cells, a) else Level.SAME_MAILBOX
+        if spelling != Level.ONE_EDIT and _may_be_only_a_name(box_x, cells, a, b):
+            return Level.BUILT_FROM_THE_NAME
+        return Level.SAME_MAILBOX if spelling == Level.DIFFERENT else spelling
     if _are_colleagues(cells, a, b, x, y):
         return Level.COLLEAGUES
     if spelling == Level.DIFFERENT and (
@@ -91,12 +91,18 @@ def _hints_at_a_name(mailbox: Array, cells: Cells, a: int, b: int) -> bool:
 
 
 @helper
-def _is_only_a_name(mailbox: Array, cells: Cells, row: int) -> bool:
-    """Whether the mailbox is the record's name and at most two further characters."""
-    given, surname = text_of(cells, row, GIVEN), text_of(cells, row, SURNAME)
-    of_given = len(given) * strings.contains(mailbox, given)
-    of_surname = len(surname) * strings.contains(mailbox, surname)
-    return of_given + of_surname > 0 and len(mailbox) - of_given - of_surname <= 2
+def _may_be_only_a_name(mailbox: Array, cells: Cells, a: int, b: int) -> bool:
+    """Whether the mailbox is either record's name and at most two further characters. If neither has a whole name, any
+    mailbox without a long number may be.
+    """
+    has_whole_name = False
+    for row in (a, b):
+        given, surname = text_of(cells, row, GIVEN), text_of(cells, row, SURNAME)
+        spelt = len(given) * strings.contains(mailbox, given) + len(surname) * strings.contains(mailbox, surname)
+        if spelt and len(mailbox) - spelt <= 2:
+            return True
+        has_whole_name |= min(len(given), len(surname)) > 1
+    return not has_whole_name and strings.trailing_digits(mailbox) <= 2
 
 
 @helper

@@ -43,7 +43,8 @@ _UNSEEN_IDENTIFIERS = 100_000
 _SAMPLED_ATTRIBUTES = 1000
 _SWAP_ODDS = 10
 _ESTABLISHED_NAME = 3
-_FEWEST_IN_A_ROLE = 6
+_FEWEST_IN_A_ROLE = 5
+_WHOLE_NAMES = 0.7
 _MOST_OF = 0.55
 _HOMES_OF_A_FAMILY = 3
 
@@ -115,11 +116,10 @@ class Holdings:
         if kind in self._slots:
             return self._records.values(self._slots[kind])
         records, surname = self._records, self._records.values([SURNAME])
-        if _NAME_USES.index(kind) == _IN_AREA:
-            other = records.first_filled([slot + part for slot in _first_address(records) for part in (POSTAL, CITY)])
-        else:
-            other = records.values([GIVEN])
-        return np.asarray((surname + other) * (np.minimum(surname, other) != NO_VALUE))
+        if _NAME_USES.index(kind) != _IN_AREA:
+            return np.asarray(surname + records.values([GIVEN]))
+        area = records.first_filled([slot + part for slot in _first_address(records) for part in (POSTAL, CITY)])
+        return np.asarray((surname + area) * (np.minimum(surname, area) != NO_VALUE))
 
     def looked_up(self, kind: str) -> Array:
         """The values whose counts these records need. Names may be the wrong way round."""
@@ -162,7 +162,8 @@ def _owners(values: Array, sections: Sections, owners: Array) -> None:
             )
         variant, detail = content_of(own, sections), own[BIRTHDATE] or contact or area
         customer = combine(own[GIVEN] + np.uint64(3) * own[SURNAME], detail) if detail else variant
-        for column, owner in enumerate((variant, contact or home, home or contact, home, customer)):
+        sale = NO_VALUE if own[BIRTHDATE] or sections.keys > sections.attributes else area
+        for column, owner in enumerate((variant, contact or home or sale, home or contact or sale, home, customer)):
             owners[column, row] = (owner & _OWNER_BITS) or owner != NO_VALUE
 
 
@@ -221,6 +222,12 @@ class Frequencies:
         """The rarity up to which a name is held by too many records to be only a misspelling."""
         return int(self.by_kind["given-name"].rarity(_ESTABLISHED_NAME))
 
+    @property
+    def _has_whole_names(self) -> bool:
+        """Whether most names have both a given name and a surname."""
+        totals = [self.by_kind[kind].total - _RATED[kind].unseen for kind in ("given-name", "surname")]
+        return min(totals) > _WHOLE_NAMES * max(totals)
+
     def apply(self, records: Records) -> None:
         """Note every value's rarity, put right the names that are the wrong way round, and drop those of roles."""
         self.applier()(records)
@@ -243,7 +250,7 @@ class Frequencies:
             for slot in some.layout.of_kind(*_RATED):
                 some.cells.rarity[:, slot] |= rarities[str(some.layout.slots[slot])](some.values([slot]))
             _discount_communities(some, uses[_IN_AREA], counted["surname"].total, self.established)
-            _drop_roles(some, uses, as_given + as_surname)
+            _drop_roles(some, uses, (as_given + as_surname) / (1 + np.equal(*names)), self._has_whole_names)
 
         def apply(records: Records) -> None:
             in_parallel(apply_to, records.batches())
@@ -278,13 +285,17 @@ def _discount_communities(records: Records, homes: Array, total: int, establishe
             rarity[rows, slot] -= discount.astype(np.uint8)
 
 
-def _drop_roles(records: Records, uses: list[Array], words: Array) -> None:
+def _drop_roles(records: Records, uses: list[Array], words: Array, has_whole_names: bool) -> None:
     """Discount names such as Accounts Payable: many use them, each with contacts of their own, and hardly anyone else
     has their words. If one word is an ordinary name, as in John Doe, it can still tell two people apart.
+
+    A name of one word, such as Barverkauf, is a role if others have whole names and that word is in none of those.
     """
     users = np.minimum(uses[_BY_CONTACT], uses[_BY_HOME])
     rows = np.flatnonzero((users >= _FEWEST_IN_A_ROLE) & (users >= _MOST_OF * uses[_VARIANT]))
     own_words = np.count_nonzero(users[rows] >= _MOST_OF * words[:, rows], axis=0)
+    is_one_word = (records.cells.values[rows][:, [GIVEN, SURNAME]] == NO_VALUE).any(axis=1)
+    own_words[is_one_word] = 2 * (has_whole_names & (users[rows] >= words[:, rows].max(axis=0)))[is_one_word]
     for slot in (GIVEN, MIDDLE, SURNAME):
         records.cells.rarity[rows[own_words > 0], slot] &= MARKED
         records.blank(rows[own_words == 2], slot)

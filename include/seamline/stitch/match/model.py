@@ -20,13 +20,18 @@ from seamline.stitch.match.evidence import SOURCES_SHIFT, WITHOUT_SOURCES, is_co
 from seamline.stitch.match.frequencies import Frequencies
 
 RELATIONS = len(Relation)
-_NAMESAKES = Relation.NAMESAKES.value
+_JUNIOR, _NAMESAKES = Relation.PARENT_AND_JUNIOR.value, Relation.NAMESAKES.value
 _TWINS_WITHOUT_BIRTHDATES = -5
 """In bits. Unless their birthdates agree, two people at one address are better explained as housemates."""
 _JUNIOR_WITH_ANOTHER_BIRTHDATE = 5
 """In bits: more than a shared email and phone say for one person, since a parent and child may share those too."""
-_OWN_CONTACT = 3.5
+_JUNIORS_SHARE = {Field.EMAIL: 0.2, Field.PHONE: 0.3, Field.AREA: 1, Field.STREET: 1}
+"""A parent and a junior have these in common at least this often for each time that one person's records do. What is
+learnt of housemates can be far less, since it takes in townspeople where surnames go with towns."""
+OWN_CONTACT = 3.5
 """In bits: about the least odds of records that do not conflict, and have an email or phone of their own in common."""
+_OTHER_EMAIL = OWN_CONTACT - 1
+"""In bits: about the most for a name alone, if the emails differ."""
 _HOPELESS = -16
 _WEAKEST_LINK = -4
 """In bits. Below even odds, since other records can add to a pair's evidence."""
@@ -75,7 +80,10 @@ class Weights:
     @cached_property
     def tables(self) -> WeightTables:
         tables = self.incautious_tables()
-        tables.rates[:, Field.BIRTHDATE, Level.DIFFERENT, Relation.PARENT_AND_JUNIOR] += _JUNIOR_WITH_ANOTHER_BIRTHDATE
+        tables.rates[:, Field.BIRTHDATE, Level.DIFFERENT, _JUNIOR] += _JUNIOR_WITH_ANOTHER_BIRTHDATE
+        for field, least in _JUNIORS_SHARE.items():
+            exact = tables.rates[:, field, Level.EXACT]
+            exact[:, _JUNIOR] = np.maximum(exact[:, _JUNIOR], exact[:, Relation.SAME_PERSON] + np.log2(least))
         return tables
 
     def incautious_tables(self, surprise: Array | None = None) -> WeightTables:
@@ -159,33 +167,54 @@ def odds_of(tables: WeightTables, evidence: Array, doubt: float) -> float:
     for relation in range(1, _NAMESAKES):
         alternatives += np.exp2(bits[relation])
     odds = person - float(np.log2(alternatives))
-    if odds < _OWN_CONTACT and _have_own_contact(evidence):
-        return _OWN_CONTACT + (odds - _OWN_CONTACT) / 10  # Of two such records, the likelier still comes first.
+    if odds < OWN_CONTACT and _have_own_contact(evidence):
+        return OWN_CONTACT + (odds - OWN_CONTACT) / 10  # Of two such records, the likelier still comes first.
+    if odds > _OTHER_EMAIL and is_conflict(level_of(evidence[Field.EMAIL])) and not is_enough(evidence):
+        return _OTHER_EMAIL + (odds - _OTHER_EMAIL) / 10
     return odds
 
 
 @helper
 def _have_own_contact(evidence: Array) -> bool:
+    has_email = level_of(evidence[Field.EMAIL]) == Level.EXACT
+    # Under one name and email, another phone or address is a move or a gift.
+    has_name = min(level_of(evidence[Field.GIVEN_NAME]), level_of(evidence[Field.SURNAME])) >= Level.NICKNAME
     for field in range(len(evidence)):
-        if is_conflict(level_of(evidence[field])):
+        may_differ = has_email and has_name and Field.PHONE <= field < Field.ATTRIBUTE
+        if is_conflict(level_of(evidence[field])) and not may_differ:
             return False
     may_be_recycled = level_of(evidence[Field.UPDATED]) == Level.YEARS_APART
-    has_phone = level_of(evidence[Field.PHONE]) == Level.EXACT and not may_be_recycled
-    return has_phone or level_of(evidence[Field.EMAIL]) == Level.EXACT
+    return has_email or (level_of(evidence[Field.PHONE]) == Level.EXACT and not may_be_recycled)
+
+
+@helper
+def is_suspect(evidence: Array) -> bool:
+    """Whether a steward should see the pair however low its odds are, since a nickname or a placeholder that Stitch
+    does not know would look like this: it has one email, or one phone and given name, and only names or places differ.
+    """
+    for field in (Field.GENERATION.value, Field.GENDER.value, Field.BIRTHDATE.value):
+        if level_of(evidence[field]) == Level.DIFFERENT:
+            return False
+    has_name = level_of(evidence[Field.GIVEN_NAME]) >= Level.INITIAL
+    return level_of(evidence[Field.EMAIL]) == Level.EXACT or (
+        has_name and level_of(evidence[Field.PHONE]) == Level.EXACT
+    )
 
 
 @helper
 def is_enough(evidence: Array) -> bool:
     """Whether the records could be joined at all. That takes an equal email, phone or attribute, or two kinds of
-    agreement: however rare a name is, it joins nobody alone.
+    agreement: however rare a name is, it joins nobody alone. Against two birthdates, a nearly equal phone is chance.
     """
     kinds = int(max(level_of(evidence[Field.GIVEN_NAME]), level_of(evidence[Field.SURNAME])) >= Level.INITIAL)
     kinds += max(level_of(evidence[Field.AREA]), level_of(evidence[Field.STREET])) >= Level.INITIAL
-    kinds += level_of(evidence[Field.BIRTHDATE]) >= Level.INITIAL
+    born = level_of(evidence[Field.BIRTHDATE])
+    kinds += born >= Level.INITIAL
+    least = Level.SHARED.value if born == Level.DIFFERENT else Level.INITIAL.value
     for field in range(Field.EMAIL.value, len(evidence)):
         if field <= Field.PHONE or field >= Field.ATTRIBUTE:
             level = level_of(evidence[field])
-            kinds += (level >= Level.INITIAL) + (level == Level.EXACT)
+            kinds += (level >= least) + (level == Level.EXACT)
     return bool(kinds >= 2)
 
 
@@ -201,6 +230,13 @@ def _enough_of_each(evidence: Array, enough: Array) -> None:
         enough[pair] = is_enough(evidence[pair])
 
 
+@kernel
+def _score_links(tables: WeightTables, evidence: Array, odds: Array, is_kept: Array) -> None:
+    for pair in range(len(evidence)):
+        odds[pair] = odds_of(tables, evidence[pair], tables.alone)
+        is_kept[pair] = odds[pair] > _WEAKEST_LINK or is_suspect(evidence[pair])
+
+
 class Links(NamedTuple):
     """The candidate pairs that are likely enough to be looked at again when clustering."""
 
@@ -214,8 +250,10 @@ class Links(NamedTuple):
     @classmethod
     def among(cls, pairs: Array, support: Array, compare: Comparer, weights: Weights) -> Links:
         def score(batch: slice) -> Links:
-            odds = weights.odds(compare(*unpack(pairs[batch]), screen=True))
-            kept = np.flatnonzero(odds > _WEAKEST_LINK)
+            evidence = compare(*unpack(pairs[batch]), screen=True)
+            odds, is_kept = np.empty(len(evidence), np.float32), np.empty(len(evidence), np.bool_)
+            _score_links(weights.tables, evidence, odds, is_kept)
+            kept = np.flatnonzero(is_kept)
             return cls(pairs[batch][kept], (odds[kept] * STEPS_PER_BIT).astype(np.int16), support[batch][kept])
 
         return cls.concatenate(in_parallel(score, slices(len(pairs), _BATCH_PAIRS)))

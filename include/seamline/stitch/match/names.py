@@ -191,6 +191,7 @@ def compare_with_emails(
 ) -> None:
     """If one record states no name, weigh the other's against what its email spells."""
     is_spelt_a, is_spelt_b = is_marked(cells, a, GIVEN), is_marked(cells, b, GIVEN)
+    stated = max(level_of(found[GIVEN]), level_of(found[SURNAME])) * (not (is_spelt_a or is_spelt_b))
     if is_spelt_a or is_spelt_b:
         spelt = a if is_spelt_a else b
         has_one_email = level_of(found[Field.EMAIL]) >= Level.SHARED
@@ -200,10 +201,14 @@ def compare_with_emails(
             if is_conflict(level_of(found[field])):
                 level = Level.NOT_IN_THEIR_EMAIL if has_one_email else Level.EMAIL_NAMES_ANOTHER
                 found[field] = level * RARITIES if is_name else 0
-        return
-    for nameless, named in ((a, b), (b, a)):
-        if cells.values[nameless, email] and not is_marked(cells, nameless, email):
-            _look_in_mailbox(cells, nameless, named, email, nicknames, found)
+    else:
+        for nameless, named in ((a, b), (b, a)):
+            if cells.values[nameless, email] and not is_marked(cells, nameless, email):
+                _look_in_mailbox(cells, nameless, named, email, nicknames, found)
+    # Letters that have counted as the name cannot count again, as a likeness between two different emails.
+    is_only_in_email = stated < Level.INITIAL <= max(level_of(found[GIVEN]), level_of(found[SURNAME]))
+    if is_only_in_email and Level.INITIAL <= level_of(found[Field.EMAIL]) < Level.SHARED:
+        found[Field.EMAIL] = Level.BUILT_FROM_THE_NAME * RARITIES
 
 
 @helper

@@ -40,6 +40,7 @@ _FEWEST_ALONE = 0.2
 _FEWEST_NAMESAKES = 0.05
 """The fewest pairs of namesakes for each pair of one person's records. It bounds what a rare name proves alone."""
 _PER_HOUSEMATE = {Relation.TWINS: (0.02, 0.3), Relation.PARENT_AND_JUNIOR: (0.02, 0.1), Relation.PARTNERS: (0.05, 0.3)}
+_HOUSEMATES_AT_ONE_ADDRESS = 0.5
 _FEWEST_UNRELATED = 0.05
 _FEWEST_CONFIRMED = 0.25
 """Of one person's records that both have a phone or a birthdate, at least this share agree in one, or in the email."""
@@ -249,7 +250,9 @@ def _improved(weights: Weights, priors: Weights, expected: _Counts, possible: Ar
     for field, spec in enumerate(specs):
         at_home[field, list(spec.fixed)] = priors.household[field, list(spec.fixed)]
     person = by_sources if np.count_nonzero(possible) > 1 else overall.repeat(len(possible), axis=0)
-    return replace(weights, shares=_shares(expected, possible), person=person, household=at_home)
+    # Where surnames go with towns, most of what is learnt as housemates are townspeople, and not families.
+    living_together = min(at_home[Field.STREET, Level.EXACT] / _HOUSEMATES_AT_ONE_ADDRESS, 1)
+    return replace(weights, shares=_shares(expected, possible, living_together), person=person, household=at_home)
 
 
 def _rates(counts: Array, prior: Array, prior_pairs: Array) -> Array:
@@ -272,14 +275,15 @@ def _bounded(person: Array, prior: Array) -> Array:
     return person
 
 
-def _shares(expected: _Counts, possible: Array) -> Array:
+def _shares(expected: _Counts, possible: Array, living_together: float) -> Array:
     """By pair of sources, each relation's share of their pairs. One that the data does not have gets the project's."""
     counts = expected.relations.T + np.outer(_PRIOR_RELATIONS, np.sqrt(possible / max(possible.sum(), 1)))
     # Sources that have the same people have their families too, however hard their columns make that to see.
     people, housemates = counts[Relation.SAME_PERSON], counts[Relation.HOUSEMATES]
     np.maximum(housemates, people * housemates.sum() / max(people.sum(), _NEVER) / 2, out=housemates)
     for relation, (fewest, most) in _PER_HOUSEMATE.items():
-        counts[relation] = counts[relation].clip(fewest * housemates, most * housemates)
+        homes = housemates * (living_together if relation == Relation.PARENT_AND_JUNIOR else 1)
+        counts[relation] = counts[relation].clip(fewest * homes, most * homes)
 
     # In a source that holds each person once, what look like duplicates never have the same phone or birthdate.
     credible = ((expected.confirmed + 1) / (_FEWEST_CONFIRMED * expected.tested + 1)).clip(max=1) ** 2

@@ -159,6 +159,8 @@ def shared_values(records: Records, slots: list[int]) -> Array:
 def holders(records: Records, slots: list[int], values: Array, cells: Array) -> pl.DataFrame:
     """By value, how many of these cells each owner has. An owner is a surname, or else another personal value."""
     telling = [SURNAME] if slots == [BIRTHDATE] else [SURNAME, GIVEN, *records.layout.of_kind("email", "phone")]
+    if records.layout.slots[slots[0]].kind in ("email", "phone"):
+        telling += records.layout.of_kind("postal")  # A sale to nobody in particular may have nothing else.
     owners = records.first_filled([slot for slot in telling if slot not in slots], cells % max(len(records), 1))
     return pl.DataFrame({"value": values[cells], "owner": owners}).group_by("value", "owner").len()
 
