@@ -114,7 +114,8 @@ def write_drops(root: Path, count: int) -> int:
 
 
 def run(root: Path, count: int, cents: int) -> Timing:
-    shutil.rmtree(root / "lake", ignore_errors=True)
+    for folder in ("lake", ".seamline"):
+        shutil.rmtree(root / folder, ignore_errors=True)
     timing = measure([*SEAMLINE, "run", "--day", str(DAY)], cwd=root)
     lake = open_project(root).lake
     assert lake.table("events").rows == count

@@ -3,7 +3,6 @@
 python benchmarks/customer_360.py [RECORDS]
 """
 
-import shutil
 import sys
 import tempfile
 from datetime import date
@@ -13,6 +12,7 @@ from pathlib import Path
 import polars as pl
 from harness import SEAMLINE, Timing, compare, measure
 
+from seamline.runner.maintenance import Leftover
 from seamline_cli.common import open_project
 from seamline_cli.demo.example import make_drops
 from seamline_example import PROJECT_FOLDER
@@ -35,7 +35,7 @@ def load(root: Path, records: int) -> None:
 def stitch(root: Path) -> Timing:
     lake = open_project(root).lake
     for name in set(lake.table_names()) - set(open_project(root).project.feeds):
-        shutil.rmtree(root / "lake/tables" / name)
+        Leftover(name, [f"tables/{name}", f"state/{name}"], table=name).delete(lake.store)
     return measure([sys.executable, "-c", STEP, "seamline.stitch.step:stitch"], cwd=root)
 
 

@@ -56,6 +56,7 @@ def _project(work: Path, records: int, engine: str) -> Path:
     (root / "seamline.yaml").write_text(f"{example}\nengine: {engine}\n")
     make_drops(root, DAYS, records)
     emptied(root / "out")
+    emptied(root / ".seamline")
     (emptied(root / "lake") / "lake.json").write_text(_LAKE)
     return root
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator
@@ -39,10 +40,16 @@ class FileDropSensor(CourierOperator, BaseSensorOperator):
             return self.attempt(context, *self.open(context))
 
     def _defer_if_late(self, pipeline: Context) -> None:
+        from seamline.runner.repair import Rebuilder
+        from seamline.runner.steps import function_of
         from seamline.sources.files.listing import has_arrived, wait_ends
 
-        deadline = wait_ends(pipeline, self.courier)
-        if time.time() < deadline and not has_arrived(pipeline, self.feed, self.courier):
+        deadline, rebuilder = wait_ends(pipeline, self.courier), Rebuilder(pipeline, function_of)
+        look = partial(has_arrived, pipeline, self.feed, self.courier)
+        is_late = time.time() < deadline and not rebuilder.attempt(look)
+        for warning in rebuilder.warnings:
+            self.log.warning("%s", warning)
+        if is_late:
             trigger = FileDropTrigger(self.project, self.feed, self.courier, str(pipeline.day), deadline)
             self.defer(trigger=trigger, method_name="execute_complete")
 

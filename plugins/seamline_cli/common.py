@@ -80,6 +80,15 @@ def open_project(folder: Path, day: date | None = None) -> Context:
     return Context(project, connections_of(folder), day or project.today())
 
 
+def open_to_change(folder: Path, day: date | None = None, *, dropped_too: bool = False) -> Context:
+    """The project, for a command that changes its lake outside a run. It stops first if the lake is damaged."""
+    from seamline.runner.verify import require_whole
+
+    context = open_project(folder, day)
+    require_whole(context, dropped_too=dropped_too)
+    return context
+
+
 def connections_of(folder: Path) -> Connections:
     """Airflow's connections. Unless the shell names another Airflow, they include those of `seamline up`."""
     from seamline_airflow.connections import AirflowConnections

@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 from seamline.errors import SeamlineError, explaining_outages
-from seamline_cli.commands import couriers, keys, lake, people, project, read, run
+from seamline_cli.commands import couriers, integrity, keys, lake, people, project, read, run
 from seamline_cli.common import PROJECT_VARIABLE, guarding_stdout, note
 from seamline_cli.startup import configure_libraries
 
 COMMANDS: list[list[Callable[..., None]]] = [
     [project.demo, project.init, project.check, project.schema, run.run, run.accept, run.status],
     [lake.undo, lake.redo, lake.reload, lake.maintain, lake.prune, people.trace, project.up, couriers.courier_group],
-    [read.read, read.draft, lake.sql],
+    [integrity.verify, integrity.repair, integrity.new_lake, integrity.adopt_lake, read.read, read.draft, lake.sql],
     [people.stitch, people.explain, people.person, people.quality, people.refit, people.seed_ids],
     [people.forget, people.decide],
     [run.resend, couriers.serve, couriers.token, keys.keys, keys.secret],

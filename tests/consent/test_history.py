@@ -176,7 +176,9 @@ def test_opt_outs_from_before_there_were_statements_stand_until_a_new_yes(shop):
     shop.night(1, web=[f"{BOTH[1]},no,2024-12-01"], stops=[ANN])
     shop.night(3, web=[f"{row},2025-01-02" for row in YESES])
     for table in ("consent", "consent_statements"):  # This leaves the lake as version 0.1.0 did.
-        shutil.rmtree(shop.workspace.root / "lake/tables" / table)
+        for area in ("tables", "state"):
+            shutil.rmtree(shop.workspace.root / "lake" / area / table)
+    shutil.rmtree(shop.workspace.root / "lake/catalog")
     assert shop.night(4) == [BOB]
     assert shop.night(5, web=[f"{YESES[0]},2025-01-04"]) == [ANN, BOB]
 

@@ -1,7 +1,6 @@
 """The order of an export's rows depends on the files that were loaded, and on nothing else."""
 
 import random
-import shutil
 
 from seamline.export import select as export_rows
 
@@ -24,8 +23,7 @@ exports:
 
 
 def exported(workspace, days):
-    for folder in ("lake", "out"):
-        shutil.rmtree(workspace.root / folder, ignore_errors=True)
+    workspace.delete_lake()
     for day in days:
         workspace.run(f"2025-01-0{day}", through="load")
     workspace.run("2025-01-03")

@@ -1,4 +1,5 @@
 import random
+import shutil
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -73,8 +74,10 @@ def test_a_damaged_part_is_named_with_the_remedy(feed, workspace, spoilt, then):
     content = bytearray(part.read_bytes())
     content[spoilt] = b"\xff" * len(content[spoilt])
     part.write_bytes(content)
+    shutil.rmtree(workspace.root / "lake/landed")  # Or the table would be rebuilt.
     feed.drop("2025-01-02.csv", "a,3")
     with (workspace.root / "seamline.yaml").open("a") as project:
         project.write("destinations: {crm: {url: out}}\nexports: {all: {table: items, destination: crm, path: a.csv}}")
     error = workspace.run(day(2 if then == "load" else 1), through=then, code=1).err
-    assert f"{part.name}: this file of the lake is damaged. Restore" in error
+    assert ".parquet: this file of the lake is damaged" in error
+    assert "restore the whole lake from a backup" in error

@@ -1,4 +1,5 @@
 import os
+import time
 from datetime import timedelta
 
 import pytest
@@ -118,3 +119,37 @@ def test_prune_removes_the_history_of_a_feed_that_a_query_has_replaced(feed):
     workspace.seamline("prune", "--yes")
     assert not files(workspace, "history/items/**/*")
     assert workspace.rows("items", "id") == [("1",)]
+
+
+@pytest.mark.parametrize("days_off", [(-30, -30, -30), (30, 0, -30), (-30, 30, 0), (0, -40, -30)])
+def test_whatever_the_workers_clocks_said_it_deletes_what_it_reports_and_nothing_needed(feed, monkeypatch, days_off):
+    feed.configure(f"courier: office, files: {DATED}")
+    keep(feed, "retention: 15000d")
+    real = time.time_ns
+    for number, days in enumerate(days_off, 1):
+        feed.drop(f"{day(number)}.csv", f"{number},a", f"0,day {number}")
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda days=days: real() + days * 86_400 * 10**9)
+            feed.run(number)
+    before = set(files(feed.workspace, "**/*"))
+    said = feed.workspace.seamline("maintain").out
+    after = set(files(feed.workspace, "**/*"))
+    assert f"deleted {len(before - after)} unused file" in said
+    assert "deleted 0 unused files" in feed.workspace.seamline("maintain").out
+    assert set(files(feed.workspace, "**/*")) == after
+    feed.workspace.seamline("verify")
+    feed.workspace.seamline("undo", f"{day(3)}.csv")
+    assert feed.rows == ["0,day 2", "1,a", "2,a"]
+
+
+def test_a_first_load_whose_clock_is_behind_keeps_what_it_has_parsed(feed, monkeypatch):
+    feed.configure(f"courier: office, files: {DATED}")
+    feed.drop(f"{day(1)}.csv", "1,a")
+    context, real = feed.workspace.context(), time.time_ns
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: real() - 30 * 86_400 * 10**9)
+        for step in (Step("fetch", "items", "office"), Step("parse", "items")):
+            run_step(context, step)
+    [parsed] = files(feed.workspace, "history/**/*")
+    feed.workspace.seamline("maintain")
+    assert parsed.exists()

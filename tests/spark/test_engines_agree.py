@@ -15,14 +15,6 @@ from seamline_example.sample.reviews_api import make_reviews
 pytestmark = pytest.mark.server
 
 
-def start_afresh(workspace):
-    """Only the lake's secret stays, since it keys people's ids."""
-    secret = (workspace.root / "lake/lake.json").read_bytes()
-    for folder in ("lake", "out"):
-        shutil.rmtree(workspace.root / folder)
-    workspace.write("lake/lake.json", secret)
-
-
 def results(workspace):
     lake, out = workspace.context().lake, workspace.root / "out"
     tables = {name: sorted(map(repr, lake.table(name).scan().collect().rows())) for name in lake.table_names()}
@@ -58,7 +50,7 @@ def test_the_examples_two_days_are_the_same_and_its_key_shows_nowhere(workspace,
     expected = results(workspace)
     assert all(expected[name] for name in ("customer_360", "households", "attribution", "user_sources", "win_back"))
 
-    start_afresh(workspace)
+    workspace.delete_lake(keep_secret=True)
     workspace.configure(f"{example}\nengine: {spark_cluster.url}")
     said = "".join(workspace.run(day).err for day in days)
     assert_same(results(workspace), expected)
@@ -154,7 +146,7 @@ def test_a_project_moves_to_a_cluster_that_loses_a_worker_and_back_and_nothing_d
         workspace.run(f"2025-01-0{day}")
         expected.append(results(workspace))
 
-    start_afresh(workspace)
+    workspace.delete_lake(keep_secret=True)
     workspace.run("2025-01-01")
     monkeypatch.setattr(backend, "MOST_ROWS_A_TASK", 60)
     workspace.configure(f"{SHOP}\nengine: {spark_cluster.url}")

@@ -66,8 +66,8 @@ def on_both(workspace, spark_cluster, pgp_project, monkeypatch):
     def play(scene):
         results = []
         for engine in ("embedded", spark_cluster.url):
-            for folder in ("lake", "drops"):
-                shutil.rmtree(workspace.root / folder, ignore_errors=True)
+            workspace.delete_lake()
+            shutil.rmtree(workspace.root / "drops", ignore_errors=True)
             workspace.configure(PROJECT % (engine, pgp_project))
             results.append(list(scene()))
         assert results[1] == results[0]

@@ -67,9 +67,9 @@ def test_an_id_retires_with_its_last_record(shop, workspace):
 def test_ids_depend_on_the_lakes_secret_and_nothing_else(shop, workspace):
     first = shop.stitch(records(a=ANN, b=BOB))
     descriptor = (workspace.root / "lake/lake.json").read_bytes()
-    shutil.rmtree(workspace.root / "lake")
+    workspace.delete_lake()
     assert not set(shop.stitch().values()) & set(first.values())
-    shutil.rmtree(workspace.root / "lake")
+    workspace.delete_lake()
     workspace.write("lake/lake.json", descriptor)
     assert shop.stitch() == first
 

@@ -1,5 +1,6 @@
 """A project in a temporary folder, driven through the `seamline` command."""
 
+import shutil
 from dataclasses import dataclass
 from datetime import date
 from textwrap import dedent
@@ -48,6 +49,14 @@ class Workspace:
 
     def context(self, day="2025-01-01"):
         return open_project(self.root, date.fromisoformat(day))
+
+    def delete_lake(self, *, keep_secret=False):
+        """Leave the project as if it had never run. With the same secret, people get the same ids."""
+        secret = (self.root / "lake/lake.json").read_bytes() if keep_secret else None
+        for folder in ("lake", ".seamline", "out"):
+            shutil.rmtree(self.root / folder, ignore_errors=True)
+        if secret:
+            self.write("lake/lake.json", secret)
 
     def delta(self, name):
         return DeltaTable(self.root / "lake" / "tables" / name)

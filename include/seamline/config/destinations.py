@@ -7,6 +7,7 @@ from typing import Any
 
 from seamline.config.base import keys_of
 from seamline.config.exports import Export
+from seamline.config.locations import Location
 from seamline.config.pgp import Encryption
 from seamline.config.registry import FILES, PluginSettings, Registry
 from seamline.connections import Connections
@@ -49,6 +50,10 @@ class DestinationSettings(PluginSettings):
     def paths(self, project: str, name: str, export: Export) -> set[str]:
         """What the export of this name writes besides its targets. Two exports must not write the same."""
         return set()
+
+    def manifest_place(self, name: str, export: Export) -> tuple[Location, list[str]] | None:
+        """Where the export leaves a manifest, if it does: a store, and the template of each folder and of the file."""
+        return None
 
     def output_settings(self, connections: Connections) -> tuple[Any, ...]:
         """The settings that change the bytes delivered. If they change, a day that is run again is sent again."""

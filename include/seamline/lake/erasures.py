@@ -2,20 +2,22 @@
 
 import hashlib
 import io
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
 from seamline.errors import DataError, TransientError
+from seamline.lake.catalog import read_erasure_count, write_erasure_count
 from seamline.lake.encrypted_rows import SEALED, sealed, unsealed
 from seamline.lake.lake import Lake
-from seamline.lake.parts import fresh_name
+from seamline.lake.parts import DamageError, fresh_name
 from seamline.stores import Store
 
 Hashes = npt.NDArray[np.uint64]
@@ -23,6 +25,8 @@ Mask = npt.NDArray[np.bool_]
 _BLOCK = 16
 FOLDER = "erasures"
 _HASHES = f"{FOLDER}/hashes"
+RECEIPTS = f"{FOLDER}/receipts"
+_COPY = f"Copy `{FOLDER}/` from a backup that was taken since the last erasure"
 _UNFINISHED, _FINISHED = ".unfinished", ".finished"
 # Written before any hashes and never deleted, so that a listing is empty only if nobody has been erased.
 _BEGUN = f"{_HASHES}/begun"
@@ -108,10 +112,43 @@ class Suppression(HashedValues):
 
     @classmethod
     def of(cls, lake: Lake) -> Self:
-        while True:
-            with suppress(FileNotFoundError):  # It has been merged since it was listed.
-                by_form = _merged(lake.store, _paths(lake.store))
-                return cls(lake.secret, _union(list(by_form.values())), frozenset(by_form))
+        """The lake's list. Raises DamageError if it has lost any hashes."""
+        store = lake.store
+        count = read_erasure_count(store)
+        has_receipts = not count and any(store.list(RECEIPTS))
+        by_form = _stored(store)
+        found = cls(lake.secret, _union(list(by_form.values())), frozenset(by_form))
+        if found.version < (count or 0) or (has_receipts and not by_form):
+            raise _lost_hashes(store, _HASHES, "hashes of erased people are missing")
+        if found.version < lake.erased_before:
+            raise DamageError(
+                "the lake lacks erasures that this project has made, as a backup from before them does",
+                f"{_COPY}, and the next run erases those people again. If there is none, run `seamline adopt-lake` "
+                "and repeat `seamline forget` for each of them before any run.",
+                file=store.uri(),
+            )
+        return found
+
+
+def check_erasures(lake: Lake) -> None:
+    """Raise if any hashes are lost, and record how many there are so that a later loss shows."""
+    count = Suppression.of(lake).version
+    if read_erasure_count(lake.store) is None:
+        write_erasure_count(lake.store, count, exclusive=True)
+    lake.remember(count)
+
+
+def has_copied_erasures(lake: Lake) -> bool:
+    """Whether it has hashes of people whom it never erased, as when a newer `erasures/` is put in a restored lake."""
+    if unfinished_erasures(lake.store):
+        return False
+    stored, count = Suppression.of(lake).version, read_erasure_count(lake.store)
+    return count is not None and stored > count and not unfinished_erasures(lake.store)
+
+
+def _lost_hashes(store: Store, path: str, cause: str) -> DamageError:
+    remedy = f"{_COPY} in place of this one, or restore the whole lake from a backup."
+    return DamageError(f"{cause}, so they could load again", remedy, file=store.uri(path))
 
 
 def anybody_is_erased(store: Store) -> bool:
@@ -147,6 +184,7 @@ def overtaken() -> TransientError:
 def begin_erasure(store: Store, name: str, suppression: Suppression, draft: str) -> None:
     """Record an erasure, in one write. From then on loads keep these people out, and any run can finish it."""
     _write(store, f"{_HASHES}/{name}{_UNFINISHED}", {FORM: suppression.hashes}, draft)
+    _count(store)
 
 
 def unfinished_erasures(store: Store) -> dict[str, str]:
@@ -156,12 +194,13 @@ def unfinished_erasures(store: Store) -> dict[str, str]:
         if entry.path.endswith(_UNFINISHED):
             with suppress(FileNotFoundError):
                 name = entry.path.removeprefix(f"{_HASHES}/").removesuffix(_UNFINISHED)
-                drafts[name] = np.load(io.BytesIO(store.read_bytes(entry.path)))["draft"].item()
+                drafts[name] = _read(store, entry.path)["draft"].item()
     return drafts
 
 
 def end_erasures(store: Store, names: list[str]) -> None:
     """Merge their hashes with the earlier ones, so that a load reads one file however many erasures there were."""
+    _count(store)
     paths = [path for path in _paths(store) if path.endswith(_FINISHED)]
     paths += [f"{_HASHES}/{name}{_UNFINISHED}" for name in names]
     _write(store, f"{_HASHES}/{fresh_name()}{_FINISHED}", _merged(store, paths), "")
@@ -175,9 +214,34 @@ def _paths(store: Store) -> list[str]:
     return sorted(path for path in paths if path.endswith((_UNFINISHED, _FINISHED)))
 
 
+def _count(store: Store) -> None:
+    stored = len(_union(list(_stored(store).values())))
+    write_erasure_count(store, max(stored, read_erasure_count(store) or 0))
+    store.sync()
+
+
+def _stored(store: Store) -> dict[int, Hashes]:
+    """All the lake's hashes, by their form."""
+    while True:
+        with suppress(FileNotFoundError):  # It has been merged since it was listed.
+            return _merged(store, _paths(store))
+
+
+def _read(store: Store, path: str) -> dict[str, Any]:
+    """A file's arrays. It is a zip archive, so each has a checksum."""
+    content = io.BytesIO(store.read_bytes(path))
+    try:
+        if not zipfile.ZipFile(content).testzip():
+            content.seek(0)
+            return dict(np.load(content))
+    except (zipfile.BadZipFile, EOFError, ValueError, NotImplementedError, RuntimeError, OSError):
+        pass
+    raise _lost_hashes(store, path, "this file of erased people's hashes is damaged")
+
+
 def _merged(store: Store, paths: list[str]) -> dict[int, Hashes]:
     """The hashes in these files, by their form."""
-    files = [np.load(io.BytesIO(store.read_bytes(path))) for path in paths]
+    files = [_read(store, path) for path in paths]
     by_form = {form: [file[name] for file in files if name in file] for form, name in _ARRAYS.items()}
     return {form: _union(sets) for form, sets in by_form.items() if sets}
 

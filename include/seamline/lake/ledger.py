@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -11,7 +12,7 @@ from pydantic import TypeAdapter
 
 from seamline.lake.encrypted_rows import sealed, unsealed
 from seamline.lake.lake import Lake
-from seamline.lake.parts import Part
+from seamline.lake.parts import Part, damaged
 from seamline.lake.table import Change, Table
 
 DELETED = "_seamline_deleted"
@@ -184,7 +185,11 @@ class Ledger:
     def of(table: Table) -> "Ledger":
         if not table.stamp:
             return Ledger()
-        return _JSON.validate_json(gzip.decompress(table.read_state(_FILE)))._with_paths(table, unsealed)
+        try:
+            ledger = _JSON.validate_json(gzip.decompress(table.read_state(_FILE)))
+        except (gzip.BadGzipFile, zlib.error, EOFError, ValueError):
+            raise damaged(table.store, f"{table.state_folder}/{_FILE}") from None
+        return ledger._with_paths(table, unsealed)
 
     @staticmethod
     def is_kept_by(table: Table) -> bool:

@@ -57,6 +57,8 @@ def vacuum(lake: Lake, name: str, age: timedelta) -> int:
                 files += paths - used
             else:
                 folders.append(folder)
+    if age and not table.exists:  # No commit can stop a first load, whose ids look old if its clock is behind.
+        folders = [each for each in folders if all(_is_older(entry, before) for entry in store.walk(each))]
     store.delete(list(_stale_notes(store, name, before if age else None)))
 
     count = len(files) + sum(1 for folder in folders for _ in store.walk(folder))

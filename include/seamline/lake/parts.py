@@ -5,6 +5,7 @@ import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seamline.errors import IF_A_FILE_IS_LOST, DataError, TransientError, outage
-from seamline.stores import Store
+from seamline.lake.checksums import ChecksumWriter, matches_checksum
+from seamline.stores import Entry, Store
 
 BATCH_ROWS = 65_536
 # An upsert rewrites each part that it touches, and a reader holds one row group.
@@ -23,6 +25,8 @@ _OFFSET_BYTES = 4
 _MOST_HELD_A_BYTE = 5
 _SAMPLE_ROWS = 16_384
 _COMPRESSED_ROWS = 2048
+_OF_A_TABLE = ("tables", "state", "history", "rejects")
+RESTORE = "Restore the whole lake from a backup."
 
 
 class Part(NamedTuple):
@@ -37,8 +41,49 @@ def lost(store: Store, path: str) -> TransientError:
     return TransientError("this file of the lake is missing", IF_A_FILE_IS_LOST, file=store.uri(path))
 
 
-def damaged(store: Store, path: str) -> DataError:
-    return DataError("this file of the lake is damaged", "Restore the whole lake from a backup.", file=store.uri(path))
+class DamageError(DataError):
+    """A piece of the lake is lost, or is not as Seamline left it."""
+
+    table = ""
+    """The table that it belongs to, if any."""
+
+
+def damaged(store: Store, path: str, cause: str = "this file of the lake is damaged") -> DamageError:
+    error, (area, *folders) = DamageError(cause, RESTORE, file=store.uri(path)), path.split("/")
+    if area in _OF_A_TABLE and folders:
+        error.table = folders[0]
+        error.remedy = "Run `seamline repair`. If that cannot mend it, restore the whole lake from a backup."
+    return error
+
+
+def check_part(store: Store, part: Part, entry: Entry | None = None, *, thoroughly: bool = False) -> None:
+    """Raise unless the part matches its checksum. A process reads each version of a file for this once.
+
+    `thoroughly` reads it again, and decodes a part that has no checksum.
+    """
+    if not (entry := entry or store.stat(part.path)):
+        raise lost(store, part.path)
+    checked = _checked_versions(store.uri(part.path))
+    if thoroughly or entry.version not in checked:
+        with _explained(store, part), store.open(part.path) as file:
+            if (matches := matches_checksum(file, entry.size)) is None:
+                parquet = pq.ParquetFile(file, pre_buffer=False)  # Damage to the footer can hide the checksum.
+                for _ in parquet.iter_batches(BATCH_ROWS) if thoroughly else ():
+                    pass
+        if matches is False:
+            raise damaged(store, part.path)
+        checked.add(entry.version)
+
+
+@lru_cache(maxsize=1 << 14)
+def _checked_versions(uri: str) -> set[str]:
+    return set()
+
+
+def check_unless_of_table(store: Store, part: Part) -> None:
+    """Check a part that is about to be read. Those of tables are checked as `Table.parts` lists them."""
+    if not part.path.startswith("tables/"):
+        check_part(store, part)
 
 
 def fresh_name() -> str:
@@ -77,6 +122,7 @@ def row_groups(store: Store, part: Part) -> list[slice]:
 
 @contextmanager
 def _opened(store: Store, part: Part) -> Iterator[pq.ParquetFile]:
+    check_unless_of_table(store, part)
     with _explained(store, part), store.open(part.path) as file:
         yield pq.ParquetFile(file, pre_buffer=False)
 
@@ -105,6 +151,7 @@ def read_frames(
 
     It decodes far ahead of a slow caller, unless `ahead` says how many rows it may decode at a time.
     """
+    check_unless_of_table(store, part)
     options = store.engine_options() or None
     rows = pl.scan_parquet(store.uri(part.path), glob=False, hive_partitioning=False, storage_options=options)
     with _explained(store, part):
@@ -183,8 +230,9 @@ class PartWriter:
         sample = first.slice(0, _SAMPLE_ROWS).cast(self._schema)
         repetitive = _repetitive_columns(sample)
         counted = (field.name for field in self._schema if _is_count(field.type) and field.name not in repetitive)
+        file = ChecksumWriter(self._open.enter_context(self._store.create(self.parts[-1].path)))
         writer = pq.ParquetWriter(
-            self._open.enter_context(self._store.create(self.parts[-1].path)),
+            file,
             first.schema,
             compression=_compression(sample, repetitive),
             use_dictionary=repetitive,
@@ -193,7 +241,15 @@ class PartWriter:
             store_decimal_as_integer=True,
             store_schema=False,
         )
-        return self._open.enter_context(writer)
+        return self._open.enter_context(_closing(writer, file))
+
+
+@contextmanager
+def _closing(writer: pq.ParquetWriter, file: ChecksumWriter) -> Iterator[pq.ParquetWriter]:
+    with writer:
+        yield writer
+        file.hold_back()
+    file.finish()
 
 
 def _cast(rows: pa.Table, schema: pa.Schema) -> pa.Table:

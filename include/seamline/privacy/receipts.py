@@ -10,11 +10,11 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from seamline.errors import ConfigError
-from seamline.lake.erasures import FOLDER
+from seamline.lake.erasures import FOLDER, RECEIPTS
 from seamline.stores import Store
 
 Answer = Literal["theirs", "not theirs"]
-_RECEIPTS, _OPEN = f"{FOLDER}/receipts", f"{FOLDER}/open"
+_OPEN = f"{FOLDER}/open"
 
 
 @dataclass
@@ -96,7 +96,7 @@ class Receipt:
 
     @property
     def path(self) -> str:
-        return f"{_RECEIPTS}/{self.id}.json"
+        return f"{RECEIPTS}/{self.id}.json"
 
     @property
     def unanswered(self) -> list[Question]:
@@ -124,7 +124,7 @@ _JSON = TypeAdapter(Receipt)
 def open_receipts(store: Store) -> list[Receipt]:
     """The receipts of the requests that wait for a decision, oldest first."""
     names = sorted(entry.path.rpartition("/")[2] for entry in store.list(_OPEN) if entry.path.endswith(".json"))
-    return [Receipt.from_json(store.read_bytes(f"{_RECEIPTS}/{name}")) for name in names]
+    return [Receipt.from_json(store.read_bytes(f"{RECEIPTS}/{name}")) for name in names]
 
 
 def answers_to(store: Store, receipt: Receipt) -> dict[str, Answer]:

@@ -9,6 +9,7 @@ import polars as pl
 from seamline.config.plan import Stage, Step
 from seamline.context import Context, counted
 from seamline.lake import Table
+from seamline.lake.catalog import CATALOG
 from seamline.lake.lake import REHEARSALS
 from seamline.lake.ledger import Ledger
 from seamline.lake.parts import fresh_id
@@ -16,12 +17,15 @@ from seamline.lake.runs import HeldError
 from seamline.load.history import shape_of
 from seamline.load.undo import reload
 from seamline.runner.steps import run_step
+from seamline.runner.verify import require_whole
 from seamline.runner.walk import plan_of_day
+from seamline.stores import Store
 
 
 def dry_run(context: Context, through: Stage, couriers: Collection[str] = ()) -> Iterator[str]:
     """Lines that say what the day would do. Nothing is published, and no destination is touched."""
     steps = plan_of_day(context, through, couriers)
+    require_whole(context, writing=False)
     with copy_of_lake(context) as copy:
         for name, feed in context.project.feeds.items():
             if Ledger.of(copy.lake.table(name)).shape not in (None, shape_of(feed)):
@@ -46,12 +50,21 @@ def copy_of_lake(context: Context) -> Iterator[Context]:
     store, folder = context.lake.store, f"{REHEARSALS}/{fresh_id()}"
     location = replace(context.project.lake, path=f"{context.project.lake.path}/{folder}")
     try:
-        for top in [entry for entry in store.list() if entry.path != REHEARSALS]:
-            for entry in store.walk(top.path) if top.is_folder else [top]:
-                store.copy(entry.path, f"{folder}/{entry.path}")
+        for path in _files_to_copy(store):
+            store.copy(path, f"{folder}/{path}")
         yield replace(context, project=context.project.model_copy(update={"lake": location}), waiting_since=0)
     finally:
         store.delete_folder(folder)
+
+
+def _files_to_copy(store: Store) -> Iterator[str]:
+    """The catalog, the logs and then the rest: each before what it names, so that a run beside this leaves no gap."""
+    yield from (entry.path for entry in store.walk(CATALOG))
+    for table in list(store.list("tables")):
+        yield from (entry.path for entry in store.walk(f"{table.path}/_delta_log"))
+    for top in [entry for entry in store.list() if entry.path not in (REHEARSALS, CATALOG)]:
+        paths = (entry.path for entry in (store.walk(top.path) if top.is_folder else [top]))
+        yield from (path for path in paths if top.path != "tables" or "/_delta_log/" not in path)
 
 
 def _run_past_holds(copy: Context, step: Step) -> Iterator[str]:

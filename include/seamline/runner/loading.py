@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError
 from seamline.lake.erasures import Suppression, anybody_is_erased
+from seamline.lake.parts import DamageError
 from seamline.load.step import load as load_feed
 from seamline.load.step import parse as parse_feed
 from seamline.privacy.erase.landed import delete_partly_read, delete_waiting
@@ -32,6 +33,8 @@ def _keeping_nobody_erased(context: Context, feed: str) -> Iterator[None]:
     """If the step fails, delete its files that hold an erased person, since they may wait for ever."""
     try:
         yield
+    except DamageError:
+        raise
     except DataError as error:
         if (erased := Suppression.of(context.lake)) and (count := delete_waiting(lake_table(context, feed), erased)):
             error.remedy += f" The lake keeps no copy of {counted(count, 'file')} that may hold an erased person."

@@ -10,11 +10,13 @@ from seamline.config.consent import STATEMENTS
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError, SeamlineError
 from seamline.export.history.log import fold_recipients
+from seamline.lake.catalog import TableEntry, catalogued_tables, entry_path, write_entry
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Ledger
 from seamline.lake.maintenance import compact, delete_scratch, delete_unfinished, vacuum
 from seamline.lake.runs import delete_old_alerts
 from seamline.runner.retention import delete_unloaded_copies, fold_history
+from seamline.runner.verify import require_whole
 from seamline.sql.lineage import Lineage
 from seamline.stores import Store
 
@@ -25,6 +27,7 @@ _OF_A_FEED = ("inbox", "staged", "history", "rejects")
 
 def maintain(context: Context) -> Outcome:
     """The maintenance step. No table's rows change, and a table that fails does not stop the others."""
+    require_whole(context)
     counts, failures = Counter(folded=0, joined=0, deleted=0), []
     for name in Lineage(context.project).names.values():
         try:
@@ -62,6 +65,8 @@ class Leftover:
     what: str
     folders: list[str]
     files: list[str] = field(default_factory=list)
+    table: str = ""
+    """The table that goes with them."""
 
     def size(self, store: Store) -> int:
         entries = [*filter(None, map(store.stat, self.files)), *(e for each in self.folders for e in store.walk(each))]
@@ -69,14 +74,20 @@ class Leftover:
 
     def delete(self, store: Store) -> None:
         store.delete(self.files)
+        if self.table:  # With an empty entry, what an interrupted prune leaves is not taken for a damaged table.
+            write_entry(store, self.table, TableEntry())
         for folder in self.folders:
             store.delete_folder(folder)
+        if self.table:
+            store.delete([entry_path(self.table)])
 
 
 def leftovers(context: Context) -> list[Leftover]:
+    require_whole(context)
     project, store = context.project, context.lake.store
     feeds = _others(store, _OF_A_FEED, project.feeds)
-    tables = _others(store, _OF_A_TABLE, [*Lineage(project).names.values(), STATEMENTS])
+    kept = {*Lineage(project).names.values(), STATEMENTS}
+    tables = _others(store, _OF_A_TABLE, kept) | (catalogued_tables(store) - kept)
     found = [_of_table(context, name, name in feeds, name in tables) for name in sorted(feeds | tables)]
     streams = sorted(_others(store, ["streams"], project.couriers))
     found += [Leftover(f"the stream `{name}`, with any events not loaded", [f"streams/{name}"]) for name in streams]
@@ -101,7 +112,7 @@ def _of_table(context: Context, name: str, was_feed: bool, is_gone: bool) -> Lef
         folders += [f"tables/{name}/_delta_log", *(f"{area}/{name}" for area in _OF_A_TABLE)]
     folders += [f"{area}/{name}" for area in _OF_A_FEED if was_feed]
     what = f"the feed `{name}`, with its history and files" if was_feed else f"the table `{name}`"
-    return Leftover(what, folders, files)
+    return Leftover(what, folders, files, name if is_gone else "")
 
 
 def _landed_files(context: Context, feed: str) -> list[str]:

@@ -5,14 +5,16 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pkgutil import resolve_name
 
-from seamline.config.plan import Kind, Step, make_plan
+from seamline.config.plan import Kind, Step, make_plan, tables_made_by
 from seamline.context import Context, Outcome
 from seamline.errors import MissingFileError, OnHoldError, SeamlineError, explaining_outages
-from seamline.lake.erasures import anybody_is_erased, beside_erasures
+from seamline.lake.erasures import anybody_is_erased, beside_erasures, check_erasures
 from seamline.lake.runs import StepRecord
 from seamline.privacy.messages import redact_failure, without_erased
+from seamline.runner.repair import Rebuilder
 
 _FUNCTIONS: dict[Kind, str] = {
     "wait": "seamline.sources.steps:wait",
@@ -39,13 +41,19 @@ def function_of(step: Step) -> Callable[..., Outcome]:
 
 def run_step(context: Context, step: Step) -> Outcome:
     function, started = function_of(step), time.monotonic()
+
+    def run() -> Outcome:
+        with beside_erasures(context.lake.store):
+            return function(context, *(name for name in (step.name, step.courier) if name))
+
     try:
         with explaining_outages():
             context.lake.upgrade()
-            warnings = _resume_erasure(context, step)
-            with beside_erasures(context.lake.store):
-                outcome = function(context, *(name for name in (step.name, step.courier) if name))
-            outcome.warnings += warnings
+            check_erasures(context.lake)
+            rebuilder = Rebuilder(context, function_of)
+            warnings = rebuilder.attempt(partial(_resume_erasure, context, step))
+            outcome = rebuilder.attempt(run, tables_made_by(context.project, step))
+            outcome.warnings += rebuilder.warnings + warnings
     except SeamlineError as error:
         record_failure(context, step, error, time.monotonic() - started)
         raise

@@ -30,11 +30,17 @@ change. The next run then fits a new model, and `explain` waits for it."""
 
 
 def stitch(
-    context: Context, *, refit: bool = False, erasing: bool = False, seed: pl.DataFrame | None = None
+    context: Context,
+    *,
+    refit: bool = False,
+    erasing: bool = False,
+    again: bool = False,
+    seed: pl.DataFrame | None = None,
 ) -> Outcome:
     """Stitch, unless nothing has changed. `seed` is shaped like `identities`, and has ids to take over.
 
     A run for `erasing` keeps the model, lest other people's ids move, less the counts of values that no record holds.
+    `again` writes the tables anew though nothing has changed, as when one of them is damaged.
     """
     project, lake = context.project, context.lake
     identities = lake.table(IDENTITIES)
@@ -48,7 +54,7 @@ def stitch(
     }
     condition = checked_condition(lake, identities)
     is_settled = not (condition.damaged or identities.state.get("pending_hold"))
-    if identities.state.get("inputs") == inputs and is_settled and not (refit or erasing) and seed is None:
+    if identities.state.get("inputs") == inputs and is_settled and not (refit or erasing or again) and seed is None:
         lake.holds.clear(IDENTITIES)
         counts = {name: identities.state["counts"][name] for name in ("records", "people")}
         return Outcome(f"unchanged: {_summary(counts)}", counts)

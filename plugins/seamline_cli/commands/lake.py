@@ -12,7 +12,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from seamline_cli.common import Form, ProjectFolder, confirmed, day_option, known, note, open_project, warn
+from seamline_cli.common import (
+    Form,
+    ProjectFolder,
+    confirmed,
+    day_option,
+    known,
+    note,
+    open_project,
+    open_to_change,
+    warn,
+)
 
 if TYPE_CHECKING:
     from seamline.context import Context
@@ -34,7 +44,7 @@ def undo(
     """Take a bad file out of its table, and restore the rows that it overwrote."""
     from seamline.load.undo import undo as take_out
 
-    context = open_project(folder)
+    context = open_project(folder) if dry_run else open_to_change(folder)
     _say(context, take_out(context, _wanted(context, file, day, feed), dry_run=dry_run))
     note("This was a dry run: nothing changed." if dry_run else f"{_NEXT} `seamline redo` puts the file back.")
 
@@ -43,7 +53,7 @@ def redo(file: File, day: Day = None, feed: OneFeed = None, folder: ProjectFolde
     """Put back a file that was undone."""
     from seamline.load.undo import redo as put_back
 
-    context = open_project(folder)
+    context = open_to_change(folder)
     _say(context, put_back(context, _wanted(context, file, day, feed)))
     note(_NEXT)
 
@@ -65,7 +75,7 @@ def reload(
     from seamline.load.undo import reload as reload_feed
     from seamline.privacy.messages import redacting_failures
 
-    context = open_project(folder)
+    context = open_to_change(folder)
     known("feed", [feed], context.project.feeds)
     with redacting_failures(context):
         outcome = reload_feed(context, feed, only_rejected=rejected)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
-from seamline_cli.common import Email, Form, Phone, ProjectFolder, note, open_project, warn
+from seamline_cli.common import Email, Form, Phone, ProjectFolder, note, open_project, open_to_change, warn
 from seamline_cli.startup import configure_allocators
 
 if TYPE_CHECKING:
@@ -192,7 +192,7 @@ def refit(folder: ProjectFolder = Path()) -> None:
     """Fit Stitch's model to the tables as they are now, and stitch every record again."""
     from seamline.stitch.step import stitch
 
-    _report(stitch(open_project(folder), refit=True))
+    _report(stitch(open_to_change(folder), refit=True))
 
 
 def seed_ids(
@@ -210,7 +210,7 @@ def seed_ids(
     from seamline.stitch.step import stitch
     from seamline_cli.printing import print_frame
 
-    context = open_project(folder)
+    context = open_to_change(folder)
     seed = read_seed(file, table or table_column, key, person_id, table_is_column=not table)
     _report(stitch(context, seed=seed))
     print_frame(differences(seed, context.lake.table(IDENTITIES).scan().collect()), form)
@@ -257,7 +257,7 @@ def forget(
     from seamline_cli.privacy import Answers, forget_person
 
     asked, answers = Request(email, phone, tuple(ids or ())), Answers(theirs or [], not_theirs or [])
-    forget_person(open_project(folder), asked, request, answers, yes=yes)
+    forget_person(open_to_change(folder, dropped_too=True), asked, request, answers, yes=yes)
 
 
 def decide(
@@ -269,4 +269,4 @@ def decide(
     """Show the rows that keep erasures open, since they may be a second person's, and say whose they are."""
     from seamline_cli import privacy
 
-    privacy.decide(open_project(folder), privacy.Answers(theirs or [], not_theirs or []), yes=yes)
+    privacy.decide(open_to_change(folder, dropped_too=True), privacy.Answers(theirs or [], not_theirs or []), yes=yes)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from seamline.errors import ConfigError, SeamlineError
-from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project, warn
+from seamline_cli.common import Approvals, ProjectFolder, day_option, known, note, open_project, open_to_change, warn
 from seamline_cli.startup import configure_allocators
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ def resend(
     """Deliver an export again though nothing has changed, from its tables as they are now."""
     from seamline.export import step
 
-    context = open_project(folder, day)
+    context = open_to_change(folder, day)
     known("export", [export], context.project.exports)
     outcome = step.resend(replace(context, approved=known("export", approve, context.project.exports)), export)
     typer.echo(f"export {export}: {outcome.summary}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from seamline.config.export_paths import outline, path_values
 from seamline.config.exports import FILE_KEYS, Export
-from seamline.config.locations import Url
+from seamline.config.locations import Location, Url
 from seamline.config.pgp import Encryption
 from seamline.connections import Connections
 from seamline.destinations.base import CHANGE_TYPE, Destination, DestinationSettings, Faults, unknown_columns
@@ -56,6 +56,11 @@ class FilesSettings(DestinationSettings):
         days = [day for day in _SAMPLE_WEEK if export.is_due(day.date())]
         values = [path_values(project, name, t, export.target_of(t), day, 1) for t in export.tables for day in days]
         return {str(PurePosixPath(self.address, outline(template, each))) for template in templates for each in values}
+
+    def manifest_place(self, name: str, export: Export) -> tuple[Location, list[str]] | None:
+        if export.path is None:
+            return None
+        return self.url, [*filter(None, export.layout.manifest_folder.split("/")), f"_{name}.manifest.json"]
 
     def output_settings(self, connections: Connections) -> tuple[Any, ...]:
         if not self.pgp:

@@ -13,7 +13,14 @@ from seamline.config.project import STITCH_TABLES
 from seamline.context import Context, Outcome, counted
 from seamline.lake import Lake
 from seamline.lake.encrypted_rows import sealed, unsealed
-from seamline.lake.erasures import Suppression, begin_erasure, end_erasures, unfinished_erasures
+from seamline.lake.erasures import (
+    Suppression,
+    begin_erasure,
+    check_erasures,
+    end_erasures,
+    has_copied_erasures,
+    unfinished_erasures,
+)
 from seamline.lake.maintenance import SCRATCH_AREAS, delete_unfinished, vacuum
 from seamline.lake.parts import fresh_name
 from seamline.lake.table import RivalError
@@ -52,6 +59,7 @@ def erase(context: Context, preview: Preview) -> ErasureResult:
         context.lake.upgrade()
         draft = replace(preview.receipt, values=sealed(context.lake, json.dumps(preview.values.frame.rows())))
         begin_erasure(context.lake.store, fresh_name(), preview.suppression, draft.to_json())
+        check_erasures(context.lake)
         return _finish(context)
 
 
@@ -188,7 +196,7 @@ def handle_requests(context: Context) -> Outcome:
 
 def resume(context: Context) -> list[str]:
     """Finish an erasure that was interrupted, before anything is made or sent from its tables. Returns warnings."""
-    results = _erase_new_keys(context), _erase_behind_sql(context), carry_out_answers(context)
+    results = _erase_again(context), _erase_new_keys(context), _erase_behind_sql(context), carry_out_answers(context)
     warnings = [warning for result in results if result for warning in _warnings(result)]
     return [*dict.fromkeys(warnings), *_open_requests(open_receipts(context.lake.store))]
 
@@ -199,6 +207,15 @@ def _open_requests(receipts: list[Receipt]) -> list[str]:
     return [
         f"an erasure stays open for {counted(count, 'decision')} on rows that may be another's. See `seamline decide`"
     ]
+
+
+def _erase_again(context: Context) -> ErasureResult | None:
+    """Erase those whom a restored lake still holds, once their hashes have been copied into it."""
+    if not has_copied_erasures(context.lake):
+        return None
+    found = preview_of(IdentifierIndex(context), Suppression.of(context.lake), Subject(context.lake.secret), 0)
+    found.receipt.warnings.append("the erasures that were copied into the lake have been carried out again")
+    return erase(context, found)
 
 
 def _erase_behind_sql(context: Context) -> ErasureResult | None:

@@ -16,10 +16,11 @@ import pyarrow.parquet as pq
 
 from seamline.config.loader import PROJECT_FILE
 from seamline.context import Context
+from seamline.lake.catalog import CATALOG
 from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, sealed
 from seamline.lake.erasures import FOLDER, write_note
 from seamline.lake.history import cells_of
-from seamline.lake.lake import DESCRIPTOR
+from seamline.lake.lake import DESCRIPTOR, OWNER
 from seamline.pgp import looks_encrypted
 from seamline.privacy.filter import Roles, roles_of
 from seamline.privacy.filter.nested import as_batch
@@ -31,7 +32,7 @@ _NOTES = ("runs", "holds", "couriers", "exports")
 """The areas whose JSON files can quote a path or a request."""
 _PATHS_TO_DELETE = ("/written/", "/markers/")
 _OF_TABLES = ("tables", "history", "rejects")
-_UNSEARCHED = (DESCRIPTOR, f"{FOLDER}/hashes/", "locks/")
+_UNSEARCHED = (DESCRIPTOR, OWNER, f"{CATALOG}/", f"{FOLDER}/hashes/", "locks/")
 _LINES, _LONGEST_LINE = 50_000, 1 << 20
 _WHY = {
     NAME: "a name alone may be a namesake's",

@@ -17,6 +17,7 @@ from seamline.context import Context, Outcome, counted
 from seamline.engine import Engine, Rows, open_engine
 from seamline.errors import ConfigError, DataError, OnHoldError
 from seamline.lake import Change, Table
+from seamline.lake.parts import DamageError
 from seamline.lake.runs import HeldError
 from seamline.sql.check import nameless_columns, naming_mistakes, require_buildable
 from seamline.sql.lineage import Lineage
@@ -85,6 +86,8 @@ class _Builder:
                 raise OnHoldError(f"{error.cause}, and Stitch has no earlier version to use", error.remedy) from None
             self.warnings.append(str(error))
             return "held"
+        except DamageError:
+            raise
         except (ConfigError, DataError) as error:
             # A table that cannot be made stops only the exports that depend on it, unless people are made from it.
             file = self._lineage.files.get(name)
