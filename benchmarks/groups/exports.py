@@ -86,7 +86,7 @@ def _wide(bench: Bench, rows: int) -> Pair:
 
 def _changes(bench: Bench, rows: int) -> Pair:
     root, changes = load_bookings(bench.folder("exports"), rows), rows // 100
-    _exporting(root, _Form("a.csv", {"send": "changes"}), COLUMNS)
+    _exporting(root, _Form("{{day}}.csv", {"send": "changes"}), COLUMNS)
     walk(root, 1)
     shutil.rmtree(root / "out")
     bookings(rows).write_parquet(last := root / "last.parquet")

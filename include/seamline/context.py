@@ -10,6 +10,7 @@ from seamline.config.plan import Step
 from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.lake import Lake
+from seamline.lake.inbox import Inbox
 
 _MOST_LISTED = 8
 
@@ -31,6 +32,10 @@ class Context:
     """Exports that may go though they need approval: each a name, or the `content` of an UnapprovedError."""
     will_retry: bool = False
     """Whether a scheduler tries the step again after a transient failure."""
+    catches_up: bool = True
+    """Whether a fetch or a load also sees to earlier days. In a range, only the last day's do."""
+    later_day: date | None = None
+    """The day of the run that is catching up on this one, if any."""
 
     @cached_property
     def lake(self) -> Lake:
@@ -54,7 +59,8 @@ class Context:
             return False
         # A later run of the day may have stopped before its load.
         others = (runs.read(day, step.id) for step in (replace(fetch, kind="wait"), Step("parse", fetch.name)))
-        return not any(each and not each.succeeded and each.finished > loaded.finished for each in others)
+        has_failed = any(each and not each.succeeded for each in others)
+        return not (has_failed and any(each.run_day == day for each in Inbox(self.lake.store, fetch.name).read()))
 
 
 @dataclass

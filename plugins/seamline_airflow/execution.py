@@ -87,9 +87,9 @@ def ask_if_possible(context: TaskContext, pipeline: Context, step: Step, error: 
     if project.ask and isinstance(error, MissingFileError) and step.kind == "wait":
         ask(f"Go on with the last good {step.name} for {day}?", [GO_ON, LOOK_AGAIN, FAIL], project.ask)
     if project.ask and isinstance(error, HeldError):
-        for hold in pipeline.lake.holds.waiting():
-            if hold.table in tables_held_by(project, step):
-                ask(f"Accept the change to {hold.table}?", [ACCEPT, FAIL], project.ask, hold.change)
+        held = [hold for hold in pipeline.lake.holds.waiting() if hold.table in tables_held_by(project, step)]
+        for hold in (hold for hold in held if hold.reason in error.cause):
+            ask(f"Accept the change to {hold.name}?", [ACCEPT, FAIL], project.ask, hold.change)
 
 
 def obey(pipeline: Context, step: Step, about: str, event: dict[str, Any]) -> Context:

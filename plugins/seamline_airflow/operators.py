@@ -150,6 +150,7 @@ class StepOperator(BaseOperator):
         request = Request.of(context, project)
         if self.day:
             request = replace(request, day=parse_day(self.day), days=[])
+        project.refuse_future(request.day)
         self.day_run, self.through = request.day, request.through
         if reason := self._why_skipped(context, project, request):
             raise AirflowSkipException(reason)

@@ -87,7 +87,7 @@ def trigger_form(project: Project, plan: Plan) -> dict[str, Param]:
         None, description, type=["null", "integer"], minimum=1, maximum=LONGEST_TIMEOUT, title="Timeout"
     )
     if tables := [table for step in plan for table in tables_held_by(project, step)]:
-        description = "Publish the change that is now held in these tables, and no later one."
+        description = "Publish the change that is now held in these tables or exports, and no later one."
         form["accept"] = _several(tables, None, title="Accept held changes", description=description)
     return form
 

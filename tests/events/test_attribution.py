@@ -123,7 +123,7 @@ def test_sql_and_exports_read_the_tables(site):
         exports:
           report: {table: report, destination: out, path: report.csv}
           events: {table: events, destination: out, path: events.csv}
-          journeys: {table: attribution, destination: out, path: journeys.csv, send: changes}
+          journeys: {table: attribution, destination: out, path: "journeys_{{day}}.csv", send: changes}
         """
     )
     query = """
@@ -139,7 +139,7 @@ def test_sql_and_exports_read_the_tables(site):
     site.run()
     out = {path.stem: list(csv.reader(io.StringIO(path.read_text()))) for path in site.workspace.root.glob("out/*.csv")}
     assert out["report"][1:] == [["search", "5.0000", "HI", "", "ada@mail.example"]]
-    assert (len(out["events"]), len(out["journeys"])) == (4, 2)
+    assert (len(out["events"]), len(out[next(name for name in out if name.startswith("journeys"))])) == (4, 2)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from seamline.errors import ConfigError, DataError
 
-DAILY = {"path": "{{day|format:'d'}}.csv", "send": "changes"}
+DAILY = {"path": "{{day|format:'D'}}.csv", "send": "changes"}
 
 
 def people(**emails):
@@ -59,18 +59,18 @@ def test_an_earlier_day_does_not_overwrite_its_changes_or_swallow_new_ones(expor
 
 
 def test_a_retry_sends_no_part_twice(exporter):
-    exporter.configure(path="{{file_number}}.csv", split={"rows": 1}, send="changes", key="id")
+    exporter.configure(path="{{day|format:'D'}}_{{file_number}}.csv", split={"rows": 1}, send="changes", key="id")
     exporter.put(people(a="1", b="2"))
-    exporter.fail_at("0000002.csv")
-    (exporter.out / "0000001.csv").unlink()
+    exporter.fail_at("1_0000002.csv")
+    (exporter.out / "1_0000001.csv").unlink()
     exporter.run()
-    assert (exporter.parts(), exporter.lines("0000002.csv")[1]) == (["0000002.csv"], "b,2,added")
+    assert (exporter.parts(), exporter.lines("1_0000002.csv")[1]) == (["1_0000002.csv"], "b,2,added")
 
 
 def test_a_recipient_ends_up_with_the_table_whatever_fails_or_is_corrected(exporter, monkeypatch):
-    monkeypatch.setattr("seamline.export.history.baselines._BUCKET_ROWS", 3)
+    monkeypatch.setattr("seamline.export.changes._BUCKET_ROWS", 3)
     chance, theirs = random.Random(7), {}
-    exporter.configure(path="{{day|format:'d'}}/rows.csv", send="changes", key="id", success_file="_DONE")
+    exporter.configure(path="{{day|format:'D'}}/rows.csv", send="changes", key="id", success_file="_DONE")
 
     def read(day):
         for row in csv.DictReader(exporter.lines(f"{day}/rows.csv")):

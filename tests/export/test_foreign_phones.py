@@ -16,7 +16,7 @@ feeds:
     columns: {id: string, mail: {tag: email}, tel: {tag: phone, type: KIND}, land: {tag: country}}
 destinations: {crm: {url: out}}
 exports:
-  ads: {table: shop, destination: crm, path: ads.csv, columns: tel, hash: {tel: phone}, SETTINGS}
+  ads: {table: shop, destination: crm, path: "{{day}}.csv", columns: tel, hash: {tel: phone}, SETTINGS}
 """
 # Each of the foreign ones could also be a number in the United States.
 ROWS = ["a,a@mail.org,2079460000,GB", "b,b@mail.org,9820012345,India", "c,c@mail.org,2065550101,"]
@@ -32,7 +32,7 @@ def configure(workspace, settings="", kind="string", home="US"):
 def sent(workspace, day, *rows):
     workspace.write(f"drops/shop_2025-01-0{day}.csv", "\n".join(["id,mail,tel,land", *rows]))
     workspace.run(f"2025-01-0{day}")
-    return (workspace.root / "out/ads.csv").read_text().splitlines()[1:]
+    return (workspace.root / f"out/2025-01-0{day}.csv").read_text().splitlines()[1:]
 
 
 @pytest.mark.parametrize("kind", ["string", "integer"])

@@ -87,8 +87,8 @@ def test_a_number_is_hashed_only_if_it_can_exist(exporter):
 
 def test_rows_whose_hashed_key_is_junk_are_left_out(exporter):
     rows = pa.table({"mail": ["null", "n/a", "ann@mail.example"], "points": [1, 2, 3]})
-    outcome = exporter.send(rows, path="people.csv", hash={"mail": "email"}, send="changes", key="mail")
-    assert exporter.lines()[1:] == [f"{sha('ann@mail.example')},3,added"]
+    outcome = exporter.send(rows, path="{{day}}.csv", hash={"mail": "email"}, send="changes", key="mail")
+    assert exporter.lines("2025-01-01.csv")[1:] == [f"{sha('ann@mail.example')},3,added"]
     assert outcome.warnings == ["left out 2 rows with an empty key"]
 
 
@@ -107,6 +107,7 @@ exports:
   ads: {table: seg, destination: crm, path: ads.csv, columns: p, hash: {p: phone}}
 """
 # Each of the foreign ones could also be a number in the United States.
+DATED_SHOP = SHOP.replace("ads.csv", '"{{day}}.csv"')
 IN_SHOP = [("9820457316", "IN"), ("2079460958", "GB"), ("2065550101", "")]
 IN_APP = [("6196311500", "IN")]
 
@@ -157,11 +158,11 @@ def test_a_query_that_leaves_the_country_out_is_refused(shop, query):
 
 
 def test_another_name_for_the_country_sends_no_changes(shop):
-    shop.configure(SHOP.replace("hash: {p: phone}", "hash: {p: phone}, send: changes"))
+    shop.configure(DATED_SHOP.replace("hash: {p: phone}", "hash: {p: phone}, send: changes"))
     for day, alias in (("2025-01-01", "land"), ("2025-01-02", "_country")):
         shop.write("sql/segments/seg.sql", f"SELECT tel AS p, land AS {alias} FROM shop")
         shop.run(day)
-    assert (shop.root / "out/ads.csv").read_text() == "p,change_type\n"
+    assert (shop.root / "out/2025-01-02.csv").read_text() == "p,change_type\n"
 
 
 def test_a_domain_table_that_tags_the_phone_needs_the_country_too(shop):
@@ -173,7 +174,7 @@ def test_a_domain_table_that_tags_the_phone_needs_the_country_too(shop):
 @pytest.mark.server
 def test_a_cluster_sends_and_counts_the_same(shop, spark_cluster):
     changes = "hash: {p: phone}, send: changes}\n  all: {table: seg, destination: crm, path: a.csv, hash: {p: phone}}"
-    shop.configure(SHOP.replace("hash: {p: phone}}", changes) + f"engine: {spark_cluster.url}")
+    shop.configure(DATED_SHOP.replace("hash: {p: phone}}", changes) + f"engine: {spark_cluster.url}")
     more = f"UNION ALL SELECT '+10302345678', 'US' UNION ALL SELECT '{sha('+12065550199')}', 'US'"
     shop.write("sql/segments/seg.sql", f"SELECT tel AS p, land AS _country FROM shop {more}")
     warnings = shop.run().err

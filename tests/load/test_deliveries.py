@@ -96,8 +96,7 @@ def test_a_delta_that_failed_to_load_survives_being_overwritten(feed):
     feed.run(1, code=1)
     feed.configure("courier: office, files: delta.csv", columns="at: float")
     feed.drop("delta.csv", "2,second,2", header="id,value,at")
-    assert "files fetched on 2025-01-01 have not loaded" in feed.run(2).err
-    feed.run(1)
+    assert "for 2025-01-01, 2 read" in feed.run(2).out
     assert feed.rows == ["1,first", "2,second"]
 
 

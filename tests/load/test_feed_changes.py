@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.feeds import DATED
+from tests.support.feeds import DATED, today
 
 SETTINGS = f"courier: office, files: {DATED}"
 
@@ -118,7 +118,7 @@ def test_a_reload_applies_a_changed_load(feed):
 
 def test_overtaken_snapshots_stop_neither_a_reload_nor_a_fold(feed):
     feed.configure(f"{SETTINGS}, load: truncate", columns="code: string")
-    for day, code in (("2025-01-01", "not a number"), ("2099-01-01", "7")):
+    for day, code in (("2025-01-01", "not a number"), (today(), "7")):
         feed.drop(f"{day}.csv", f"1,a,{code}", header="id,value,code")
         feed.workspace.run(day)
     feed.configure(f"{SETTINGS}, load: truncate", columns="code: integer")

@@ -274,7 +274,7 @@ def test_a_snapshot_under_a_new_name_leaves_out_the_old_one_even_in_a_restored_d
 
 
 @pytest.mark.parametrize("days_back", [0, 3], ids=["the day before", "a backfill"])
-def test_an_earlier_days_run_leaves_tonights_file_for_tonight(feed, days_back):
+def test_an_earlier_days_run_leaves_tonights_file_for_tonight(feed, days_back, monkeypatch):
     feed.configure("courier: office, files: delta.csv")
     feed.drop("delta.csv", "1,first", "2,first")
     feed.workspace.seamline("run")
@@ -282,6 +282,7 @@ def test_an_earlier_days_run_leaves_tonights_file_for_tonight(feed, days_back):
     tomorrow = datetime.now(UTC) + timedelta(days=1)
     os.utime(feed.drop("delta.csv", "2,second"), (tomorrow.timestamp(),) * 2)
     assert "left for a later day" in feed.workspace.run(str(today - timedelta(days=days_back))).err
+    monkeypatch.setattr("seamline.config.project.Project.today", lambda _: tomorrow.date())
     feed.workspace.run(str(tomorrow.date()))
     assert feed.rows == ["1,first", "2,second"]
 

@@ -1,5 +1,7 @@
 """A one-feed project, for tests of arrival and loading."""
 
+from datetime import UTC, datetime, timedelta
+
 from seamline.lake.ledger import read_ledger
 
 DATED = "\"{{day|format:'yyyy-MM-dd'}}.csv\""
@@ -7,6 +9,10 @@ DATED = "\"{{day|format:'yyyy-MM-dd'}}.csv\""
 
 def day(number):
     return f"2025-01-{number:02}"
+
+
+def today(offset=0):
+    return str(datetime.now(UTC).date() + timedelta(days=offset))
 
 
 class FeedProject:

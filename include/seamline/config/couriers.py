@@ -197,6 +197,8 @@ class Source:
     """`fetch(context, feed, courier)` lands new data and puts it in the feed's inbox. By default it calls `pull`."""
     wait: str = ""
     """`wait(context, feed, courier)` is a step before the fetch, for data that may be late."""
+    earlier_days: str = "seamline.sources.pull.step:earlier_days"
+    """`earlier_days(context, feed, courier, due)` gives the days to fetch now, and the due days that stay so."""
     after_load: str = ""
     """`after_load(context, courier)` deletes what the source has buffered in the lake and every feed has loaded."""
     has_buffered: str = ""

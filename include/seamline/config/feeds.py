@@ -31,7 +31,7 @@ class _InputSettings(Model):
     day_offset: int = Field(default=0, ge=-366, le=366)
     """Days from the run's day to the date in the path: -1 if tonight's file bears yesterday's date."""
     look_back: int = Field(default=0, ge=0, le=366)
-    """Also take late or corrected files of this many earlier days."""
+    """Take late or corrected files of this many earlier days, even days that never ran."""
     marker: Pattern | None = None
     """A file that the sender writes last; nothing is taken until it is there."""
     control: Pattern | None = None

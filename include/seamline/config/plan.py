@@ -140,13 +140,18 @@ def tables_made_by(project: Project, step: Step) -> list[str]:
 
 
 def maker_of(project: Project, table: str) -> Step | None:
-    return next((step for step in make_plan(project) if table in tables_made_by(project, step)), None)
+    return next(
+        (step for step in make_plan(project) if table in tables_made_by(project, step) + tables_held_by(project, step)),
+        None,
+    )
 
 
 def tables_held_by(project: Project, step: Step) -> list[str]:
-    """The step's tables whose change can be held until someone accepts it."""
+    """The step's tables whose change can be held until someone accepts it. An export goes by its step's id."""
     if step.kind == "load":
-        return [step.name] if any(source.load == "truncate" for source in project.feeds[step.name].sources) else []
+        return [step.name]
+    if step.kind == "export":
+        return [step.id]
     return [table for table in tables_made_by(project, step) if table == "identities" or table in project.tables]
 
 

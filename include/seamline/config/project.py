@@ -157,6 +157,11 @@ class Project(Model):
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()
 
+    def refuse_future(self, day: date) -> None:
+        if day > self.today():
+            cause = f"{day} is in the future: it is {self.today()} in {self.timezone}"
+            raise ConfigError(cause, "Give today or an earlier day. If that is today, correct this machine's clock.")
+
     def deadline_of(self, day: date) -> datetime | None:
         """When a day must be done, in UTC."""
         return self.clock_time_of(day, self.deadline) if self.deadline else None
@@ -175,6 +180,11 @@ class Project(Model):
     def couriers_due(self, day: date) -> list[str]:
         """The couriers that run on the day: all but those whose own schedule leaves it out."""
         return [name for name, each in self.couriers.items() if each.is_due(day)]
+
+    def runs_on(self, courier: str, day: date) -> bool:
+        """Whether the courier's schedule, or else the project's, has a start on the day. With neither, any day has."""
+        schedule = self.couriers[courier].schedule or self.schedule
+        return not schedule or first_start(schedule, day).date() == day
 
     def last_day_due(self, courier: str, day: date) -> date:
         """The day of the courier's last run before this day's exports."""

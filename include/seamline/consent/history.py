@@ -194,7 +194,7 @@ class History:
             self._changes.redefined.append(name)
         reading, is_inherited = fresh_id(), bool(self.state.upgraded) and not self._stored.exists
         state.read = {delivery: state.read.get(delivery, reading) for delivery in standing}
-        state.last_day, state.stamp = max(state.last_day, self._day), table.stamp
+        state.last_day, state.stamp = max(min(state.last_day, self._project.today()), self._day), table.stamp
         for column in reader.words:
             state.undated_until.setdefault(column.name, state.last_day)
         rows = self._engine.read(table, reader.columns).with_columns(

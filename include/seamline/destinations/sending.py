@@ -3,9 +3,10 @@
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, Generic, TypeVar
 
 import polars as pl
@@ -113,6 +114,18 @@ class Outgoing:
         return self.rows.frames()
 
 
+@dataclass(frozen=True)
+class Found:
+    """A delivery that the destination itself shows."""
+
+    day: date
+    number: int
+    place: str
+    is_readable: Callable[[], bool]
+    read: Callable[[str], Iterator[pl.DataFrame]]
+    """Reads back a table's rows."""
+
+
 class Sender(ABC, Generic[Settings]):
     """Makes one delivery in two phases, so that a fault in the data sends nothing at all."""
 
@@ -122,6 +135,10 @@ class Sender(ABC, Generic[Settings]):
         self.place = settings.address
         """Where messages and the status pages say that the rows went."""
         self.warnings: list[str] = []
+
+    def deliveries(self, known: Mapping[date, int]) -> list[Found]:
+        """The deliveries that the destination shows for these days, each given with the last number that is known."""
+        return []
 
     @abstractmethod
     def prepare(self, tables: list[Outgoing]) -> None:

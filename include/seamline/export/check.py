@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from seamline.config.base import suggest
 from seamline.config.consent_columns import brands
+from seamline.config.export_paths import outline, path_values
 from seamline.config.exports import FILE_KEYS, PEOPLE, PHONE_NORMALISERS, Export
 from seamline.config.problems import Problem
 from seamline.config.project import SQL_FOLDERS, Project, tables_with, tagged_columns
@@ -14,6 +16,8 @@ from seamline.destinations.base import CHANGE_TYPE, Destination, Faults, unknown
 from seamline.export.contacts import contact_details, unnamed_channels
 
 PERSON_ID = "person_id"
+# Each weekday and each day of the month comes twice.
+_SAMPLE_DAYS = [datetime(2001, 2, 1, tzinfo=UTC) + timedelta(days=count) for count in (*range(14), *range(28, 42))]
 
 
 def problems(project: Project) -> list[Problem]:
@@ -37,6 +41,9 @@ def setting_problems(project: Project, name: str) -> list[Problem]:
         if other != name and places & _places(project, other):
             cause = f"this and the export `{other}` would overwrite each other"
             faults.append(("destination", f"{cause}. Give each its own place."))
+    if _overwrites_its_changes(project, name):
+        cause = "one day's changes would overwrite another's that the recipient may not have read"
+        faults.append(("path", f"{cause}. Put the whole date in the path, as {{{{day}}}} does."))
     faults += _consent_faults(project, project.exports[name])
     return [Problem(message, ("exports", name, key)) for key, message in faults]
 
@@ -161,6 +168,15 @@ def _column_faults(project: Project, export: Export, table: str, stored: list[st
         yield "key", f"{destination.label} keeps rows by key, and `{table}` sends none. Name its columns in `key`."
     if sends_changes(project, export) and CHANGE_TYPE in sent:
         yield "send", f"this adds the column {CHANGE_TYPE}, which `{table}` has already. Rename it in a query."
+
+
+def _overwrites_its_changes(project: Project, name: str) -> bool:
+    export = project.exports[name]
+    if export.path is None or not sends_changes(project, export):
+        return False
+    days = [day for day in _SAMPLE_DAYS if export.is_due(day.date())]
+    template = export.layout.archive or export.layout.template
+    return len({outline(template, path_values(project.name, name, "", "", day, 1)) for day in days}) < len(days)
 
 
 def _places(project: Project, name: str) -> set[str]:

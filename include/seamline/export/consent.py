@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ from seamline.identifiers.finding import emails_in, phones_in
 from seamline.lake import Part, Table
 
 UNKNOWN_PERSON, OTHER_ADDRESS = "unknown_person", "address_not_allowed"
+OWNER = "_owner"
+"""The id of a sent row's person. It is empty if consent was not asked, and null once the person is erased."""
 _PART, _LINE, _REASON, _ADDRESS, _USABLE = "_part", "_line", "_reason", "_address", "_usable"
 _ROW, _CLOSED = "_part_and_line", "_closed"
 
@@ -118,6 +120,9 @@ class ConsentFilter:
         columns = address_columns(project, export, table.name, stored, kind) if kind else []
         addresses = _Addresses(kind, columns, AddressReader.of(project), country)
         self._replaced = [column.name for column in columns]
+        self._addresses, self._answers = addresses, _answers_for(engine, export, consent.answers)
+        said, channel = engine.read_parts(consent.statements.parts, NO_STATEMENTS), str(export.consent_channel)
+        self._closed = partial(closed_addresses, addresses.reader, said, channel, brands(project), export.brand)
 
         empty = pl.DataFrame(table.schema.empty_table()).select(*dict.fromkeys([PERSON_ID, *addresses.needed]))
         kernel = partial(_numbered, engine.lake, empty)
@@ -125,15 +130,31 @@ class ConsentFilter:
         if all(column.is_best for column in columns):
             rows = rows.with_columns(pl.lit(None, TEXTS).alias(_CLOSED))
         else:  # Such as an order's address, which may be on a suppression list though no stitched record has it.
-            said, channel = engine.read_parts(consent.statements.parts, NO_STATEMENTS), str(export.consent_channel)
-            closed = closed_addresses(addresses.reader, said, channel, brands(project), export.brand)
-            rows = addresses.with_closed(rows.keep(), closed)
-        found = rows.join(_answers_for(engine, export, consent.answers), PERSON_ID, "left")
+            rows = addresses.with_closed(rows.keep(), self._closed())
+        found = rows.join(self._answers, PERSON_ID, "left")
         self._edits = found.map(partial(_edits, addresses)).keep()
         reasons = self._edits.map(lambda frame: frame.drop_nulls(_REASON).group_by(_REASON).len()).collect()
         self.counts = Counter({"opted_out": 0, UNKNOWN_PERSON: 0})
         for reason, count in reasons.iter_rows():
             self.counts[reason] += count
+
+    def staying(self, sent: Rows) -> Rows:
+        """Of rows that were sent earlier, those that nobody has opted out of. A person who is unknown now has not."""
+        stored, owner = sent.empty.columns, pl.col(OWNER) if OWNER in sent.empty else pl.lit("")
+        answers = self._answers.select(_person=PERSON_ID, _is_allowed="_is_allowed")
+        rows = (
+            sent.with_columns(_person=owner)
+            .join(answers, "_person", "left")
+            .filter(pl.col("_is_allowed").fill_null(True))
+        )
+        columns = [AddressColumn(each.name, False) for each in self._addresses.columns if each.name in stored]
+        if not columns:
+            return rows.select(stored)
+        rows = rows.with_columns(pl.struct(stored).hash().alias(_ROW)).keep()
+        country = self._addresses.country if self._addresses.country in stored else None
+        known = rows.with_columns(pl.when("_is_allowed").then("_person").alias(PERSON_ID))
+        marked = replace(self._addresses, columns=columns, country=country).with_closed(known, self._closed())
+        return rows.join(marked.filter(pl.col(_CLOSED).is_not_null()), _ROW, "anti").select(stored)
 
     def read(self, empty: pl.DataFrame) -> Rows:
         """The rows that are sent, with the columns of `empty`."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -50,15 +50,18 @@ class Hashing:
     def without_countries(self) -> Self:
         return replace(self, countries={})
 
+    def of_columns(self, columns: Collection[str]) -> Self:
+        """The hashing of only these columns, for rows that have no country."""
+        return replace(
+            self, normalisers={name: how for name, how in self.normalisers.items() if name in columns}, countries={}
+        )
+
     def to_read(self, columns: Sequence[str]) -> list[str]:
         """The columns that `dialled` needs in order to give these."""
         return list(dict.fromkeys([*columns, *(self.countries[name] for name in columns if name in self.countries)]))
 
     def dialled(self, columns: Sequence[str], frame: pl.DataFrame) -> pl.DataFrame:
-        """These columns, with the phone numbers that will be hashed in E.164.
-
-        A baseline stores this form. It may lack the country, and which numbers can exist changes over the years.
-        """
+        """These columns, with the phone numbers that will be hashed in E.164."""
         countries = {name: frame[self.countries[name]] for name in columns if name in self.countries}
         numbers = [_in_e164(as_text(frame[name]), self.home, countries.get(name)) for name in self._phones(columns)]
         return frame.with_columns(numbers)[:, list(dict.fromkeys(columns))]
@@ -72,6 +75,7 @@ class Hashing:
         return frame.with_columns(
             _sha256(_by_first_rules(as_text(frame[name]), how, self.home)).alias(name)
             for name, how in self.normalisers.items()
+            if name in frame
         )
 
     def counts(self, frame: pl.DataFrame) -> Counter[str]:

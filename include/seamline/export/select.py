@@ -7,6 +7,7 @@ from functools import partial
 
 import polars as pl
 
+from seamline.config.consent import REASONS_AGAINST
 from seamline.config.exports import Export
 from seamline.config.project import Project
 from seamline.context import counted
@@ -14,7 +15,7 @@ from seamline.destinations.sending import Outgoing, fingerprint
 from seamline.engine import Engine, OpenLake, Rows, scan
 from seamline.errors import DataError
 from seamline.export.check import PERSON_ID, change_key, destination_for, public
-from seamline.export.consent import ConsentFilter, ConsentTables
+from seamline.export.consent import OTHER_ADDRESS, OWNER, UNKNOWN_PERSON, ConsentFilter, ConsentTables
 from seamline.export.hashing import Hashing
 from seamline.export.history.log import marked
 from seamline.lake import Part, Table
@@ -63,19 +64,40 @@ class Selection:
         """Identifies the rows, whatever their order, once they have been read."""
         return f"{self.empty.schema} {self._checksum % 2**64}"
 
-    def shaping(self, *, with_countries: bool = False) -> str:
-        """Identifies the settings which, if they change, change what the destination should hold of every row."""
-        hashing = self.hashing if with_countries else self.hashing.without_countries
-        return fingerprint(hashing.normalisers, *self._item_shape, *hashing.dialling)
+    @property
+    def size(self) -> int:
+        left_out = (*REASONS_AGAINST, OTHER_ADDRESS, UNKNOWN_PERSON, "no_key")
+        return self.table.rows - sum(self.counts[why] for why in left_out)
 
-    def rows(self) -> Rows:
+    @property
+    def shaping(self) -> str:
+        """Identifies the settings which, if they change, change what the destination should hold of every row."""
+        return fingerprint(*self._item_shape)
+
+    def is_shaped_as(self, shaping: str) -> bool:
+        """Version 0.1.0 did not store the hashes that it sent, so its `shaping` has the settings for those too."""
+        hashings = (self.hashing, self.hashing.without_countries)
+        return shaping in (
+            self.shaping,
+            *(fingerprint(h.normalisers, *self._item_shape, *h.dialling) for h in hashings),
+        )
+
+    def rows(self, *, with_owner: bool = False) -> Rows:
         """The rows before hashing. Read them once, which gives `content` and completes `counts`."""
+        read, columns = self.columns, [pl.col(name) for name in self.columns]
+        if with_owner:
+            read = list(dict.fromkeys([*read, PERSON_ID])) if self._consent else read
+            columns.append((pl.col(PERSON_ID).cast(pl.String) if self._consent else pl.lit("")).alias(OWNER))
         if self._place is None:
-            rows = self._read(self.columns)
+            rows = self._read(read).select(columns) if with_owner else self._read(read)
         else:
-            placed = self._read([*self.columns, *_PLACED_BY.columns]).select(*self.columns, self._place.alias(_PLACE))
-            rows = self.engine.sort(placed, [_PLACE], _SORTED_AT_ONCE).select(*self.columns)
+            placed = self._read([*read, *_PLACED_BY.columns]).select(*columns, self._place.alias(_PLACE))
+            rows = self.engine.sort(placed, [_PLACE], _SORTED_AT_ONCE).select(pl.exclude(_PLACE))
         return self.engine.watched(rows, partial(_measure, self.hashing), self._note)
+
+    def staying(self, sent: Rows) -> Rows:
+        """Of rows that were sent earlier, those whose people and addresses may still be contacted."""
+        return self._consent.staying(sent) if self._consent else sent
 
     def traces(self, day: date, secret: bytes, *, is_feed: bool) -> Rows:
         """Which people and feed rows are sent. A feed's own `person_id` is its source's, and not one of Stitch's."""
@@ -118,7 +140,7 @@ class Selection:
 
 
 def _measure(hashing: Hashing, frame: pl.DataFrame) -> tuple[int, Counter[str]]:
-    return int(frame.hash_rows().sum()), hashing.counts(frame)
+    return int(frame.drop(OWNER, strict=False).hash_rows().sum()), hashing.counts(frame)
 
 
 def _keys(key: Sequence[str], hashing: Hashing, frame: pl.DataFrame) -> pl.Series:

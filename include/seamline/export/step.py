@@ -3,28 +3,32 @@
 from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
 from seamline.config.consent import REASONS_AGAINST, STATEMENTS
 from seamline.config.exports import PEOPLE
+from seamline.config.plan import Step
 from seamline.config.project import channels
 from seamline.context import Context, Outcome, counted
 from seamline.destinations.base import Destination
 from seamline.destinations.batches import FunctionSender
-from seamline.destinations.sending import ExportRun, Sender, fingerprint
-from seamline.engine import Rows, open_engine
-from seamline.errors import ConfigError, SeamlineError, TransientError
-from seamline.export.check import PERSON_ID, destination_for, sends_changes, tables_read
+from seamline.destinations.sending import ExportRun, Outgoing, Sender, fingerprint
+from seamline.engine import Engine, Rows, open_engine
+from seamline.errors import ConfigError, OnHoldError, SeamlineError, TransientError
+from seamline.export import days
+from seamline.export.audience import Swing, guard_audience, swing_of
+from seamline.export.changes import baseline_name, changes
+from seamline.export.check import PERSON_ID, destination_for, sends_changes, sends_removals, tables_read
 from seamline.export.consent import OTHER_ADDRESS, ConsentTables
 from seamline.export.contacts import unnamed_channels
-from seamline.export.guard import require_approval, require_ready
+from seamline.export.guard import require_approval, require_sound, require_up_to_date
 from seamline.export.hashing import Hashing
-from seamline.export.history.baselines import Baselines, changes, delete_unused_snapshots, forget_baselines
+from seamline.export.history.baselines import Baselines, delete_unused_snapshots, forget_baselines
 from seamline.export.history.log import Attempt, ExportLog, RecipientsDraft, locked_log
 from seamline.export.select import Selection
-from seamline.lake import Table
 
 _LEFT_OUT = {
     "complained": "who complained",
@@ -37,17 +41,15 @@ _LEFT_OUT = {
 }
 
 
-def export(context: Context, name: str) -> Outcome:
+def export(context: Context, name: str, *, is_resent: bool = False) -> Outcome:
     settings = context.project.exports[name]
     if not settings.is_due(context.day):
         return _nothing_sent(f"not due on a {context.day:%A}")
     try:
         with locked_log(context, name) as log, ExitStack() as stack:
             context, warnings = _with_plain_channel(context, name)
-            names = tables_read(context.project, context.project.exports[name])
-            tables = {table: context.lake.table(table) for table in names}
-            require_ready(context, name, tables)
-            outcome = _run(context, name, tables, log, stack)
+            stack.callback(delete_unused_snapshots, log)
+            outcome = _Export(context, name, log, stack).run(is_resent=is_resent)
             return replace(outcome, warnings=warnings + outcome.warnings)
     except SeamlineError as error:
         error.locate(stage="export")
@@ -66,7 +68,7 @@ def resend(context: Context, name: str) -> Outcome:
     with locked_log(context, name) as log:
         if earlier := log.attempt(context.day):
             log.save(context.day, replace(earlier, inputs="", content=""))
-    return export(context, name)
+    return export(context, name, is_resent=True)
 
 
 def _with_plain_channel(context: Context, name: str) -> tuple[Context, list[str]]:
@@ -88,51 +90,163 @@ def _nothing_sent(summary: str, *warnings: str) -> Outcome:
     return Outcome(summary, {"rows": 0, "files": 0}, list(warnings))
 
 
-def _run(context: Context, name: str, tables: dict[str, Table], log: ExportLog, stack: ExitStack) -> Outcome:
-    """Run an export that is ready to go."""
-    project, day, export = context.project, context.day, context.project.exports[name]
-    destination, settings = destination_for(project, export), project.destinations[export.destination]
-    baselines = Baselines(log, day) if sends_changes(project, export) else None
-    if baselines and baselines.last_day > day:
-        return _nothing_sent(f"sent nothing: changes were sent for {baselines.last_day}; new ones go with the next")
+class _Export:
+    """One attempt at an export's day."""
 
-    # `shape` identifies the settings that decide which bytes are delivered.
-    hashings = {table: Hashing.of(project, export, table, tables[table].schema.names) for table in export.tables}
-    own = export.model_dump(exclude={"destination", "days", "fresh", "approval"}, exclude_defaults=True)
-    dialling = (setting for each in hashings.values() for setting in each.dialling)
-    shape = fingerprint(own, bool(baselines), *settings.output_settings(context.connections), *dialling)
-    inputs = fingerprint(shape, [(table.stamp or table.version) for table in tables.values()])
-    earlier = log.attempt(day)
-    delivered = earlier if earlier and earlier.complete else None
-    if delivered and delivered.inputs == inputs:
-        return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
+    def __init__(self, context: Context, name: str, log: ExportLog, stack: ExitStack) -> None:
+        self._context, self._name, self._log, self._stack = context, name, log, stack
+        project = self._project = context.project
+        self._export = project.exports[name]
+        self._destination = destination_for(project, self._export)
+        self._tables = {table: context.lake.table(table) for table in tables_read(project, self._export)}
 
-    engine = stack.enter_context(open_engine(context))
-    consent = None
-    if export.consent_channel:
-        consent = ConsentTables(tables[project.answers_table], context.lake.table(STATEMENTS))
-    sender = _sender(ExportRun(context, name, _number(log, earlier, inputs), log, engine, stack), destination)
-    stack.callback(delete_unused_snapshots, log)
-    selections = [Selection(engine, project, export, tables[t], consent, hashings[t]) for t in export.tables]
-    traces = [each.traces(day, context.lake.secret, is_feed=each.table.name in project.feeds) for each in selections]
-    recipients = stack.enter_context(closing(RecipientsDraft(log, f"{day}-{inputs}", Rows.chain(traces))))
-    sender.prepare([changes(baselines, each, destination) if baselines else each.in_full() for each in selections])
+    def run(self, *, is_resent: bool) -> Outcome:
+        if reason := self._why_it_is_too_late(is_resent=is_resent):
+            return _nothing_sent(f"sent nothing: {reason}")
+        try:
+            require_up_to_date(self._context, self._name)
+            require_sound(self._context, self._name, self._tables)
+            outcome = self._send_in_full(is_resent=is_resent)
+        except OnHoldError as error:
+            if removed := self._send_only_removals():
+                error.cause += f"; only {counted(removed, 'removal')} for opt-outs and erasures went out"
+            raise
+        self._context.lake.holds.clear(Step("export", self._name).id)
+        return outcome
 
-    content = fingerprint(shape, [each.content for each in selections])
-    if delivered and delivered.content == content:
-        log.save(day, replace(delivered, inputs=inputs))
-        return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
-    if delivered and not destination.can_resend:
-        warning = f"the rows have changed, but {destination.label} must not be sent a day twice"
-        return _nothing_sent(f"already sent to {delivered.place}", warning)
-    is_resumed = earlier and earlier.content == content  # It was cut short, and keeps its approval and receipts.
-    if not is_resumed:
-        require_approval(context, name, content, sender.place, selections)
-    recipients.keep(export.destination, settings.address)
-    if not is_resumed:
-        log.forget_receipts()
-    sent = _deliver(sender, log, baselines, Attempt(sender.run.number, inputs, content, sender.place))
-    return _outcome(sender, sent, sum((each.counts for each in selections), Counter[str]()))
+    def _why_it_is_too_late(self, *, is_resent: bool) -> str:
+        """A day's delivery never holds a later day's data, unless someone asks for all the rows again."""
+        context, day = self._context, self._context.day
+        if day >= self._project.today() or (is_resent and not sends_changes(self._project, self._export)):
+            return ""
+        if (last := days.last_day_sent(context, self._log)) > day:
+            return f"{last} has been sent since; what has changed goes with the next run"
+        if not is_resent and (last := days.last_day_loaded(context, self._name)) > day:
+            return f"the tables have the data of {last}; run that day, or `seamline resend {self._name} --day {day}`"
+        return ""
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return self._stack.enter_context(open_engine(self._context))
+
+    @cached_property
+    def _hashings(self) -> dict[str, Hashing]:
+        tables = (self._tables[name] for name in self._export.tables)
+        return {each.name: Hashing.of(self._project, self._export, each.name, each.schema.names) for each in tables}
+
+    def _selections(self) -> list[Selection]:
+        project, export, consent = self._project, self._export, None
+        if export.consent_channel:
+            consent = ConsentTables(self._tables[project.answers_table], self._context.lake.table(STATEMENTS))
+        tables = ((self._tables[name], hashing) for name, hashing in self._hashings.items())
+        return [Selection(self._engine, project, export, table, consent, hashing) for table, hashing in tables]
+
+    def _baselines(self) -> Baselines | None:
+        return Baselines(self._log, self._context.day) if sends_changes(self._project, self._export) else None
+
+    def _sender(self, inputs: str) -> Sender[Any]:
+        number = _number(self._log, self._log.attempt(self._context.day), inputs)
+        run = ExportRun(self._context, self._name, number, self._log, self._engine, self._stack)
+        return _sender(run, self._destination)
+
+    def _send_in_full(self, *, is_resent: bool) -> Outcome:
+        context, export, log, day = self._context, self._export, self._log, self._context.day
+        settings, baselines = self._project.destinations[export.destination], self._baselines()
+        # `shape` identifies the settings that decide which bytes are delivered.
+        own = export.model_dump(exclude={"destination", "days", "fresh", "approval"}, exclude_defaults=True)
+        dialling = (setting for each in self._hashings.values() for setting in each.dialling)
+        shape = fingerprint(own, bool(baselines), *settings.output_settings(context.connections), *dialling)
+        inputs = fingerprint(shape, [(table.stamp or table.version) for table in self._tables.values()])
+        earlier = log.attempt(day)
+        if earlier and earlier.complete and earlier.inputs == inputs:
+            return _nothing_sent(f"unchanged since it was sent to {earlier.place}")
+
+        sender = self._sender(inputs)
+        if found := days.unknown_deliveries(context, log, sender):
+            if not is_resent:
+                days.require_acceptance(context, self._name, found, is_changes=bool(baselines))
+            days.adopt(log, found, baselines, self._selections(), self._destination)
+            return self.run(is_resent=is_resent)
+        selections = self._selections()
+        traces = [
+            each.traces(day, context.lake.secret, is_feed=each.table.name in self._project.feeds) for each in selections
+        ]
+        recipients = self._stack.enter_context(closing(RecipientsDraft(log, f"{day}-{inputs}", Rows.chain(traces))))
+        sender.prepare([self._outgoing(baselines, each) for each in selections])
+
+        content = fingerprint(shape, [each.content for each in selections])
+        delivered = earlier if earlier and earlier.complete and not earlier.only_removals else None
+        if delivered and delivered.content == content:
+            log.save(day, replace(delivered, inputs=inputs))
+            return _nothing_sent(f"unchanged since it was sent to {delivered.place}")
+        if delivered and not self._destination.can_resend:
+            warning = f"the rows have changed, but {self._destination.label} must not be sent a day twice"
+            return _nothing_sent(f"already sent to {delivered.place}", warning)
+        swings = self._swings(baselines, selections, recipients)
+        # One that was cut short keeps its acceptance, its approval and its receipts.
+        if not (is_resumed := earlier and earlier.content == content):
+            guard_audience(context, self._name, log, swings, content)
+            require_approval(context, self._name, content, sender.place, selections)
+        recipients.keep(export.destination, settings.address)
+        if not is_resumed:
+            log.forget_receipts()
+        sizes = {each.table.name: each.size for each in selections}
+        large = (earlier.swings if earlier else {}) | {each.table: each.ratio for each in swings if each.ratio != 1}
+        attempt = Attempt(sender.run.number, inputs, content, sender.place, sizes=sizes, swings=large)
+        sent = _deliver(sender, log, baselines, attempt)
+        return _outcome(sender, sent, sum((each.counts for each in selections), Counter[str]()))
+
+    def _outgoing(self, baselines: Baselines | None, selection: Selection) -> Outgoing:
+        if not baselines:
+            return selection.in_full()
+        now = baselines.add(baseline_name(selection, self._destination), selection)
+        return changes(baselines, now, selection, self._destination)
+
+    def _swings(
+        self, baselines: Baselines | None, selections: list[Selection], recipients: RecipientsDraft
+    ) -> list[Swing]:
+        """How the audience would differ from that of the last delivery, in each table that has been sent before."""
+        swings, last = [], None if baselines else _last_complete(self._log, self._context.day)
+        for each in selections:
+            states = baselines.earlier(baseline_name(each, self._destination)) if baselines else []
+            before = states[-1].rows if states and states[-1] else None
+            if last:  # With one table, the recipient sees no name. Version 0.1.0 recorded only the total.
+                before = last.rows if len(selections) == 1 and len(last.sizes) < 2 else last.sizes.get(each.table.name)
+            if before is not None:
+                swings.append(swing_of(self._context, each, before, recipients, is_sure=len(states) == 1))
+        return swings
+
+    def _send_only_removals(self) -> int:
+        """While the export is held, tell the recipient to drop those who have opted out or been erased."""
+        export, destination, log = self._export, self._destination, self._log
+        earlier, baselines = log.attempt(self._context.day), self._baselines()
+        may_send = destination.can_resend or not earlier or earlier.only_removals
+        if export.approval or not (baselines and may_send and sends_removals(self._project, export)):
+            return 0
+        try:
+            require_sound(self._context, self._name, self._tables)
+        except SeamlineError:
+            return 0
+        selections = {baseline_name(each, destination): each for each in self._selections()}
+        removed = sum(baselines.add_fewer(name, self._engine, each.staying) for name, each in selections.items())
+        if not (removed or (earlier and earlier.only_removals and not earlier.complete)):
+            return 0
+        content = fingerprint([now and now.content for now in map(baselines.following, selections)])
+        if days.unknown_deliveries(self._context, log, sender := self._sender(content)):
+            return 0
+        sender.prepare(
+            [changes(baselines, baselines.following(name), each, destination) for name, each in selections.items()]
+        )
+        if not earlier or earlier.content != content:
+            log.forget_receipts()
+        attempt = Attempt(sender.run.number, content, content, sender.place, only_removals=True)
+        _deliver(sender, log, baselines, replace(attempt, swings=earlier.swings if earlier else {}))
+        return sum(each.counts["removed"] for each in selections.values())
+
+
+def _last_complete(log: ExportLog, day: date) -> Attempt | None:
+    attempts = (log.attempt(each) for each in reversed(log.days()) if each <= day)
+    return next((each for each in attempts if each and each.complete and (each.sizes or each.sent)), None)
 
 
 def _number(log: ExportLog, earlier: Attempt | None, inputs: str) -> int:

@@ -5,14 +5,14 @@ import json
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 
 import xxhash
 from pydantic import TypeAdapter
 
 from seamline.lake.encrypted_rows import sealed, unsealed
 from seamline.lake.lake import Lake
-from seamline.lake.parts import Part, damaged
+from seamline.lake.parts import Part, damaged, time_of
 from seamline.lake.table import Change, Table
 
 DELETED = "_seamline_deleted"
@@ -49,24 +49,33 @@ class Arrival:
     landed: str
     """Where the lake keeps those bytes."""
     fetched: int = 0
-    """The id of its fetch. Of two versions of a path, the one with the greater id is the newer."""
+    """The id of its fetch, which is greater than that of every earlier fetch of the feed, whatever the clocks said."""
     snapshot: bool = False
     """Whether it is part of its day's whole table, not a set of changes."""
     cursor: Cursor | None = None
+    turn: int = 0
+    """How many deliveries its path had already had on its day, if each adds to the last and does not correct it."""
+    clock: int = field(default=0, compare=False)
+    """The id that its fetch's own clock gave, if `fetched` had to be greater."""
+
+    @property
+    def received(self) -> datetime:
+        return time_of(self.clock or self.fetched)
 
     @property
     def place(self) -> tuple[str, str]:
         return self.courier, self.path
 
     @property
-    def slot(self) -> tuple[date, str, str]:
+    def slot(self) -> tuple[date, int, str, str]:
         """What a correction has in common with the version that it replaces. Later slots win ties between rows."""
-        return self.day, self.path, self.courier
+        return self.day, self.turn, self.path, self.courier
 
     @property
     def id(self) -> int:
         """The `_delivery` of its rows."""
-        return xxhash.xxh3_64_intdigest(json.dumps([self.courier, self.path, str(self.day), self.digest]).encode()) >> 1
+        names = [self.courier, self.path, str(self.day), self.digest, *filter(None, [self.turn])]
+        return xxhash.xxh3_64_intdigest(json.dumps(names).encode()) >> 1
 
 
 @dataclass
@@ -92,6 +101,8 @@ class Parsed:
     excused_columns: list[str] = field(default_factory=list)
     """Those that it lacks and need not have. They are not among the `absent_columns`, which are warned of."""
     warnings: list[str] = field(default_factory=list)
+    blanks: dict[str, int] = field(default_factory=dict)
+    """About how many of its rows are null in each tagged column."""
 
 
 @dataclass

@@ -21,7 +21,7 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.context import Context
-from seamline.engine import Engine, OpenLake, hand_over, open_engine
+from seamline.engine import Engine, OpenLake, Rows, hand_over, open_engine
 from seamline.engine.rows import packed
 from seamline.engine.stages import Shard, read_kept, run_stages
 from seamline.lake import Part, PartWriter
@@ -39,6 +39,7 @@ _CELLS_AHEAD_OF_WRITER = 5_000_000
 @dataclass(frozen=True)
 class Deduper:
     store: Store
+    engine: Engine
     cluster: Engine | None
 
     def keys_of(self, rules: Rules, parts: Sequence[Part], expected: int) -> KeyFilter | None:
@@ -62,14 +63,18 @@ class Deduper:
             candidate.alive = lambda _, span=span: dedupe.alive[span]  # type: ignore[misc]
         return losers
 
+    def survivors(self, rules: Rules, candidates: Sequence[Candidate]) -> Rows:
+        """The rows that have won, of candidates that have been decided."""
+        tasks = list(packed(candidates, lambda candidate: candidate.part.rows, _ROWS_A_TASK))
+        total = sum(candidate.survivors for candidate in candidates)
+        return self.engine.spread(tasks, partial(_survivors, self.engine.lake, rules), rules.empty, total)
+
     def write(self, rules: Rules, candidates: Sequence[Candidate], folder: str, schema: pa.Schema) -> list[Part]:
         """Write the survivors of candidates that have been decided. They stay in order, so an export need not sort."""
         candidates = [candidate for candidate in candidates if candidate.survivors]
         total = sum(candidate.survivors for candidate in candidates)
         if self.cluster:
-            tasks = list(packed(candidates, lambda candidate: candidate.part.rows, _ROWS_A_TASK))
-            rows = self.cluster.spread(tasks, partial(_survivors, self.cluster.lake, rules), rules.empty, total)
-            return self.cluster.write(rows, folder, schema)
+            return self.cluster.write(self.survivors(rules, candidates), folder, schema)
         threads = min(os.cpu_count() or 1, _MOST_THREADS, total // _ROWS_A_THREAD + 1)
         shares: list[list[Candidate]] = [[] for _ in range(threads)]
         before = 0
@@ -90,7 +95,7 @@ class Deduper:
 @contextmanager
 def open_deduper(context: Context) -> Iterator[Deduper]:
     with open_engine(context) as engine:
-        yield Deduper(context.lake.store, engine if context.project.on_cluster else None)
+        yield Deduper(context.lake.store, engine, engine if context.project.on_cluster else None)
 
 
 def _survivors(lake: OpenLake, rules: Rules, candidates: Sequence[Candidate]) -> Iterator[pl.DataFrame]:

@@ -1,14 +1,15 @@
 """The rules of deliveries: which input a file belongs to, which files are new, and what they replace."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from functools import lru_cache
 
 from seamline.config.feeds import Feed, Input
 from seamline.config.templates import pattern_for_day
-from seamline.context import counted
+from seamline.context import Context, counted
 from seamline.errors import DataError
 from seamline.lake.inbox import ControlTotal, InboxEntry
 from seamline.lake.ledger import Arrival, Delivery, Ledger
@@ -120,6 +121,22 @@ def enter(ledger: Ledger, inputs: Inputs, new: Sequence[Delivery], withdrawn: Co
         delivery.replaced = True
         delivery.replaced_by = slots.get(inputs.under_todays_courier(delivery.arrival).slot, newest)
     ledger.deliveries += new
+
+
+def is_of_the_future(context: Context, feed: str, arrival: Arrival) -> bool:
+    """Whether its day has yet to come. Only version 0.1.0 or a wrong clock loads such a file."""
+    ahead = max(0, *(source.day_offset for source in context.project.feeds[feed].sources))
+    return arrival.day > context.project.today() + timedelta(days=ahead)
+
+
+def refuse_future_days(context: Context, feed: str, deliveries: Iterable[Delivery]) -> None:
+    for arrival in (each.arrival for each in deliveries if is_of_the_future(context, feed, each.arrival)):
+        raise DataError(
+            f"the feed `{feed}` loaded this for {arrival.day}, which is in the future, so it outranks every new file",
+            f"If this machine's clock is right, run `seamline undo {shlex.quote(arrival.path)} --day {arrival.day}` "
+            "and run again. The file then loads on its proper day.",
+            file=arrival.path,
+        )
 
 
 def check_controls(deliveries: Sequence[Delivery], controls: Iterable[ControlTotal]) -> None:

@@ -1,53 +1,97 @@
-"""Holds a new snapshot that looks like a mistake, until someone accepts it."""
+"""Holds a load that looks like a mistake, until someone accepts it."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date
+from itertools import chain
 
 import polars as pl
 import xxhash
 
 from seamline.config.consent_columns import listed_columns, stating_tables
+from seamline.config.feeds import Feed
 from seamline.config.project import Project
 from seamline.context import Context, counted, listed
-from seamline.engine import open_engine
+from seamline.engine import Frames, Rows, open_engine
 from seamline.lake import Table
 from seamline.lake.history import parts_of
 from seamline.lake.ledger import Delivery, Ledger
+from seamline.lake.runs import SMALLEST_GUARDED, difference, loses_too_much
 from seamline.load.history import Rebuild
 
-_SMALLEST_GUARDED_TABLE = 1000
+_EMPTIER = 0.8
 _FEW_DROPS = 5
 _USUAL_SNAPSHOTS = 3
 # Dates, times, part numbers and ids, which differ from day to day.
 _VARYING = r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{16,}|\d[\d_:.T/-]{2,}\d"
 
 
-def guard_snapshot(
-    context: Context, table: Table, ledger: Ledger, before: Sequence[Delivery], rebuild: Rebuild
-) -> None:
-    """Hold a new snapshot that is empty or much smaller, or that may have lost opt-outs."""
-    if not any(delivery.arrival.snapshot for delivery in rebuild.gained):
+def guard_load(context: Context, table: Table, ledger: Ledger, before: Sequence[Delivery], rebuild: Rebuild) -> None:
+    """Hold files that would take much of a table or of a tagged column, and a snapshot that may have lost opt-outs."""
+    if not rebuild.gained:
         return
-    files = [delivery for delivery in rebuild.after if delivery.arrival.snapshot]
-    if fault := next(_faults(context, table, ledger, before, rebuild, files), None):
-        more = ", ..." if len(files) > 1 else ""
-        reason = f"the snapshot of {files[0].arrival.day} ({files[0].arrival.path}{more}) {fault}"
-        change = xxhash.xxh3_64_hexdigest(repr([(each.arrival.slot, each.parsed.content) for each in files]).encode())
-        context.lake.holds.require_acceptance(table.name, change, reason)
+    feed, files, faults = context.project.feeds[table.name], rebuild.gained, _losses(context, table, before, rebuild)
+    if is_snapshot := any(delivery.arrival.snapshot for delivery in files):
+        files = [delivery for delivery in rebuild.after if delivery.arrival.snapshot]
+        faults = chain(_if_empty(before, files), faults, _lost_opt_outs(context, table, ledger, before, rebuild, files))
+    if fault := next(faults, None):
+        what, more = "snapshot" if is_snapshot else "delivery", ", ..." if len(files) > 1 else ""
+        reason = f"the {what} of {files[0].arrival.day} ({files[0].arrival.path}{more}) {fault}"
+        contents = [((each.arrival.day, *each.arrival.place[::-1]), each.parsed.content) for each in files]
+        change = xxhash.xxh3_64_hexdigest(repr(contents).encode())
+        if not any(hold.accepted and hold.change == change for hold in context.lake.holds.on(table.name)):
+            reason += f" ({_difference(feed, *rebuild.old_and_new())})"
+            context.lake.holds.require_acceptance(table.name, change, reason, str(context.day))
 
 
-def _faults(
+def _is_read_again(before: Sequence[Delivery], files: list[Delivery]) -> bool:
+    return {each.arrival.id for each in files} == {each.arrival.id for each in before if each.arrival.snapshot}
+
+
+def _if_empty(before: Sequence[Delivery], files: list[Delivery]) -> Iterator[str]:
+    if not any(each.parsed.read > each.parsed.rejected for each in files) and not _is_read_again(before, files):
+        yield "is empty"
+
+
+def _losses(context: Context, table: Table, before: Sequence[Delivery], rebuild: Rebuild) -> Iterator[str]:
+    if loses_too_much(table.rows, table.rows - rebuild.rows):
+        yield f"would shrink `{table.name}` from {table.rows:,} rows to {rebuild.rows:,}"
+    tagged = [name for name, column in context.project.feeds[table.name].columns.items() if column.tag]
+    # Counting a table's values means reading it, so only columns that are emptier than usual are counted.
+    emptier = [name for name in tagged if _filled_share(rebuild.gained, name) < _EMPTIER * _filled_share(before, name)]
+    if emptier and table.rows >= SMALLEST_GUARDED:
+        old, new = (
+            rows.totals(**{name: pl.col(name).is_not_null() for name in emptier}) for rows in rebuild.old_and_new()
+        )
+        for name in emptier:
+            lost, is_blank = old[name] - new[name], not _filled_share(rebuild.gained, name)
+            if loses_too_much(old[name], lost) or (is_blank and lost >= SMALLEST_GUARDED):
+                yield f"would empty `{name}` in {lost:,} of the {old[name]:,} rows of `{table.name}` that have it"
+
+
+def _filled_share(deliveries: Sequence[Delivery], column: str) -> float:
+    """The share of the files' rows that have a value. Files whose blanks were never counted pass for full."""
+    rows = sum(each.parsed.read - each.parsed.rejected for each in deliveries)
+    return 1 - sum(each.parsed.blanks.get(column, 0) for each in deliveries) / rows if rows else 1
+
+
+def _difference(feed: Feed, old: Rows, new: Rows) -> str:
+    def count(was: pl.DataFrame, now: pl.DataFrame) -> Frames:
+        kept = now.join(was, on="key", how="semi")
+        changed, removed = kept.join(was, on="row", how="anti"), was.join(now, on="key", how="anti")
+        yield pl.DataFrame({"added": len(now) - len(kept), "changed": len(changed), "removed": len(removed)})
+
+    hashes = {"key": pl.struct(feed.key or list(feed.columns)).hash(), "row": pl.struct(list(feed.columns)).hash()}
+    counts = old.engine.group([(rows.select(**hashes), pl.col("key")) for rows in (old, new)], count)
+    return difference(*counts.collect().sum().row(0))
+
+
+def _lost_opt_outs(
     context: Context, table: Table, ledger: Ledger, before: Sequence[Delivery], rebuild: Rebuild, files: list[Delivery]
 ) -> Iterator[str]:
     project = context.project
-    is_read_again = {each.arrival.id for each in files} == {each.arrival.id for each in before if each.arrival.snapshot}
-    if not any(each.parsed.read > each.parsed.rejected for each in files) and not is_read_again:
-        yield "is empty"
-    if table.rows >= _SMALLEST_GUARDED_TABLE and 3 * rebuild.rows < 2 * table.rows:
-        yield f"would shrink `{table.name}` from {table.rows:,} rows to {rebuild.rows:,}"
-    if is_read_again or not _carries_consent(project, table.name):
+    if _is_read_again(before, files) or not _carries_consent(project, table.name):
         return
     if lacking := _lacking_files(ledger, files):
         yield f"lacks {counted(len(lacking), 'usual file')} ({listed(lacking)})"

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from seamline.config.feeds import Feed
+from seamline.engine import Rows
 from seamline.errors import ConfigError
 from seamline.lake import Table
 from seamline.lake.history import PROVENANCE, parts_of
-from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect, ranks_of
+from seamline.lake.ledger import Delivery, Ledger, Shape, in_effect
 from seamline.load.dedupe import Deduper
 from seamline.load.parse.cells import history_schema
 from seamline.load.partial_dedupe import Candidate, KeyFilter, Rules
@@ -40,10 +41,10 @@ def check_shapes(feed: str, ledger: Ledger, shape: Shape, deliveries: Iterable[D
     for load in sorted(loads, key=lambda load: not load.is_base):
         if changed := changes(load.shape, shape):
             remedy = f"Run `seamline reload {feed}` to read them again, or undo the change."
-            if load.is_base:
+            if load.is_base and load.shape.key != shape.key:
                 remedy = (
                     f"Those before {ledger.folded_before} have been folded and cannot be read again. "
-                    "Undo the change and make it in SQL, or rename the feed to start a new table."
+                    "Keep the old key and use the new one in SQL, or add a feed to start a new table."
                 )
             raise ConfigError(f"{' and '.join(changed)} changed since the feed `{feed}` loaded its files", remedy)
 
@@ -56,7 +57,7 @@ class Rebuild:
         self._deduper, self._table, self._ledger, self._shape = deduper, table, ledger, shape
         self.after = in_effect(ledger.deliveries)
         check_shapes(table.name, ledger, shape, self.after)
-        self._rules = Rules(schema, shape.key, shape.updated, ranks_of(self.after))
+        self._rules = Rules.of(schema, shape, self.after)
         was, now = {id(delivery) for delivery in before}, {id(delivery) for delivery in self.after}
         self.gained = [delivery for delivery in self.after if id(delivery) not in was]
         staying = [delivery for delivery in before if id(delivery) in now]
@@ -76,6 +77,11 @@ class Rebuild:
     @property
     def rows(self) -> int:
         return sum(candidate.survivors for candidate in (*self._current, *self._history))
+
+    def old_and_new(self) -> tuple[Rows, Rows]:
+        """The table's rows as they are, and as they would be. Both have today's columns."""
+        old = self._deduper.engine.read_parts(self._table.parts, self._rules.empty)
+        return old, self._deduper.survivors(self._rules, [*self._current, *self._history])
 
     def publish(self) -> Table:
         """Commit the table. A file whose rows have all won is kept, or linked from history; the rest are rewritten."""

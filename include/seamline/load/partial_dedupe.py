@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from itertools import accumulate, pairwise
 from tempfile import TemporaryFile
@@ -19,6 +20,7 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.lake import Part
+from seamline.lake.ledger import Delivery, Shape, ranks_of
 from seamline.lake.parts import read_frames
 from seamline.lake.spill import Spill
 from seamline.stores import Store
@@ -31,6 +33,7 @@ _MOST_SLOTS = 1 << 26
 _HASHES_SORTED_AT_ONCE = 1 << 23
 _CHUNK_BYTES = 8 << 20
 _REPEATS_PER_BUCKET = 400_000
+_WRONG_ZONE = timedelta(days=1)
 
 
 class KeyFilter:
@@ -77,6 +80,16 @@ class Rules:
     updated: Sequence[str] = ()
     ranks: Mapping[int, int] = field(default_factory=dict)
     """Each delivery's place in the order of days and paths."""
+    starts: Mapping[int, datetime] = field(default_factory=dict)
+    limits: Mapping[int, datetime] = field(default_factory=dict)
+    """A time after its delivery's limit had not come when it was sent. It counts as the start of the delivery's day."""
+
+    @staticmethod
+    def of(schema: pa.Schema, shape: Shape, deliveries: Sequence[Delivery]) -> "Rules":
+        arrivals = [each.arrival for each in deliveries] if shape.updated else []
+        starts = {each.id: datetime.combine(each.day, time(), UTC) for each in arrivals}
+        limits = {each.id: max(each.received, starts[each.id]) + _WRONG_ZONE for each in arrivals}
+        return Rules(schema, shape.key, shape.updated, ranks_of(deliveries), starts, limits)
 
     @cached_property
     def empty(self) -> pl.DataFrame:
@@ -88,9 +101,19 @@ class Rules:
     def losers(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows that another with the same key beats. Of two copies of one row, the first wins."""
         rank = pl.col("_delivery").replace_strict(dict(self.ranks), return_dtype=pl.Int32)
-        ordered = rows.sort(*self.updated, rank, "_row", -pl.col("_position"))
+        ordered = rows.sort(*map(self._believed, self.updated), rank, "_row", -pl.col("_position"))
         key = pl.struct(self.key) if len(self.key) > 1 else pl.col(self.key[0])
         return ordered.filter(~key.is_last_distinct())
+
+    def _believed(self, name: str) -> pl.Expr:
+        value, kind = pl.col(name), self.empty.schema[name]
+        if not (self.limits and kind in (pl.Date, pl.Datetime)):
+            return value
+        start, limit = (
+            pl.col("_delivery").replace_strict(dict(times), return_dtype=pl.Datetime("us", "UTC")).cast(kind)
+            for times in (self.starts, self.limits)
+        )
+        return pl.when(value > limit).then(start).otherwise(value)
 
     def read(
         self, store: Store, part: Part, columns: Sequence[str], ahead: int = 0

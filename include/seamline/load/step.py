@@ -16,8 +16,16 @@ from seamline.lake.ledger import Arrival, Delivery, Ledger, Load, Shape, first_d
 from seamline.lake.parts import fresh_id
 from seamline.lake.table import CACHES
 from seamline.load.dedupe import open_deduper
-from seamline.load.deliveries import Inputs, check_controls, enter, repeats_among, unloaded, without_resends
-from seamline.load.guard import guard_snapshot
+from seamline.load.deliveries import (
+    Inputs,
+    check_controls,
+    enter,
+    refuse_future_days,
+    repeats_among,
+    unloaded,
+    without_resends,
+)
+from seamline.load.guard import guard_load
 from seamline.load.history import Rebuild, shape_of
 from seamline.load.parse.arrivals import parse_arrivals, warnings_of
 
@@ -106,6 +114,7 @@ def load(context: Context, feed: str) -> Outcome:
     table = context.lake.table(feed)
     ledger = Ledger.of(table)
     before, new = in_effect(ledger.deliveries), []
+    refuse_future_days(context, feed, before)
     if staged := _stage_waiting(context, feed, ledger, todays):
         # Another day's waiting version of a path makes a re-send new again. But that version may never load, and
         # without a key the re-send would then double its rows.
@@ -126,21 +135,16 @@ def load(context: Context, feed: str) -> Outcome:
     for file in (arrival for each in done for arrival in each.arrivals if not inputs.adopt(arrival)):
         warning = f"{file.path} has not loaded, and its input has left the feed; its copy is {file.landed}"
         outcome.warnings.append(warning)
-    outcome.warnings += review_waiting(context, feed, ledger, left)
+    lift_settled_holds(context, feed, ledger, left)
     return outcome
 
 
-def review_waiting(context: Context, feed: str, ledger: Ledger, left: Sequence[InboxEntry]) -> list[str]:
-    """Warn of earlier days' files that still wait, and lift the feed's hold once no snapshot does.
-
-    A file that a newer snapshot has overtaken no longer counts.
-    """
+def lift_settled_holds(context: Context, feed: str, ledger: Ledger, left: Sequence[InboxEntry]) -> None:
+    """Lift the holds of days that have no file left to load, or whose files a newer snapshot has overtaken."""
     since, inputs = first_day_in_effect(ledger.deliveries), Inputs(context.project.feeds[feed])
-    due = [(each.run_day, file) for each in left for file in unloaded(ledger, inputs, [each]) if file.day >= since]
-    if not any(file.snapshot for _, file in due):
-        context.lake.holds.clear(feed)
-    days = sorted({str(day) for day, _ in due if day < context.day})
-    return [f"files fetched on {', '.join(days)} have not loaded; run those days again"] if days else []
+    days = {str(each.run_day) for each in left if any(file.day >= since for file in unloaded(ledger, inputs, [each]))}
+    holds = context.lake.holds
+    holds.remove(hold for hold in holds.on(feed) if hold.day not in days and (hold.day or not days))
 
 
 def publish(
@@ -152,7 +156,7 @@ def publish(
     if new or ledger.shape != shape:
         with open_deduper(context) as deduper:
             rebuild = Rebuild(deduper, table, ledger, before, feed)
-            guard_snapshot(context, table, ledger, before, rebuild)
+            guard_load(context, table, ledger, before, rebuild)
             effective = {id(delivery) for delivery in rebuild.gained}
             for delivery in new:
                 valid = delivery.parsed.read - delivery.parsed.rejected - delivery.parsed.suppressed

@@ -3,6 +3,7 @@
 History keeps a file's rows whether it is in or out.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -12,13 +13,15 @@ from posixpath import basename, dirname, normpath
 from seamline.context import Context, Outcome, counted, listed
 from seamline.errors import ConfigError, DataError
 from seamline.lake import Table
-from seamline.lake.inbox import Inbox
+from seamline.lake.inbox import Inbox, InboxEntry
 from seamline.lake.ledger import Delivery, Ledger, first_day_in_effect, in_effect
+from seamline.lake.parts import fresh_id
 from seamline.load.dedupe import open_deduper
-from seamline.load.deliveries import Inputs
+from seamline.load.deliveries import Inputs, is_of_the_future
+from seamline.load.folded import retype_folded, unfilled
 from seamline.load.history import Rebuild, changes, shape_of
 from seamline.load.parse.arrivals import warnings_of
-from seamline.load.step import publish, review_waiting, stage, unstage
+from seamline.load.step import lift_settled_holds, publish, stage, unstage
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Wanted:
     file: str
     day: date | None = None
     feed: str | None = None
+    delivery: int | None = None
+    """Which of its path's deliveries on that day, from 1."""
 
 
 @dataclass
@@ -49,7 +54,22 @@ def undo(context: Context, wanted: Wanted, *, dry_run: bool = False) -> Iterator
         for delivery in back:
             delivery.replaced = False
         earlier = ", and its earlier version is back" if any(each.stands for each in back) else ""
+        if not dry_run:
+            _load_on_its_proper_day(context, found)
         yield f"{_name(found)} is out{earlier}; {_rebuild(context, found, before, dry_run=dry_run)}"
+
+
+def _load_on_its_proper_day(context: Context, found: _Match) -> None:
+    """Forget files that loaded for a future day. One with that date is fetched on it, and any other loads next."""
+    name, today = found.table.name, context.project.today()
+    for delivery in (each for each in found.deliveries if is_of_the_future(context, name, each.arrival)):
+        delivery.replaced, arrival = True, delivery.arrival
+        if f"{arrival.day:%Y%m%d}" not in re.sub(r"\D", "", arrival.path) and context.lake.store.stat(arrival.landed):
+            # It came after the files that were fetched before it, and before the others.
+            earlier = (each.arrival for each in found.ledger.live if each.arrival.fetched < arrival.fetched)
+            day, turn = max(((each.day, each.turn + 1) for each in earlier if each.day <= today), default=(today, 0))
+            proper = replace(arrival, day=day, turn=0 if arrival.snapshot else turn)
+            Inbox(context.lake.store, name).add(InboxEntry(fresh_id(), arrival.courier, day, [proper]))
 
 
 def redo(context: Context, wanted: Wanted) -> Iterator[str]:
@@ -99,7 +119,7 @@ def _rebuild(context: Context, found: _Match, before: Sequence[Delivery], *, dry
 def _name(found: _Match) -> str:
     arrival, count = found.deliveries[0].arrival, len(found.deliveries)
     file = arrival.path if count == 1 else f"{dirname(arrival.path)} ({count} files)"
-    return f"{found.table.name}: {file} of {arrival.day}"
+    return f"{found.table.name}: {file} of {arrival.day}" + (f" (delivery {arrival.turn + 1})" if arrival.turn else "")
 
 
 def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Match]:
@@ -118,8 +138,11 @@ def _find(context: Context, wanted: Wanted, *, undone: bool) -> list[_Match]:
         raise ConfigError(f"it was delivered on several days ({listed(days[::-1])})", "Add --day.", file=path)
     if len(couriers := sorted({each.arrival.courier for each in named})) > 1:
         raise ConfigError(f"several couriers brought such a file ({listed(couriers)})", "Add --feed.", file=path)
+    turns = sorted({each.arrival.turn + 1 for each in named})
+    if (turn := wanted.delivery or turns[0 if undone else -1]) not in turns:
+        raise ConfigError(f"it has no delivery {turn} on that day", f"Choose from {turns}.", file=path)
 
-    chosen, found = {id(delivery) for delivery in named}, []
+    chosen, found = {id(delivery) for delivery in named if delivery.arrival.turn + 1 == turn}, []
     for table, ledger in ledgers:
         # Of several undone versions of a file, the newest goes back.
         own = {each.arrival.slot: each for each in ledger.deliveries if id(each) in chosen}
@@ -161,11 +184,13 @@ def reload(context: Context, feed: str, *, only_rejected: bool = False) -> Outco
     ledger = Ledger.of(table)
     before = in_effect(ledger.deliveries)
     files = _unfolded_in_effect(ledger, Inputs(context.project.feeds[feed]))
+    retype_folded(context, feed, ledger)
     new = _read_again(context, feed, ledger, [each for each in files if each.parsed.rejected or not only_rejected])
     outcome = publish(context, table, ledger, before, new)
     unstage(context, feed)
-    review_waiting(context, feed, ledger, Inbox(context.lake.store, feed).read())
-    return replace(outcome, warnings=warnings_of(feed, [delivery.parsed for delivery in new]))
+    lift_settled_holds(context, feed, ledger, Inbox(context.lake.store, feed).read())
+    warnings = [] if only_rejected else unfilled(context.lake.table(feed), context.project.feeds[feed], ledger)
+    return replace(outcome, warnings=warnings + warnings_of(feed, [delivery.parsed for delivery in new]))
 
 
 def _read_again(context: Context, feed: str, ledger: Ledger, deliveries: Sequence[Delivery]) -> list[Delivery]:

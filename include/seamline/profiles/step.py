@@ -23,7 +23,8 @@ def refresh(context: Context) -> Outcome:
     """Build the consent tables and `customer_360`, then the tables of sql/database/ and sql/segments/."""
     project, lineage = context.project, Lineage(context.project)
     for hold in context.lake.holds.waiting():
-        if hold.table.lower() not in lineage.names:  # Deleting a held table's SQL file is one way to settle it.
+        # Deleting a held table's SQL file, or a held export, is one way to settle it.
+        if hold.name not in project.exports if hold.is_export else hold.table.lower() not in lineage.names:
             context.lake.holds.clear(hold.table)
     computed, read = {}, cache(TaggedReader)  # The tables that are computed here share one reader.
     if project.consent_tables:

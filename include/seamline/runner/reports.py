@@ -30,8 +30,9 @@ def _lacks_files(context: Context, day: date, step: Step) -> bool:
 
 
 def failed_checks(context: Context) -> list[Hold]:
-    """The holds on derived tables. A hold on a feed or on Stitch fails its own step instead."""
-    return [hold for hold in context.lake.holds.waiting() if hold.table not in (*context.project.feeds, "identities")]
+    """The holds on derived tables. A hold on a feed, on Stitch or on an export fails its own step instead."""
+    others = (*context.project.feeds, "identities")
+    return [hold for hold in context.lake.holds.waiting() if hold.table not in others and not hold.is_export]
 
 
 def report_failed_checks(context: Context) -> Outcome:

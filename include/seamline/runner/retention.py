@@ -15,7 +15,7 @@ from seamline.context import Context
 from seamline.lake import Part, PartWriter, Table
 from seamline.lake.history import REJECTS
 from seamline.lake.inbox import Inbox
-from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect, ranks_of
+from seamline.lake.ledger import Delivery, Ledger, Load, first_day_in_effect, in_effect
 from seamline.lake.parts import read_part
 from seamline.load.dedupe import open_deduper
 from seamline.load.history import changes, check_shapes, history_of, shape_of
@@ -78,7 +78,7 @@ def _publish_base(context: Context, table: Table, ledger: Ledger, folded: list[D
     outdated = {number for number in old if changes(ledger.loads[number].shape, shape)}
     settled = [each for each in settled if each.arrival.day >= since or each.load not in outdated]
     check_shapes(table.name, ledger, shape, settled)
-    rules = Rules(history_schema(feed), shape.key, shape.updated, ranks_of(settled))
+    rules = Rules.of(history_schema(feed), shape, settled)
     rows, deletes = history_of(ledger, settled, "rows"), history_of(ledger, settled, "deletes")
     with open_deduper(context) as deduper:
         deduper.decide(rules, [*rows, *deletes])

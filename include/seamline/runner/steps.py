@@ -17,11 +17,11 @@ from seamline.privacy.messages import redact_failure, without_erased
 from seamline.runner.repair import Rebuilder
 
 _FUNCTIONS: dict[Kind, str] = {
-    "wait": "seamline.sources.steps:wait",
-    "fetch": "seamline.sources.steps:fetch",
+    "wait": "seamline.runner.catch_up:wait",
+    "fetch": "seamline.runner.catch_up:fetch",
     "land": "seamline.sources.pull.step:land",
     "parse": "seamline.runner.loading:parse",
-    "load": "seamline.runner.loading:load",
+    "load": "seamline.runner.catch_up:load",
     "users": "seamline.events.step:map_users",
     "domain": "seamline.sql.tables.builder:build_domain",
     "stitch": "seamline.stitch.step:stitch",

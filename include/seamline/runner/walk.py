@@ -67,7 +67,7 @@ def load_days(context: Context, days: Sequence[date], plan: Plan) -> Iterator[Fi
     walk = _Walk(days, plan)
     for day in days:
         due = only_couriers(only_through(plan, "load"), context.project.couriers_due(day))
-        yield from walk.through(replace(context, day=day, waiting_since=0), due)
+        yield from walk.through(replace(context, day=day, waiting_since=0, catches_up=day == days[-1]), due)
 
 
 class _Walk:

@@ -1,6 +1,8 @@
 """Copies a source's bytes into the lake, and queues them in the feed's inbox for the parse and load steps."""
 
+import sys
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from typing import BinaryIO
@@ -19,15 +21,18 @@ class Landing:
     """One fetch of one feed from one courier: what came before it, and what it lands. Nothing loads until `queue`."""
 
     def __init__(self, context: Context, feed: str, courier: str) -> None:
-        self.id = fresh_id()
         self._context, self._feed, self._courier = context, feed, courier
         sources = context.project.feeds[feed].sources
         self.index = [source.courier for source in sources].index(courier)
         self.source = sources[self.index]
         self.inbox = Inbox(context.lake.store, feed)
         # The inbox first: a rival load moves arrivals from it to the ledger, and none may slip between the two reads.
-        self.entries = [each for each in self.inbox.read() if each.courier == courier]
-        self.ledger = Ledger.of(context.lake.table(feed))
+        entries, self.ledger = self.inbox.read(), Ledger.of(context.lake.table(feed))
+        self.entries = [each for each in entries if each.courier == courier]
+        earlier = [*(each.id for each in entries), *(each.arrival.fetched for each in self.ledger.deliveries)]
+        self._clock = fresh_id()
+        # The random bits keep apart two fetches that have seen the same ids.
+        self.id = max(self._clock, max(earlier, default=0) + 1 + self._clock % (1 << 20))
         own = [delivery for delivery in self.ledger.live if delivery.arrival.courier == courier]
         own.sort(key=lambda delivery: delivery.arrival.fetched)
         self.published = [delivery.arrival for delivery in own]
@@ -55,9 +60,12 @@ class Landing:
         with self._context.lake.store.create(landed) as copy:
             digest, size = copy_hashing(content, copy)
         is_snapshot = self.source.load == "truncate"
-        return Arrival(
-            self._courier, path, self._context.day, self.index, digest, digest, size, landed, self.id, is_snapshot
-        )
+        day = self._context.day
+        return self.own(Arrival(self._courier, path, day, self.index, digest, digest, size, landed, 0, is_snapshot))
+
+    def own(self, arrival: Arrival) -> Arrival:
+        """The arrival, as one that this fetch brought."""
+        return replace(arrival, fetched=self.id, clock=0 if self._clock == self.id else self._clock)
 
     def queue(
         self, arrivals: Iterable[Arrival], withdrawn: Iterable[Arrival] = (), keeping: Collection[Arrival] = ()
@@ -74,10 +82,10 @@ class Landing:
         self.inbox.remove([each for each in self.entries if set(each.arrivals).isdisjoint(keeping)])
 
 
-def copy_hashing(source: BinaryIO, target: BinaryIO | None) -> tuple[str, int]:
-    """The digest and size of the source's bytes, which are also written to the target if there is one."""
+def copy_hashing(source: BinaryIO, target: BinaryIO | None, most: int = sys.maxsize) -> tuple[str, int]:
+    """The digest and size of the source's first bytes, which are also written to the target if there is one."""
     digest, size = xxhash.xxh3_128(), 0
-    while chunk := source.read(_CHUNK):
+    while chunk := source.read(min(_CHUNK, most - size)):
         digest.update(chunk)
         size += len(chunk)
         if target:

@@ -1,5 +1,7 @@
 """Calls the functions of a courier's source, each imported only now."""
 
+from collections.abc import Sequence
+from datetime import date
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,6 +17,11 @@ def wait(context: Context, feed: str, courier: str) -> Outcome:
 def fetch(context: Context, feed: str, courier: str) -> Outcome:
     outcome: Outcome = resolve(context.project.couriers[courier].plugin.fetch)(context, feed, courier)
     return outcome
+
+
+def earlier_days(context: Context, feed: str, courier: str, due: Sequence[date]) -> tuple[set[date], set[date]]:
+    wanted, lacking = resolve(context.project.couriers[courier].plugin.earlier_days)(context, feed, courier, due)
+    return wanted, lacking
 
 
 def after_load(context: Context, feed: str) -> None:

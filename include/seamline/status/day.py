@@ -21,6 +21,7 @@ from seamline.status.problems import (
     Steps,
     StepStatus,
     find_problems,
+    gap_problems,
     overdue,
     read_steps,
     worst,
@@ -109,6 +110,8 @@ def read_day(
     sent = {name: deliveries(context, name, days) if lake else [] for name in project.exports}
     exports = [export_status(project, steps[Step("export", name)], days, own) for name, own in sent.items()]
     problems = find_problems(project, steps, lake.holds.all() if lake else [], with_other_holds=is_current)
+    gaps = gap_problems(project, lake, day, steps) if lake else []
+    problems = [each for each in problems if not any(gap.cause[:-1] in each.cause for gap in gaps)] + gaps
     due = [each for each in steps.values() if each.state != "off"]
     done = [each for each in due if each.state in ("done", "missing")]
     finished = _finished(done, exports) if len(done) == len(due) else None

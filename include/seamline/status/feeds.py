@@ -12,7 +12,6 @@ from seamline.lake import Lake
 from seamline.lake.history import Refusal, read_refusal, rows_of
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Arrival, Delivery, Ledger
-from seamline.lake.parts import time_of
 from seamline.privacy.messages import without_erased
 from seamline.status.problems import State, Steps, StepStatus, read_steps, worst
 
@@ -210,7 +209,7 @@ class FeedHistory:
         # Only a dropped file is filed under the date in its path; a pull is filed under its run's day.
         source = self._sources[arrival.source] if arrival.source < len(self._sources) else None
         day = arrival.day - timedelta(days=source.day_offset if source and source.files else 0)
-        return File(arrival.id, day, *arrival.place, arrival.size, time_of(arrival.fetched), state, **counts)
+        return File(arrival.id, day, *arrival.place, arrival.size, arrival.received, state, **counts)
 
 
 def _row(row: dict[str, Any], *, with_values: bool) -> dict[str, Any]:

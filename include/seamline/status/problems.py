@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from seamline.config.plan import Plan, Step, daily_plan, is_due, make_plan, maker_of
 from seamline.config.project import Project
 from seamline.lake import Lake
+from seamline.lake.gaps import Gaps
 from seamline.lake.runs import Hold, StepRecord
 
 State = Literal["failed", "held", "running", "blocked", "waiting", "missing", "done", "off"]
@@ -146,6 +147,19 @@ def find_problems(project: Project, steps: Steps, holds: Sequence[Hold], *, with
     return sorted([*held, *failed], key=lambda problem: problem.state != "failed")
 
 
+def gap_problems(project: Project, lake: Lake, day: date, steps: Steps) -> list[Problem]:
+    """The feeds that have not loaded earlier days, apart from those whose only trouble is a hold."""
+    problems = []
+    for name, feed in project.feeds.items():
+        gaps, held = Gaps.of(lake, name, feed, day), {hold.day for hold in lake.holds.on(name)}
+        if set(map(str, gaps.days)) - held:
+            exports = [
+                step.name for step, each in steps.items() if step.kind == "export" and gaps.cause in each.summary
+            ]
+            problems.append(Problem("held", f"`{name}` has a gap", f"{gaps.cause}.", gaps.remedy, None, exports))
+    return problems
+
+
 def overdue(steps: Steps) -> Problem:
     """The problem of a day that is past its deadline with nothing having failed."""
     running = [step for step, each in steps.items() if each.state == "running"]
@@ -161,9 +175,9 @@ def overdue(steps: Steps) -> Problem:
 
 def _held(hold: Hold, step: Step | None, exports: list[str]) -> Problem:
     remedy = "If that is right, accept it and run the day again. If not, correct the data and run the day again."
-    problem = Problem("held", f"`{hold.table}` is held", f"{hold.reason}.", remedy, step, exports, hold)
+    problem = Problem("held", f"`{hold.name}` is held", f"{hold.reason}.", remedy, step, exports, hold)
     if hold.accepted:
-        return replace(problem, title=f"`{hold.table}` is accepted", remedy="Run the day again to publish it.")
+        return replace(problem, title=f"`{hold.name}` is accepted", remedy="Run the day again to publish it.")
     if not hold.change:
         remedy = "Correct the query or its data, and run the day again."
         return replace(problem, state="failed", title=f"`{hold.table}` could not be made", remedy=remedy)

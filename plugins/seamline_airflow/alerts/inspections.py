@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from statistics import median
 
@@ -12,6 +11,7 @@ from seamline.config.pgp import Decryption, Encryption
 from seamline.config.plan import Step
 from seamline.config.schedules import first_start, last_start_before
 from seamline.context import Context, counted
+from seamline.lake.gaps import Gaps
 from seamline.lake.ledger import read_ledger
 from seamline.load.deliveries import Inputs
 from seamline.pgp.gpg import open_home
@@ -26,7 +26,6 @@ _ENOUGH = 3
 """The fewest days to take a median of. As many days in a row also make a new level the usual."""
 _DEVIATIONS = 5
 _MAD_TO_DEVIATION = 1.4826
-_LONGEST_GAP_DAYS = 31
 _NOTICE_DAYS = (0, 1, 3, 7, 14, EXPIRY_NOTICE.days)
 
 
@@ -112,11 +111,12 @@ def succeeded(task: TaskRun) -> None:
     if step.kind == "fetch":
         with contained("Missing files could not be looked for"):
             _check_files(task, step)
-        with contained("Days that did not run could not be looked for"):
-            _check_days(task, step)
         _check_keys(task, project.couriers[step.courier].pgp, f"from `{step.courier}`")
-    elif step.kind == "load" and step.name not in project.alerts.volume_ignores:
-        _check_volume(task, step.name)
+    elif step.kind == "load":
+        with contained("Gaps could not be looked for"):
+            _check_gaps(task, step.name)
+        if step.name not in project.alerts.volume_ignores:
+            _check_volume(task, step.name)
     elif step.kind == "export":
         destination = project.exports[step.name].destination
         _check_keys(task, project.destinations[destination].encryption, f"to `{destination}`")
@@ -138,28 +138,12 @@ def _check_files(task: TaskRun, fetch: Step) -> None:
     task.send_once(alert, trouble_with(task, fetch.name))
 
 
-def _check_days(task: TaskRun, fetch: Step) -> None:
-    """Alert on days that never ran. After a pause or an outage, Airflow starts only the latest run that was due."""
-    schedule = getattr(task.context["task"].dag.timetable, "expression", None)
-    if task.context["dag_run"].run_type != "scheduled" or not schedule:
-        return
-    if not (days := [day for day in _days_since_last_run(task, fetch) if first_start(schedule, day).date() == day]):
-        return
-    headline = f"{counted(len(days), 'day')} before it did not run"
-    broke = f"no run was started for {', '.join(map(str, days))}: the Dag was paused, down, or busy with a run."
-    held = "The files and exports of those days. This day goes on without them."
-    remedy = f"In Airflow, trigger the Dag with From {days[0]} and To {days[-1]}."
-    occasion = f"{days[0]}.not-run.{task.context['task'].dag_id}"
-    task.send_once(task.alert("failure", headline, broke, held, remedy), occasion)
-
-
-def _days_since_last_run(task: TaskRun, fetch: Step) -> list[date]:
-    """The days since the feed last ran, oldest first; none if the feed is new."""
-    runs, days = task.pipeline.lake.runs, [task.day - timedelta(days=back + 1) for back in range(_LONGEST_GAP_DAYS)]
-    for count, day in enumerate(days):
-        if any(runs.read(day, step.id) for step in (fetch, replace(fetch, kind="wait"))):
-            return days[:count][::-1]
-    return []
+def _check_gaps(task: TaskRun, feed: str) -> None:
+    """Alert once on earlier days that are still due, as after a pause or an outage: Airflow does not catch up."""
+    gaps = Gaps.of(task.pipeline.lake, feed, task.project.feeds[feed], task.day)
+    if gaps.days:
+        alert = task.alert("missing-file", f"{feed} has a gap", gaps.cause, task.exports_held_by(feed), gaps.remedy)
+        task.send_once(alert, f"{gaps.days[-1]}.gap.{feed}", trouble_with(task, feed))
 
 
 def _check_volume(task: TaskRun, feed: str) -> None:

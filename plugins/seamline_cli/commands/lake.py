@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 File = Annotated[str, typer.Argument(help="Its path under the courier, its name, or a folder of files.")]
 Day = Annotated[date | None, day_option("If it came on several days.")]
 OneFeed = Annotated[str | None, typer.Option(help="By default, every feed that loaded it.")]
+Number = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="If it came several times on its day; by default, the last done.")
+]
 _NEXT = "The next run rebuilds the people, tables and exports that depend on it."
 
 
@@ -38,6 +41,7 @@ def undo(
     file: File,
     day: Day = None,
     feed: OneFeed = None,
+    delivery: Number = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change.")] = False,
     folder: ProjectFolder = Path(),
 ) -> None:
@@ -45,16 +49,18 @@ def undo(
     from seamline.load.undo import undo as take_out
 
     context = open_project(folder) if dry_run else open_to_change(folder)
-    _say(context, take_out(context, _wanted(context, file, day, feed), dry_run=dry_run))
+    _say(context, take_out(context, _wanted(context, file, day, feed, delivery), dry_run=dry_run))
     note("This was a dry run: nothing changed." if dry_run else f"{_NEXT} `seamline redo` puts the file back.")
 
 
-def redo(file: File, day: Day = None, feed: OneFeed = None, folder: ProjectFolder = Path()) -> None:
+def redo(
+    file: File, day: Day = None, feed: OneFeed = None, delivery: Number = None, folder: ProjectFolder = Path()
+) -> None:
     """Put back a file that was undone."""
     from seamline.load.undo import redo as put_back
 
     context = open_to_change(folder)
-    _say(context, put_back(context, _wanted(context, file, day, feed)))
+    _say(context, put_back(context, _wanted(context, file, day, feed, delivery)))
     note(_NEXT)
 
 
@@ -110,12 +116,12 @@ def prune(
     note("Deleted.")
 
 
-def _wanted(context: Context, file: str, day: date | None, feed: str | None) -> Wanted:
+def _wanted(context: Context, file: str, day: date | None, feed: str | None, delivery: int | None) -> Wanted:
     from seamline.load.undo import Wanted
 
     if feed:
         known("feed", [feed], context.project.feeds)
-    return Wanted(file, day, feed)
+    return Wanted(file, day, feed, delivery)
 
 
 def sql(

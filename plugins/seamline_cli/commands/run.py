@@ -44,6 +44,7 @@ def run(
     days = days_asked_for(day, first, last, "--")
     configure_allocators()
     context = open_project(folder, day)
+    context.project.refuse_future(last or context.day)
     context = replace(
         context,
         skip_missing=skip_missing,
@@ -87,20 +88,21 @@ def _show(steps: Iterable[Finished], *, with_days: bool) -> int:
 
 
 def accept(
-    table: Annotated[str | None, typer.Argument(help="The table whose change is held.")] = None,
+    table: Annotated[str | None, typer.Argument(help="The table or export whose change is held.")] = None,
     folder: ProjectFolder = Path(),
 ) -> None:
     """Let the next run publish a held change. With no table, list what is held."""
     holds = open_project(folder).lake.holds
-    waiting = {hold.table: hold for hold in holds.waiting()}
     if table is None:
-        return typer.echo("\n".join(f"{name}: {hold.reason}" for name, hold in waiting.items()) or "Nothing is held.")
-    if not (held := waiting.get(table)):
+        return typer.echo("\n".join(f"{hold.name}: {hold.reason}" for hold in holds.waiting()) or "Nothing is held.")
+    if not (held := [hold for hold in holds.waiting() if table in (hold.name, hold.table)]):
         raise ConfigError(f"no change to `{table}` is held", "Run `seamline accept` to list what is.")
-    if not held.change:
-        raise ConfigError(f"there is nothing to accept: {held.reason}")
-    holds.accept(held)
-    return typer.echo(f"Accepted: {held.reason}. Run the day again to publish it.")
+    if not any(hold.change for hold in held):
+        raise ConfigError(f"there is nothing to accept: {held[0].reason}")
+    for hold in (hold for hold in held if hold.change):
+        holds.accept(hold)
+        typer.echo(f"Accepted: {hold.reason}. Run the day again to publish it.")
+    return None
 
 
 def status(
@@ -136,6 +138,7 @@ def resend(
     from seamline.export import step
 
     context = open_to_change(folder, day)
+    context.project.refuse_future(context.day)
     known("export", [export], context.project.exports)
     outcome = step.resend(replace(context, approved=known("export", approve, context.project.exports)), export)
     typer.echo(f"export {export}: {outcome.summary}")

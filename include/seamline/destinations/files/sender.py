@@ -1,16 +1,18 @@
 """Delivers files to a store: parts first and the manifest last, with a receipt for each so that none goes twice."""
 
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from datetime import date
 from posixpath import join
 from typing import Any, BinaryIO, cast
 
 from seamline.destinations.files import FilesSettings
 from seamline.destinations.files.maker import File, FileMaker
+from seamline.destinations.files.manifests import find_deliveries, manifest_name
 from seamline.destinations.files.staging import DiskStaging, LakeStaging, Meter, Staging
-from seamline.destinations.sending import ExportRun, Outgoing, Sender, fingerprint
+from seamline.destinations.sending import ExportRun, Found, Outgoing, Sender, fingerprint
 from seamline.errors import SeamlineError
 from seamline.lake.encrypted_rows import unsealed
 from seamline.stores import open_store
@@ -38,6 +40,9 @@ class FileSender(Sender[FilesSettings]):
         self._folders = sorted(set(self._maker.folders.values()))
         self.place = join(settings.address, self._folders[0] if len(self._folders) == 1 else "").rstrip("/")
 
+    def deliveries(self, known: Mapping[date, int]) -> list[Found]:
+        return find_deliveries(self.run, self.settings, self._store, known)
+
     def prepare(self, tables: list[Outgoing]) -> None:
         self._tables = tables
         self._files = self._maker.make(tables, self._cluster)
@@ -47,7 +52,7 @@ class FileSender(Sender[FilesSettings]):
         # A server that takes each file as it closes must get the parts in order.
         with ThreadPoolExecutor(_PARALLEL_UPLOADS if self.settings.rename else 1) as pool:
             list(pool.map(self._upload, self._files))
-        name, manifests = f"_{self.run.name}.manifest.json", {}
+        name, manifests = manifest_name(self.run.name), {}
         for folder in self._folders:
             manifests[join(folder, name)] = manifest = self._manifest(folder)
             self._write_marker(folder, name, manifest)

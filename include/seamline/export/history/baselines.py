@@ -1,45 +1,37 @@
-"""Keeps snapshots of the rows last delivered, and works out which were added, changed and removed since."""
+"""Keeps snapshots of the rows that an export of changes has delivered, to compare the next day's with."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from datetime import date
-from functools import partial, reduce
-from typing import Literal
+from functools import partial
 
 import polars as pl
 
-from seamline.destinations.base import CHANGE_TYPE, Destination
-from seamline.destinations.sending import Outgoing
-from seamline.engine import Frames, Rows
-from seamline.errors import ConfigError, DataError
+from seamline.engine import Engine, Rows
+from seamline.export.consent import OWNER
+from seamline.export.hashing import Hashing
 from seamline.export.history.log import ExportLog
 from seamline.export.select import Selection
-from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, read_encrypted
-from seamline.lake.parts import Part, conformed, read_part
+from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, read_encrypted, write_encrypted
+from seamline.lake.parts import Part, PartWriter, conformed, read_part
 from seamline.lake.table import stored_schema
 
 _NAME = "baselines"
-_FIRST_RULES, _RULES = 1, 2
-# Removals come first: where the whole row is the key, a change is a removal and then an addition.
-_CHANGE_TYPES = ("removed", "changed", "added")
-_BUCKET_ROWS = 250_000
+SENT = "_sent_"
+"""Starts the name of the column that has a hashed column's values as they were sent."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One table's rows as delivered, but before hashing, so that a newly hashed column never leaves as text."""
+    """One table's rows as delivered: its columns before hashing, their hashes, and OWNER."""
 
     paths: list[str]
     rows: int
     content: str
     hashing: str
-    """Identifies the settings by which the rows were hashed, or otherwise shaped, on their way out."""
-    rules: int = _FIRST_RULES
-    """The version of the rules by which values were normalised."""
-
-    def is_shaped_like(self, selection: Selection) -> bool:
-        """Whether the settings are still the same. Version 0.1.0 counted the column of countries among them."""
-        return self.hashing in (selection.shaping(), selection.shaping(with_countries=True))
+    """Identifies the settings by which the rows were shaped on their way out."""
+    hashed: list[str] | None = None
+    """The columns that are stored as they were SENT. Version 0.1.0 stored neither those nor OWNER."""
 
 
 class Baselines:
@@ -50,53 +42,82 @@ class Baselines:
     """
 
     def __init__(self, log: ExportLog, day: date) -> None:
-        self._log, self._day = log, day
+        self._log, self._day, self._folder = log, day, f"{log.folder}/{_NAME}"
         saved = log.read(_NAME) or {"day": str(day), "settled": False, "states": [{}]}
-        self.last_day = date.fromisoformat(saved["day"])
-        states = saved["states"][-1:] if saved["settled"] and self.last_day < day else saved["states"]
+        states = saved["states"][-1:] if saved["settled"] and saved["day"] < str(day) else saved["states"]
         self._states = [{name: Snapshot(**snapshot) for name, snapshot in state.items()} for state in states]
         self._next: dict[str, Snapshot] = {}
 
     def earlier(self, name: str) -> list[Snapshot | None]:
         return [state.get(name) for state in self._states]
 
+    def following(self, name: str) -> Snapshot | None:
+        return self._next.get(name)
+
     def add(self, name: str, selection: Selection) -> Snapshot:
         """Store the rows that are about to be compared and sent."""
-        schema = stored_schema(selection.empty.to_arrow().schema)
-        parts = selection.engine.write(selection.rows(), f"{self._log.folder}/{_NAME}", schema)
+        with_hashes = partial(_with_hashes, selection.hashing)
+        parts = self._write(selection.engine, selection.rows(with_owner=True).map(with_hashes))
         paths, rows = [part.path for part in parts], sum(part.rows for part in parts)
-        self._next[name] = Snapshot(paths, rows, selection.content, selection.shaping(), _RULES)
+        self._next[name] = Snapshot(paths, rows, selection.content, selection.shaping, [*selection.hashing.normalisers])
         return self._next[name]
 
-    def as_sent(self, snapshot: Snapshot | None, selection: Selection) -> Rows:
-        """A snapshot in today's columns, with the hashes that the recipient was given."""
-        if not snapshot or not snapshot.paths:
-            return selection.engine.of(selection.hashing.hashed(selection.empty))
-        rows, hashing = self._rows(snapshot, selection), selection.hashing
-        if snapshot.rules == _FIRST_RULES:
-            return rows.map(hashing.hashed_by_first_rules)
-        if not snapshot.is_shaped_like(selection):
-            # A column of phone numbers that was not hashed then is still as it was written.
-            rows = rows.map(partial(hashing.without_countries.dialled, selection.columns))
-        return rows.map(hashing.hashed)
+    def add_fewer(self, name: str, engine: Engine, staying: Callable[[Rows], Rows]) -> int:
+        """Store the last state again, with only the rows that are `staying` and not erased. Returns how many left."""
+        if not (last := self._states[-1].get(name)):
+            return 0
+        self._next[name] = last
+        if not last.paths:
+            return 0
+        plain, sealed = self._parts(engine, last)
+        known = (rows.filter(pl.col(OWNER).is_not_null()) for rows in sealed if OWNER in rows)
+        few = [kept for rows in known if len(kept := staying(engine.of(rows)).collect())]
+        parts = self._write(engine, staying(plain))
+        paths = [*(part.path for part in parts), *(write_encrypted(self._log.lake, self._folder, each) for each in few)]
+        rows = sum(part.rows for part in parts) + sum(map(len, few))
+        self._next[name] = replace(
+            last, paths=paths, rows=rows, content=f"{last.content.partition(' of ')[0]} of {rows}"
+        )
+        return last.rows - rows
 
-    def _rows(self, snapshot: Snapshot, selection: Selection) -> Rows:
-        engine, empty = selection.engine, selection.empty
-        if not set(selection.key) <= set(next(frames_of(self._log, snapshot), empty).columns):
-            raise ConfigError(
-                "the key has a column that was not in the last delivery, so rows cannot be matched",
-                "Send the new column once before making it the key, or rename the export to start afresh.",
-            )
+    def add_possible_state(self, tables: dict[str, Iterable[pl.DataFrame]]) -> None:
+        """Record rows that the recipient may have been sent, given as they were sent."""
+        state = {}
+        for name, frames in tables.items():
+            parts, columns = [], []
+            for frame in frames:
+                columns = frame.columns
+                hashes = frame.select(pl.all().name.prefix(SENT))
+                rows = frame.clear(len(frame)).hstack(hashes).with_columns(pl.lit("").alias(OWNER)).to_arrow()
+                with PartWriter(self._log.store, self._folder, stored_schema(rows.schema)) as writer:
+                    writer.write(rows)
+                parts += writer.parts
+            state[name] = Snapshot([part.path for part in parts], sum(part.rows for part in parts), "", "", columns)
+        self._states.insert(-1, state)
+        self.save(settled=False)
+
+    def _write(self, engine: Engine, rows: Rows) -> list[Part]:
+        return engine.write(rows, self._folder, stored_schema(rows.empty.to_arrow().schema))
+
+    def rows_of(self, engine: Engine, snapshot: Snapshot) -> Rows:
+        """A snapshot's rows as they are stored. It must have some."""
+        plain, sealed = self._parts(engine, snapshot)
+        few = (engine.of(conformed(rows.lazy(), plain.empty).collect()) for rows in sealed)
+        return Rows.chain([plain, *few]).of_size(snapshot.rows)
+
+    def _parts(self, engine: Engine, snapshot: Snapshot) -> tuple[Rows, list[pl.DataFrame]]:
         # Each part's size is not recorded. Guessing high gives each a task of its own.
         plain = [Part(path, snapshot.rows) for path in snapshot.paths if not path.endswith(ENCRYPTED_SUFFIX)]
-        sealed = (read_encrypted(self._log.lake, path) for path in snapshot.paths if path.endswith(ENCRYPTED_SUFFIX))
-        few = (engine.of(conformed(frame.lazy(), empty).collect()) for frame in sealed)
-        return Rows.chain([engine.read_parts(plain, empty), *few]).of_size(snapshot.rows)
+        sealed = [read_encrypted(self._log.lake, path) for path in snapshot.paths if path.endswith(ENCRYPTED_SUFFIX)]
+        empty = next(frames_of(self._log, snapshot)).clear()
+        return engine.read_parts(plain, empty).of_size(snapshot.rows), sealed
 
     def begin(self) -> None:
         """Record that the recipient may from now on be in the new state. Call it before anything is sent."""
         if _contents(self._next) != _contents(self._states[-1]):
             self._states.append(self._next)
+        else:
+            self._states[-1] = self._next  # The same rows may have other owners.
         self.save(settled=False)
 
     def save(self, *, settled: bool) -> None:
@@ -104,6 +125,10 @@ class Baselines:
         states = [{name: asdict(snapshot) for name, snapshot in state.items()} for state in self._states]
         self._log.sync()
         self._log.write(_NAME, {"day": str(self._day), "settled": settled, "states": states})
+
+
+def _with_hashes(hashing: Hashing, rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(each.alias(SENT + each.name) for each in hashing.hashed(rows.select(*hashing.normalisers)))
 
 
 def frames_of(log: ExportLog, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
@@ -135,46 +160,5 @@ def delete_unused_snapshots(log: ExportLog) -> None:
     log.store.delete(set(log.paths(_NAME)) - needed)
 
 
-def _contents(state: dict[str, Snapshot]) -> dict[str, tuple[str, str, int]]:
-    return {name: (snapshot.content, snapshot.hashing, snapshot.rules) for name, snapshot in state.items()}
-
-
-def changes(baselines: Baselines, selection: Selection, destination: Destination) -> Outgoing:
-    """The selection's differences from its baselines."""
-    # A recipient of one table's files sees no name, so pointing the export at another table keeps its baseline.
-    name = selection.target if destination.separate_targets or len(selection.export.tables) > 1 else ""
-    key, counts = selection.key, selection.counts
-    now, earlier = baselines.add(name, selection), baselines.earlier(name)
-    rehashed = any(each and not each.is_shaped_like(selection) for each in earlier)
-    inputs = [(baselines.as_sent(each, selection), pl.struct(key or selection.columns)) for each in (now, *earlier)]
-    found = selection.engine.group(inputs, partial(_differences, key, rehashed), at_once=_BUCKET_ROWS).keep()
-    kinds = {kind: pl.col(CHANGE_TYPE) == kind for kind in _CHANGE_TYPES}
-    counts.update(found.totals(**kinds))
-    if not destination.takes_removals:
-        del kinds["removed"]
-        counts["not_removed"] = counts.pop("removed")
-    rows = Rows.chain([found.filter(is_kind) for is_kind in kinds.values()])
-    is_first = earlier[0] is None
-    return Outgoing(selection.table.name, selection.target, rows, counts, key, is_changes=True, is_whole=is_first)
-
-
-def _differences(key: Sequence[str], rehashed: bool, current: pl.DataFrame, *earlier: pl.DataFrame) -> Frames:
-    """The removed, the changed and the added rows. If they are `rehashed`, every row that stays has changed."""
-    if not key:
-        key, current = current.columns, current.unique(maintain_order=True)
-    elif current.select(key).is_duplicated().any():
-        cause = f"several rows have the same {', '.join(key)}, so a change cannot be told from an addition"
-        raise DataError(cause, "Set the export's `key` to columns that identify a row.")
-    in_every_state = reduce(partial(_matching, on=current.columns, how="semi"), earlier)
-    changed = differing = current if rehashed else _matching(current, in_every_state, current.columns, "anti")
-    for rows in earlier:
-        changed = _matching(changed, rows, key, "semi")
-    removed = _matching(pl.concat(earlier), current, key, "anti").unique(key, keep="last", maintain_order=True)
-    for kind, rows in zip(_CHANGE_TYPES, (removed, changed, _matching(differing, changed, key, "anti")), strict=True):
-        yield rows.with_columns(pl.lit(kind).alias(CHANGE_TYPE))
-
-
-def _matching(
-    rows: pl.DataFrame, others: pl.DataFrame, on: Sequence[str], how: Literal["semi", "anti"]
-) -> pl.DataFrame:
-    return rows.join(others, on=list(on), how=how, nulls_equal=True, maintain_order="left")
+def _contents(state: dict[str, Snapshot]) -> dict[str, tuple[str, str, list[str] | None]]:
+    return {name: (snapshot.content, snapshot.hashing, snapshot.hashed) for name, snapshot in state.items()}

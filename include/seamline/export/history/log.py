@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import date, timedelta
 
 import polars as pl
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from seamline.context import Context
 from seamline.destinations.sending import Notes, fingerprint
-from seamline.engine import Rows
+from seamline.engine import Engine, Rows
 from seamline.export.check import PERSON_ID
 from seamline.lake import Lake, Part, PartWriter
 from seamline.lake.erasures import HashedValues
@@ -42,6 +42,12 @@ class Attempt:
     rows: int = 0
     sent: str = ""
     """When it was complete: ISO 8601, in UTC."""
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Each table's whole audience."""
+    swings: dict[str, float] = field(default_factory=dict)
+    """The tables whose audience changed much: the share that was kept, or the factor by which it grew."""
+    only_removals: bool = False
+    """Whether the export was held, so that only opt-outs and erasures went out."""
 
 
 class ExportLog(Notes):
@@ -54,6 +60,10 @@ class ExportLog(Notes):
 
     def forget_receipts(self) -> None:
         self.store.delete(self.paths("receipts"))
+
+    def days(self) -> list[date]:
+        """The days that have been attempted, in order."""
+        return sorted(map(date.fromisoformat, self.names("days")))
 
     def attempt(self, day: date) -> Attempt | None:
         found = self.read(f"days/{day}")
@@ -110,10 +120,20 @@ class RecipientsDraft:
     """Whom one delivery holds. It is written while the rows are prepared, and counts only once it is kept."""
 
     def __init__(self, log: ExportLog, name: str, traces: Rows) -> None:
-        self._log = log
+        self._log, self._day = log, name[:10]
         self._drafts = f"{log.folder}/drafts"
         self._thread = ThreadPoolExecutor(1, "recipients")
         self._parts = self._thread.submit(traces.engine.write, traces, self._drafts, SCHEMA, name)
+
+    def last_and_next(self, engine: Engine, table: str) -> tuple[Rows, Rows]:
+        """The `person` of each of the table's rows in the last day that was delivered, and in this delivery."""
+        parts = [part for part in _parts(self._log.store, self._log.folder) if _day_of(part) <= self._day]
+        last = max(map(_day_of, parts), default="")
+        following, empty = self._parts.result(), pl.DataFrame(schema=_TYPES).select("person", "table")
+        wanted = pl.col("person").is_not_null() & (pl.col("table") == table)
+        size = sum(part.rows for part in following)
+        earlier = engine.read_parts([part for part in parts if _day_of(part) == last], empty, wanted).of_size(size)
+        return earlier.select("person"), engine.read_parts(following, empty, wanted).select("person")
 
     def keep(self, destination: str, address: str) -> None:
         """Call before sending, since a delivery that breaks off may have been read. A repeat does no harm."""
@@ -173,7 +193,7 @@ def fold_recipients(store: Store, horizon: date) -> None:
     Rows can no longer be traced, since their history is folded too.
     """
     for folder in log_folders(store):
-        old = [part for part in _parts(store, folder) if part.path.rpartition("/")[2] < str(horizon)]
+        old = [part for part in _parts(store, folder) if _day_of(part) < str(horizon)]
         if len(old) < 2:
             continue
         files = [store.uri(part.path) for part in old]
@@ -185,6 +205,10 @@ def fold_recipients(store: Store, horizon: date) -> None:
                 writer.write(frame.to_arrow())
         store.sync()
         store.delete(part.path for part in old)
+
+
+def _day_of(part: Part) -> str:
+    return part.path.rpartition("/")[2][:10]
 
 
 def _parts(store: Store, folder: str) -> list[Part]:

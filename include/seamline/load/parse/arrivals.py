@@ -113,6 +113,7 @@ class _FileChecks:
             parsed.suppressed += total.erased.total()
             parsed.holds_erased |= total.holds_erased
             parsed.leads = sorted(total.leads)
+            parsed.blanks = {name: total.blanks[name] for name, each in self._job.feed.columns.items() if each.tag}
 
     def _check_bad_rows(self, arrival: Arrival, read: int, reasons: Reasons, history: History) -> None:
         """Refuse a file that is over `max_bad_rows`, and keep a note of its first bad rows."""

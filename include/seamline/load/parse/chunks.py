@@ -42,6 +42,8 @@ class Origin:
     deleted: int = 0
     erased: Counter[str] = field(default_factory=Counter)
     """How many `rows`, `deletes` and `rejects` the erasure filter kept out."""
+    blanks: Counter[str] = field(default_factory=Counter)
+    """The nulls in each column, of the chunks that start in it."""
     reasons: Reasons = field(default_factory=Counter)
     findings: FirstRows = field(default_factory=dict)
     holds_erased: bool = False
@@ -64,6 +66,7 @@ class Origin:
         self.reasons += rest.reasons
         self.deleted += rest.deleted
         self.erased += rest.erased
+        self.blanks += rest.blanks
         self.holds_erased |= rest.holds_erased
         self.leads |= rest.leads
         self.findings = earliest([self.findings, rest.findings])

@@ -46,6 +46,7 @@ class _Sorted(NamedTuple):
     rows: pa.RecordBatch
     deletes: pa.RecordBatch
     rejects: pl.DataFrame | None
+    row_origins: NDArray[np.int64]
     delete_origins: NDArray[np.int64]
     waiting: Chunk
 
@@ -86,7 +87,8 @@ class Sorter:
         typed = pa.record_batch([*(cast.values for cast in casts.values()), *provenance], schema=self.schema)
         rows = typed if is_row.all() else typed.filter(is_row)
         rejects = rejects_of(self._feed, self._zone, chunk, casts, problems, is_rejected, self.origins)
-        return _Sorted(rows, typed.filter(is_delete), rejects, chunk.origins[is_delete], chunk.only(is_waiting))
+        origins = chunk.origins[is_row], chunk.origins[is_delete]
+        return _Sorted(rows, typed.filter(is_delete), rejects, *origins, chunk.only(is_waiting))
 
     def _provenance(self, chunk: Chunk) -> list[pa.Array]:
         first, last = (int(chunk.origins[0]), int(chunk.origins[-1])) if len(chunk.origins) else (0, 0)
@@ -173,6 +175,8 @@ class HistoryWriter:
                 self._origins[number].reasons[column, reason] += 1
         for number, count in Counter(chunk.delete_origins.tolist()).items():
             self._origins[number].deleted += count
+        for number in chunk.row_origins[:1]:
+            self._origins[number].blanks.update({name: chunk.rows[name].null_count for name in chunk.rows.schema.names})
         if self._erasures:
             chunk = self._without_erased(chunk, self._erasures)
         self.rows.write(chunk.rows)

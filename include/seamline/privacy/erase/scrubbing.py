@@ -8,9 +8,9 @@ import polars as pl
 import pyarrow as pa
 
 from seamline.context import Context
-from seamline.export.check import change_key
+from seamline.export.check import change_key, public
 from seamline.export.hashing import Hashing
-from seamline.export.history.baselines import Snapshot, frames_of, rewrite_snapshots
+from seamline.export.history.baselines import SENT, Snapshot, frames_of, rewrite_snapshots
 from seamline.export.history.log import ExportLog, locked_log, log_folders
 from seamline.lake import Part, PartWriter
 from seamline.lake.encrypted_rows import write_encrypted
@@ -152,20 +152,24 @@ class _Scrubber:
         self, table: LakeTable, copy: Snapshot, empty: pl.DataFrame
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """The rows that the table still has, and the others. Of theirs, only the key is left if there is one."""
-        key = change_key(self._context.project, self._export, table.name, empty.columns) or empty.columns
+        columns = public(empty.columns)
+        named = change_key(self._context.project, self._export, table.name, columns) or columns
+        key = [*named, *(SENT + name for name in named)]
         hashing = Hashing.of(self._context.project, self._export, table.name, table.table.schema.names)
-        erased, present = ErasureFilter(self._suppression, table.roles), _row_hashes(table, empty, hashing)
+        erased, present = ErasureFilter(self._suppression, table.roles), _row_hashes(table, columns, hashing)
         for frame in frames_of(self._records, copy):
-            filtered = erased.apply(as_batch(frame))
+            filtered = erased.apply(as_batch(frame.select(columns)))
             is_theirs = pl.Series(filtered.is_theirs)
-            is_outdated = ~frame.hash_rows().is_in(present) | is_theirs | pl.Series(filtered.is_mentioning)
+            is_outdated = (
+                ~frame.select(columns).hash_rows().is_in(present) | is_theirs | pl.Series(filtered.is_mentioning)
+            )
             blanked = frame.with_columns(pl.when(~is_theirs).then(pl.exclude(key)).name.keep())
             yield frame.filter(~is_outdated), blanked.filter(is_outdated)
 
 
-def _row_hashes(table: LakeTable, like: pl.DataFrame, hashing: Hashing) -> pl.Series:
+def _row_hashes(table: LakeTable, columns: list[str], hashing: Hashing) -> pl.Series:
     hashes = [pl.Series(dtype=pl.UInt64)]
-    if set(like.columns) <= set(table.table.schema.names):
-        frames = map(pl.DataFrame, table.table.batches(hashing.to_read(like.columns)))
-        hashes += (hashing.dialled(like.columns, frame).hash_rows() for frame in frames)
+    if set(columns) <= set(table.table.schema.names):
+        frames = map(pl.DataFrame, table.table.batches(hashing.to_read(columns)))
+        hashes += (hashing.dialled(columns, frame).hash_rows() for frame in frames)
     return pl.concat(hashes).implode()

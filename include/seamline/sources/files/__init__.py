@@ -63,4 +63,5 @@ SOURCE = Source(
     label="drop",
     wait="seamline.sources.files.listing:wait",
     fetch="seamline.sources.files.fetch:fetch",
+    earlier_days="seamline.sources.files.earlier_days:earlier_days",
 )

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -12,12 +12,11 @@ from typing import NamedTuple
 import xxhash
 
 from seamline.config.plan import Step
-from seamline.context import Context, Outcome, counted, megabytes
+from seamline.context import Context, Outcome, counted, listed, megabytes
 from seamline.errors import DataError, SeamlineError, TransientError, UnreachableError
 from seamline.lake.inbox import ControlTotal, InboxEntry, Repeats
 from seamline.lake.ledger import Arrival
-from seamline.lake.parts import fresh_id, time_of
-from seamline.sources.files.listing import DropListing, InputFiles, due_inputs, may_go_without
+from seamline.sources.files.listing import DropListing, InputFiles, inputs_of, may_go_without
 from seamline.sources.files.matching import Match
 from seamline.sources.landing import copy_hashing
 from seamline.stores import Entry, Store
@@ -44,9 +43,10 @@ def fetch(context: Context, feed: str, courier: str) -> Outcome:
         listing = _settled_listing(context, feed, courier)
     except UnreachableError as error:
         # Optional files are worth the retries, unless someone has chosen to go on.
-        if not may_go_without(context, feed, courier) or (context.will_retry and not context.skip_missing):
+        will_look_again = context.later_day or (context.will_retry and not context.skip_missing)
+        if will_look_again or not may_go_without(context, feed, courier):
             raise
-        counts = {"files": 0, "bytes": 0, "missing": len(due_inputs(context, feed, courier))}
+        counts = {"files": 0, "bytes": 0, "missing": len(inputs_of(context, feed, courier, context.day))}
         return Outcome("nothing new", counts, [f"nothing was fetched from the courier `{courier}`: {error.cause}"])
     listing.require_files()
     return _Fetch(listing).run()
@@ -68,7 +68,7 @@ class _Fetch:
 
     def __init__(self, listing: DropListing) -> None:
         self.listing = listing
-        self.id = fresh_id()
+        self.id = listing.landing.id
         self.feed = listing.context.project.feeds[listing.feed]
         self.repeats = Repeats(listing.context.lake.store, listing.feed, self.feed)
         self.earlier = [each for each in listing.landing.entries if each.run_day == listing.context.day]
@@ -77,6 +77,10 @@ class _Fetch:
         self.overdue = listing.stale if listing.courier.wait or listing.courier.cutoff else []
         stale = (drop for drop in listing.stale if drop.source.required or self.overdue)
         self.warnings += [f"{drop.pattern} has not changed since an earlier day's run" for drop in stale]
+        if listing.context.catches_up and (early := [path for drop in listing.drops for path in drop.early]):
+            self.warnings.append(
+                f"files that are dated after {listing.context.day} wait for their days: {listed(early)}"
+            )
 
     def run(self) -> Outcome:
         listing, inbox, day = self.listing, self.listing.landing.inbox, self.listing.context.day
@@ -88,7 +92,7 @@ class _Fetch:
         for drop in listing.drops:
             found = self._arrivals(drop, landed)
             arrivals.update((arrival.slot, arrival) for arrival in found)
-            withdrawn.update(self._vanished_parts(drop, found))
+            withdrawn.update(self._vanished_parts(drop, found), self._outgrown(found))
             if found and drop.control:
                 rows, paths = stated_rows(listing.store, drop.control), drop.counted_by(drop.control)
                 controls[drop.control.path, drop.day] = ControlTotal(drop.control.path, rows, drop.day, paths)
@@ -144,7 +148,7 @@ class _Fetch:
             return False
         # Times tell only where the last version was fetched on its own day, and not in a replay of past days.
         latest, context = versions[-1], self.listing.context
-        fetched_on = time_of(latest.fetched).astimezone(context.now.tzinfo).date()
+        fetched_on = latest.received.astimezone(context.now.tzinfo).date()
         is_nightly = fetched_on + timedelta(days=drop.source.day_offset) == latest.day
         return is_nightly and drop.day <= latest.day and match.entry.modified >= context.now + timedelta(days=1)
 
@@ -172,7 +176,7 @@ class _Fetch:
             day = drop.day_of(match)
             is_sent_again = _was_sent_again(match, latest, started.get(day))
             if day != latest.day and (is_sent_again or (day, match.folder or latest.day) in renewed):
-                arrivals.append(replace(latest, day=day, fetched=self.id, landed=self._copy_of(match, latest)))
+                arrivals.append(self.listing.landing.own(replace(latest, day=day, landed=self._copy_of(match, latest))))
             elif self.listing.loaded.get(latest.slot) != latest:
                 arrivals.append(replace(latest, landed=self._copy_of(match, latest)))
         return arrivals
@@ -184,7 +188,7 @@ class _Fetch:
         return land(self.listing, [match.entry])[match.entry.path].path
 
     def _arrival(self, drop: InputFiles, match: Match, file: Landed) -> Arrival:
-        return Arrival(
+        arrival = Arrival(
             courier=self.listing.courier_name,
             path=match.entry.path,
             day=drop.day_of(match),
@@ -193,19 +197,50 @@ class _Fetch:
             digest=file.digest,
             size=match.entry.size,
             landed=file.path,
-            fetched=self.id,
             snapshot=drop.source.load == "truncate",
+            turn=self._turn(drop, match),
         )
+        return self.listing.landing.own(arrival)
+
+    def _turn(self, drop: InputFiles, match: Match) -> int:
+        """New changes under an undated name add to the day's earlier ones, unless those could not be read."""
+        same_day = [each for each in self.listing.versions(match) if each.day == drop.day]
+        if not same_day or drop.date_of(match) or drop.source.load == "truncate":
+            return 0
+        last, context = same_day[-1], self.listing.context
+        if not self.feed.key:
+            self.warnings.append(f"{last.path} has changed since it was fetched for {last.day}, and replaces that copy")
+            return 0
+        if last.slot not in self.listing.loaded:
+            parse = context.lake.runs.read(context.day, Step("parse", self.listing.feed).id)
+            is_unreadable = parse and not parse.succeeded and (match.folder or last.path) in parse.summary
+            if is_unreadable or any(hold.day == str(context.day) for hold in context.lake.holds.on(self.listing.feed)):
+                self.warnings.append(f"{last.path} replaces a version that has not loaded; its copy is {last.landed}")
+                return last.turn
+        return last.turn + 1
+
+    def _outgrown(self, found: list[Arrival]) -> Iterator[int]:
+        """The loaded files that these start with. With no key, the rows of one that has grown would count twice."""
+        listing = self.listing
+        for arrival in found if not self.feed.key else ():
+            old = listing.latest(arrival.path)
+            is_earlier = old and listing.landing.ledger.folded_before <= old.day < arrival.day
+            if old and is_earlier and not arrival.snapshot and old.size < arrival.size:
+                with listing.context.lake.store.open(arrival.landed) as file:
+                    if copy_hashing(file, None, old.size)[0] == old.digest:
+                        yield old.id
 
     def _vanished_parts(self, drop: InputFiles, found: list[Arrival]) -> list[int]:
         """The loaded parts that a rewritten Parquet folder no longer has: Spark gives them new names each time."""
         folder_of = {match.entry.path: match.folder for match in drop.matches}
-        rewritten = {(arrival.day, f"{folder_of[arrival.path]}/") for arrival in found if folder_of[arrival.path]}
+        rewritten = {(each.day, each.turn, f"{folder_of[each.path]}/") for each in found if folder_of[each.path]}
         return [
             arrival.id
-            for day, folder in rewritten
+            for day, turn, folder in rewritten
             for arrival in self.listing.loaded.values()
-            if arrival.day == day and arrival.path.startswith(folder) and arrival.path not in folder_of
+            if (arrival.day, arrival.turn) == (day, turn)
+            and arrival.path.startswith(folder)
+            and arrival.path not in folder_of
         ]
 
     def _carried_over(self) -> list[Arrival]:
@@ -218,9 +253,9 @@ class _Fetch:
             return arrivals
         listed = {match.entry.path for drop in listing.drops for match in drop.matches}
         # The only copy of a required or overwritten file is kept: its fault may have been a key or a setting.
-        irreplaceable = {
-            drop.index for drop in listing.drops if drop.is_due and drop.source.required and not drop.matches
-        }
+        irreplaceable = {drop.index for drop in listing.drops if drop.source.required and not drop.matches}
+        if context.later_day:  # It has not looked for the others.
+            irreplaceable |= set(range(len(self.feed.sources))) - {drop.index for drop in listing.drops}
         kept = []
         for arrival in arrivals:
             is_there = arrival.path in listed and listing.known[arrival.path][-1].day <= arrival.day
@@ -242,7 +277,7 @@ def _was_sent_again(match: Match, latest: Arrival, snapshot_started: datetime | 
     """Whether an unchanged file was written anew, together with the new files of a snapshot."""
     if not (match.entry.modified and snapshot_started):
         return False
-    return match.entry.modified > max(time_of(latest.fetched), snapshot_started - _ONE_UPLOAD)
+    return match.entry.modified > max(latest.received, snapshot_started - _ONE_UPLOAD)
 
 
 def land(listing: DropListing, entries: Sequence[Entry]) -> dict[str, Landed]:

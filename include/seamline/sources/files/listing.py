@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 
 from seamline.config.feeds import Input
 from seamline.config.templates import is_dated, pattern_for_day
-from seamline.context import Context, Outcome, counted
+from seamline.context import Context, Outcome, counted, listed
 from seamline.errors import MissingFileError, TransientError, UnreachableError
 from seamline.lake.ledger import Arrival
 from seamline.sources.files import drop_settings
@@ -21,6 +22,14 @@ _MARKER_SLACK = timedelta(seconds=5)
 _NEARBY_DAYS = (date(2001, 2, 13), date(2001, 2, 14), date(2001, 2, 20), date(2001, 3, 13))
 
 
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except TransientError as error:
+        raise UnreachableError(error.cause, error.remedy, stage=error.stage, file=error.file) from None
+
+
 @dataclass
 class InputFiles:
     """The files of one input for one date."""
@@ -28,22 +37,26 @@ class InputFiles:
     index: int
     source: Input
     day: date
-    is_due: bool
-    """False for a date that is only looked back on."""
     matches: list[Match] = field(default_factory=list)
     control: Entry | None = None
     absent_marker: str = ""
+    early: list[str] = field(default_factory=list)
+    """The paths that bear a later date, and wait for it."""
 
     @cached_property
     def pattern(self) -> str:
         return pattern_for_day(self.source.files, self.day)
+
+    def is_named_like(self, later: timedelta) -> bool:
+        """Whether a run that is so much later looks for the same names."""
+        return self.pattern == pattern_for_day(self.source.files, self.day + later)
 
     def day_of(self, match: Match) -> date:
         return self.date_of(match) or self.day
 
     def date_of(self, match: Match) -> date | None:
         """The day that a file's path gives it, if no other day's run would look for that path."""
-        if self._is_dated_in_full:
+        if self.is_dated_in_full:
             return self.day
         # A date in a pattern like `yyyyMM'01/*.csv'` is not a file's own.
         found = date_in(match.entry.path)
@@ -56,7 +69,7 @@ class InputFiles:
         return [match.entry.path for match in own or self.matches]
 
     @cached_property
-    def _is_dated_in_full(self) -> bool:
+    def is_dated_in_full(self) -> bool:
         """Whether the pattern differs on every day, and not only by the month or the weekday."""
         return len({pattern_for_day(self.source.files, day) for day in _NEARBY_DAYS}) == len(_NEARBY_DAYS)
 
@@ -68,7 +81,7 @@ class InputFiles:
 class DropListing:
     """One look at a drop, compared with what the feed has already fetched from it."""
 
-    def __init__(self, context: Context, feed: str, courier: str) -> None:
+    def __init__(self, context: Context, feed: str, courier: str, *, look: bool = True) -> None:
         self.context = context
         self.feed = feed
         self.courier_name = courier
@@ -83,11 +96,12 @@ class DropListing:
         self._delivered = {(arrival.source, arrival.day) for arrival in known}
         self._parts: dict[str, list[Arrival]] = {}
         self._taken: set[str] = set()
-        try:
+        with _reaching():
             self.store = open_store(self.courier.url, context.connections)
-            self.drops = [self._look(drop) for drop in _drops(context, feed, courier)]
-        except TransientError as error:
-            raise UnreachableError(error.cause, error.remedy, stage=error.stage, file=error.file) from None
+        drops = inputs_of(context, feed, courier, context.day) if look else []
+        if context.later_day:  # That day's own fetch takes the names that the two days share.
+            drops = [drop for drop in drops if not drop.is_named_like(context.later_day - context.day)]
+        self.drops = [self.look(drop) for drop in drops]
 
     def latest(self, path: str) -> Arrival | None:
         return self.known[path][-1] if path in self.known else None
@@ -131,7 +145,7 @@ class DropListing:
 
     def require_files(self) -> None:
         required = [drop for drop in self.missing if drop.source.required]
-        if required and not self.context.skip_missing:
+        if required and not (self.context.skip_missing or self.context.later_day):
             raise MissingFileError(
                 "; ".join(self.describe_missing(drop) for drop in required),
                 "Ask the sender for it and run the day again, or go on without it with --skip-missing.",
@@ -142,6 +156,8 @@ class DropListing:
         place = f"in {self.courier.url} for the feed `{self.feed}`"
         if drop.absent_marker:
             return f"the marker {drop.absent_marker} for {drop.pattern} is missing or older than its files {place}"
+        if drop.early:
+            return f"the files that match {drop.pattern} {place} are all dated after {drop.day} ({listed(drop.early)})"
         if misses := near_misses(self.store, drop.pattern):
             return f"no file matches {drop.pattern} {place} (nearest: {', '.join(misses)})"
         remark = "" if any(self.store.list()) else " (that folder is empty or does not exist)"
@@ -149,15 +165,23 @@ class DropListing:
 
     @property
     def _undelivered(self) -> list[InputFiles]:
-        return [drop for drop in self.drops if drop.is_due and (drop.index, drop.day) not in self._delivered]
+        return [drop for drop in self.drops if not self.is_delivered(drop)]
 
-    def _look(self, drop: InputFiles) -> InputFiles:
+    def is_delivered(self, drop: InputFiles) -> bool:
+        return (drop.index, drop.day) in self._delivered
+
+    @_reaching()
+    def look(self, drop: InputFiles) -> InputFiles:
+        """Fill in the files that are there."""
         source = drop.source
         signals = {pattern: self._signal(pattern, drop.day) for pattern in (source.marker, source.control) if pattern}
         self._taken.update(entry.path for entry in signals.values() if entry)
         matches = [match for match in find(self.store, drop.pattern) if match.entry.path not in self._taken]
         matches = [match for match in matches if drop.day_of(match) >= (source.start or date.min)]
         self._taken.update(match.entry.path for match in matches)
+        last_day = max(drop.day, self.context.later_day or self.context.day)
+        drop.early = [each.entry.path for each in matches if drop.day_of(each) > last_day and self.is_new(each.entry)]
+        matches = [match for match in matches if match.entry.path not in drop.early]
         for pattern, signal in signals.items():
             if matches and (signal is None or (not is_dated(pattern) and _predates(signal, matches))):
                 drop.absent_marker = pattern_for_day(pattern, drop.day)
@@ -179,21 +203,16 @@ def has_arrived(context: Context, feed: str, courier: str) -> bool:
         return False
 
 
-def due_inputs(context: Context, feed: str, courier: str) -> list[Input]:
-    return [drop.source for drop in _drops(context, feed, courier) if drop.is_due]
-
-
 def may_go_without(context: Context, feed: str, courier: str) -> bool:
-    return context.skip_missing or not any(source.required for source in due_inputs(context, feed, courier))
+    drops = inputs_of(context, feed, courier, context.day)
+    return context.skip_missing or not any(drop.source.required for drop in drops)
 
 
-def _drops(context: Context, feed: str, courier: str) -> Iterator[InputFiles]:
-    for index, source in enumerate(context.project.feeds[feed].sources):
-        if source.courier == courier:
-            due = context.day + timedelta(days=source.day_offset)
-            look_back = source.look_back if is_dated(source.files) else 0
-            dates = [due - timedelta(days=back) for back in range(look_back + 1)]
-            yield from (InputFiles(index, source, day, day == due) for day in dates if source.expects(day))
+def inputs_of(context: Context, feed: str, courier: str, day: date) -> list[InputFiles]:
+    """The inputs that a day's run expects files of."""
+    sources = enumerate(context.project.feeds[feed].sources)
+    drops = (InputFiles(index, source, day + timedelta(days=source.day_offset)) for index, source in sources)
+    return [drop for drop in drops if drop.source.courier == courier and drop.source.expects(drop.day)]
 
 
 def _predates(marker: Entry, matches: list[Match]) -> bool:

@@ -1,7 +1,7 @@
 """The fetch step of a source that is pulled: decides whether to pull, and what kind of delivery a pull is."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -29,6 +29,14 @@ from seamline.sources.pull.watermarks import run_pull
 
 def fetch(context: Context, feed: str, courier: str) -> Outcome:
     return _Fetch(context, feed, courier).run()
+
+
+def earlier_days(context: Context, feed: str, courier: str, due: Sequence[date]) -> tuple[set[date], set[date]]:
+    """A source that answers for one day is asked about each day that is due. Any other's next pull has their rows."""
+    settings, sources = context.project.couriers[courier], context.project.feeds[feed].sources
+    is_per_day = isinstance(settings, PullCourier) and settings.is_dated and not settings.is_incremental
+    brings_changes = any(each.courier == courier and each.load != "truncate" for each in sources)
+    return set(due if is_per_day and brings_changes else ()), set()
 
 
 def land(context: Context, courier: str) -> Outcome:

@@ -1,0 +1,104 @@
+"""Keeps an export's deliveries in the order of their days, also after the lake has been restored from a backup."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+
+from seamline.config.plan import Step
+from seamline.context import Context, listed
+from seamline.destinations.base import CHANGE_TYPE, Destination
+from seamline.destinations.sending import Found, Sender, fingerprint
+from seamline.export.changes import baseline_name
+from seamline.export.check import tables_read
+from seamline.export.guard import with_sources
+from seamline.export.history.baselines import Baselines
+from seamline.export.history.log import Attempt, ExportLog
+from seamline.export.select import Selection
+from seamline.lake.ledger import Ledger, in_effect
+
+_LONGEST_SEARCH = 366
+
+
+def last_day_sent(context: Context, log: ExportLog) -> date:
+    """A day that has yet to come does not count: nothing dated in the future outranks the present."""
+    return max((day for day in log.days() if day <= context.project.today()), default=date.min)
+
+
+def last_day_loaded(context: Context, name: str) -> date:
+    """The last day whose run has loaded rows that the export depends on. A courier's own schedule has no such runs."""
+    project, days = context.project, [date.min]
+    for feed in with_sources(project, tables_read(project, project.exports[name])) & project.feeds.keys():
+        offsets = {
+            each.courier: each.day_offset for each in sorted(project.feeds[feed].sources, key=lambda s: s.day_offset)
+        }
+        for arrival in (each.arrival for each in in_effect(Ledger.of(context.lake.table(feed)).deliveries)):
+            if arrival.courier in offsets and not project.couriers[arrival.courier].schedule:
+                days.append(min(arrival.day - timedelta(days=offsets[arrival.courier]), project.today()))
+    return max(days)
+
+
+def unknown_deliveries(context: Context, log: ExportLog, sender: Sender[Any]) -> list[Found]:
+    """The deliveries that the destination has had since the last one that the lake knows of."""
+    today, last = context.project.today(), last_day_sent(context, log)
+    if last == date.min:
+        return []
+    # They would follow the last known one, or come just before this run.
+    days = {last + timedelta(days=count) for count in range(min((context.day - last).days + 2, _LONGEST_SEARCH))}
+    numbers = {day: attempt.number if (attempt := log.attempt(day)) else 0 for day in (last, context.day)}
+    asked = {day: numbers.get(day, 0) for day in (*days, context.day) if last <= day <= today}
+    return [
+        each
+        for each in sender.deliveries(asked)
+        if last <= each.day <= today and each.number > numbers.get(each.day, 0)
+    ]
+
+
+def require_acceptance(context: Context, name: str, found: Sequence[Found], *, is_changes: bool) -> None:
+    reason = (
+        f"the destination of `{name}` has deliveries that the lake does not know of, for "
+        f"{listed(sorted({str(each.day) for each in found}))}: the lake has been restored from an older backup, so "
+        "first erase again whoever was erased after it"
+    )
+    if is_changes and not all(each.is_readable() for each in found):
+        reason += (
+            ". Their files are gone or encrypted, so have the recipient replace all its rows with the next delivery"
+        )
+    change = f"-1 {fingerprint([(each.day, each.number) for each in found])}"
+    context.lake.holds.require_acceptance(Step("export", name).id, change, reason)
+
+
+def adopt(
+    log: ExportLog,
+    found: Sequence[Found],
+    baselines: Baselines | None,
+    selections: Sequence[Selection],
+    destination: Destination,
+) -> None:
+    """Record the deliveries, so that the next one sends every row and removes those of theirs that have left."""
+    if baselines:
+        baselines.add_possible_state({baseline_name(each, destination): _present(found, each) for each in selections})
+    for each in sorted(found, key=lambda each: (each.day, each.number)):
+        log.save(each.day, Attempt(each.number, "", "", each.place, complete=True))
+
+
+def _present(found: Sequence[Found], selection: Selection) -> Iterator[pl.DataFrame]:
+    empty = selection.hashing.hashed(selection.empty)
+    for rows in (rows for each in found if each.is_readable() for rows in each.read(selection.table.name)):
+        if CHANGE_TYPE in rows:
+            rows = rows.filter(pl.col(CHANGE_TYPE) != "removed")
+            yield pl.DataFrame(
+                _typed(rows.get_column(each.name, default=each.clear(len(rows))), each) for each in empty
+            )
+
+
+def _typed(values: pl.Series, like: pl.Series) -> pl.Series:
+    """A column that has been read back from a file, in the type that it was written from."""
+    if values.dtype == pl.String and like.dtype == pl.Boolean:
+        return values == "true"
+    if values.dtype == pl.String and like.dtype.is_nested():
+        return values.str.json_decode(like.dtype)
+    if values.dtype == pl.String and like.dtype == pl.Datetime:
+        return values.str.to_datetime(time_zone="UTC", strict=False).cast(like.dtype)
+    return values.cast(like.dtype, strict=False)

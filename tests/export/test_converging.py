@@ -1,0 +1,107 @@
+"""Whatever changes, a recipient that replays the changes holds what a full export would send."""
+
+import csv
+import shutil
+
+import pytest
+
+from tests.support.feeds import day
+from tests.support.mailing import ANN, BOB, CY, Mailing, follow, replayed
+
+PEOPLE = ["1,Ann Lee,ann.lee@gmail.com,2079460000,", "2,Bob Ray,bob@ray.org,2065550101,", CY]
+
+
+@pytest.fixture
+def shop(workspace):
+    return Mailing(workspace)
+
+
+@pytest.mark.parametrize("key", [None, "id"])
+@pytest.mark.parametrize(
+    ("before", "after", "country"),
+    [
+        ("email], hash: {email: email}", "email], hash: {email: google_email}", "US"),
+        ("email]", "email], hash: {email: email}", "US"),
+        ("email], hash: {email: email}", "email]", "US"),
+        ("phone], hash: {phone: phone}", "phone], hash: {phone: phone}", "GB"),
+        ("email]", "email, phone]", "US"),
+        ("email, phone], hash: {phone: phone}", "email]", "US"),
+        ("email]", "name]", "US"),
+    ],
+)
+def test_after_a_change_of_settings(shop, before, after, country, key):
+    def configure(columns, more=""):
+        keyed = f", key: {key}" * bool(key)
+        full = (
+            f"  all: {{table: customers, destination: agency, path: all.csv, channel: none, columns: [id, {columns}}}"
+        )
+        shop.configure(f"table: chosen, send: changes{keyed}, columns: [id, {columns}", f"{full}\n{' ' * 12}{more}")
+
+    shop.workspace.write("sql/segments/chosen.sql", "SELECT person_id, id, name, email, phone FROM customers")
+    configure(before)
+    shop.night(1, *PEOPLE)
+    configure(after, f"country: {country}")
+    for number, rows in ((2, ["3,DELETE,,,"]), (3, ["1,DELETE,,,"])):
+        shop.night(number, *rows)
+        table = csv.DictReader((shop.workspace.root / "out/all.csv").read_text().splitlines())
+        expected = [{name: value for name, value in row.items() if value} for row in table]
+        assert sorted(replayed(shop.files, key), key=lambda row: row["id"]) == expected
+
+
+@pytest.mark.parametrize("path", ["mail.csv", "{{day|format:'EEE'}}.csv", "{{day|format:'yyyy-MM'}}/mail.csv"])
+def test_a_path_that_overwrites_changes_is_refused(shop, path):
+    file = shop.workspace.root / "seamline.yaml"
+    file.write_text(file.read_text().replace("{{day}}/mail.csv", path))
+    assert "exports.mail.path: one day's changes would overwrite" in shop.workspace.seamline("check", code=2).err
+
+
+@pytest.mark.parametrize("path", ["{{day}}/mail.csv", "mail.csv"])
+@pytest.mark.parametrize("through", ["export", "load"])
+def test_an_earlier_day_is_never_sent_later_data(shop, path, through):
+    shop.configure("table: customer_360, columns: [email]")
+    file = shop.workspace.root / "seamline.yaml"
+    file.write_text(file.read_text().replace("{{day}}/mail.csv", path))
+    shop.night(1, ANN)
+    shop.drop(2, BOB)
+    shop.workspace.run(day(2), through=through)
+    before = {file: file.read_bytes() for file in shop.workspace.root.glob("out/**/*.*")}
+    assert "sent nothing" in shop.run(1).out
+    assert {file: file.read_bytes() for file in shop.workspace.root.glob("out/**/*.*")} == before
+
+
+class TestAfterARestore:
+    @pytest.fixture(autouse=True)
+    def restored(self, shop, tmp_path):
+        """The lake is that of day 1. The recipient has since been sent Bob and Cyrus, and told to drop Ann."""
+        lake = shop.workspace.root / "lake"
+        shop.night(1, ANN)
+        shutil.copytree(lake, tmp_path / "backup")
+        shop.night(2, BOB, CY, "1,DELETE,,,")
+        shutil.rmtree(lake)
+        shutil.copytree(tmp_path / "backup", lake)
+
+    def test_the_export_stops_and_then_converges(self, shop):
+        error = shop.night(3, ANN, BOB + "true", code=1).err
+        assert f"deliveries that the lake does not know of, for {day(2)}" in error
+        assert len(shop.files) == 2
+        follow(shop.workspace, error)
+        shop.run(3)
+        assert shop.recipient == ["ann@lee.org", "cy@fox.org"]
+        shop.night(4)
+        assert shop.sent(4) == []
+
+    def test_the_lost_day_can_be_run_again(self, shop):
+        read = shop.files[-1].with_name("read.csv")
+        shutil.copy(shop.files[-1], read)
+        follow(shop.workspace, shop.night(2, ANN, CY, code=1).err)
+        assert "delivery 2" in shop.run(2).out
+        held = replayed([shop.files[0], read, shop.files[1]])
+        assert [row["email"] for row in held] == ["ann@lee.org", "cy@fox.org"]
+
+    def test_files_that_are_gone_are_named_as_the_reason_to_replace_everything(self, shop):
+        shop.files[-1].unlink()
+        error = shop.night(3, code=1).err
+        assert "have the recipient replace all its rows" in error
+        follow(shop.workspace, error)
+        shop.run(3)
+        assert [row["email"] for row in replayed(shop.files[-1:])] == ["bob@ray.org", "cy@fox.org"]
