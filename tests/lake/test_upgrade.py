@@ -78,8 +78,13 @@ def test_the_hold_stands_until_it_is_accepted(shop):
 def test_a_person_is_shown_without_a_run_or_a_refit(shop, asked):
     versions = shop.versions()
     assert "Whitlock" in shop.seamline("person", *asked).out
-    assert "one person" in shop.seamline("explain", "customers:C-1", "app:ann").out
     assert shop.versions() == versions
+
+
+def test_a_pair_is_explained_once_the_model_is_todays(shop):
+    assert "seamline refit" in shop.seamline("explain", "customers:C-1", "app:ann", code=1).err
+    shop.seamline("refit")
+    assert "one person" in shop.seamline("explain", "customers:C-1", "app:ann").out
 
 
 def test_the_erased_stay_out_under_old_keys_and_new(shop):

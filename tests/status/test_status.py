@@ -76,6 +76,7 @@ def test_a_missing_file_says_what_it_holds_up_and_what_to_do(workspace, feed):
     assert text.count("Ask the sender") == 1
     assert "2 days old" in text
 
+    feed.drop("2025-01-02.csv")
     feed.drop("2025-01-03.csv", "b,2")
     workspace.run(day(3))
     assert status(workspace)["state"] == "done"
