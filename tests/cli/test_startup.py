@@ -33,7 +33,7 @@ def _process(*words, before="", **options):
 def shop(workspace):
     workspace.configure(_PROJECT)
     workspace.write("drops/orders.csv", "id,total\na,1\n")
-    pl.DataFrame({"id": ["1", "2"], "full_name": ["Ann Lee", None]}).write_parquet("in.parquet")
+    pl.DataFrame({"id": ["1", "2"], "full_name": ["Ann Lee", None], "postal": "45402"}).write_parquet("in.parquet")
     return workspace
 
 

@@ -36,6 +36,29 @@ class TestStitchFile:
         assert (out.columns[:3], out["system"][1]) == (["system", "id", "person_id"], "till")
         assert out["person_id"].is_duplicated().to_list() == [True, False, False, True, False, False]
 
+    def test_usual_headers_need_no_tags_and_the_command_says_what_it_used(self, workspace):
+        rows = "1,Ann,Lee,Ann Lee,ann7@a.example,yes,x\n2,A,Lee,A Lee,ann7@a.example,no,y\n"
+        workspace.write("in.csv", "id,Vorname,surname,Name,Customer E-Mail,Mobile,Town\n" + rows)
+        result = workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet", "--tag", "Town=none")
+        assert result.err.splitlines()[:3] == [
+            "columns used: surname, Vorname as given-name, Customer E-Mail as email",
+            "columns ignored: Name, Mobile, Town",
+            "2 records, 1 person",
+        ]
+
+    def test_the_advice_on_an_encoding_can_be_followed(self, workspace):
+        rows = "id;full_name;email\n1;Zoë Núñez;z7@a.example\n2;Zoe Nunez;z7@a.example\n"
+        (workspace.root / "in.csv").write_bytes(rows.encode("cp1252"))
+        command = ["stitch", "in.csv", "--id", "id", "--out", "out.parquet"]
+        assert "--read encoding=" in workspace.seamline(*command, code=1).err
+        workspace.seamline(*command, "--read", "encoding=cp1252")
+        assert pl.read_parquet("out.parquet")["reason"].to_list() == ["same given name, surname, email"] * 2
+
+    def test_no_pairs_give_no_score(self, workspace):
+        workspace.write("in.csv", "id,email,label\n")
+        result = workspace.seamline("stitch", "in.csv", "--id", "id", "--truth", "label")
+        assert result.out == "precision n/a, recall n/a, F1 n/a\n"
+
     def test_a_file_with_only_a_header(self, workspace):
         workspace.write("in.csv", "id,email\n")
         workspace.seamline("stitch", "in.csv", "--id", "id", "--out", "out.parquet", "--possible-matches", "m.parquet")
@@ -49,10 +72,11 @@ class TestStitchFile:
             ("id,email\n1,a@b.example\n", ["--tag", "email=emial"], 2, "Did you mean `email`?"),
             ("id,email\n1,a@b.example\n", ["--tag", "email"], 2, "names no column"),
             ("id,email\n1,a@b.example\n", ["--country", "UK"], 2, "not a country"),
-            ("id,email\n1,a@b.example\n1,c@d.example\n", [], 1, "repeat"),
+            ("id,email\n1,a@b.example\n2,\n1,c@d.example\n", [], 1, "row 4 repeats the `id` of row 2"),
+            ("id,First Name,Last Name,kontakt\n1,Ann,Lee,a@b.example\n", [], 2, "columns ignored: kontakt"),
             ("id,system,email\n1,a,a@b.example\n", ["--source", "sytem"], 2, "Did you mean `system`?"),
             ("id,email\n1,a@b.example\n", ["--source", "id"], 2, "the same column"),
-            ("id,s,email\n1,a,a@b.example\n1,a ,c@d.example\n", ["--source", "s"], 1, "another's `s`, `id`"),
+            ("id,s,email\n1,a,a@b.example\n1,a ,c@d.example\n", ["--source", "s"], 1, "the `s`, `id` of row 2"),
             ("id,s,email\n" + "".join(f"1,{n},\n" for n in range(300)), ["--source", "s"], 1, "too many sources"),
             ("id,email\n1,a@b.example\n", ["--possible-matches", "./out.parquet"], 2, "the same file"),
             ("id,email\n,a@b.example\n", [], 1, "rows with no `id`"),
@@ -95,7 +119,27 @@ def test_explain(shop, workspace):
     assert any(line.startswith("surname") and "one edit +" in line for line in lines)
     assert "phone +19375550142 +10000000000 (junk) missing" in lines
     assert workspace.seamline("explain", "ann", "spouse").out.endswith(("is housemates.\n", "is partners.\n"))
-    assert "TABLE:KEY" in workspace.seamline("explain", "ann", "nobody", code=2).err
+    assert "has the second key. Write a record as TABLE:KEY" in workspace.seamline("explain", "ann", "x", code=2).err
+    assert "has the first key" in workspace.seamline("explain", "nobody", "ann", code=2).err
+
+
+def test_explain_after_a_change_of_country(shop, workspace):
+    project = workspace.root / "seamline.yaml"
+    project.write_text(project.read_text() + "\ncountry: CA\n")
+    assert "`country`" in workspace.seamline("explain", "ann", "typo", code=1).err
+    workspace.seamline("refit")
+    assert workspace.seamline("explain", "ann", "typo").out.startswith("One person")
+
+
+def test_a_blocklist_of_an_unknown_kind_names_the_kinds(workspace):
+    Shop(workspace).configure("{blocklist: {full-name: [Walk In]}}")
+    assert "Use one of: given-name, surname, birthdate, email" in workspace.seamline("check", code=2).err
+
+
+def test_explain_names_no_partner_of_the_same_name(workspace):
+    moved = ANN | {"id": "b", "address": "7 High Road", "phone": "2065559911", "birthdate": None}
+    Shop(workspace).stitch([ANN | {"id": "a"}, moved, *Crowd().fill(100).rows])
+    assert workspace.seamline("explain", "a", "b").out.endswith(("of one name.\n", "is parent and junior.\n"))
 
 
 def test_explain_says_when_a_name_is_from_the_email(workspace):

@@ -131,7 +131,7 @@ APART = {
         JOHN | {"email": "jk@a.example", "phone": "9375550142"},
         {"full_name": "John Kowalski", "email": "biker@b.example", "phone": "2065559911", "postal": "98101"},
     ],
-    "only a name": [{"full_name": "Zebulon Quartermaine"}] * 3,
+    "only a name": [{"full_name": "Zebulon Quartermaine", "email": None}] * 3,
     "a name and nothing else in common": [
         {"full_name": "Zebulon Quartermaine", "email": "surfer9@a.example"},
         {"full_name": "Zebulon Quartermaine", "phone": "9375550142"},

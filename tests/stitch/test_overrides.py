@@ -35,6 +35,18 @@ def test_a_record_stands_alone_against_keys_and_values(shop, workspace, alone):
     assert "`stitch.alone`" in workspace.seamline("explain", alone, others[0]).out
 
 
+def test_overrides_that_contradict_each_other_are_named(shop):
+    shop.stitch(records(a=ANN, b=BOB, c=CAT))
+    same = [["people:r1", "people:r2"], ["people:a", "people:b"], ["people:b", "people:c"]]
+    apart = [["people:r1", "people:a"], ["people:c", "people:a"]]
+    shop.configure(json.dumps({"same_person": same, "different_people": apart}))
+    shop.stitch(code=2)
+    assert "entry 2 of `stitch.different_people`" in shop.result.err
+    assert "entries 2, 3 of `stitch.same_person`" in shop.result.err
+    shop.configure(json.dumps({"same_person": same, "different_people": apart[:1]}))
+    assert len({shop.stitch()[key] for key in "abc"}) == 1
+
+
 def test_a_record_cannot_be_both_alone_and_joined(shop, workspace):
     shop.configure("{alone: [people:a], same_person: [[people:a, people:b]]}")
     assert "`alone`" in workspace.seamline("check", code=2).err
@@ -60,6 +72,7 @@ def test_splitting_a_pair_does_not_send_the_freed_record_to_a_stranger(shop, ove
         ("people:m-1042", "Did you mean `people:M-1042`?"),
         ("people:M-1024", "Did you mean `people:M-1042`?"),
         ("people:77", "Did you mean `people:0077`?"),
+        ("people:r1O", "Did you mean `people:r10`?"),
         ("people:r1x", "Correct it or remove it."),
         ("people:no (such", "Correct it or remove it."),
     ],

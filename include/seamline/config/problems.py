@@ -64,6 +64,8 @@ def _message(error: ErrorDetails) -> str:
             return str(error["ctx"]["error"])
         case "literal_error":
             choices = re.findall("'(.*?)'", error["ctx"]["expected"])
+            if "[key]" in error["loc"]:
+                return f"`{error['input']}` is not a key here. Use one of: {', '.join(choices)}."
             return f"`{error['input']}` is not allowed here. {suggest(str(error['input']), choices)}"
         case "model_type" | "dict_type" if isinstance(error["input"], list):
             return "this must hold `key: value` entries, like {a: b}, and not a list."

@@ -1,7 +1,7 @@
 """Proposes a feed from a sample file, as YAML to paste into the project file.
 
 A type is proposed by trying the casts of a load. When in doubt it is a string, which loses nothing. A tag is proposed
-from the column's name. A wrong tag joins strangers, so a name that could mean anything gets none.
+from the column's name.
 """
 
 import io
@@ -23,6 +23,7 @@ from seamline.config.tags import USUAL_NAMES, is_profile_tag
 from seamline.context import counted
 from seamline.errors import DataError
 from seamline.formats import Rows, header_key
+from seamline.identifiers.columns import UPDATED_NAMES, guess_tags
 from seamline.load.parse.casting import cast_cells
 from seamline.load.parse.cells import UNSETTLED, Cells, Findings, as_text
 from seamline.load.parse.moments import DAY_FIRST, MONTH_FIRST
@@ -55,8 +56,6 @@ _TYPES_OF_TAGS = {
     "txn-item/is-return": ("boolean",),
 }
 """Tags that are not here are for strings."""
-_OWNER = "(customer|cust|member|contact|user|client|guest|kunden?|gast)?"
-_SHAPES = {"email": r"^[^@\s]+@[^@\s]+$", "phone": r"([0-9][^0-9]*){7}"}
 _MONTH, _DAY, _LATE_DAY = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:1[3-9]|2\d|3[01])"
 # Dots mean that the day comes first. With other marks, only a day that could not be a month tells.
 _DATES = {
@@ -65,10 +64,6 @@ _DATES = {
     rf"{_LATE_DAY}([-_]?){_MONTH}\1(?:20\d\d)": ("dd", "MM", "yyyy"),
     rf"{_MONTH}([-_.]?){_LATE_DAY}\1(?:20\d\d)": ("MM", "dd", "yyyy"),
 }
-_UPDATED = re.compile(
-    r"(date)?(last|zuletzt)?(updated?|modified|changed|gea(e)?ndert|aktualisiert|modifie|misajour|modificado|gewijzigd)"
-    r"(at|on|date|datetime|time|timestamp|ts|dt|am|le|el|op)?"
-)
 _KEY_ENDINGS = ("id", "key", "uuid", "guid", "no", "nr", "num", "number", "line", "code", "ref", "sku")
 _KEY_CANDIDATES = 6
 _LINE_WORDS = {"line", "item", "product", "sku"}
@@ -229,40 +224,21 @@ def _conventions(kind: str, findings: Findings) -> dict[str, str]:
 
 def _propose_tags(columns: Sequence[SampledColumn], types: Mapping[str, str]) -> dict[str, str]:
     """A tag by column, for those that have one."""
-    person, order = (_tags_by_name(columns, types, names) for names in (USUAL_NAMES, _ORDER_TAGS))
+
+    def suits(name: str, tag: str) -> bool:
+        kind = types[name].partition("(")[0]
+        if tag in _TYPES_OF_TAGS:
+            return kind in _TYPES_OF_TAGS[tag]
+        return tag in ("email", "phone") or kind not in ("date", "datetime", "boolean")
+
+    texts = {column.name: column.filled for column in columns}
+    person, order = (guess_tags(texts, names, texts.__getitem__, suits) for names in (USUAL_NAMES, _ORDER_TAGS))
     personal = set(person.values())
     if "email" not in personal and "birthdate" not in personal and not personal >= {"given-name", "surname"}:
         person = {}  # Shops and suppliers have names, addresses and phones too.
-    elif personal >= {"given-name", "surname"}:
-        person = {name: tag for name, tag in person.items() if tag != "full-name"}
     if not {"txn-item/order-id", "txn-item/order-datetime"} <= set(order.values()):
         order = {}
     return person | order
-
-
-def _tags_by_name(
-    columns: Sequence[SampledColumn], types: Mapping[str, str], names: Mapping[str, str]
-) -> dict[str, str]:
-    tags: dict[str, str] = {}
-    for column in columns:
-        name = "".join(column.words)
-        tag = next((tag for tag, pattern in names.items() if re.fullmatch(f"{_OWNER}({pattern})", name)), None)
-        if not tag or not _suits(tag, column, types[column.name].partition("(")[0]):
-            continue
-        earlier = sum(bool(re.fullmatch(rf"{tag}(-\d+)?", each)) for each in tags.values())
-        if not earlier:
-            tags[column.name] = tag
-        elif tag in _SHAPES:
-            tags[column.name] = f"{tag}-{earlier + 1}"
-    return tags
-
-
-def _suits(tag: str, column: SampledColumn, kind: str) -> bool:
-    if tag in _TYPES_OF_TAGS:
-        return kind in _TYPES_OF_TAGS[tag]
-    if tag in _SHAPES:
-        return 2 * int(column.filled.str.contains(_SHAPES[tag]).sum()) >= len(column.filled)
-    return kind not in ("date", "datetime", "boolean")
 
 
 def draft_feed(
@@ -280,7 +256,7 @@ def draft_feed(
             proposals[column_name] = Proposal({"type": "string"})
         proposals[column_name].settings["tag"] = tag
     dated = (each for each in columns if proposals[each.name].settings["type"] in ("date", "datetime"))
-    updated = next((each.name for each in dated if _UPDATED.fullmatch("".join(each.words))), None)
+    updated = next((each.name for each in dated if re.fullmatch(UPDATED_NAMES, "".join(each.words))), None)
     has_lines = any(_LINE_WORDS.intersection(column.words) and _is_named_like_a_key(column) for column in columns)
     key = _key(columns, _DISTINCT_WHEN_UPDATED if updated and not has_lines else 1)
 

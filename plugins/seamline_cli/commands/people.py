@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seamline.errors import ConfigError, DataError, SeamlineError
+from seamline_cli.commands.read import ReadSettings, reading_of
 from seamline_cli.common import Email, Form, Phone, ProjectFolder, note, open_project, open_to_change, warn
 from seamline_cli.startup import configure_allocators
 
@@ -39,7 +40,10 @@ def stitch(
     possible_matches: Annotated[
         Path | None, typer.Option(metavar="FILE.parquet", help="Where to write the close calls, for review.")
     ] = None,
-    tag: Annotated[list[str] | None, typer.Option(metavar="COLUMN=TAG", help="What a column means.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=TAG", help="What a column means, or `none` to ignore it.")
+    ] = None,
+    read: ReadSettings = None,
     source: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column that says which system a record is from.")
     ] = None,
@@ -47,7 +51,7 @@ def stitch(
     country: Annotated[str, typer.Option(help="For phone numbers, and dates like 03/04/1980.")] = "US",
     threshold: Annotated[float, typer.Option(min=0.1, max=0.999999, help="Higher merges less.")] = 0.5,
 ) -> None:
-    """Find the people in one file. A column that is named like a tag, such as given_name, has that tag."""
+    """Find the people in one file. Columns with usual names, such as given_name or First Name, need no --tag."""
     # Once the records are cleaned, polars has no more use for what it frees.
     configure_allocators(keep_ms=400, arrow_too=True)
     from phonenumbers import SUPPORTED_REGIONS
@@ -64,7 +68,9 @@ def stitch(
         raise ConfigError("there is nothing to do", "Give --out FILE.parquet, --truth COLUMN or both.")
     _check_outputs(file, outputs, columns.naming)
     try:
-        result, matches, people, junk = stitch_file(file, columns, Stitch(threshold=threshold), country.upper())
+        with reading_of(read) as reading:
+            settings = Stitch(threshold=threshold)
+            result, matches, people, junk, used = stitch_file(file, columns, settings, country.upper(), reading)
     except SeamlineError as error:
         error.locate(stage="stitch", file=str(file))
         raise
@@ -72,7 +78,9 @@ def stitch(
         _write_parquet(result.drop(TRUTH, strict=False), out)
     if possible_matches:
         _write_parquet(matches(), possible_matches)
-    note(f"{len(result):,} records, {people:,} people")
+    for line in used.splitlines():
+        note(line)
+    note(f"{len(result):,} records, {people:,} {'person' if people == 1 else 'people'}")
     if junk:
         note("blocklisted: " + ", ".join(f"{count:,} of {name}" for name, count in junk.items()))
     if truth:
@@ -115,7 +123,7 @@ def explain(first: Record, second: Record, folder: ProjectFolder = Path()) -> No
     from seamline_cli.printing import print_frame
 
     stitched = Stitched(open_project(folder))
-    explanation = explain_rows(stitched, stitched.row_of(first), stitched.row_of(second))
+    explanation = explain_rows(stitched, stitched.row_of(first, "the first"), stitched.row_of(second, "the second"))
     print(explanation.verdict, end="\n\n")
     print_frame(explanation.fields)
     print(f"\n{explanation.odds}")

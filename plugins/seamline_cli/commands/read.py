@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 Section = TypeVar("Section", bound="Model")
 
+ReadSettings = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="A `read` setting, like encoding=cp1252.")
+]
+
 _BAD_ROWS_SHOWN = 20
 
 
@@ -82,29 +86,33 @@ def draft(
     courier: Annotated[
         str | None, typer.Option(metavar="NAME", help="The courier that brings the files. By default, the first.")
     ] = None,
-    read: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A `read` setting, like encoding=cp1252.")
-    ] = None,
+    read: ReadSettings = None,
     folder: ProjectFolder = Path(),
 ) -> None:
     """Print a feed for seamline.yaml, with types, a key and tags proposed from a file's first rows."""
     from seamline.config.loader import load_project
-    from seamline.config.reading import Reading
     from seamline.load.draft import draft_feed, take_sample
     from seamline.load.parse.files import located
 
-    options = {key: _setting(key, value) for key, _, value in (each.partition("=") for each in read or ())}
-    reading = _validated(Reading, options, lambda key: f"--read {key}")
-    try:
-        with located("parse", str(file)), open_rows(file, reading, (), None, folder) as rows:
-            columns = take_sample(rows)
-    except SeamlineError as error:
-        error.remedy = re.sub(r"`read\.(\w+)`", r"`--read \1=…`", error.remedy)
-        raise
+    with reading_of(read) as reading, located("parse", str(file)), open_rows(file, reading, (), None, folder) as rows:
+        columns = take_sample(rows)
     with suppress(ConfigError):  # A draft needs no project, and is often wanted for one that is half written.
         courier = courier or next(iter(load_project(folder).couriers), None)
     settings = reading.model_dump(mode="json", exclude_unset=True)
     print(draft_feed(columns, file.name, name, courier or "drops", settings, datetime.now(UTC).date()), end="")
+
+
+@contextmanager
+def reading_of(given: list[str] | None) -> Iterator[Reading]:
+    """The settings that --read gives. An error that advises another setting is reworded to name that option."""
+    from seamline.config.reading import Reading
+
+    options = {key: _setting(key, value) for key, _, value in (each.partition("=") for each in given or ())}
+    try:
+        yield _validated(Reading, options, lambda key: f"--read {key}")
+    except SeamlineError as error:
+        error.remedy = re.sub(r"`read\.(\w+)`", r"`--read \1=…`", error.remedy)
+        raise
 
 
 @contextmanager

@@ -3,10 +3,11 @@
 Rows are joined along edges, and a set of rows is labelled by its first row.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -136,10 +137,6 @@ class Constraints:
         labels = np.arange(len(self.records), dtype=np.int32)
         separators = np.ascontiguousarray(self.records.cells.values[:, [*keys, SUFFIX]])
         _join_unless_separate(labels, self.overrides.same, separators, 0, NO_PAIRS)
-        one, other = unpack(self.overrides.apart)
-        if (labels[one] == labels[other]).any():
-            cause = "`stitch.same_person` joins records that `stitch.different_people` keeps apart"
-            raise ConfigError(cause, "Remove one of the two.")
         binding = len(keys) if self.separation_outranks else 0
         keyed = self._chains(self.overrides.alone) if len(self.overrides.alone) else self.foreign_key_pairs
         _join_unless_separate(labels, keyed, separators, binding, self.overrides.apart)
@@ -180,6 +177,28 @@ def find_overrides(settings: Stitch, cleaned: CleanedRecords) -> Overrides:
 
     alone = np.array(sorted({rows[reference] for reference in settings.alone} - {NOT_KNOWN}), np.int64)
     return Overrides(pairs(settings.same_person), pairs(settings.different_people), alone)
+
+
+def refuse_conflicts(settings: Stitch, cleaned: CleanedRecords) -> None:
+    """Name the overrides that join records which another keeps apart, if there are any among those that exist."""
+    if not (settings.same_person and settings.different_people):
+        return
+    named = named_records(settings)
+    places = {reference: place for place, reference in enumerate(named)}
+    exists = rows_named(named, cleaned) != NOT_KNOWN
+    same, apart = (
+        [sorted({places[each] for each in group if exists[places[each]]}) for group in groups]
+        for groups in (settings.same_person, settings.different_people)
+    )
+    ends = np.array([pair for group in same for pair in pairwise(group)], np.int32).reshape(-1, 2)
+    labels = components(len(named), pack(ends[:, 0], ends[:, 1])).tolist()
+    for number, group in enumerate(apart, 1):
+        for person, count in Counter(labels[place] for place in group).items():
+            if count > 1:
+                joining = [str(at) for at, own in enumerate(same, 1) if len(own) > 1 and labels[own[0]] == person]
+                entries = f"{'entries' if len(joining) > 1 else 'entry'} {', '.join(joining)}"
+                cause = f"entry {number} of `stitch.different_people` keeps apart records that are joined by {entries}"
+                raise ConfigError(f"{cause} of `stitch.same_person`", "Remove one of these entries.")
 
 
 def count_overridden(settings: Stitch, cleaned: CleanedRecords) -> int:

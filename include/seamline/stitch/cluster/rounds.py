@@ -13,7 +13,13 @@ import polars as pl
 from seamline.config.sections import Stitch
 from seamline.kernels.compiled import Array, in_parallel, release_memory
 from seamline.kernels.pairs import is_among, pack, run_bounds, unpack
-from seamline.stitch.cluster.constraints import Constraints, capped_components, components, find_overrides
+from seamline.stitch.cluster.constraints import (
+    Constraints,
+    capped_components,
+    components,
+    find_overrides,
+    refuse_conflicts,
+)
 from seamline.stitch.cluster.merging import CLOSE, FORBIDDEN, FREE, JOINED, SPLIT, merge_groups
 from seamline.stitch.cluster.reasons import DECISIONS, Clustering, account_for
 from seamline.stitch.fields import STEPS_PER_BIT
@@ -34,6 +40,7 @@ only links of at least the first strength, and any piece of it that is still too
 def find_people(
     links: Links, compare: Comparer, weights: Weights, settings: Stitch, cleaned: CleanedRecords
 ) -> Clustering:
+    refuse_conflicts(settings, cleaned)
     overrides = find_overrides(settings, cleaned)
     constraints = Constraints(compare.records, overrides, settings.strongest_key == "separation")
     linked = components(len(compare.records), constraints.with_forced(links.pairs))

@@ -136,6 +136,8 @@ def read_inputs(
     country: str,
     earlier: CleanedRecords | None = None,
     known: KnownRecords | None = None,
+    *,
+    check_keys: bool = True,
 ) -> InputRecords:
     """Clean the sources' records, except those that an earlier run cleaned and that have not changed."""
 
@@ -155,7 +157,8 @@ def read_inputs(
     batches, fresh = [entries for entries, _ in results], [texts for _, texts in results]
     del results
     entries, positions = _in_order(batches, known)
-    refuse_repeated_keys(repeated_keys(entries), [source.table for source in sources])
+    if check_keys:
+        refuse_repeated_keys(repeated_keys(entries), [source.table for source in sources])
     identities, fingerprints, updated, origins, earlier_rows = (
         entries[name].to_numpy() for name in ("identity", "fingerprint", "updated", "origin", "earlier")
     )

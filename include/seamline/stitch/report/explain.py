@@ -77,6 +77,8 @@ def explain(stitched: Stitched, first: int, second: int) -> Explanation:
     pair = _Pair(excerpt, np.searchsorted(excerpt.rows, [first, second]))
     alternatives = np.append(pair.bits.sum(axis=0)[1:], 0)
     alternative = [*(relation.name for relation in list(Relation)[1:]), "STRANGERS"][alternatives.argmax()]
+    if alternative in ("HOUSEMATES", "PARTNERS") and levels_of(pair.evidence[0])[GIVEN] == Level.EXACT:
+        alternative = "two housemates of one name"
     odds = (
         f"Records of these sources start at {pair.bits[Field.SOURCE, 0]:+.1f} bits. These two alone are one "
         f"person with probability {pair.probability:.1%}; the likeliest alternative is {_words(alternative)}."

@@ -69,7 +69,8 @@ class Stitched:
     @cached_property
     def snapshot(self) -> SnapshotFiles:
         if not self._has_same_tags:
-            raise DataError("the last stitch is out of date with the project's tags", "Run `seamline refit`.")
+            cause = "since the last stitch, the project's `country`, a table's tags or key, or Seamline has changed"
+            raise DataError(cause, "Run `seamline refit`.")
         if not self._has_snapshot:
             raise DataError("the last stitch's snapshot is missing or damaged", "Run `seamline run --through stitch`.")
         return SnapshotFiles.of(self.identities)
@@ -78,13 +79,13 @@ class Stitched:
         """The rows, in order, of those that exist of these records, each written TABLE:KEY."""
         return list(map(int, find_rows(self._lake.store, self.snapshot, references)))
 
-    def row_of(self, reference: str) -> int:
-        """The row of TABLE:KEY, or of a KEY that only one table has."""
+    def row_of(self, reference: str, which: str = "that") -> int:
+        """The row of TABLE:KEY, or of a KEY that only one table has. An error says `which` key it is."""
         tables = [table.name for table in stitched_tables(self.project)]
         table, _, key = reference.partition(":")
         names = [reference] if key and table in tables else [f"{table}:{reference}" for table in tables if reference]
         if len(rows := self.rows_of(names)) != 1:
-            cause = "several tables have that key" if rows else "no stitched record has that key"
+            cause = f"several tables have {which} key" if rows else f"no stitched record has {which} key"
             raise ConfigError(cause, f"Write a record as TABLE:KEY, where TABLE is one of: {', '.join(tables)}.")
         return rows[0]
 

@@ -24,6 +24,7 @@ from seamline.stores import Store
 _LARGEST_COMPONENT = 10_000
 """Of a larger component, only the people whom overrides name are clustered again."""
 _MOST_WARNINGS = 10
+_LOOK_ALIKE = str.maketrans("oil", "011")
 
 
 def score_overrides(store: Store, files: SnapshotFiles, layout: RecordLayout, settings: Stitch) -> list[dict[str, Any]]:
@@ -112,7 +113,8 @@ def _nearest(reference: str, candidates: Sequence[str]) -> str:
 
     def likeness(candidate: str) -> float:
         other_table, other_key = split_reference(candidate.lower())
-        return SequenceMatcher(None, table, other_table).ratio() + (key.lstrip("0") == other_key.lstrip("0")) / 2
+        looks_equal = key.translate(_LOOK_ALIKE).lstrip("0") == other_key.translate(_LOOK_ALIKE).lstrip("0")
+        return SequenceMatcher(None, table, other_table).ratio() + looks_equal / 2
 
     ranked = sorted(candidates, key=likeness, reverse=True)
     return ranked[0] if ranked and (len(ranked) == 1 or likeness(ranked[0]) > likeness(ranked[1])) else ""

@@ -193,7 +193,13 @@ class Accuracy:
         return 2 * self.correct / (self.predicted + self.true) if self.predicted + self.true else 1.0
 
     def __str__(self) -> str:
-        return f"precision {self.precision:.4f}, recall {self.recall:.4f}, F1 {self.f1:.4f}"
+        """The scores, with n/a for one that has no pairs to go by."""
+        scores = (
+            ("precision", self.precision, self.predicted),
+            ("recall", self.recall, self.true),
+            ("F1", self.f1, self.predicted + self.true),
+        )
+        return ", ".join(f"{name} {score:.4f}" if pairs else f"{name} n/a" for name, score, pairs in scores)
 
 
 def pairwise_accuracy(predicted: pl.Series, truth: pl.Series) -> Accuracy:
