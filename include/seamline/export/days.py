@@ -41,18 +41,17 @@ def last_day_loaded(context: Context, name: str) -> date:
 
 def unknown_deliveries(context: Context, log: ExportLog, sender: Sender[Any]) -> list[Found]:
     """The deliveries that the destination has had since the last one that the lake knows of."""
-    today, last = context.project.today(), last_day_sent(context, log)
-    if last == date.min:
+    if (last := last_day_sent(context, log)) == date.min:
         return []
-    # They would follow the last known one, or come just before this run.
-    days = {last + timedelta(days=count) for count in range(min((context.day - last).days + 2, _LONGEST_SEARCH))}
-    numbers = {day: attempt.number if (attempt := log.attempt(day)) else 0 for day in (last, context.day)}
-    asked = {day: numbers.get(day, 0) for day in (*days, context.day) if last <= day <= today}
-    return [
-        each
-        for each in sender.deliveries(asked)
-        if last <= each.day <= today and each.number > numbers.get(each.day, 0)
-    ]
+    numbers = {last: attempt.number if (attempt := log.attempt(last)) else 0}
+
+    def search(until: date) -> list[Found]:
+        days = (last + timedelta(days=count) for count in range(min((until - last).days + 1, _LONGEST_SEARCH)))
+        found = sender.deliveries({day: numbers.get(day, 0) for day in (*days, context.day)})
+        return [each for each in found if last <= each.day <= today and each.number > numbers.get(each.day, 0)]
+
+    today = context.project.today()
+    return search(max(context.day, last)) and search(today)
 
 
 def require_acceptance(context: Context, name: str, found: Sequence[Found], *, is_changes: bool) -> None:
@@ -77,20 +76,20 @@ def adopt(
     destination: Destination,
 ) -> None:
     """Record the deliveries, so that the next one sends every row and removes those of theirs that have left."""
-    if baselines:
-        baselines.add_possible_state({baseline_name(each, destination): _present(found, each) for each in selections})
-    for each in sorted(found, key=lambda each: (each.day, each.number)):
-        log.save(each.day, Attempt(each.number, "", "", each.place, complete=True))
-
-
-def _present(found: Sequence[Found], selection: Selection) -> Iterator[pl.DataFrame]:
-    empty = selection.hashing.hashed(selection.empty)
-    for rows in (rows for each in found if each.is_readable() for rows in each.read(selection.table.name)):
-        if CHANGE_TYPE in rows:
-            rows = rows.filter(pl.col(CHANGE_TYPE) != "removed")
-            yield pl.DataFrame(
-                _typed(rows.get_column(each.name, default=each.clear(len(rows))), each) for each in empty
+    for lost in sorted(found, key=lambda each: (each.day, each.number)):
+        if baselines:
+            baselines.add_possible_state(
+                {baseline_name(each, destination): _present(lost, each) for each in selections}
             )
+        log.save(lost.day, Attempt(lost.number, "", "", lost.place, complete=True))
+
+
+def _present(found: Found, selection: Selection) -> Iterator[pl.DataFrame]:
+    empty = selection.hashing.hashed(selection.empty)
+    for rows in found.read(selection.table.name) if found.is_readable() else ():
+        if CHANGE_TYPE in rows:
+            present = rows.filter(pl.col(CHANGE_TYPE) != "removed").drop(CHANGE_TYPE)
+            yield pl.DataFrame(_typed(each, empty.get_column(each.name, default=each)) for each in present)
 
 
 def _typed(values: pl.Series, like: pl.Series) -> pl.Series:

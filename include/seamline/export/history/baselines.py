@@ -81,7 +81,7 @@ class Baselines:
         return last.rows - rows
 
     def add_possible_state(self, tables: dict[str, Iterable[pl.DataFrame]]) -> None:
-        """Record rows that the recipient may have been sent, given as they were sent."""
+        """Record the rows of one delivery that the recipient may have read, given as they were sent."""
         state = {}
         for name, frames in tables.items():
             parts, columns = [], []
