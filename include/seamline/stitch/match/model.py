@@ -210,11 +210,11 @@ def is_enough(evidence: Array) -> bool:
     kinds += max(level_of(evidence[Field.AREA]), level_of(evidence[Field.STREET])) >= Level.INITIAL
     born = level_of(evidence[Field.BIRTHDATE])
     kinds += born >= Level.INITIAL
-    least = Level.SHARED.value if born == Level.DIFFERENT else Level.INITIAL.value
     for field in range(Field.EMAIL.value, len(evidence)):
         if field <= Field.PHONE or field >= Field.ATTRIBUTE:
             level = level_of(evidence[field])
-            kinds += (level >= least) + (level == Level.EXACT)
+            is_chance = field == Field.PHONE and born == Level.DIFFERENT and level < Level.SHARED
+            kinds += (level >= Level.INITIAL and not is_chance) + (level == Level.EXACT)
     return bool(kinds >= 2)
 
 
