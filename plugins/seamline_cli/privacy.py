@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from itertools import product
 from typing import NamedTuple
 
 import polars as pl
@@ -44,9 +45,12 @@ def forget_person(context: Context, asked: Request, request: str | None, answers
         if not (earlier.receipts or earlier.obstacles):
             raise ConfigError("say whom to erase", "Give --email, --phone or --id.")
         return _report(context, earlier)
-    if request is not None and request not in {each.key for each in waiting_requests(context)}:
-        remedy = "Look it up in the feed that `privacy.requests` names."
-        raise ConfigError("no request with that key is waiting", remedy)
+    if request is not None:
+        waiting = waiting_requests(context)
+        keys = {each.file_and_row: each.key for each in waiting} | {each.key: each.key for each in waiting}
+        if (request := keys.get(request)) is None:
+            remedy = "Look it up in the feed that `privacy.requests` names."
+            raise ConfigError("no request with that key is waiting", remedy)
     if not yes:
         with _stitched_view(context) as view:
             if not _show_preview(view, asked, request, answers):
@@ -244,4 +248,15 @@ def _identify(context: Context, request: Request) -> tuple[IdentifierIndex, Matc
     remedy = "Check what you gave: an email goes after --email, and a phone number, like +12065550101, after --phone."
     if match.people:
         remedy = "Look at each with `seamline person ID`, and give the id of the one who asked."
+    elif records := _records_with_keys(index, request.ids):
+        remedy = f"Give a record with its table: {' or '.join(f'`{each}`' for each in records)}."
+    elif request.ids and not (request.email or request.phone):
+        remedy = "Give a person id, or a record as TABLE:KEY."
     raise DataError(f"{match.doubt}, so nothing was done", remedy)
+
+
+def _records_with_keys(index: IdentifierIndex, keys: tuple[str, ...]) -> list[str]:
+    """As TABLE:KEY, the records that have one of these as their own key or as a foreign key."""
+    kinds = {kind for table in index.tables.values() for kind in table.roles.owners.values()}
+    facts = index.facts_of(product(index.tables, keys)) + index.holders_of(product(kinds, map(str.lower, keys)))
+    return sorted({f"{fact.table}:{fact.key}" for fact in facts})[:_PEOPLE_LISTED]

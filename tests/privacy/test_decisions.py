@@ -34,7 +34,8 @@ def test_guests_who_share_an_email_wait_for_a_decision(shop):
     assert "stays open for 2 decisions" in shop.forget("--email", "home@lee.example", code=1).err
     assert "open already" in shop.forget("--email", "home@lee.example", code=1).err
     assert len(shop.rows("id", table="guests")) == 3
-    assert "stays open for 2 decisions" in shop.run(2).err
+    assert "stays open for 2 decisions" in shop.run(2, through="export").err
+    assert "Done, but 1 request for erasure waits" in shop.workspace.seamline("status").out
     assert "no open question" in decide(shop, "--theirs", "12345678", code=2).err
 
     decide(shop, "--theirs", question_about(shop, "Ann Lee"), code=1)
@@ -104,3 +105,34 @@ def test_a_record_on_a_weak_link_waits(weakly_joined, answer, left):
 def test_if_the_weak_record_asks_it_is_the_others_that_wait(weakly_joined):
     assert "2 decisions" in weakly_joined.forget("--email", "zq@work.example", code=1).err
     assert weakly_joined.keys == ["c1", "c2", "c3", "c4"]
+
+
+@pytest.mark.parametrize(("settings", "change"), [("channel: email", "removed"), ("channel: none", "changed")])
+def test_an_id_that_a_weak_link_keeps_is_sent_without_her_details(shop, monkeypatch, settings, change):
+    monkeypatch.setattr(index, "WEAK_LINK", 1 - 1e-12)
+    export = "table: customer_360, destination: crm, send: changes, path: '{{day}}.csv', key: person_id"
+    shop.configure(
+        rest="stitch: {same_person: [[customers:c1, customers:c4]]}\ndestinations: {crm: {url: out}}\n"
+        f"exports: {{news: {{{export}, columns: [person_id, email, phone], {settings}}}}}"
+    )
+    third = "c5,Zelda,Quarrington,,,7 Juniper Walk,94110,"
+    shop.run(1, ZELDA, ZELDA.replace("c1", "c4"), third, OTTO, through="export")
+    her_id = shop.ids["c1"]
+    shop.forget(*EMAIL, code=1)
+    shop.run(2, f"{third}true", through="export")
+    sent = (shop.workspace.root / "out/2025-01-02.csv").read_text()
+    assert (f"{her_id},,,{change}" in sent.splitlines(), "zelda" in sent) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("columns", "gift"), [("ship_name,note", ["g2"]), ("note,ship_to", ["g2"]), ("ship_name,buyer_name", [])]
+)
+def test_the_name_that_an_order_is_sent_to_counts_where_there_is_no_other(shop, columns, gift):
+    shop.configure(feeds=feed("guests", f"id: string, email: string, {columns.replace(',', ': string, ')}: string"))
+    first = "{},Zelda Quarrington" if columns.startswith("ship") else "x,{}"
+    names = {"g1": "Zelda Quarrington", "g2": "Barnaby Q"}
+    rows = (f"{key},zelda.q@mail.example,{first.format(name)}" for key, name in names.items())
+    shop.drop(1, *rows, feed="guests", header=f"id,email,{columns}")
+    shop.run(1, ZELDA, OTTO)
+    assert shop.forget(*EMAIL, code=len(gift)).out.count("another name than theirs") == len(gift)
+    assert [key for (key,) in shop.rows("id", table="guests")] == gift

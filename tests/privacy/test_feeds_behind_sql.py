@@ -68,7 +68,34 @@ def test_check_names_the_feeds_that_erasure_cannot_reach(shop):
     columns = {"parcels": "order_no: string", "tickets": "email: string", "stores": "city: string"}
     shop.configure(feeds=f"\n{' ' * 18}".join(feed(name, f"id: string, {own}") for name, own in columns.items()))
     said = shop.workspace.seamline("check").err
-    assert "no row of `parcels`" in said
+    assert "only the rows of `parcels` that have a person's email or phone, or their name and street" in said
     assert "only the rows of `tickets` that have a person's email or phone" in said
     assert "`stores`" not in said
     assert "`customers`" not in said
+
+
+@pytest.mark.parametrize("buyer", ["t.who", "lower(t.who)"])
+def test_lines_go_with_her_rejected_orders_and_with_those_that_come_later(shop, buyer):
+    orders = feed("txn", "id: string, who: string, total: integer", key="key: id, max_bad_rows: 100%")
+    shop.configure(feeds=f"{orders}\n{' ' * 18}{feed('lines', 'id: string, txn: string')}", rest=SALES)
+    query = f"SELECT l.id AS ref, {buyer} AS buyer FROM lines l LEFT JOIN txn t ON l.txn = t.id"
+    shop.workspace.write("sql/domain/sales.sql", query)
+
+    def sell(day, *rows):
+        shop.drop(day, *rows, feed="txn", header="id,who,total")
+        shop.drop(day, *(f"l{day}{row[:2]},{row[:2]}" for row in rows), feed="lines", header="id,txn")
+
+    # Her last rejected row has the number of Otto's order.
+    sell(1, "t1,c1,bad", "t2,c1,1,extra", "t3,c2,bad", "t4,c2,1", "t4,c1,bad")
+    shop.run(1, ZELDA, OTTO)
+    report = json.loads(shop.workspace.seamline("person", *EMAIL, "--export").out)
+    assert [row["id"] for row in report["tables"]["lines"]] == ["l1t1", "l1t2"]
+    shop.forget(*EMAIL)
+    assert shop.receipts[0]["tables"]["lines"]["rows"] == 2
+    sell(2, "t5,c1,1", "t6,c1,bad", "t7,c1,1,extra", "t8,c2,1", "t4,c1,1")
+    shop.run(2)
+    assert shop.rows("id", table="lines") == [("l1t3",), ("l1t4",), ("l2t4",), ("l2t8",)]
+    assert shop.receipts[1]["tables"]["lines"]["rows"] == 3
+    assert shop.traces("l1t1", "l1t2", "l2t5", "l2t6", "l2t7") == {}
+    shop.run(3)
+    assert len(shop.receipts) == 2

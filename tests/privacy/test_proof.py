@@ -144,3 +144,15 @@ def test_a_file_with_her_name_that_does_not_load_leaves_it_in_no_note_or_message
     shop.workspace.write("drops/notes/2025-01-02/zelda.q@mail.example.csv", "note\n2\n")
     shop.run(2)
     assert shop.rows("note", table="notes") == [(2,)]
+
+
+def test_a_receipt_lists_nothing_of_other_people(shop):
+    export = "{table: customer_360, destination: crm, channel: none, send: changes, path: '{{day}}.csv'}"
+    shop.configure(rest=f"destinations: {{crm: {{url: out}}}}\nexports: {{all: {export}}}")
+    london, maine = ZELDA.replace("415-555-0142", "+44 20 7946 0958"), OTTO.replace("212-555-0177", "2079460958")
+    shop.run(1, london, maine, MINA, through="export")
+    shop.run(2, maine.replace("Larch", "Birch"), "c4,Ines,Vidal,ines@mail.example,,,,")
+    for email in ("mina@mail.example", "zelda.q@mail.example", "ines@mail.example"):
+        shop.forget("--email", email)
+    found = [[(each["place"], each["count"]) for each in receipt["remains"]] for receipt in shop.receipts]
+    assert found == [[("exports/all", 1)], [("exports/all", 1)], []]

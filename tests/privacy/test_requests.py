@@ -88,3 +88,33 @@ def test_an_access_request_shows_all_of_theirs_and_no_housemate(shop):
     assert "Kofi 617-555-0133" in report["tables"]["homes"][0]["members"]
     assert report["sent_to"] == [{"destination": "crm", "export": "people", "days": "2025-01-02"}]
     assert not [each for each in ("Abena", "555-0188", "otto", '"c2"', "surprise", shop.ids["c5"]) if each in text]
+
+
+def test_an_access_report_has_no_statement_from_a_housemates_rejected_row(shop):
+    hers, his = ABENA + "true", KOFI + "true,1992-06-13"
+    shop.run(1, hers, KOFI, his, ABENA + "true,1990-02-03")
+    text = shop.workspace.seamline("person", "--phone", "6175550188", "--export").out
+    statements = json.loads(text)["tables"]["consent_statements"]
+    assert sorted((each["row"], each["phone"]) for each in statements) == [(2, "617-555-0188"), (5, "617-555-0188")]
+    assert "1992" not in text
+
+
+def test_an_access_report_names_her_own_file_and_not_anothers(shop):
+    shop.configure(feeds="notes: {courier: office, files: 'to_*.csv', key: id, columns: {id: string, email: string}}")
+    for key, name in enumerate(("zelda.q@mail.example", "otto@mail.example")):
+        shop.workspace.write(f"drops/to_{name}.csv", f"id,email\nn{key},zelda.q@mail.example\n")
+    shop.run(1, ZELDA, OTTO)
+    report = json.loads(shop.workspace.seamline("person", "--email", "zelda.q@mail.example", "--export").out)
+    assert {row["_file"] for row in report["tables"]["notes"]} == {"to_zelda.q@mail.example.csv", "[withheld]"}
+
+
+@pytest.mark.parametrize(("key", "name"), [("id", "r5"), ("email", "requests_20250101.csv:2")])
+def test_the_warning_of_an_unsettled_request_gives_the_command_that_settles_it(shop, key, name):
+    shop.configure(feeds=requests_feed(key=f"key: {key}"), rest=SETTINGS)
+    shop.drop(1, "r5,delete,the.adjeis@mail.example,,", feed="requests", header=HEADER)
+    assert f"`seamline forget --request {name} --id ID`" in shop.run(1, KOFI, ABENA, through="export").err
+    assert "Done, but 1 request for erasure waits" in shop.workspace.seamline("status").out
+    assert "`customers:c4`" in shop.forget("--request", name, "--id", "c4", code=1).err
+    shop.forget("--request", name, "--id", "customers:c4")
+    assert shop.keys == ["c5"]
+    assert "wait" not in shop.workspace.seamline("status").out.partition("steps done")[0]

@@ -24,7 +24,8 @@ from seamline.lake.record_key import record_key
 from seamline.load.parse.rejects import stored_rejects
 from seamline.tagged_rows import TaggedReader
 
-_LOOKS = {"email": "@|%40", "phone": r"(?:\d\D*){7}"}
+_DATE = r"(?:(?:19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d)(?:$|[t ]\d\d?:)"
+_LOOKS = {"email": "@|%40", "phone": rf"^(?!{_DATE})\D*(?:\d\D*){{7}}"}
 
 
 class FeedRejects:

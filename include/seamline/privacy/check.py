@@ -6,9 +6,9 @@ from seamline.config.events import EVENTS
 from seamline.config.project import Project
 from seamline.privacy.lineage import feeds_with_keys, meanings
 
-_CONTACT = re.compile(r"e_?mail|phone|mobile")
 _PERSONAL = re.compile(
     r"customer|^cust|client|member|account|user|guest|buyer|contact|subscriber|loyalty|person|recipient|ship_?to"
+    r"|e_?mail|phone|mobile"
     r"|^(?:first|last|given|family|full|fore|sur)?_?name$|address|street|birth|^dob$|order|ticket|booking|invoice"
 )
 
@@ -25,14 +25,14 @@ def unreachable_feeds(project: Project) -> dict[str, str]:
     faults = {}
     for name, feed in project.feeds.items():
         columns = [column.lower() for column in feed.columns]
-        has_contact = any(map(_CONTACT.search, columns))
         is_source = name in found and bool(found[name].profiles)
         is_tagged = name in tagged and any(tag.startswith("txn-") for own in tagged[name].tags.values() for tag in own)
-        if name not in reached and (has_contact or is_source or is_tagged or any(map(_PERSONAL.search, columns))):
-            extent = "only the rows of `{}` that have a person's email or phone" if has_contact else "no row of `{}`"
+        if name not in reached and (is_source or is_tagged or any(map(_PERSONAL.search, columns))):
+            signs = "email or phone, or their name and street" if feed.key else "email or phone"
             faults[name] = (
-                f"erasure can reach {extent.format(name)}, since no key ties its rows to people. If they are people's, "
-                "tag its customer column `fk-NAME`, or join it to a feed that has one in a tagged SQL table."
+                f"erasure can reach only the rows of `{name}` that have a person's {signs}, since no key ties its rows "
+                "to people. If they are people's, tag its customer column `fk-NAME`, or join it to a feed that has one "
+                "in a tagged SQL table."
             )
     return faults
 

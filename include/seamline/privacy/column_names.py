@@ -12,8 +12,10 @@ _OTHER_PARTY = re.compile(
 _DETAIL = re.compile(r"name|address|street|phone|mobile|mail|birth")
 _OWN_PERSON = (
     "(?:customer|cust|client|guest|buyer|shopper|member|contact|sender|requester|author|reviewer|attendee|passenger"
-    "|subscriber|cardholder|billing|billto)?"
+    "|subscriber|(?:card|account|policy|ticket)holder|bill|billing|billto|payer|purchaser|patient|student|donor"
+    "|applicant|visitor|caller|participant|person)?"
 )
+_ADDRESSEE = "(?:ship|shipping|deliver|delivery)(?:to)?"
 
 
 def party_of(column: str) -> str:
@@ -26,7 +28,12 @@ def is_about(party: str, column: str) -> bool:
     return party_of(column) == party and bool(_DETAIL.search(column.lower()))
 
 
-def named_like(tag: str, columns: Iterable[str]) -> tuple[str, ...]:
-    """The columns that are named like a tag of the row's own person, such as `guest_first_name` for `given-name`."""
-    pattern = re.compile(f"{_OWN_PERSON}(?:{USUAL_NAMES[tag]})")
-    return tuple(column for column in columns if pattern.fullmatch(re.sub(r"[\W_]", "", column.lower())))
+def named_like(tag: str, columns: Iterable[str], *, of_addressee: bool = False) -> tuple[str, ...]:
+    """The columns that are named like a tag of the row's own person, such as `guest_first_name` for `given-name`.
+
+    Those `of_addressee` are named like `ship_name`.
+    """
+    pattern = f"{_ADDRESSEE if of_addressee else _OWN_PERSON}(?:{USUAL_NAMES[tag]})"
+    if tag == "full-name":
+        pattern += "|(?:ship|deliver)to" if of_addressee else "|billto"
+    return tuple(column for column in columns if re.fullmatch(pattern, re.sub(r"[\W_]", "", column.lower())))

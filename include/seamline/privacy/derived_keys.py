@@ -50,8 +50,8 @@ def _distinct(feed: LakeTable, columns: tuple[str, ...], *, only_current: bool) 
     current = distinct(feed.read(feed.table.parts, list(columns)))
     if only_current:
         return [current]
-    rejects = (pl.DataFrame(batch).drop_nulls() for batch in feed.read(feed.history("rejects"), ["column", "text"]))
-    others = distinct(feed.versions(list(columns))), distinct(cells_of(each["text"]) for each in rejects)
+    readings = (each["lines"].explode().struct.field("cells").explode().drop_nulls() for each in feed.rejects())
+    others = distinct(feed.versions(list(columns))), distinct(map(cells_of, readings))
     return [current, *(each.join(current, on=columns, how="anti", nulls_equal=True) for each in others)]
 
 

@@ -127,7 +127,7 @@ def _are_alike(one: Guest, other: Guest) -> bool:
 
 def _doubt(guest: Guest, is_like_theirs: bool, is_their_name_known: bool) -> str:
     if not guest.name:
-        return "no name to tell which of those who share it they belong to"
+        return "no name in a column like `name` or `first_name`, to tell which of those who share it they belong to"
     if is_like_theirs:
         return "a name that also fits another person who has it"
     return (

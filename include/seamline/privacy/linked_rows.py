@@ -13,6 +13,7 @@ from seamline.privacy.column_names import party_of
 from seamline.privacy.derived_keys import with_derived_keys
 from seamline.privacy.filter import ErasureFilter
 from seamline.privacy.filter.erased import is_an_id, key_entries, with_entries
+from seamline.privacy.filter.rejects import rejects_as_rows
 from seamline.privacy.filter.roles import DEVICE, PERSON, link_kind
 from seamline.privacy.filter.rows import link_values
 from seamline.privacy.index import IdentifierIndex
@@ -50,14 +51,37 @@ def with_rows_behind_sql(context: Context, suppression: Suppression, *, only_cur
 
 
 def _keys_of_parents(feed: LakeTable, parent: Parent, suppression: Suppression) -> pl.Series:
-    """The joined values of their rows, unless someone else's row has had them too."""
+    """The joined values of their rows and rejected rows, unless someone else's row has had them too."""
     erased, theirs, others = ErasureFilter(suppression, feed.roles), set[str](), []
+    rejected, rest = set[str](), [pl.Series(dtype=pl.UInt64)]
     for batch in (each for each in feed.versions() if set(parent.key) <= set(each.schema.names)):
         keys, is_theirs = link_values(batch, parent.key), erased.apply(batch).is_theirs
         theirs.update(keys.filter(is_theirs & is_an_id(keys).to_numpy()))
         others.append(keys.filter(~is_theirs & erased.has_owner(batch)).hash())
-    found = pl.Series(list(theirs), dtype=pl.String)
-    return found.filter(~found.hash().is_in(pl.concat(others).implode())) if others else found
+        rest.append(keys.filter(~is_theirs).hash())
+    for rejects in feed.rejects():
+        rows, is_theirs = rejects_as_rows(erased, rejects)
+        if set(parent.key) <= set(rows.schema.names):
+            keys = link_values(rows, parent.key)
+            rejected.update(keys.filter(is_theirs & is_an_id(keys).to_numpy()))
+            rest.append(keys.filter(~is_theirs).hash())
+    # A rejected row may be misread, so its value counts only if no other row at all has it.
+    return pl.concat([_not_among(theirs, others), _not_among(rejected, rest)])
+
+
+def _not_among(values: set[str], hashes: list[pl.Series]) -> pl.Series:
+    found = pl.Series(list(values), dtype=pl.String)
+    return found.filter(~found.hash().is_in(pl.concat(hashes).implode())) if hashes else found
+
+
+def without_others_links(context: Context, leads: Suppression) -> Suppression:
+    """These hashes without the joined values that a row in the lake has, which is then somebody else's."""
+    for feed in (lake_table(context, name) for name in context.project.feeds):
+        for kind, columns in feed.roles.children:
+            for batch in feed.versions(list(columns)):
+                if set(columns) <= set(batch.schema.names):
+                    leads = leads.without(kind, link_values(batch, columns))
+    return leads
 
 
 def _with_addressed_rows(feed: LakeTable, suppression: Suppression, values: Values) -> Suppression:

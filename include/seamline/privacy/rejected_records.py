@@ -12,7 +12,6 @@ from seamline.context import Context
 from seamline.identifiers.phone import can_exist, canonical_phone
 from seamline.lake.history import cells_of
 from seamline.lake.record_key import as_text, record_key
-from seamline.load.parse.rejects import with_candidates
 from seamline.privacy.filter.erased import could_be, is_an_id
 from seamline.privacy.filter.names import name_columns, names_of
 from seamline.privacy.filter.rejects import is_one_row, reject_keys
@@ -48,8 +47,7 @@ def _readings(feed: LakeTable) -> Iterator[pl.DataFrame]:
     assert feed.feed
     roles, standing = feed.roles, [each.arrival.id for each in feed.ledger.deliveries if each.stands]
     columns, is_split = list(feed.feed.columns), pl.col("column").is_not_null()
-    for batch in feed.read(feed.history("rejects")):
-        rejects = with_candidates(feed.context.project, feed.name, pl.DataFrame(batch)).drop_nulls("text")
+    for rejects in (each.drop_nulls("text") for each in feed.rejects()):
         texts = pl.when(is_split).then(pl.concat_list("text")).otherwise(pl.col("text").str.split("\n"))
         lines = rejects.select(
             "lines", text=texts, _is_split=is_split, _is_firm=is_split & pl.col("_delivery").is_in(standing)

@@ -58,6 +58,15 @@ class WaitingRequest:
     place: str
     """Its file and row, by which a message can name it."""
     request: Request
+    file_and_row: str
+    """As FILE:ROW, which stands for the key on the command line."""
+
+    @property
+    def name(self) -> str:
+        """What a message gives for `--request`: the key, unless that may be a customer's value."""
+        values = (self.request.email, self.request.phone, *self.request.ids)
+        is_personal = "@" in self.key or any(each in self.key for each in values if each)
+        return self.file_and_row if is_personal else self.key
 
 
 def waiting_requests(context: Context) -> list[WaitingRequest]:
@@ -74,13 +83,14 @@ def waiting_requests(context: Context) -> list[WaitingRequest]:
     found = rows.select(
         record_key(context.project.feeds[settings.feed].key, table.schema),
         place=pl.format("row {} of {}", "_row", "_file"),
+        file_and_row=pl.format("{}:{}", "_file", "_row"),
         email=cell(settings.email),
         phone=cell(settings.phone),
         person=cell(settings.person_id),
     )
     return [
-        WaitingRequest(key, place, Request(email, phone, (person,) if person else ()))
-        for key, place, email, phone, person in found.collect().iter_rows()
+        WaitingRequest(key, place, Request(email, phone, (person,) if person else ()), file_and_row)
+        for key, place, file_and_row, email, phone, person in found.collect().iter_rows()
     ]
 
 

@@ -60,6 +60,11 @@ class LakeTable:
         """Every row that the table has or, if it is a feed's, has had."""
         return self.read(self.history("rows") if self.has_history else self.table.parts, columns)
 
+    def rejects(self) -> Iterator[pl.DataFrame]:
+        """Every rejected row, with its candidate values."""
+        batches = self.read(self.history("rejects"))
+        return (with_candidates(self.context.project, self.name, pl.DataFrame(batch)) for batch in batches)
+
     def read(self, parts: list[Part], columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         batches = (batch for part in parts for batch in read_part(self.table.store, part, columns))
         # Another tool may have compacted it, with string views.

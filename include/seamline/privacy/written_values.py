@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 from anyascii import anyascii
 
-from seamline.identifiers.phone import national_number
+from seamline.identifiers.phone import canonical_phone, national_number
 from seamline.privacy.filter import Roles
 from seamline.privacy.filter.names import name_columns, names_of
 from seamline.privacy.index import IdentifierIndex
@@ -22,7 +22,10 @@ _WORD = r"[^\W\d_]+(?:['-][^\W\d_]+)*"
 
 def written_values(index: IdentifierIndex, subject: Subject) -> Values:
     numbers = {person: str(number) for number, person in enumerate(set(subject.records.values()))}
-    found = {*_identifiers(index, subject), *(Value("", KEY, each) for each in subject.ids)}
+    found = {
+        *_without_others_phones(index, subject, set(_identifiers(index, subject))),
+        *(Value("", KEY, each) for each in subject.ids),
+    }
     for roles, rows in index.rows_of(subject.records):
         # A malformed line may have anything in any column.
         rows = rows.filter("_is_split") if "_is_split" in rows.columns else rows
@@ -56,6 +59,16 @@ def _identifiers(index: IdentifierIndex, subject: Subject) -> Iterator[Value]:
         yield from (Value("", kind, each, shared) for each in (text, value, national.get(value) or value))
         if kind == "email":
             yield Value("", "hashed email", hashlib.sha256(text.strip().lower().encode()).hexdigest(), shared)
+
+
+def _without_others_phones(index: IdentifierIndex, subject: Subject, values: set[Value]) -> set[Value]:
+    """Without its calling code, a London number can be the very number of a customer in Maine."""
+    written = pl.Series([each.written for each in values if each.kind == "phone"], dtype=pl.String)
+    at_home = dict(zip(written, canonical_phone(written, index.context.project.country), strict=True))
+    own = {value for _, value in (*subject.identifiers, *(fact.identifier for fact in subject.facts))}
+    holders = index.holders_of(("phone", number) for number in set(at_home.values()) - own if number)
+    others = {fact.value for fact in holders if fact.record not in subject.records}
+    return {each for each in values if each.kind != "phone" or at_home[each.written] not in others}
 
 
 def _names(roles: Roles, rows: pl.DataFrame) -> Iterator[tuple[int, str]]:

@@ -11,6 +11,7 @@ from seamline.config.project import Project
 from seamline.config.schedules import last_start_before
 from seamline.context import Context, counted
 from seamline.lake import Lake
+from seamline.privacy.receipts import open_receipts
 from seamline.status.exports import ExportStatus, deliveries, export_status
 from seamline.status.feeds import WAITING_FOR_FILES, FeedHistory, FeedStatus
 from seamline.status.problems import (
@@ -119,13 +120,14 @@ def read_day(
     if deadline and deadline.seconds_left < 0 and not finished and not problems:
         problems = [overdue(steps)]
     state = worst([*(each.state for each in due), *(problem.state for problem in problems)])
+    requests = _waiting_requests(context, lake, steps) if lake and is_current else 0
     return DayStatus(
         project=project.name,
         day=day,
         timezone=project.timezone,
         is_current=is_current,
         state=state,
-        headline=_headline(state, problems, feeds, has_begun=bool(done), is_current=is_current),
+        headline=_headline(state, problems, feeds, requests, has_begun=bool(done), is_current=is_current),
         steps_done=len(done),
         steps_due=len(due),
         deadline=deadline,
@@ -138,8 +140,24 @@ def read_day(
     )
 
 
+def _waiting_requests(context: Context, lake: Lake, steps: Steps) -> int:
+    """How many requests for erasure are unsettled, or open for a decision."""
+    count = len(open_receipts(lake.store))
+    if (forget := steps.get(Step("forget"))) and forget.counts.get("unsettled"):
+        from seamline.privacy.requests import waiting_requests
+
+        count += len(waiting_requests(context))  # Some may have been settled since.
+    return count
+
+
 def _headline(
-    state: State, problems: Sequence[Problem], feeds: Sequence[FeedStatus], *, has_begun: bool, is_current: bool
+    state: State,
+    problems: Sequence[Problem],
+    feeds: Sequence[FeedStatus],
+    requests: int,
+    *,
+    has_begun: bool,
+    is_current: bool,
 ) -> str:
     if held_up := {export for problem in problems for export in problem.holds_up}:
         return f"{counted(len(problems), 'problem is', 'problems are')} holding up {counted(len(held_up), 'export')}"
@@ -150,6 +168,8 @@ def _headline(
         return f"Waiting for {late[0] if len(late) == 1 else counted(len(late), 'feed')}" if late else "Running"
     if state == "waiting" or not has_begun:
         return ("Not finished yet" if is_current else "Partly run") if has_begun else "Nothing has run"
+    if requests:
+        return f"Done, but {counted(requests, 'request for erasure waits', 'requests for erasure wait')}"
     return "Done, without some files" if state == "missing" else "All done"
 
 

@@ -30,6 +30,7 @@ from seamline.load.parse.chunks import Chunk, Origin, gathered
 from seamline.load.parse.numbers import share_marks
 from seamline.load.parse.rejects import rejects_of
 from seamline.privacy.filter import ErasureFilter, Filtered, filter_rejects
+from seamline.privacy.filter.rejects import rejects_as_rows
 from seamline.stores import Store
 
 Mask = NDArray[np.bool_]
@@ -197,10 +198,19 @@ class HistoryWriter:
                 origins[delivery].holds_erased = True
             return filtered.kept
 
+        def note_links(rows: pa.RecordBatch, is_theirs: Mask) -> None:
+            deliveries = rows["_delivery"].to_numpy()
+            for delivery in np.unique(deliveries[is_theirs]).tolist():
+                origins[delivery].leads.update(erased.new_links_in(rows.filter(is_theirs & (deliveries == delivery))))
+
         filtered = erased.apply(chunk.rows)
         named = chunk.rows.filter(filtered.is_named)
         for delivery in named["_delivery"].unique().to_pylist():
             origins[delivery].leads.update(erased.new_keys_in(named.filter(named["_delivery"].to_numpy() == delivery)))
+        if erased.roles.children:
+            note_links(chunk.rows, filtered.is_theirs)
+            if chunk.rejects is not None:
+                note_links(*rejects_as_rows(erased, chunk.rejects))
         if chunk.rejects is not None:
             chunk = chunk._replace(rejects=pl.DataFrame(kept(filter_rejects(erased, chunk.rejects), "rejects")))
         deletes = erased.apply_to_deletes(chunk.deletes)

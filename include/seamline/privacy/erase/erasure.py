@@ -1,10 +1,12 @@
 """Carries an erasure out. Its hashes are stored first, and any later run can finish it from those alone."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,16 +28,17 @@ from seamline.lake.parts import fresh_name
 from seamline.lake.table import RivalError
 from seamline.privacy.check import unreachable_feeds
 from seamline.privacy.decisions import answered, preview_of_answers
+from seamline.privacy.erase.baselines import scrub_baselines
 from seamline.privacy.erase.landed import delete_landed
 from seamline.privacy.erase.proof import clean_notes, search_lake
 from seamline.privacy.erase.rebuilding import load_waiting, rebuild
-from seamline.privacy.erase.scrubbing import scrub, scrub_baselines
+from seamline.privacy.erase.scrubbing import scrub
 from seamline.privacy.index import IdentifierIndex
 from seamline.privacy.lineage import meanings
-from seamline.privacy.linked_rows import with_rows_behind_sql
+from seamline.privacy.linked_rows import with_rows_behind_sql, without_others_links
 from seamline.privacy.preview import Preview, count_in, preview, preview_of
 from seamline.privacy.receipts import Receipt, Remainder, answers_to, open_receipts
-from seamline.privacy.requests import match_requests, waiting_requests
+from seamline.privacy.requests import WaitingRequest, match_requests, waiting_requests
 from seamline.privacy.subject import Subject
 from seamline.privacy.tables import LakeTable, lake_table, lake_tables
 from seamline.privacy.values import SHARED, Value, Values
@@ -52,6 +55,12 @@ class ErasureResult:
     receipts: list[Receipt] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
     """Why it is unfinished. All that they did not hold up has been done."""
+
+
+class _Removal(NamedTuple):
+    files_deleted: int
+    remains: list[Remainder]
+    obstacles: list[str]
 
 
 def erase(context: Context, preview: Preview) -> ErasureResult:
@@ -97,8 +106,8 @@ def _finish(context: Context) -> ErasureResult:
     receipts = [Receipt.from_json(draft) for _, draft in sorted(drafts.items())]
     values = Values.of(Value(*value) for each in receipts for value in _values_of(context.lake, each))
     suppression = Suppression.of(context.lake)
-    files, obstacles = _remove_with_retries(context, suppression, values)
-    remains = clean_notes(context, values)
+    files, remains, obstacles = _remove_with_retries(context, suppression, values)
+    remains += clean_notes(context, values)
     if obstacles:
         return ErasureResult(obstacles=obstacles)
     found, searched, more_files = search_lake(context, values)
@@ -132,7 +141,7 @@ def _uncount_what_is_back(context: Context, suppression: Suppression, receipts: 
     return remains
 
 
-def _remove_with_retries(context: Context, suppression: Suppression, values: Values) -> tuple[int, list[str]]:
+def _remove_with_retries(context: Context, suppression: Suppression, values: Values) -> _Removal:
     """Remove them, and try again if a run beside this one commits to a table first."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(RivalError):
@@ -140,8 +149,8 @@ def _remove_with_retries(context: Context, suppression: Suppression, values: Val
     return _remove(context, suppression, values)
 
 
-def _remove(context: Context, suppression: Suppression, values: Values) -> tuple[int, list[str]]:
-    """Take them out of everything. Return how many landed files went, and the obstacles."""
+def _remove(context: Context, suppression: Suppression, values: Values) -> _Removal:
+    """Take them out of everything."""
     lake, has_people = context.lake, bool(Lineage(context.project).stitched)
     began = datetime.now(UTC)
     obstacles = list(load_waiting(context))
@@ -151,7 +160,7 @@ def _remove(context: Context, suppression: Suppression, values: Values) -> tuple
         if not (has_people and table.name in (*STITCH_TABLES, *context.project.consent_tables[:1])):
             scrub(table, suppression)
     obstacles += rebuild(context, suppression)
-    scrub_baselines(context, suppression)
+    remains = scrub_baselines(context, suppression, values)
     files = delete_landed(context, suppression, values, obstacles)
     for name in {entry.path.rpartition("/")[2] for area in _AREAS for entry in lake.store.list(area)}:
         vacuum(lake, name, timedelta())
@@ -159,7 +168,7 @@ def _remove(context: Context, suppression: Suppression, values: Values) -> tuple
     delete_unfinished(lake, datetime.now(UTC) - began)  # What is being written now knows of the erasure.
     for folder in SCRATCH_AREAS:
         lake.store.delete_folder(folder)
-    return files, obstacles
+    return _Removal(files, remains, obstacles)
 
 
 def _beyond_reach(context: Context) -> Iterator[str]:
@@ -179,8 +188,8 @@ def handle_requests(context: Context) -> Outcome:
     matches = match_requests(index, Suppression.of(context.lake), [each.request for each in waiting])
     pairs = list(zip(waiting, matches, strict=True))
     plain = {each.key: replace(match, place=each.place) for each, match in pairs if not match.doubt}
-    doubts = [f"the request in {each.place} waits: {match.doubt}" for each, match in pairs if match.doubt]
-    warnings = [f"{doubt}. Settle it with `seamline forget --request KEY --id ID`" for doubt in doubts[:_DOUBTS_SHOWN]]
+    doubts = [_unsettled(each, match.doubt) for each, match in pairs if match.doubt]
+    warnings = doubts[:_DOUBTS_SHOWN]
     summary, people = f"{counted(len(plain), 'request')} carried out", 0
     if plain:
         found = preview(index, list(plain.values()), pl.Series(list(plain)))
@@ -192,6 +201,14 @@ def handle_requests(context: Context) -> Outcome:
     if doubts:
         summary += f"; {len(doubts):,} unsettled"
     return Outcome(summary, {"requests": len(plain), "people": people, "unsettled": len(doubts)}, warnings)
+
+
+def _unsettled(waiting: WaitingRequest, doubt: str) -> str:
+    command = f"seamline forget --request {shlex.quote(waiting.name)}"
+    return (
+        f"the request in {waiting.place} waits: {doubt}. Settle it with `{command} --id ID`, "
+        "or leave out `--id` to close it and erase nobody"
+    )
 
 
 def resume(context: Context) -> list[str]:
@@ -231,12 +248,13 @@ def _erase_behind_sql(context: Context) -> ErasureResult | None:
 
 
 def _erase_new_keys(context: Context) -> ErasureResult | None:
-    """Erase the rows under keys with which erased people have come back, such as orders that loaded meanwhile."""
+    """Erase the rows under keys with which erased people have come back, such as an order's lines."""
     feeds = {name: _new_keys_of(lake_table(context, name)) for name in context.project.feeds}
     if not (hashes := set().union(*feeds.values())):
         return None
     index, result = IdentifierIndex(context), None
-    if leads := index.unclaimed(Suppression(context.lake.secret, np.array(sorted(hashes), np.uint64))):
+    leads = Suppression(context.lake.secret, np.array(sorted(hashes), np.uint64))
+    if leads := without_others_links(context, index.unclaimed(leads)):
         found = preview_of(index, leads, Subject(context.lake.secret), 0)
         if rows := sum(each.rows for each in found.receipt.tables.values()):
             went = f"{counted(rows, 'row')} with that key went"

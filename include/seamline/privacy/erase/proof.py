@@ -98,8 +98,6 @@ def search_lake(context: Context, values: Values) -> tuple[list[Remainder], int,
     store.delete(doomed)
     for row, kind, shared in values.in_texts(paths).select("row", "kind", "shared").iter_rows():
         found[paths[row].partition("/")[0], f"their {kind} in a file's name", _why("", kind, shared)] += 1
-    for path in (path for path in paths if path.endswith(ENCRYPTED_SUFFIX)):
-        found[_place(path), "rows that were last sent", "they are encrypted, and go once their removal is sent"] += 1
     for name in (name for name, each in deliveries if each.alias and len(values.in_texts([each.arrival.path]))):
         found[
             f"state/{name}", "the name of a file", "it is encrypted, and kept so that the file is not loaded twice"

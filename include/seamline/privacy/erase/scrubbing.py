@@ -1,4 +1,4 @@
-"""Rewrites stored rows without the erased: those of tables, of their history, and of what exports last sent."""
+"""Rewrites stored rows without the erased: those of tables and of their history."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,20 +7,12 @@ from itertools import chain, compress
 import polars as pl
 import pyarrow as pa
 
-from seamline.context import Context
-from seamline.export.check import change_key, public
-from seamline.export.hashing import Hashing
-from seamline.export.history.baselines import SENT, Snapshot, frames_of, rewrite_snapshots
-from seamline.export.history.log import ExportLog, locked_log, log_folders
 from seamline.lake import Part, PartWriter
-from seamline.lake.encrypted_rows import write_encrypted
 from seamline.lake.erasures import Suppression
 from seamline.lake.history import Kind
 from seamline.lake.ledger import Delivery
-from seamline.lake.table import stored_schema
 from seamline.privacy.filter import ErasureFilter, Filtered
-from seamline.privacy.filter.nested import as_batch
-from seamline.privacy.tables import KINDS, LakeTable, lake_table
+from seamline.privacy.tables import KINDS, LakeTable
 from seamline.privacy.values import Values
 
 _SMALL_PART_ROWS = 5000
@@ -112,64 +104,3 @@ def _drop_cursors(deliveries: list[Delivery], erased: ErasureFilter) -> bool:
     for delivery, cursor in compress(cursors, names_them):
         delivery.arrival = replace(delivery.arrival, cursor=replace(cursor, value=""))
     return bool(names_them.any())
-
-
-def scrub_baselines(context: Context, suppression: Suppression) -> None:
-    """Take them out of the rows that exports of changes last sent, but for what their removal needs.
-
-    Call it once the tables have been rebuilt.
-    """
-    store, in_use = context.lake.store, set()
-    for name in context.project.exports:
-        with locked_log(context, name) as records:
-            in_use.add(records.folder)
-            rewrite_snapshots(records, _Scrubber(context, suppression, name, records).scrubbed)
-    # No removal will be sent to an address that the project no longer has.
-    for folder in set(log_folders(store)) - in_use:
-        store.delete([f"{folder}/baselines.json"])
-        store.delete_folder(f"{folder}/baselines")
-
-
-class _Scrubber:
-    def __init__(self, context: Context, suppression: Suppression, export: str, records: ExportLog) -> None:
-        self._context, self._suppression, self._records = context, suppression, records
-        self._export = context.project.exports[export]
-
-    def scrubbed(self, target: str, copy: Snapshot) -> Snapshot:
-        """A query can turn a person's values into anything, so every row that the table no longer has is encrypted."""
-        export, folder, encrypted = self._export, f"{self._records.folder}/baselines", []
-        name = next((each for each in export.tables if export.target_of(each) == target), export.tables[0])
-        first = next(frames_of(self._records, copy), None)
-        if first is None:
-            return copy
-        with PartWriter(self._records.store, folder, stored_schema(first.to_arrow().schema)) as writer:
-            for current, outdated in self._sorted(lake_table(self._context, name), copy, first.clear()):
-                writer.write(current.to_arrow())
-                encrypted += [write_encrypted(self._context.lake, folder, outdated)] if len(outdated) else []
-        return replace(copy, paths=[*(part.path for part in writer.parts), *encrypted])
-
-    def _sorted(
-        self, table: LakeTable, copy: Snapshot, empty: pl.DataFrame
-    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """The rows that the table still has, and the others. Of theirs, only the key is left if there is one."""
-        columns = public(empty.columns)
-        named = change_key(self._context.project, self._export, table.name, columns) or columns
-        key = [*named, *(SENT + name for name in named)]
-        hashing = Hashing.of(self._context.project, self._export, table.name, table.table.schema.names)
-        erased, present = ErasureFilter(self._suppression, table.roles), _row_hashes(table, columns, hashing)
-        for frame in frames_of(self._records, copy):
-            filtered = erased.apply(as_batch(frame.select(columns)))
-            is_theirs = pl.Series(filtered.is_theirs)
-            is_outdated = (
-                ~frame.select(columns).hash_rows().is_in(present) | is_theirs | pl.Series(filtered.is_mentioning)
-            )
-            blanked = frame.with_columns(pl.when(~is_theirs).then(pl.exclude(key)).name.keep())
-            yield frame.filter(~is_outdated), blanked.filter(is_outdated)
-
-
-def _row_hashes(table: LakeTable, columns: list[str], hashing: Hashing) -> pl.Series:
-    hashes = [pl.Series(dtype=pl.UInt64)]
-    if set(columns) <= set(table.table.schema.names):
-        frames = map(pl.DataFrame, table.table.batches(hashing.to_read(columns)))
-        hashes += (hashing.dialled(columns, frame).hash_rows() for frame in frames)
-    return pl.concat(hashes).implode()

@@ -18,7 +18,10 @@ def name_columns(roles: Roles, columns: list[str]) -> list[tuple[str, ...]]:
         return [(), (), ()]
     if roles.is_stitched or any(tagged):
         return [tuple(name for name in own if name in columns) for own in tagged]
-    return [named_like(tag, columns) for tag in ("given-name", "full-name", "surname")]
+    tags = ("given-name", "full-name", "surname")
+    own = [named_like(tag, columns) for tag in tags]
+    # An order may be a gift, so the name that it is sent to counts only in a table that has no other.
+    return own if any(own) else [named_like(tag, columns, of_addressee=True) for tag in tags]
 
 
 def names_of(rows: pl.DataFrame, roles: Roles) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import xxhash
 
 from seamline.identifiers.email import EMAIL_IN_TEXT
@@ -28,6 +29,22 @@ def filter_rejects(erased: ErasureFilter, rejects: pl.DataFrame) -> Filtered:
     is_theirs = (after["text"].is_null() & rejects["text"].is_not_null()).to_numpy()
     is_changed, never = after["text"].ne_missing(rejects["text"]).to_numpy(), np.zeros(len(rejects), np.bool_)
     return Filtered(as_batch(rejects.with_columns(after["text"], after["lines"])), is_theirs, is_changed, never, never)
+
+
+def rejects_as_rows(erased: ErasureFilter, rejects: pl.DataFrame) -> tuple[pa.RecordBatch, Mask]:
+    """Each rejected row or line in the feed's columns as text, with its `_delivery`, and whether it is theirs.
+
+    A field too many or too few shifts the columns on one side of it, so each column is read from the nearer end.
+    """
+    lines = rejects.select("_delivery", "lines").explode("lines")
+    lines = lines.select("_delivery", pl.col("lines").struct.field("cells")).filter(pl.col("cells").list.len() > 0)
+    start, end = (cells_of(lines["cells"].list.get(place)) for place in (0, -1))
+    columns = {
+        name: end[name] if 2 * place > start.num_columns and name in end.schema.names else start[name]
+        for place, name in enumerate(start.schema.names)
+    }
+    rows = pa.record_batch(columns | {"_delivery": lines["_delivery"].rechunk().to_arrow()})
+    return rows, erased.apply(start).is_theirs | erased.apply(end).is_theirs
 
 
 def reject_keys(texts: pl.Series) -> pl.Series:

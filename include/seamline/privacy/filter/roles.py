@@ -42,6 +42,8 @@ class Roles:
     tagged: tuple[str, ...] = ()
     links: tuple[tuple[str, ...], ...] = ()
     """The sets of columns from which a query computes a person's key, or by which it joins a row to a person's."""
+    children: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """For each feed whose rows a query joins to this one's, its `link_kind` and the columns here that it equals."""
 
     @property
     def key_kind(self) -> str:
@@ -99,4 +101,10 @@ def roles_of(project: Project, table: str, key: tuple[str, ...] = ()) -> Roles:
         streets=columns("address"),
         tagged=tuple(tags),
         links=tuple(sorted(links)),
+        children=tuple(
+            (link_kind(child, parent.columns), parent.key)
+            for child, own in meanings(project).items()
+            for parent in own.parents
+            if parent.feed == table
+        ),
     )

@@ -101,6 +101,16 @@ class ErasureFilter:
                 found = with_entries(found, key_entries(kind, ids.filter(is_an_id(ids) & is_new)))
         return set(found.hashes.tolist())
 
+    def new_links_in(self, rows: pa.RecordBatch) -> set[int]:
+        """The hashes of the values by which other feeds' rows belong to these rows of theirs, if not yet known."""
+        found = Suppression(self.suppression.secret)
+        for kind, columns in self.roles.children:
+            values = link_values(rows, columns)
+            found = found.adding(
+                kind, values.filter(is_an_id(values) & ~pl.Series(self.suppression.holds(kind, values)))
+            )
+        return set(found.hashes.tolist())
+
     def has_anothers_email(self, batch: pa.RecordBatch) -> Mask:
         return _Batch(self, batch).has_anothers_email(np.arange(len(batch)))
 
