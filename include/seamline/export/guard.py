@@ -100,6 +100,8 @@ def _consent_feeds(project: Project, export: Export) -> list[str]:
 
 
 def with_sources(project: Project, tables: Sequence[str]) -> set[str]:
+    if project.feeds.keys() >= set(tables):  # A feed is made from no table, so the SQL parser is not needed.
+        return set(tables)
     from seamline.sql.lineage import Lineage
 
     return set(tables).union(*map(Lineage(project).upstream, tables))
