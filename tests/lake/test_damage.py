@@ -2,6 +2,8 @@
 
 import shutil
 import tarfile
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +17,7 @@ from seamline.lake.catalog import move_entry
 from seamline.lake.parts import DamageError, PartWriter, check_part
 from seamline.runner.steps import run_step
 from seamline.stores.folder import FolderStore
+from tests.lake.conftest import Acme
 
 EVERYONE = ["ann", "bob", "dee", "eli"]
 WRITERS = [("maintain",), ("prune", "--yes"), ("forget", "--email", "ann@mail.org", "--yes"), ("reload", "customers")]
@@ -259,3 +262,44 @@ class TestALakeOfTheFirstRelease:
         assert "another tool" in old.seamline("maintain", code=1).err
         old.seamline("repair")
         assert old.rows("customers") == rows
+
+
+def test_verify_names_each_damaged_file_outside_the_tables(acme):
+    patterns = ["exports/mail/*/recipients/*.parquet", "exports/mail/*/days/*", "state/identities/*/snapshot/memo.json"]
+    files = [next(acme.lake.glob(pattern)) for pattern in patterns]
+    for file in files:
+        file.write_bytes(file.read_bytes()[:-1])
+    result = acme.seamline("verify", code=1)
+    assert sorted(line.partition(": ")[0] for line in result.out.splitlines()) == sorted(map(str, files))
+    assert "3 problems" in result.err
+
+
+@pytest.mark.server
+def test_in_a_bucket_only_a_file_that_was_replaced_is_downloaded_to_be_checked(workspace, s3_url, monkeypatch):
+    acme = Acme(workspace)
+    acme.edit("name: acme", f'name: acme\nlake: "{s3_url}"')
+    acme.night(1, "ann", "bob")
+    lake = workspace.context().lake
+    with monkeypatch.context() as patch:
+        patch.setattr("seamline.lake.table.check_part", lambda *_, **__: pytest.fail("it was downloaded"))
+        [part] = lake.table("customers").parts
+    content = bytearray(lake.store.read_bytes(part.path))
+    content[20] ^= 1
+    lake.store.write_bytes(part.path, bytes(content))
+    lake.store.delete_folder("tables/customer_360/_delta_log")
+    assert len(acme.seamline("verify", code=1).out.splitlines()) == 2
+    assert acme.night(2, "dee").err.count("warning: rebuilt") == 2
+    assert acme.sent(2) == ["ann", "bob", "dee"]
+    acme.seamline("verify")
+
+
+def test_a_sensor_rebuilds_the_table_that_it_has_to_read(acme):
+    from seamline_airflow.sensors import FileDropSensor
+
+    acme.edit("{url: drops}", "{url: drops, wait: 1h}")
+    acme.workspace.write("drops/2025-01-03.csv", "id,name,email,stop")
+    rows = acme.workspace.rows("customers")
+    shutil.rmtree(acme.lake / "tables/customers/_delta_log")
+    sensor = FileDropSensor(task_id="wait", project=acme.root, feed="customers", courier="office")
+    sensor._defer_if_late(replace(acme.workspace.context("2025-01-03"), waiting_since=time.time()))
+    assert acme.workspace.rows("customers") == rows

@@ -9,6 +9,7 @@ from seamline.context import Context
 from seamline.errors import DataError, TransientError
 from seamline.lake import Lake, Part, Table
 from seamline.lake.catalog import catalogued_tables
+from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, read_encrypted
 from seamline.lake.erasures import RECEIPTS, Suppression, check_erasures, read_note
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.lake.parts import RESTORE, DamageError, check_part, damaged
@@ -71,9 +72,11 @@ def problems(context: Context) -> Iterator[DataError]:
         with suppress(DamageError):  # It has just been reported.
             yield from history_problems(lake.table(name))
             yield from _landed_problems(lake.table(name))
+    with suppress(DamageError):
+        yield from _stitch_problems(lake.table("identities"))
     for path in [entry.path for area in _OTHER_AREAS for entry in store.walk(area)]:
         with suppress(FileNotFoundError, TransientError):  # A run beside this one has deleted it.
-            yield from _failure(partial(_check_file, store, path))
+            yield from _failure(partial(_check_file, lake, path))
 
 
 def history_problems(table: Table) -> Iterator[DataError]:
@@ -107,14 +110,26 @@ def _landed_problems(table: Table) -> Iterator[DataError]:
                 yield DataError(cause, RESTORE, file=table.store.uri(arrival.landed.rpartition("/")[0]))
 
 
-def _check_file(store: Store, path: str) -> None:
-    if path.endswith(".parquet"):
-        check_part(store, Part(path, 0), thoroughly=True)
-    elif path.endswith(".json"):
-        try:
-            json.loads(read_note(store, path))
-        except ValueError:
-            raise damaged(store, path) from None
+def _stitch_problems(identities: Table) -> Iterator[DataError]:
+    from seamline.stitch.checksums import damaged_files
+
+    for path in damaged_files(identities):
+        file = identities.store.uri(f"{identities.state_folder}/{path}")
+        yield DataError("this file of Stitch's is missing or damaged", "The next run stitches again.", file=file)
+
+
+def _check_file(lake: Lake, path: str) -> None:
+    from cryptography.exceptions import InvalidTag
+
+    try:
+        if path.endswith(".parquet"):
+            check_part(lake.store, Part(path, 0), thoroughly=True)
+        elif path.endswith(ENCRYPTED_SUFFIX):
+            read_encrypted(lake, path)
+        elif path.endswith(".json"):
+            json.loads(read_note(lake.store, path))
+    except (ValueError, InvalidTag):
+        raise damaged(lake.store, path) from None
 
 
 def _failure(check: Callable[[], object]) -> Iterator[DataError]:
