@@ -3,15 +3,21 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
-from tests.lake.test_damage import flip
 from tests.support.traces import traces
+
+
+def flip_a_hash(file):
+    first = np.load(file)["hashes_of_form_2"][0]
+    file.write_bytes(file.read_bytes().replace(first.tobytes(), (first ^ np.uint64(1)).tobytes()))
+
 
 HASH_DAMAGE = {
     "file lost": lambda file: file.unlink(),
     "file emptied": lambda file: file.write_bytes(b""),
-    "bit flipped": flip,
+    "bit flipped": flip_a_hash,
     "hashes lost": lambda file: shutil.rmtree(file.parent),
     "folder lost": lambda file: shutil.rmtree(file.parent.parent),
 }
