@@ -80,10 +80,6 @@ SAME = {
         {"given_name": "Anna", "surname": surname, "birthdate": "1985-06-07", "email": email}
         for surname, email in (("Berg", "Anna <anna77+shop@post.example>"), ("Lindqvist", "ANNA77@post.example"))
     ],
-    "moved, with one email": [
-        JOHN | {"email": "biker@a.example", "phone": "9375550142"},
-        JOHN | {"email": "biker@a.example", "phone": "2065559911", "address": "7 High Road", "postal": "45419"},
-    ],
     **{
         f"a sale to {given}": [
             JOHN | {"email": "biker@a.example"},
@@ -135,10 +131,6 @@ APART = {
     "a name and nothing else in common": [
         {"full_name": "Zebulon Quartermaine", "email": "surfer9@a.example"},
         {"full_name": "Zebulon Quartermaine", "phone": "9375550142"},
-    ],
-    "namesakes whose phones are a digit apart": [
-        {"full_name": "Zebulon Quartermaine", "birthdate": born, "phone": phone}
-        for born, phone in (("1961-02-03", "9375550142"), ("1990-11-24", "9375650142"))
     ],
     "cash sales": [{"full_name": name, "postal": "45402"} for name in ("Laufkunde", "Klant Balie") * 2],
     "an email that names the partner": [
@@ -193,50 +185,89 @@ def test_a_gift_order_does_not_join_giver_and_recipient(workspace, others):
     assert [[row for row in each if row != 4] for each in found if each != [4]] == [[0, 1], [2, 3]]
 
 
-def among_sources(workspace, rows):
-    """How the rows cluster beside a customer file with few duplicates, its till and its mailing list."""
-    crowd, others = Crowd(2), []
-    for number in range(1500):
-        person = crowd.person(source="crm")
-        others += [person] * (1 + (number % 20 == 0))
-        if number % 2:
-            others.append({"source": "list", "email": person["email"]})
-        if number % 3:
-            others.append({name: person[name] for name in ("given_name", "surname", "phone")} | {"source": "till"})
-    own = [{"id": str(position), "source": "crm"} | row for position, row in enumerate(rows)]
-    result = stitched(workspace, table(own + others), "--source=source")
-    return clusters(result.head(len(rows)).with_columns(pl.col("id").cast(int)))
-
-
 def listed(email):
     return {"source": "list", "email": email}
 
 
-@pytest.mark.parametrize("mailbox", ["ingridvoss", "ingrid.voss", "ivoss", "vossingrid7"])
+def at_the_till(person):
+    return {name: person[name] for name in ("given_name", "surname", "phone", "postal")} | {"source": "till"}
+
+
+def among_sources(workspace, case):
+    """Each way in which the rows of `case(crowd)` cluster, over twenty such cases.
+
+    They lie among a customer file with few duplicates, its till and its mailing list. Surnames go with towns there.
+    """
+    crowd, others = Crowd(2), []
+    families = [(crowd.word(), crowd.random.choice(crowd.towns[:20])) for _ in range(300)]
+    for number in range(3000):
+        surname, (city, postal) = crowd.random.choice(families)
+        person = crowd.person(source="crm", surname=surname, city=city, postal=f"{postal[:3]}{number % 97:02}")
+        others += [person] + [listed(person["email"])] * (number % 2)
+        if number % 15 == 0:
+            others.append(person | {"email": "{given_name}.{surname}@c.example".format(**person), "phone": None})
+        others += [at_the_till(person) | {"email": person["email"] if number % 5 else None}] * (number % 3)
+    cases = [
+        {"id": f"{number} {position}", "source": "crm", "case": number, "position": position} | row
+        for number in range(20)
+        for position, row in enumerate(case(crowd))
+    ]
+    result = stitched(workspace, table(cases + others), "--source=source").head(len(cases))
+    found = [clusters(one.cast({"position": int}), "position") for one in result.partition_by("case")]
+    return [each for place, each in enumerate(found) if each not in found[:place]]
+
+
+@pytest.mark.parametrize("mailbox", ["{given_name}{surname}", "{given_name}.{surname}", "{given_name[0]}{surname}7"])
 @pytest.mark.parametrize("domains", [("post.example", "inbox.example"), ("mail.example.at", "mail.example.ch")])
 def test_a_mailbox_that_spells_the_name_is_only_a_name(workspace, mailbox, domains):
-    crowd, emails = Crowd(9), [f"{mailbox}@{domain}" for domain in domains]
-    one, other = (crowd.person(given_name="Ingrid", surname="Voss", gender="F", email=email) for email in emails)
-    assert among_sources(workspace, [one, *map(listed, emails)]) == [[0, 1], [2]]
-    assert among_sources(workspace, [one, other, *map(listed, emails)]) == [[0, 2], [1, 3]]
+    def namesakes(crowd):
+        one = crowd.person(surname=crowd.word() + crowd.word())
+        emails = [f"{mailbox.format(**one)}@{domain}" for domain in domains]
+        other = {name: one[name] for name in ("given_name", "surname")}
+        return [one | {"email": emails[0]}, *map(listed, emails), other | {"email": emails[1]}]
+
+    assert among_sources(workspace, lambda crowd: namesakes(crowd)[:3]) == [[[0, 1], [2]]]
+    assert among_sources(workspace, namesakes) == [[[0, 1], [2, 3]]]
 
 
-@pytest.mark.parametrize("name", ["David", "Zebulon"])
-def test_a_list_of_emails_does_not_join_father_and_son(workspace, name):
-    home, emails = JOHN | {"given_name": name, "phone": "9375550142"}, ["biker@a.example", f"{name}.kowalski@b.example"]
-    men = [
-        home | {"birthdate": born, "email": email}
-        for born, email in zip(("1961-02-03", "1990-11-24"), emails, strict=True)
-    ]
-    assert among_sources(workspace, [*men, *map(listed, emails)]) == [[0, 2], [1, 3]]
+def test_namesakes_whose_phones_are_a_digit_apart_are_told_apart_by_birthdate(workspace):
+    def namesakes(crowd):
+        one = crowd.person(surname=crowd.word() + crowd.word(), given_name=crowd.word(), email=None, postal=None)
+        phone = one["phone"][:-1] + str((int(one["phone"][-1]) + 1) % 10)
+        born = f"19{crowd.random.randrange(10, 40)}-12-31"
+        return [one | {"birthdate": born}, one | {"phone": phone, "address": None, "city": None}]
+
+    assert among_sources(workspace, namesakes) == [[[0], [1]]]
 
 
-@pytest.mark.parametrize("gift_source", ["crm", "till"])
-def test_a_gift_order_does_not_take_the_buyers_subscription(workspace, gift_source):
-    crowd = Crowd(9)
-    buyer, friend = crowd.person(given_name="Rosa", gender="F"), crowd.person(given_name="Hugo", gender="M")
-    gift = friend | {"email": buyer["email"], "source": gift_source}
-    assert among_sources(workspace, [buyer, listed(buyer["email"]), friend, gift]) == [[0, 1], [2, 3]]
+def test_a_list_of_emails_does_not_join_father_and_son(workspace):
+    def family(crowd):
+        father = crowd.person(
+            given_name=crowd.word(), gender="M", birthdate=f"19{crowd.random.randrange(40, 60)}-02-13"
+        )
+        email = "{given_name}.{surname}@b.example".format(**father)
+        son = father | {"birthdate": f"19{crowd.random.randrange(70, 99)}-11-24", "email": email}
+        return [father, son, listed(father["email"]), listed(email)]
+
+    assert among_sources(workspace, family) == [[[0, 2], [1, 3]]]
+
+
+def test_one_name_and_email_join_whatever_the_address_and_phone(workspace):
+    def sent_elsewhere(crowd):
+        buyer, friend = crowd.person(), crowd.person()
+        elsewhere = {name: friend[name] for name in ("address", "city", "postal", "phone")}
+        return [buyer, at_the_till(buyer) | elsewhere | {"email": buyer["email"]}]
+
+    assert among_sources(workspace, sent_elsewhere) == [[[0, 1]]]
+
+
+@pytest.mark.parametrize("source", ["crm", "till"])
+def test_a_gift_order_does_not_take_the_buyers_subscription(workspace, source):
+    def gift(crowd):
+        buyer, friend = crowd.person(gender="F"), crowd.person(gender="M")
+        return [buyer, listed(buyer["email"]), friend, friend | {"email": buyer["email"], "source": source}]
+
+    assert among_sources(workspace, gift) == [[[0, 1], [2, 3]]]
 
 
 @pytest.mark.parametrize("name", [("Myynti", None), ("Satis", "Perakende"), ("Nezinomas", "Nezinomas")])
