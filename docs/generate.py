@@ -22,6 +22,11 @@ paths start at that folder. `seamline check` reports every problem with its line
 [the JSON Schema](seamline.schema.json), which `seamline init` and `seamline schema` also write.
 
 Durations are written like `30s`, `15m`, `3h` or `2d`. A list of one can be written as its only item.
+
+`${NAME}` anywhere in a value takes the text of that environment variable, as in `lake: "${DATA}/lake"`. It also
+works for numbers and for `true` and `false`, but cannot add keys or make a list. Inside `{ }` or `[ ]`, put the value
+in quotes. A variable that is unset or empty is an error, so set it for every Airflow process as well as in your shell.
+Write `$${` for the text `${` itself. Passwords and tokens belong in connections, not in variables.
 """
 COMMANDS = """# Commands
 

@@ -39,7 +39,7 @@ class Split(Model):
 
 
 def _approval_wait(value: Any) -> Any:
-    return {True: "12h", False: 0}[value] if isinstance(value, bool) else value
+    return {"true": "12h", "false": 0}.get(str(value).lower(), value)
 
 
 Approval = Annotated[Duration, BeforeValidator(_approval_wait), WithJsonSchema({"type": ["boolean", "string"]})]

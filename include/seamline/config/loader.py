@@ -13,6 +13,7 @@ from seamline.config.consent import STATEMENTS
 from seamline.config.events import EVENT_TABLES, EVENTS
 from seamline.config.problems import Keys, Problem, explain
 from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
+from seamline.config.variables import Variables
 from seamline.errors import ConfigError
 from seamline.limits import NESTING
 
@@ -22,12 +23,22 @@ _MOST_VALUES = 500_000
 
 def load_project(folder: Path) -> Project:
     root = folder.resolve()
-    document = _read_yaml(root / PROJECT_FILE)
-    problems = list(_table_name_problems(root, document))
+    return project_of(root, read_document(root))
+
+
+def read_document(root: Path) -> Any:
+    """The project file as it is written, in plain dicts and lists."""
+    return plain(_read_yaml(root / PROJECT_FILE))
+
+
+def project_of(root: Path, written: Any) -> Project:
+    variables = Variables(written)
+    document, unfilled = variables.document, [problem.keys for problem in variables.problems]
+    problems = [*variables.problems, *_table_name_problems(root, document)]
     try:
-        project = Project.model_validate(_plain(document), context={"root": root})
+        project = Project.model_validate(document, context={"root": root})
     except ValidationError as error:
-        problems += explain(error.errors(), _plain(document))
+        problems += (problem for problem in explain(error.errors(), document) if problem.keys not in unfilled)
     else:
         problems += _input_problems(project)
         if requests := project.privacy.requests:
@@ -40,12 +51,12 @@ def load_project(folder: Path) -> Project:
 def report(root: Path, problems: Sequence[Problem]) -> ConfigError:
     """One error that lists the problems in the order of their files and lines."""
     document = _read_yaml(root / PROJECT_FILE)
-    lines = set()
+    variables, lines = Variables(plain(document)), set()
     for problem in problems:
         file = problem.file.relative_to(root) if problem.file else Path(PROJECT_FILE)
         line = problem.line if problem.file else _line_of(document, problem.keys)
-        key = ".".join(str(key) for key in problem.keys)
-        lines.add((str(file), line, f"{key}: {problem.message}" if key else problem.message))
+        key, message = ".".join(str(key) for key in problem.keys), variables.hidden(problem)
+        lines.add((str(file), line, f"{key}: {message}" if key else message))
     listed = "\n".join(f"  {file}:{line}: {message}" for file, line, message in sorted(lines))
     noun = "problem" if len(lines) == 1 else "problems"
     return ConfigError(f"{len(lines)} {noun} in the project {root}\n{listed}")
@@ -91,11 +102,11 @@ def _too_large(path: Path) -> ConfigError:
     return ConfigError(cause, "Check its brackets, and its aliases (`*name`).", file=str(path))
 
 
-def _plain(node: Any) -> Any:
+def plain(node: Any) -> Any:
     """The document without ruamel's subclasses, which only the line numbers need."""
     if isinstance(node, dict):
-        return {str(key): _plain(value) for key, value in node.items()}
-    return [_plain(item) for item in node] if isinstance(node, list) else node
+        return {str(key): plain(value) for key, value in node.items()}
+    return [plain(item) for item in node] if isinstance(node, list) else node
 
 
 def _line_of(node: Any, keys: Keys) -> int:
