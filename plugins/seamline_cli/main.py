@@ -15,7 +15,8 @@ from seamline_cli.startup import configure_libraries
 
 COMMANDS: list[list[Callable[..., None]]] = [
     [project.demo, project.init, project.check, project.schema, run.run, run.accept, run.status],
-    [lake.undo, lake.redo, lake.reload, lake.maintain, lake.prune, people.trace, project.up, couriers.courier_group],
+    [lake.undo, lake.redo, lake.reload, lake.rename, lake.maintain, lake.prune],
+    [people.trace, project.up, couriers.courier_group],
     [integrity.verify, integrity.repair, integrity.new_lake, integrity.adopt_lake, read.read, read.draft, lake.sql],
     [people.stitch, people.explain, people.person, people.quality, people.refit, people.seed_ids],
     [people.forget, people.decide],

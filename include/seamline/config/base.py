@@ -68,13 +68,21 @@ def declare(info: ValidationInfo, kind: str, section: Any) -> None:
         info.context[kind] = [str(name) for name in section] if isinstance(section, Mapping | list) else []
 
 
+class UndeclaredError(ValueError):
+    """A reference to a name that the project does not have."""
+
+    def __init__(self, kind: str, name: str, known: Iterable[str]) -> None:
+        super().__init__(f"there is no {kind} named `{name}`. {suggest(name, known)}")
+        self.kind, self.name = kind, name
+
+
 def refers_to(kind: str) -> AfterValidator:
     """Marks a name that must have been declared: a `courier`, `feed`, `column`, `destination` or `table`."""
 
     def check(name: str, info: ValidationInfo) -> str:
         known = (info.context or {}).get(kind)
         if known is not None and name not in known:
-            raise ValueError(f"there is no {kind} named `{name}`. {suggest(name, known)}")
+            raise UndeclaredError(kind, name, known)
         return name
 
     return AfterValidator(check)

@@ -18,6 +18,7 @@ from seamline.lake.catalog import read_erasure_count, write_erasure_count
 from seamline.lake.encrypted_rows import SEALED, sealed, unsealed
 from seamline.lake.lake import Lake
 from seamline.lake.parts import DamageError, fresh_name
+from seamline.lake.renames import kind_as_hashed
 from seamline.stores import Store
 
 Hashes = npt.NDArray[np.uint64]
@@ -84,7 +85,7 @@ class HashedValues:
         import pyarrow.compute as pc
         from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-        key = hashlib.sha256(self.secret + f"erased {kind}".encode()).digest()
+        key = hashlib.sha256(self.secret + f"erased {kind_as_hashed(self.secret, kind)}".encode()).digest()
         cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
 
         def encrypted(blocks: Hashes) -> Hashes:
@@ -198,6 +199,11 @@ def unfinished_erasures(store: Store) -> dict[str, str]:
     return drafts
 
 
+def rewrite_draft(store: Store, name: str, draft: str) -> None:
+    path = f"{_HASHES}/{name}{_UNFINISHED}"
+    _write(store, path, _merged(store, [path]), draft, exclusive=False)
+
+
 def end_erasures(store: Store, names: list[str]) -> None:
     """Merge their hashes with the earlier ones, so that a load reads one file however many erasures there were."""
     _count(store)
@@ -250,10 +256,10 @@ def _union(sets: list[Hashes]) -> Hashes:
     return sets[0] if len(sets) == 1 else np.unique(np.concatenate([np.empty(0, np.uint64), *sets]))
 
 
-def _write(store: Store, path: str, by_form: dict[int, Hashes], draft: str) -> None:
+def _write(store: Store, path: str, by_form: dict[int, Hashes], draft: str, *, exclusive: bool = True) -> None:
     content = io.BytesIO()
     np.savez(content, allow_pickle=False, draft=draft, **{_ARRAYS[form]: each for form, each in by_form.items()})
     with suppress(FileExistsError):
         store.write_bytes(_BEGUN, b"", exclusive=True)
-    store.write_bytes(path, content.getvalue(), exclusive=True)
+    store.write_bytes(path, content.getvalue(), exclusive=exclusive)
     store.sync()

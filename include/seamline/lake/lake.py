@@ -13,6 +13,7 @@ from seamline.connections import Connections
 from seamline.errors import ConfigError, DataError
 from seamline.lake.catalog import CATALOG
 from seamline.lake.known_lakes import KnownLake, KnownLakes, export_with_manifest
+from seamline.lake.renames import Renames, Secret
 from seamline.lake.runs import Holds, Runs
 from seamline.lake.table import Table
 from seamline.stores import Store, open_store
@@ -36,8 +37,10 @@ class Lake:
         self.store = store
         self.holds = Holds(store)
         self.runs = Runs(store)
-        self._described, self.secret = _read_descriptor(store)
+        self._described, secret = _read_descriptor(store)
+        self.secret = Secret(secret)
         """The secret keys the hashes that must reveal nothing, such as person ids."""
+        self.secret.first_names = Renames.of(store).first_names
         self.id = hashlib.sha256(self.secret + b"lake id").hexdigest()[:16]
         self.erased_before = 0
         """How many erasure hashes its project has seen in it."""

@@ -116,13 +116,13 @@ class Holds:
         if any(hold.accepted for hold in same):
             return
         self.remove([hold for hold in same if hold.day != day])
-        self._save(hold := Hold(table, change, reason, day=day))
+        self.save(hold := Hold(table, change, reason, day=day))
         remedy = f"If that is right, run `seamline accept {hold.name}` and run again."
         raise HeldError(f"{reason}, so it is held", remedy)
 
     def block(self, table: str, reason: str) -> None:
         """Hold a table that could not be made at all, so that what depends on it waits."""
-        self._save(Hold(table, "", reason))
+        self.save(Hold(table, "", reason))
 
     def waiting(self) -> list[Hold]:
         return [hold for hold in self.all() if not hold.accepted]
@@ -134,7 +134,7 @@ class Holds:
         return any(hold.accepted for hold in self.on(table))
 
     def accept(self, hold: Hold) -> None:
-        self._save(replace(hold, accepted=True))
+        self.save(replace(hold, accepted=True))
 
     def clear(self, table: str) -> None:
         """Forget a table's holds once the change, or one that replaces it, is published."""
@@ -155,5 +155,5 @@ class Holds:
     def path_of(hold: Hold) -> str:
         return f"holds/{'.'.join(filter(None, (hold.table, hold.day)))}.json"
 
-    def _save(self, hold: Hold) -> None:
+    def save(self, hold: Hold) -> None:
         self._store.write_bytes(self.path_of(hold), json.dumps(asdict(hold)).encode())

@@ -107,7 +107,7 @@ def _of_table(context: Context, name: str, was_feed: bool, is_gone: bool) -> Lef
         if name not in {courier.landing_root(own) for own, courier in context.project.couriers.items()}:
             folders.append(f"landed/{name}")
     if is_gone:
-        files.append(f"holds/{name}.json")
+        files += map(context.lake.holds.path_of, context.lake.holds.on(name))
         # The log first: without it there is no table, so an interrupted prune leaves no half of one.
         folders += [f"tables/{name}/_delta_log", *(f"{area}/{name}" for area in _OF_A_TABLE)]
     folders += [f"{area}/{name}" for area in _OF_A_FEED if was_feed]
@@ -124,9 +124,14 @@ def _landed_files(context: Context, feed: str) -> list[str]:
 
 
 def _of_exports(context: Context) -> Iterator[Leftover]:
-    """The baselines of dropped exports. What was sent to whom stays on record, since an erasure has to list it."""
-    store = context.lake.store
-    for name in sorted(_others(store, ["exports"], context.project.exports)):
+    """The baselines and holds of dropped exports. Who was sent stays on record, since an erasure has to list it."""
+    store, holds, exports = context.lake.store, context.lake.holds, context.project.exports
+    held = [hold for hold in holds.all() if hold.is_export and hold.name not in exports]
+    for name in sorted(_others(store, ["exports"], exports) | {hold.name for hold in held}):
+        files = [holds.path_of(hold) for hold in held if hold.name == name]
         copies = [f"{address.path}/baselines" for address in store.list(f"exports/{name}")]
         if any(any(store.list(folder)) for folder in copies):
-            yield Leftover(f"the rows that the export `{name}` last sent", copies, [f"{each}.json" for each in copies])
+            files += [f"{each}.json" for each in copies]
+            yield Leftover(f"the rows that the export `{name}` last sent", copies, files)
+        elif files:
+            yield Leftover(f"the hold on the export `{name}`", [], files)

@@ -14,6 +14,7 @@ from seamline.errors import MissingFileError, OnHoldError, SeamlineError, explai
 from seamline.lake.erasures import anybody_is_erased, beside_erasures, check_erasures
 from seamline.lake.runs import StepRecord
 from seamline.privacy.messages import redact_failure, without_erased
+from seamline.runner.dropped import require_nothing_dropped
 from seamline.runner.repair import Rebuilder
 
 _FUNCTIONS: dict[Kind, str] = {
@@ -50,6 +51,7 @@ def run_step(context: Context, step: Step) -> Outcome:
         with explaining_outages():
             context.lake.upgrade()
             check_erasures(context.lake)
+            require_nothing_dropped(context)
             rebuilder = Rebuilder(context, function_of)
             warnings = rebuilder.attempt(partial(_resume_erasure, context, step))
             outcome = rebuilder.attempt(run, tables_made_by(context.project, step))

@@ -13,6 +13,7 @@ from seamline.lake.encrypted_rows import ENCRYPTED_SUFFIX, read_encrypted
 from seamline.lake.erasures import RECEIPTS, Suppression, check_erasures, read_note
 from seamline.lake.ledger import Arrival, Ledger
 from seamline.lake.parts import RESTORE, DamageError, check_part, damaged
+from seamline.lake.renames import Renames
 from seamline.stores import Store
 
 _OTHER_AREAS = ("exports", "holds", "inbox", "runs", RECEIPTS)
@@ -36,6 +37,7 @@ def require_whole(context: Context, *, writing: bool = True, dropped_too: bool =
     from seamline.sql.lineage import Lineage
 
     lake = context.lake
+    Renames.of(lake.store).require_finished()
     Suppression.of(lake)
     names = all_tables(lake) if dropped_too else sorted(Lineage(context.project).names.values())
     tables = [check_table(context, name) for name in names]

@@ -16,6 +16,7 @@ from seamline_cli.common import (
     Form,
     ProjectFolder,
     confirmed,
+    connections_of,
     day_option,
     known,
     note,
@@ -94,6 +95,14 @@ def maintain(folder: ProjectFolder = Path()) -> None:
     from seamline.runner.maintenance import maintain as maintain_lake
 
     typer.echo(maintain_lake(open_project(folder)).summary)
+
+
+def rename(old: str, new: str, folder: ProjectFolder = Path()) -> None:
+    """Rename a feed or an export, in the project's files and in the lake, with all its history."""
+    from seamline.runner.rename import rename as rename_in_project
+
+    for line in rename_in_project(folder.resolve(), connections_of(folder), old, new):
+        typer.echo(line)
 
 
 def prune(

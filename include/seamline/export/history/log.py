@@ -23,7 +23,7 @@ from seamline.stores.locks import Lock, locked
 MARKS = pa.schema([("person", pa.int64()), ("_delivery", pa.int64()), ("_row", pa.int64())])
 """A row that has none of these stands for a table whose rows cannot be traced."""
 SCHEMA = pa.schema([*MARKS, ("table", pa.string()), ("first", pa.date32()), ("last", pa.date32())])
-_FOLDER = "recipients"
+RECIPIENTS = "recipients"
 _TYPES = pl.DataFrame(SCHEMA.empty_table()).schema
 
 
@@ -139,7 +139,7 @@ class RecipientsDraft:
         """Call before sending, since a delivery that breaks off may have been read. A repeat does no harm."""
         self._log.write("recipient", {"destination": destination, "address": address})
         for part in self._parts.result():
-            self._log.store.copy(part.path, f"{self._log.folder}/{_FOLDER}/{part.path.rpartition('/')[2]}")
+            self._log.store.copy(part.path, f"{self._log.folder}/{RECIPIENTS}/{part.path.rpartition('/')[2]}")
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -200,7 +200,7 @@ def fold_recipients(store: Store, horizon: date) -> None:
         scan = pl.scan_parquet(files, glob=False, storage_options=store.engine_options() or None)
         scan = scan.with_columns(_delivery=pl.lit(None, pl.Int64), _row=pl.lit(None, pl.Int64))
         spans = scan.group_by(*MARKS.names, "table").agg(pl.min("first"), pl.max("last"))
-        with PartWriter(store, f"{folder}/{_FOLDER}", SCHEMA, f"0-{fresh_name()}") as writer:
+        with PartWriter(store, f"{folder}/{RECIPIENTS}", SCHEMA, f"0-{fresh_name()}") as writer:
             for frame in spans.collect_batches():
                 writer.write(frame.to_arrow())
         store.sync()
@@ -212,4 +212,4 @@ def _day_of(part: Part) -> str:
 
 
 def _parts(store: Store, folder: str) -> list[Part]:
-    return [Part(entry.path, 0) for entry in store.walk(f"{folder}/{_FOLDER}") if entry.path.endswith(".parquet")]
+    return [Part(entry.path, 0) for entry in store.walk(f"{folder}/{RECIPIENTS}") if entry.path.endswith(".parquet")]

@@ -36,5 +36,8 @@ class ContactDetails(Family):
     def build(self, reader: TaggedReader, warn: Warn) -> Recipe:
         from seamline.profiles.best_values import BestValues, candidate_columns
 
-        inputs = [reader.rows(table).select(candidate_columns(table)) for table in reader.stitched]
-        return Recipe(inputs, partial(BestValues, self.project, reader.stitched))
+        # The tables' order settles ties, so renaming one must not change it.
+        first_names = reader.snapshot.lake.secret.first_names
+        tables = sorted(reader.stitched, key=lambda table: first_names.get(table.name, table.name))
+        inputs = [reader.rows(table).select(candidate_columns(table)) for table in tables]
+        return Recipe(inputs, partial(BestValues, self.project, tables))

@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -46,6 +46,12 @@ def read_records(lake: Lake, courier: str, latest: int = 0) -> list[PullRecord]:
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
         records = map(_JSON.validate_json, pool.map(lake.store.read_bytes, paths[-latest:]))
     return sorted(records, key=lambda record: record.started)
+
+
+def rename_feed_in_records(lake: Lake, courier: str, old: str, new: str) -> None:
+    for path in [entry.path for entry in lake.store.list(f"couriers/{courier}") if entry.path.endswith(".json")]:
+        if (record := _JSON.validate_json(lake.store.read_bytes(path))).feed == old:
+            lake.store.write_bytes(path, _JSON.dump_json(replace(record, feed=new)))
 
 
 def with_changes(records: Sequence[PullRecord]) -> Iterator[tuple[PullRecord, int, list[str]]]:

@@ -7,7 +7,7 @@ import polars as pl
 from seamline.context import Context
 from seamline.errors import DataError
 from seamline.kernels.texts import Texts
-from seamline.lake import Table
+from seamline.lake import Lake, Table
 from seamline.lake.blocklist import BLOCKED_CELLS_FOLDER, blocked_parts
 from seamline.lake.parts import read_part
 from seamline.stitch.fields import SOURCE
@@ -30,16 +30,23 @@ from seamline.stitch.state import (
 from seamline.stitch.step import checked_condition, tags_digest
 
 
+def require_renamable(lake: Lake) -> None:
+    identities = lake.table(IDENTITIES)
+    damaged = checked_condition(lake, identities).damaged if identities.exists else ()
+    if any(path.startswith(DEPARTED_FOLDER) for path in damaged):
+        remedy = "Run `seamline run --through stitch` first, with the feed under its old name."
+        raise DataError("Stitch's list of departed records is damaged", remedy)
+
+
 def rename_table(context: Context, old: str, new: str) -> None:
     """Publish `identities` with `new` in place of `old`. The next stitch redoes every record under the stored model."""
     lake, store = context.lake, context.lake.store
     identities = lake.table(IDENTITIES)
     if not identities.exists:
         return
+    require_renamable(lake)
     catch_up(lake, identities)
     state, condition = identities.state, checked_condition(lake, identities)
-    if any(path.startswith(DEPARTED_FOLDER) for path in condition.damaged):
-        raise DataError("Stitch's list of departed records is damaged", "Run `seamline run --through stitch` first.")
     parts = [*identities.parts, *parts_of(identities)]
     names = (batch[0] for part in parts for batch in read_part(store, part, ["source_table"]))
     if not any((pl.Series(some) == old).any() for some in names):
