@@ -17,7 +17,6 @@ feeds:
     columns: {id: string, email: {tag: email}, customers: integer}
   asks: {courier: customers, files: asks.csv, key: id, columns: {id: string, email: string}}
 
-tables: {"@": {checks: {min_rows: 1}}}
 customer_360: {priority: ['@'], priority_for: {email: @}}
 stitch:
   alone: @:customers

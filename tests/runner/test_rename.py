@@ -63,7 +63,7 @@ def test_a_feed_goes_on_under_its_new_name(shop, workspace, request, place):
     assert shop.recipient == ["ann@lee.org", "cy@work.org"]
     assert set(query(workspace, "SELECT source FROM consent_statements")) == {"clients"}
     trace = workspace.seamline("trace", "clients:3").out
-    assert "cy@fox.org" in trace
+    assert re.search(f"clients +3 +{day(1)} .* superseded", trace)
     assert "mail" in trace
     workspace.seamline("reload", "clients")
     workspace.seamline("undo", f"c_{day(2)}.csv")
@@ -87,7 +87,8 @@ def test_a_lake_of_the_first_release_is_renamed(workspace):
     workspace.seamline("accept", "shops")
     workspace.run("2025-01-04")
     assert ids(workspace) == before
-    assert (workspace.root / "out/2025-01-04/mail.csv").read_text().split()[1:] == []
+    (erased,) = (workspace.root / "out/2025-01-04/mail.csv").read_text().split()[1:]
+    assert erased.endswith(",,removed")
     workspace.seamline("verify")
 
 
