@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import date, timedelta
+from functools import partial
 
 import polars as pl
 import pyarrow as pa
@@ -16,7 +17,7 @@ from seamline.engine import Engine, Rows
 from seamline.export.check import PERSON_ID
 from seamline.lake import Lake, Part, PartWriter
 from seamline.lake.erasures import HashedValues
-from seamline.lake.parts import fresh_name, read_part
+from seamline.lake.parts import check_part, fresh_name, read_part
 from seamline.stores import Store
 from seamline.stores.locks import Lock, locked
 
@@ -196,6 +197,7 @@ def fold_recipients(store: Store, horizon: date) -> None:
         old = [part for part in _parts(store, folder) if _day_of(part) < str(horizon)]
         if len(old) < 2:
             continue
+        store.each(partial(check_part, store), old)
         files = [store.uri(part.path) for part in old]
         scan = pl.scan_parquet(files, glob=False, storage_options=store.engine_options() or None)
         scan = scan.with_columns(_delivery=pl.lit(None, pl.Int64), _row=pl.lit(None, pl.Int64))
