@@ -20,7 +20,7 @@ def test_two_days_give_the_embedded_engines_clusters_and_ids_though_a_worker_is_
     monkeypatch.setattr(run, "SHARD_RECORDS", 1000)
     engines, rows = Engines(workspace, spark_cluster.url), messy()
     first = engines.stitch(rows)
-    regular, *chains = sorted(Counter(person for *_, person in first["identities"]).values(), reverse=True)[:3]
+    regular, *chains = sorted(Counter(person for _, _, person, *_ in first["identities"]).values(), reverse=True)[:3]
     assert regular > 850
     assert chains == [300, 300]
     assert len(list(engines.lake.glob("state/identities/*/snapshot/rows-*"))) == 3
@@ -32,7 +32,7 @@ def test_two_days_give_the_embedded_engines_clusters_and_ids_though_a_worker_is_
     assert min(counts["split"], counts["retired"]) > 0
     assert not list(engines.lake.glob("scratch/*/*"))
 
-    table, key, person = second["identities"][0]
+    table, key, person, *_ = second["identities"][0]
     assert key in workspace.seamline("person", person).out
     assert person in workspace.seamline("explain", f"{table}:{key}", f"{table}:{key}").out
     assert "till@shop.example" in workspace.seamline("quality").out
@@ -41,4 +41,4 @@ def test_two_days_give_the_embedded_engines_clusters_and_ids_though_a_worker_is_
     assert email.encode() in snapshot_bytes(engines.lake)
     workspace.seamline("forget", "--email", email, "--yes")
     assert email.encode() not in snapshot_bytes(engines.lake)
-    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) < set(second["identities"])
+    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) < {row[:3] for row in second["identities"]}
