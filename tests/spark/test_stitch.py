@@ -41,4 +41,6 @@ def test_two_days_give_the_embedded_engines_clusters_and_ids_though_a_worker_is_
     assert email.encode() in snapshot_bytes(engines.lake)
     workspace.seamline("forget", "--email", email, "--yes")
     assert email.encode() not in snapshot_bytes(engines.lake)
-    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) < {row[:3] for row in second["identities"]}
+    assert set(workspace.rows("identities", "source_table", "record_key", "person_id")) < {
+        row[:3] for row in second["identities"]
+    }
