@@ -16,7 +16,7 @@ from airflow.sdk.execution_time.hitl import upsert_hitl_detail
 from seamline.config.plan import Step, leading_to, make_plan, only_couriers, tables_held_by, tables_made_by
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError, MissingFileError, OnHoldError, SeamlineError, TransientError, UnapprovedError
-from seamline.lake.runs import HeldError
+from seamline.lake.holds import HeldError
 from seamline.runner.steps import record_failure
 from seamline.runner.walk import load_days
 from seamline_airflow import alerts, names

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from seamline.errors import DataError, HeldBackError, MissingFileError, UnapprovedError
-from seamline.lake.runs import HeldError, StepRecord
+from seamline.lake.holds import HeldError
+from seamline.lake.runs import StepRecord
 from seamline_airflow.alerts import on_question
 from seamline_airflow.connections.lookup import find_connection
 from tests.support.recorder import recording

@@ -19,7 +19,7 @@ import pytest
 from seamline.destinations.files.staging import Meter, packed
 from seamline.errors import ConfigError, DataError, SeamlineError, TransientError
 from seamline.lake import PartWriter
-from seamline.lake.runs import HeldError
+from seamline.lake.holds import HeldError
 from tests.pgp.test_encrypt import made_in_2020
 from tests.support.servers import store_at
 

@@ -208,7 +208,8 @@ def test_it_can_be_interrupted_at_any_write(shop, workspace, monkeypatch, old, n
                 workspace.seamline("rename", old, new)
                 break
             except AssertionError as error:
-                assert "interrupted" in str(error)
+                if "interrupted" not in str(error):
+                    raise
         if f" {new}:" in (workspace.root / "seamline.yaml").read_text() and allowed % 5 == 0:
             stops += 1
             for command in (("run", "--day", day(2)), ("prune", "--yes")):

@@ -15,7 +15,7 @@ from seamline.engine import open_engine
 from seamline.engine.spark import executor
 from seamline.engine.spark.backend import _VERSIONS
 from seamline.errors import ConfigError, DataError
-from seamline.lake.runs import HeldError
+from seamline.lake.holds import HeldError
 from tests.support.engines import check_stages
 
 pytestmark = pytest.mark.server

@@ -8,7 +8,7 @@ import pytest
 from seamline.engine.stages import Shard, run_stages
 from seamline.errors import ConfigError, DataError
 from seamline.identifiers.email import clean_email
-from seamline.lake.runs import HeldError
+from seamline.lake.holds import HeldError
 from seamline.stitch import step
 from seamline.stitch.cluster import rounds
 from seamline.stitch.match import training

@@ -10,7 +10,7 @@ from seamline.context import Context
 from seamline.engine import Rows
 from seamline.export.history.log import ExportLog, RecipientsDraft
 from seamline.export.select import Selection
-from seamline.lake.runs import SMALLEST_GUARDED, difference, loses_too_much
+from seamline.lake.holds import SMALLEST_GUARDED, difference, loses_too_much
 
 _GROWTH = 3
 _DELIVERIES_REMEMBERED = 70

@@ -12,9 +12,10 @@ from seamline.config.project import Project
 from seamline.connections import Connections
 from seamline.errors import ConfigError, DataError
 from seamline.lake.catalog import CATALOG
+from seamline.lake.holds import Holds
 from seamline.lake.known_lakes import KnownLake, KnownLakes, export_with_manifest
 from seamline.lake.renames import Renames, Secret
-from seamline.lake.runs import Holds, Runs
+from seamline.lake.runs import Runs
 from seamline.lake.table import Table
 from seamline.stores import Store, open_store
 

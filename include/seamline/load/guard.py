@@ -16,8 +16,8 @@ from seamline.context import Context, counted, listed
 from seamline.engine import Frames, Rows, open_engine
 from seamline.lake import Table
 from seamline.lake.history import parts_of
+from seamline.lake.holds import SMALLEST_GUARDED, difference, loses_too_much
 from seamline.lake.ledger import Delivery, Ledger
-from seamline.lake.runs import SMALLEST_GUARDED, difference, loses_too_much
 from seamline.load.history import Rebuild
 
 _EMPTIER = 0.8

@@ -10,10 +10,10 @@ from seamline.config.plan import Stage, Step
 from seamline.context import Context, counted
 from seamline.lake import Table
 from seamline.lake.catalog import CATALOG
+from seamline.lake.holds import HeldError
 from seamline.lake.lake import REHEARSALS
 from seamline.lake.ledger import Ledger
 from seamline.lake.parts import fresh_id
-from seamline.lake.runs import HeldError
 from seamline.load.history import shape_of
 from seamline.load.undo import reload
 from seamline.runner.steps import run_step

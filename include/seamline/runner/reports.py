@@ -6,7 +6,7 @@ from datetime import date
 from seamline.config.plan import Plan, Step
 from seamline.context import Context, Outcome
 from seamline.errors import DataError, MissingFileError
-from seamline.lake.runs import Hold
+from seamline.lake.holds import Hold
 
 
 def report_gaps(context: Context, days: Sequence[date], plan: Plan) -> Outcome:

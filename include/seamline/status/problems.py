@@ -11,7 +11,8 @@ from seamline.config.plan import Plan, Step, daily_plan, is_due, make_plan, make
 from seamline.config.project import Project
 from seamline.lake import Lake
 from seamline.lake.gaps import Gaps
-from seamline.lake.runs import Hold, StepRecord
+from seamline.lake.holds import Hold
+from seamline.lake.runs import StepRecord
 
 State = Literal["failed", "held", "running", "blocked", "waiting", "missing", "done", "off"]
 """Worst first. A blocked step follows one that has stopped; a missing one went on without its files; off is not due."""

@@ -12,7 +12,7 @@ from seamline.config.project import Project
 from seamline.config.sections import AlertKind
 from seamline.context import Context
 from seamline.errors import HeldBackError, MissingFileError, RejectsError, SeamlineError
-from seamline.lake.runs import HeldError
+from seamline.lake.holds import HeldError
 from seamline_airflow import names
 from seamline_airflow.alerts.channels import Alert, contained, held_up, note, send, send_once
 from seamline_airflow.connections import AirflowConnections

@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException as Refusal
 from seamline.config.plan import Step
 from seamline.consent.report import answers_of
 from seamline.errors import DataError
-from seamline.lake.runs import Hold
+from seamline.lake.holds import Hold
 from seamline.privacy.receipts import Answer, answers_to, open_receipts, record_answers
 from seamline.status import identity as people
 from seamline.status.couriers import courier_history

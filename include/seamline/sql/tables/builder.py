@@ -17,8 +17,8 @@ from seamline.context import Context, Outcome, counted
 from seamline.engine import Engine, Rows, open_engine
 from seamline.errors import ConfigError, DataError, OnHoldError
 from seamline.lake import Change, Table
+from seamline.lake.holds import HeldError
 from seamline.lake.parts import DamageError
-from seamline.lake.runs import HeldError
 from seamline.sql.check import nameless_columns, naming_mistakes, require_buildable
 from seamline.sql.lineage import Lineage
 from seamline.sql.query import Query
