@@ -25,6 +25,10 @@ _OPERATORS = {
 }
 """By the kind of step, and for a wait or a fetch, the courier's transport."""
 _RETRIES = {"retries": 4, "retry_delay": timedelta(seconds=30), "retry_exponential_backoff": 2}
+_TRIGGER_RULES = {
+    "load": TriggerRule.NONE_FAILED,  # In a range, the tasks before a load are skipped, and it does their work.
+    "removals": TriggerRule.ALL_DONE,  # One load may be held while another still brings opt-outs.
+}
 _RIGHTS = {"DAGs": {"can_read", "can_edit"}, "DAG Runs": {"can_read", "can_create"}}
 _DAILY_ONLY = ("dag_id", "schedule", "description", "doc_md", "deadline", "dag_display_name")
 _DAG_DOC = """\
@@ -99,6 +103,8 @@ def _dag(project: Project, outline: _Outline, given: dict[str, Any], *, is_daily
     }
     with DAG(**with_alerts(project, defaults | given | merged, deadline=is_daily)) as dag:
         plan = plans.with_report(outline.plan)
+        if is_daily and plans.told_of_removals(project):
+            plan = plan | {plans.REMOVALS: plans.steps_that_hold_all(plan)}
         groups = {name: TaskGroup(name) for name in dict.fromkeys(names.group_id(project, s) for s in plan) if name}
         tasks: dict[Step, StepOperator] = {}
         for step, upstream in plan.items():
@@ -137,8 +143,7 @@ def _task(project: Project, step: Step, group: TaskGroup | None) -> StepOperator
         project=project.root,
         doc_md=f"{summary}\n\n{facts}",
         outlets=[Asset(names.asset_name(project, table)) for table in plans.tables_made_by(project, step)],
-        # In a range, the tasks before a load are skipped, and it does their work.
-        trigger_rule=TriggerRule.NONE_FAILED if step.kind == "load" else TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
+        trigger_rule=_TRIGGER_RULES.get(step.kind, TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS),
         **arguments,
     )
 

@@ -18,7 +18,17 @@ from airflow.sdk import Context as TaskContext
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowRuntimeError, AirflowSkipException
 
 from seamline.config.loader import load_project
-from seamline.config.plan import Kind, Stage, Step, check_step, make_plan, only_couriers, tables_held_by
+from seamline.config.plan import (
+    Kind,
+    Stage,
+    Step,
+    check_step,
+    daily_plan,
+    make_plan,
+    only_couriers,
+    steps_that_hold_all,
+    tables_held_by,
+)
 from seamline.config.project import Project
 from seamline.errors import SeamlineError, TransientError, explaining_outages
 from seamline_airflow import names
@@ -401,6 +411,21 @@ class ExportOperator(StepOperator):
     def __init__(self, *, export: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.export = export
+
+
+class RemovalsOperator(StepOperator):
+    """Sends only the removals for opt-outs and erasures, if a load or Stitch is held. Otherwise it is skipped."""
+
+    kind = "removals"
+
+    def perform(self, context: TaskContext, request: Request, pipeline: Context) -> Outcome:
+        from seamline.runner.steps import run_step
+
+        steps = steps_that_hold_all(only_couriers(daily_plan(pipeline.project), request.couriers))
+        records = (pipeline.lake.runs.read(day, step.id) for day in request.days or [pipeline.day] for step in steps)
+        if not any(record and record.is_on_hold for record in records):
+            raise AirflowSkipException("No hold keeps the exports from running.")
+        return run_step(pipeline, self.step)
 
 
 class MaintenanceOperator(StepOperator):

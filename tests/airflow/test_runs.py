@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.feeds import DATED
 from tests.support.loopback import reserved_port
+from tests.support.mailing import Mailing, crowd, email
 from tests.support.recorder import recording
 
 DAG = """
@@ -118,3 +119,23 @@ def test_the_sensor_and_operators_work_in_a_users_own_dag(feed, in_airflow):
     assert "Did you mean `load.items`?" in log
     assert set(states.values()) == {"success 1"}
     assert (feed.workspace.root / "loaded").read_text() == "2 on 2024-12-31"
+
+
+@pytest.mark.server
+def test_opt_outs_go_out_while_a_load_is_held(workspace, dag_file, in_airflow):
+    shop = Mailing(workspace)
+    shop.add_suppression_list()
+    shop.night(1, *crowd(0, 150))
+    shop.drop(2, *(f"{number},DELETE,,," for number in range(60, 160)))
+    shop.suppress(email(2))
+    (held, removed, accepted), _ = in_airflow(f"""
+        import pathlib
+        answer([
+            run("{dag_file}", None, day="2025-01-02"),
+            pathlib.Path("out/2025-01-02/mail.csv").read_text().splitlines()[1:],
+            run("{dag_file}", None, day="2025-01-02", accept=["customers"]),
+        ])
+    """)
+    assert (held["office.load_customers"], held["removals"]) == ("failed 1", "success 1")
+    assert (held["export_mail"], removed) == ("upstream_failed 0", [f"{email(2)},removed"])
+    assert (accepted["refresh"], accepted["removals"]) == ("success 1", "skipped 1")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.feeds import day
-from tests.support.mailing import ANN, BOB, CY, Mailing, follow, replayed
+from tests.support.mailing import ANN, BOB, CY, Mailing, crowd, follow, replayed
 
 PEOPLE = ["1,Ann Lee,ann.lee@gmail.com,2079460000,", "2,Bob Ray,bob@ray.org,2065550101,", CY]
 
@@ -69,6 +69,47 @@ def test_an_earlier_day_is_never_sent_later_data(shop, path, through):
     assert {file: file.read_bytes() for file in shop.workspace.root.glob("out/**/*.*")} == before
 
 
+@pytest.mark.parametrize("loss", ["exports", "exports/mail/*/baselines.json", "the address"])
+def test_a_lost_record_of_deliveries_is_read_back_from_the_destination(shop, loss):
+    root = shop.workspace.root
+    shop.night(1, ANN, BOB)
+    shop.night(2, CY)
+    if loss == "the address":
+        (root / "share").symlink_to("out")
+        shop.workspace.write("seamline.yaml", (root / "seamline.yaml").read_text().replace("url: out", "url: share"))
+    for path in root.glob(f"lake/{loss}"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    if (result := shop.night(3, BOB + "true", code=int("baselines" not in loss))).code:
+        follow(shop.workspace, result.err)
+        shop.run(3)
+    assert shop.recipient == ["ann@lee.org", "cy@fox.org"]
+
+
+def test_switching_between_changes_and_full_deliveries_loses_no_removal(shop):
+    shop.night(1, *crowd(0, 150))
+    shop.night(2, ANN)
+    shop.configure("table: customer_360, columns: [email], send: full")
+    shop.night(3, BOB)
+    assert len(shop.sent(3)) == 152
+    shop.configure()
+    shop.night(4, BOB + "true")
+    assert "bob@ray.org,removed" in shop.sent(4)
+    shop.night(5)
+    assert shop.sent(5) == []
+
+
+def test_changes_after_a_full_delivery_that_is_gone_are_held(shop):
+    shop.configure("table: customer_360, columns: [email]")
+    shop.night(1, ANN, BOB)
+    shutil.rmtree(shop.workspace.root / "out")
+    shop.configure()
+    error = shop.night(2, BOB + "true", code=1).err
+    assert "have the recipient replace all its rows" in error
+    follow(shop.workspace, error)
+    shop.run(2)
+    assert shop.sent(2) == ["ann@lee.org,added"]
+
+
 class TestAfterARestore:
     @pytest.fixture(autouse=True)
     def restored(self, shop, tmp_path):
@@ -89,6 +130,12 @@ class TestAfterARestore:
         assert shop.recipient == ["ann@lee.org", "cy@fox.org"]
         shop.night(4)
         assert shop.sent(4) == []
+
+    def test_the_export_may_have_had_another_name(self, shop):
+        shop.workspace.seamline("rename", "mail", "letters")
+        follow(shop.workspace, shop.night(3, BOB + "true", code=1).err)
+        shop.run(3)
+        assert shop.recipient == ["cy@fox.org"]
 
     def test_the_lost_day_can_be_run_again(self, shop):
         read = shop.files[-1].with_name("read.csv")

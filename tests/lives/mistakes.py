@@ -119,6 +119,23 @@ def other_columns(life):
     life.model.with_tier ^= True
 
 
+def _other_name(life, names):
+    return names if f"\n  {names[0]}:" in (life.root / "seamline.yaml").read_text() else names[::-1]
+
+
+def renamed_feed(life):
+    if life.run() is None:
+        assert not life.seamline("rename", *_other_name(life, ("customers", "clients")))[0]
+
+
+def export_renamed_by_hand(life):
+    if life.run() is None:
+        old, new = _other_name(life, ("ads", "adverts"))
+        life.edit("seamline.yaml", f"\n  {old}:", f"\n  {new}:")
+        assert f"`seamline rename {old} {new}`" in life.run()
+        assert not life.seamline("rename", old, new)[0]
+
+
 def erasure(life):
     if life.run() is None:
         key = life.rng.choice(sorted(life.model.customers()))
@@ -181,4 +198,5 @@ MISTAKES = [
     *(late_file, unreadable_file, paused_upload, corrected_file, future_updated, blank_emails, mass_delete),
     *(short_snapshot, real_shrink, second_delta, broken_query, future_day, earlier_day, undo, other_normaliser),
     *(other_columns, erasure, maintenance, wrong_clock, lost_log, flipped_bit, not_mounted, lost_secret, restore),
+    *(renamed_feed, export_renamed_by_hand),
 ]

@@ -149,6 +149,55 @@ class TestSeveralDeltasOnOneDay:
         assert feed.rows == ["1,first", "2,first", "3,good"]
 
 
+class TestSeveralDeltasWithNoKey:
+    @pytest.fixture(autouse=True)
+    def first(self, feed):
+        feed.configure("courier: office, files: delta.csv, load: append", key="")
+        feed.drop("delta.csv", "1,a", "2,b")
+        feed.run(1)
+
+    @pytest.mark.parametrize("rows", [["3,c"], ["1,a", "2,b", "3,c"]])
+    def test_new_rows_count_once(self, feed, rows):
+        feed.drop("delta.csv", *rows)
+        feed.run(1)
+        assert feed.rows == ["1,a", "2,b", "3,c"]
+
+    @pytest.mark.parametrize(
+        ("command", "rows"),
+        [
+            (f"undo delta.csv --day {day(1)} --delivery 1", ["1,a", "2,c"]),
+            ("accept items", ["1,a", "1,a", "2,b", "2,c"]),
+        ],
+    )
+    def test_one_that_may_be_a_correction_is_held(self, feed, command, rows):
+        feed.drop("delta.csv", "1,a", "2,c")
+        assert f"`seamline {command}`" in feed.run(1, code=1).err
+        feed.workspace.seamline(*command.split())
+        feed.run(1)
+        assert feed.rows == rows
+
+
+def test_a_file_that_comes_weeks_after_its_day_was_given_up_loads(feed):
+    feed.configure(f"courier: office, files: {DATED}")
+    for number in (1, *range(3, 21)):
+        feed.drop(f"{day(number)}.csv")
+    feed.workspace.seamline("run", "--from", day(1), "--to", day(19), "--skip-missing")
+    feed.drop(f"{day(2)}.csv", "1,late")
+    feed.run(20)
+    assert feed.rows == ["1,late"]
+
+
+def test_an_empty_file_does_not_replace_a_loaded_one_unasked(shop):
+    shop.night(1, ANN)
+    shop.night(2, BOB + "true")
+    shop.drop(2)
+    assert "would replace 1 row with an empty file" in shop.night(3, code=1).err
+    assert "bob@ray.org" not in shop.recipient
+    shop.drop(2, BOB + "true", CY)
+    shop.run(3)
+    assert shop.recipient == ["ann@lee.org", "cy@fox.org"]
+
+
 class TestTheFuture:
     @pytest.mark.parametrize("options", [["--day", today(2)], ["--from", today(), "--to", today(2)]])
     def test_a_day_is_refused(self, shop, options):

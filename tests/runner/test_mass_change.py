@@ -139,3 +139,18 @@ class TestAudiences:
         follow(shop.workspace, error)
         shop.run(4)
         assert shop.recipient == [email(n) for n in (range(450, 600) if "swing" in cause else (0, *range(5, 150)))]
+
+
+@pytest.mark.parametrize("days", [("--day", day(2)), ("--from", day(2), "--to", day(2), "--through", "export")])
+def test_opt_outs_and_erasures_go_out_while_a_feed_is_held(workspace, days):
+    shop = Mailing(workspace)
+    shop.add_suppression_list()
+    shop.night(1, *crowd(0, 150))
+    workspace.seamline("forget", "--email", email(1), "--yes")
+    shop.drop(2, *(f"{number},DELETE,,," for number in range(60, 160)))
+    shop.suppress(email(2))
+    result = workspace.seamline("run", *days, code=1)
+    assert "sent 2 removals for `mail`, and nothing else" in result.out
+    assert sorted(shop.sent(2)) == [f"{email(1)},removed", f"{email(2)},removed"]
+    shop.night(2)
+    assert shop.recipient == [email(number) for number in (0, *range(3, 150))]

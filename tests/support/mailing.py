@@ -68,6 +68,15 @@ class Mailing:
             {more}
         """)
 
+    def add_suppression_list(self):
+        file, columns = self.workspace.root / "seamline.yaml", "{address: {tag: email-opt/is-email-opted-out}}"
+        feed = f"  unsubs: {{courier: office, files: unsubs.csv, key: address, columns: {columns}}}"
+        file.write_text(file.read_text().replace("feeds:", f"feeds:\n{feed}"))
+        self.suppress("nobody@known.org")
+
+    def suppress(self, address):
+        self.workspace.write("drops/unsubs.csv", f"address\n{address}\n")
+
     def drop(self, number, *rows):
         self.workspace.write(f"drops/{self._files.replace('{{day}}', day(number))}", "\n".join([HEADER, *rows, ""]))
 

@@ -6,13 +6,13 @@ from datetime import date
 from typing import Literal, get_args
 
 from seamline.config.base import suggest
-from seamline.config.project import STITCH_TABLES, Project
+from seamline.config.project import STITCH_TABLES, Project, sends_removals
 from seamline.errors import ConfigError
 
 _Loading = Literal["wait", "fetch", "land", "parse", "load"]
 _Stitching = Literal["users", "domain", "stitch", "forget"]
 _Refreshing = Literal["attribution", "refresh", "checks"]
-Kind = Literal[_Loading, _Stitching, _Refreshing, "export", "report", "maintain"]
+Kind = Literal[_Loading, _Stitching, _Refreshing, "export", "removals", "report", "maintain"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Stage = Literal["load", "stitch", "refresh", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -36,7 +36,7 @@ class Step:
             return "stitch"
         if self.kind in get_args(_Refreshing):
             return "refresh"
-        return "export" if self.kind == "export" else "load"
+        return "export" if self.kind in ("export", "removals") else "load"
 
     def is_within(self, through: Stage) -> bool:
         return STAGES.index(self.stage) <= STAGES.index(through)
@@ -46,6 +46,8 @@ Plan = dict[Step, list[Step]]
 """Each step with the steps that it follows, in an order that can be run."""
 REPORT = Step("report")
 """Lists the files that a run's days lack."""
+REMOVALS = Step("removals")
+"""Sends only opt-outs and erasures, when a held feed or Stitch keeps the exports from running."""
 
 
 def make_plan(project: Project) -> Plan:
@@ -120,6 +122,16 @@ def with_report(plan: Plan) -> Plan:
         return plan
     exports = {step: [*upstream, REPORT] for step, upstream in plan.items() if step.kind == "export"}
     return {step: upstream for step, upstream in plan.items() if step not in exports} | {REPORT: loads} | exports
+
+
+def told_of_removals(project: Project) -> list[str]:
+    """The exports whose recipients may have to be told of opt-outs and erasures while a run is held."""
+    return [name for name, export in project.exports.items() if sends_removals(project, export) and not export.approval]
+
+
+def steps_that_hold_all(plan: Plan) -> list[Step]:
+    """The steps whose holds keep every export from running."""
+    return [step for step in plan if step.kind in ("load", "stitch")]
 
 
 def tables_made_by(project: Project, step: Step) -> list[str]:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_v
 from seamline.config.base import ClockTime, Duration, Model, Name, Texts, TimeZone, declare, matching, refers_to
 from seamline.config.consent import ANSWERS, STATEMENTS, Consent
 from seamline.config.couriers import SOURCES, Courier, Rates
-from seamline.config.destinations import DESTINATIONS, DestinationSettings
+from seamline.config.destinations import DESTINATIONS, Destination, DestinationSettings
 from seamline.config.events import EVENT_TABLES, EVENTS, USER_ID, Events, EventTable
 from seamline.config.exports import Export
 from seamline.config.feeds import Feed
@@ -254,3 +254,18 @@ def tables_with(project: Project, *tags: str) -> list[TaggedTable]:
 def channels(project: Project) -> list[str]:
     """The channels for which some table says who has opted in or out."""
     return [channel for channel in CHANNELS if tables_with(project, *consent_tags(channel))]
+
+
+def destination_for(project: Project, export: Export) -> Destination:
+    return project.destinations[export.destination].plugin
+
+
+def sends_changes(project: Project, export: Export) -> bool:
+    if "send" in export.model_fields_set:
+        return export.send == "changes"
+    return destination_for(project, export).keyed
+
+
+def sends_removals(project: Project, export: Export) -> bool:
+    """Whether the recipient is told to drop someone who leaves the table, opts out or is erased."""
+    return sends_changes(project, export) and destination_for(project, export).takes_removals

@@ -121,6 +121,7 @@ class Found:
     day: date
     number: int
     place: str
+    is_changes: bool
     is_readable: Callable[[], bool]
     read: Callable[[str], Iterator[pl.DataFrame]]
     """Reads back a table's rows."""

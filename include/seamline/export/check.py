@@ -10,9 +10,16 @@ from seamline.config.consent_columns import brands
 from seamline.config.export_paths import outline, path_values
 from seamline.config.exports import FILE_KEYS, PEOPLE, PHONE_NORMALISERS, Export
 from seamline.config.problems import Problem
-from seamline.config.project import SQL_FOLDERS, Project, tables_with, tagged_columns
+from seamline.config.project import (
+    SQL_FOLDERS,
+    Project,
+    destination_for,
+    sends_changes,
+    tables_with,
+    tagged_columns,
+)
 from seamline.config.tags import CHANNELS, consent_tags
-from seamline.destinations.base import CHANGE_TYPE, Destination, Faults, unknown_columns
+from seamline.destinations.base import CHANGE_TYPE, Faults, unknown_columns
 from seamline.export.contacts import contact_details, unnamed_channels
 
 PERSON_ID = "person_id"
@@ -64,10 +71,6 @@ def public(columns: Sequence[str]) -> list[str]:
     return [name for name in columns if not name.startswith("_")]
 
 
-def destination_for(project: Project, export: Export) -> Destination:
-    return project.destinations[export.destination].plugin
-
-
 def consent_tables(project: Project, channel: str) -> list[str]:
     return [table.name for table in tables_with(project, *consent_tags(channel))]
 
@@ -82,17 +85,6 @@ def change_key(project: Project, export: Export, table: str, sent: Sequence[str]
     declared = project.feeds.get(table) or project.event_tables.get(table) or project.tables.get(table)
     key = (PERSON_ID,) if table == PEOPLE else declared.key if declared else ()
     return export.key or (key if set(key) <= set(sent) - set(export.hash) else ())
-
-
-def sends_changes(project: Project, export: Export) -> bool:
-    if "send" in export.model_fields_set:
-        return export.send == "changes"
-    return destination_for(project, export).keyed
-
-
-def sends_removals(project: Project, export: Export) -> bool:
-    """Whether the recipient is told to drop someone who leaves the table, opts out or is erased."""
-    return sends_changes(project, export) and destination_for(project, export).takes_removals
 
 
 def _consent_faults(project: Project, export: Export) -> Faults:

@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from seamline.config.plan import Step
+from seamline.config.project import sends_changes
 from seamline.context import Context, listed
 from seamline.destinations.base import CHANGE_TYPE, Destination
 from seamline.destinations.sending import Found, Sender, fingerprint
 from seamline.export.changes import baseline_name
 from seamline.export.check import tables_read
 from seamline.export.guard import with_sources
-from seamline.export.history.baselines import Baselines
+from seamline.export.history.baselines import Baselines, has_baselines
 from seamline.export.history.log import Attempt, ExportLog
 from seamline.export.select import Selection
 from seamline.lake.ledger import Ledger, in_effect
 
-_LONGEST_SEARCH = 366
+_RECENT_DAYS, _LONGEST_SEARCH = 35, 366
 
 
 def last_day_sent(context: Context, log: ExportLog) -> date:
@@ -41,31 +43,59 @@ def last_day_loaded(context: Context, name: str) -> date:
 
 def unknown_deliveries(context: Context, log: ExportLog, sender: Sender[Any]) -> list[Found]:
     """The deliveries that the destination has had since the last one that the lake knows of."""
+    if sends_changes(context.project, sender.run.export) and not has_baselines(log):
+        return _earlier_deliveries(context, log, sender)
     if (last := last_day_sent(context, log)) == date.min:
         return []
     numbers = {last: attempt.number if (attempt := log.attempt(last)) else 0}
-
-    def search(until: date) -> list[Found]:
-        days = (last + timedelta(days=count) for count in range(min((until - last).days + 1, _LONGEST_SEARCH)))
-        found = sender.deliveries({day: numbers.get(day, 0) for day in (*days, context.day)})
-        return [each for each in found if last <= each.day <= today and each.number > numbers.get(each.day, 0)]
-
-    today = context.project.today()
-    return search(max(context.day, last)) and search(today)
+    search = partial(_deliveries_between, context, sender, numbers, last)
+    return search(max(context.day, last)) and search(context.project.today())
 
 
-def require_acceptance(context: Context, name: str, found: Sequence[Found], *, is_changes: bool) -> None:
-    reason = (
-        f"the destination of `{name}` has deliveries that the lake does not know of, for "
-        f"{listed(sorted({str(each.day) for each in found}))}: the lake has been restored from an older backup, so "
-        "first erase again whoever was erased after it"
-    )
-    if is_changes and not all(each.is_readable() for each in found):
-        reason += (
-            ". Their files are gone or encrypted, so have the recipient replace all its rows with the next delivery"
+def _earlier_deliveries(context: Context, log: ExportLog, sender: Sender[Any]) -> list[Found]:
+    """What the recipient holds though the lake has no baseline: the last full delivery, and the changes since."""
+    search = partial(_deliveries_between, context, sender, {})
+    recent, oldest = (context.day - timedelta(days=count) for count in (_RECENT_DAYS, _LONGEST_SEARCH - 1))
+    found = search(recent, context.day) and search(oldest, context.day)
+    since = max((each.day for each in found if not each.is_changes), default=date.min)
+    for day in set(log.days()).difference(each.day for each in found):
+        if day >= since and (attempt := log.attempt(day)) and attempt.complete:
+            found.append(Found(day, attempt.number, attempt.place, False, bool, lambda _: iter(())))
+    return sorted((each for each in found if each.day >= since), key=lambda each: each.day)
+
+
+def _is_recorded(log: ExportLog, found: Found) -> bool:
+    return bool((attempt := log.attempt(found.day)) and attempt.number >= found.number)
+
+
+def _deliveries_between(
+    context: Context, sender: Sender[Any], known: dict[date, int], first: date, last: date
+) -> list[Found]:
+    """The destination's deliveries from the first day on, whose numbers are higher than those that are `known`."""
+    days = (first + timedelta(days=count) for count in range(min((last - first).days + 1, _LONGEST_SEARCH)))
+    found, today = sender.deliveries({day: known.get(day, 0) for day in (*days, context.day)}), context.project.today()
+    return [each for each in found if first <= each.day <= today and each.number > known.get(each.day, 0)]
+
+
+def require_acceptance(
+    context: Context, name: str, log: ExportLog, found: Sequence[Found], *, is_changes: bool
+) -> None:
+    """Hold the export, unless the lake knows of these deliveries and can read them back."""
+    reasons = []
+    if unknown := sorted({str(each.day) for each in found if not _is_recorded(log, each)}):
+        reasons.append(
+            f"the destination of `{name}` has deliveries that the lake does not know of, for {listed(unknown)}: the "
+            "lake has lost their record, or has been restored from an older backup, in which case first erase again "
+            "whoever was erased after it"
         )
-    change = f"-1 {fingerprint([(each.day, each.number) for each in found])}"
-    context.lake.holds.require_acceptance(Step("export", name).id, change, reason)
+    if is_changes and not all(each.is_readable() for each in found):
+        reasons.append(
+            f"the lake has no copy of what `{name}` last sent, and cannot read it back, so have the recipient replace "
+            "all its rows with the next delivery"
+        )
+    if reasons:
+        change = f"-1 {fingerprint([(each.day, each.number) for each in found])}"
+        context.lake.holds.require_acceptance(Step("export", name).id, change, "; ".join(reasons))
 
 
 def adopt(
@@ -81,15 +111,15 @@ def adopt(
             baselines.add_possible_state(
                 {baseline_name(each, destination): _present(lost, each) for each in selections}
             )
-        log.save(lost.day, Attempt(lost.number, "", "", lost.place, complete=True))
+        if not _is_recorded(log, lost):
+            log.save(lost.day, Attempt(lost.number, "", "", lost.place, complete=True))
 
 
 def _present(found: Found, selection: Selection) -> Iterator[pl.DataFrame]:
     empty = selection.hashing.hashed(selection.empty)
     for rows in found.read(selection.table.name) if found.is_readable() else ():
-        if CHANGE_TYPE in rows:
-            present = rows.filter(pl.col(CHANGE_TYPE) != "removed").drop(CHANGE_TYPE)
-            yield pl.DataFrame(_typed(each, empty.get_column(each.name, default=each)) for each in present)
+        present = rows.filter(pl.col(CHANGE_TYPE) != "removed").drop(CHANGE_TYPE) if found.is_changes else rows
+        yield pl.DataFrame(_typed(each, empty.get_column(each.name, default=each)) for each in present)
 
 
 def _typed(values: pl.Series, like: pl.Series) -> pl.Series:

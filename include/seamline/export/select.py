@@ -9,12 +9,12 @@ import polars as pl
 
 from seamline.config.consent import REASONS_AGAINST
 from seamline.config.exports import Export
-from seamline.config.project import Project
+from seamline.config.project import Project, destination_for
 from seamline.context import counted
 from seamline.destinations.sending import Outgoing, fingerprint
 from seamline.engine import Engine, OpenLake, Rows, scan
 from seamline.errors import DataError
-from seamline.export.check import PERSON_ID, change_key, destination_for, public
+from seamline.export.check import PERSON_ID, change_key, public
 from seamline.export.consent import OTHER_ADDRESS, OWNER, UNKNOWN_PERSON, ConsentFilter, ConsentTables
 from seamline.export.hashing import Hashing
 from seamline.export.history.log import marked

@@ -1,7 +1,8 @@
 """Runs one export for one day."""
 
 from collections import Counter
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 from seamline.config.consent import REASONS_AGAINST, STATEMENTS
 from seamline.config.exports import PEOPLE
 from seamline.config.plan import Step
-from seamline.config.project import channels
+from seamline.config.project import channels, destination_for, sends_changes, sends_removals
 from seamline.context import Context, Outcome, counted
 from seamline.destinations.base import Destination
 from seamline.destinations.batches import FunctionSender
@@ -21,7 +22,7 @@ from seamline.errors import ConfigError, OnHoldError, SeamlineError, TransientEr
 from seamline.export import days
 from seamline.export.audience import Swing, guard_audience, swing_of
 from seamline.export.changes import baseline_name, changes
-from seamline.export.check import PERSON_ID, destination_for, sends_changes, sends_removals, tables_read
+from seamline.export.check import PERSON_ID, tables_read
 from seamline.export.consent import OTHER_ADDRESS, ConsentTables
 from seamline.export.contacts import unnamed_channels
 from seamline.export.guard import require_approval, require_sound, require_up_to_date
@@ -42,15 +43,29 @@ _LEFT_OUT = {
 
 
 def export(context: Context, name: str, *, is_resent: bool = False) -> Outcome:
-    settings = context.project.exports[name]
-    if not settings.is_due(context.day):
+    if not context.project.exports[name].is_due(context.day):
         return _nothing_sent(f"not due on a {context.day:%A}")
+    with _opened(context, name) as (attempt, warnings):
+        outcome = attempt.run(is_resent=is_resent)
+    return replace(outcome, warnings=warnings + outcome.warnings)
+
+
+def export_removals(context: Context, name: str) -> int:
+    """Send only the removals for opt-outs and erasures, and return how many they were."""
+    if not context.project.exports[name].is_due(context.day):
+        return 0
+    with _opened(context, name) as (attempt, _):
+        return 0 if attempt.why_it_is_too_late(is_resent=False) else attempt.send_only_removals()
+
+
+@contextmanager
+def _opened(context: Context, name: str) -> Iterator[tuple["_Export", list[str]]]:
+    """An attempt that has the export's lock, and warnings about its settings."""
     try:
         with locked_log(context, name) as log, ExitStack() as stack:
             context, warnings = _with_plain_channel(context, name)
             stack.callback(delete_unused_snapshots, log)
-            outcome = _Export(context, name, log, stack).run(is_resent=is_resent)
-            return replace(outcome, warnings=warnings + outcome.warnings)
+            yield _Export(context, name, log, stack), warnings
     except SeamlineError as error:
         error.locate(stage="export")
         raise
@@ -101,20 +116,20 @@ class _Export:
         self._tables = {table: context.lake.table(table) for table in tables_read(project, self._export)}
 
     def run(self, *, is_resent: bool) -> Outcome:
-        if reason := self._why_it_is_too_late(is_resent=is_resent):
+        if reason := self.why_it_is_too_late(is_resent=is_resent):
             return _nothing_sent(f"sent nothing: {reason}")
         try:
             require_up_to_date(self._context, self._name)
             require_sound(self._context, self._name, self._tables)
             outcome = self._send_in_full(is_resent=is_resent)
         except OnHoldError as error:
-            if removed := self._send_only_removals():
+            if removed := self.send_only_removals():
                 error.cause += f"; only {counted(removed, 'removal')} for opt-outs and erasures went out"
             raise
         self._context.lake.holds.clear(Step("export", self._name).id)
         return outcome
 
-    def _why_it_is_too_late(self, *, is_resent: bool) -> str:
+    def why_it_is_too_late(self, *, is_resent: bool) -> str:
         """A day's delivery never holds a later day's data, unless someone asks for all the rows again."""
         context, day = self._context, self._context.day
         if day >= self._project.today() or (is_resent and not sends_changes(self._project, self._export)):
@@ -164,7 +179,7 @@ class _Export:
         sender = self._sender(inputs)
         if found := days.unknown_deliveries(context, log, sender):
             if not is_resent:
-                days.require_acceptance(context, self._name, found, is_changes=bool(baselines))
+                days.require_acceptance(context, self._name, log, found, is_changes=bool(baselines))
             days.adopt(log, found, baselines, self._selections(), self._destination)
             return self.run(is_resent=is_resent)
         selections = self._selections()
@@ -211,12 +226,13 @@ class _Export:
             states = baselines.earlier(baseline_name(each, self._destination)) if baselines else []
             before = states[-1].rows if states and states[-1] else None
             if last:  # With one table, the recipient sees no name. Version 0.1.0 recorded only the total.
-                before = last.rows if len(selections) == 1 and len(last.sizes) < 2 else last.sizes.get(each.table.name)
+                sizes = list(last.sizes.values()) or [last.rows]
+                before = sizes[0] if len(selections) == len(sizes) == 1 else last.sizes.get(each.table.name)
             if before is not None:
                 swings.append(swing_of(self._context, each, before, recipients, is_sure=len(states) == 1))
         return swings
 
-    def _send_only_removals(self) -> int:
+    def send_only_removals(self) -> int:
         """While the export is held, tell the recipient to drop those who have opted out or been erased."""
         export, destination, log = self._export, self._destination, self._log
         earlier, baselines = log.attempt(self._context.day), self._baselines()

@@ -68,6 +68,14 @@ class Renames:
             names[old] = f"{old}#{len(self.copied)}"
         return replace(self, copied=[*self.copied, rename], is_copying=False, first_names=names)
 
+    def names_of(self, kind: Kind, name: str) -> list[str]:
+        """The name, and those that came before it."""
+        names = [name]
+        for each in reversed(self.copied):
+            if (each.kind, each.new) == (kind, names[-1]):
+                names.append(each.old)
+        return names
+
     def require_finished(self) -> None:
         if rename := self.unfinished:
             cause = f"the {rename.kind} `{rename.old}` is being renamed to `{rename.new}`"

@@ -1,6 +1,7 @@
 """Holds a load that looks like a mistake, until someone accepts it."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -35,6 +36,8 @@ def guard_load(context: Context, table: Table, ledger: Ledger, before: Sequence[
     if is_snapshot := any(delivery.arrival.snapshot for delivery in files):
         files = [delivery for delivery in rebuild.after if delivery.arrival.snapshot]
         faults = chain(_if_empty(before, files), faults, _lost_opt_outs(context, table, ledger, before, rebuild, files))
+    else:
+        faults = chain(_lost_by_correction(context, table, ledger, rebuild), _repeats(feed, rebuild), faults)
     if fault := next(faults, None):
         what, more = "snapshot" if is_snapshot else "delivery", ", ..." if len(files) > 1 else ""
         reason = f"the {what} of {files[0].arrival.day} ({files[0].arrival.path}{more}) {fault}"
@@ -52,6 +55,30 @@ def _is_read_again(before: Sequence[Delivery], files: list[Delivery]) -> bool:
 def _if_empty(before: Sequence[Delivery], files: list[Delivery]) -> Iterator[str]:
     if not any(each.parsed.read > each.parsed.rejected for each in files) and not _is_read_again(before, files):
         yield "is empty"
+
+
+def _lost_by_correction(context: Context, table: Table, ledger: Ledger, rebuild: Rebuild) -> Iterator[str]:
+    """A file that replaces a loaded one may be an upload that broke off."""
+    old = {each.arrival.slot: each for each in rebuild.retired}
+    pairs = [(old[each.arrival.slot], each) for each in rebuild.gained if each.arrival.slot in old]
+    pairs = [(was, now) for was, now in pairs if was.arrival.id != now.arrival.id]
+    for was, now in pairs:
+        if was.parsed.read and not now.parsed.read:
+            yield f"would replace {counted(was.parsed.read, 'row')} with an empty file"
+    if pairs:
+        yield from _many_drops(context, table, ledger, rebuild)
+
+
+def _repeats(feed: Feed, rebuild: Rebuild) -> Iterator[str]:
+    """With no key, a further delivery that repeats rows of the day's earlier one may be meant to correct it."""
+    for new in (each.arrival for each in rebuild.gained if each.arrival.turn and not feed.key):
+        rows = rebuild.old_and_new()[1].select("_delivery", row=pl.struct(list(feed.columns)).hash())
+        for old in (each.arrival for each in rebuild.after):
+            if (old.day, old.path) == (new.day, new.path) and old.turn < new.turn:
+                was, now = (rows.filter(pl.col("_delivery") == each.id).select("row") for each in (old, new))
+                if count := now.join(was, "row", "semi").count():
+                    undo = f"seamline undo {shlex.quote(old.path)} --day {old.day} --delivery {old.turn + 1}"
+                    yield f"would repeat {counted(count, 'row')} of the day's earlier one, which `{undo}` takes out"
 
 
 def _losses(context: Context, table: Table, before: Sequence[Delivery], rebuild: Rebuild) -> Iterator[str]:
@@ -95,6 +122,11 @@ def _lost_opt_outs(
         return
     if lacking := _lacking_files(ledger, files):
         yield f"lacks {counted(len(lacking), 'usual file')} ({listed(lacking)})"
+    yield from _many_drops(context, table, ledger, rebuild)
+
+
+def _many_drops(context: Context, table: Table, ledger: Ledger, rebuild: Rebuild) -> Iterator[str]:
+    project = context.project
     if columns := [name for name in listed_columns(project, table.name) if name in table.schema.names]:
         drops = _drops(context, table, ledger, rebuild, columns)
         if drops > 1 and drops > min(table.rows / 4, max(_FEW_DROPS, project.consent.max_drops * table.rows)):
@@ -145,7 +177,7 @@ def _pattern(delivery: Delivery) -> str:
 
 
 def _drops(context: Context, table: Table, ledger: Ledger, rebuild: Rebuild, columns: list[str]) -> int:
-    """How many of the list's addresses the new snapshot lacks."""
+    """How many of the list's addresses the new files lack."""
     empty = pl.DataFrame(table.schema.empty_table()).select("_delivery", *columns)
 
     def addresses(rows: pl.DataFrame) -> pl.DataFrame:

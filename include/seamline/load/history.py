@@ -61,7 +61,7 @@ class Rebuild:
         was, now = {id(delivery) for delivery in before}, {id(delivery) for delivery in self.after}
         self.gained = [delivery for delivery in self.after if id(delivery) not in was]
         staying = [delivery for delivery in before if id(delivery) in now]
-        retired = [delivery for delivery in before if id(delivery) not in now]
+        retired = self.retired = [delivery for delivery in before if id(delivery) not in now]
 
         self._current: list[Candidate] = []
         if ledger.shape != shape or not staying or any(delivery.arrival.snapshot for delivery in self.gained):

@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 
+from seamline.config.project import sends_removals
 from seamline.context import Context
-from seamline.export.check import sends_removals
 from seamline.export.history.log import Sent, deliveries_of
 from seamline.lake import Lake
 from seamline.lake.erasures import Suppression

@@ -12,13 +12,12 @@ from typing import Any, get_args
 from seamline.config.base import suggest
 from seamline.config.consent import STATEMENTS
 from seamline.config.loader import PROJECT_FILE, project_of, read_document
-from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, sql_files
+from seamline.config.project import BUILT_IN_TABLES, SQL_FOLDERS, Project, destination_for, sends_changes, sql_files
 from seamline.config.renaming import Addition, Edit, edited, edited_file, name_edits, target_additions
 from seamline.config.templates import variables
 from seamline.connections import Connections
 from seamline.context import Context
 from seamline.errors import ConfigError
-from seamline.export.check import destination_for, sends_changes
 from seamline.lake import Lake
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Ledger

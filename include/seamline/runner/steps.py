@@ -31,6 +31,7 @@ _FUNCTIONS: dict[Kind, str] = {
     "refresh": "seamline.profiles.step:refresh",
     "checks": "seamline.runner.reports:report_failed_checks",
     "export": "seamline.export.step:export",
+    "removals": "seamline.export.removals:send_removals",
     "maintain": "seamline.runner.maintenance:maintain",
 }
 

@@ -9,9 +9,21 @@ from itertools import groupby
 
 import pyarrow as pa
 
-from seamline.config.plan import REPORT, Plan, Stage, Step, make_plan, only_couriers, only_through, with_report
+from seamline.config.plan import (
+    REMOVALS,
+    REPORT,
+    Plan,
+    Stage,
+    Step,
+    make_plan,
+    only_couriers,
+    only_through,
+    steps_that_hold_all,
+    told_of_removals,
+    with_report,
+)
 from seamline.context import Context, Outcome
-from seamline.errors import ConfigError, MissingFileError, SeamlineError
+from seamline.errors import ConfigError, MissingFileError, OnHoldError, SeamlineError
 from seamline.runner.reports import report_gaps
 from seamline.runner.steps import function_of, run_step
 
@@ -44,7 +56,8 @@ def plan_of_day(context: Context, through: Stage, couriers: Collection[str]) -> 
 
 
 def run_day(context: Context, through: Stage, couriers: Collection[str] = ()) -> Iterator[Finished]:
-    return _Walk().through(context, plan_of_day(context, through, couriers))
+    plan = plan_of_day(context, through, couriers)
+    return _with_removals(context, plan, _Walk().through(context, plan))
 
 
 def run_range(
@@ -52,6 +65,19 @@ def run_range(
 ) -> Iterator[Finished]:
     """Load each day; then, unless something worse than a missing file went wrong, do the rest once."""
     plan = only_through(only_couriers(make_plan(context.project), couriers or context.project.couriers), through)
+    return _with_removals(replace(context, day=days[-1]), plan, _range(context, days, plan))
+
+
+def _with_removals(context: Context, plan: Plan, steps: Iterator[Finished]) -> Iterator[Finished]:
+    is_held, holding = False, steps_that_hold_all(plan)
+    for finished in steps:
+        is_held |= finished.step in holding and isinstance(finished.result, OnHoldError)
+        yield finished
+    if is_held and any(Step("export", name) in plan for name in told_of_removals(context.project)):
+        yield from _Walk().through(context, {REMOVALS: []})
+
+
+def _range(context: Context, days: Sequence[date], plan: Plan) -> Iterator[Finished]:
     is_sound = True
     for finished in load_days(context, days, plan):
         is_sound &= not finished.is_fault

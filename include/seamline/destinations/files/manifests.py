@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time
 from functools import partial
+from itertools import product
 from posixpath import dirname, join
 from typing import Any
 
@@ -16,6 +17,7 @@ from seamline.config.templates import render
 from seamline.destinations.files import FilesSettings
 from seamline.destinations.sending import ExportRun, Found
 from seamline.errors import ConfigError
+from seamline.lake.renames import Renames
 from seamline.stores import Store
 
 
@@ -25,11 +27,12 @@ def manifest_name(export: str) -> str:
 
 def find_deliveries(run: ExportRun, settings: FilesSettings, store: Store, known: Mapping[date, int]) -> list[Found]:
     export, context, paths = run.export, run.context, set()
+    names = Renames.of(context.lake.store).names_of("export", run.name)
     for day, number in known.items():
         now = datetime.combine(day, time(), context.now.tzinfo)
-        for table in export.tables:
-            values = path_values(context.project.name, run.name, table, export.target_of(table), now, number + 1)
-            paths.add(join(render(export.layout.manifest_folder, values), manifest_name(run.name)))
+        for name, table in product(names, export.tables):
+            values = path_values(context.project.name, name, table, export.target_of(table), now, number + 1)
+            paths.add(join(render(export.layout.manifest_folder, values), manifest_name(name)))
     return [found for found in store.each(partial(_found, export, settings, store), sorted(paths)) if found]
 
 
@@ -41,7 +44,8 @@ def _found(export: Export, settings: FilesSettings, store: Store, path: str) -> 
         is_plain = not settings.pgp and export.header and all(each["table"] for each in parts)
         day, number = date.fromisoformat(manifest["day"]), int(manifest["delivery"])
         is_readable = partial(_are_there, store, parts) if is_plain else bool
-        return Found(day, number, join(settings.address, folder), is_readable, partial(_read, export, store, parts))
+        place, is_changes = join(settings.address, folder), manifest["send"] == "changes"
+        return Found(day, number, place, is_changes, is_readable, partial(_read, export, store, parts))
     return None
 
 

@@ -150,6 +150,10 @@ def rewrite_snapshots(log: ExportLog, rewrite: Callable[[str, Snapshot], Snapsho
     delete_unused_snapshots(log)
 
 
+def has_baselines(log: ExportLog) -> bool:
+    return bool(log.store.stat(f"{log.folder}/{_NAME}.json"))
+
+
 def forget_baselines(log: ExportLog) -> None:
     log.store.delete([f"{log.folder}/{_NAME}.json"])
 

@@ -208,9 +208,6 @@ class _Fetch:
         if not same_day or drop.date_of(match) or drop.source.load == "truncate":
             return 0
         last, context = same_day[-1], self.listing.context
-        if not self.feed.key:
-            self.warnings.append(f"{last.path} has changed since it was fetched for {last.day}, and replaces that copy")
-            return 0
         if last.slot not in self.listing.loaded:
             parse = context.lake.runs.read(context.day, Step("parse", self.listing.feed).id)
             is_unreadable = parse and not parse.succeeded and (match.folder or last.path) in parse.summary
@@ -224,7 +221,8 @@ class _Fetch:
         listing = self.listing
         for arrival in found if not self.feed.key else ():
             old = listing.latest(arrival.path)
-            is_earlier = old and listing.landing.ledger.folded_before <= old.day < arrival.day
+            since = listing.landing.ledger.folded_before
+            is_earlier = old and since <= old.day and (old.day, old.turn) < (arrival.day, arrival.turn)
             if old and is_earlier and not arrival.snapshot and old.size < arrival.size:
                 with listing.context.lake.store.open(arrival.landed) as file:
                     if copy_hashing(file, None, old.size)[0] == old.digest:
@@ -263,8 +261,8 @@ class _Fetch:
             if is_there or (is_only_copy and not context.skip_missing):
                 kept.append(arrival)
             else:
-                warning = f"{arrival.path} failed to load and has left the drop; its copy is {arrival.landed}"
-                self.warnings.append(warning)
+                copy = f"; its copy is {arrival.landed}" if context.lake.store.stat(arrival.landed) else ""
+                self.warnings.append(f"{arrival.path} failed to load and has left the drop{copy}")
         return kept
 
     def _drop_duplicates(self, landed: dict[str, Landed], pending: list[Arrival]) -> None:
