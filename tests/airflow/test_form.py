@@ -86,7 +86,7 @@ def test_the_form_goes_on_without_a_source_and_accepts_a_hold(workspace, dag_fil
     assert having("failed", late) == {"export_stock"}
     assert [path.name for path in workspace.root.glob("out/*/*.csv")] == ["everyone.csv"]
     assert held["web.load_stock"] == "failed 1"
-    assert "is empty, so it is held" in log
+    assert "is empty (0 added" in log
     assert (accepted["web.load_stock"], workspace.rows("stock")) == ("success 1", [])
     assert maintained == "success"
     assert "unused file" in log

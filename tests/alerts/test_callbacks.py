@@ -128,12 +128,17 @@ def fetched(workspace, tasks, pager):
     return alerts_after
 
 
-def test_days_that_the_schedule_has_skipped_are_told_once(fetched):
-    assert fetched("2025-03-03") == []
-    fetched("2025-02-27")
-    [alert] = fetched()
-    assert alert["what_happened"].startswith("no run was started for 2025-02-28, 2025-03-01:")
-    assert "From 2025-02-28 and To 2025-03-01" in alert["what_to_do"]
+def test_days_that_the_schedule_has_skipped_are_told_once(workspace, tasks, pager):
+    workspace.write("drops/b.csv", "id\n1\n")
+    for number, day in enumerate(("2025-02-27", "2025-03-03")):
+        workspace.write("drops/a.csv", f"id,email\n{number},\n")
+        workspace.run(day, through="load")
+    task = tasks["office.load_people"]
+    for _ in range(2):
+        task.on_success_callback[0](context_of(task))
+    [alert] = (posted.json() for posted in pager.posted)
+    assert alert["what_happened"] == "the feed `people` has not loaded 2025-02-28, 2025-03-01"
+    assert "--from 2025-02-28 --to 2025-03-01" in alert["what_to_do"]
 
 
 def test_a_required_file_is_told_of_however_long_it_has_been_missing(fetched):

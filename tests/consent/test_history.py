@@ -24,8 +24,9 @@ def test_a_stale_yes_lifts_nothing_under_any_name_and_a_real_one_does(shop):
     assert shop.night(3, web=[*YESES, "3,Cy Fox,cy@fox.org,"]) == [BOB]
     shop.feeds.clear()
     shop.feed("site", PEOPLE | {"ok": IN}, "key: id, load: truncate")
-    assert shop.night(4, site=YESES) == [BOB]
+    shop.night(4, site=YESES, code=2)
     shop.workspace.seamline("prune", "--yes")
+    assert shop.night(4) == [BOB]
     assert shop.night(5, site=[f"{BOTH[0]},no", YESES[1]]) == [BOB]
     assert shop.night(6, site=YESES) == [ANN, BOB]
 
@@ -191,7 +192,10 @@ def test_a_feed_cannot_leave_with_statements_that_were_never_read(shop):
     removed = shop.feeds.pop("stops")
     shop.night(2, code=2)
     assert "`stops` has left the project" in shop.result.err
+    assert "stops" in shop.workspace.seamline("prune", "--yes", code=2).err
     shop.feeds["stops"] = removed
     assert shop.night(2) == [BOB]
     del shop.feeds["stops"]
+    shop.night(3, code=2)
+    shop.workspace.seamline("prune", "--yes")
     assert shop.night(3) == [BOB]

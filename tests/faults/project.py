@@ -4,7 +4,9 @@ import gzip
 import json
 import random
 
-DAYS = ("2020-01-01", "2020-01-02", "2200-01-03")
+from tests.support.feeds import today
+
+DAYS = tuple(today(offset) for offset in (-3, -2, 0))
 """Maintenance goes by the clock: it folds the first two, and a snapshot must come after its horizon."""
 BUCKET = "seamline"
 UNLOADED = "never-loaded-7c1e"
@@ -14,6 +16,7 @@ _PROJECT = """
 name: acme
 lake: {lake}
 old_versions: 0s
+retention: 1d
 couriers:
   tills:
     url: {tills}
@@ -121,6 +124,6 @@ def _customers(day):
 
 
 def _members(day):
-    chance = random.Random(day)
+    chance = random.Random(DAYS.index(day) if day in DAYS else -1)
     chosen = sorted(chance.sample(range(20), 14))
     return [{"member": f"m{n}", "mail": _person(n)[1].upper(), "points": chance.randrange(3)} for n in chosen]

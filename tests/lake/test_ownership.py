@@ -62,8 +62,10 @@ def test_a_new_lake_is_started_on_purpose_and_the_old_one_is_then_another(acme):
     acme.restore(old)
     assert "not the lake that the project has been using" in acme.night(4, "gus", code=2).err
     acme.seamline("adopt-lake")
+    assert "deliveries that the lake does not know of" in acme.night(4, "gus", code=1).err
+    acme.seamline("accept", "mail")
     acme.night(4, "gus")
-    assert acme.sent(4) == ["ann", "bob", "dee", "gus"]
+    assert acme.sent(4) == ["ann", "bob", "dee", "eli", "gus"]
 
 
 def test_a_lake_with_nothing_left_but_its_secret_is_not_an_empty_one(acme):

@@ -72,7 +72,7 @@ def test_odd_file_names_headers_and_values_reach_a_query_as_text(workspace, term
     columns = {f"c{place}": {"header": name} for place, name in enumerate(NAMES)}
     items = {"courier": "office", "files": "*.csv", "key": "c0", "columns": columns}
     project = {"name": "a", "couriers": {"office": {"url": "drops"}}, "feeds": {"items": items}}
-    workspace.configure(json.dumps(project))
+    workspace.configure(json.dumps(project).replace("${", "$${"))
     for name in NAMES:
         workspace.write(f"drops/{name.replace('/', '')}.csv", csv_of([*NAMES, f"new {ESCAPES}"], [name] * 11))
     terminal()

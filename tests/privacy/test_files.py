@@ -94,7 +94,7 @@ def test_a_later_file_that_fails_is_kept_only_if_it_does_not_hold_them(shop):
     assert (shop.traces("Zelda"), len(shop.traces("Otto"))) == ({}, 1)
     shop.configure(customers="read: {encoding: cp1252}")
     shop.run(2, through="load")
-    assert shop.keys == ["c9"]
+    assert shop.keys == ["c2", "c9"]
 
 
 def test_a_held_snapshot_that_holds_them_goes_and_can_be_accepted(shop):

@@ -37,7 +37,8 @@ def test_two_days_give_the_embedded_engines_clusters_and_ids_though_a_worker_is_
     assert person in workspace.seamline("explain", f"{table}:{key}", f"{table}:{key}").out
     assert "till@shop.example" in workspace.seamline("quality").out
 
-    email = rows[-2]["email"].lower()
+    owners = Counter(row.get("email") for row in next_day(rows, 60))
+    email = next(row["email"] for row in next_day(rows, 60) if row.get("email") and owners[row["email"]] == 1).lower()
     assert email.encode() in snapshot_bytes(engines.lake)
     workspace.seamline("forget", "--email", email, "--yes")
     assert email.encode() not in snapshot_bytes(engines.lake)

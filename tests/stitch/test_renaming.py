@@ -43,8 +43,8 @@ def test_both_engines_keep_the_model_of_renamed_sources(engines, monkeypatch):
     before = "web"
     for name in ("site", "store"):
         monkeypatch.setattr("tests.support.engines._FEEDS", (name, "tills"))
-        engines.load([row | {"feed": row["feed"].replace("web", name)} for row in rows])
         rename_table(engines.use("embedded"), before, name)
+        engines.load([row | {"feed": row["feed"].replace("web", name)} for row in rows])
         result, before = engines.stitch(), name
         assert not result["outcome"].counts["refitted"]
         assert result["identity_changes"] == first["identity_changes"]

@@ -15,7 +15,7 @@ import pytest
 import requests
 
 from seamline.errors import ConfigError, TransientError
-from seamline.lake.parts import PartWriter, read_frames
+from seamline.lake.parts import PartWriter
 from tests.support.proxy import http_proxy
 from tests.support.servers import REMOTE_KINDS, store_at
 
@@ -100,7 +100,9 @@ def test_polars_gives_up_a_stalled_request_as_soon_as_the_store_would(s3_url, s3
 
     with http_proxy(s3_server.port, stall_once) as port:
         set_connection("s3", s3_server.connection, endpoint_url=f"http://127.0.0.1:{port}", request_timeout=3)
-        assert pl.concat(read_frames(store_at(s3_url), writer.parts[0], rows.clear())).equals(rows)
+        store = store_at(s3_url)
+        frames = pl.scan_parquet(store.uri(writer.parts[0].path), storage_options=store.engine_options())
+        assert frames.collect().equals(rows)
         assert stalls == ["begun"]
         has_read.set()
 

@@ -100,7 +100,7 @@ def test_a_corrupt_file_fails_one_task_and_sends_one_alert_until_it_is_replaced(
     dag.clear(run, task)
     assert dag.finish(run) == "success"
     assert day in shop.loaded_days()
-    assert f"{day}.csv" in shop.exports()
+    assert f"{day}.csv" not in shop.exports(), "an earlier day was sent a later day's data"
 
     [mail] = mails.mails
     assert (mail["To"], mail["Subject"]) == ("oncall@example.com", f"[shop] {day}: {task} failed")

@@ -70,6 +70,17 @@ class State:
 _JSON = TypeAdapter(State)
 
 
+def require_read(state: State, table: Table) -> None:
+    """Raise if a feed of consent that has left the project has files whose statements were never recorded."""
+    is_stating_feed = table.name in state.sources and table.exists and Ledger.is_kept_by(table)
+    if is_stating_feed and editions(Ledger.of(table)).keys() - state.sources[table.name].read.keys():
+        raise _unread(table.name, "Put it back for one run.")
+
+
+def _unread(name: str, remedy: str) -> ConfigError:
+    return ConfigError(f"`{name}` has left the project, and may hold opt-outs that have not been recorded", remedy)
+
+
 def editions(ledger: Ledger) -> dict[int, int]:
     """The deliveries that stand, each with a number that changes when its rows may have."""
     return {each.arrival.id: each.edition or each.load for each in ledger.deliveries if each.stands}
@@ -119,13 +130,10 @@ class History:
         is_upgrade = self.state.upgraded and not self._stored.exists
         former = self._snapshot["customer_360"].state.get("made_from", {}) if is_upgrade else self.state.sources
         for name in sorted(set(former) - set(self._snapshot.lineage.names.values())):
-            table, read = self._snapshot[name], self.state.sources.get(name, SourceState()).read
-            is_feed = table.exists and Ledger.is_kept_by(table)
-            if (is_feed and editions(Ledger.of(table)).keys() - read.keys()) or (is_upgrade and table.exists):
-                raise ConfigError(
-                    f"`{name}` has left the project, and may hold opt-outs that have not been recorded",
-                    "Put it back for one run. If it holds none, `seamline prune` deletes it.",
-                )
+            table = self._snapshot[name]
+            if is_upgrade and table.exists:
+                raise _unread(name, "Put it back for one run. If it holds none, `seamline prune` deletes it.")
+            require_read(self.state, table)
 
     def _old(self) -> Rows:
         rows, erased = self._engine.read_parts(self._stored.parts, NO_STATEMENTS), Suppression.of(self._snapshot.lake)

@@ -29,16 +29,18 @@ def last_day_sent(context: Context, log: ExportLog) -> date:
 
 
 def last_day_loaded(context: Context, name: str) -> date:
-    """The last day whose run has loaded rows that the export depends on. A courier's own schedule has no such runs."""
-    project, days = context.project, [date.min]
+    """The last later day whose run has loaded rows for the export. A courier's own schedule has no such runs."""
+    project, days = context.project, set[tuple[date, str]]()
     for feed in with_sources(project, tables_read(project, project.exports[name])) & project.feeds.keys():
         offsets = {
             each.courier: each.day_offset for each in sorted(project.feeds[feed].sources, key=lambda s: s.day_offset)
         }
         for arrival in (each.arrival for each in in_effect(Ledger.of(context.lake.table(feed)).deliveries)):
             if arrival.courier in offsets and not project.couriers[arrival.courier].schedule:
-                days.append(min(arrival.day - timedelta(days=offsets[arrival.courier]), project.today()))
-    return max(days)
+                days.add((arrival.day - timedelta(days=offsets[arrival.courier]), Step("load", feed).id))
+    # A stream's events bear the day on which they came, whichever day's run has loaded them.
+    later = sorted((each for each in days if each[0] > context.day), reverse=True)
+    return next((min(day, project.today()) for day, load in later if context.lake.runs.read(day, load)), date.min)
 
 
 def unknown_deliveries(context: Context, log: ExportLog, sender: Sender[Any]) -> list[Found]:

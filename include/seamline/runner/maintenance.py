@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from seamline.config.consent import STATEMENTS
+from seamline.consent.history import State, require_read
 from seamline.context import Context, Outcome, counted
 from seamline.errors import DataError, SeamlineError
 from seamline.export.history.log import fold_recipients
@@ -14,6 +15,7 @@ from seamline.lake.catalog import TableEntry, catalogued_tables, entry_path, wri
 from seamline.lake.inbox import Inbox
 from seamline.lake.ledger import Ledger
 from seamline.lake.maintenance import compact, delete_scratch, delete_unfinished, vacuum
+from seamline.lake.parts import DamageError
 from seamline.lake.runs import delete_old_alerts
 from seamline.runner.retention import delete_unloaded_copies, fold_history
 from seamline.runner.verify import require_whole
@@ -88,6 +90,10 @@ def leftovers(context: Context) -> list[Leftover]:
     feeds = _others(store, _OF_A_FEED, project.feeds)
     kept = {*Lineage(project).names.values(), STATEMENTS}
     tables = _others(store, _OF_A_TABLE, kept) | (catalogued_tables(store) - kept)
+    statements = State.of(context.lake.table(STATEMENTS))
+    for name in feeds:
+        with suppress(DamageError):  # An interrupted prune has begun to delete it.
+            require_read(statements, context.lake.table(name))
     found = [_of_table(context, name, name in feeds, name in tables) for name in sorted(feeds | tables)]
     streams = sorted(_others(store, ["streams"], project.couriers))
     found += [Leftover(f"the stream `{name}`, with any events not loaded", [f"streams/{name}"]) for name in streams]

@@ -106,7 +106,7 @@ def test_a_backfill_leaves_the_cursor_and_newer_rows_alone(pulling, source):
 
 
 def test_a_run_for_a_day_to_come_does_not_stop_todays(pulling, source):
-    pulling.workspace.run("2999-01-01")
+    assert "is in the future" in pulling.workspace.run("2999-01-01", code=2).err
     source.put(1, "new")
     pulling.workspace.seamline("run")
     assert pulling.rows == ["1new", "2b"]
@@ -253,7 +253,7 @@ def test_an_empty_snapshot_is_held_and_what_is_accepted_is_what_loads(pulling, a
     api.answers("id,value\n1,a\n", empty, "id,value\n2,b\n")
     pulling.configure(f"url: {api.url}", "load: truncate")
     pulling.run()
-    assert "is empty, so it is held" in pulling.run(day, code=1).err
+    assert "is empty (0 added" in pulling.run(day, code=1).err
     assert pulling.rows == ["1a"]
     pulling.workspace.seamline("accept", "items")
     pulling.run(day)
@@ -286,12 +286,11 @@ def test_equal_replies_for_two_days_are_both_appended(pulling, api):
     assert pulling.rows == ["1a", "1a"]
 
 
-def test_a_days_rows_that_did_not_load_wait_for_that_day(pulling, api):
+def test_a_days_rows_that_did_not_load_are_loaded_by_the_next_run(pulling, api):
     api.answers("id,value\n1,a\n", "id,value\n2,b\n")
     pulling.configure(f"url: {api.url}", "load: append")
     fetch(pulling)
-    assert "2025-01-01 have not loaded" in pulling.run(2).err
-    pulling.run(1)
+    pulling.run(2)
     assert pulling.rows == ["1a", "2b"]
 
 

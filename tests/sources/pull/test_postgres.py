@@ -87,7 +87,7 @@ def test_a_whole_table_is_streamed_and_replaced(pulling, database):
     database("DELETE FROM items WHERE id > 40000")
     assert "40,000 rows in the table" in pulling.run(2).out
     database("DELETE FROM items")
-    assert "is empty, so it is held" in pulling.run(3, code=1).err
+    assert "is empty (0 added" in pulling.run(3, code=1).err
 
 
 def test_a_weekly_snapshot_catches_rows_that_were_deleted(pulling, database):
