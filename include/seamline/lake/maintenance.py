@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+from seamline.lake.erasures import read_note
 from seamline.lake.lake import REHEARSALS, SCRATCH, Lake
 from seamline.lake.ledger import Ledger
 from seamline.lake.parts import PartWriter, read_part, time_of
@@ -119,5 +120,5 @@ def _stale_notes(store: Store, name: str, before: datetime | None) -> Iterator[s
     for entry in store.list(f"staged/{name}"):
         with suppress(FileNotFoundError):
             is_note = entry.path.endswith(".json")
-            if not before or (is_note and time_of(json.loads(store.read_bytes(entry.path))["id"]) < before):
+            if not before or (is_note and time_of(json.loads(read_note(store, entry.path))["id"]) < before):
                 yield entry.path
