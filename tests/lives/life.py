@@ -64,8 +64,10 @@ class Life:
     def __init__(self, root, seed):
         self.root, self.rng, self.model = root, random.Random(seed), Model()
         self.day, self.log, self.counts = date(2025, 1, 1), [], Counter()
-        self.people, self.tiers, self.chose_on = {}, {}, {}
+        self.people, self.tiers, self.chose_on, self.last_seen = {}, {}, {}, {}
         self.todays_choices, self.unread_choices = [], []
+        self.versions = Counter()
+        """How often each day's file of customers has been sent."""
         self.fixes = []
         """What puts each standing mistake right, with the day on which that happens unasked."""
         self.ids, self.read, self.last_read, self.may_swing = {}, [], None, False
@@ -125,6 +127,7 @@ class Life:
         lines = (f"{key},{name},{email},{changed or f'{day} 01:00:00'}\n" for key, name, email in rows)
         self.write(f"drops/customers_{day}.csv", "id,name,email,changed\n" + "".join(lines))
         self.model.customer_files[day] = rows
+        self.versions[day] += 1
 
     def send_members(self, day, tiers):
         self.write(f"drops/members_{day}.csv", "id,tier\n" + "".join(f"{key},{tier}\n" for key, tier in tiers.items()))
@@ -197,6 +200,10 @@ class Life:
         everyone = list(csv.DictReader((self.root / "out/everyone.csv").read_text().splitlines()))
         assert {row["id"]: row["email"] for row in everyone} == model.reachable(), "the full export differs"
         assert len({row["person_id"] for row in everyone}) == len(everyone), "two people were made one"
+        for key in self.ids.keys() - model.customers().keys():
+            if self.chose_on.get(self.people[key][1], date.min) > self.last_seen[key]:
+                del self.ids[key]  # Their choice has made a new person, whom the record joins when it comes back.
+        self.last_seen |= dict.fromkeys(model.customers(), self.day)
         for row in everyone:
             assert self.ids.setdefault(row["id"], row["person_id"]) == row["person_id"], "an id has changed"
         name = next(each.name for each in self.root.glob("lake/tables/c*") if each.name in ("customers", "clients"))

@@ -103,7 +103,10 @@ def earlier_day(life):
 
 
 def undo(life):
+    """Only of a file that was sent once: undoing a correction brings back a version that the model lacks."""
     if life.run() is None and _is_free(life, day := _recent(life)) and day != min(life.model.customer_files):
+        if life.versions[day] > 1:
+            return
         assert not life.seamline("undo", f"customers_{day}.csv")[0]
         life.model.undone.add(day)
         life.later(lambda: (life.seamline("redo", f"customers_{day}.csv"), life.model.undone.remove(day)))

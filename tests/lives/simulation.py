@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from tests.lives.life import Life
-from tests.lives.mistakes import MISTAKES
+from tests.lives.mistakes import MISTAKES, second_delta
 
 
 def attempt(days, seed):
@@ -42,11 +42,13 @@ def _day(life, *, is_careful, is_last):
     rng = life.rng
     life.fix(life.day)
     life.send_the_days_files()
-    for mistake in rng.sample(MISTAKES, 0 if is_careful else rng.choices([0, 1, 2], [6, 3, 1])[0]):
+    mistakes = rng.sample(MISTAKES, 0 if is_careful else rng.choices([0, 1, 2], [6, 3, 1])[0])
+    for mistake in mistakes:
         life.log.append(f"# {life.day}: {mistake.__name__}")
         mistake(life)
         life.counts[mistake.__name__] += 1
-    if not (is_careful or is_last) and rng.random() < 0.05:
+    # No pipeline can know of a file that comes after the day's last run and is overwritten before the next.
+    if not (is_careful or is_last) and rng.random() < 0.05 and second_delta not in mistakes:
         life.log.append(f"# {life.day}: no run")
         life.counts["no_run"] += 1
     elif (output := life.run()) and (is_last or rng.random() < 0.6):
