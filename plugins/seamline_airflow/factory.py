@@ -103,8 +103,8 @@ def _dag(project: Project, outline: _Outline, given: dict[str, Any], *, is_daily
     }
     with DAG(**with_alerts(project, defaults | given | merged, deadline=is_daily)) as dag:
         plan = plans.with_report(outline.plan)
-        if is_daily and plans.told_of_removals(project):
-            plan = plan | {plans.REMOVALS: plans.steps_that_hold_all(plan)}
+        if is_daily and plans.exports_with_removals(project):
+            plan = plan | {plans.REMOVALS: plans.steps_that_block_exports(plan)}
         groups = {name: TaskGroup(name) for name in dict.fromkeys(names.group_id(project, s) for s in plan) if name}
         tasks: dict[Step, StepOperator] = {}
         for step, upstream in plan.items():

@@ -26,7 +26,7 @@ from seamline.config.plan import (
     daily_plan,
     make_plan,
     only_couriers,
-    steps_that_hold_all,
+    steps_that_block_exports,
     tables_held_by,
 )
 from seamline.config.project import Project
@@ -421,7 +421,7 @@ class RemovalsOperator(StepOperator):
     def perform(self, context: TaskContext, request: Request, pipeline: Context) -> Outcome:
         from seamline.runner.steps import run_step
 
-        steps = steps_that_hold_all(only_couriers(daily_plan(pipeline.project), request.couriers))
+        steps = steps_that_block_exports(only_couriers(daily_plan(pipeline.project), request.couriers))
         records = (pipeline.lake.runs.read(day, step.id) for day in request.days or [pipeline.day] for step in steps)
         if not any(record and record.is_on_hold for record in records):
             raise AirflowSkipException("No hold keeps the exports from running.")

@@ -124,12 +124,12 @@ def with_report(plan: Plan) -> Plan:
     return {step: upstream for step, upstream in plan.items() if step not in exports} | {REPORT: loads} | exports
 
 
-def told_of_removals(project: Project) -> list[str]:
+def exports_with_removals(project: Project) -> list[str]:
     """The exports whose recipients may have to be told of opt-outs and erasures while a run is held."""
     return [name for name, export in project.exports.items() if sends_removals(project, export) and not export.approval]
 
 
-def steps_that_hold_all(plan: Plan) -> list[Step]:
+def steps_that_block_exports(plan: Plan) -> list[Step]:
     """The steps whose holds keep every export from running."""
     return [step for step in plan if step.kind in ("load", "stitch")]
 

@@ -62,8 +62,13 @@ def _earlier_deliveries(context: Context, log: ExportLog, sender: Sender[Any]) -
     since = max((each.day for each in found if not each.is_changes), default=date.min)
     for day in set(log.days()).difference(each.day for each in found):
         if day >= since and (attempt := log.attempt(day)) and attempt.complete:
-            found.append(Found(day, attempt.number, attempt.place, False, bool, lambda _: iter(())))
+            found.append(_unreadable(day, attempt))
     return sorted((each for each in found if each.day >= since), key=lambda each: each.day)
+
+
+def _unreadable(day: date, attempt: Attempt) -> Found:
+    """A delivery that the lake has recorded and the destination no longer shows."""
+    return Found(day, attempt.number, attempt.place, is_changes=False, is_readable=bool, read=lambda _: iter(()))
 
 
 def _is_recorded(log: ExportLog, found: Found) -> bool:

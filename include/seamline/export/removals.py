@@ -1,6 +1,6 @@
 """The step that tells recipients of opt-outs and erasures when a held feed or Stitch keeps the exports from running."""
 
-from seamline.config.plan import told_of_removals
+from seamline.config.plan import exports_with_removals
 from seamline.consent.tables import consent_tables
 from seamline.context import Context, Outcome, counted
 from seamline.errors import SeamlineError
@@ -14,7 +14,7 @@ from seamline.tagged_rows import TaggedReader
 
 def send_removals(context: Context) -> Outcome:
     project, warnings = context.project, []
-    names = [name for name in told_of_removals(project) if has_baselines(ExportLog(context, name))]
+    names = [name for name in exports_with_removals(project) if has_baselines(ExportLog(context, name))]
     if names and project.consent_tables:
         # The other feeds have loaded, and their opt-outs have yet to reach the answers.
         warnings += build_domain(context).warnings

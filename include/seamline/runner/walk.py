@@ -15,11 +15,11 @@ from seamline.config.plan import (
     Plan,
     Stage,
     Step,
+    exports_with_removals,
     make_plan,
     only_couriers,
     only_through,
-    steps_that_hold_all,
-    told_of_removals,
+    steps_that_block_exports,
     with_report,
 )
 from seamline.context import Context, Outcome
@@ -69,11 +69,11 @@ def run_range(
 
 
 def _with_removals(context: Context, plan: Plan, steps: Iterator[Finished]) -> Iterator[Finished]:
-    is_held, holding = False, steps_that_hold_all(plan)
+    is_held, holding = False, steps_that_block_exports(plan)
     for finished in steps:
         is_held |= finished.step in holding and isinstance(finished.result, OnHoldError)
         yield finished
-    if is_held and any(Step("export", name) in plan for name in told_of_removals(context.project)):
+    if is_held and any(Step("export", name) in plan for name in exports_with_removals(context.project)):
         yield from _Walk().through(context, {REMOVALS: []})
 
 
